@@ -1,0 +1,86 @@
+#include "base/file.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool uf_is_folder(const char *path) {
+    struct stat info;
+    return !stat(path, &info) && S_ISDIR(info.st_mode);
+}
+
+bool uf_is_file(const char *path) {
+    struct stat info;
+    return !stat(path, &info) && S_ISREG(info.st_mode);
+}
+
+bool uf_same_file(const char *a, const char *b) {
+    struct stat x, y;
+    return !stat(a, &x) && !stat(b, &y) && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+bool uf_has_suffix(const char *path, const char *suffix) {
+    size_t length = strlen(path), tail = strlen(suffix);
+    return length >= tail && !strcasecmp(path + length - tail, suffix);
+}
+
+static bool read_all(FILE *file, const char *path, size_t limit, uf_bytes *bytes, unflip_error *err) {
+    struct stat info;
+    size_t expected = fstat(fileno(file), &info) ? 0 : (size_t)info.st_size;
+    bytes->count = 0;
+    while (UF_MAX(expected, bytes->count) <= limit) {
+        if (!UF_RESERVE(bytes, UF_MAX(expected, bytes->count) + 4096, err))
+            return false;
+        bytes->count += fread(bytes->items + bytes->count, 1, bytes->capacity - bytes->count - 1, file);
+        bytes->items[bytes->count] = '\0';
+        if (ferror(file))
+            return uf_fail_errno(err, path);
+        if (feof(file) && bytes->count <= limit)
+            return true;
+    }
+    return uf_fail(err, UNFLIP_ERROR_LIMIT, "%s: larger than the limit of %zu bytes", path, limit);
+}
+
+bool uf_read_file(const char *path, size_t limit, uf_bytes *bytes, unflip_error *err) {
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return uf_fail_errno(err, path);
+    bool ok = read_all(file, path, limit, bytes, err);
+    fclose(file);
+    return ok;
+}
+
+bool uf_output_open(uf_output *output, const char *path, unflip_error *err) {
+    bool exists = !access(path, F_OK), direct = exists && !uf_is_file(path);
+    /* Following a link first replaces the file that it names, and not the link. */
+    *output = (uf_output){.path = exists && !direct ? realpath(path, NULL) : strdup(path)};
+    if (output->path && !direct)
+        output->temporary = uf_format(err, "%s.%d.partial", output->path, (int)getpid());
+    if (output->path && (direct || output->temporary))
+        output->file = fopen(direct ? path : output->temporary, "wbe");
+    if (output->file)
+        return true;
+    uf_fail_errno(err, path);
+    uf_output_discard(output);
+    return false;
+}
+
+bool uf_output_commit(uf_output *output, unflip_error *err) {
+    bool ok =
+        !fflush(output->file) && !ferror(output->file) &&
+        (!output->temporary || (!fsync(fileno(output->file)) && !rename(output->temporary, output->path)));
+    if (!ok)
+        uf_fail_errno(err, output->path);
+    uf_output_discard(output);
+    return ok;
+}
+
+void uf_output_discard(uf_output *output) {
+    if (output->file)
+        fclose(output->file);
+    if (output->temporary)
+        unlink(output->temporary);
+    free(output->temporary);
+    free(output->path);
+    *output = (uf_output){0};
+}

@@ -1,0 +1,22 @@
+/* JPEG and PNG files as RGB pixels, decoded and resized as Pillow does. */
+#ifndef UF_FORMATS_IMAGE_H
+#define UF_FORMATS_IMAGE_H
+
+#include "base/error.h"
+
+typedef struct {
+    uint8_t *pixels; /* [height, width, 3] */
+    int width, height;
+} uf_image;
+
+/* Pillow's numbers, as in preprocessor_config.json. */
+typedef enum { UF_BILINEAR = 2, UF_BICUBIC = 3 } uf_filter;
+
+/* Applies the EXIF orientation. The caller frees image->pixels. */
+bool uf_image_load(const char *path, uf_image *image, unflip_error *err);
+
+/* Fills `to`, whose size and pixels the caller provides. */
+bool uf_image_resize(const uint8_t *pixels, int width, int height, uf_filter filter, const uf_image *to,
+                     unflip_error *err);
+
+#endif

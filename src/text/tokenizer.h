@@ -1,0 +1,38 @@
+/* A model folder's tokenizer, giving the ids and the text that transformers gives. */
+#ifndef UF_TEXT_TOKENIZER_H
+#define UF_TEXT_TOKENIZER_H
+
+#include "base/memory.h"
+
+typedef struct uf_tokenizer uf_tokenizer;
+
+/* One thread's result and working memory. All zeros to start; reusing it avoids allocation. */
+typedef struct {
+    UF_ARRAY(int32_t) ids;
+    size_t second_start; /* ids from here on have token type 1; ids.count where none has */
+    size_t closing;      /* how many special tokens end the ids */
+    bool truncated;
+    struct uf_token_scratch *scratch;
+} uf_tokens;
+
+typedef struct {
+    size_t limit; /* ids at most, special tokens included; text is cut on the right, a pair's longer first */
+    bool lowercase; /* sentence-transformers' extra do_lower_case */
+} uf_encoding;
+
+/* From tokenizer.json, or Marian's source.spm and vocab.json. Threads may share the result. */
+uf_tokenizer *uf_tokenizer_open(const char *folder, unflip_error *err);
+void uf_tokenizer_close(uf_tokenizer *tokenizer); /* NULL is allowed */
+
+/* Adds the special tokens. `second` may be NULL. Invalid UTF-8 is an error. */
+bool uf_tokenize(const uf_tokenizer *tokenizer, const char *text, const char *second, uf_encoding encoding,
+                 uf_tokens *tokens, unflip_error *err);
+void uf_tokens_free(uf_tokens *tokens);
+
+/* Valid UTF-8, without special tokens or ids outside the vocabulary. The caller frees it. */
+char *uf_detokenize(const uf_tokenizer *tokenizer, const int32_t *ids, size_t count, unflip_error *err);
+
+/* tokenizer_config.json's model_max_length; SIZE_MAX where it is absent or huge. */
+size_t uf_tokenizer_max_length(const uf_tokenizer *tokenizer);
+
+#endif
