@@ -1,0 +1,177 @@
+#include "formats/checkpoint.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "formats/checkpoint_file.h"
+#include "formats/json.h"
+
+const char *const uf_weight_files[4] = {"model.safetensors", "model.safetensors.index.json",
+                                        "pytorch_model.bin", "pytorch_model.bin.index.json"};
+
+struct uf_checkpoint {
+    uf_tensor_table table;
+    UF_ARRAY(int) descriptors;
+    UF_ARRAY(char *) paths;
+};
+
+void uf_tensor_table_free(uf_tensor_table *table) {
+    free(table->list.items);
+    uf_map_free(&table->by_name);
+    uf_arena_free(&table->names);
+}
+
+bool uf_count_elements(uf_stored_tensor *stored) {
+    size_t bytes = stored->type->size;
+    for (int axis = 0; axis < stored->tensor.rank; axis++)
+        if (__builtin_mul_overflow(bytes, stored->tensor.shape[axis], &bytes))
+            return false;
+    stored->tensor.count = bytes / stored->type->size;
+    return true;
+}
+
+bool uf_add_tensor(const uf_weight_file *file, const char *name, size_t name_length, uf_stored_tensor stored,
+                   unflip_error *err) {
+    uf_tensor_table *table = file->table;
+    stored.descriptor = file->descriptor;
+    stored.tensor.path = file->path;
+    stored.tensor.name = uf_arena_text(&table->names, name, name_length, err);
+    if (!stored.tensor.name)
+        return false;
+    const int32_t *index = uf_map_insert(&table->by_name, name, name_length, (int32_t)table->list.count, err);
+    if (index && (size_t)*index != table->list.count)
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "the checkpoint holds the tensor twice");
+    return index && UF_PUSH(&table->list, stored, err);
+}
+
+/* Names what a failed download tends to leave in place of the weights. */
+static bool check_start(const uf_weight_file *file, unflip_error *err) {
+    char start[32] = {0};
+    if (!file->size)
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "the file is empty");
+    if (!uf_read_at(file->descriptor, 0, UF_MIN(file->size, sizeof start - 1), start, err))
+        return false;
+    if (strstr(start, "version https://git-lfs") == start)
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "a Git LFS pointer, not the weights; run `git lfs pull`");
+    if (strcasestr(start, "<!doctype html") || strcasestr(start, "<html"))
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "a web page, not the weights; download the file again");
+    return true;
+}
+
+static bool read_tensors(const uf_weight_file *file, unflip_error *err) {
+    return check_start(file, err) && uf_read_safetensors(file, err);
+}
+
+static bool add_file(uf_checkpoint *checkpoint, const char *folder, const char *name, unflip_error *err) {
+    if (!UF_RESERVE(&checkpoint->paths, checkpoint->paths.count + 1, err) ||
+        !UF_RESERVE(&checkpoint->descriptors, checkpoint->descriptors.count + 1, err))
+        return false;
+    char *path = uf_format(err, "%s/%s", folder, name);
+    if (!path)
+        return false;
+    checkpoint->paths.items[checkpoint->paths.count++] = path;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe must not hang us */
+    if (descriptor < 0)
+        return uf_fail_errno(err, path);
+    checkpoint->descriptors.items[checkpoint->descriptors.count++] = descriptor;
+    struct stat info;
+    if (fstat(descriptor, &info) || !S_ISREG(info.st_mode))
+        return uf_fail(err, UNFLIP_ERROR_IO, "%s: not a regular file", path);
+    uf_weight_file file = {path, descriptor, (uint64_t)info.st_size, &checkpoint->table};
+    return read_tensors(&file, err) || uf_fail_at(err, "%s", path);
+}
+
+static bool check_shard_map(json_t *map, unflip_error *err) {
+    if (!json_object_size(map))
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "weight_map is missing or empty");
+    const char *tensor;
+    json_t *shard;
+    json_object_foreach(map, tensor, shard) {
+        const char *name = json_string_value(shard);
+        if (!name || !*name || *name == '.' || strcspn(name, "/\\") != json_string_length(shard))
+            return uf_fail(err, UNFLIP_ERROR_FORMAT, "the shard of %s is not a file in the same folder",
+                           tensor);
+    }
+    return true;
+}
+
+json_t *uf_load_shard_map(const char *folder, const char *index, unflip_error *err) {
+    json_t *root = uf_json_load(folder, index, err);
+    if (!root)
+        return NULL;
+    json_t *map = json_object_get(root, "weight_map");
+    bool ok = check_shard_map(map, err) || uf_fail_at(err, "%s/%s", folder, index);
+    map = ok ? json_incref(map) : NULL;
+    json_decref(root);
+    return map;
+}
+
+static bool add_shard(uf_checkpoint *checkpoint, const char *folder, const char *shard, uf_map *opened,
+                      unflip_error *err) {
+    return uf_map_find(opened, shard, strlen(shard)) ||
+           (uf_map_insert(opened, shard, strlen(shard), 0, err) && add_file(checkpoint, folder, shard, err));
+}
+
+static bool add_shards(uf_checkpoint *checkpoint, const char *folder, const char *index, unflip_error *err) {
+    json_t *map = uf_load_shard_map(folder, index, err), *shard;
+    uf_map opened = {0};
+    bool ok = map;
+    const char *name;
+    json_object_foreach(map, name, shard) {
+        ok = add_shard(checkpoint, folder, json_string_value(shard), &opened, err) &&
+             (uf_checkpoint_find(checkpoint, name) ||
+              uf_fail(err, UNFLIP_ERROR_FORMAT, "%s/%s: lacks the tensor %s, which %s lists", folder,
+                      json_string_value(shard), name, index));
+        if (!ok)
+            break;
+    }
+    uf_map_free(&opened);
+    json_decref(map);
+    return ok;
+}
+
+static bool add_weights(uf_checkpoint *checkpoint, const char *folder, unflip_error *err) {
+    for (size_t i = 0; i < UF_COUNT(uf_weight_files); i++) {
+        const char *name = uf_weight_files[i];
+        char *path = uf_format(err, "%s/%s", folder, name);
+        if (!path)
+            return false;
+        struct stat info;
+        bool present =
+            !lstat(path, &info); /* a broken link is an error, not a reason to read other weights */
+        free(path);
+        if (present)
+            return (uf_has_suffix(name, ".json") ? add_shards : add_file)(checkpoint, folder, name, err);
+    }
+    return uf_fail(err, UNFLIP_ERROR_IO, "%s: no model.safetensors or pytorch_model.bin, whole or in shards",
+                   folder);
+}
+
+uf_checkpoint *uf_checkpoint_open(const char *folder, unflip_error *err) {
+    uf_checkpoint *checkpoint = UF_NEW(uf_checkpoint, 1, err);
+    if (checkpoint && add_weights(checkpoint, folder, err))
+        return checkpoint;
+    uf_checkpoint_close(checkpoint);
+    return NULL;
+}
+
+void uf_checkpoint_close(uf_checkpoint *checkpoint) {
+    if (!checkpoint)
+        return;
+    for (size_t i = 0; i < checkpoint->descriptors.count; i++)
+        close(checkpoint->descriptors.items[i]);
+    for (size_t i = 0; i < checkpoint->paths.count; i++)
+        free(checkpoint->paths.items[i]);
+    free(checkpoint->descriptors.items);
+    free(checkpoint->paths.items);
+    uf_tensor_table_free(&checkpoint->table);
+    free(checkpoint);
+}
+
+const uf_tensor *uf_checkpoint_find(const uf_checkpoint *checkpoint, const char *name) {
+    const int32_t *index = uf_map_find(&checkpoint->table.by_name, name, strlen(name));
+    return index ? &checkpoint->table.list.items[*index].tensor : NULL;
+}
