@@ -1,0 +1,97 @@
+#include "hub/blob.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <openssl/evp.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "formats/checkpoint_file.h"
+
+enum { LOCK_POLL_MS = 100 };
+
+static uint64_t size_of(const char *path) {
+    struct stat info;
+    return stat(path, &info) ? 0 : (uint64_t)info.st_size;
+}
+
+static bool is_complete(const uf_blob *blob) {
+    return !access(blob->path, F_OK) && size_of(blob->path) == blob->size;
+}
+
+static bool hash_file(EVP_MD_CTX *context, const uf_blob *blob, int descriptor, unsigned char *digest,
+                      unflip_error *err) {
+    char buffer[1 << 16];
+    bool git = strlen(blob->hash) == UF_SHA1_DIGITS;
+    size_t header = git ? (size_t)snprintf(buffer, sizeof buffer, "blob %" PRIu64, blob->size) + 1 : 0;
+    bool ok = context && EVP_DigestInit_ex(context, git ? EVP_sha1() : EVP_sha256(), NULL) &&
+              EVP_DigestUpdate(context, buffer, header);
+    for (uint64_t done = 0; ok && done < blob->size; done += sizeof buffer) {
+        size_t size = UF_MIN(blob->size - done, sizeof buffer);
+        if (!uf_read_at(descriptor, done, size, buffer, err))
+            return false;
+        ok = EVP_DigestUpdate(context, buffer, size);
+    }
+    return (ok && EVP_DigestFinal_ex(context, digest, NULL)) || uf_fail_memory(err);
+}
+
+static bool compare_hash(const uf_blob *blob, int descriptor, bool *equal, unflip_error *err) {
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    char digits[UF_SHA256_DIGITS + 1] = "";
+    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    bool ok = hash_file(context, blob, descriptor, digest, err);
+    EVP_MD_CTX_free(context);
+    for (size_t i = 0; ok && i < strlen(blob->hash) / 2; i++)
+        snprintf(digits + 2 * i, 3, "%02x", digest[i]);
+    *equal = !strcmp(digits, blob->hash);
+    return ok;
+}
+
+/* What an earlier run left may be damaged, so a resumed download with the wrong hash starts once more. */
+static bool complete(uf_http *http, const uf_blob *blob, int descriptor, uint64_t kept, unflip_error *err) {
+    uf_download download = {blob->name, descriptor, kept, blob->size};
+    bool intact;
+    if ((kept < blob->size && !uf_http_get(http, blob->remote, &download, err)) ||
+        !compare_hash(blob, descriptor, &intact, err))
+        return false;
+    if (intact || kept)
+        return intact || complete(http, blob, descriptor, 0, err);
+    unlink(blob->partial);
+    return uf_fail(err, UNFLIP_ERROR_IO, "the download does not have the hash that the Hub announced");
+}
+
+static bool download(uf_http *http, const uf_blob *blob, unflip_error *err) {
+    int descriptor = open(blob->partial, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    if (descriptor < 0)
+        return uf_fail_errno(err, blob->partial);
+    bool ok = complete(http, blob, descriptor, UF_MIN(size_of(blob->partial), blob->size), err);
+    if (ok && (ftruncate(descriptor, (off_t)blob->size) || fsync(descriptor) ||
+               (rename(blob->partial, blob->path) && !is_complete(blob))))
+        ok = uf_fail_errno(err, blob->path);
+    close(descriptor);
+    return ok;
+}
+
+/* Some cluster file systems have no locks. Writers then put the same bytes in the same places. */
+static bool take_lock(const uf_http *http, const uf_blob *blob, int lock, unflip_error *err) {
+    while (flock(lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
+        uf_download theirs = {blob->name, -1, UF_MIN(size_of(blob->partial), blob->size), blob->size};
+        if (!uf_http_wait(http, &theirs, LOCK_POLL_MS, err))
+            return false;
+    }
+    return true;
+}
+
+bool uf_blob_fetch(uf_http *http, const uf_blob *blob, unflip_error *err) {
+    if (is_complete(blob))
+        return true;
+    int lock = open(blob->lock, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0664);
+    if (lock < 0)
+        return uf_fail_errno(err, blob->lock);
+    bool ok = take_lock(http, blob, lock, err) && (is_complete(blob) || download(http, blob, err));
+    close(lock);
+    return ok;
+}

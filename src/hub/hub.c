@@ -1,0 +1,77 @@
+#include "hub/hub.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "hub/model_files.h"
+
+static bool is_offline(void) {
+    const char *value = uf_hub_setting("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE");
+    return value && (!strcmp(value, "1") || !strcasecmp(value, "on") || !strcasecmp(value, "yes") ||
+                     !strcasecmp(value, "true"));
+}
+
+static bool check_cache(uf_repo *repo, unflip_error *err) {
+    return uf_repo_pin_cached(repo, err) &&
+           (repo->snapshot ? uf_fetch_model_files(repo, err)
+                           : uf_fail(err, UNFLIP_ERROR_IO, "no such folder, and no such model in the cache"));
+}
+
+static bool download(uf_repo *repo, bool latest, unflip_error *err) {
+    repo->online = true;
+    if ((latest && !uf_repo_pin_latest(repo, err)) || !uf_fetch_model_files(repo, err))
+        return false;
+    uf_repo_remember(repo);
+    return true;
+}
+
+/* The cache comes first. If it is usable but may be stale or partial, the Hub gets one chance to answer. */
+static const char *find_snapshot(uf_repo *repo, bool refresh, unflip_error *err) {
+    const char *cached = check_cache(repo, err) ? repo->snapshot : NULL;
+    if (cached && (is_offline() || (!refresh && !repo->guessed)))
+        return cached;
+    if (!cached && (err->code == UNFLIP_ERROR_MEMORY || is_offline())) {
+        if (err->code == UNFLIP_ERROR_IO)
+            uf_prefix_error(err, "HF_HUB_OFFLINE forbids downloads");
+        return NULL;
+    }
+    repo->http.impatient = cached;
+    if (download(repo, refresh || !repo->snapshot || !uf_is_folder(repo->snapshot), err))
+        return repo->snapshot;
+    return err->code == UNFLIP_ERROR_IO && !repo->http.answered ? cached : NULL;
+}
+
+static bool is_hub_name(const char *name) {
+    return uf_is_safe_path(name) && strchr(name, '/') == strrchr(name, '/') && !strstr(name, "--") &&
+           !strstr(name, "..");
+}
+
+static char *resolve_name(char *name, const unflip_progress *progress, unflip_error *err) {
+    char *revision = strchr(name, '@');
+    if (revision)
+        *revision++ = '\0';
+    if (!is_hub_name(name) || (revision && !uf_is_safe_path(revision))) {
+        uf_fail(err, UNFLIP_ERROR_IO, "no such folder, and not a Hub name of the form org/name[@revision]");
+        return NULL;
+    }
+    uf_repo repo;
+    const char *snapshot = uf_repo_open(&repo, name, revision ? revision : "main", progress, err)
+                               ? find_snapshot(&repo, revision && !uf_is_commit(revision), err)
+                               : NULL;
+    char *folder = snapshot ? uf_format(err, "%s", snapshot) : NULL;
+    uf_repo_close(&repo);
+    return folder;
+}
+
+char *uf_hub_resolve(const char *model, const unflip_progress *progress, unflip_error *err) {
+    char *name = uf_format(err, "%s", model);
+    if (!name || uf_is_folder(model))
+        return name;
+    unflip_error cause = {UNFLIP_ERROR_IO, "this is a file; give the folder that holds config.json"};
+    char *folder = access(model, F_OK) ? resolve_name(name, progress, &cause) : NULL;
+    if (!folder)
+        uf_set_error(err, cause.code, "%s: %s", model, cause.message);
+    free(name);
+    return folder;
+}

@@ -1,0 +1,45 @@
+/* A repository at one commit: its snapshot in huggingface_hub's cache, filled from the Hub file by file. */
+#ifndef UF_HUB_REPO_H
+#define UF_HUB_REPO_H
+
+#include <jansson.h>
+
+#include "hub/blob.h"
+
+typedef struct {
+    const char *name, *revision;
+    const char *folder, *locks;
+    char commit[UF_SHA1_DIGITS + 1];
+    const char *snapshot; /* NULL until a commit is chosen */
+    json_t *tree;         /* the Python client's list of the commit's files, if it left one */
+    bool online;          /* else only the cache is consulted */
+    bool guessed;         /* some file was taken to be absent because it is not cached */
+    UF_ARRAY(const char *) absent;
+    uf_http http;
+    uf_arena texts;
+} uf_repo;
+
+/* Whether a name from outside can become part of a path or URL: ordinary characters, and no way upwards. */
+bool uf_is_safe_path(const char *path);
+bool uf_is_commit(const char *text);
+
+/* Finds the cache from the environment. Close the repository even if this fails. */
+bool uf_repo_open(uf_repo *repo, const char *name, const char *revision, const unflip_progress *progress,
+                  unflip_error *err);
+void uf_repo_close(uf_repo *repo);
+
+/* A text that lasts as long as the repository. */
+char *uf_repo_text(uf_repo *repo, unflip_error *err, const char *format, ...) UF_PRINTF(3, 4);
+
+/* Chooses the commit. If the cache does not know the revision, `snapshot` stays NULL. */
+bool uf_repo_pin_cached(uf_repo *repo, unflip_error *err);
+bool uf_repo_pin_latest(uf_repo *repo, unflip_error *err);
+
+/* Each sets `found`, and fails only if it cannot tell or cannot fetch. `folder` is "" or ends in a slash. */
+bool uf_repo_has(uf_repo *repo, const char *folder, const char *name, bool *found, unflip_error *err);
+bool uf_repo_fetch(uf_repo *repo, const char *folder, const char *name, bool *found, unflip_error *err);
+
+/* Records the revision's commit and the files that it lacks, so that the next run asks nothing. */
+void uf_repo_remember(uf_repo *repo);
+
+#endif
