@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+enum { UF_MAX_PIXELS = 1 << 27 };
+
 typedef struct {
     uint8_t *pixels; /* [height, width, 3] */
     int width, height;
@@ -12,8 +14,9 @@ typedef struct {
 /* Pillow's numbers, as in preprocessor_config.json. */
 typedef enum { UF_BILINEAR = 2, UF_BICUBIC = 3 } uf_filter;
 
-/* Applies the EXIF orientation. The caller frees image->pixels. */
+/* Applies the EXIF orientation. The caller frees image->pixels, which is NULL after a failure. */
 bool uf_image_load(const char *path, uf_image *image, unflip_error *err);
+bool uf_image_decode(const void *bytes, size_t size, uf_image *image, unflip_error *err);
 
 /* Fills `to`, whose size and pixels the caller provides. */
 bool uf_image_resize(const uint8_t *pixels, int width, int height, uf_filter filter, const uf_image *to,

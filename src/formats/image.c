@@ -1,0 +1,77 @@
+#include "formats/image.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "formats/image_codec.h"
+
+enum { MAX_FILE_BYTES = 1 << 30, MAX_SIDE = 1000000 };
+
+bool uf_image_check_size(int64_t width, int64_t height, unflip_error *err) {
+    if (width < 1 || height < 1)
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "the image has no pixels");
+    if (width > MAX_SIDE || height > MAX_SIDE || width * height > UF_MAX_PIXELS)
+        return uf_fail(err, UNFLIP_ERROR_LIMIT,
+                       "%" PRId64 " x %" PRId64 " pixels is past the limit of %d in all and %d a side", width,
+                       height, UF_MAX_PIXELS, MAX_SIDE);
+    return true;
+}
+
+bool uf_image_allocate(uf_image *image, int64_t width, int64_t height, unflip_error *err) {
+    if (!uf_image_check_size(width, height, err))
+        return false;
+    *image = (uf_image){uf_alloc_aligned((size_t)(width * height), 3, err), (int)width, (int)height};
+    return image->pixels;
+}
+
+static bool set_upright(uf_image *image, int orientation, unflip_error *err) {
+    static const struct {
+        bool from_right, from_bottom, by_columns;
+    } scans[] = {[2] = {1, 0, 0}, {1, 1, 0}, {0, 1, 0}, {0, 0, 1}, {0, 1, 1}, {1, 1, 1}, {1, 0, 1}};
+    if (orientation < 2 || orientation > 8)
+        return true;
+    bool turned = scans[orientation].by_columns;
+    uf_image upright;
+    if (!uf_image_allocate(&upright, turned ? image->height : image->width,
+                           turned ? image->width : image->height, err))
+        return false;
+    uint8_t *out = upright.pixels;
+    for (int y = 0; y < upright.height; y++)
+        for (int x = 0; x < upright.width; x++, out += 3) {
+            size_t column = turned ? y : x, row = turned ? x : y;
+            column = scans[orientation].from_right ? image->width - 1 - column : column;
+            row = scans[orientation].from_bottom ? image->height - 1 - row : row;
+            memcpy(out, image->pixels + (row * image->width + column) * 3, 3);
+        }
+    free(image->pixels);
+    *image = upright;
+    return true;
+}
+
+static bool decode(const uint8_t *bytes, size_t size, uf_image *image, int *orientation, unflip_error *err) {
+    if (size >= 3 && !memcmp(bytes, "\xFF\xD8\xFF", 3))
+        return uf_decode_jpeg(bytes, size, image, orientation, err);
+    if (size >= 4 && !memcmp(bytes, "\x89PNG", 4))
+        return uf_decode_png(bytes, size, image, orientation, err);
+    return uf_fail(err, UNFLIP_ERROR_FORMAT, "not a JPEG or PNG image");
+}
+
+bool uf_image_decode(const void *bytes, size_t size, uf_image *image, unflip_error *err) {
+    int orientation = UF_NO_ORIENTATION;
+    *image = (uf_image){0};
+    if (decode(bytes, size, image, &orientation, err) && set_upright(image, orientation, err))
+        return true;
+    free(image->pixels);
+    *image = (uf_image){0};
+    return false;
+}
+
+bool uf_image_load(const char *path, uf_image *image, unflip_error *err) {
+    uf_bytes bytes = {0};
+    *image = (uf_image){0};
+    bool ok = uf_read_file(path, MAX_FILE_BYTES, &bytes, err) &&
+              (uf_image_decode(bytes.items, bytes.count, image, err) || uf_fail_at(err, "%s", path));
+    free(bytes.items);
+    return ok;
+}
