@@ -33,15 +33,15 @@ bool uf_count_elements(uf_stored_tensor *stored) {
     return true;
 }
 
-bool uf_add_tensor(const uf_weight_file *file, const char *name, size_t name_length, uf_stored_tensor stored,
-                   unflip_error *err) {
+bool uf_add_tensor(const uf_weight_file *file, const char *name, uf_stored_tensor stored, unflip_error *err) {
     uf_tensor_table *table = file->table;
     stored.descriptor = file->descriptor;
     stored.tensor.path = file->path;
-    stored.tensor.name = uf_arena_text(&table->names, name, name_length, err);
+    stored.tensor.name = uf_arena_text(&table->names, name, strlen(name), err);
     if (!stored.tensor.name)
         return false;
-    const int32_t *index = uf_map_insert(&table->by_name, name, name_length, (int32_t)table->list.count, err);
+    const int32_t *index =
+        uf_map_insert(&table->by_name, name, strlen(name), (int32_t)table->list.count, err);
     if (index && (size_t)*index != table->list.count)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "the checkpoint holds the tensor twice");
     return index && UF_PUSH(&table->list, stored, err);
@@ -62,7 +62,8 @@ static bool check_start(const uf_weight_file *file, unflip_error *err) {
 }
 
 static bool read_tensors(const uf_weight_file *file, unflip_error *err) {
-    return check_start(file, err) && uf_read_safetensors(file, err);
+    return check_start(file, err) &&
+           (uf_has_suffix(file->path, ".safetensors") ? uf_read_safetensors : uf_read_torch)(file, err);
 }
 
 static bool add_file(uf_checkpoint *checkpoint, const char *folder, const char *name, unflip_error *err) {

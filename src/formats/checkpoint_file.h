@@ -48,9 +48,9 @@ bool uf_read_at(int descriptor, uint64_t offset, size_t size, void *out, unflip_
 bool uf_count_elements(uf_stored_tensor *stored);
 
 /* Copies the tensor, which the caller has checked against the file's size, into the file's table. */
-bool uf_add_tensor(const uf_weight_file *file, const char *name, size_t name_length, uf_stored_tensor stored,
-                   unflip_error *err);
+bool uf_add_tensor(const uf_weight_file *file, const char *name, uf_stored_tensor stored, unflip_error *err);
 
 bool uf_read_safetensors(const uf_weight_file *file, unflip_error *err);
+bool uf_read_torch(const uf_weight_file *file, unflip_error *err);
 
 #endif

@@ -48,7 +48,7 @@ static bool add_entry(const uf_weight_file *file, uint64_t data_start, const cha
         !read_range(json_object_get(entry, "data_offsets"), &stored, range, err))
         return false;
     stored.offset = data_start + (uint64_t)range->begin;
-    return uf_add_tensor(file, name, strlen(name), stored, err);
+    return uf_add_tensor(file, name, stored, err);
 }
 
 static int by_place(const void *left, const void *right) {
