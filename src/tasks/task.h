@@ -37,6 +37,7 @@ typedef struct {
 
 typedef struct uf_task {
     const char *name, *metric;
+    const char *columns; /* the ones that were read, as "en,fr"; empty if the data is not a table */
     unflip_mode mode;
     bool lower_is_better;
     bool separable; /* uf_task_score takes weights: rows stand alone, and a sample of them means something */

@@ -1,0 +1,44 @@
+/* What table.c shares with the readers of each format. */
+#ifndef UF_FORMATS_TABLE_PARTS_H
+#define UF_FORMATS_TABLE_PARTS_H
+
+#include "base/memory.h"
+#include "formats/lines.h"
+#include "formats/table.h"
+
+struct uf_table {
+    uf_lines *lines;
+    uf_line ahead; /* read and not yet used, unless its text is NULL */
+    uf_columns wanted;
+    size_t chosen[UF_MAX_COLUMNS], count;
+    uf_bytes chosen_names;
+    uf_bytes text; /* the cells in hand, each ended by a NUL */
+    UF_ARRAY(size_t) starts;
+    struct uf_csv *csv;
+    struct uf_json_rows *json;
+};
+
+bool uf_table_line(uf_table *table, uf_line *line, unflip_error *err);
+
+void uf_clear_cells(uf_table *table);
+bool uf_add_cell(uf_table *table, const char *text, size_t length, unflip_error *err);
+static inline const char *uf_cell(const uf_table *table, size_t i) {
+    return table->text.items + table->starts.items[i];
+}
+
+/* Takes the cells in hand for a header. Leaves `count` 0 if it lacks the wanted columns. */
+bool uf_choose_columns(uf_table *table, unflip_error *err);
+bool uf_name_column(uf_table *table, const char *name, unflip_error *err); /* adds to chosen_names */
+bool uf_list_cells(const uf_table *table, uf_bytes *list, unflip_error *err);
+bool uf_fail_columns(const uf_table *table, const char *list, unflip_error *err);
+
+bool uf_csv_start(uf_table *table, unflip_error *err);
+bool uf_csv_next(uf_table *table, uf_row *row, unflip_error *err);
+void uf_csv_free(struct uf_csv *csv);
+
+bool uf_json_rows_start(uf_table *table, unflip_error *err);
+bool uf_json_rows_next(uf_table *table, uf_row *row, unflip_error *err);
+bool uf_json_rows_waiting(const struct uf_json_rows *json); /* a row is in hand */
+void uf_json_rows_free(struct uf_json_rows *json);
+
+#endif

@@ -1,0 +1,58 @@
+#include "tasks/similarity.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { LANES = 4, DIGITS = 4, RADIX = 256 };
+
+double uf_dot(const float *a, const float *b, size_t width) {
+    double sums[LANES] = {0};
+    size_t i = 0;
+    for (; i + LANES <= width; i += LANES)
+        for (size_t lane = 0; lane < LANES; lane++)
+            sums[lane] += (double)a[i + lane] * b[i + lane];
+    for (; i < width; i++)
+        sums[0] += (double)a[i] * b[i];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+float uf_cosine(const unflip_result *a, const unflip_result *b) {
+    if (!uf_usable(a) || !uf_usable(b))
+        return 0;
+    double lengths = sqrt(uf_dot(a->vector, a->vector, a->width) * uf_dot(b->vector, b->vector, b->width));
+    return lengths > 0 ? (float)(uf_dot(a->vector, b->vector, a->width) / lengths) : 0;
+}
+
+static uint32_t key_of(float value) {
+    uint32_t bits;
+    value += 0.0f; /* -0 ties with 0 */
+    memcpy(&bits, &value, sizeof bits);
+    return bits >> 31 ? ~bits : bits | 0x80000000u;
+}
+
+static void sort_by_digit(const uf_ranked *from, uf_ranked *to, size_t count, int shift) {
+    uint32_t starts[RADIX + 1] = {0};
+    for (size_t i = 0; i < count; i++)
+        starts[(from[i].key >> shift) % RADIX + 1]++;
+    for (int digit = 1; digit < RADIX; digit++)
+        starts[digit] += starts[digit - 1];
+    for (size_t i = 0; i < count; i++)
+        to[starts[(from[i].key >> shift) % RADIX]++] = from[i];
+}
+
+uf_ranked *uf_rank_rows(const float *values, size_t stride, const double *weights, size_t rows, size_t *count,
+                        unflip_error *err) {
+    uf_ranked *ranked = uf_alloc_aligned(2 * rows, sizeof *ranked, err);
+    if (!ranked)
+        return NULL;
+    size_t kept = 0;
+    for (size_t row = 0; row < rows; row++)
+        if (uf_weight(weights, row) != 0)
+            ranked[kept++] = (uf_ranked){key_of(values[row * stride]), (uint32_t)row};
+    for (int digit = 0; digit < DIGITS; digit += 2) {
+        sort_by_digit(ranked, ranked + kept, kept, 8 * digit);
+        sort_by_digit(ranked + kept, ranked, kept, 8 * digit + 8);
+    }
+    *count = kept;
+    return ranked;
+}
