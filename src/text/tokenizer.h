@@ -20,7 +20,7 @@ typedef struct {
     bool lowercase; /* sentence-transformers' extra do_lower_case */
 } uf_encoding;
 
-/* From tokenizer.json, or Marian's source.spm and vocab.json. Threads may share the result. */
+/* From tokenizer.json, BERT's vocab.txt, or Marian's source.spm and vocab.json. Threads may share it. */
 uf_tokenizer *uf_tokenizer_open(const char *folder, unflip_error *err);
 void uf_tokenizer_close(uf_tokenizer *tokenizer); /* NULL is allowed */
 

@@ -1,0 +1,182 @@
+/* Normalizers: text to text. */
+#include "text/pipeline.h"
+
+static bool is_ideograph(int32_t c) {
+    return (c >= 0x4E00 && c <= 0x9FFF) || (c >= 0x3400 && c <= 0x4DBF) || (c >= 0xF900 && c <= 0xFAFF) ||
+           (c >= 0x20000 && c <= 0x2A6DF) || (c >= 0x2A700 && c <= 0x2B81F) ||
+           (c >= 0x2B920 && c <= 0x2CEAF) || (c >= 0x2F800 && c <= 0x2FA1F);
+}
+
+static bool is_dropped_by_bert(int32_t c) {
+    utf8proc_category_t category = utf8proc_category(c);
+    return c == 0xFFFD || (category >= UTF8PROC_CATEGORY_CC && c != '\t' && c != '\n' && c != '\r');
+}
+
+static bool is_printable(char byte) {
+    return (uint8_t)(byte - ' ') < 0x7F - ' ';
+}
+
+static bool bert_expand(const uf_step *step, int32_t c, uf_work *work) {
+    if (step->clean && is_dropped_by_bert(c))
+        return true;
+    if (step->clean && uf_is_space(c))
+        c = ' ';
+    bool spaced = step->space_ideographs && is_ideograph(c);
+    return (!spaced || UF_PUSH(&work->points, ' ', work->err)) &&
+           uf_decompose(&work->points, c, step->strip_accents ? UTF8PROC_DECOMPOSE : 0, work->err) &&
+           (!spaced || UF_PUSH(&work->points, ' ', work->err));
+}
+
+static bool bert_slowly(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
+    work->points.count = 0;
+    for (size_t at = 0; at < text.size;)
+        if (!bert_expand(step, uf_next_char(text, &at), work))
+            return false;
+    if (step->strip_accents && !uf_order_marks(&work->points, work->err))
+        return false;
+    for (size_t i = 0; i < work->points.count; i++) {
+        int32_t c = work->points.items[i];
+        if (step->strip_accents && utf8proc_category(c) == UTF8PROC_CATEGORY_MN)
+            continue;
+        if (!(step->lowercase ? uf_put_lowercase : uf_put_char)(out, c, work->err))
+            return false;
+    }
+    return true;
+}
+
+static bool bert_printable(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
+    if (!uf_put(out, text, work->err))
+        return false;
+    if (step->lowercase)
+        for (char *end = out->items + out->count, *at = end - text.size; at < end; at++)
+            *at = (char)(*at | ((uint8_t)(*at - 'A') < 26) << 5);
+    return true;
+}
+
+static bool bert(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
+    for (size_t start = 0, end = 0; start < text.size; start = end) {
+        bool printable = is_printable(text.at[start]);
+        while (end < text.size && is_printable(text.at[end]) == printable)
+            end++;
+        if (!(printable ? bert_printable : bert_slowly)(step, uf_slice(text, start, end), out, work))
+            return false;
+    }
+    return true;
+}
+
+static bool read_bert(uf_step *step, const json_t *description, unflip_error *err) {
+    (void)err;
+    step->clean = uf_flag(description, "clean_text", true);
+    step->space_ideographs = uf_flag(description, "handle_chinese_chars", true);
+    step->lowercase = uf_flag(description, "lowercase", true);
+    step->strip_accents = uf_flag(description, "strip_accents", step->lowercase);
+    return true;
+}
+
+static bool lowercase(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
+    (void)step;
+    return bert(&(const uf_step){.lowercase = true}, text, out, work);
+}
+
+static bool normal_form_slowly(const char *form, uf_span text, uf_bytes *out, uf_work *work) {
+    uf_points *points = &work->points;
+    utf8proc_option_t options = UTF8PROC_DECOMPOSE | (strchr(form, 'K') ? UTF8PROC_COMPAT : 0);
+    points->count = 0;
+    for (size_t at = 0; at < text.size;)
+        if (!uf_decompose(points, uf_next_char(text, &at), options, work->err))
+            return false;
+    if (!uf_order_marks(points, work->err))
+        return false;
+    if (strchr(form, 'C'))
+        uf_compose(points);
+    for (size_t i = 0; i < points->count; i++)
+        if (!uf_put_char(out, points->items[i], work->err))
+            return false;
+    return true;
+}
+
+/* ASCII changes only by composing with a mark that follows it. */
+static bool is_stable(uf_span text, size_t at) {
+    return uf_is_ascii(text.at[at]) && (at + 1 == text.size || uf_is_ascii(text.at[at + 1]));
+}
+
+static bool normal_form(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
+    for (size_t start = 0, end = 0; start < text.size; start = end) {
+        bool stable = is_stable(text, start);
+        while (end < text.size && is_stable(text, end) == stable)
+            end++;
+        uf_span run = uf_slice(text, start, end);
+        if (!(stable ? uf_put(out, run, work->err) : normal_form_slowly(step->type->name, run, out, work)))
+            return false;
+    }
+    return true;
+}
+
+static bool read_precompiled(uf_step *step, const json_t *description, unflip_error *err) {
+    uf_span text = uf_span_from(json_object_get(description, "precompiled_charsmap"));
+    return text.at ? uf_charsmap_read_base64(&step->charsmap, text, err)
+                   : uf_fail(err, UNFLIP_ERROR_FORMAT, "'precompiled_charsmap' is not a text");
+}
+
+static bool precompiled(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
+    return uf_charsmap_apply(&step->charsmap, text, out, work->err);
+}
+
+static bool sentencepiece(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
+    return uf_charsmap_apply_spm(&step->charsmap, text, out, work->err);
+}
+
+static bool replace(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
+    return uf_pattern_replace(&step->pattern, &work->matcher, text, uf_span_in(&step->content), out,
+                              work->err);
+}
+
+static bool read_prepend(uf_step *step, const json_t *description, unflip_error *err) {
+    return uf_read_content(&step->content, description, "prepend", err);
+}
+
+static bool prepend(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
+    return uf_put(out, uf_span_in(&step->content), work->err) && uf_put(out, text, work->err);
+}
+
+static bool read_strip(uf_step *step, const json_t *description, unflip_error *err) {
+    (void)err;
+    step->left = uf_flag(description, "strip_left", true);
+    step->right = uf_flag(description, "strip_right", true);
+    return true;
+}
+
+static bool strip(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
+    text = step->left ? uf_trim_start(text) : text;
+    return uf_put(out, step->right ? uf_trim_end(text) : text, work->err);
+}
+
+const uf_step_type uf_normalizers[] = {
+    {"BertNormalizer", read_bert, .normalize = bert},
+    {"Lowercase", .normalize = lowercase},
+    {"NFC", .normalize = normal_form},
+    {"NFD", .normalize = normal_form},
+    {"NFKC", .normalize = normal_form},
+    {"NFKD", .normalize = normal_form},
+    {"Precompiled", read_precompiled, .normalize = precompiled},
+    {"Prepend", read_prepend, .normalize = prepend},
+    {"Replace", uf_read_replace, .normalize = replace},
+    {"Strip", read_strip, .normalize = strip},
+    {0},
+};
+
+const uf_step_type uf_spm_normalizer = {"SentencePiece", .normalize = sentencepiece};
+
+bool uf_normalize(const uf_steps *steps, bool lowercase_first, uf_span *text, uf_work *work) {
+    size_t original = text->size;
+    for (size_t i = !lowercase_first; i <= steps->count && text->size; i++) {
+        const uf_step *step = i ? &steps->items[i - 1] : NULL;
+        uf_bytes *out = &work->normalized[i % 2];
+        out->count = 0;
+        if (!(step ? step->type->normalize : lowercase)(step, *text, out, work) ||
+            !uf_check_growth(original, out->count, work->err))
+            return false;
+        *text = uf_span_in(out);
+    }
+    return true;
+}

@@ -1,0 +1,40 @@
+/* What a tokenizer searches for: a string, or a regular expression in Oniguruma's syntax, run by PCRE2. */
+#ifndef UF_TEXT_PATTERN_H
+#define UF_TEXT_PATTERN_H
+
+#include <jansson.h>
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include "text/unicode.h"
+
+/* Never matches the empty string. */
+typedef struct {
+    uf_bytes literal;
+    pcre2_code *code;
+} uf_pattern;
+
+/* One thread's state; all zeros to start. */
+typedef struct {
+    pcre2_match_data *match;
+    pcre2_match_context *context;
+    int64_t steps_left;
+    size_t position;
+} uf_matcher;
+
+bool uf_pattern_read(uf_pattern *pattern, const json_t *description, unflip_error *err);
+bool uf_pattern_compile(uf_pattern *pattern, const char *trusted, unflip_error *err); /* is not metered */
+void uf_pattern_free(uf_pattern *pattern);
+
+/* Expressions from files are metered: searches fail once they have used the allowance for this much text. */
+void uf_matcher_allow(uf_matcher *matcher, size_t text_size);
+void uf_matcher_free(uf_matcher *matcher);
+
+/* The first match from *start on is [*start, *end); both are the text's size if there is none. */
+bool uf_pattern_find(const uf_pattern *pattern, uf_matcher *matcher, uf_span text, size_t *start, size_t *end,
+                     unflip_error *err);
+
+bool uf_pattern_replace(const uf_pattern *pattern, uf_matcher *matcher, uf_span text, uf_span content,
+                        uf_bytes *out, unflip_error *err);
+
+#endif

@@ -1,0 +1,119 @@
+/* SentencePiece's model files: protobuf, with the field numbers of sentencepiece_model.proto. */
+#include "text/pipeline.h"
+
+enum { VARINT = 0, FIXED64 = 1, BYTES = 2, FIXED32 = 5 };
+#define TAG(number, wire) ((number) << 3 | (wire))
+
+enum {
+    PIECE = TAG(1, BYTES),
+    TRAINER = TAG(2, BYTES),
+    NORMALIZER = TAG(3, BYTES),
+    DENORMALIZER = TAG(5, BYTES)
+};
+enum { PIECE_TEXT = TAG(1, BYTES), PIECE_SCORE = TAG(2, FIXED32), PIECE_TYPE = TAG(3, VARINT) };
+enum { NORMAL = 1, UNKNOWN = 2, CONTROL = 3, UNUSED = 5 };
+enum { CHARSMAP = TAG(2, BYTES) };
+
+/* Options of which we implement one value, the default. */
+static const struct {
+    uint64_t message, tag, value;
+    const char *name;
+} fixed_options[] = {
+    {TRAINER, TAG(3, VARINT), 1, "model_type"},
+    {TRAINER, TAG(24, VARINT), 0, "treat_whitespace_as_suffix"},
+    {TRAINER, TAG(35, VARINT), 0, "byte_fallback"},
+    {NORMALIZER, TAG(3, VARINT), 1, "add_dummy_prefix"},
+    {NORMALIZER, TAG(4, VARINT), 1, "remove_extra_whitespaces"},
+    {NORMALIZER, TAG(5, VARINT), 1, "escape_whitespaces"},
+};
+
+typedef struct {
+    uint64_t tag, value;
+    uf_span bytes;
+} field;
+
+static bool take_varint(uf_span *message, uint64_t *value) {
+    *value = 0;
+    for (unsigned shift = 0; shift < 64 && message->size; shift += 7) {
+        uint8_t byte = (uint8_t)*message->at;
+        *message = uf_slice(*message, 1, message->size);
+        *value |= (uint64_t)(byte & 0x7F) << shift;
+        if (byte < 0x80)
+            return true;
+    }
+    return false;
+}
+
+static bool take_field(uf_span *message, field *out, unflip_error *err) {
+    *out = (field){0};
+    bool ok = take_varint(message, &out->tag);
+    uint64_t wire = out->tag & 7, size = wire == FIXED64 ? 8 : wire == FIXED32 ? 4 : 0;
+    if (ok && !size)
+        ok = (wire == VARINT || wire == BYTES) && take_varint(message, wire == BYTES ? &size : &out->value);
+    if (!ok || size > message->size)
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "not a SentencePiece model, or one cut short");
+    out->bytes = uf_slice(*message, 0, size);
+    *message = uf_slice(*message, size, message->size);
+    return true;
+}
+
+static bool read_piece(uf_model_stage *model, uf_span message, unflip_error *err) {
+    uf_span text = {0};
+    uint64_t type = NORMAL;
+    float score = 0;
+    for (field f; message.size;) {
+        if (!take_field(&message, &f, err))
+            return false;
+        text = f.tag == PIECE_TEXT ? f.bytes : text;
+        type = f.tag == PIECE_TYPE ? f.value : type;
+        if (f.tag == PIECE_SCORE)
+            memcpy(&score, f.bytes.at, sizeof score);
+    }
+    if (!text.size || uf_valid_prefix(text) < text.size)
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "a piece is empty or not valid UTF-8");
+    if (type == UNKNOWN || type == CONTROL || type == UNUSED)
+        return true;
+    if (type != NORMAL)
+        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
+                       "user-defined and byte pieces ('%.*s') are not supported", (int)text.size, text.at);
+    return uf_trie_insert(&model->unigram.spm_pieces, text, (int32_t)model->unigram.scores.count, err) &&
+           uf_unigram_add_score(model, score, err);
+}
+
+static bool read_spec(field spec, uf_span *charsmap, unflip_error *err) {
+    for (field f; spec.bytes.size;) {
+        if (!take_field(&spec.bytes, &f, err))
+            return false;
+        for (size_t i = 0; i < UF_COUNT(fixed_options); i++)
+            if (fixed_options[i].message == spec.tag && fixed_options[i].tag == f.tag &&
+                fixed_options[i].value != f.value)
+                return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "%s = %llu is not supported",
+                               fixed_options[i].name, (unsigned long long)f.value);
+        if (spec.tag == DENORMALIZER && f.tag == CHARSMAP && f.bytes.size)
+            return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "denormalizer_spec is not supported");
+        if (spec.tag == NORMALIZER && f.tag == CHARSMAP)
+            *charsmap = f.bytes;
+    }
+    return true;
+}
+
+bool uf_spm_read(uf_tokenizer *tokenizer, uf_span bytes, unflip_error *err) {
+    uf_model_stage *model = &tokenizer->model;
+    uf_span charsmap = {0};
+    bool whole = false; /* a file cut between two fields is still protobuf, but the normalizer comes last */
+    for (field f; bytes.size; whole = whole || f.tag == NORMALIZER) {
+        if (!take_field(&bytes, &f, err) || (f.tag == PIECE && !read_piece(model, f.bytes, err)))
+            return false;
+        if ((f.tag == TRAINER || f.tag == NORMALIZER || f.tag == DENORMALIZER) &&
+            !read_spec(f, &charsmap, err))
+            return false;
+    }
+    if (!whole || !model->unigram.scores.count)
+        return uf_fail(err, UNFLIP_ERROR_FORMAT,
+                       "the SentencePiece model lacks its pieces or its normalizer");
+    model->encode = uf_unigram_encode;
+    model->unigram.from_spm = true;
+    uf_step *step = &tokenizer->normalizers.items[tokenizer->normalizers.count++];
+    step->type = &uf_spm_normalizer;
+    return uf_charsmap_read(&step->charsmap, charsmap, err);
+}

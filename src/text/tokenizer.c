@@ -1,0 +1,116 @@
+/* Text to ids: runs the stages, cuts to the limit and fills the template. */
+#include "text/pipeline.h"
+
+/* Marian reads a leading ">>fr<<" as one token, which names the language to translate into. */
+static bool take_language_code(uf_piece *piece) {
+    const uf_model_stage *model = &piece->tokenizer->model;
+    uf_span text = piece->text;
+    const char *end = uf_starts_with(text, uf_span_of(">>")) ? memmem(text.at, text.size, "<<", 2) : NULL;
+    if (!end)
+        return true;
+    size_t size = (size_t)(end - text.at) + 2;
+    int32_t id = uf_trie_find(&model->vocabulary.ids, uf_slice(text, 0, size));
+    piece->text = uf_slice(text, size, text.size);
+    return uf_emit(piece->work, id == UF_NO_ID ? model->unknown : id);
+}
+
+static bool encode_between_added(uf_piece piece) {
+    return (!piece.tokenizer->marian || take_language_code(&piece)) &&
+           uf_normalize(&piece.tokenizer->normalizers, piece.lowercase, &piece.text, piece.work) &&
+           uf_added_split(piece, true, uf_split);
+}
+
+/* Appends the text's ids to the work's; may stop early once it has more than `wanted`. */
+static bool encode(uf_piece piece, const char *text, size_t wanted) {
+    uf_work *work = piece.work;
+    piece.text = uf_span_of(text);
+    size_t valid = uf_valid_prefix(piece.text);
+    if (valid < piece.text.size)
+        return uf_fail(work->err, UNFLIP_ERROR_FORMAT, "the text is not valid UTF-8 at byte %zu", valid);
+    work->wanted = work->ids.count + UF_MIN(wanted, SIZE_MAX / 2);
+    uf_matcher_allow(&work->matcher, piece.text.size);
+    return uf_added_split(piece, false, encode_between_added);
+}
+
+/* Cuts the longer text first. An odd place goes to the longer, else the second; in Marian to the first. */
+static void share_room(size_t kept[2], size_t room, bool marian) {
+    size_t longer = kept[0] <= kept[1], shorter = !longer;
+    if (kept[0] + kept[1] <= room)
+        return;
+    if (kept[shorter] > room / 2) {
+        shorter = marian ? 1 : shorter;
+        kept[shorter] = room / 2;
+    }
+    kept[!shorter] = room - kept[shorter];
+}
+
+static bool fill_template(const uf_template *template, size_t second_at, const size_t kept[2],
+                          uf_tokens *tokens) {
+    const uf_work *work = tokens->scratch;
+    if (!UF_RESERVE(&tokens->ids, template->count + kept[0] + kept[1], work->err))
+        return false;
+    for (size_t i = 0; i < template->count; i++) {
+        int32_t item = template->items[i];
+        bool second = item == UF_SECOND_TEXT;
+        tokens->closing = item < 0 ? 0 : tokens->closing + 1;
+        if (item >= 0)
+            tokens->ids.items[tokens->ids.count++] = item;
+        for (size_t k = 0; item < 0 && k < kept[second]; k++)
+            tokens->ids.items[tokens->ids.count++] = work->ids.items[second * second_at + k];
+        if (i < template->type_zero)
+            tokens->second_start = tokens->ids.count;
+    }
+    return true;
+}
+
+bool uf_tokenize(const uf_tokenizer *tokenizer, const char *text, const char *second, uf_encoding encoding,
+                 uf_tokens *tokens, unflip_error *err) {
+    const uf_template *template = &tokenizer->templates[second != NULL];
+    size_t specials = template->count - (second ? 2 : 1), room = encoding.limit - specials;
+    tokens->ids.count = tokens->second_start = 0;
+    if (encoding.limit < specials)
+        return uf_fail(err, UNFLIP_ERROR_USAGE,
+                       "a limit of %zu tokens leaves no room for the %zu special ones", encoding.limit,
+                       specials);
+    if (!tokens->scratch && !(tokens->scratch = UF_NEW(uf_work, 1, err)))
+        return false;
+    uf_work *work = tokens->scratch;
+    work->err = err;
+    work->ids.count = 0;
+    uf_piece piece = {.tokenizer = tokenizer, .work = work, .first = true, .lowercase = encoding.lowercase};
+    /* How a pair is cut depends on which text is longer, so the first is read to its end. */
+    if (!encode(piece, text, second ? SIZE_MAX : room))
+        return false;
+    size_t first_count = work->ids.count;
+    if (second && !encode(piece, second, UF_MAX(first_count, room)))
+        return false;
+    size_t kept[2] = {first_count, work->ids.count - first_count};
+    tokens->truncated = work->ids.count > room;
+    share_room(kept, room, tokenizer->marian);
+    if (!fill_template(template, first_count, kept, tokens))
+        return false;
+    if (!tokenizer->token_types)
+        tokens->second_start = tokens->ids.count;
+    return true;
+}
+
+void uf_tokens_free(uf_tokens *tokens) {
+    uf_work *work = tokens->scratch;
+    if (work) {
+        for (size_t i = 0; i < UF_MAX_STEPS; i++) {
+            free(work->split[i].items);
+            free(work->prefixed[i].items);
+        }
+        free(work->normalized[0].items);
+        free(work->normalized[1].items);
+        free(work->ids.items);
+        free(work->points.items);
+        free(work->lattice.items);
+        free(work->symbols.items);
+        free(work->heap.items);
+        uf_matcher_free(&work->matcher);
+        free(work);
+    }
+    free(tokens->ids.items);
+    *tokens = (uf_tokens){0};
+}

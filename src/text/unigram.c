@@ -1,0 +1,114 @@
+/* Unigram: the split with the highest sum of scores, by Viterbi's algorithm. */
+#include <math.h>
+
+#include "formats/json.h"
+#include "text/pipeline.h"
+
+static const double UNKNOWN_PENALTY = 10;
+
+/* The best split of the text up to a byte: its score and last piece. */
+struct uf_lattice_cell {
+    double score;
+    uint32_t size; /* 0 until a split arrives */
+    int32_t piece; /* UF_NO_ID for an unknown character */
+};
+typedef struct uf_lattice_cell cell;
+
+/* SentencePiece adds in single precision and tokenizers in double, which decides ties. */
+static void offer(const uf_model_stage *model, cell *from, size_t size, int32_t piece, double score) {
+    score += from->score;
+    if (model->unigram.from_spm)
+        score = (float)score;
+    if (!from[size].size || score > from[size].score)
+        from[size] = (cell){score, (uint32_t)size, piece};
+}
+
+static void fill(const uf_model_stage *model, uf_span word, cell *lattice) {
+    const uf_trie *trie = model->unigram.from_spm ? &model->unigram.spm_pieces : &model->vocabulary.ids;
+    memset(lattice, 0, (word.size + 1) * sizeof *lattice);
+    for (size_t start = 0, char_size; start < word.size; start += char_size) {
+        char_size = uf_char_size(word.at[start]);
+        bool covered = false;
+        const uf_link *link = NULL;
+        for (size_t end = start; end < word.size;) {
+            if (!(link = uf_link_find(trie, link ? link->number : 0, (uint8_t)word.at[end++])))
+                break;
+            if (link->id == UF_NO_ID)
+                continue;
+            offer(model, lattice + start, end - start, link->id, model->unigram.scores.items[link->id]);
+            covered = covered || end - start == char_size;
+        }
+        if (!covered)
+            offer(model, lattice + start, char_size, UF_NO_ID, model->unigram.lowest - UNKNOWN_PENALTY);
+    }
+}
+
+static bool is_unknown(const uf_model_stage *model, int32_t piece) {
+    return piece == UF_NO_ID || (!model->unigram.from_spm && piece == model->unknown);
+}
+
+static bool emit_backwards(const uf_model_stage *model, uf_span text, int32_t piece, uf_work *work) {
+    bool numbered = !model->unigram.from_spm && !is_unknown(model, piece);
+    int32_t id = numbered ? piece : uf_trie_find(&model->vocabulary.ids, text);
+    if (id != UF_NO_ID)
+        return uf_emit(work, id);
+    if (!uf_can_spell(model, text))
+        return uf_emit(work, model->unknown);
+    while (text.size)
+        if (!uf_emit(work, model->byte_ids[(uint8_t)text.at[--text.size]]))
+            return false;
+    return true;
+}
+
+static void reverse(int32_t *ids, size_t count) {
+    for (size_t i = 0; i < count / 2; i++) {
+        int32_t id = ids[i];
+        ids[i] = ids[count - 1 - i];
+        ids[count - 1 - i] = id;
+    }
+}
+
+bool uf_unigram_encode(const uf_model_stage *model, uf_span word, uf_work *work) {
+    if (!UF_RESERVE(&work->lattice, word.size + 1, work->err))
+        return false;
+    cell *lattice = work->lattice.items;
+    fill(model, word, lattice);
+    size_t count = work->ids.count;
+    for (size_t end = word.size, start; end; end = start) {
+        start = end - lattice[end].size;
+        while (start && is_unknown(model, lattice[end].piece) && is_unknown(model, lattice[start].piece))
+            start -= lattice[start].size;
+        if (!emit_backwards(model, uf_slice(word, start, end), lattice[end].piece, work))
+            return false;
+    }
+    reverse(work->ids.items + count, work->ids.count - count);
+    return true;
+}
+
+bool uf_unigram_add_score(uf_model_stage *model, double score, unflip_error *err) {
+    if (!isfinite(score))
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "a piece's score is not finite");
+    if (!model->unigram.scores.count || score < model->unigram.lowest)
+        model->unigram.lowest = score;
+    return UF_PUSH(&model->unigram.scores, score, err);
+}
+
+bool uf_unigram_read(uf_model_stage *model, const json_t *description, unflip_error *err) {
+    const json_t *pieces = json_object_get(description, "vocab");
+    for (size_t i = 0; i < json_array_size(pieces); i++) {
+        const json_t *piece = json_array_get(pieces, i), *score = json_array_get(piece, 1);
+        uf_span text = uf_span_from(json_array_get(piece, 0));
+        if (!text.at || !json_is_number(score))
+            return uf_fail(err, UNFLIP_ERROR_FORMAT, "piece %zu is not a text and a score", i);
+        if (!uf_vocabulary_add(&model->vocabulary, text, i, err) ||
+            !uf_unigram_add_score(model, json_number_value(score), err))
+            return false;
+    }
+    int64_t unknown;
+    if (!uf_json_whole(json_object_get(description, "unk_id"), 0, (int64_t)json_array_size(pieces) - 1,
+                       &unknown))
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "'unk_id' is not the id of a piece");
+    model->unknown = (int32_t)unknown;
+    model->encode = uf_unigram_encode;
+    return true;
+}

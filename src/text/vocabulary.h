@@ -1,0 +1,80 @@
+/* Tokens by text and by id. All zeros is an empty one, of each of these types. */
+#ifndef UF_TEXT_VOCABULARY_H
+#define UF_TEXT_VOCABULARY_H
+
+#include <jansson.h>
+
+#include "text/unicode.h"
+
+enum { UF_NO_ID = -1, UF_MAX_ID = (1 << 22) - 1, UF_MAX_TOKEN_BYTES = 4096 };
+
+/* A hash table of numbered links (from, by) -> id: a trie's edges, or BPE's merges. */
+typedef struct {
+    uint32_t from, by;
+    uint32_t number; /* from 1, in order of insertion; 0 where the slot is free */
+    int32_t id;
+} uf_link;
+
+typedef struct {
+    uf_link *slots;
+    uint32_t count, capacity;
+} uf_links;
+
+static inline uf_link *uf_link_slot(const uf_links *links, uint32_t from, uint32_t by) {
+    for (uint64_t i = ((uint64_t)from << 22 ^ by) * 0x9E3779B97F4A7C15U >> 38;; i++) {
+        uf_link *slot = &links->slots[i & (links->capacity - 1)];
+        if (!slot->number || (slot->from == from && slot->by == by))
+            return slot;
+    }
+}
+
+static inline const uf_link *uf_link_find(const uf_links *links, uint32_t from, uint32_t by) {
+    const uf_link *slot = links->count ? uf_link_slot(links, from, by) : NULL;
+    return slot && slot->number ? slot : NULL;
+}
+
+/* Finds the link, or makes it with UF_NO_ID. The pointer lasts until the next insertion. */
+uf_link *uf_link_insert(uf_links *links, uint32_t from, uint32_t by, unflip_error *err);
+
+/* A trie of bytes. The root is node 0, and any other node has the number of the link that leads to it. */
+typedef uf_links uf_trie;
+
+bool uf_trie_insert(uf_trie *trie, uf_span text, int32_t id, unflip_error *err); /* ignores empty text */
+const uf_link *uf_trie_walk(const uf_trie *trie, uint32_t node, uf_span text);   /* NULL if it falls off */
+int32_t uf_trie_find(const uf_trie *trie, uf_span text);
+
+/* The id and size of the longest token that starts the text; the size is 0 if none does. */
+static inline size_t uf_trie_longest(const uf_trie *trie, uint32_t node, uf_span text, int32_t *id) {
+    size_t size = 0;
+    const uf_link *link;
+    for (size_t i = 0; i < text.size && (link = uf_link_find(trie, node, (uint8_t)text.at[i])); i++) {
+        node = link->number;
+        if (link->id != UF_NO_ID) {
+            *id = link->id;
+            size = i + 1;
+        }
+    }
+    return size;
+}
+
+typedef struct {
+    uf_trie ids;
+    UF_ARRAY(uf_span) texts; /* by id; `at` is NULL for an id without a token */
+    size_t size;             /* tokens added */
+    uf_arena arena;
+} uf_vocabulary;
+
+bool uf_vocabulary_add(uf_vocabulary *vocabulary, uf_span text, size_t id, unflip_error *err);
+bool uf_vocabulary_read(uf_vocabulary *vocabulary, json_t *object, unflip_error *err); /* {token: id} */
+bool uf_vocabulary_read_lines(uf_vocabulary *vocabulary, const char *path, unflip_error *err);
+void uf_vocabulary_free(uf_vocabulary *vocabulary);
+
+/* As uf_trie_find, but a token that is absent is an error. */
+bool uf_vocabulary_need(const uf_vocabulary *vocabulary, uf_span text, int32_t *id, unflip_error *err);
+
+/* A JSON string; `at` is NULL for any other value. */
+static inline uf_span uf_span_from(const json_t *value) {
+    return (uf_span){json_string_value(value), json_string_length(value)};
+}
+
+#endif
