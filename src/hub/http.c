@@ -14,7 +14,8 @@ enum {
     TICK_MS = 50,
     CONNECT_SECONDS = 10,
     STALL_SECONDS = 30,
-    MAX_TOKEN_BYTES = 8192
+    MAX_TOKEN_BYTES = 8192,
+    MAX_PAGE_BYTES = 1 << 20
 };
 
 typedef struct {
@@ -24,6 +25,7 @@ typedef struct {
     bool linked_etag, linked_size, receiving;
     bool stopped; /* by a callback, which has set the error */
     bool transient;
+    size_t discarded;
     unflip_error *err;
 } request;
 
@@ -111,8 +113,10 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
     request *r = context;
     long status = 0;
     curl_easy_getinfo(r->http->curl, CURLINFO_RESPONSE_CODE, &status);
-    if (status != 200 && status != 206)
-        return 0; /* an error page may be endless */
+    if (status != 200 && status != 206) {
+        r->discarded += size; /* the page of a redirect or an error, which could be endless */
+        return r->discarded <= MAX_PAGE_BYTES ? one * size : 0;
+    }
     if (status == 200 && !r->receiving)
         r->download->done = 0; /* the server ignored the range */
     r->receiving = true;

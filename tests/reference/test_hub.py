@@ -1,0 +1,315 @@
+"""Downloads from a mock Hub, and the cache that unflip shares with huggingface_hub."""
+
+import json
+import os
+import random
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+from huggingface_hub.utils import WeakFileLock
+from mock_hub import REPO, MockHub, etag
+
+TOKEN = "hf_not_a_real_token"
+WEIGHTS = random.Random(0).randbytes(3 << 20)
+WEIGHTS_HASH = etag("model.safetensors", WEIGHTS)
+PLAIN = {"config.json": b"{}", "tokenizer.json": b"{ }", "model.safetensors": WEIGHTS}
+GET_WEIGHTS = ("store", "GET", "model.safetensors")
+HEAD_CONFIG = ("hub", "HEAD", "config.json")
+
+
+def files_named(*names):
+    return {name: name.encode() for name in names}
+
+
+def modules(**paths):
+    listed = [{"path": path, "type": f"sentence_transformers.models.{kind}"} for kind, path in paths.items()]
+    return {"modules.json": json.dumps(listed).encode()}
+
+
+def shard_list(name, *shards):
+    return {name: json.dumps({"weight_map": {f"t{i}": shard for i, shard in enumerate(shards)}}).encode()}
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def answer(*reply, **options):
+    return lambda handler: handler.reply(*reply, **options)
+
+
+def gets_of_weights(hub):
+    return [request.headers["Range"] for request in hub.requests if request[:3] == GET_WEIGHTS]
+
+
+@pytest.fixture
+def hub():
+    hub = MockHub()
+    hub.publish(PLAIN)
+    yield hub
+    hub.close()
+
+
+@pytest.fixture
+def cached(tmp_path):
+    return tmp_path / "hub" / "models--org--model"
+
+
+@pytest.fixture
+def run(drive, hub, tmp_path):
+    def run(model=REPO, *args, status=0, timeout=60, **settings):
+        env = {"HF_HOME": str(tmp_path), "HF_ENDPOINT": hub.endpoint, "HF_TOKEN": TOKEN} | settings
+        done = drive("hub", model, *args, status=status, env=env, cwd=tmp_path, timeout=timeout)
+        assert TOKEN not in done.stdout + done.stderr
+        assert not any("Authorization" in r.headers for r in hub.requests if r.server == "store")
+        return done
+
+    return run
+
+
+@pytest.fixture
+def resolve(run):
+    return lambda *args, **settings: Path(run(*args, **settings).stdout.splitlines()[-1])
+
+
+@pytest.fixture
+def error(run):
+    return lambda *args, **settings: run(*args, status=1, **settings).stderr
+
+
+@pytest.fixture
+def python_download(hub, cached):
+    options = {"cache_dir": cached.parent, "endpoint": hub.endpoint, "token": False}
+    return lambda file, **more: Path(huggingface_hub.hf_hub_download(REPO, file, **options, **more))
+
+
+@pytest.mark.parametrize(
+    "wanted, unwanted",
+    [
+        (
+            PLAIN
+            | modules(Transformer="", Pooling="1_Pooling", Dense="2_Dense", Normalize="3_Normalize")
+            | files_named(
+                "sentence_bert_config.json", "config_sentence_transformers.json", "tokenizer_config.json"
+            )
+            | files_named("1_Pooling/config.json", "2_Dense/config.json", "2_Dense/pytorch_model.bin"),
+            ["pytorch_model.bin", "vocab.txt", "README.md", "2_Dense_256/config.json", "onnx/model.onnx"],
+        ),
+        (
+            files_named(
+                "config.json", "generation_config.json", "source.spm", "vocab.json", "pytorch_model.bin"
+            ),
+            ["target.spm", "tf_model.h5"],
+        ),
+        (
+            files_named("config.json", "preprocessor_config.json", "a.safetensors", "b.safetensors")
+            | shard_list("model.safetensors.index.json", "a.safetensors", "b.safetensors", "a.safetensors"),
+            ["pytorch_model.bin"],
+        ),
+        (
+            modules(Transformer="0_T")
+            | files_named("0_T/config.json", "0_T/vocab.txt", "0_T/model.safetensors"),
+            [],
+        ),
+    ],
+)
+def test_fetches_what_is_read_and_then_asks_nothing(hub, resolve, wanted, unwanted):
+    hub.publish(wanted | files_named(*unwanted))
+    folder = resolve()
+    assert contents(folder) == wanted
+    hub.requests.clear()
+    assert resolve() == resolve(f"{REPO}@{folder.name}") == folder
+    assert not hub.requests
+
+
+def test_python_reads_our_cache(resolve, python_download, cached):
+    folder = resolve()
+    assert all(python_download(file, local_files_only=True) == folder / file for file in PLAIN)
+    absent = huggingface_hub.try_to_load_from_cache(REPO, "modules.json", cache_dir=cached.parent)
+    assert absent is huggingface_hub._CACHED_NO_EXIST
+    scan = huggingface_hub.scan_cache_dir(cached.parent)
+    assert not scan.warnings and scan.size_on_disk == sum(map(len, PLAIN.values()))
+    assert os.readlink(folder / "model.safetensors") == f"../../blobs/{WEIGHTS_HASH}"
+
+
+def test_we_read_pythons_cache(hub, resolve, python_download):
+    (folder,) = {python_download(file).parent for file in PLAIN}
+    hub.requests.clear()
+    assert resolve(HF_HUB_OFFLINE="True") == folder and not hub.requests
+    hub.scripts["hub", "HEAD", "modules.json"] = [answer(503)]
+    assert resolve() == folder and len(hub.requests) == 1
+    assert resolve() == folder and all(request.method == "HEAD" for request in hub.requests)
+
+
+def test_pythons_file_list_settles_what_is_absent(hub, resolve, error, python_download, cached):
+    (folder,) = {python_download(file).parent for file in PLAIN}
+    tree = cached / "trees" / f"{folder.name}.json"
+    tree.parent.mkdir(exist_ok=True)
+    tree.write_text(json.dumps({"format_version": 1, "files": dict.fromkeys(PLAIN, {})}))
+    hub.requests.clear()
+    assert resolve() == folder and not hub.requests
+    tree.write_text(json.dumps({"format_version": 1, "files": dict.fromkeys([*PLAIN, "modules.json"], {})}))
+    assert "modules.json is not in the cache" in error(HF_HUB_OFFLINE="1")
+
+
+def test_a_named_revision_updates(hub, resolve):
+    old, commit = resolve(), hub.publish(PLAIN | {"config.json": b"[]"})
+    assert resolve() == old
+    assert resolve(f"{REPO}@main").name == resolve().name == commit
+    hub.scripts[HEAD_CONFIG] = [answer(503)]
+    assert resolve(f"{REPO}@main").name == commit
+    assert hub.publish(PLAIN, "refs/pr/9") == resolve(f"{REPO}@refs/pr/9").name
+    assert gets_of_weights(hub) == [None]
+
+
+def test_places_from_the_environment(hub, resolve, tmp_path):
+    for settings, cache in [
+        ({"HF_HUB_CACHE": "~/a"}, "a"),
+        ({"HF_HOME": "", "XDG_CACHE_HOME": str(tmp_path / "b")}, "b/huggingface/hub"),
+        ({"HF_HOME": "", "HF_ENDPOINT": hub.endpoint + "/"}, ".cache/huggingface/hub"),
+    ]:
+        assert resolve(HOME=str(tmp_path), **settings).parents[2] == tmp_path / cache
+
+
+def test_token(hub, resolve, error, tmp_path):
+    assert "not one word" in error(HF_TOKEN=f"{TOKEN}\r\nX-Other: 1")
+    (tmp_path / "token").write_text(TOKEN + "\n")
+    elsewhere = f"{hub.store}/{REPO}/stored/main/tokenizer.json"
+    hub.scripts["hub", "GET", "tokenizer.json"] = [answer(301, {"Location": elsewhere})]
+    assert contents(resolve(HF_TOKEN="")) == PLAIN
+    assert {r.headers["Authorization"] for r in hub.requests if r.server == "hub"} == {f"Bearer {TOKEN}"}
+    assert {r.file for r in hub.requests if r.server == "store"} == {"tokenizer.json", "model.safetensors"}
+
+
+def test_names_and_folders(hub, resolve, error, tmp_path):
+    (tmp_path / "file").touch()
+    assert resolve(tmp_path) == tmp_path
+    assert "give the folder" in error("file")
+    for name in [
+        "./gone",
+        tmp_path / "gone",
+        "a/b/c",
+        "gone/",
+        "~/gone",
+        "a--b",
+        f"{REPO}@../x",
+        f"{REPO}@",
+        "",
+    ]:
+        assert error(name).startswith(f"{name}: no such folder, and not a Hub name")
+    assert "HF_HUB_OFFLINE" in error(HF_HUB_OFFLINE="1")
+    assert not hub.requests
+    assert "org/other: no such folder, and the Hub has no such model" in error("org/other")
+    assert "no revision v2" in error(f"{REPO}@v2")
+    hub.scripts[HEAD_CONFIG] = [answer(403, {"X-Error-Code": "GatedRepo"})]
+    assert "gated" in error()
+
+
+@pytest.mark.parametrize("missing", PLAIN)
+def test_incomplete_repository(hub, error, cached, missing):
+    hub.publish({name: content for name, content in PLAIN.items() if name != missing})
+    assert f"the repository has no {missing}" in error()
+    assert not (cached / ".no_exist").exists() and not (cached / "refs").exists()
+
+
+def test_retries(hub, resolve):
+    def hang_up(handler):
+        handler.close_connection = True
+
+    hub.scripts[HEAD_CONFIG] = [hang_up, answer(429, {"Retry-After": 0})]
+    hub.scripts[GET_WEIGHTS] = [answer(500, body=b"<html>")]
+    assert contents(resolve()) == PLAIN
+
+
+def test_gives_up(hub, error):
+    hub.scripts[HEAD_CONFIG] = [answer(503)] * 9
+    assert "HTTP 503" in error() and len(hub.requests) == 5
+
+
+def test_resumes_after_dropped_connections(hub, resolve):
+    hub.scripts[GET_WEIGHTS] = [lambda handler: handler.send_file(WEIGHTS, cut=1000)] * 6
+    assert contents(resolve()) == PLAIN
+    assert gets_of_weights(hub) == [None] + [f"bytes={n}000-" for n in range(1, 7)]
+
+
+def test_server_that_ignores_the_range(hub, resolve):
+    hub.scripts[GET_WEIGHTS] = [answer(200, body=WEIGHTS, cut=1000), answer(200, body=WEIGHTS)]
+    assert contents(resolve()) == PLAIN and len(gets_of_weights(hub)) == 2
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_cancels_and_resumes(hub, run, error, resolve, cached, damaged):
+    hub.scripts[GET_WEIGHTS] = [answer(200, body=WEIGHTS, cut=5000)]
+    assert "stopped" in error(REPO, 4999)
+    assert "the cache" in error(HF_HUB_OFFLINE="1")
+    if damaged:
+        (cached / "blobs" / f"{WEIGHTS_HASH}.incomplete").write_bytes(bytes(5000))
+    assert f"model.safetensors {len(WEIGHTS)} {len(WEIGHTS)}" in run().stdout
+    assert contents(resolve()) == PLAIN
+    assert gets_of_weights(hub) == [None, "bytes=5000-"] + [None] * damaged
+
+
+def test_fetches_a_deleted_blob_again(resolve, cached):
+    resolve()
+    (cached / "blobs" / WEIGHTS_HASH).unlink()
+    assert contents(resolve()) == PLAIN
+
+
+def test_wrong_bytes_never_enter_the_cache(hub, error, resolve, cached):
+    hub.scripts["hub", "GET", "config.json"] = [answer(200, body=b"[]")]
+    assert "config.json: the download does not have the hash" in error()
+    hub.scripts[GET_WEIGHTS] = [answer(200, body=WEIGHTS[::-1]), answer(200, body=WEIGHTS + b"!")]
+    assert "model.safetensors: the download does not have the hash" in error()
+    assert "more bytes than it announced" in error()
+    assert not (cached / "blobs" / WEIGHTS_HASH).exists()
+    assert contents(resolve()) == PLAIN
+
+
+def test_hostile_answers(hub, error, tmp_path):
+    for bad in ["../../../escaped", "../" + "a" * 37, "a" * 200, "", TOKEN]:
+        hub.scripts[HEAD_CONFIG] = [answer(200, {"X-Repo-Commit": bad})]
+        assert "no valid commit" in error()
+        hub.scripts["hub", "HEAD", "modules.json"] = [answer(200, {"ETag": f'"{bad}"'})]
+        assert "no valid hash" in error()
+    hub.scripts[HEAD_CONFIG] = [answer(302, {"Location": (tmp_path / "secret").as_uri()})]
+    assert "not an https:// address" in error()
+    hub.scripts[HEAD_CONFIG] = [answer(302, {"Location": "config.json"})] * 99
+    assert "redirects more than 10 times" in error()
+    assert not any(tmp_path.iterdir())
+
+
+def test_hostile_paths(hub, error):
+    for path in ["..", "../../x", "/x", "a/../../x", "a?b", "%2e%2e", "a\\b"]:
+        hub.publish(PLAIN | modules(Pooling=path))
+        assert "modules.json: " in error()
+    for shard in ["../x.bin", "x?.bin"]:
+        hub.publish(
+            files_named("config.json", "vocab.txt") | shard_list("pytorch_model.bin.index.json", shard)
+        )
+        assert "pytorch_model.bin.index.json: " in error()
+
+
+def test_downloads_at_once_share_the_work(hub, resolve):
+    with ThreadPoolExecutor() as pool:
+        (folder,) = set(pool.map(lambda _: resolve(), range(4)))
+    assert contents(folder) == PLAIN and gets_of_weights(hub) == [None]
+
+
+def test_waits_for_pythons_lock(hub, run, cached):
+    lock = cached.parent / ".locks" / cached.name / f"{WEIGHTS_HASH}.lock"
+    lock.parent.mkdir(parents=True)
+    with WeakFileLock(lock), pytest.raises(subprocess.TimeoutExpired):
+        run(timeout=1)
+    assert not gets_of_weights(hub)
+
+
+def test_the_real_hub(drive, tmp_path):
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    folder = Path(
+        drive("hub", name, env=os.environ | {"HF_HUB_CACHE": str(tmp_path)}).stdout.splitlines()[-1]
+    )
+    for file in ["model.safetensors", "tokenizer.json", "1_Pooling/config.json"]:
+        assert (folder / file).read_bytes() == Path(huggingface_hub.hf_hub_download(name, file)).read_bytes()
