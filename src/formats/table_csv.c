@@ -191,9 +191,9 @@ static bool adopt_header(uf_table *table, const char *line, unflip_error *err) {
     return true;
 }
 
-/* Only lines that are narrower than the header, or of one cell, can be a title above it. */
+/* What stands above the header is a title only if it is narrower, or an empty row sets it off. */
 static bool find_header(uf_table *table, uf_bytes *list, unflip_error *err) {
-    size_t widest = 0;
+    size_t widest = 0, above = 0;
     for (int i = 0; i < HEADER_LINES; i++) {
         uf_line line;
         if (!uf_table_line(table, &line, err) || (line.text && !split_header(table, line.text, err)))
@@ -201,13 +201,14 @@ static bool find_header(uf_table *table, uf_bytes *list, unflip_error *err) {
         if (!line.text)
             break;
         size_t filled = count_filled(table, 0);
-        if ((filled > widest || widest == 1) && !uf_choose_columns(table, err))
+        if ((filled > widest || !above) && !uf_choose_columns(table, err))
             return false;
         if (table->count)
             return adopt_header(table, line.text, err);
         if (filled > widest && !uf_list_cells(table, list, err))
             return false;
         widest = UF_MAX(widest, filled);
+        above = filled;
     }
     return uf_fail_columns(table, list->items ? list->items : "", err);
 }

@@ -94,6 +94,10 @@ static bool open_classification(uf_task *task, const uf_task_options *options, c
     return true;
 }
 
+static size_t weights_in(const experiments *plan) {
+    return UF_EXPERIMENTS * uf_logistic_size(&plan->shape);
+}
+
 static uf_logistic classifier(const experiments *plan, float *weights, size_t experiment) {
     uf_logistic model = plan->shape;
     model.weights = weights + experiment * uf_logistic_size(&model);
@@ -124,7 +128,7 @@ static bool fit_all(const experiments *plan, const float *const *vectors, float 
 
 static bool fit(uf_task *task, const unflip_result *train, unflip_error *err) {
     experiments *plan = task->state->data;
-    float *weights = UF_TASK_NEW(task, float, UF_EXPERIMENTS *uf_logistic_size(&plan->shape), err);
+    float *weights = UF_TASK_NEW(task, float, weights_in(plan), err);
     const float **vectors = weights ? UF_NEW(const float *, plan->trains, err) : NULL;
     for (size_t row = 0; vectors && row < plan->trains; row++)
         vectors[row] = uf_usable(&train[row]) ? train[row].vector : NULL;
@@ -195,7 +199,7 @@ static bool score_refitted(const uf_task *task, const float *observations, const
                            double *score, unflip_error *err) {
     (void)unused;
     const experiments *plan = task->state->data;
-    float *weights = UF_NEW(float, UF_EXPERIMENTS *uf_logistic_size(&plan->shape), err);
+    float *weights = UF_NEW(float, weights_in(plan), err);
     const float **vectors = weights ? UF_NEW(const float *, plan->trains, err) : NULL;
     for (size_t row = 0; vectors && row < plan->trains; row++)
         vectors[row] = observations + (plan->tests + row) * task->observed;

@@ -1,27 +1,32 @@
 #include "tasks/product.h"
 
-#include <string.h>
-
 #define INLINE static inline __attribute__((always_inline))
 
 enum { TILE_ROWS = 4 };
 
+typedef float half_row
+    __attribute__((vector_size(UF_PRODUCT_STEP / 2 * sizeof(float)), aligned(4), may_alias));
+
 /* `rows` is a constant, so that the compiler unrolls the tile and keeps it in vector registers. */
 INLINE void tile(const uf_matrix *a, size_t first, const size_t rows, const float *b, size_t width,
                  float *out) {
-    float sums[TILE_ROWS][UF_PRODUCT_STEP] = {{0}};
-    const float *column = a->values + first * a->row_step;
-    for (size_t k = 0; k < a->columns; k++, b += width) {
+    half_row sums[TILE_ROWS][2] = {0};
+    const float *values = a->values + first * a->row_step;
+    for (size_t k = 0; k < a->columns; k++) {
+        const half_row *halves = (const half_row *)(b + k * width);
 #pragma GCC unroll 4
         for (size_t i = 0; i < rows; i++) {
-            float factor = column[i * a->row_step + k * a->column_step];
-#pragma GCC unroll 16
-            for (size_t j = 0; j < UF_PRODUCT_STEP; j++)
-                sums[i][j] += factor * b[j];
+            float factor = values[i * a->row_step + k * a->column_step];
+            sums[i][0] += factor * halves[0];
+            sums[i][1] += factor * halves[1];
         }
     }
-    for (size_t i = 0; i < rows; i++)
-        memcpy(out + (first + i) * width, sums[i], sizeof sums[i]);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < rows; i++) {
+        half_row *halves = (half_row *)(out + (first + i) * width);
+        halves[0] = sums[i][0];
+        halves[1] = sums[i][1];
+    }
 }
 
 INLINE void multiply(const uf_matrix *a, const float *b, size_t width, float *out) {

@@ -66,14 +66,18 @@ static judgement *find_judgement(uf_task *task, loading *load, int32_t query, co
 }
 
 static bool add_judgement(uf_task *task, loading *load, const uf_row *row, unflip_error *err) {
-    const int32_t *query = uf_map_find(&load->query_ids, row->cells[0], strlen(row->cells[0]));
+    uf_example ids[2];
+    for (size_t i = 0; i < UF_COUNT(ids); i++)
+        if (!uf_set_label(&load->documents.arena, row->cells[i], &ids[i], err))
+            return false;
+    const int32_t *query = uf_map_find(&load->query_ids, ids[0].label, strlen(ids[0].label));
     double gain;
     if (!query)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "queries.jsonl has no query \"%s\"", row->cells[0]);
     if (!uf_cell_number(row->cells[2], &gain) || gain != floor(gain) || fabs(gain) > 1e6)
         return uf_fail(err, UNFLIP_ERROR_FORMAT,
                        "the relevance \"%s\" is not a whole number of at most a million", row->cells[2]);
-    judgement *found = find_judgement(task, load, *query, row->cells[1], err);
+    judgement *found = find_judgement(task, load, *query, ids[1].label, err);
     if (found)
         found->gain = (float)fmax(gain, 0);
     return found != NULL;

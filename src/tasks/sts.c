@@ -30,13 +30,22 @@ static bool place_scores(gold *given, size_t rows, unflip_error *err) {
     return true;
 }
 
+/* A spreadsheet's row of totals would pass for a pair with a very high score. */
+static bool check_last_row(const uf_examples *examples, unflip_error *err) {
+    const uf_example *last = &examples->items[examples->count - 1];
+    if (*last->input.text && *last->input.second_text)
+        return true;
+    uf_fail(err, UNFLIP_ERROR_FORMAT, "the last row lacks a text; if it is a total, remove it");
+    return uf_fail_at_example(examples, last, err);
+}
+
 static bool open_sts(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
                      unflip_error *err) {
     static const char *const usual[] = {
         UF_PAIR_COLUMNS ",score|similarity_score|similarity|relatedness_score|label", NULL};
     uf_examples *examples = &task->state->loaded;
     gold *given = task->state->data = UF_TASK_NEW(task, gold, 1, err);
-    if (!given || !uf_task_load(task, options, model, usual, true, err))
+    if (!given || !uf_task_load(task, options, model, usual, true, err) || !check_last_row(examples, err))
         return false;
     uf_choose_rows(examples, options);
     if (!(given->scores = UF_TASK_NEW(task, double, examples->count, err)) ||

@@ -356,6 +356,7 @@ def test_public_sets_open_as_they_lie(task, shared, name, folder, file, request_
             {"columns": "a,b,c"},
             'test.csv:3: the score "n/a" is not a number',
         ),
+        ("sts", "sentence1,sentence2,score\nx,y,1\nTotal,,1\n", {}, "test.csv:3: the last row lacks a text"),
         ("sts", "sentence1,sentence2,score\n", {}, "there are no rows"),
         ("pairs", "sentence1,sentence2,label\nx,y,2\n", {}, 'test.csv:2: the label "2" is not 0 or 1'),
         ("classification", "text,label\nx,cat\n", {}, 'test.csv:2: the training set lacks the label "cat"'),
