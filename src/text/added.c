@@ -33,18 +33,23 @@ static bool append(uf_tokenizer *tokenizer, uf_span text, unflip_error *err) {
     return link && UF_PUSH(&added->tokens, token, err) && uf_trie_insert(&added->by_text, text, index, err);
 }
 
-bool uf_added_insert(uf_tokenizer *tokenizer, const json_t *description, bool named, unflip_error *err) {
+bool uf_added_insert(uf_tokenizer *tokenizer, const json_t *description, uf_mention mention,
+                     unflip_error *err) {
     uf_added *added = &tokenizer->added;
     uf_span text = uf_added_text(description);
     if (!text.at)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "an added token has no text");
-    bool known = uf_added_by_text(added, text);
-    if (!text.size || (known && named))
+    if (!text.size)
         return true;
-    if (!known && !append(tokenizer, text, err))
+    if (!uf_added_by_text(added, text) && !append(tokenizer, text, err))
         return false;
     uf_added_token *token = &added->tokens.items[uf_trie_find(&added->by_text, text)];
-    token->special = token->special || named || uf_flag(description, "special", false);
+    bool describes = mention == UF_LISTED && json_is_object(description);
+    token->special = token->special || mention == UF_ROLE;
+    if (token->described && !describes)
+        return true;
+    token->described = describes || mention != UF_LISTED;
+    token->special = token->special || mention != UF_LISTED || uf_flag(description, "special", false);
     token->normalized = uf_flag(description, "normalized", !token->special);
     token->lstrip = uf_flag(description, "lstrip", false);
     token->rstrip = uf_flag(description, "rstrip", false);

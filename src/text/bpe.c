@@ -161,7 +161,8 @@ bool uf_bpe_read(uf_model_stage *model, const json_t *description, unflip_error 
     const json_t *merges = json_object_get(description, "merges");
     if (!json_is_array(merges))
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "'merges' is not a list");
-    if (!read_options(model, description, err))
+    if (!read_options(model, description, err) ||
+        !uf_links_reserve(&model->bpe.merges, json_array_size(merges), err))
         return false;
     for (size_t i = 0; i < json_array_size(merges); i++)
         if (!add_merge(model, json_array_get(merges, i), (uint32_t)i + 1, err))

@@ -18,79 +18,91 @@ static json_t *from_model(const json_t *file, const char *key) {
     return json_object_get(json_object_get(file, "model"), key);
 }
 
+/* The formatter would scatter json_pack's keys and values. */
+/* clang-format off */
 static json_t *wordpiece(const json_t *config, const json_t *file) {
-    uf_span unknown = uf_added_text(json_object_get(config, "unk_token"));
-    return json_pack("{s:{ss sb sb sO?} s:{ss} s:{ss ss} s:{ss sO? ss? si}}", /**/
-                     "normalizer", "type", "BertNormalizer", "lowercase",
-                     uf_flag(config, "do_lower_case", true), "handle_chinese_chars",
-                     uf_flag(config, "tokenize_chinese_chars", true), "strip_accents",
-                     json_object_get(config, "strip_accents"),       /**/
-                     "pre_tokenizer", "type", "BertPreTokenizer",    /**/
-                     "decoder", "type", "WordPiece", "prefix", "##", /**/
-                     "model", "type", "WordPiece", "vocab", from_model(file, "vocab"), "unk_token",
-                     unknown.at, "max_input_chars_per_word", 100);
+    return json_pack("{s:{ss sb sb sO?} s:{ss} s:{ss ss} s:{ss sO? ss? si}}",
+        "normalizer", "type", "BertNormalizer",
+            "lowercase", uf_flag(config, "do_lower_case", true),
+            "handle_chinese_chars", uf_flag(config, "tokenize_chinese_chars", true),
+            "strip_accents", json_object_get(config, "strip_accents"),
+        "pre_tokenizer", "type", "BertPreTokenizer",
+        "decoder", "type", "WordPiece", "prefix", "##",
+        "model", "type", "WordPiece",
+            "vocab", from_model(file, "vocab"),
+            "unk_token", uf_added_text(json_object_get(config, "unk_token")).at,
+            "max_input_chars_per_word", 100);
 }
 
 static json_t *metaspace(const char *scheme, bool split) {
-    return json_pack("{ss ss ss sb}", "type", "Metaspace", "replacement", UF_SPACE_MARK, "prepend_scheme",
-                     scheme, "split", split);
+    return json_pack("{ss ss ss sb}",
+        "type", "Metaspace", "replacement", UF_SPACE_MARK, "prepend_scheme", scheme, "split", split);
 }
 
-static json_t *unigram(const json_t *file, bool prefix_space, int unknown) {
-    const char *scheme = prefix_space ? "always" : "never";
-    return json_pack("{sO? s:{ss s:[{ss} o]} so s:{ss sO? si}}",                                /**/
-                     "normalizer", find_step(file, "normalizer", "normalizers", "Precompiled"), /**/
-                     "pre_tokenizer", "type", "Sequence", "pretokenizers", "type", "WhitespaceSplit",
-                     metaspace(scheme, true),            /**/
-                     "decoder", metaspace(scheme, true), /**/
-                     "model", "type", "Unigram", "vocab", from_model(file, "vocab"), "unk_id", unknown);
-}
-
-static json_t *xlm_roberta(const json_t *config, const json_t *file) {
-    return unigram(file, uf_flag(config, "add_prefix_space", true), 3);
-}
-
-static json_t *t5(const json_t *config, const json_t *file) {
-    (void)config;
-    return unigram(file, true, 2);
+static json_t *unigram(const json_t *file, const char *scheme, int unknown) {
+    return json_pack("{sO? s:{ss s:[{ss} o]} so s:{ss sO? si}}",
+        "normalizer", find_step(file, "normalizer", "normalizers", "Precompiled"),
+        "pre_tokenizer", "type", "Sequence", "pretokenizers",
+            "type", "WhitespaceSplit",
+            metaspace(scheme, true),
+        "decoder", metaspace(scheme, true),
+        "model", "type", "Unigram", "vocab", from_model(file, "vocab"), "unk_id", unknown);
 }
 
 static json_t *bpe_model(const json_t *file, bool byte_fallback) {
-    return json_pack("{ss sO? sO? sb}", "type", "BPE", "vocab", from_model(file, "vocab"), "merges",
-                     from_model(file, "merges"), "byte_fallback", byte_fallback);
+    return json_pack("{ss sO? sO? sb}",
+        "type", "BPE", "vocab", from_model(file, "vocab"), "merges", from_model(file, "merges"),
+        "byte_fallback", byte_fallback);
 }
 
 static json_t *byte_level(const json_t *config, bool use_regex) {
-    return json_pack("{ss sb sb}", "type", "ByteLevel", "add_prefix_space",
-                     uf_flag(config, "add_prefix_space", false), "use_regex", use_regex);
+    return json_pack("{ss sb sb}",
+        "type", "ByteLevel", "add_prefix_space", uf_flag(config, "add_prefix_space", false),
+        "use_regex", use_regex);
 }
 
 static json_t *gpt2(const json_t *config, const json_t *file) {
-    return json_pack("{sn so s:{ss} so}", "normalizer", "pre_tokenizer", byte_level(config, true), "decoder",
-                     "type", "ByteLevel", "model", bpe_model(file, false));
+    return json_pack("{sn so s:{ss} so}",
+        "normalizer",
+        "pre_tokenizer", byte_level(config, true),
+        "decoder", "type", "ByteLevel",
+        "model", bpe_model(file, false));
 }
 
 static json_t *qwen2(const json_t *config, const json_t *file) {
     const char *words = "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}|"
                         " ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+";
-    return json_pack("{s:{ss} s:{ss s:[{ss ss s:{ss}} o]} s:{ss} so}", /**/
-                     "normalizer", "type", "NFC",                      /**/
-                     "pre_tokenizer", "type", "Sequence", "pretokenizers", "type", "Split", "behavior",
-                     "Isolated", "pattern", "Regex", words, byte_level(config, false), /**/
-                     "decoder", "type", "ByteLevel",                                   /**/
-                     "model", bpe_model(file, false));
+    return json_pack("{s:{ss} s:{ss s:[{ss ss s:{ss}} o]} s:{ss} so}",
+        "normalizer", "type", "NFC",
+        "pre_tokenizer", "type", "Sequence", "pretokenizers",
+            "type", "Split", "behavior", "Isolated", "pattern", "Regex", words,
+            byte_level(config, false),
+        "decoder", "type", "ByteLevel",
+        "model", bpe_model(file, false));
 }
 
 static json_t *llama(const json_t *config, const json_t *file) {
     bool prefix_space = uf_flag(config, "add_prefix_space", true);
     const char *scheme = !prefix_space ? "never" : uf_flag(config, "legacy", false) ? "always" : "first";
-    return json_pack("{sn so s:{ss s:[{ss s:{ss} ss} {ss} {ss} {ss ss si si}]} so}",        /**/
-                     "normalizer", "pre_tokenizer", metaspace(scheme, false),               /**/
-                     "decoder", "type", "Sequence", "decoders",                             /**/
-                     "type", "Replace", "pattern", "String", UF_SPACE_MARK, "content", " ", /**/
-                     "type", "ByteFallback", "type", "Fuse",                                /**/
-                     "type", "Strip", "content", " ", "start", prefix_space, "stop", 0,     /**/
-                     "model", bpe_model(file, true));
+    return json_pack("{sn so s:{ss s:[{ss s:{ss} ss} {ss} {ss} {ss ss si si}]} so}",
+        "normalizer",
+        "pre_tokenizer", metaspace(scheme, false),
+        "decoder", "type", "Sequence", "decoders",
+            "type", "Replace", "pattern", "String", UF_SPACE_MARK, "content", " ",
+            "type", "ByteFallback",
+            "type", "Fuse",
+            "type", "Strip", "content", " ", "start", prefix_space, "stop", 0,
+        "model", bpe_model(file, true));
+}
+/* clang-format on */
+
+static json_t *xlm_roberta(const json_t *config, const json_t *file) {
+    return unigram(file, uf_flag(config, "add_prefix_space", true) ? "always" : "never", 3);
+}
+
+static json_t *t5(const json_t *config, const json_t *file) {
+    (void)config;
+    return unigram(file, "always", 2);
 }
 
 static json_t *marian(const json_t *config, const json_t *file) {
@@ -99,69 +111,49 @@ static json_t *marian(const json_t *config, const json_t *file) {
     return json_pack("{so}", "decoder", metaspace("never", false));
 }
 
-#define TOKEN(role, text) "\"" #role "_token\": \"" text "\""
+#define TOKEN(role, text) "\"" #role "_token\": \"" text "\", "
+#define DEFAULTS(tokens, last) "{" tokens last "}"
+#define NO_TYPES "\"model_input_names\": []"
+#define TYPES "\"model_input_names\": [\"token_type_ids\"]"
+
 #define BERT_TOKENS                                                                                          \
-    TOKEN(unk, "[UNK]")                                                                                      \
-    "," TOKEN(sep, "[SEP]") "," TOKEN(pad, "[PAD]") "," TOKEN(cls, "[CLS]") "," TOKEN(mask, "[MASK]")
+    TOKEN(unk, "[UNK]") TOKEN(sep, "[SEP]") TOKEN(pad, "[PAD]") TOKEN(cls, "[CLS]") TOKEN(mask, "[MASK]")
+#define ENDS TOKEN(bos, "<s>") TOKEN(eos, "</s>")
 #define ROBERTA_TOKENS(unknown)                                                                              \
-    TOKEN(bos, "<s>")                                                                                        \
-    "," TOKEN(eos, "</s>") "," TOKEN(unk, unknown) "," TOKEN(sep, "</s>") "," TOKEN(pad, "<pad>") "," TOKEN( \
-        cls, "<s>") "," TOKEN(mask, "<mask>")
-#define T5_TOKENS TOKEN(eos, "</s>") "," TOKEN(unk, "<unk>") "," TOKEN(pad, "<pad>")
+    ENDS TOKEN(unk, unknown) TOKEN(sep, "</s>") TOKEN(pad, "<pad>") TOKEN(cls, "<s>") TOKEN(mask, "<mask>")
+#define T5_TOKENS TOKEN(eos, "</s>") TOKEN(unk, "<unk>") TOKEN(pad, "<pad>")
 #define GPT2_TOKENS(third)                                                                                   \
-    TOKEN(eos, "<|endoftext|>") "," TOKEN(unk, "<|endoftext|>") "," TOKEN(third, "<|endoftext|>")
+    TOKEN(eos, "<|endoftext|>") TOKEN(unk, "<|endoftext|>") TOKEN(third, "<|endoftext|>")
 
-enum { AS_FILED, MARIAN, QWEN2, LLAMA };
+enum { AS_FILED, MARIAN, T5, QWEN2, LLAMA };
 
+/* clang-format off */
 static const uf_tokenizer_class classes[] = {
-    [AS_FILED] = {" PreTrainedTokenizer TokenizersBackend ", " llama mistral new ", .defaults = "{}"},
-    [MARIAN] = {" MarianTokenizer ",
-                " marian ",
-                "{" T5_TOKENS ", \"model_max_length\": 512}",
-                marian,
-                {"A>", "AB>"},
-                NULL,
-                "eos_token"},
-    [QWEN2] = {" Qwen2Tokenizer ", " qwen2 qwen3 ", "{" GPT2_TOKENS(pad) "}", .describe = qwen2},
-    [LLAMA] = {" LlamaTokenizer ", "",
-               "{" TOKEN(bos, "<s>") "," TOKEN(eos, "</s>") "," TOKEN(unk, "<unk>") "}", .describe = llama},
-    {" GPT2Tokenizer ", " gpt2 ", "{" GPT2_TOKENS(bos) "}", .describe = gpt2},
-    {" BertTokenizer ElectraTokenizer ",
-     " bert distilbert electra nomic_bert ",
-     "{" BERT_TOKENS ", \"model_input_names\": [\"token_type_ids\"]}",
-     wordpiece,
-     {UF_BERT_LAYOUT},
-     "cls_token",
-     "sep_token"},
-    {" DistilBertTokenizer ", "", "{" BERT_TOKENS "}", wordpiece, {UF_BERT_LAYOUT}, "cls_token", "sep_token"},
-    {" MPNetTokenizer ",
-     " mpnet ",
-     "{" ROBERTA_TOKENS("[UNK]") "}",
-     wordpiece,
-     {UF_ROBERTA_LAYOUT},
-     "cls_token",
-     "sep_token"},
-    {" RobertaTokenizer BartTokenizer ",
-     " roberta bart ",
-     "{" ROBERTA_TOKENS("<unk>") "}",
-     gpt2,
-     {UF_ROBERTA_LAYOUT},
-     "cls_token",
-     "sep_token"},
-    {" XLMRobertaTokenizer ",
-     " xlm-roberta gte ",
-     "{" ROBERTA_TOKENS("<unk>") "}",
-     xlm_roberta,
-     {UF_ROBERTA_LAYOUT},
-     "bos_token",
-     "eos_token"},
-    {" T5Tokenizer ", " t5 ", "{" T5_TOKENS "}", t5, {"A>", "A>B>"}, NULL, "eos_token"},
+    [AS_FILED] = {"PreTrainedTokenizer TokenizersBackend", "llama mistral new", .defaults = "{}"},
+    [MARIAN] = {"MarianTokenizer", "marian", DEFAULTS(T5_TOKENS, "\"model_max_length\": 512"),
+     marian, {"A>", "AB>"}, NULL, "eos_token"},
+    [T5] = {"T5Tokenizer", "t5", DEFAULTS(T5_TOKENS, "\"extra_ids\": 100"),
+     t5, {"A>", "A>B>"}, NULL, "eos_token"},
+    [QWEN2] = {"Qwen2Tokenizer", "qwen2 qwen3", DEFAULTS(GPT2_TOKENS(pad), NO_TYPES), .describe = qwen2},
+    [LLAMA] = {"LlamaTokenizer", "", DEFAULTS(ENDS TOKEN(unk, "<unk>"), NO_TYPES), .describe = llama},
+    {"GPT2Tokenizer", "gpt2", DEFAULTS(GPT2_TOKENS(bos), NO_TYPES), .describe = gpt2},
+    {"BertTokenizer ElectraTokenizer", "bert distilbert electra nomic_bert", DEFAULTS(BERT_TOKENS, TYPES),
+     wordpiece, {UF_BERT_LAYOUT}, "cls_token", "sep_token"},
+    {"DistilBertTokenizer", "", DEFAULTS(BERT_TOKENS, NO_TYPES),
+     wordpiece, {UF_BERT_LAYOUT}, "cls_token", "sep_token"},
+    {"MPNetTokenizer", "mpnet", DEFAULTS(ROBERTA_TOKENS("[UNK]"), NO_TYPES),
+     wordpiece, {UF_ROBERTA_LAYOUT}, "cls_token", "sep_token"},
+    {"RobertaTokenizer BartTokenizer", "roberta bart", DEFAULTS(ROBERTA_TOKENS("<unk>"), NO_TYPES),
+     gpt2, {UF_ROBERTA_LAYOUT}, "cls_token", "sep_token"},
+    {"XLMRobertaTokenizer", "xlm-roberta gte", DEFAULTS(ROBERTA_TOKENS("<unk>"), NO_TYPES),
+     xlm_roberta, {UF_ROBERTA_LAYOUT}, "bos_token", "eos_token"},
 };
+/* clang-format on */
 
-const uf_tokenizer_class *const uf_marian_class = &classes[MARIAN];
+const uf_tokenizer_class *const uf_marian_class = &classes[MARIAN], *const uf_t5_class = &classes[T5];
 
 static bool is_listed(const char *list, uf_span word) {
-    for (const char *at = list; word.size && (at = strchr(at, ' ')) && *++at;)
+    for (const char *at = list; *at; at += strcspn(at, " "), at += *at == ' ')
         if (strcspn(at, " ") == word.size && !memcmp(at, word.at, word.size))
             return true;
     return false;

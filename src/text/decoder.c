@@ -204,20 +204,23 @@ const uf_step_type uf_decoders[] = {
     {0},
 };
 
-/* `at` is NULL for a special token and for an id outside the vocabulary. */
+/* `at` is NULL for an id outside the vocabulary. */
 static uf_span text_of(const uf_tokenizer *tokenizer, int32_t id) {
     const uf_vocabulary *vocabulary = &tokenizer->model.vocabulary;
     const uf_added_token *added = uf_added_by_id(&tokenizer->added, id);
     if (added)
-        return added->special ? (uf_span){0} : added->text;
+        return added->text;
     return id >= 0 && (size_t)id < vocabulary->texts.count ? vocabulary->texts.items[id] : (uf_span){0};
 }
 
 static bool look_up(const uf_tokenizer *tokenizer, const int32_t *ids, size_t count, decoding *d) {
     for (size_t i = 0; i < count; i++) {
         uf_span text = text_of(tokenizer, ids[i]);
+        const uf_added_token *added = uf_added_by_text(&tokenizer->added, text);
+        if (!text.at || (added && added->special))
+            continue;
         uf_span separator = uf_span_of(!tokenizer->has_decoder && d->out.ends.count ? " " : "");
-        if (text.at && !(put(d, separator) && put(d, text) && end_item(d)))
+        if (!put(d, separator) || !put(d, text) || !end_item(d))
             return false;
     }
     advance(d);

@@ -160,9 +160,9 @@ static bool add_in_order(const loader *l, json_t *object) {
     qsort(tokens, count, sizeof *tokens, by_id);
     bool ok = true;
     for (size_t i = 0; i < count; i++) {
-        ok =
-            ok && (tokens[i].description ? uf_added_insert(l->tokenizer, tokens[i].description, false, l->err)
-                                         : uf_fail_memory(l->err));
+        ok = ok &&
+             (tokens[i].description ? uf_added_insert(l->tokenizer, tokens[i].description, UF_LISTED, l->err)
+                                    : uf_fail_memory(l->err));
         json_decref(tokens[i].description);
     }
     free(tokens);
@@ -170,19 +170,33 @@ static bool add_in_order(const loader *l, json_t *object) {
 }
 
 /* A token, or a list or object of them. */
-static bool add_all(const loader *l, json_t *tokens, bool named) {
+static bool add_all(const loader *l, json_t *tokens, uf_mention mention) {
     if (uf_added_text(tokens).at)
-        return uf_added_insert(l->tokenizer, tokens, named, l->err);
+        return uf_added_insert(l->tokenizer, tokens, mention, l->err);
     for (size_t i = 0; i < json_array_size(tokens); i++)
-        if (!uf_added_insert(l->tokenizer, json_array_get(tokens, i), named, l->err))
+        if (!uf_added_insert(l->tokenizer, json_array_get(tokens, i), mention, l->err))
             return false;
     const char *key;
     json_t *token;
     json_object_foreach(tokens, key, token) {
-        if (!uf_added_insert(l->tokenizer, token, named, l->err))
+        if (!uf_added_insert(l->tokenizer, token, mention, l->err))
             return false;
     }
     return true;
+}
+
+/* T5's <extra_id_0> and so on. */
+static bool add_sentinels(const loader *l) {
+    int64_t count = 0;
+    if (l->class == uf_t5_class && !uf_json_whole(option(l, "extra_ids"), 0, UINT16_MAX, &count))
+        return uf_fail(l->err, UNFLIP_ERROR_FORMAT, "'extra_ids' is not from 0 to %d", UINT16_MAX);
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++) {
+        json_t *text = json_sprintf("<extra_id_%d>", i);
+        ok = text ? uf_added_insert(l->tokenizer, text, UF_EXTRA, l->err) : uf_fail_memory(l->err);
+        json_decref(text);
+    }
+    return ok;
 }
 
 /* The tokens that the config names, in the order in which new ones get their ids. */
@@ -190,22 +204,22 @@ static bool add_named(const loader *l) {
     static const char *const roles[] = {"bos_token", "eos_token", "unk_token", "sep_token",
                                         "pad_token", "cls_token", "mask_token"};
     for (size_t i = 0; i < UF_COUNT(roles); i++)
-        if (!add_all(l, option(l, roles[i]), true))
+        if (!add_all(l, option(l, roles[i]), UF_ROLE))
             return false;
     const char *key;
     json_t *value;
     json_object_foreach(l->json[CONFIG], key, value) {
-        if (uf_has_suffix(key, "_token") && !add_all(l, value, true))
+        if (uf_has_suffix(key, "_token") && !add_all(l, value, UF_ROLE))
             return false;
     }
-    return add_all(l, option(l, "extra_special_tokens"), true) &&
-           add_all(l, option(l, "additional_special_tokens"), true);
+    return add_all(l, option(l, "extra_special_tokens"), UF_EXTRA) &&
+           add_all(l, option(l, "additional_special_tokens"), UF_EXTRA) && add_sentinels(l);
 }
 
 static bool read_added_tokens(const loader *l) {
     json_t *listed = option(l, "added_tokens_decoder");
     bool filed_too = !listed || !l->class->describe;
-    if (filed_too && !add_all(l, json_object_get(l->json[FILE_JSON], "added_tokens"), false))
+    if (filed_too && !add_all(l, json_object_get(l->json[FILE_JSON], "added_tokens"), UF_LISTED))
         return fail_in(l, FILE_JSON);
     if (!add_in_order(l, listed ? listed : l->json[ADDED_TOKENS]))
         return fail_in(l, listed ? CONFIG : ADDED_TOKENS);
@@ -218,7 +232,7 @@ static bool read_added_tokens(const loader *l) {
     return ok;
 }
 
-static bool named_id(const loader *l, const char *role, int32_t *id) {
+static uf_mention named_id(const loader *l, const char *role, int32_t *id) {
     const uf_added_token *token =
         uf_added_by_text(&l->tokenizer->added, uf_added_text(role ? option(l, role) : NULL));
     *id = token ? token->id : UF_NO_ID;

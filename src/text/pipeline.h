@@ -143,6 +143,7 @@ typedef struct {
     uf_span text; /* normalized, if that is how it is sought, once the tokens are indexed */
     int32_t id;
     bool special, normalized, lstrip, rstrip, single_word;
+    bool described; /* has its flags, which only a listing with flags replaces */
 } uf_added_token;
 
 typedef struct {
@@ -157,8 +158,13 @@ typedef struct {
     uf_arena arena;
 } uf_added;
 
-/* `description` is an AddedToken object, or the text of a special token. */
-bool uf_added_insert(uf_tokenizer *tokenizer, const json_t *description, bool named, unflip_error *err);
+/* Where a token is mentioned: among the added tokens, among the extra special ones, or as cls_token or the
+ * like. */
+typedef enum { UF_LISTED, UF_EXTRA, UF_ROLE } uf_mention;
+
+/* `description` is an AddedToken object or a text. Listed tokens must come first. */
+bool uf_added_insert(uf_tokenizer *tokenizer, const json_t *description, uf_mention mention,
+                     unflip_error *err);
 bool uf_added_index(uf_tokenizer *tokenizer, uf_work *work); /* once, after the last insertion */
 void uf_added_free(uf_added *added);
 
@@ -193,14 +199,14 @@ void uf_templates_lay_out(uf_template *templates, uf_layout layout, int32_t open
 /* ---- Classes: transformers keeps only a file's vocabulary where the tokenizer's class has its own steps. */
 
 typedef struct {
-    const char *names, *model_types;                               /* each between spaces */
+    const char *names, *model_types;                               /* words, separated by spaces */
     const char *defaults;                                          /* of tokenizer_config.json, as JSON */
     json_t *(*describe)(const json_t *config, const json_t *file); /* NULL: the file is obeyed */
     uf_layout layout;                                              /* all zeros: the file's template */
     const char *open, *close; /* the config's keys for the layout's tokens */
 } uf_tokenizer_class;
 
-extern const uf_tokenizer_class *const uf_marian_class;
+extern const uf_tokenizer_class *const uf_marian_class, *const uf_t5_class;
 
 const uf_tokenizer_class *uf_choose_class(const json_t *config, const json_t *model_config,
                                           const json_t *file, unflip_error *err);

@@ -4,7 +4,7 @@
 #include "formats/json.h"
 #include "text/pipeline.h"
 
-static const double UNKNOWN_PENALTY = 10;
+static const double UNKNOWN_PENALTY = 10, RECENTER_AT = 1e5;
 
 /* The best split of the text up to a byte: its score and last piece. */
 struct uf_lattice_cell {
@@ -16,17 +16,24 @@ typedef struct uf_lattice_cell cell;
 
 /* SentencePiece adds in single precision and tokenizers in double, which decides ties. */
 static void offer(const uf_model_stage *model, cell *from, size_t size, int32_t piece, double score) {
-    score += from->score;
-    if (model->unigram.from_spm)
-        score = (float)score;
+    score = model->unigram.from_spm ? (float)score + (float)from->score : score + from->score;
     if (!from[size].size || score > from[size].score)
         from[size] = (cell){score, (uint32_t)size, piece};
+}
+
+/* On long texts SentencePiece keeps its precision by moving the scores of the open splits back to zero. */
+static void recenter(cell *from, size_t reach) {
+    float offset = (float)from->score;
+    for (size_t i = 0; i <= reach; i++)
+        from[i].score = (float)from[i].score - offset;
 }
 
 static void fill(const uf_model_stage *model, uf_span word, cell *lattice) {
     const uf_trie *trie = model->unigram.from_spm ? &model->unigram.spm_pieces : &model->vocabulary.ids;
     memset(lattice, 0, (word.size + 1) * sizeof *lattice);
-    for (size_t start = 0, char_size; start < word.size; start += char_size) {
+    for (size_t start = 0, reached = 0, char_size; start < word.size; start += char_size) {
+        if (model->unigram.from_spm && fabs(lattice[start].score) > RECENTER_AT)
+            recenter(lattice + start, UF_MAX(reached, start) - start);
         char_size = uf_char_size(word.at[start]);
         bool covered = false;
         const uf_link *link = NULL;
@@ -37,6 +44,7 @@ static void fill(const uf_model_stage *model, uf_span word, cell *lattice) {
                 continue;
             offer(model, lattice + start, end - start, link->id, model->unigram.scores.items[link->id]);
             covered = covered || end - start == char_size;
+            reached = UF_MAX(reached, end);
         }
         if (!covered)
             offer(model, lattice + start, char_size, UF_NO_ID, model->unigram.lowest - UNKNOWN_PENALTY);
@@ -95,6 +103,8 @@ bool uf_unigram_add_score(uf_model_stage *model, double score, unflip_error *err
 
 bool uf_unigram_read(uf_model_stage *model, const json_t *description, unflip_error *err) {
     const json_t *pieces = json_object_get(description, "vocab");
+    if (!uf_vocabulary_expect(&model->vocabulary, json_array_size(pieces), err))
+        return false;
     for (size_t i = 0; i < json_array_size(pieces); i++) {
         const json_t *piece = json_array_get(pieces, i), *score = json_array_get(piece, 1);
         uf_span text = uf_span_from(json_array_get(piece, 0));

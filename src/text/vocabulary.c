@@ -5,10 +5,14 @@
 
 enum { MAX_LINKS = 1 << 24, MAX_LIST_BYTES = 256 << 20 };
 
-static bool enlarge(uf_links *links, unflip_error *err) {
-    if (links->count >= MAX_LINKS)
+bool uf_links_reserve(uf_links *links, size_t count, unflip_error *err) {
+    if (count <= links->capacity / 2)
+        return true;
+    if (count > MAX_LINKS)
         return uf_fail(err, UNFLIP_ERROR_LIMIT, "more than %d merges or token prefixes", MAX_LINKS);
-    uf_links larger = {.count = links->count, .capacity = links->capacity ? links->capacity * 2 : 256};
+    uf_links larger = {.count = links->count, .capacity = 256};
+    while (larger.capacity / 2 < count)
+        larger.capacity *= 2;
     larger.slots = uf_alloc_aligned(larger.capacity, sizeof(uf_link), err);
     if (!larger.slots)
         return false;
@@ -24,7 +28,7 @@ static bool enlarge(uf_links *links, unflip_error *err) {
 }
 
 uf_link *uf_link_insert(uf_links *links, uint32_t from, uint32_t by, unflip_error *err) {
-    if (links->count >= links->capacity / 2 && !enlarge(links, err))
+    if (!uf_links_reserve(links, links->count + 1, err))
         return NULL;
     uf_link *slot = uf_link_slot(links, from, by);
     if (!slot->number)
@@ -56,6 +60,11 @@ int32_t uf_trie_find(const uf_trie *trie, uf_span text) {
     return link ? link->id : UF_NO_ID;
 }
 
+/* Real vocabularies have two or three distinct prefixes a token. */
+bool uf_vocabulary_expect(uf_vocabulary *vocabulary, size_t tokens, unflip_error *err) {
+    return uf_links_reserve(&vocabulary->ids, tokens * 9 / 4, err);
+}
+
 bool uf_vocabulary_add(uf_vocabulary *vocabulary, uf_span text, size_t id, unflip_error *err) {
     if (id > UF_MAX_ID)
         return uf_fail(err, UNFLIP_ERROR_LIMIT, "more than %d tokens", UF_MAX_ID + 1);
@@ -72,6 +81,8 @@ bool uf_vocabulary_add(uf_vocabulary *vocabulary, uf_span text, size_t id, unfli
 bool uf_vocabulary_read(uf_vocabulary *vocabulary, json_t *object, unflip_error *err) {
     if (!json_is_object(object))
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "the vocabulary is not an object");
+    if (!uf_vocabulary_expect(vocabulary, json_object_size(object), err))
+        return false;
     const char *text;
     json_t *value;
     json_object_foreach(object, text, value) {

@@ -33,6 +33,8 @@ static inline const uf_link *uf_link_find(const uf_links *links, uint32_t from, 
     return slot && slot->number ? slot : NULL;
 }
 
+bool uf_links_reserve(uf_links *links, size_t count, unflip_error *err);
+
 /* Finds the link, or makes it with UF_NO_ID. The pointer lasts until the next insertion. */
 uf_link *uf_link_insert(uf_links *links, uint32_t from, uint32_t by, unflip_error *err);
 
@@ -64,6 +66,7 @@ typedef struct {
     uf_arena arena;
 } uf_vocabulary;
 
+bool uf_vocabulary_expect(uf_vocabulary *vocabulary, size_t tokens, unflip_error *err); /* saves rehashing */
 bool uf_vocabulary_add(uf_vocabulary *vocabulary, uf_span text, size_t id, unflip_error *err);
 bool uf_vocabulary_read(uf_vocabulary *vocabulary, json_t *object, unflip_error *err); /* {token: id} */
 bool uf_vocabulary_read_lines(uf_vocabulary *vocabulary, const char *path, unflip_error *err);
