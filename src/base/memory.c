@@ -63,6 +63,14 @@ bool uf_grow(void *items, size_t *capacity, size_t needed, size_t size, unflip_e
     return true;
 }
 
+bool uf_zero_up_to(void *items, size_t *count, size_t needed, size_t size) {
+    if (needed > *count) {
+        memset((char *)items + *count * size, 0, (needed - *count) * size);
+        *count = needed;
+    }
+    return true;
+}
+
 bool uf_append(uf_bytes *bytes, const void *more, size_t size, unflip_error *err) {
     if (!UF_RESERVE(bytes, bytes->count + size + 1, err))
         return false;

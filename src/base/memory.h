@@ -38,6 +38,12 @@ bool uf_grow(void *items, size_t *capacity, size_t needed, size_t size, unflip_e
 #define UF_PUSH(array, value, err)                                                                           \
     (UF_RESERVE(array, (array)->count + 1, err) && ((array)->items[(array)->count++] = (value), true))
 
+/* Makes the count at least `needed`, with zeroed items. */
+bool uf_zero_up_to(void *items, size_t *count, size_t needed, size_t size);
+#define UF_EXTEND(array, needed, err)                                                                        \
+    (UF_RESERVE(array, needed, err) &&                                                                       \
+     uf_zero_up_to((array)->items, &(array)->count, needed, sizeof *(array)->items))
+
 /* Bytes, kept NUL-terminated once anything has been appended. */
 typedef UF_ARRAY(char) uf_bytes;
 bool uf_append(uf_bytes *bytes, const void *more, size_t size, unflip_error *err);

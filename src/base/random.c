@@ -32,3 +32,11 @@ uint64_t uf_random_below(uf_random *random, uint64_t limit) {
 double uf_random_unit(uf_random *random) {
     return ((double)(uf_random_bits(random) >> 12) + 0.5) * 0x1p-52;
 }
+
+void uf_shuffle(uint32_t *order, size_t count, uf_random random) {
+    for (size_t i = 0; i < count; i++) {
+        const size_t j = uf_random_below(&random, i + 1);
+        order[i] = j < i ? order[j] : 0;
+        order[j] = (uint32_t)i;
+    }
+}

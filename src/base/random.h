@@ -2,6 +2,7 @@
 #ifndef UF_BASE_RANDOM_H
 #define UF_BASE_RANDOM_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 typedef struct {
@@ -15,5 +16,8 @@ uf_random uf_random_at(uint64_t seed, uint64_t purpose, uint64_t a, uint64_t b, 
 uint64_t uf_random_bits(uf_random *random);
 uint64_t uf_random_below(uf_random *random, uint64_t limit); /* even over [0, limit); limit > 0 */
 double uf_random_unit(uf_random *random);                    /* even over (0, 1) */
+
+/* Fills `order` with the numbers below `count`, shuffled. */
+void uf_shuffle(uint32_t *order, size_t count, uf_random random);
 
 #endif

@@ -2,24 +2,88 @@
 
 #include <errno.h>
 #include <math.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "formats/lines.h"
 
 enum { MAX_JSON_BYTES = 256 << 20 };
 
+static json_t *parse(const char *path, const uf_bytes *bytes, unflip_error *err) {
+    json_error_t error;
+    errno = 0;
+    json_t *root = json_loadb(bytes->items, bytes->count, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
+    if (!root && errno == ENOMEM)
+        uf_fail_memory(err);
+    else if (!root)
+        uf_fail(err, UNFLIP_ERROR_FORMAT, "%s:%d:%d: not valid JSON: %s", path, error.line, error.column,
+                error.text);
+    return root;
+}
+
 static json_t *load(const char *path, unflip_error *err) {
     uf_bytes bytes = {0};
-    json_t *root = NULL;
-    if (uf_read_file(path, MAX_JSON_BYTES, &bytes, err)) {
-        json_error_t error;
-        root = json_loadb(bytes.items, bytes.count, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
-        if (!root)
-            uf_fail(err, UNFLIP_ERROR_FORMAT, "%s:%d:%d: not valid JSON: %s", path, error.line, error.column,
-                    error.text);
-    }
+    json_t *root = uf_read_file(path, MAX_JSON_BYTES, &bytes, err) ? parse(path, &bytes, err) : NULL;
     free(bytes.items);
     return root;
+}
+
+json_t *uf_json_load_saved(const char *path, unflip_error *err) {
+    uf_bytes bytes = {0};
+    uf_lines *lines = uf_lines_open(path, err);
+    bool ok = lines && uf_append(&bytes, "", 0, err);
+    for (uf_line line; ok && (ok = uf_lines_next(lines, &line, err)) && line.text;)
+        ok =
+            uf_append(&bytes, line.text, line.length, err) && uf_append(&bytes, "\n", 1, err) &&
+            (bytes.count <= MAX_JSON_BYTES ||
+             uf_fail(err, UNFLIP_ERROR_LIMIT, "%s: larger than the limit of %d bytes", path, MAX_JSON_BYTES));
+    json_t *root = ok ? parse(path, &bytes, err) : NULL;
+    uf_lines_close(lines);
+    free(bytes.items);
+    return root;
+}
+
+static void release(json_t **container) {
+    json_decref(*container);
+    *container = NULL;
+}
+
+void uf_json_set(json_t **object, const char *key, json_t *value) {
+    if (json_object_set_new(*object, key, value))
+        release(object);
+}
+
+void uf_json_append(json_t **array, json_t *value) {
+    if (json_array_append_new(*array, value))
+        release(array);
+}
+
+json_t *uf_json_checked(json_t *json, unflip_error *err) {
+    if (!json)
+        uf_fail_memory(err);
+    return json;
+}
+
+char *uf_json_dump(const json_t *json, unflip_error *err) {
+    char *text = json ? json_dumps(json, JSON_REAL_PRECISION(10) | JSON_ENCODE_ANY) : NULL;
+    if (!text)
+        uf_fail_memory(err);
+    return text;
+}
+
+json_t *uf_json_number(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *uf_json_string(const char *text) {
+    json_t *json = text ? json_string(text) : json_null();
+    char *plain = json ? NULL : strdup(text);
+    for (char *c = plain; c && *c; c++)
+        *c = *c & 0x80 ? '?' : *c;
+    json = json ? json : json_string(plain);
+    free(plain);
+    return json;
 }
 
 static json_t *load_in(const char *folder, const char *name, bool optional, unflip_error *err) {

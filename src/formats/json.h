@@ -13,6 +13,21 @@ json_t *uf_json_load(const char *folder, const char *name, unflip_error *err);
 /* As uf_json_load, but a file that does not exist gives an empty object. */
 json_t *uf_json_load_optional(const char *folder, const char *name, unflip_error *err);
 
+/* As uf_json_load, for a file that a person may have saved again with a byte-order mark or as UTF-16. */
+json_t *uf_json_load_saved(const char *path, unflip_error *err);
+
+/* For building a document with one check at the end. Each takes the value; if that or *container is NULL, or
+ * memory runs out, the container is released and becomes NULL. */
+void uf_json_set(json_t **object, const char *key, json_t *value);
+void uf_json_append(json_t **array, json_t *value);
+json_t *uf_json_checked(json_t *json, unflip_error *err); /* NULL is reported as want of memory */
+
+char *uf_json_dump(const json_t *json, unflip_error *err); /* on one line, with ten digits */
+
+json_t *uf_json_number(double value); /* null unless it is finite */
+json_t *
+uf_json_string(const char *text); /* null for NULL; bytes that are not UTF-8, as in a path, become '?' */
+
 /* True if the value is a whole number in [least, most]. */
 bool uf_json_whole(const json_t *value, int64_t least, int64_t most, int64_t *out);
 

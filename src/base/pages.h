@@ -1,0 +1,18 @@
+/* Large, long-lived memory straight from the system. */
+#ifndef UF_BASE_PAGES_H
+#define UF_BASE_PAGES_H
+
+#include "base/error.h"
+
+enum { UF_PAGES_SLACK = 8192 }; /* zeros after the end, which may be read */
+
+/* Zeroed, and on huge pages where the system has them. Only what is touched takes memory. */
+void *uf_pages_new(size_t size, unflip_error *err);
+void uf_pages_free(void *memory, size_t size); /* NULL is allowed */
+
+/* Moves the contents of whole pages to other physical memory, at the same address. Returns the old pages,
+ * which stay out of use until they are given to uf_pages_release. */
+void *uf_pages_retire(void *pages, size_t size, unflip_error *err);
+void uf_pages_release(void *retired, size_t size); /* NULL is allowed */
+
+#endif

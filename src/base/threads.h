@@ -1,0 +1,30 @@
+/* Tasks spread over a pool of threads. */
+#ifndef UF_BASE_THREADS_H
+#define UF_BASE_THREADS_H
+
+#include "base/error.h"
+
+enum { UF_MAX_THREADS = 1024 };
+
+typedef struct uf_pool uf_pool;
+
+/* 0 threads means one for each processor that this process may use. One caller at a time. */
+uf_pool *uf_pool_new(int threads, unflip_error *err);
+void uf_pool_free(uf_pool *pool); /* NULL is allowed */
+
+/* A NULL pool is the calling thread alone. */
+size_t uf_pool_size(const uf_pool *pool);
+
+/* Runs tasks 0 to count - 1. Each worker starts on its own stretch of them, then helps the others. */
+void uf_parallel(uf_pool *pool, size_t count, void (*task)(void *context, size_t task, size_t worker),
+                 void *context);
+
+/* For tasks that can fail: they start in order, none starts after a failure, and the first one's error is
+ * kept. */
+bool uf_parallel_try(uf_pool *pool, size_t count,
+                     bool (*task)(void *context, size_t task, size_t worker, unflip_error *err),
+                     void *context, unflip_error *err);
+
+double uf_seconds(void); /* on a clock that only goes forward */
+
+#endif

@@ -1,0 +1,83 @@
+/* The arithmetic. Every table gives the same bits: an output has one fixed order of fused multiply-adds, and
+ * a reduction one 16-lane tree. Kernels read whole vectors, so every row is padded to UF_LANES floats; what
+ * the padding holds never reaches a result. */
+#ifndef UF_KERNELS_KERNELS_H
+#define UF_KERNELS_KERNELS_H
+
+#include "base/memory.h"
+
+enum { UF_LANES = 16, UF_BLOCK = 64 /* columns under one checksum */ };
+
+static inline size_t uf_padded(size_t count) {
+    return UF_ROUND_UP(count, UF_LANES);
+}
+
+/* y = x W + bias over rows that may lie anywhere. W is packed in panels: [width / 16][panel_depth][16]. */
+typedef struct {
+    const float *const *x;
+    float *const *y;
+    size_t x_first, y_first; /* the column at which each row starts */
+    size_t rows, depth, width;
+    const float *panels;
+    size_t panel_depth;
+    const float *bias; /* or NULL */
+    bool resume;       /* continue the sums that y holds, and ignore the bias */
+} uf_product;
+
+/* A block passes its check if |observed - expected| <= tolerance and the tolerance is finite. */
+typedef struct {
+    float expected, observed, tolerance;
+} uf_evidence;
+
+/* Floats in the checksum of one block: a weighted sum for each input, one for the bias, and a scale. */
+static inline size_t uf_checksum_size(size_t depth) {
+    return uf_padded(depth + 2);
+}
+
+typedef enum { UF_IDENTITY, UF_RELU, UF_GELU, UF_GELU_TANH, UF_SILU, UF_TANH } uf_activation;
+typedef enum { UF_LAYER_NORM, UF_RMS_NORM, UF_UNIT_LENGTH } uf_norm_kind;
+
+typedef struct {
+    uf_norm_kind kind;
+    float epsilon;
+    const float *gain, *bias; /* each may be NULL */
+} uf_norm;
+
+typedef struct {
+    const char *name;
+
+    void (*product)(const uf_product *product);
+    /* Panels whose column j is rows[j][first ... first + depth): a weight matrix, or keys. */
+    void (*pack_rows)(float *panels, const float *const *rows, size_t count, size_t first, size_t depth);
+    /* Panels whose row k is rows[k][first ... first + width): values. */
+    void (*pack_columns)(float *panels, const float *const *rows, size_t count, size_t first, size_t width);
+
+    /* These write whole vectors. y may be x. */
+    void (*activate)(float *y, const float *x, size_t count, uf_activation activation);
+    void (*add_scaled)(float *y, const float *x, float scale, const float *addend /* or NULL */,
+                       size_t count);
+    void (*multiply)(float *y, const float *a, const float *b, size_t count);
+    void (*normalize)(float *y, const float *x, size_t count, const uf_norm *norm);
+    void (*softmax)(float *y, const float *x, size_t count, float scale, const float *bias /* or NULL */);
+    /* Turns the pairs (i, i + half) of one head; `turn` holds the cosines, then the sines. Writes no padding.
+     */
+    void (*rotate)(float *y, const float *x, const float *turn, size_t half);
+
+    float (*dot)(const float *a, const float *b /* NULL for all ones */, size_t count);
+    float (*greatest)(const float *x, size_t count); /* NaN unless every value is finite */
+    float (*sum_exp)(const float *x, size_t count, float greatest);
+    /* The first index whose value is NaN or outside [low, high]; `count` if there is none. */
+    size_t (*find_outside)(const float *x, size_t count, float low, float high);
+
+    /* Checksums of a product's weights and bias, one for each UF_BLOCK columns. */
+    void (*summarize)(const uf_product *product, float *checksums);
+    /* Evidence for a finished product: [rows][blocks]. */
+    void (*check)(const uf_product *product, const float *checksums, uf_evidence *evidence);
+    /* One word for each `block` values. Any one flipped bit changes it. */
+    void (*sign)(const float *x, size_t count, size_t block, uint32_t *signatures);
+} uf_kernels;
+
+/* The table named "avx512", "avx2", "neon" or "plain"; for NULL, the fastest that this processor runs. */
+const uf_kernels *uf_kernels_choose(const char *name, unflip_error *err);
+
+#endif

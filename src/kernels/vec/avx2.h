@@ -1,0 +1,80 @@
+#include "kernels/vec/x86.h"
+
+enum { UF_ACCUMULATORS = 6 };
+
+typedef struct {
+    __m256 low, high;
+} uf_vec;
+typedef __m256i uf_ivec;
+
+#define UF_HALVES(op, a, b) ((uf_vec){op((a).low, (b).low), op((a).high, (b).high)})
+
+// clang-format off
+UF_INLINE uf_vec uf_vset(float a) { __m256 half = _mm256_set1_ps(a); return (uf_vec){half, half}; }
+UF_INLINE uf_vec uf_vload(const float *p) { return (uf_vec){_mm256_loadu_ps(p), _mm256_loadu_ps(p + 8)}; }
+UF_INLINE void uf_vstore(float *p, uf_vec a) { _mm256_storeu_ps(p, a.low); _mm256_storeu_ps(p + 8, a.high); }
+UF_INLINE uf_vec uf_vadd(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_add_ps, a, b); }
+UF_INLINE uf_vec uf_vsub(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_sub_ps, a, b); }
+UF_INLINE uf_vec uf_vmul(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_mul_ps, a, b); }
+UF_INLINE uf_vec uf_vdiv(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_div_ps, a, b); }
+UF_INLINE uf_vec uf_vmin(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_min_ps, a, b); }
+UF_INLINE uf_vec uf_vmax(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_max_ps, a, b); }
+UF_INLINE uf_vec uf_vabs(uf_vec a) { return UF_HALVES(_mm256_andnot_ps, uf_vset(-0.0F), a); }
+UF_INLINE uf_ivec uf_izero(void) { return _mm256_setzero_si256(); }
+// clang-format on
+
+UF_INLINE uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) {
+    return (uf_vec){_mm256_fmadd_ps(a.low, b.low, c.low), _mm256_fmadd_ps(a.high, b.high, c.high)};
+}
+
+UF_INLINE uf_vec uf_vpick_less(uf_vec a, uf_vec b, uf_vec x, uf_vec y) {
+    return (uf_vec){_mm256_blendv_ps(y.low, x.low, _mm256_cmp_ps(a.low, b.low, _CMP_LT_OQ)),
+                    _mm256_blendv_ps(y.high, x.high, _mm256_cmp_ps(a.high, b.high, _CMP_LT_OQ))};
+}
+
+UF_INLINE uf_vec uf_vshift23(uf_vec a) {
+    return (uf_vec){_mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a.low), 23)),
+                    _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a.high), 23))};
+}
+
+UF_INLINE float uf_vsum(uf_vec a) {
+    return uf_sum8(_mm256_add_ps(a.low, a.high));
+}
+
+UF_INLINE float uf_vgreatest(uf_vec a) {
+    return uf_greatest8(_mm256_max_ps(a.low, a.high));
+}
+
+UF_INLINE unsigned uf_half_inside(__m256 a, __m256 low, __m256 high) {
+    return (unsigned)_mm256_movemask_ps(
+        _mm256_and_ps(_mm256_cmp_ps(low, a, _CMP_LE_OQ), _mm256_cmp_ps(a, high, _CMP_LE_OQ)));
+}
+
+UF_INLINE unsigned uf_vinside(uf_vec a, uf_vec low, uf_vec high) {
+    return uf_half_inside(a.low, low.low, high.low) | uf_half_inside(a.high, low.high, high.high) << 8;
+}
+
+UF_INLINE void uf_vgather4(const float *const *rows, size_t at, uf_vec *out) {
+    uf_vec r[4];
+    UF_UNROLL
+    for (int i = 0; i < 4; i++)
+        r[i] = (uf_vec){_mm256_loadu2_m128(rows[i + 4] + at, rows[i] + at),
+                        _mm256_loadu2_m128(rows[i + 12] + at, rows[i + 8] + at)};
+    uf_vec a = UF_HALVES(_mm256_unpacklo_ps, r[0], r[2]), b = UF_HALVES(_mm256_unpacklo_ps, r[1], r[3]);
+    uf_vec c = UF_HALVES(_mm256_unpackhi_ps, r[0], r[2]), d = UF_HALVES(_mm256_unpackhi_ps, r[1], r[3]);
+    out[0] = UF_HALVES(_mm256_unpacklo_ps, a, b);
+    out[1] = UF_HALVES(_mm256_unpackhi_ps, a, b);
+    out[2] = UF_HALVES(_mm256_unpacklo_ps, c, d);
+    out[3] = UF_HALVES(_mm256_unpackhi_ps, c, d);
+}
+
+UF_INLINE uf_ivec uf_iweigh(uf_ivec sum, uf_vec a, const int16_t *factors) {
+    const __m256i *f = (const __m256i *)factors;
+    __m256i low = _mm256_madd_epi16(_mm256_castps_si256(a.low), _mm256_loadu_si256(f));
+    __m256i high = _mm256_madd_epi16(_mm256_castps_si256(a.high), _mm256_loadu_si256(f + 1));
+    return _mm256_add_epi32(sum, _mm256_add_epi32(low, high));
+}
+
+UF_INLINE uint32_t uf_isum(uf_ivec a) {
+    return uf_isum8(a);
+}

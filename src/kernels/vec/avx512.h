@@ -1,0 +1,70 @@
+#include "kernels/vec/x86.h"
+
+enum { UF_ACCUMULATORS = 24 };
+
+typedef __m512 uf_vec;
+typedef __m512i uf_ivec;
+
+// clang-format off
+UF_INLINE uf_vec uf_vset(float a) { return _mm512_set1_ps(a); }
+UF_INLINE uf_vec uf_vload(const float *p) { return _mm512_loadu_ps(p); }
+UF_INLINE void uf_vstore(float *p, uf_vec a) { _mm512_storeu_ps(p, a); }
+UF_INLINE uf_vec uf_vadd(uf_vec a, uf_vec b) { return _mm512_add_ps(a, b); }
+UF_INLINE uf_vec uf_vsub(uf_vec a, uf_vec b) { return _mm512_sub_ps(a, b); }
+UF_INLINE uf_vec uf_vmul(uf_vec a, uf_vec b) { return _mm512_mul_ps(a, b); }
+UF_INLINE uf_vec uf_vdiv(uf_vec a, uf_vec b) { return _mm512_div_ps(a, b); }
+UF_INLINE uf_vec uf_vmin(uf_vec a, uf_vec b) { return _mm512_min_ps(a, b); }
+UF_INLINE uf_vec uf_vmax(uf_vec a, uf_vec b) { return _mm512_max_ps(a, b); }
+UF_INLINE uf_vec uf_vabs(uf_vec a) { return _mm512_abs_ps(a); }
+UF_INLINE uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) { return _mm512_fmadd_ps(a, b, c); }
+UF_INLINE uf_ivec uf_izero(void) { return _mm512_setzero_si512(); }
+// clang-format on
+
+UF_INLINE uf_vec uf_vpick_less(uf_vec a, uf_vec b, uf_vec x, uf_vec y) {
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), y, x);
+}
+
+UF_INLINE uf_vec uf_vshift23(uf_vec a) {
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(a), 23));
+}
+
+UF_INLINE __m256 uf_upper_half(uf_vec a) {
+    return _mm256_castpd_ps(_mm512_extractf64x4_pd(_mm512_castps_pd(a), 1));
+}
+
+UF_INLINE float uf_vsum(uf_vec a) {
+    return uf_sum8(_mm256_add_ps(_mm512_castps512_ps256(a), uf_upper_half(a)));
+}
+
+UF_INLINE float uf_vgreatest(uf_vec a) {
+    return uf_greatest8(_mm256_max_ps(_mm512_castps512_ps256(a), uf_upper_half(a)));
+}
+
+UF_INLINE unsigned uf_vinside(uf_vec a, uf_vec low, uf_vec high) {
+    return _mm512_cmp_ps_mask(low, a, _CMP_LE_OQ) & _mm512_cmp_ps_mask(a, high, _CMP_LE_OQ);
+}
+
+UF_INLINE void uf_vgather4(const float *const *rows, size_t at, uf_vec *out) {
+    uf_vec r[4];
+    UF_UNROLL
+    for (int i = 0; i < 4; i++) {
+        r[i] = _mm512_castps128_ps512(_mm_loadu_ps(rows[i] + at));
+        r[i] = _mm512_insertf32x4(r[i], _mm_loadu_ps(rows[i + 4] + at), 1);
+        r[i] = _mm512_insertf32x4(r[i], _mm_loadu_ps(rows[i + 8] + at), 2);
+        r[i] = _mm512_insertf32x4(r[i], _mm_loadu_ps(rows[i + 12] + at), 3);
+    }
+    uf_vec a = _mm512_unpacklo_ps(r[0], r[2]), b = _mm512_unpacklo_ps(r[1], r[3]);
+    uf_vec c = _mm512_unpackhi_ps(r[0], r[2]), d = _mm512_unpackhi_ps(r[1], r[3]);
+    out[0] = _mm512_unpacklo_ps(a, b);
+    out[1] = _mm512_unpackhi_ps(a, b);
+    out[2] = _mm512_unpacklo_ps(c, d);
+    out[3] = _mm512_unpackhi_ps(c, d);
+}
+
+UF_INLINE uf_ivec uf_iweigh(uf_ivec sum, uf_vec a, const int16_t *factors) {
+    return _mm512_add_epi32(sum, _mm512_madd_epi16(_mm512_castps_si512(a), _mm512_loadu_si512(factors)));
+}
+
+UF_INLINE uint32_t uf_isum(uf_ivec a) {
+    return uf_isum8(_mm256_add_epi32(_mm512_castsi512_si256(a), _mm512_extracti64x4_epi64(a, 1)));
+}

@@ -1,0 +1,90 @@
+#include <arm_neon.h>
+
+enum { UF_ACCUMULATORS = 6 };
+
+typedef float32x4x4_t uf_vec;
+typedef int32x4_t uf_ivec;
+
+#define UF_QUARTERS(value)                                                                                   \
+    uf_vec out;                                                                                              \
+    UF_UNROLL                                                                                                \
+    for (int i = 0; i < 4; i++)                                                                              \
+        out.val[i] = (value);                                                                                \
+    return out
+
+// clang-format off
+UF_INLINE uf_vec uf_vset(float a) { UF_QUARTERS(vdupq_n_f32(a)); }
+UF_INLINE uf_vec uf_vload(const float *p) { UF_QUARTERS(vld1q_f32(p + 4 * i)); }
+UF_INLINE uf_vec uf_vadd(uf_vec a, uf_vec b) { UF_QUARTERS(vaddq_f32(a.val[i], b.val[i])); }
+UF_INLINE uf_vec uf_vsub(uf_vec a, uf_vec b) { UF_QUARTERS(vsubq_f32(a.val[i], b.val[i])); }
+UF_INLINE uf_vec uf_vmul(uf_vec a, uf_vec b) { UF_QUARTERS(vmulq_f32(a.val[i], b.val[i])); }
+UF_INLINE uf_vec uf_vdiv(uf_vec a, uf_vec b) { UF_QUARTERS(vdivq_f32(a.val[i], b.val[i])); }
+UF_INLINE uf_vec uf_vabs(uf_vec a) { UF_QUARTERS(vabsq_f32(a.val[i])); }
+UF_INLINE uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) { UF_QUARTERS(vfmaq_f32(c.val[i], a.val[i], b.val[i])); }
+UF_INLINE uf_ivec uf_izero(void) { return vdupq_n_s32(0); }
+UF_INLINE uint32_t uf_isum(uf_ivec a) { return vaddvq_u32(vreinterpretq_u32_s32(a)); }
+// clang-format on
+
+UF_INLINE void uf_vstore(float *p, uf_vec a) {
+    UF_UNROLL
+    for (int i = 0; i < 4; i++)
+        vst1q_f32(p + 4 * i, a.val[i]);
+}
+
+UF_INLINE uf_vec uf_vpick_less(uf_vec a, uf_vec b, uf_vec x, uf_vec y) {
+    UF_QUARTERS(vbslq_f32(vcltq_f32(a.val[i], b.val[i]), x.val[i], y.val[i]));
+}
+
+/* NEON's own minimum and maximum treat NaN differently. */
+UF_INLINE uf_vec uf_vmin(uf_vec a, uf_vec b) {
+    return uf_vpick_less(a, b, a, b);
+}
+
+UF_INLINE uf_vec uf_vmax(uf_vec a, uf_vec b) {
+    return uf_vpick_less(b, a, a, b);
+}
+
+UF_INLINE uf_vec uf_vshift23(uf_vec a) {
+    UF_QUARTERS(vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(a.val[i]), 23)));
+}
+
+UF_INLINE float uf_vsum(uf_vec a) {
+    float32x4_t four = vaddq_f32(vaddq_f32(a.val[0], a.val[2]), vaddq_f32(a.val[1], a.val[3]));
+    return vaddv_f32(vadd_f32(vget_low_f32(four), vget_high_f32(four)));
+}
+
+UF_INLINE float uf_vgreatest(uf_vec a) {
+    return vmaxvq_f32(vmaxq_f32(vmaxq_f32(a.val[0], a.val[2]), vmaxq_f32(a.val[1], a.val[3])));
+}
+
+UF_INLINE unsigned uf_vinside(uf_vec a, uf_vec low, uf_vec high) {
+    const uint32x4_t bits = {1, 2, 4, 8};
+    unsigned mask = 0;
+    UF_UNROLL
+    for (int i = 0; i < 4; i++) {
+        uint32x4_t inside = vandq_u32(vcleq_f32(low.val[i], a.val[i]), vcleq_f32(a.val[i], high.val[i]));
+        mask |= vaddvq_u32(vandq_u32(inside, bits)) << 4 * i;
+    }
+    return mask;
+}
+
+UF_INLINE void uf_vgather4(const float *const *rows, size_t at, uf_vec *out) {
+    UF_UNROLL
+    for (int i = 0; i < 4; i++, rows += 4) {
+        float32x4x2_t even = vzipq_f32(vld1q_f32(rows[0] + at), vld1q_f32(rows[2] + at));
+        float32x4x2_t odd = vzipq_f32(vld1q_f32(rows[1] + at), vld1q_f32(rows[3] + at));
+        out[0].val[i] = vzip1q_f32(even.val[0], odd.val[0]);
+        out[1].val[i] = vzip2q_f32(even.val[0], odd.val[0]);
+        out[2].val[i] = vzip1q_f32(even.val[1], odd.val[1]);
+        out[3].val[i] = vzip2q_f32(even.val[1], odd.val[1]);
+    }
+}
+
+UF_INLINE uf_ivec uf_iweigh(uf_ivec sum, uf_vec a, const int16_t *factors) {
+    UF_UNROLL
+    for (int i = 0; i < 4; i++) {
+        int16x8_t halves = vreinterpretq_s16_f32(a.val[i]), f = vld1q_s16(factors + 8 * i);
+        sum = vmlal_high_s16(vmlal_s16(sum, vget_low_s16(halves), vget_low_s16(f)), halves, f);
+    }
+    return sum;
+}

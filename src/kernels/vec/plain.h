@@ -1,0 +1,68 @@
+enum { UF_ACCUMULATORS = 6 };
+
+typedef struct {
+    float lane[UF_LANES];
+} uf_vec;
+typedef uint32_t uf_ivec;
+
+#define UF_LANEWISE(value)                                                                                   \
+    uf_vec out;                                                                                              \
+    for (int i = 0; i < UF_LANES; i++)                                                                       \
+        out.lane[i] = (value);                                                                               \
+    return out
+
+// clang-format off
+static inline uf_vec uf_vset(float a) { UF_LANEWISE(a); }
+static inline uf_vec uf_vload(const float *p) { UF_LANEWISE(p[i]); }
+static inline void uf_vstore(float *p, uf_vec a) { memcpy(p, a.lane, sizeof a.lane); }
+static inline uf_vec uf_vadd(uf_vec a, uf_vec b) { UF_LANEWISE(a.lane[i] + b.lane[i]); }
+static inline uf_vec uf_vsub(uf_vec a, uf_vec b) { UF_LANEWISE(a.lane[i] - b.lane[i]); }
+static inline uf_vec uf_vmul(uf_vec a, uf_vec b) { UF_LANEWISE(a.lane[i] * b.lane[i]); }
+static inline uf_vec uf_vdiv(uf_vec a, uf_vec b) { UF_LANEWISE(a.lane[i] / b.lane[i]); }
+static inline uf_vec uf_vmin(uf_vec a, uf_vec b) { UF_LANEWISE(UF_MIN(a.lane[i], b.lane[i])); }
+static inline uf_vec uf_vmax(uf_vec a, uf_vec b) { UF_LANEWISE(UF_MAX(a.lane[i], b.lane[i])); }
+static inline uf_vec uf_vabs(uf_vec a) { UF_LANEWISE(fabsf(a.lane[i])); }
+static inline uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) { UF_LANEWISE(fmaf(a.lane[i], b.lane[i], c.lane[i])); }
+static inline uf_vec uf_vshift23(uf_vec a) { UF_LANEWISE(uf_float_of(uf_bits_of(a.lane[i]) << 23)); }
+static inline uf_ivec uf_izero(void) { return 0; }
+static inline uint32_t uf_isum(uf_ivec a) { return a; }
+// clang-format on
+
+static inline uf_vec uf_vpick_less(uf_vec a, uf_vec b, uf_vec x, uf_vec y) {
+    UF_LANEWISE(a.lane[i] < b.lane[i] ? x.lane[i] : y.lane[i]);
+}
+
+static inline float uf_vsum(uf_vec a) {
+    for (int half = UF_LANES / 2; half; half /= 2)
+        for (int i = 0; i < half; i++)
+            a.lane[i] += a.lane[i + half];
+    return a.lane[0];
+}
+
+static inline float uf_vgreatest(uf_vec a) {
+    for (int half = UF_LANES / 2; half; half /= 2)
+        for (int i = 0; i < half; i++)
+            a.lane[i] = UF_MAX(a.lane[i], a.lane[i + half]);
+    return a.lane[0];
+}
+
+static inline unsigned uf_vinside(uf_vec a, uf_vec low, uf_vec high) {
+    unsigned mask = 0;
+    for (int i = 0; i < UF_LANES; i++)
+        mask |= (unsigned)(low.lane[i] <= a.lane[i] && a.lane[i] <= high.lane[i]) << i;
+    return mask;
+}
+
+static inline void uf_vgather4(const float *const *rows, size_t at, uf_vec *out) {
+    for (int c = 0; c < 4; c++)
+        for (int i = 0; i < UF_LANES; i++)
+            out[c].lane[i] = rows[i][at + c];
+}
+
+static inline uf_ivec uf_iweigh(uf_ivec sum, uf_vec a, const int16_t *factors) {
+    int16_t halves[2 * UF_LANES];
+    memcpy(halves, a.lane, sizeof halves);
+    for (int i = 0; i < 2 * UF_LANES; i++)
+        sum += (uint32_t)(halves[i] * factors[i]);
+    return sum;
+}

@@ -1,0 +1,16 @@
+/* The files of this folder are compiled once for each instruction set. This names their functions apart. */
+#ifndef UF_KERNELS_VEC_TABLE_H
+#define UF_KERNELS_VEC_TABLE_H
+
+#include "kernels/vec/vec.h"
+
+#define UF_KERNELS(each)                                                                                     \
+    each(product) each(pack_rows) each(pack_columns) each(activate) each(add_scaled) each(multiply)          \
+        each(normalize) each(softmax) each(rotate) each(dot) each(greatest) each(sum_exp) each(find_outside) \
+            each(summarize) each(check) each(sign)
+
+#define UF_KERNEL(name) UF_PER_ISA(uf_##name)
+#define UF_DECLARE_KERNEL(name) extern __typeof__(*((uf_kernels *)0)->name) UF_KERNEL(name);
+UF_KERNELS(UF_DECLARE_KERNEL)
+
+#endif

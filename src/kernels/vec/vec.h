@@ -1,0 +1,56 @@
+/* Sixteen floats, whatever the instruction set. The headers beside this one are the only home of intrinsics,
+ * and each gives the same results, lane for lane:
+ *
+ *   uf_vmin(a, b), uf_vmax(a, b)   a < b ? a : b and a > b ? a : b, so b where either is NaN
+ *   uf_vpick_less(a, b, x, y)      a < b ? x : y
+ *   uf_vshift23(a)                 the bits of a, shifted left into the exponent
+ *   uf_vsum(a)                     lane i + lane (i + 8), then + 4, + 2, + 1
+ *   uf_vinside(a, low, high)       a bit for each lane in [low, high]
+ *   uf_vgather4(rows, at, out)     out[c] lane i = rows[i][at + c]
+ *   uf_iweigh(sum, a, factors)     adds to each lane its two signed 16-bit halves, times their factors
+ *   UF_ACCUMULATORS                how many vectors a tile can keep in registers */
+#ifndef UF_KERNELS_VEC_VEC_H
+#define UF_KERNELS_VEC_VEC_H
+
+#include "kernels/kernels.h"
+#include "kernels/scalar.h"
+
+#define UF_INLINE static inline __attribute__((always_inline))
+#define UF_UNROLL _Pragma("GCC unroll 16")
+
+#if defined(UF_ISA_avx512)
+#include "kernels/vec/avx512.h"
+#elif defined(UF_ISA_avx2)
+#include "kernels/vec/avx2.h"
+#elif defined(UF_ISA_neon)
+#include "kernels/vec/neon.h"
+#else
+#include "kernels/vec/plain.h"
+#endif
+
+#define UF_JOIN_(a, b) a##_##b
+#define UF_JOIN(a, b) UF_JOIN_(a, b)
+#define UF_PER_ISA(name) UF_JOIN(name, UF_ISA)
+
+/* The first `count` lanes of a, and `fill` in the rest. */
+UF_INLINE uf_vec uf_vfirst(uf_vec a, size_t count, float fill) {
+    static const float lanes[UF_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return count >= UF_LANES ? a
+                             : uf_vpick_less(uf_vload(lanes), uf_vset((float)(int)count), a, uf_vset(fill));
+}
+
+UF_INLINE uf_vec uf_vload_first(const float *from, size_t count) {
+    return uf_vfirst(uf_vload(from), count, 0);
+}
+
+UF_INLINE void uf_vstore_first(float *to, size_t count, uf_vec a) {
+    if (count >= UF_LANES) {
+        uf_vstore(to, a);
+        return;
+    }
+    float lanes[UF_LANES];
+    uf_vstore(lanes, a);
+    memcpy(to, lanes, count * sizeof *to);
+}
+
+#endif
