@@ -1,0 +1,164 @@
+/* An executor's memory, and the loop over stages. */
+#include <math.h>
+
+#include "base/pages.h"
+#include "graph/run.h"
+
+uf_executor *uf_executor_new(const uf_graph *graph, unflip_mode mode, uf_part part, const uf_guard *guard,
+                             unflip_error *err) {
+    uf_executor *e = UF_NEW(uf_executor, 1, err);
+    if (!e)
+        return NULL;
+    *e = (uf_executor){graph, guard, .output = graph->outputs[mode], .part = part,
+                       .landing = PTHREAD_MUTEX_INITIALIZER};
+    const size_t width = graph->ops.items[e->output].stride;
+    e->unwatched = UF_NEW(uf_watch, guard ? 0 : graph->ops.count, err);
+    e->watches = guard ? guard->watches : e->unwatched;
+    e->nan_row = UF_NEW(float, width, err);
+    if (!e->unwatched || !e->nan_row || !uf_schedule_plan(e, mode, err)) {
+        uf_executor_free(e);
+        return NULL;
+    }
+    for (size_t i = 0; i < width; i++)
+        e->nan_row[i] = NAN;
+    return e;
+}
+
+void uf_executor_free(uf_executor *e) {
+    if (!e)
+        return;
+    for (size_t i = 0; i < e->scratch.count; i++)
+        free(e->scratch.items[i].memory);
+    uf_pages_free(e->slots, e->slots_size);
+    void *owned[] = {
+        e->scratch.items, e->progress.items, e->chosen.items,          e->row_of.items,         e->own.items,
+        e->wanted.items,  e->schedule.lives, e->schedule.stages.items, e->schedule.order.items, e->nan_row,
+        e->unwatched};
+    for (size_t i = 0; i < UF_COUNT(owned); i++)
+        free(owned[i]);
+    free(e);
+}
+
+/* Hands out the next `floats` of a scratch memory; with no memory yet, only counts them. */
+static void *carve(uf_scratch *s, size_t *used, size_t floats) {
+    *used += uf_padded(floats) + UF_LANES;
+    return s->memory ? s->memory + *used - uf_padded(floats) - UF_LANES : NULL;
+}
+
+static size_t lay_out(const uf_executor *e, uf_scratch *s, size_t keys) {
+    const size_t head = uf_padded(e->schedule.widest_head), row = e->schedule.widest + UF_LANES;
+    const size_t key_blocks = UF_CEIL_DIV(keys, UF_BLOCK), scores = keys + uf_padded(key_blocks);
+    const size_t blocks = UF_MAX(key_blocks, UF_MAX(UF_REGION_COLUMNS / 2, UF_CEIL_DIV(row, UF_BLOCK)));
+    size_t used = 0;
+    s->scores = carve(s, &used, UF_QUERY_ROWS * scores);
+    s->softmax = carve(s, &used, UF_QUERY_ROWS * scores);
+    s->keys.panels = carve(s, &used, keys * head);
+    s->values.panels = carve(s, &used, keys * head);
+    s->bias_line = carve(s, &used, 2 * keys);
+    s->key_rows = carve(s, &used, keys * sizeof(float *) / sizeof(float));
+    s->value_rows = carve(s, &used, keys * sizeof(float *) / sizeof(float));
+    if (e->guard) {
+        s->keys.checksums = carve(s, &used, key_blocks * uf_checksum_size(head));
+        s->values.checksums = carve(s, &used, uf_checksum_size(keys));
+        s->signatures = carve(s, &used, 2 * blocks);
+        s->evidence = carve(s, &used, UF_REGION_ROWS * blocks * sizeof(uf_evidence) / sizeof(float));
+        s->again = carve(s, &used, UF_MAX(UF_REGION_ROWS * row, UF_QUERY_ROWS * scores));
+        s->retry = carve(s, &used, UF_MAX(row, scores));
+    }
+    return used;
+}
+
+static bool reserve_scratch(uf_executor *e, unflip_error *err) {
+    const size_t keys = UF_ROUND_UP(e->most_keys, 256);
+    while (e->scratch.count < uf_pool_size(e->batch.pool))
+        if (!UF_PUSH(&e->scratch, (uf_scratch){0}, err))
+            return false;
+    for (size_t i = 0; i < uf_pool_size(e->batch.pool); i++) {
+        uf_scratch *s = &e->scratch.items[i];
+        if (s->memory && s->most_keys >= keys)
+            continue;
+        free(s->memory);
+        *s = (uf_scratch){.most_keys = keys};
+        s->memory = uf_alloc_aligned(lay_out(e, s, keys), sizeof(float), err);
+        if (!s->memory)
+            return false;
+        lay_out(e, s, keys);
+    }
+    return true;
+}
+
+static bool reserve(uf_executor *e, unflip_error *err) {
+    const size_t cells = e->graph->ops.count * e->rows,
+                 size = e->schedule.slots_size * e->rows * sizeof(float);
+    if (size > e->slots_size) {
+        uf_pages_free(e->slots, e->slots_size);
+        e->slots = uf_pages_new(2 * size, err); /* room to grow costs nothing until it is touched */
+        e->slots_size = e->slots ? 2 * size : 0;
+    }
+    return e->slots && UF_RESERVE(&e->chosen, e->rows, err) && UF_RESERVE(&e->wanted, e->rows, err) &&
+           UF_RESERVE(&e->row_of, cells, err) && UF_RESERVE(&e->own, cells, err) && reserve_scratch(e, err);
+}
+
+/* Rows that no output needs are left out, unless a tap or a record needs them. */
+static bool can_prune(const uf_executor *e, const uf_sequence *sequence) {
+    for (size_t i = 0; i < sequence->tap_count; i++) {
+        const uf_op *op = &e->graph->ops.items[sequence->taps[i].op];
+        size_t token = sequence->taps[i].token - sequence->past;
+        if (op->output_only && !op->single &&
+            (token < sequence->output_first || token >= sequence->output_end))
+            return false;
+    }
+    return e->schedule.prunable && !sequence->keep_all;
+}
+
+static bool begin(uf_executor *e, const uf_batch *batch, unflip_error *err) {
+    e->batch = *batch;
+    e->rows = e->most_keys = e->progress.count = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        uf_sequence *sequence = &batch->sequences[i];
+        uf_progress progress = {sequence, e->rows, .pruned = can_prune(e, sequence)};
+        if (!UF_PUSH(&e->progress, progress, err))
+            return false;
+        e->rows += sequence->tokens;
+        e->most_keys =
+            UF_MAX(e->most_keys, UF_MAX(sequence->past + sequence->tokens, sequence->source_tokens));
+    }
+    return reserve(e, err);
+}
+
+typedef struct {
+    uf_executor *e;
+    size_t stage;
+} verification;
+
+static void verify(void *context, size_t sequence, size_t worker) {
+    (void)worker;
+    const verification *v = context;
+    if (!v->e->progress.items[sequence].resolved)
+        uf_verify_sequence(v->e, v->stage, &v->e->progress.items[sequence]);
+}
+
+bool uf_execute(uf_executor *e, const uf_batch *batch, unflip_error *err) {
+    if (!batch->count)
+        return true;
+    if (!begin(e, batch, err))
+        return false;
+    for (size_t stage = 0; stage < e->schedule.stages.count; stage++) {
+        const uf_stage *s = &e->schedule.stages.items[stage];
+        uf_choose_stage_rows(e, stage);
+        if (e->chosen.count)
+            (uf_op_is_attention(uf_stage_op(e, s->first)) ? uf_run_attention : uf_run_rows)(e, stage);
+        if (e->guard) {
+            uf_parallel(batch->pool, batch->count, verify, &(verification){e, stage});
+            for (size_t place = s->first; e->chosen.count && place < s->end; place++)
+                uf_verify_weights(e, uf_stage_op(e, place));
+        }
+        uf_settle_rows(e, stage);
+    }
+    uf_finish_twins(e);
+    return true;
+}
+
+const float *uf_executor_output(const uf_executor *e, size_t sequence, size_t token) {
+    return e->row_of.items[uf_cell(e, e->output, &e->progress.items[sequence], token)];
+}

@@ -1,0 +1,115 @@
+#include "graph/graph.h"
+
+#include "base/pages.h"
+
+const char *const UF_PART_NAMES[UF_PARTS] = {"encoder", "decoder"};
+
+size_t uf_param_size(const uf_param *param) {
+    return param->packed ? uf_padded(param->rows) * param->columns : param->rows * uf_padded(param->columns);
+}
+
+const float *uf_param_row(const uf_param *param, size_t row, size_t first, size_t count, float *scratch) {
+    const float *from = param->data + uf_param_index(param, row, first);
+    if (!param->packed)
+        return from;
+    for (size_t i = 0; i < count; i++)
+        scratch[i] = from[i * UF_LANES];
+    return scratch;
+}
+
+uint32_t uf_param_signature(const uf_graph *graph, int param, size_t row) {
+    enum { PIECE = 16 * UF_BLOCK };
+    const uf_param *p = &graph->params.items[param];
+    float scratch[PIECE];
+    uint32_t total = 0, signatures[PIECE / UF_BLOCK];
+    for (size_t first = 0; first < p->columns; first += PIECE) {
+        const size_t count = UF_MIN(PIECE, p->columns - first);
+        graph->kernels->sign(uf_param_row(p, row, first, count, scratch), count, UF_BLOCK, signatures);
+        for (size_t b = 0; b * UF_BLOCK < count; b++)
+            total = total * 0x9E3779B1 + signatures[b];
+    }
+    return total;
+}
+
+uf_product uf_linear_product(const uf_graph *graph, const uf_op *op, size_t first, size_t count) {
+    const uf_param *weights = &graph->params.items[op->weights];
+    return (uf_product){.depth = weights->columns,
+                        .width = count,
+                        .panels = weights->data + first * weights->columns,
+                        .panel_depth = weights->columns,
+                        .bias = op->bias == UF_NONE ? NULL : graph->params.items[op->bias].data + first};
+}
+
+double uf_op_work(const uf_graph *graph, const uf_op *op, double keys) {
+    switch (op->kind) {
+    case UF_OP_LINEAR: return (double)op->width * (double)graph->params.items[op->weights].columns;
+    case UF_OP_SCORES: return keys * (double)graph->ops.items[op->in[0]].width;
+    case UF_OP_SOFTMAX: return keys * op->heads;
+    case UF_OP_CONTEXT:
+    case UF_OP_POOL: return keys * (double)op->width;
+    default: return (double)op->width;
+    }
+}
+
+static void derive_shape(uf_graph *graph, uf_op *op) {
+    const uf_op *input = op->in[0] == UF_NONE ? NULL : &graph->ops.items[op->in[0]];
+    op->part = input ? input->part : op->stack;
+    op->single = op->kind == UF_OP_POOL || (input && input->single);
+    bool by_head = op->kind == UF_OP_CONTEXT || op->kind == UF_OP_ROTATE;
+    op->block = by_head ? op->width / (size_t)op->heads : UF_BLOCK;
+    op->stride = uf_padded(op->width) + uf_padded(uf_op_blocks(op));
+    op->output_only = true;
+}
+
+/* Runs from the last op to the first, so that an op's own needs are known before it passes them on. */
+static void pass_needs(uf_graph *graph, const uf_op *op) {
+    bool pools_all = op->kind == UF_OP_POOL && (op->pooling_count > 1 || op->poolings[0] != UF_POOL_FIRST);
+    for (int i = 0; i < 2; i++) {
+        if (op->in[i] == UF_NONE)
+            continue;
+        uf_op *input = &graph->ops.items[op->in[i]];
+        bool keys_or_values = i == 1 && uf_op_is_attention(op);
+        input->modes |= op->modes;
+        input->output_only &= op->output_only && !keys_or_values && !pools_all;
+        input->cached |= keys_or_values && op->part == UF_DECODER;
+    }
+}
+
+static void place_rows(uf_graph *graph, bool cached) {
+    for (size_t i = 0; i < graph->ops.count; i++) {
+        uf_op *op = &graph->ops.items[i];
+        if (op->cached == cached) {
+            op->offset = graph->record_size[op->part];
+            graph->record_size[op->part] += op->stride;
+        }
+    }
+}
+
+bool uf_graph_finish(uf_graph *graph, unflip_error *err) {
+    for (size_t i = 0; i < graph->ops.count; i++)
+        derive_shape(graph, &graph->ops.items[i]);
+    for (size_t mode = 0; mode < UF_COUNT(graph->outputs); mode++)
+        if (graph->outputs[mode] != UF_NONE)
+            graph->ops.items[graph->outputs[mode]].modes |= 1U << mode;
+    for (size_t i = graph->ops.count; i-- > 0;)
+        pass_needs(graph, &graph->ops.items[i]);
+    place_rows(graph, true);
+    for (int part = 0; part < UF_PARTS; part++)
+        graph->cache_size[part] = graph->record_size[part];
+    place_rows(graph, false);
+
+    for (size_t i = 0; i < graph->params.count; i++)
+        graph->weights_size += uf_param_size(&graph->params.items[i]);
+    float *next = graph->weights = uf_pages_new(graph->weights_size * sizeof(float), err);
+    for (size_t i = 0; next && i < graph->params.count; i++) {
+        graph->params.items[i].data = next;
+        next += uf_param_size(&graph->params.items[i]);
+    }
+    return graph->weights != NULL;
+}
+
+void uf_graph_free(uf_graph *graph) {
+    uf_pages_free(graph->weights, graph->weights_size * sizeof(float));
+    free(graph->ops.items);
+    free(graph->params.items);
+}

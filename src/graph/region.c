@@ -1,0 +1,243 @@
+/* The one loop that every op runs through:  compute -> compute tap -> check and sign -> memory tap. */
+#include "graph/run.h"
+#include "kernels/scalar.h"
+
+/* Below this, checksums of a head's keys cost more than a second product. */
+enum { KEYS_WORTH_SUMMING = 48 };
+
+void uf_raise(uf_sequence *sequence, uf_verdict verdict) {
+    uf_verdict known = sequence->verdict;
+    while (known < verdict && !atomic_compare_exchange_weak(&sequence->verdict, &known, verdict)) {
+    }
+}
+
+static const uf_watch *watch_of(const uf_region *region) {
+    return &region->executor->watches[uf_op_number(region->executor, region->op)];
+}
+
+/* Where taps may land: `values` holds columns [place.column, place.column + count), or `evidence` their
+ * sides. */
+typedef struct {
+    uf_tap place;
+    size_t count;
+    float *values;
+    uf_evidence *evidence;
+} target;
+
+static void land(uf_executor *e, const uf_sequence *sequence, const target *t, uf_tap tap) {
+    size_t i = (size_t)tap.column - t->place.column;
+    if (tap.phase != t->place.phase || tap.attempt != t->place.attempt || i >= t->count)
+        return;
+    float *value = t->values ? &t->values[i]
+                   : i % 2   ? &t->evidence[i / 2].observed
+                             : &t->evidence[i / 2].expected;
+    tap.before = uf_bits_of(t->values ? uf_canonical(*value) : *value);
+    tap.after = uf_struck_bits(tap.before, tap.clear, tap.flip);
+    memcpy(value, &tap.after, sizeof *value);
+    pthread_mutex_lock(&e->landing);
+    sequence->hooks.landed(sequence->hooks.context, &tap);
+    pthread_mutex_unlock(&e->landing);
+}
+
+static void strike(const uf_region *region, size_t r, target t) {
+    uf_executor *e = region->executor;
+    const uf_sequence *sequence = region->rows[r].of->sequence;
+    t.place.op = uf_op_number(e, region->op);
+    t.place.head = region->op->width ? 0 : region->head;
+    t.place.token = (uint32_t)uf_position(region->rows[r]);
+    const uf_tap *tap = sequence->taps, *end = tap + sequence->tap_count;
+    tap += uf_taps_seek(tap, sequence->tap_count, t.place.op, t.place.head, t.place.token);
+    for (; tap < end && tap->op == t.place.op && tap->head == t.place.head && tap->token == t.place.token;
+         tap++)
+        land(e, sequence, &t, *tap);
+    if (t.place.attempt && sequence->hooks.redraw) {
+        uf_tap drawn[UF_MAX_HEAD_WIDTH];
+        size_t count = sequence->hooks.redraw(sequence->hooks.context, &t.place, t.count, drawn);
+        for (size_t i = 0; i < count; i++)
+            land(e, sequence, &t, drawn[i]);
+    }
+}
+
+static void tap_values(const uf_region *region, uf_phase phase, int attempt) {
+    for (size_t r = 0; r < region->count; r++)
+        if (region->rows[r].of->tapped)
+            strike(region, r,
+                   (target){{.column = (uint32_t)region->first, .phase = phase, .attempt = (uint8_t)attempt},
+                            uf_region_width(region, r),
+                            .values = region->out[r]});
+}
+
+/* It depends on the op and the input alone, never on the batch, so that verdicts do not either. */
+static bool has_checksums(const uf_region *region) {
+    if (watch_of(region)->check != UF_CHECK_BLOCKS)
+        return false;
+    return region->op->kind == UF_OP_LINEAR ||
+           (region->op->part == UF_ENCODER && region->keys >= KEYS_WORTH_SUMMING &&
+            region->op->block <= UF_BLOCK);
+}
+
+static void weigh_blocks(const uf_region *region, uf_evidence *evidence) {
+    const uf_kernels *kernels = region->executor->graph->kernels;
+    const uf_product p = uf_region_product(region);
+    const float *checksums = watch_of(region)->checksums;
+    if (region->op->kind != UF_OP_LINEAR) {
+        uf_operand *operand =
+            region->op->kind == UF_OP_SCORES ? &region->scratch->keys : &region->scratch->values;
+        if (!operand->summarized) /* the first region to come here spans the whole operand */
+            kernels->summarize(&p, operand->checksums);
+        operand->summarized = true;
+        checksums = operand->checksums;
+    }
+    size_t skipped = region->op->kind == UF_OP_CONTEXT ? 0 : region->first / UF_BLOCK;
+    kernels->check(&p, checksums + skipped * uf_checksum_size(p.depth), evidence);
+}
+
+/* A region's twin that writes to `memory`. An op that does not split computes whole rows. */
+static uf_region elsewhere(const uf_region *region, float *memory, float **out) {
+    uf_region twin = *region;
+    if (!uf_op_splits(region->op)) {
+        twin.first = 0;
+        twin.width = region->op->width ? region->op->width : region->keys;
+    }
+    for (size_t r = 0; r < region->count; r++)
+        out[r] = memory + r * (uf_padded(twin.width) + UF_LANES);
+    twin.out = out;
+    return twin;
+}
+
+static void compare_again(const uf_region *region, size_t blocks, uf_evidence *evidence) {
+    const uf_kernels *kernels = region->executor->graph->kernels;
+    float *out[UF_REGION_ROWS];
+    const uf_region twin = elsewhere(region, region->scratch->again, out);
+    uint32_t *expected = region->scratch->signatures, *observed = expected + blocks;
+    uf_compute(&twin);
+    for (size_t r = 0; r < region->count; r++, evidence += blocks) {
+        size_t width = uf_region_width(region, r);
+        kernels->sign(out[r] + (region->first - twin.first), width, region->op->block, expected);
+        kernels->sign(region->out[r], width, region->op->block, observed);
+        for (size_t b = 0; b < blocks; b++)
+            evidence[b] = (uf_evidence){uf_float_of(expected[b]), uf_float_of(observed[b]), 0};
+    }
+}
+
+/* Fills in [rows][blocks]. */
+static void examine(const uf_region *region, size_t blocks, int attempt, uf_evidence *evidence) {
+    if (has_checksums(region))
+        weigh_blocks(region, evidence);
+    else
+        compare_again(region, blocks, evidence);
+    const size_t block = region->op->block;
+    for (size_t r = 0; r < region->count; r++)
+        if (region->rows[r].of->tapped)
+            strike(region, r,
+                   (target){{.column = (uint32_t)(region->first / block * 2),
+                             .phase = UF_AT_CHECK,
+                             .attempt = (uint8_t)attempt},
+                            2 * UF_CEIL_DIV(uf_region_width(region, r), block),
+                            .evidence = evidence + r * blocks});
+}
+
+static bool passes(uf_evidence e, bool checksums) {
+    if (!checksums)
+        return uf_bits_of(e.expected) == uf_bits_of(e.observed);
+    return fabsf(e.observed - e.expected) <= e.tolerance && e.tolerance < INFINITY;
+}
+
+static void recompute(const uf_region *block) {
+    float *out;
+    const uf_region twin = elsewhere(block, block->scratch->retry, &out);
+    uf_compute(&twin);
+    memcpy(block->out[0], out + (block->first - twin.first), block->width * sizeof *out);
+}
+
+/* Does what the guard says about one failed block, until it passes or the guard has had enough. */
+static void mend(const uf_region *region, size_t r, size_t b, uf_evidence evidence) {
+    const uf_executor *e = region->executor;
+    const size_t skipped = b * region->op->block;
+    float *values = region->out[r] + skipped;
+    uf_region block = *region;
+    block.rows += r, block.count = 1, block.first += skipped, block.out = &values;
+    block.width = UF_MIN(region->op->block, uf_region_width(region, r) - skipped);
+    for (int i = 0; i < 2; i++)
+        block.in[i] = block.in[i] ? block.in[i] + r : NULL;
+
+    const bool checksums = has_checksums(region);
+    uf_sequence *sequence = block.rows->of->sequence;
+    uf_failure failure = {uf_op_number(e, region->op),
+                          values,
+                          block.first,
+                          block.width,
+                          evidence,
+                          .depth = checksums ? uf_region_product(&block).depth : 0,
+                          .weights_verified = sequence->weights_verified};
+    sequence->alarms++;
+    uf_verdict verdict;
+    while ((verdict = e->guard->judge(e->guard, &failure)) == UF_REDO) {
+        float before[UF_MAX_HEAD_WIDTH];
+        memcpy(before, values, block.width * sizeof *values);
+        recompute(&block);
+        tap_values(&block, UF_AT_COMPUTE, ++failure.attempt);
+        examine(&block, 1, failure.attempt, &failure.evidence);
+        if (passes(failure.evidence, checksums)) {
+            sequence->repairs++;
+            return;
+        }
+        bool same = true;
+        for (size_t i = 0; i < block.width; i++)
+            same &= uf_bits_of(uf_canonical(before[i])) == uf_bits_of(uf_canonical(values[i]));
+        failure.repeats = same ? failure.repeats + 1 : 0;
+    }
+    uf_raise(sequence, verdict);
+}
+
+static void check(const uf_region *region) {
+    const size_t block = region->op->block, blocks = UF_CEIL_DIV(region->width, block);
+    const bool checksums = has_checksums(region);
+    const uf_evidence *evidence = region->scratch->evidence;
+    examine(region, blocks, 0, region->scratch->evidence);
+    for (size_t r = 0; r < region->count; r++, evidence += blocks)
+        for (size_t b = 0, width = uf_region_width(region, r); b * block < width; b++)
+            if (!passes(evidence[b], checksums))
+                mend(region, r, b, evidence[b]);
+}
+
+static void screen(const uf_region *region) {
+    const uf_guard *guard = region->executor->guard;
+    const int op = uf_op_number(region->executor, region->op);
+    for (size_t r = 0; r < region->count; r++)
+        if (guard->screen(guard, op, region->out[r], region->first, uf_region_width(region, r)))
+            region->rows[r].of->sequence->alarms++;
+}
+
+void uf_run_region(const uf_region *region) {
+    const uf_watch *watch = watch_of(region);
+    uf_compute(region);
+    tap_values(region, UF_AT_COMPUTE, 0);
+    if (watch->check == UF_CHECK_INPUT)
+        return; /* the rest waits for all the input's rows */
+    if (watch->check != UF_CHECK_NONE)
+        check(region);
+    if (watch->screen)
+        screen(region);
+    if (watch->sign)
+        uf_sign_region(region);
+    tap_values(region, UF_AT_MEMORY, 0);
+}
+
+void uf_run_input_check(const uf_region *region, uf_progress *progress) {
+    const uf_executor *e = region->executor;
+    const uf_kernels *kernels = e->graph->kernels;
+    const float *sums = watch_of(region)->checksums;
+    const size_t depth = uf_region_product(region).depth;
+    float squares = 0;
+    for (size_t r = 0; r < region->count; r++) {
+        float expected = kernels->dot(region->in[0][r], sums, depth) + sums[depth];
+        float error = kernels->dot(region->out[r], NULL, region->width) - expected;
+        squares += error * error;
+    }
+    bool flagged = e->guard->flag(e->guard, uf_op_number(e, region->op), sqrtf(squares));
+    progress->sequence->alarms += flagged;
+    if (flagged || watch_of(region)->screen)
+        screen(region);
+    tap_values(region, UF_AT_MEMORY, 0);
+}

@@ -1,0 +1,155 @@
+/* The executor's inner parts. A stage is a run of ops that one task carries through, one after another, over
+ * a region that stays in the cache; threads meet only between stages. */
+#ifndef UF_GRAPH_RUN_H
+#define UF_GRAPH_RUN_H
+
+#include <pthread.h>
+
+#include "graph/executor.h"
+
+enum { UF_REGION_ROWS = 96, UF_REGION_COLUMNS = 6 * UF_BLOCK, UF_QUERY_ROWS = 24 };
+
+typedef struct {
+    size_t first, end; /* in the schedule's order */
+} uf_stage;
+
+typedef struct {
+    size_t born, dies; /* stages; an output dies after the last */
+    size_t slot;       /* where its rows lie in the working memory, in floats for each row of the batch */
+} uf_life;
+
+typedef struct {
+    UF_ARRAY(int) order;
+    UF_ARRAY(uf_stage) stages;
+    uf_life *lives; /* for each op of the graph */
+    size_t slots_size;
+    size_t widest, widest_head; /* region and attention head, in columns */
+    bool prunable;
+} uf_schedule;
+
+typedef struct uf_progress {
+    uf_sequence *sequence;
+    size_t row;                  /* its first in the batch */
+    bool pruned;                 /* output_only ops run on the wanted tokens alone */
+    bool tapped;                 /* in this stage */
+    bool resolved;               /* needs no more work: failed, lost, or the same as its twin */
+    size_t first_chosen, chosen; /* its stretch of the stage's rows */
+    bool lost;                   /* wholly NaN */
+    const struct uf_progress *twin;
+    unsigned twin_alarms, twin_repairs; /* the twin's counts when they met */
+} uf_progress;
+
+typedef struct {
+    uf_progress *of;
+    size_t token; /* counted from the sequence's past */
+} uf_row;
+
+/* One head's keys or values, ready for products. */
+typedef struct {
+    float *panels, *checksums;
+    bool summarized;
+} uf_operand;
+
+/* One thread's working memory. */
+typedef struct {
+    float *memory;
+    size_t most_keys;
+    float *again, *retry; /* second computations */
+    uf_evidence *evidence;
+    uint32_t *signatures;
+    float *scores, *softmax, *bias_line;
+    uf_operand keys, values;
+    const float **key_rows, **value_rows;
+} uf_scratch;
+
+struct uf_executor {
+    const uf_graph *graph;
+    const uf_guard *guard;
+    const uf_watch *watches;
+    int output;
+    uf_part part;
+    uf_schedule schedule;
+    pthread_mutex_t landing;
+
+    uf_batch batch;
+    size_t rows, most_keys;
+    UF_ARRAY(uf_progress) progress;
+    UF_ARRAY(uf_row) chosen;
+    UF_ARRAY(float *) row_of; /* [op][row] */
+    UF_ARRAY(bool) own;       /* [op][row]: computed here, and not a clean run's */
+    UF_ARRAY(bool) wanted;    /* [row] */
+    UF_ARRAY(uf_scratch) scratch;
+    float *slots, *nan_row;
+    size_t slots_size;
+    uf_watch *unwatched;
+};
+
+/* Some rows of one op, and a range of their columns. */
+typedef struct {
+    uf_executor *executor;
+    uf_scratch *scratch;
+    const uf_op *op;
+    const uf_row *rows;
+    size_t count, first, width;
+    const float *const *in[2]; /* whole rows */
+    float *const *out;         /* from column `first` */
+    uint32_t head;             /* in attention */
+    size_t keys;
+} uf_region;
+
+static inline int uf_op_number(const uf_executor *e, const uf_op *op) {
+    return (int)(op - e->graph->ops.items);
+}
+
+static inline const uf_op *uf_stage_op(const uf_executor *e, size_t place) {
+    return &e->graph->ops.items[e->schedule.order.items[place]];
+}
+
+static inline size_t uf_cell(const uf_executor *e, int op, const uf_progress *of, size_t token) {
+    return (size_t)op * e->rows + of->row + token;
+}
+
+static inline size_t uf_rows_of(const uf_op *op, const uf_sequence *sequence) {
+    return op->single ? 1 : sequence->tokens;
+}
+
+static inline size_t uf_position(uf_row row) {
+    return row.of->sequence->past + row.token;
+}
+
+/* The columns of row r: a causal row of scores ends at its own token. */
+static inline size_t uf_region_width(const uf_region *region, size_t r) {
+    if (region->op->width || !region->op->causal)
+        return region->width;
+    return UF_MIN(region->width, uf_position(region->rows[r]) + 1 - region->first);
+}
+
+/* schedule.c */
+bool uf_schedule_plan(uf_executor *e, unflip_mode mode, unflip_error *err);
+
+/* compute.c */
+void uf_compute(const uf_region *region);
+uf_product uf_region_product(const uf_region *region);
+size_t uf_table_row(const uf_graph *graph, const uf_op *op, uf_row row);
+
+/* region.c */
+void uf_run_region(const uf_region *region);
+void uf_run_input_check(const uf_region *region, uf_progress *progress);
+void uf_raise(uf_sequence *sequence, uf_verdict verdict);
+
+/* rest.c */
+void uf_sign_region(const uf_region *region);
+void uf_verify_region(const uf_region *region);
+void uf_verify_sequence(uf_executor *e, size_t stage, uf_progress *progress);
+void uf_verify_weights(uf_executor *e, const uf_op *op);
+
+/* stage.c and attention.c */
+void uf_run_rows(uf_executor *e, size_t stage);
+void uf_run_attention(uf_executor *e, size_t stage);
+
+/* skipping.c */
+void uf_choose_stage_rows(uf_executor *e, size_t stage);
+void uf_settle_rows(uf_executor *e, size_t stage);
+void uf_finish_twins(uf_executor *e);
+
+#endif
