@@ -1,0 +1,90 @@
+/* The blocks that architectures share. */
+#ifndef UF_MODELS_BLOCKS_H
+#define UF_MODELS_BLOCKS_H
+
+#include "models/builder.h"
+
+/* Tensor names. Projections with the same name are parts of one packed matrix, in the order given here. */
+typedef struct {
+    const char *q, *k, *v, *out, *norm;
+} uf_attention_names;
+
+typedef struct {
+    const char *up, *gate /* NULL unless gated */, *down, *norm;
+} uf_ffn_names;
+
+/* A stack of transformer layers. */
+typedef struct {
+    uf_part part;
+    const char *tensors; /* a layer's prefix, as "encoder.layer.%d." */
+    uf_attention_names attn, cross;
+    uf_ffn_names ffn;
+
+    size_t layers, width, inner, heads;
+    size_t key_heads, head_width; /* 0: `heads`, and width / heads */
+    uf_activation activation;
+    uf_norm_kind norm;
+    double epsilon;
+    bool pre_norm;
+    bool unscaled; /* no 1/sqrt(d) on the scores */
+    struct {
+        bool qkv, out, up, down;
+    } unbiased;
+
+    struct {
+        const char *tensor; /* NULL for none */
+        size_t buckets, distance;
+    } relative; /* T5's position bias */
+    bool rotary;
+    float frequencies[UF_MAX_HEAD_WIDTH / 2];
+} uf_stack;
+
+/* `memory` is the encoder's output, for a decoder with cross-attention; else UF_NONE. */
+uf_node uf_layers(uf_builder *builder, const uf_stack *stack, uf_node x, uf_node memory);
+
+/* Reads the sizes under the names that most configs give them. */
+void uf_read_sizes(uf_builder *builder, uf_stack *stack, const char *activation);
+size_t uf_head_width(const uf_stack *stack);
+
+/* positions.c */
+void uf_read_rotary(uf_builder *builder, uf_stack *stack, double theta);
+void uf_read_relative(uf_builder *builder, uf_stack *stack, const char *tensor);
+void uf_fill_rotary(const uf_stack *stack, size_t positions, float *table);
+void uf_fill_sinusoids(size_t positions, size_t width, float *table);
+void uf_fill_buckets(const uf_stack *stack, uint8_t *buckets);
+
+/* heads.c */
+bool uf_is_classifier(uf_builder *builder, const char *class_suffix);
+/* The last layer of a classifier, with config.json's labels. */
+void uf_classify(uf_scope scope, const char *tensor, uf_node x);
+/* The logits of a language model or a translator, with its generation settings. */
+uf_node uf_predict_tokens(uf_scope scope, const char *tensor, uf_node x);
+
+/* sentence.c: pooling and what follows it in modules.json; mean pooling without that file. */
+void uf_embed_sentences(uf_builder *builder, uf_node tokens);
+
+/* vision.c: reads preprocessor_config.json. */
+void uf_read_vision(uf_builder *builder, size_t size, size_t patch);
+
+/* generation.c */
+void uf_read_generation(uf_builder *builder);
+
+/* The architectures: one file each, and a row in model.c. */
+void uf_build_bert(uf_builder *builder);
+void uf_build_roberta(uf_builder *builder);
+void uf_build_mpnet(uf_builder *builder);
+void uf_build_distilbert(uf_builder *builder);
+void uf_build_gte(uf_builder *builder);
+void uf_build_vit(uf_builder *builder);
+void uf_build_marian(uf_builder *builder);
+void uf_build_t5(uf_builder *builder);
+void uf_build_llama(uf_builder *builder);
+
+/* bert.c: what BERT's relatives share. `types` is the number of token types. */
+uf_node uf_bert_embeddings(uf_builder *builder, const uf_stack *stack, size_t types);
+uf_node uf_bert_encoder(uf_builder *builder);
+/* A classifier on the first token through one hidden layer, if the checkpoint is one; else an embedder. */
+void uf_bert_head(uf_builder *builder, const char *hidden, uf_activation activation, const char *last,
+                  uf_node x);
+
+#endif

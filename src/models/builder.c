@@ -1,0 +1,194 @@
+#include "models/builder.h"
+
+#include <string.h>
+
+#include "base/file.h"
+
+enum { PATH_SIZE = 256, MAX_OPS = 8192 };
+
+static void check(uf_builder *b, bool ok) {
+    b->failed |= !ok;
+}
+
+bool uf_use_checkpoint(uf_builder *b, const char *folder) {
+    uf_model *m = b->model;
+    check(b, !b->failed && UF_RESERVE(&m->checkpoints, m->checkpoints.count + 1, b->err) &&
+                 (b->checkpoint = m->checkpoints.items[m->checkpoints.count++] =
+                      uf_checkpoint_open(folder, b->err)));
+    return !b->failed;
+}
+
+static void full_name(uf_scope s, const char *name, char path[PATH_SIZE]) {
+    int used = snprintf(path, PATH_SIZE, s.tensors ? s.tensors : "", s.layer);
+    snprintf(path + used, PATH_SIZE - (size_t)used, "%s", name);
+}
+
+static const uf_tensor *find_tensor(uf_scope s, const char *name) {
+    char path[PATH_SIZE], other[2 * PATH_SIZE];
+    full_name(s, name, path);
+    /* Old checkpoints call a LayerNorm's weight and bias gamma and beta. */
+    const char *dot = strrchr(path, '.'), *old = uf_has_suffix(path, ".weight") ? ".gamma" : ".beta";
+    for (int i = 0; i < (dot ? 4 : 2); i++) {
+        snprintf(other, sizeof other, "%s%.*s%s", i % 2 || !s.builder->prefix ? "" : s.builder->prefix,
+                 i < 2 ? PATH_SIZE : (int)(dot - path), path, i < 2 ? "" : old);
+        const uf_tensor *tensor = uf_checkpoint_find(s.builder->checkpoint, other);
+        if (tensor)
+            return tensor;
+    }
+    return NULL;
+}
+
+bool uf_has_tensor(uf_scope s, const char *name) {
+    return find_tensor(s, name) != NULL;
+}
+
+/* Leading axes of size 1 do not count, and a convolution's kernel is a row. */
+static bool has_shape(const uf_tensor *tensor, size_t rows, size_t columns) {
+    int axis = 0;
+    while (rows > 1 && axis < tensor->rank && tensor->shape[axis] == 1)
+        axis++;
+    return tensor->count == rows * columns &&
+           (rows == 1 || (axis < tensor->rank && tensor->shape[axis] == rows));
+}
+
+static const uf_tensor *need_tensor(uf_scope s, const char *name, size_t rows, size_t columns) {
+    uf_builder *b = s.builder;
+    const uf_tensor *tensor = find_tensor(s, name);
+    char text[PATH_SIZE] = "";
+    if (!tensor) {
+        full_name(s, name, text);
+        check(b,
+              uf_fail(b->err, UNFLIP_ERROR_FORMAT, "%s: the weights have no tensor \"%s\"", b->folder, text));
+    } else if (!has_shape(tensor, rows, columns)) {
+        for (int i = 0; i < tensor->rank; i++)
+            snprintf(text + strlen(text), 24, "%s%zu", i ? ", " : "", tensor->shape[i]);
+        check(b, uf_fail(b->err, UNFLIP_ERROR_FORMAT,
+                         "%s: \"%s\" has shape [%s], but config.json implies [%zu, %zu]", tensor->path,
+                         tensor->name, text, rows, columns));
+    }
+    return b->failed ? NULL : tensor;
+}
+
+uf_op *uf_op_of(uf_scope s, uf_node node) {
+    return s.builder->failed || node == UF_NONE ? NULL : &s.builder->model->graph.ops.items[node];
+}
+
+size_t uf_width(uf_scope s, uf_node node) {
+    const uf_op *op = uf_op_of(s, node);
+    return op ? op->width : 1;
+}
+
+uf_node uf_emit(uf_scope s, const char *role, uf_op op, uf_node first, uf_node second) {
+    uf_builder *b = s.builder;
+    uf_graph *graph = &b->model->graph;
+    if (!b->failed && graph->ops.count == MAX_OPS)
+        check(b,
+              uf_fail(b->err, UNFLIP_ERROR_LIMIT, "%s: the model has more than %d ops", b->folder, MAX_OPS));
+    if (b->failed)
+        return UF_NONE;
+    const char *stack = UF_PART_NAMES[s.stack];
+    snprintf(op.role, sizeof op.role, "%s%s%s", s.block ? s.block : "", s.block ? "." : "", role);
+    if (s.layer == UF_OUTSIDE)
+        strcpy(op.name, op.role); // NOLINT(clang-analyzer-security.insecureAPI.strcpy): of one size
+    else if (s.layer == UF_NONE)
+        snprintf(op.name, sizeof op.name, "%s.%.24s", stack, op.role);
+    else
+        snprintf(op.name, sizeof op.name, "%s.%d.%.24s", stack, s.layer, op.role);
+    op.stack = s.stack;
+    op.layer = UF_MAX(s.layer, UF_NONE);
+    op.in[0] = first, op.in[1] = second;
+    op.weights = op.bias = UF_NONE;
+    check(b, UF_PUSH(&graph->ops, op, b->err));
+    return b->failed ? UF_NONE : (uf_node)graph->ops.count - 1;
+}
+
+static int add_param(uf_builder *b, const uf_op *user, const char *suffix, uf_param param, uf_source source) {
+    uf_model *m = b->model;
+    for (size_t i = 0; source.tensor && i < m->sources.count; i++)
+        if (m->sources.items[i].tensor == source.tensor && m->sources.items[i].first == source.first) {
+            m->graph.params.items[i].packed |= param.packed;
+            return (int)i;
+        }
+    snprintf(param.name, sizeof param.name, "%s%s", user->name, suffix);
+    check(b, !b->failed && UF_PUSH(&m->graph.params, param, b->err) && UF_PUSH(&m->sources, source, b->err));
+    return (int)m->graph.params.count - 1;
+}
+
+void uf_give_weights(uf_scope s, uf_node node, uf_matrix matrix, size_t columns) {
+    uf_op *op = uf_op_of(s, node);
+    if (!op)
+        return;
+    char name[PATH_SIZE];
+    snprintf(name, sizeof name, "%s.weight", matrix.name);
+    const char *found =
+        uf_has_tensor(s, matrix.name) ? matrix.name : name; /* a bare parameter has no suffix */
+    uf_source source = {need_tensor(s, found, matrix.rows * (size_t)UF_MAX(1, matrix.parts), columns),
+                        matrix.rows * columns * (size_t)matrix.part};
+    uf_param param = {.rows = matrix.rows, .columns = columns, .packed = op->kind == UF_OP_LINEAR};
+    op->weights = add_param(s.builder, op, "", param, source);
+}
+
+void uf_give_bias(uf_scope s, uf_node node, const char *name, uf_matrix matrix) {
+    uf_op *op = uf_op_of(s, node);
+    if (!op)
+        return;
+    char usual[PATH_SIZE];
+    snprintf(usual, sizeof usual, "%s.bias", matrix.name);
+    uf_source source = {need_tensor(s, name ? name : usual, 1, matrix.rows * (size_t)UF_MAX(1, matrix.parts)),
+                        matrix.rows * (size_t)matrix.part};
+    op->bias = add_param(s.builder, op, ".bias", (uf_param){.rows = 1, .columns = matrix.rows}, source);
+}
+
+float *uf_give_table(uf_scope s, uf_node node, size_t rows, size_t columns) {
+    uf_builder *b = s.builder;
+    uf_op *op = uf_op_of(s, node);
+    float *table = op ? UF_NEW(float, rows *columns, b->err) : NULL;
+    check(b, table);
+    if (table)
+        op->weights = add_param(b, op, "", (uf_param){.rows = rows, .columns = columns, .derived = true},
+                                (uf_source){.table = table});
+    if (!b->failed)
+        return table;
+    free(table);
+    return NULL;
+}
+
+uf_node uf_lookup(uf_scope s, const char *role, uf_matrix table, size_t width, uf_index index, float scale,
+                  uf_node addend) {
+    uf_node y = uf_emit(s, role, (uf_op){UF_OP_LOOKUP, .width = width, .scale = scale, .index = index},
+                        addend, UF_NONE);
+    if (table.name)
+        uf_give_weights(s, y, table, width);
+    if (index == UF_BY_TOKEN)
+        s.builder->model->vocabulary = table.rows;
+    return y;
+}
+
+uf_node uf_linear(uf_scope s, const char *role, uf_matrix matrix, bool bias, uf_node x) {
+    uf_node y = uf_emit(s, role, (uf_op){UF_OP_LINEAR, .width = matrix.rows}, x, UF_NONE);
+    uf_give_weights(s, y, matrix, uf_width(s, x));
+    if (bias)
+        uf_give_bias(s, y, NULL, matrix);
+    return y;
+}
+
+uf_node uf_norm_of(uf_scope s, const char *role, const char *tensor, uf_norm_kind kind, double epsilon,
+                   uf_node x) {
+    const size_t width = uf_width(s, x);
+    uf_node y = uf_emit(s, role, (uf_op){UF_OP_NORM, .width = width, .epsilon = (float)epsilon, .norm = kind},
+                        x, UF_NONE);
+    if (tensor)
+        uf_give_weights(s, y, (uf_matrix){tensor, 1}, width);
+    if (kind == UF_LAYER_NORM)
+        uf_give_bias(s, y, NULL, (uf_matrix){tensor, width});
+    return y;
+}
+
+uf_node uf_activate(uf_scope s, const char *role, uf_activation activation, uf_node x) {
+    return uf_emit(s, role, (uf_op){UF_OP_ACTIVATE, .width = uf_width(s, x), .activation = activation}, x,
+                   UF_NONE);
+}
+
+uf_node uf_pool_first(uf_scope s, uf_node x) {
+    return uf_emit(s, "pool", (uf_op){UF_OP_POOL, .width = uf_width(s, x), .pooling_count = 1}, x, UF_NONE);
+}

@@ -1,0 +1,82 @@
+/* What an architecture's file is written with. The builder keeps its first error, after which every call is
+ * harmless, so only the end is checked. Tensor names are given without ".weight" or ".bias". */
+#ifndef UF_MODELS_BUILDER_H
+#define UF_MODELS_BUILDER_H
+
+#include "models/model.h"
+
+typedef int uf_node; /* an op, or UF_NONE */
+
+typedef struct {
+    uf_model *model;
+    const char *folder;
+    const uf_checkpoint *checkpoint;
+    const char *prefix; /* that tensor names may have, as "bert." */
+    bool failed;
+    unflip_error *err;
+} uf_builder;
+
+/* From now on, tensors come from this folder's weights. */
+bool uf_use_checkpoint(uf_builder *builder, const char *folder);
+
+/* Settings: the keys of one JSON file. A key that is absent or null takes the fallback. */
+
+typedef struct {
+    uf_builder *builder;
+    const char *file;
+    const json_t *json;
+} uf_settings;
+
+enum { UF_REQUIRED = -1 };
+
+uf_settings uf_config(uf_builder *builder); /* config.json */
+const json_t *uf_setting(uf_settings settings, const char *key);
+size_t uf_size(uf_settings settings, const char *key, long fallback); /* at least 1 */
+size_t uf_whole(uf_settings settings, const char *key, long fallback);
+double uf_real(uf_settings settings, const char *key, double fallback);
+bool uf_switch(uf_settings settings, const char *key, bool fallback);
+uf_activation uf_activation_named(uf_settings settings, const char *key, const char *name);
+
+/* Fails, naming the option, unless it is absent, null or equal to `json`: the only value implemented. */
+void uf_only(uf_settings settings, const char *key, const char *json);
+void uf_refuse(uf_settings settings, const char *key, const char *why);
+
+/* Ops. Each names its result, so that every tensor is a site. */
+
+typedef struct {
+    uf_builder *builder;
+    uf_part stack;
+    int layer;           /* UF_NONE: named STACK.ROLE; UF_OUTSIDE: named ROLE */
+    const char *block;   /* put before the role, as "attn" */
+    const char *tensors; /* put before tensor names, with %d for the layer */
+} uf_scope;
+
+enum { UF_OUTSIDE = -2 };
+
+/* A stretch of a tensor's rows, for matrices that a checkpoint packs into one. */
+typedef struct {
+    const char *name;
+    size_t rows;
+    int part, parts;
+} uf_matrix;
+
+bool uf_has_tensor(uf_scope scope, const char *name); /* the full name, with its suffix */
+uf_op *uf_op_of(uf_scope scope, uf_node node);        /* NULL once the builder has failed */
+size_t uf_width(uf_scope scope, uf_node node);
+uf_node uf_emit(uf_scope scope, const char *role, uf_op op, uf_node first, uf_node second);
+
+/* The same tensor always gives the same param. A bias is NAME.bias unless `full_name` says otherwise. */
+void uf_give_weights(uf_scope scope, uf_node node, uf_matrix matrix, size_t columns);
+void uf_give_bias(uf_scope scope, uf_node node, const char *full_name, uf_matrix matrix);
+/* Returns a zeroed [rows, columns] to fill in, or NULL. */
+float *uf_give_table(uf_scope scope, uf_node node, size_t rows, size_t columns);
+
+uf_node uf_lookup(uf_scope scope, const char *role, uf_matrix table, size_t width, uf_index index,
+                  float scale, uf_node addend);
+uf_node uf_linear(uf_scope scope, const char *role, uf_matrix matrix, bool bias, uf_node x);
+uf_node uf_norm_of(uf_scope scope, const char *role, const char *tensor, uf_norm_kind kind, double epsilon,
+                   uf_node x);
+uf_node uf_activate(uf_scope scope, const char *role, uf_activation activation, uf_node x);
+uf_node uf_pool_first(uf_scope scope, uf_node x);
+
+#endif

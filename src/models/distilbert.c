@@ -1,0 +1,21 @@
+/* DistilBERT (Sanh et al. 2019): BERT under other names, without token types. */
+#include "models/blocks.h"
+
+void uf_build_distilbert(uf_builder *b) {
+    const uf_settings config = uf_config(b);
+    const uf_stack stack = {
+        .tensors = "transformer.layer.%d.",
+        .attn = {"attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin",
+                 "sa_layer_norm"},
+        .ffn = {.up = "ffn.lin1", .down = "ffn.lin2", .norm = "output_layer_norm"},
+        .layers = uf_size(config, "n_layers", UF_REQUIRED),
+        .width = uf_size(config, "dim", UF_REQUIRED),
+        .inner = uf_size(config, "hidden_dim", UF_REQUIRED),
+        .heads = uf_size(config, "n_heads", UF_REQUIRED),
+        .activation =
+            uf_activation_named(config, "activation", uf_json_text(config.json, "activation", "gelu")),
+        .epsilon = 1e-12,
+    };
+    uf_node x = uf_layers(b, &stack, uf_bert_embeddings(b, &stack, 0), UF_NONE);
+    uf_bert_head(b, "pre_classifier", UF_RELU, "classifier", x);
+}

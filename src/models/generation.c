@@ -1,0 +1,73 @@
+/* generation_config.json, or config.json in saves from before that file existed. */
+#include <string.h>
+
+#include "models/blocks.h"
+
+/* Each with the value that turns it off. */
+static const char *const UNIMPLEMENTED[][2] = {{"min_length", "0"},
+                                               {"min_new_tokens", "0"},
+                                               {"repetition_penalty", "1"},
+                                               {"no_repeat_ngram_size", "0"},
+                                               {"encoder_no_repeat_ngram_size", "0"},
+                                               {"encoder_repetition_penalty", "1"},
+                                               {"num_beam_groups", "1"},
+                                               {"forced_bos_token_id", "null"},
+                                               {"suppress_tokens", "[]"},
+                                               {"begin_suppress_tokens", "[]"},
+                                               {"sequence_bias", "null"},
+                                               {"force_words_ids", "null"},
+                                               {"exponential_decay_length_penalty", "null"},
+                                               {"guidance_scale", "1"},
+                                               {"penalty_alpha", "0"},
+                                               {"stop_strings", "null"},
+                                               {"remove_invalid_values", "false"}};
+
+/* One id, or a list of them, each perhaps in a list of its own. */
+static void read_ids(uf_settings settings, const char *key, uf_token_set *set) {
+    const json_t *value = uf_setting(settings, key);
+    for (size_t i = 0; value && i < (json_is_array(value) ? json_array_size(value) : 1); i++) {
+        const json_t *item = json_is_array(value) ? json_array_get(value, i) : value;
+        int64_t id;
+        if (i == UF_COUNT(set->ids) ||
+            !uf_json_whole(json_array_size(item) == 1 ? json_array_get(item, 0) : item, 0,
+                           (int64_t)settings.builder->model->vocabulary - 1, &id)) {
+            uf_refuse(settings, key, "must be at most 16 single tokens of the vocabulary");
+            return;
+        }
+        set->ids[set->count++] = (int32_t)id;
+    }
+}
+
+static void read_settings(uf_settings settings, uf_generation *g) {
+    const uf_settings config = uf_config(settings.builder);
+    uf_token_set start = {0};
+    read_ids(uf_setting(settings, "eos_token_id") ? settings : config, "eos_token_id", &g->ends);
+    read_ids(uf_setting(settings, "decoder_start_token_id") ? settings : config, "decoder_start_token_id",
+             &start);
+    read_ids(settings, "bad_words_ids", &g->banned);
+    read_ids(settings, "forced_eos_token_id", &g->forced_ends);
+    g->start = start.count ? start.ids[0] : UF_NONE;
+    g->beams = (int)uf_size(settings, "num_beams", 1);
+    g->max_length = uf_size(settings, "max_length", 0);
+    g->max_new_tokens = uf_size(settings, "max_new_tokens", 0);
+    g->length_penalty = uf_real(settings, "length_penalty", 1);
+    if (g->length_penalty < -8 || g->length_penalty > 8)
+        uf_refuse(settings, "length_penalty", "is outside -8 to 8");
+    g->renormalize = uf_switch(settings, "renormalize_logits", false);
+    g->samples = uf_switch(settings, "do_sample", false);
+    const bool never = !strcmp(uf_json_text(settings.json, "early_stopping", ""), "never");
+    g->stopping = never                                          ? UF_STOP_NEVER
+                  : uf_switch(settings, "early_stopping", false) ? UF_STOP_EARLY
+                                                                 : UF_STOP_LIKELY;
+    for (size_t i = 0; i < UF_COUNT(UNIMPLEMENTED); i++)
+        uf_only(settings, UNIMPLEMENTED[i][0], UNIMPLEMENTED[i][1]);
+}
+
+void uf_read_generation(uf_builder *b) {
+    static const char FILE_NAME[] = "generation_config.json";
+    json_t *json = b->failed ? NULL : uf_json_load_optional(b->folder, FILE_NAME, b->err);
+    b->failed = !json;
+    read_settings(json_object_size(json) ? (uf_settings){b, FILE_NAME, json} : uf_config(b),
+                  &b->model->generation);
+    json_decref(json);
+}

@@ -1,0 +1,47 @@
+/* Output layers. */
+#include "base/file.h"
+#include "models/blocks.h"
+
+bool uf_is_classifier(uf_builder *b, const char *class_suffix) {
+    const char *name = json_string_value(json_array_get(uf_setting(uf_config(b), "architectures"), 0));
+    return name && uf_has_suffix(name, class_suffix);
+}
+
+/* transformers leaves the names out of config.json where they are its defaults. */
+static void read_labels(uf_builder *b) {
+    uf_model *m = b->model;
+    const uf_settings config = uf_config(b);
+    json_t *names = (json_t *)uf_setting(config, "id2label");
+    const size_t count = names ? json_object_size(names) : uf_size(config, "num_labels", 2);
+    if (!names && json_object_set_new(m->config, "id2label", names = json_object()))
+        b->failed = !uf_fail_memory(b->err);
+    for (size_t i = 0; !b->failed && i < count; i++) {
+        char key[24];
+        snprintf(key, sizeof key, "%zu", i);
+        if (json_object_size(names) < count)
+            json_object_set_new(names, key, json_sprintf("LABEL_%zu", i));
+        const char *label = uf_json_text(names, key, NULL);
+        if (!label)
+            uf_refuse(config, "id2label", "does not name every label from 0 on");
+        else
+            b->failed = !UF_PUSH(&m->labels, label, b->err);
+    }
+    if (!count)
+        uf_refuse(config, "id2label", "is empty");
+}
+
+void uf_classify(uf_scope s, const char *tensor, uf_node x) {
+    uf_model *m = s.builder->model;
+    read_labels(s.builder);
+    m->graph.outputs[UNFLIP_CLASSIFY] = uf_linear(s, "head", (uf_matrix){tensor, m->labels.count}, true, x);
+    m->usual_mode = UNFLIP_CLASSIFY;
+}
+
+uf_node uf_predict_tokens(uf_scope s, const char *tensor, uf_node x) {
+    uf_model *m = s.builder->model;
+    uf_node logits = uf_linear(s, "head", (uf_matrix){tensor, m->vocabulary}, false, x);
+    m->graph.outputs[UNFLIP_WRITE] = logits;
+    m->usual_mode = UNFLIP_WRITE;
+    uf_read_generation(s.builder);
+    return logits;
+}

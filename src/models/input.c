@@ -1,0 +1,100 @@
+#include "models/input.h"
+
+#include <string.h>
+
+static void cut_patches(const uf_vision *v, const uint8_t *rgb, size_t stride, float *rows) {
+    const int side = v->patch;
+    for (int top = 0; top + side <= v->height; top += side)
+        for (int left = 0; left + side <= v->width; left += side) {
+            float *to = rows += stride;
+            for (int c = 0; c < 3; c++)
+                for (int y = top; y < top + side; y++)
+                    for (int x = left; x < left + side; x++)
+                        *to++ = v->levels[c][rgb[3 * (y * v->width + x) + c]];
+        }
+}
+
+static bool encode_image(const uf_model *m, const unflip_input *input, uf_encoder *encoder, uf_encoded *out,
+                         unflip_error *err) {
+    const uf_vision *v = &m->vision;
+    const size_t stride = uf_padded(3 * (size_t)v->patch * (size_t)v->patch);
+    if (!input->image_path && !(input->pixels && input->width > 0 && input->height > 0))
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "the model takes images, and this input is none");
+    out->tokens = m->positions;
+    if (!UF_RESERVE(&out->pixels, out->tokens * stride, err) ||
+        !UF_RESERVE(&encoder->image, 3 * (size_t)v->width * (size_t)v->height, err))
+        return false;
+    uf_image file = {NULL, input->width, input->height},
+             resized = {encoder->image.items, v->width, v->height};
+    bool ok = (input->pixels || uf_image_load(input->image_path, &file, err)) &&
+              uf_image_resize(input->pixels ? input->pixels : file.pixels, file.width, file.height, v->filter,
+                              &resized, err);
+    free(file.pixels);
+    memset(out->pixels.items, 0, stride * sizeof(float));
+    if (ok)
+        cut_patches(v, resized.pixels, stride, out->pixels.items);
+    return ok;
+}
+
+/* A literal padding token takes the padding position, and does not advance the count. */
+static bool number_after_padding(int padding_id, uf_encoded *out, unflip_error *err) {
+    if (!UF_RESERVE(&out->positions, out->tokens, err))
+        return false;
+    for (int32_t next = padding_id + 1; out->positions.count < out->tokens; out->positions.count++)
+        out->positions.items[out->positions.count] =
+            out->ids.items[out->positions.count] == padding_id ? padding_id : next++;
+    return true;
+}
+
+static bool encode_text(const uf_model *m, const unflip_input *input, uf_encoder *encoder, uf_encoded *out,
+                        unflip_error *err) {
+    const char *prompt = input->prompt ? input->prompt : m->default_prompt, *text = input->text;
+    uf_tokens *tokens = &encoder->tokens;
+    if (!text)
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "the model takes text, and this input is none");
+    if (prompt && *prompt) {
+        encoder->text.count = 0;
+        if (!uf_append(&encoder->text, prompt, strlen(prompt), err) ||
+            !uf_append(&encoder->text, text, strlen(text), err) ||
+            (!m->pools_prompt && !uf_tokenize(m->tokenizer, prompt, NULL, m->encoding, tokens, err)))
+            return false;
+        text = encoder->text.items;
+        out->pool_first = m->pools_prompt ? 0 : tokens->ids.count - tokens->closing;
+    }
+    if (!uf_tokenize(m->tokenizer, text, input->second_text, m->encoding, tokens, err) ||
+        !UF_RESERVE(&out->ids, tokens->ids.count, err))
+        return false;
+    out->tokens = out->ids.count = tokens->ids.count;
+    out->second_start = tokens->second_start;
+    out->truncated = tokens->truncated;
+    for (size_t i = 0; i < out->tokens; i++) {
+        out->ids.items[i] = tokens->ids.items[i];
+        if ((size_t)out->ids.items[i] >= m->vocabulary)
+            return uf_fail(err, UNFLIP_ERROR_FORMAT,
+                           "the tokenizer gave id %d, but config.json's vocab_size is %zu", out->ids.items[i],
+                           m->vocabulary);
+    }
+    /* Only a language model can do without tokens: it then has nothing to continue or to score. */
+    if (!out->tokens && !uf_model_can(m, UNFLIP_SCORE))
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "the text has no tokens");
+    return m->padding_id == UF_NONE || number_after_padding(m->padding_id, out, err);
+}
+
+bool uf_encode(const uf_model *m, const unflip_input *input, uf_encoder *encoder, uf_encoded *out,
+               unflip_error *err) {
+    out->positions.count = out->pool_first = 0;
+    return m->vision.patch ? encode_image(m, input, encoder, out, err)
+                           : encode_text(m, input, encoder, out, err);
+}
+
+void uf_encoded_free(uf_encoded *encoded) {
+    free(encoded->ids.items);
+    free(encoded->positions.items);
+    free(encoded->pixels.items);
+}
+
+void uf_encoder_free(uf_encoder *encoder) {
+    uf_tokens_free(&encoder->tokens);
+    free(encoder->text.items);
+    free(encoder->image.items);
+}

@@ -1,0 +1,28 @@
+/* An input made ready for a model: token ids, or an image's patches. */
+#ifndef UF_MODELS_INPUT_H
+#define UF_MODELS_INPUT_H
+
+#include "models/model.h"
+
+/* All zeros to start; reusing one avoids allocation. */
+typedef struct {
+    size_t tokens;
+    UF_ARRAY(int32_t) ids, positions; /* positions stay empty where they simply count */
+    UF_ARRAY(float) pixels;           /* [tokens, padded patch]; row 0, the class token's, is zeros */
+    size_t second_start, pool_first;
+    bool truncated;
+} uf_encoded;
+
+/* One thread's working memory; all zeros to start. */
+typedef struct {
+    uf_tokens tokens;
+    uf_bytes text;
+    UF_ARRAY(uint8_t) image;
+} uf_encoder;
+
+bool uf_encode(const uf_model *model, const unflip_input *input, uf_encoder *encoder, uf_encoded *encoded,
+               unflip_error *err);
+void uf_encoded_free(uf_encoded *encoded);
+void uf_encoder_free(uf_encoder *encoder);
+
+#endif

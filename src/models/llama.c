@@ -1,0 +1,36 @@
+/* The Llama family (Touvron et al. 2023): rotary positions, grouped keys, RMS norms and a gated feed-forward.
+ */
+#include "models/blocks.h"
+
+void uf_build_llama(uf_builder *b) {
+    const uf_settings config = uf_config(b);
+    const bool plain_attention = !uf_switch(config, "attention_bias", false),
+               plain_ffn = !uf_switch(config, "mlp_bias", false);
+    uf_stack stack = {
+        .part = UF_DECODER,
+        .tensors = "layers.%d.",
+        .attn = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj",
+                 "input_layernorm"},
+        .ffn = {"mlp.up_proj", "mlp.gate_proj", "mlp.down_proj", "post_attention_layernorm"},
+        .key_heads = uf_size(config, "num_key_value_heads", 0),
+        .head_width = uf_size(config, "head_dim", 0),
+        .norm = UF_RMS_NORM,
+        .pre_norm = true,
+        .unbiased = {plain_attention, plain_attention, plain_ffn, plain_ffn},
+    };
+    uf_read_sizes(b, &stack, "silu");
+    stack.epsilon = uf_real(config, "rms_norm_eps", 1e-6);
+    uf_read_rotary(b, &stack, 10000);
+    if (uf_is_classifier(b, "Classification"))
+        uf_refuse(config, "architectures", "is not implemented");
+    b->model->positions = UF_MIN(uf_size(config, "max_position_embeddings", 2048), UF_MAX_TOKENS);
+
+    uf_scope s = {b, UF_DECODER, UF_NONE};
+    const uf_matrix words = {"embed_tokens", uf_size(config, "vocab_size", UF_REQUIRED)};
+    uf_node x =
+        uf_layers(b, &stack, uf_lookup(s, "embed", words, stack.width, UF_BY_TOKEN, 1, UF_NONE), UF_NONE);
+    x = uf_norm_of(s, "norm", "norm", stack.norm, stack.epsilon, x);
+    s.layer = UF_OUTSIDE;
+    const char *head = uf_switch(config, "tie_word_embeddings", false) ? words.name : "lm_head";
+    b->model->graph.outputs[UNFLIP_SCORE] = uf_predict_tokens(s, head, x);
+}

@@ -1,0 +1,67 @@
+/* Reads params into the layout that the kernels use, a slice at a time and on every thread. */
+#include <string.h>
+
+#include "models/model.h"
+
+enum { SLICE_FLOATS = 1 << 19 }; /* a huge page, so that threads seldom wait for the same one */
+
+typedef struct {
+    size_t param, first, end; /* rows */
+} slice;
+
+typedef struct {
+    const uf_model *model;
+    UF_ARRAY(slice) slices;
+    float *buffers;
+    size_t buffer_size;
+} loader;
+
+static bool read_rows(const uf_source *source, size_t first, size_t count, float *out, unflip_error *err) {
+    if (source->tensor)
+        return uf_tensor_read(source->tensor, source->first + first, count, out, err);
+    memcpy(out, source->table + first, count * sizeof *out);
+    return true;
+}
+
+static bool load_slice(void *context, size_t task, size_t worker, unflip_error *err) {
+    const loader *l = context;
+    const slice s = l->slices.items[task];
+    const uf_param *param = &l->model->graph.params.items[s.param];
+    const uf_source *source = &l->model->sources.items[s.param];
+    const size_t columns = param->columns;
+    if (!param->packed && columns % UF_LANES == 0)
+        return read_rows(source, s.first * columns, (s.end - s.first) * columns,
+                         param->data + s.first * columns, err);
+    float *buffer = l->buffers + worker * l->buffer_size;
+    for (size_t row = s.first; row < s.end; row += UF_LANES) {
+        const size_t count = UF_MIN(UF_LANES, s.end - row);
+        const float *rows[UF_LANES];
+        if (!read_rows(source, row * columns, count * columns, buffer, err))
+            return false;
+        for (size_t i = 0; i < count; i++) {
+            rows[i] = buffer + i * columns;
+            if (!param->packed)
+                memcpy(param->data + uf_param_index(param, row + i, 0), rows[i], columns * sizeof *buffer);
+        }
+        if (param->packed)
+            l->model->graph.kernels->pack_rows(param->data + row * columns, rows, count, 0, columns);
+    }
+    return true;
+}
+
+bool uf_model_load(const uf_model *model, uf_pool *pool, unflip_error *err) {
+    loader l = {model};
+    bool ok = true;
+    for (size_t i = 0; i < model->graph.params.count; i++) {
+        const uf_param *param = &model->graph.params.items[i];
+        const size_t step = UF_ROUND_UP(SLICE_FLOATS / param->columns + 1, UF_LANES);
+        l.buffer_size = UF_MAX(l.buffer_size, UF_MIN(UF_LANES, param->rows) * param->columns);
+        for (size_t row = 0; ok && row < param->rows; row += step)
+            ok = UF_PUSH(&l.slices, ((slice){i, row, UF_MIN(row + step, param->rows)}), err);
+    }
+    ok = ok && (l.buffers = uf_alloc_aligned(uf_pool_size(pool) * l.buffer_size, sizeof(float), err)) &&
+         uf_parallel_try(pool, l.slices.count, load_slice, &l, err);
+    free(l.buffers);
+    free(l.slices.items);
+    return ok;
+}

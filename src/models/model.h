@@ -1,0 +1,73 @@
+/* A checkpoint folder, loaded: its graph and weights, and how inputs are prepared for it. */
+#ifndef UF_MODELS_MODEL_H
+#define UF_MODELS_MODEL_H
+
+#include "base/threads.h"
+#include "formats/checkpoint.h"
+#include "formats/image.h"
+#include "formats/json.h"
+#include "graph/graph.h"
+#include "models/search.h"
+#include "text/tokenizer.h"
+
+enum { UF_MAX_TOKENS = 32768 };
+
+typedef struct {
+    int width, height, patch; /* all 0 for a text model */
+    uf_filter filter;
+    float levels[3][256]; /* what each channel's bytes become */
+} uf_vision;
+
+/* Where a param's values come from: a checkpoint's tensor, or a table computed at load. */
+typedef struct {
+    const uf_tensor *tensor;
+    size_t first; /* element */
+    float *table;
+} uf_source;
+
+typedef struct {
+    uf_graph graph;
+    const char *architecture;
+    unflip_mode usual_mode;
+
+    uf_tokenizer *tokenizer;
+    uf_encoding encoding;
+    size_t vocabulary, positions; /* what the tables have room for */
+    int padding_id;               /* where positions count from it, as RoBERTa's do; else UF_NONE */
+    uf_vision vision;
+
+    json_t *config, *sentence_config; /* these own the strings below */
+    const char *default_prompt;
+    bool pools_prompt;
+    UF_ARRAY(const char *) labels;
+    uf_generation generation;
+
+    UF_ARRAY(uf_checkpoint *) checkpoints;
+    UF_ARRAY(uf_source) sources; /* one for each param */
+} uf_model;
+
+/* Builds the graph; the weights are zeros until uf_model_load. */
+uf_model *uf_model_open(const char *folder, const uf_kernels *kernels, unflip_error *err);
+void uf_model_close(uf_model *model); /* NULL is allowed */
+
+/* Reads every param from its source. */
+bool uf_model_load(const uf_model *model, uf_pool *pool, unflip_error *err);
+
+static inline bool uf_model_can(const uf_model *model, unflip_mode mode) {
+    return model->graph.outputs[mode] != UF_NONE;
+}
+
+/* 0 in the modes that give no vector. */
+static inline size_t uf_model_vector_width(const uf_model *model, unflip_mode mode) {
+    return mode <= UNFLIP_CLASSIFY && uf_model_can(model, mode)
+               ? model->graph.ops.items[model->graph.outputs[mode]].width
+               : 0;
+}
+
+/* The prompt of this name in config_sentence_transformers.json, or NULL. */
+const char *uf_model_prompt(const uf_model *model, const char *name);
+
+/* A hash of the graph and the weights, the same on every machine. */
+uint64_t uf_model_fingerprint(const uf_model *model);
+
+#endif

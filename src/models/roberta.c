@@ -1,0 +1,7 @@
+/* RoBERTa and XLM-R: BERT with positions that start after the padding id. */
+#include "models/blocks.h"
+
+void uf_build_roberta(uf_builder *b) {
+    b->model->padding_id = (int)uf_whole(uf_config(b), "pad_token_id", 1);
+    uf_bert_head(b, "classifier.dense", UF_TANH, "classifier.out_proj", uf_bert_encoder(b));
+}

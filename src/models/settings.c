@@ -1,0 +1,88 @@
+#include <math.h>
+#include <string.h>
+
+#include "models/builder.h"
+
+enum { LARGEST_SIZE = 1 << 24 };
+
+uf_settings uf_config(uf_builder *builder) {
+    return (uf_settings){builder, "config.json", builder->model->config};
+}
+
+const json_t *uf_setting(uf_settings settings, const char *key) {
+    const json_t *value = json_object_get(settings.json, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+static void complain(uf_settings settings, unflip_status code, const char *key, const char *why) {
+    uf_builder *b = settings.builder;
+    if (b->failed)
+        return;
+    const json_t *value = uf_setting(settings, key);
+    char text[96] = "";
+    if (json_is_number(value))
+        snprintf(text, sizeof text, "%.10g", json_number_value(value));
+    else if (value && json_dumpb(value, text, sizeof text - 1, JSON_ENCODE_ANY) >= sizeof text)
+        strcpy(text, "...");
+    b->failed = !uf_fail(b->err, code, "%s/%s: \"%s\"%s%s %s", b->folder, settings.file, key,
+                         value ? ": " : "", text, why);
+}
+
+void uf_refuse(uf_settings settings, const char *key, const char *why) {
+    complain(settings, UNFLIP_ERROR_UNSUPPORTED, key, why);
+}
+
+static size_t whole_from(uf_settings settings, const char *key, long fallback, int least) {
+    const json_t *value = uf_setting(settings, key);
+    int64_t number = fallback;
+    if (value ? uf_json_whole(value, least, LARGEST_SIZE, &number) : fallback != UF_REQUIRED)
+        return (size_t)number;
+    complain(settings, UNFLIP_ERROR_FORMAT, key, value ? "is not a whole number within range" : "is missing");
+    return 1;
+}
+
+size_t uf_size(uf_settings settings, const char *key, long fallback) {
+    return whole_from(settings, key, fallback, 1);
+}
+
+size_t uf_whole(uf_settings settings, const char *key, long fallback) {
+    return whole_from(settings, key, fallback, 0);
+}
+
+double uf_real(uf_settings settings, const char *key, double fallback) {
+    const json_t *value = uf_setting(settings, key);
+    if (value && !json_is_number(value))
+        complain(settings, UNFLIP_ERROR_FORMAT, key, "is not a number");
+    return json_is_number(value) ? json_number_value(value) : fallback;
+}
+
+bool uf_switch(uf_settings settings, const char *key, bool fallback) {
+    const json_t *value = uf_setting(settings, key);
+    if (value && !json_is_boolean(value))
+        complain(settings, UNFLIP_ERROR_FORMAT, key, "is not true or false");
+    return value ? json_is_true(value) : fallback;
+}
+
+void uf_only(uf_settings settings, const char *key, const char *json) {
+    const json_t *value = uf_setting(settings, key);
+    if (!value)
+        return;
+    json_t *implemented = json_loads(json, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
+    if (!json_equal(value, implemented))
+        uf_refuse(settings, key, "is not implemented");
+    json_decref(implemented);
+}
+
+uf_activation uf_activation_named(uf_settings settings, const char *key, const char *name) {
+    static const struct {
+        const char *name;
+        uf_activation activation;
+    } known[] = {{"gelu", UF_GELU},           {"gelu_new", UF_GELU_TANH}, {"gelu_pytorch_tanh", UF_GELU_TANH},
+                 {"gelu_fast", UF_GELU_TANH}, {"relu", UF_RELU},          {"silu", UF_SILU},
+                 {"swish", UF_SILU},          {"tanh", UF_TANH},          {"identity", UF_IDENTITY}};
+    for (size_t i = 0; i < UF_COUNT(known); i++)
+        if (!strcasecmp(name, known[i].name))
+            return known[i].activation;
+    uf_refuse(settings, key, "is not implemented");
+    return UF_IDENTITY;
+}

@@ -1,0 +1,74 @@
+/* T5 (Raffel et al. 2020), and the gated version that Flan-T5 uses. */
+#include <math.h>
+#include <string.h>
+
+#include "models/blocks.h"
+
+static const char *word_table(uf_scope s) {
+    return uf_has_tensor(s, "shared.weight") ? "shared" : "encoder.embed_tokens";
+}
+
+static void read_feed_forward(uf_settings config, uf_stack *stack) {
+    static const uf_ffn_names names[UF_PARTS][2] = {
+        {{"1.DenseReluDense.wi", NULL, "1.DenseReluDense.wo", "1.layer_norm"},
+         {"1.DenseReluDense.wi_1", "1.DenseReluDense.wi_0", "1.DenseReluDense.wo", "1.layer_norm"}},
+        {{"2.DenseReluDense.wi", NULL, "2.DenseReluDense.wo", "2.layer_norm"},
+         {"2.DenseReluDense.wi_1", "2.DenseReluDense.wi_0", "2.DenseReluDense.wo", "2.layer_norm"}}};
+    const char *kind = uf_json_text(config.json, "feed_forward_proj", "relu");
+    const bool gated = !strncmp(kind, "gated-", 6);
+    stack->ffn = names[stack->part][gated];
+    stack->activation = uf_activation_named(
+        config, "feed_forward_proj", !strcmp(kind, "gated-gelu") ? "gelu_new" : kind + (gated ? 6 : 0));
+}
+
+static uf_node stack_of(uf_builder *b, uf_part part, uf_node memory) {
+    const uf_settings config = uf_config(b);
+    const bool encoder = part == UF_ENCODER;
+    const size_t layers = uf_size(config, "num_layers", UF_REQUIRED);
+    uf_stack stack = {
+        .part = part,
+        .tensors = encoder ? "encoder.block.%d.layer." : "decoder.block.%d.layer.",
+        .attn = {"0.SelfAttention.q", "0.SelfAttention.k", "0.SelfAttention.v", "0.SelfAttention.o",
+                 "0.layer_norm"},
+        .cross = {"1.EncDecAttention.q", "1.EncDecAttention.k", "1.EncDecAttention.v", "1.EncDecAttention.o",
+                  "1.layer_norm"},
+        .layers = encoder ? layers : uf_size(config, "num_decoder_layers", (long)layers),
+        .width = uf_size(config, "d_model", UF_REQUIRED),
+        .inner = uf_size(config, "d_ff", UF_REQUIRED),
+        .heads = uf_size(config, "num_heads", UF_REQUIRED),
+        .head_width = uf_size(config, "d_kv", UF_REQUIRED),
+        .norm = UF_RMS_NORM,
+        .epsilon = uf_real(config, "layer_norm_epsilon", 1e-6),
+        .pre_norm = true,
+        .unscaled = true,
+        .unbiased = {true, true, true, true},
+    };
+    read_feed_forward(config, &stack);
+    uf_read_relative(b, &stack,
+                     encoder ? "encoder.block.0.layer.0.SelfAttention.relative_attention_bias"
+                             : "decoder.block.0.layer.0.SelfAttention.relative_attention_bias");
+    const uf_scope s = {b, part, UF_NONE};
+    const uf_matrix words = {word_table(s), uf_size(config, "vocab_size", UF_REQUIRED)};
+    uf_node x =
+        uf_layers(b, &stack, uf_lookup(s, "embed", words, stack.width, UF_BY_TOKEN, 1, UF_NONE), memory);
+    return uf_norm_of(s, "norm", encoder ? "encoder.final_layer_norm" : "decoder.final_layer_norm",
+                      stack.norm, stack.epsilon, x);
+}
+
+void uf_build_t5(uf_builder *b) {
+    const uf_settings config = uf_config(b);
+    uf_scope s = {b, UF_DECODER, UF_NONE};
+    b->model->positions = UF_MAX_TOKENS;
+    uf_node x = stack_of(b, UF_DECODER, stack_of(b, UF_ENCODER, UF_NONE));
+    /* transformers 5 saves every T5 as tied, and says apart whether its output is scaled. */
+    const bool scaled =
+        uf_switch(config, "scale_decoder_outputs", uf_switch(config, "tie_word_embeddings", true));
+    const size_t width = uf_width(s, x);
+    if (scaled)
+        x = uf_emit(s, "scale", (uf_op){UF_OP_ADD, .width = width, .scale = (float)(1 / sqrt((double)width))},
+                    x, UF_NONE);
+    s.layer = UF_OUTSIDE;
+    const bool own_head =
+        !uf_switch(config, "tie_word_embeddings", true) || (!scaled && uf_has_tensor(s, "lm_head.weight"));
+    uf_predict_tokens(s, own_head ? "lm_head" : word_table(s), x);
+}
