@@ -1,9 +1,30 @@
+/* unflip runs a Hugging Face transformer so that bit flips do not ruin its answers.
+ *
+ *     unflip_error err;
+ *     unflip_model *model = unflip_model_open("all-MiniLM-L6-v2", NULL, &err); // protected by "repair"
+ *     unflip_session *session = model ? unflip_session_new(model, NULL, &err) : NULL;
+ *     unflip_input input = {.text = "Bits flip."};
+ *     unflip_result result;
+ *     if (session && unflip_run(session, UNFLIP_EMBED, &input, 1, &result, &err))
+ *         printf("%zu values, the first %g\n", result.width, result.vector[0]);
+ *     else
+ *         fprintf(stderr, "%s\n", err.message);
+ *     unflip_session_free(session);
+ *     unflip_model_close(model);
+ *
+ * A call that fails returns false or NULL. Options may be NULL, and a field left zero takes its default.
+ * Strings passed in are not kept. Threads may share a model; a session serves one thread at a time.
+ * unflip_study.h has downloads and fault campaigns. */
 #ifndef UNFLIP_H
 #define UNFLIP_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
 
 #define UNFLIP_VERSION "0.1.0"
 #define UNFLIP_API __attribute__((visibility("default")))
@@ -63,5 +84,130 @@ typedef struct {
     bool alarm;     /* a check failed, or a value was suppressed */
     bool bad;       /* known to be wrong: do not use it */
 } unflip_result;
+
+/* Models */
+
+typedef struct unflip_model unflip_model;
+
+typedef struct {
+    const char *protect;     /* "repair" (the default), "none", "finite", "twice", or a plan's path */
+    const char *guard_sites; /* narrows the method to these sites */
+    const char *dtype;       /* "f32" */
+    const char *isa;         /* "avx512", "avx2", "neon" or "plain"; the default is the fastest */
+    int threads;             /* for loading; the default is every processor */
+} unflip_model_options;
+
+/* Opens a checkpoint's folder. Its weight files stay open, as the last resort of a repair. */
+UNFLIP_API unflip_model *unflip_model_open(const char *folder, const unflip_model_options *options,
+                                           unflip_error *err);
+UNFLIP_API void unflip_model_close(unflip_model *model); /* after its sessions; NULL is allowed */
+
+/* Strings and arrays belong to the model. */
+typedef struct {
+    const char *architecture, *isa, *dtype, *protect;
+    bool takes_images;
+    bool can[UNFLIP_SCORE + 1];
+    unflip_mode usual_mode;
+    size_t embedding_width, max_tokens, weight_count, site_count;
+    size_t weight_bytes, guard_bytes;
+    const char *const *labels;
+    size_t label_count;
+} unflip_model_info;
+
+UNFLIP_API unflip_model_info unflip_model_describe(const unflip_model *model);
+
+/* The text of a prompt in config_sentence_transformers.json, or NULL. */
+UNFLIP_API const char *unflip_model_prompt(const unflip_model *model, const char *name);
+
+typedef struct {
+    const char *name, *role, *stack, *type;
+    int layer, heads;                   /* -1 and 0 where it has none */
+    size_t width;                       /* 0 for scores and softmax, which are [heads, queries, keys] */
+    bool single;                        /* one row an input, and not one a token */
+    size_t weight_rows, weight_columns; /* 0 where it has no weights */
+    size_t bias;                        /* its length */
+    bool tied;                          /* an earlier site has the same weights */
+    double values, operations;          /* for an input and an output of `tokens` tokens */
+} unflip_site;
+
+/* Sites count from 0 to site_count, in the order in which a layer computes them. */
+UNFLIP_API unflip_site unflip_model_site(const unflip_model *model, size_t index, double tokens);
+
+/* Sessions */
+
+typedef struct unflip_session unflip_session;
+
+typedef struct {
+    int threads;           /* the default is every processor */
+    int beams;             /* the default is the checkpoint's */
+    size_t max_length;     /* tokens written, counting the prompt or the start token */
+    size_t max_new_tokens; /* the same, not counting them */
+} unflip_session_options;
+
+UNFLIP_API unflip_session *unflip_session_new(unflip_model *model, const unflip_session_options *options,
+                                              unflip_error *err);
+UNFLIP_API void unflip_session_free(unflip_session *session); /* NULL is allowed */
+
+/* Fills in results[count], whose vectors and texts belong to the session until its next call. A result does
+ * not depend on the other inputs, the threads or the instruction set. Fails with UNFLIP_ERROR_FAULT if any
+ * result is `bad`; the others are then still good. */
+UNFLIP_API bool unflip_run(unflip_session *session, unflip_mode mode, const unflip_input *inputs,
+                           size_t count, unflip_result *results, unflip_error *err);
+
+/* [heads, rows, columns], with one head except in scores and softmax. A decoder's rows are the tokens that
+ * were fed to it, along beam 0. Masked keys read as 0. */
+typedef struct {
+    size_t heads, rows, columns;
+    const float *values; /* the session's, until its next call */
+} unflip_tensor;
+
+/* A site's values for one input, without faults. */
+UNFLIP_API bool unflip_read_site(unflip_session *session, unflip_mode mode, const unflip_input *input,
+                                 const char *site, unflip_tensor *tensor, unflip_error *err);
+
+/* Protection */
+
+/* Totals since the model was opened, over all its sessions. */
+typedef struct {
+    uint64_t alarms;   /* failed checks, and rows in which a value was suppressed */
+    uint64_t repairs;  /* blocks that were computed again and then passed */
+    uint64_t reruns;   /* inputs that were run again */
+    uint64_t restores; /* times that damaged weights came back from the code in memory */
+    uint64_t reloads;  /* times that they had to be read from the checkpoint */
+    uint64_t failures; /* results known to be bad */
+} unflip_counts;
+
+UNFLIP_API unflip_counts unflip_model_counts(const unflip_model *model);
+
+/* Verifies about `bytes` more of the weights, going round and round, and restores any damage that it finds.
+ * Call it when idle, or from a thread of its own: a flip that no input has met yet raises no alarm. */
+UNFLIP_API bool unflip_model_scrub(unflip_model *model, size_t bytes, unflip_error *err);
+
+/* Faults */
+
+/* Each string is written as its flag is in docs/faults.md. */
+typedef struct {
+    const char *sites, *target, *layers, *heads, *bits, *rate, *flips, *shape, *kind, *strike;
+    size_t count, trials;
+    uint64_t seed;
+    const char *list; /* a fault list to replay */
+    const char *log;  /* where to write the faults that land */
+} unflip_faults;
+
+/* Strikes the sites of this mode in the session's later runs, numbering their inputs from 0. Weight faults
+ * are in the model's memory for the length of each call, where other sessions meet them too. */
+UNFLIP_API bool unflip_inject(unflip_session *session, unflip_mode mode, const unflip_faults *faults,
+                              unflip_error *err);
+
+typedef struct {
+    uint64_t landed, missed;
+} unflip_injected;
+
+/* Ends the injection, and completes the log. */
+UNFLIP_API bool unflip_inject_end(unflip_session *session, unflip_injected *injected, unflip_error *err);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

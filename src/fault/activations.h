@@ -1,0 +1,62 @@
+/* The faults in one input's activations, as taps. Draws are pure functions of the seed, the trial, the input
+ * and the places. */
+#ifndef UF_FAULT_ACTIVATIONS_H
+#define UF_FAULT_ACTIVATIONS_H
+
+#include "fault/faults.h"
+#include "graph/watch.h"
+
+/* The rows of a clean run. */
+typedef struct {
+    size_t tokens[UF_PARTS];
+    size_t prompt;       /* decoder tokens that come before the beams part */
+    size_t first_output; /* the first decoder token whose logits are used */
+    int beams;
+} uf_extent;
+
+typedef struct {
+    const uf_faults *faults; /* NULL for none */
+    uint64_t trial, input;
+    uf_taps fixed; /* counted or listed faults, sorted; a rate's are drawn window by window */
+    size_t planned, landed;
+    size_t guard_landed; /* in retries and checks, which a rate strikes too */
+    bool logging, log_failed;
+    uf_taps log;
+} uf_strike;
+
+/* Whether uf_strike_begin needs a decoder's extent, which only a clean run can give. */
+bool uf_faults_need_extent(const uf_faults *faults);
+
+/* Keeps the strike's memory, and forgets the rest. */
+bool uf_strike_begin(uf_strike *strike, const uf_faults *faults, uint64_t trial, uint64_t input,
+                     const uf_extent *extent, unflip_error *err);
+void uf_strike_free(uf_strike *strike);
+
+static inline bool uf_strike_by_rate(const uf_strike *strike) {
+    return strike->faults && !strike->faults->list && !strike->faults->model.weights &&
+           strike->faults->model.rate > 0;
+}
+
+static inline size_t uf_strike_missed(const uf_strike *strike) {
+    return strike->planned - UF_MIN(strike->planned, strike->landed);
+}
+
+/* What one batch computes for the input. */
+typedef struct {
+    uf_strike *strike;
+    uf_part part;
+    size_t past, tokens, source_tokens, first_output;
+    int beam, pass;
+    const uf_watch *watches; /* NULL without a guard */
+} uf_window;
+
+/* Appends the window's taps, sorted. */
+bool uf_window_taps(const uf_window *window, uf_taps *taps, unflip_error *err);
+
+/* The window must outlive the batch. */
+uf_tap_hooks uf_window_hooks(uf_window *window);
+
+/* How many values the faults are drawn over. */
+uint64_t uf_activation_values(const uf_faults *faults, const uf_extent *extent);
+
+#endif

@@ -1,0 +1,272 @@
+#include "fault/list.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/words.h"
+#include "formats/json.h"
+#include "formats/lines.h"
+#include "graph/names.h"
+
+enum { MAX_TRIAL = (1 << 24) - 1, MAX_LINE_BYTES = 1 << 16 };
+
+typedef struct {
+    const uf_graph *graph;
+    const uf_fault_model *defaults;
+    uf_fault_list *list;
+    json_t *row, *cell; /* the first row's cell */
+    unflip_error *err;
+} reader;
+
+static const json_t *field(const reader *r, const char *key) {
+    const char *name;
+    json_t *value;
+    json_object_foreach(r->row, name, value) {
+        if (!strcasecmp(name, key) && !json_is_null(value))
+            return value;
+    }
+    return NULL;
+}
+
+static bool whole(const reader *r, const char *what, const json_t *value, uint64_t limit, uint64_t *out) {
+    int64_t number = 0;
+    if (value && !uf_json_whole(value, 0, INT64_MAX / 2, &number))
+        return uf_fail(r->err, UNFLIP_ERROR_FORMAT, "the %s is not a whole number, 0 or more", what);
+    *out = (uint64_t)number;
+    return *out < limit || uf_fail(r->err, UNFLIP_ERROR_FORMAT,
+                                   "%s %" PRIu64 " is out of range: there are %" PRIu64 ", counted from 0",
+                                   what, *out, limit);
+}
+
+static bool choice(const reader *r, const char *key, const char *const *names, int *out) {
+    const json_t *value = field(r, key);
+    if (value)
+        *out = uf_choice(key, json_is_string(value) ? json_string_value(value) : "", names, r->err);
+    return *out >= 0;
+}
+
+static bool read_index(const reader *r, const char *const *axes, const uint64_t *limits, size_t rank,
+                       uint64_t *index) {
+    const json_t *array = field(r, "index");
+    if (json_array_size(array) != rank)
+        return uf_fail(r->err, UNFLIP_ERROR_FORMAT, "\"index\" must be [%s%s%s%s%s] here", axes[0],
+                       rank > 1 ? ", " : "", rank > 1 ? axes[1] : "", rank > 2 ? ", " : "",
+                       rank > 2 ? axes[2] : "");
+    for (size_t i = 0; i < rank; i++)
+        if (!whole(r, axes[i], json_array_get(array, i), limits[i], &index[i]))
+            return uf_fail_at(r->err, "index");
+    return true;
+}
+
+static bool read_masks(const reader *r, uint32_t *clear, uint32_t *flip) {
+    const json_t *bits = field(r, "bit") ? field(r, "bit") : field(r, "bits");
+    int kind = (int)r->defaults->kind;
+    uint32_t mask = 0;
+    for (size_t i = 0; bits && i < (json_is_array(bits) ? json_array_size(bits) : 1); i++) {
+        uint64_t bit;
+        if (!whole(r, "bit", json_is_array(bits) ? json_array_get(bits, i) : bits, UF_WORD_BITS, &bit))
+            return false;
+        mask |= 1U << bit;
+    }
+    if (!mask || (field(r, "bit") && field(r, "bits")))
+        return uf_fail(r->err, UNFLIP_ERROR_FORMAT, "a fault needs either \"bit\" or \"bits\"");
+    if (!choice(r, "kind", UF_KIND_NAMES, &kind))
+        return false;
+    uf_set_masks((uf_fault_kind)kind, mask, clear, flip);
+    return true;
+}
+
+static int read_site(const reader *r, bool *bias) {
+    const char *name = json_string_value(field(r, "site"));
+    if (name)
+        return uf_find_site(r->graph, name, bias, r->err);
+    uf_fail(r->err, UNFLIP_ERROR_FORMAT, "a fault needs a \"site\"");
+    return UF_NONE;
+}
+
+static bool read_tap(const reader *r, uf_listed *fault) {
+    const int number = read_site(r, NULL);
+    int phase = (int)r->defaults->phase;
+    if (number == UF_NONE || !choice(r, "strike", UF_PHASE_NAMES, &phase))
+        return false;
+    if (!field(r, "input"))
+        return uf_fail(r->err, UNFLIP_ERROR_FORMAT, "a fault in activations needs an \"input\"");
+    const uf_op *op = &r->graph->ops.items[number];
+    const uint64_t tokens = op->single ? 1 : r->graph->most_tokens[op->part];
+    const uint64_t columns =
+        op->width ? op->width : r->graph->most_tokens[op->causal ? UF_DECODER : UF_ENCODER];
+    const uint64_t limits[] = {(uint64_t)op->heads, tokens,
+                               phase == UF_AT_CHECK ? 2 * UF_CEIL_DIV(columns, op->block) : columns};
+    const char *const axes[] = {"head", op->width ? "token" : "query", op->width ? "channel" : "key"};
+    const size_t skipped = op->width ? 1 : 0;
+    uint64_t index[3] = {0}, beam, pass, attempt;
+    if (!read_index(r, axes + skipped, limits + skipped, 3 - skipped, index + skipped))
+        return uf_fail_at(r->err, "%s", op->name);
+    if (!whole(r, "input", field(r, "input"), UINT64_MAX, &fault->input) ||
+        !whole(r, "beam", field(r, "beam"), 256, &beam) || !whole(r, "pass", field(r, "pass"), 256, &pass) ||
+        !whole(r, "attempt", field(r, "attempt"), 256, &attempt))
+        return false;
+    fault->tap = (uf_tap){number,
+                          (uint32_t)index[0],
+                          (uint32_t)index[1],
+                          (uint32_t)index[2],
+                          .phase = (uint8_t)phase,
+                          .attempt = (uint8_t)attempt,
+                          .pass = (uint8_t)pass,
+                          .beam = (uint8_t)beam,
+                          .follows = json_is_true(field(r, "follows"))};
+    return read_masks(r, &fault->tap.clear, &fault->tap.flip) && UF_PUSH(&r->list->taps, *fault, r->err);
+}
+
+static bool read_weight_place(const reader *r, uf_weight_fault *fault) {
+    bool bias;
+    const int number = read_site(r, &bias);
+    if (number == UF_NONE)
+        return false;
+    const uf_op *op = &r->graph->ops.items[number];
+    fault->param = bias ? op->bias : op->weights;
+    if (fault->param == UF_NONE || r->graph->params.items[fault->param].derived)
+        return uf_fail(r->err, UNFLIP_ERROR_FORMAT, "%s has no weights", op->name);
+    const uf_param *param = &r->graph->params.items[fault->param];
+    const size_t skipped = param->rows == 1 && json_array_size(field(r, "index")) != 2;
+    const char *const axes[] = {"out", skipped ? "channel" : "in"};
+    const uint64_t limits[] = {param->rows, param->columns};
+    uint64_t index[2] = {0};
+    if (!read_index(r, axes + skipped, limits + skipped, 2 - skipped, index + skipped))
+        return uf_fail_at(r->err, "%s", param->name);
+    fault->index = uf_param_index(param, index[0], index[1]);
+    return true;
+}
+
+static bool read_weight(const reader *r, bool guard, uf_listed *fault) {
+    uint64_t index[2] = {0};
+    if (field(r, "input"))
+        return uf_fail(r->err, UNFLIP_ERROR_FORMAT,
+                       "a fault in weights strikes every input, and takes no \"input\"");
+    if (guard &&
+        !read_index(r, (const char *const[]){"span", "word"}, (const uint64_t[]){256, UINT64_MAX}, 2, index))
+        return false;
+    fault->weight =
+        (uf_weight_fault){UF_NONE, index[0], index[1], .follows = json_is_true(field(r, "follows"))};
+    return (guard || read_weight_place(r, &fault->weight)) &&
+           read_masks(r, &fault->weight.clear, &fault->weight.flip) &&
+           UF_PUSH(&r->list->weights, *fault, r->err);
+}
+
+static bool check_row(reader *r) {
+    static const char *const keys[] = {"input",  "target", "site",  "index",   "bit",     "bits",    "kind",
+                                       "strike", "beam",   "trial", "pass",    "attempt", "follows", "cell",
+                                       "old",    "new",    "note",  "version", NULL};
+    const char *key;
+    json_t *value;
+    json_object_foreach(r->row, key, value) {
+        if (uf_choice("key", key, keys, r->err) < 0)
+            return false;
+    }
+    if (field(r, "version") && json_number_value(field(r, "version")) != UF_FAULT_LIST_VERSION)
+        return uf_fail(r->err, UNFLIP_ERROR_UNSUPPORTED,
+                       "the list is of a later version than this unflip reads");
+    json_t *cell = (json_t *)field(r, "cell");
+    if (cell && r->cell && !json_equal(cell, r->cell))
+        return uf_fail(r->err, UNFLIP_ERROR_FORMAT,
+                       "the list holds several cells of a scan; keep the lines of one \"cell\"");
+    if (!r->cell)
+        r->cell = json_incref(cell);
+    return true;
+}
+
+static bool read_line(reader *r, const uf_line *line) {
+    static const char *const targets[] = {"activations", "weights", "guard", NULL};
+    if (line->length > MAX_LINE_BYTES)
+        return uf_fail(r->err, UNFLIP_ERROR_LIMIT, "the line is longer than %d bytes", MAX_LINE_BYTES);
+    json_error_t error;
+    r->row = json_loads(line->text, JSON_REJECT_DUPLICATES, &error);
+    uf_listed fault = {.line = line->number};
+    int target = 0;
+    bool ok = (json_is_object(r->row) || uf_fail(r->err, UNFLIP_ERROR_FORMAT, "not a JSON object: %s",
+                                                 r->row ? "a list has one fault a line" : error.text)) &&
+              check_row(r) && choice(r, "target", targets, &target) &&
+              whole(r, "trial", field(r, "trial"), MAX_TRIAL, &fault.trial) &&
+              (target ? read_weight(r, target == 2, &fault) : read_tap(r, &fault));
+    r->list->trials = UF_MAX(r->list->trials, fault.trial + 1);
+    r->list->hash = XXH3_64bits_withSeed(line->text, line->length, r->list->hash);
+    json_decref(r->row);
+    return ok;
+}
+
+static int compare_listed(const void *a, const void *b) {
+    const uf_listed *x = a, *y = b;
+    if (x->trial != y->trial)
+        return x->trial < y->trial ? -1 : 1;
+    if (x->input != y->input)
+        return x->input < y->input ? -1 : 1;
+    return (x->line > y->line) - (x->line < y->line);
+}
+
+uf_fault_list *uf_fault_list_read(const char *path, const uf_graph *graph, const uf_fault_model *defaults,
+                                  unflip_error *err) {
+    reader r = {graph, defaults, UF_NEW(uf_fault_list, 1, err), .err = err};
+    uf_lines *lines = r.list ? uf_lines_open(path, err) : NULL;
+    bool ok = lines != NULL;
+    for (uf_line line; ok && (ok = uf_lines_next(lines, &line, err)) && line.text;)
+        if (line.text[strspn(line.text, " \t")] && !read_line(&r, &line)) {
+            ok = uf_fail_at(err, "%s:%zu", uf_lines_name(lines), line.number);
+            if (err && err->code == UNFLIP_ERROR_USAGE)
+                err->code = UNFLIP_ERROR_FORMAT; /* the file is wrong, and not the command */
+        }
+    uf_lines_close(lines);
+    json_decref(r.cell);
+    if (!ok) {
+        uf_fault_list_free(r.list);
+        return NULL;
+    }
+    if (r.list->taps.count)
+        qsort(r.list->taps.items, r.list->taps.count, sizeof(uf_listed), compare_listed);
+    if (r.list->weights.count)
+        qsort(r.list->weights.items, r.list->weights.count, sizeof(uf_listed), compare_listed);
+    return r.list;
+}
+
+void uf_fault_list_free(uf_fault_list *list) {
+    if (!list)
+        return;
+    free(list->taps.items);
+    free(list->weights.items);
+    free(list);
+}
+
+static size_t seek(const uf_listed *items, size_t count, uint64_t trial, uint64_t input) {
+    const uf_listed key = {trial, input};
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = (low + count) / 2;
+        if (compare_listed(&items[middle], &key) < 0)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+bool uf_fault_list_taps(const uf_fault_list *list, uint64_t trial, uint64_t input, uf_taps *taps,
+                        unflip_error *err) {
+    const size_t end = seek(list->taps.items, list->taps.count, trial, input + 1);
+    for (size_t i = seek(list->taps.items, end, trial, input); i < end; i++)
+        if (!UF_PUSH(taps, list->taps.items[i].tap, err))
+            return false;
+    return true;
+}
+
+const uf_listed *uf_fault_list_weights(const uf_fault_list *list, uint64_t trial, size_t *count) {
+    const size_t first = seek(list->weights.items, list->weights.count, trial, 0);
+    *count = seek(list->weights.items, list->weights.count, trial + 1, 0) - first;
+    return *count ? list->weights.items + first : NULL;
+}
+
+size_t uf_fault_list_beyond(const uf_fault_list *list, uint64_t input) {
+    size_t count = 0;
+    for (size_t i = 0; i < list->taps.count; i++)
+        count += list->taps.items[i].input >= input && !list->taps.items[i].tap.follows;
+    return count;
+}

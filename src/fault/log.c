@@ -1,0 +1,63 @@
+/* Writes faults as a list. Site names hold nothing that JSON would escape. */
+#include <inttypes.h>
+
+#include "fault/list.h"
+
+static void put_number(FILE *file, const char *key, uint64_t value) {
+    if (value)
+        fprintf(file, ", \"%s\": %" PRIu64, key, value);
+}
+
+static void put_bits(FILE *file, uint32_t clear, uint32_t flip) {
+    const uint32_t bits = clear | flip;
+    const bool one = __builtin_popcount(bits) == 1;
+    fputs(one ? ", \"bit\": " : ", \"bits\": [", file);
+    for (uint32_t left = bits; left; left &= left - 1)
+        fprintf(file, "%s%d", left == bits ? "" : ", ", __builtin_ctz(left));
+    fputs(one ? "" : "]", file);
+    if (clear)
+        fprintf(file, ", \"kind\": \"%s\"", UF_KIND_NAMES[flip ? UF_STUCK1 : UF_STUCK0]);
+}
+
+static void put_end(FILE *file, const char *cell, uint64_t trial, bool follows, uint32_t before,
+                    uint32_t after) {
+    put_number(file, "trial", trial);
+    if (follows)
+        fputs(", \"follows\": true", file);
+    if (cell)
+        fprintf(file, ", \"cell\": %s", cell);
+    fprintf(file, ", \"old\": \"0x%08" PRIx32 "\", \"new\": \"0x%08" PRIx32 "\"}\n", before, after);
+}
+
+void uf_log_tap(FILE *file, const uf_graph *graph, const char *cell, uint64_t trial, uint64_t input,
+                const uf_tap *tap) {
+    const uf_op *op = &graph->ops.items[tap->op];
+    fprintf(file, "{\"input\": %" PRIu64 ", \"site\": \"%s\", \"index\": [", input, op->name);
+    if (!op->width)
+        fprintf(file, "%" PRIu32 ", ", tap->head);
+    fprintf(file, "%" PRIu32 ", %" PRIu32 "]", tap->token, tap->column);
+    put_bits(file, tap->clear, tap->flip);
+    if (tap->phase != UF_AT_COMPUTE)
+        fprintf(file, ", \"strike\": \"%s\"", UF_PHASE_NAMES[tap->phase]);
+    put_number(file, "beam", tap->beam);
+    put_number(file, "pass", tap->pass);
+    put_number(file, "attempt", tap->attempt);
+    put_end(file, cell, trial, tap->follows, tap->before, tap->after);
+}
+
+void uf_log_weight(FILE *file, const uf_graph *graph, const char *cell, uint64_t trial,
+                   const uf_weight_fault *fault) {
+    if (fault->param == UF_NONE) {
+        fprintf(file, "{\"target\": \"guard\", \"index\": [%zu, %zu]", fault->span, fault->index);
+    } else {
+        const uf_param *param = &graph->params.items[fault->param];
+        size_t row, column;
+        uf_param_place(param, fault->index, &row, &column);
+        fprintf(file, "{\"target\": \"weights\", \"site\": \"%s\", \"index\": [", param->name);
+        if (param->rows > 1 || param->packed)
+            fprintf(file, "%zu, ", row);
+        fprintf(file, "%zu]", column);
+    }
+    put_bits(file, fault->clear, fault->flip);
+    put_end(file, cell, trial, fault->follows, fault->before, fault->after);
+}

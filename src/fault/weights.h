@@ -1,0 +1,58 @@
+/* Faults in weights: drawn once a trial, and made in the memory that the kernels read. */
+#ifndef UF_FAULT_WEIGHTS_H
+#define UF_FAULT_WEIGHTS_H
+
+#include "fault/faults.h"
+
+/* Other long-lived memory that a rate strikes: a guard's checksums, bounds and code. */
+typedef struct {
+    void *words;
+    size_t count;
+} uf_word_span;
+
+typedef struct {
+    int param; /* or UF_NONE, in span `span` */
+    size_t span;
+    size_t index; /* in memory */
+    uint32_t clear, flip, before, after;
+    bool follows;
+} uf_weight_fault;
+
+typedef struct {
+    uint32_t *word;
+    uint32_t before;
+} uf_undo;
+
+typedef struct {
+    const uf_faults *faults;
+    uint64_t trial;
+    uf_word_span spans[8];
+    size_t span_count;
+    void (*landed)(void *context, const uf_weight_fault *fault); /* optional */
+    void *context;
+
+    size_t count, guard_count; /* faults that landed */
+    bool stuck;                /* some of them come back */
+    bool *changed;             /* for each op: whether its weights were struck */
+    UF_ARRAY(uf_undo) undo;
+    bool undo_lost; /* too many to remember: the weights must be loaded again */
+} uf_weight_strike;
+
+bool uf_faults_strike_weights(const uf_faults *faults);
+
+/* The caller fills in the fields above `count`, and keeps other threads off the weights. */
+bool uf_weights_strike(uf_weight_strike *strike, unflip_error *err);
+
+/* Brings stuck bits back after a repair, except in memory that has since been moved. */
+bool uf_weights_stick(uf_weight_strike *strike, bool (*moved)(const void *context, const void *word),
+                      const void *context, unflip_error *err);
+
+void uf_weights_undo(uf_weight_strike *strike);
+void uf_weight_strike_free(uf_weight_strike *strike);
+
+uint64_t uf_weight_values(const uf_faults *faults);
+
+/* The inverse of uf_param_index. False for padding. */
+bool uf_param_place(const uf_param *param, size_t index, size_t *row, size_t *column);
+
+#endif

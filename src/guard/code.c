@@ -1,0 +1,215 @@
+/* Two Reed-Solomon codes over the same bytes, each correcting two errors in 255.
+ *
+ * Each code sees the memory as rows, takes 251 rows as a group, and makes each column of a group a codeword.
+ * Their rows differ in length by one byte, so two codewords share one byte at most. Errors that crowd a
+ * codeword of one code thus lie apart in the other, and the two take turns until the CRCs match. Together
+ * they correct far more than one code of the same size, and every step is a bulk ISA-L call. */
+#include "guard/code.h"
+
+#include <isa-l/erasure_code.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/pages.h"
+
+enum { VIEWS = 2, ROW = 4160, LONGEST_ROW = ROW + VIEWS - 1, PARITY_ROW = ROW + 64, MOST_TURNS = 24 };
+enum { GROUP_PARITY = UF_CODE_CHECKS * PARITY_ROW };
+
+/* Groups are numbered through both views. */
+typedef struct {
+    size_t row, first, end; /* bytes */
+    uint8_t *parity[UF_CODE_CHECKS];
+} group;
+
+static size_t groups_in_view(size_t size) {
+    return UF_CEIL_DIV(size, (size_t)UF_CODE_DATA * ROW);
+}
+
+static group group_at(const uf_code *code, size_t number) {
+    const size_t count = groups_in_view(code->data.size), row = ROW + number / count;
+    const size_t first = UF_MIN(code->data.size, number % count * UF_CODE_DATA * row);
+    group g = {row, first, UF_MIN(code->data.size, first + UF_CODE_DATA * row)};
+    for (size_t i = 0; i < UF_CODE_CHECKS; i++)
+        g.parity[i] = code->parity.memory + number * GROUP_PARITY + i * PARITY_ROW;
+    return g;
+}
+
+static void make_tables(uf_code *code) {
+    uint8_t checks[UF_CODE_CHECKS][UF_CODE_SYMBOLS], encoder[UF_CODE_CHECKS][UF_CODE_DATA] = {0};
+    uint8_t square[UF_CODE_CHECKS][UF_CODE_CHECKS], inverse[UF_CODE_CHECKS][UF_CODE_CHECKS];
+    for (int i = 0, value = 1; i < UF_CODE_SYMBOLS; i++, value = gf_mul((uint8_t)value, 2)) {
+        code->power[i] = (uint8_t)value;
+        code->logarithm[value] = (uint8_t)i;
+        code->root[gf_mul((uint8_t)value, (uint8_t)value) ^ value] = (uint8_t)value;
+    }
+    for (int i = 0; i < UF_CODE_CHECKS; i++) {
+        for (int j = 0; j < UF_CODE_SYMBOLS; j++)
+            checks[i][j] = code->power[i * j % UF_CODE_SYMBOLS];
+        memcpy(square[i], checks[i] + UF_CODE_DATA, UF_CODE_CHECKS);
+    }
+    /* The parity is whatever brings every check to zero. */
+    gf_invert_matrix(square[0], inverse[0], UF_CODE_CHECKS);
+    for (int i = 0; i < UF_CODE_CHECKS; i++)
+        for (int j = 0; j < UF_CODE_DATA; j++)
+            for (int k = 0; k < UF_CODE_CHECKS; k++)
+                encoder[i][j] ^= gf_mul(inverse[i][k], checks[k][j]);
+    ec_init_tables(UF_CODE_DATA, UF_CODE_CHECKS, (uint8_t *)encoder, code->encoder);
+    ec_init_tables(UF_CODE_SYMBOLS, UF_CODE_CHECKS, (uint8_t *)checks, code->checker);
+}
+
+uf_code *uf_code_new(void *memory, size_t size, unflip_error *err) {
+    const size_t parity_size = VIEWS * groups_in_view(size) * GROUP_PARITY;
+    uf_code *code = UF_NEW(uf_code, 1, err);
+    void *parity = code ? uf_pages_new(parity_size, err) : NULL;
+    if (parity && uf_seal_init(&code->parity, parity, parity_size, err) &&
+        uf_seal_init(&code->data, memory, size, err) &&
+        (code->suspects = UF_NEW(bool, code->data.chunks, err))) {
+        make_tables(code);
+        return code;
+    }
+    uf_code_free(code);
+    return NULL;
+}
+
+void uf_code_free(uf_code *code) {
+    if (!code)
+        return;
+    uf_seal_free(&code->data);
+    uf_seal_free(&code->parity);
+    uf_pages_free(code->parity.memory, code->parity.size);
+    free(code->suspects);
+    free(code);
+}
+
+/* The last row of all runs on into the zeros after the memory. */
+static void sum_rows(const uf_code *code, const group *g, const uint8_t *table, int symbols, uint8_t **sums) {
+    for (int i = 0; i < UF_CODE_CHECKS; i++)
+        memset(sums[i], 0, g->row);
+    for (size_t at = g->first, i = 0; at < g->end; at += g->row, i++)
+        ec_encode_data_update((int)g->row, symbols, UF_CODE_CHECKS, (int)i, (uint8_t *)table,
+                              code->data.memory + at, sums);
+}
+
+static bool any_damaged(const uf_seal *seal, size_t first, size_t end) {
+    return first < end &&
+           memchr(seal->damaged + first / UF_CHUNK, true, UF_CEIL_DIV(end, UF_CHUNK) - first / UF_CHUNK);
+}
+
+/* Neighbouring tasks are the two views of the same bytes, which then are read from memory once. */
+static void encode_group(void *context, size_t task, size_t worker) {
+    (void)worker;
+    const uf_code *code = context;
+    const size_t number = task % VIEWS * groups_in_view(code->data.size) + task / VIEWS;
+    group g = group_at(code, number);
+    if (!any_damaged(&code->parity, number * GROUP_PARITY, (number + 1) * GROUP_PARITY))
+        return;
+    memset(g.parity[0], 0, GROUP_PARITY);
+    sum_rows(code, &g, code->encoder, UF_CODE_DATA, g.parity);
+}
+
+static void encode_damaged(const uf_code *code, uf_pool *pool) {
+    uf_parallel(pool, VIEWS * groups_in_view(code->data.size), encode_group, (void *)code);
+}
+
+uint64_t uf_code_encode(const uf_code *code, uf_pool *pool) {
+    memset(code->parity.damaged, true, code->parity.chunks);
+    encode_damaged(code, pool);
+    uf_seal_close(&code->parity, pool);
+    return uf_seal_close(&code->data, pool);
+}
+
+static uint8_t times(const uf_code *code, uint8_t a, uint8_t b) {
+    return a && b ? code->power[(code->logarithm[a] + code->logarithm[b]) % UF_CODE_SYMBOLS] : 0;
+}
+
+static uint8_t over(const uf_code *code, uint8_t a, uint8_t b) {
+    return times(code, a, code->power[(UF_CODE_SYMBOLS - code->logarithm[b]) % UF_CODE_SYMBOLS]);
+}
+
+/* Peterson's method. Returns the number of errors, with their locators and values, or 0 if there are more. */
+static int solve(const uf_code *code, const uint8_t *s, uint8_t *locators, uint8_t *values) {
+    const uint8_t determinant = times(code, s[0], s[2]) ^ times(code, s[1], s[1]);
+    if (!determinant) {
+        if (!s[0] || !s[1] || times(code, s[1], s[3]) != times(code, s[2], s[2]))
+            return 0;
+        locators[0] = over(code, s[1], s[0]);
+        values[0] = s[0];
+        return 1;
+    }
+    const uint8_t sum = over(code, times(code, s[0], s[3]) ^ times(code, s[1], s[2]), determinant);
+    const uint8_t product = over(code, times(code, s[1], s[3]) ^ times(code, s[2], s[2]), determinant);
+    const uint8_t root = sum && product ? code->root[over(code, product, times(code, sum, sum))] : 0;
+    if (!root)
+        return 0;
+    locators[0] = times(code, sum, root);
+    locators[1] = locators[0] ^ sum;
+    values[0] = over(code, s[1] ^ times(code, s[0], locators[1]), sum);
+    values[1] = s[0] ^ values[0];
+    return 2;
+}
+
+typedef struct {
+    const uf_code *code;
+    size_t view;
+    atomic_size_t corrected, crowded; /* bytes; and groups in which hardly a codeword is clean */
+} turn;
+
+static void decode_group(void *context, size_t task, size_t worker) {
+    (void)worker;
+    turn *t = context;
+    const uf_code *code = t->code;
+    const group g = group_at(code, t->view * groups_in_view(code->data.size) + task);
+    if (!any_damaged(&code->data, g.first, g.end))
+        return;
+    uint8_t syndromes[UF_CODE_CHECKS][LONGEST_ROW],
+        *rows[] = {syndromes[0], syndromes[1], syndromes[2], syndromes[3]};
+    sum_rows(code, &g, code->checker, UF_CODE_SYMBOLS, rows);
+    for (int i = 0; i < UF_CODE_CHECKS; i++)
+        ec_encode_data_update((int)g.row, UF_CODE_SYMBOLS, UF_CODE_CHECKS, UF_CODE_DATA + i,
+                              (uint8_t *)code->checker, g.parity[i], rows);
+    size_t corrected = 0, unsolved = 0;
+    for (size_t column = 0; column < g.row; column++) {
+        const uint8_t s[] = {rows[0][column], rows[1][column], rows[2][column], rows[3][column]};
+        if (!(s[0] | s[1] | s[2] | s[3]))
+            continue;
+        uint8_t locators[2], values[2];
+        const int errors = solve(code, s, locators, values);
+        unsolved += !errors;
+        for (int i = 0; i < errors; i++) {
+            const size_t at = g.first + code->logarithm[locators[i]] * g.row + column;
+            if (at < g.end) /* the parity is left, and made again at the end */
+                code->data.memory[at] ^= values[i], corrected++;
+        }
+    }
+    t->corrected += corrected;
+    t->crowded += unsolved > g.row * 2 / 5; /* half of all random syndromes look solvable */
+}
+
+/* A wrong correction may land anywhere in a group that was decoded. */
+static void suspect_groups(const uf_code *code, size_t view) {
+    const size_t count = groups_in_view(code->data.size);
+    for (size_t i = 0; i < count; i++) {
+        const group g = group_at(code, view * count + i);
+        if (any_damaged(&code->data, g.first, g.end))
+            memset(code->suspects + g.first / UF_CHUNK, true,
+                   UF_CEIL_DIV(g.end, UF_CHUNK) - g.first / UF_CHUNK);
+    }
+    memcpy(code->data.damaged, code->suspects, code->data.chunks);
+    memset(code->suspects, false, code->data.chunks);
+}
+
+uf_mending uf_code_mend(const uf_code *code, uf_pool *pool) {
+    for (size_t turns = 0, idle = 0; any_damaged(&code->data, 0, code->data.size); turns++) {
+        turn t = {code, turns % VIEWS};
+        uf_parallel(pool, groups_in_view(code->data.size), decode_group, &t);
+        suspect_groups(code, t.view);
+        const size_t damaged = uf_seal_inspect(&code->data, false, pool);
+        idle = t.corrected ? 0 : idle + 1;
+        if (damaged && t.crowded && turns >= VIEWS)
+            return UF_HOPELESS;
+        if (damaged && (idle == VIEWS || turns == MOST_TURNS))
+            return UF_STUBBORN;
+    }
+    encode_damaged(code, pool);
+    return uf_seal_inspect(&code->parity, false, pool) ? UF_STUBBORN : UF_MENDED;
+}

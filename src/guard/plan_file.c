@@ -1,0 +1,121 @@
+/* A plan as JSON. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/words.h"
+#include "graph/names.h"
+#include "guard/plan.h"
+
+static const char FORMAT[] = "unflip plan";
+
+static bool read_bounds(const json_t *entry, const char *key, size_t channels, float *bounds,
+                        unflip_error *err) {
+    const json_t *value = json_object_get(entry, key);
+    bool ok = json_is_array(value) ? json_array_size(value) == channels : channels == 1;
+    for (size_t i = 0; ok && i < channels; i++) {
+        const json_t *number = json_is_array(value) ? json_array_get(value, i) : value;
+        bounds[i] = (float)json_number_value(number);
+        ok = json_is_number(number) && isfinite(bounds[i]);
+    }
+    return ok || uf_fail(err, UNFLIP_ERROR_FORMAT, "\"%s\" must hold %zu finite number%s", key, channels,
+                         channels > 1 ? "s" : "");
+}
+
+static bool read_site(uf_plan *plan, const char *name, const json_t *entry, unflip_error *err) {
+    static const char *const methods[] = {"none", "clamp", "drop", "range", "repair", NULL};
+    const int number = uf_find_site(plan->graph, name, NULL, err);
+    const int method =
+        number == UF_NONE ? -1 : uf_choice("method", uf_json_text(entry, "method", ""), methods, err);
+    if (method <= UF_UNGUARDED)
+        return method == UF_UNGUARDED;
+    const uf_op *op = &plan->graph->ops.items[number];
+    uf_site_plan *site = &plan->sites[number];
+    if (site->method || !uf_method_suits((uf_method)method, op))
+        return uf_fail(err, UNFLIP_ERROR_FORMAT,
+                       site->method ? "named twice" : "the method does not suit this site");
+    const bool linear = op->kind == UF_OP_LINEAR;
+    if (!uf_site_plan_init(site, (uf_method)method,
+                           method == UF_REPAIR            ? 0
+                           : method == UF_RANGE && linear ? op->width
+                                                          : 1,
+                           err))
+        return false;
+    plan->finite |= method >= UF_RANGE;
+    if (method == UF_REPAIR)
+        return true;
+    if (!read_bounds(entry, "low", site->channels, site->low, err) ||
+        !read_bounds(entry, "high", site->channels, site->high, err) ||
+        (linear && method != UF_RANGE && !read_bounds(entry, "threshold", 1, &site->threshold, err)))
+        return false;
+    for (size_t i = 0; i < site->channels; i++)
+        if (site->low[i] > site->high[i])
+            return uf_fail(err, UNFLIP_ERROR_FORMAT, "\"low\" is above \"high\"");
+    return true;
+}
+
+static bool read_plan(uf_plan *plan, json_t *root, uint64_t fingerprint, unflip_error *err) {
+    char own[24];
+    snprintf(own, sizeof own, "%016" PRIx64, fingerprint);
+    json_t *sites = json_object_get(root, "sites"), *entry;
+    if (strcmp(uf_json_text(root, "format", ""), FORMAT) != 0 || !json_is_object(sites))
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "not a plan: it needs \"format\": \"%s\" and \"sites\"",
+                       FORMAT);
+    if (json_number_value(json_object_get(root, "version")) != UF_PLAN_VERSION)
+        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
+                       "\"version\" is not %d, the plan format that this unflip reads", UF_PLAN_VERSION);
+    if (strcasecmp(uf_json_text(root, "fingerprint", ""), own) != 0)
+        return uf_fail(
+            err, UNFLIP_ERROR_FORMAT, "the plan is for another model (%s, fingerprint %s); this one's is %s",
+            uf_json_text(root, "model", "unnamed"), uf_json_text(root, "fingerprint", "none"), own);
+    const char *name;
+    json_object_foreach(sites, name, entry) {
+        if (read_site(plan, name, entry, err))
+            continue;
+        if (err && err->code == UNFLIP_ERROR_USAGE)
+            err->code = UNFLIP_ERROR_FORMAT; /* the file is wrong, and not the command */
+        return uf_fail_at(err, "%s", name);
+    }
+    return true;
+}
+
+uf_plan *uf_plan_read(const char *path, const uf_graph *graph, uint64_t fingerprint, unflip_error *err) {
+    json_t *root = uf_json_load_saved(path, err);
+    uf_plan *plan = root ? uf_plan_new(graph, err) : NULL;
+    if (plan && !read_plan(plan, root, fingerprint, err)) {
+        uf_fail_at(err, "%s", path);
+        uf_plan_free(plan);
+        plan = NULL;
+    }
+    json_decref(root);
+    return plan;
+}
+
+static json_t *bounds_json(const float *bounds, size_t count) {
+    json_t *json = count > 1 ? json_array() : json_real(bounds[0]);
+    for (size_t i = 0; count > 1 && i < count; i++)
+        uf_json_append(&json, json_real(bounds[i]));
+    return json;
+}
+
+json_t *uf_plan_json(const uf_plan *plan, const char *model, uint64_t fingerprint, unflip_error *err) {
+    json_t *sites = json_object();
+    for (size_t i = 0; i < plan->graph->ops.count; i++) {
+        const uf_site_plan *site = &plan->sites[i];
+        const uf_op *op = &plan->graph->ops.items[i];
+        if (!site->method)
+            continue;
+        json_t *entry = json_pack("{ss}", "method", UF_METHOD_NAMES[site->method]);
+        if (op->kind == UF_OP_LINEAR && site->method < UF_RANGE)
+            uf_json_set(&entry, "threshold", json_real(site->threshold));
+        if (site->channels) {
+            uf_json_set(&entry, "low", bounds_json(site->low, site->channels));
+            uf_json_set(&entry, "high", bounds_json(site->high, site->channels));
+        }
+        uf_json_set(&sites, op->name, entry);
+    }
+    return uf_json_checked(json_pack("{ss si so so so}", "format", FORMAT, "version", UF_PLAN_VERSION,
+                                     "model", uf_json_string(model), "fingerprint",
+                                     json_sprintf("%016" PRIx64, fingerprint), "sites", sites),
+                           err);
+}

@@ -1,0 +1,102 @@
+#include "guard/seal.h"
+
+#include <isa-l/crc.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/pages.h"
+
+static size_t chunk_size(const uf_seal *seal, size_t chunk) {
+    return UF_MIN(UF_CHUNK, seal->size - chunk * UF_CHUNK);
+}
+
+static uint32_t crc_of(const uf_seal *seal, size_t chunk) {
+    return crc32_iscsi(seal->memory + chunk * UF_CHUNK, (int)chunk_size(seal, chunk), UINT32_MAX);
+}
+
+static int copies_matching(const uf_seal *seal, size_t chunk, uint32_t crc) {
+    int count = 0;
+    for (int i = 0; i < UF_SEAL_COPIES; i++)
+        count += seal->crcs[chunk * UF_SEAL_COPIES + i] == crc;
+    return count;
+}
+
+static void write_copies(const uf_seal *seal, size_t chunk, uint32_t crc) {
+    for (int i = 0; i < UF_SEAL_COPIES; i++)
+        seal->crcs[chunk * UF_SEAL_COPIES + i] = crc;
+}
+
+bool uf_seal_init(uf_seal *seal, void *memory, size_t size, unflip_error *err) {
+    *seal = (uf_seal){memory, size, UF_CEIL_DIV(size, UF_CHUNK)};
+    return (seal->crcs = UF_NEW(uint32_t, seal->chunks * UF_SEAL_COPIES, err)) &&
+           (seal->damaged = UF_NEW(bool, seal->chunks, err)) &&
+           (seal->retired = UF_NEW(void *, seal->chunks, err));
+}
+
+void uf_seal_free(uf_seal *seal) {
+    uf_seal_forget_moves(seal);
+    free(seal->crcs);
+    free(seal->damaged);
+    free(seal->retired);
+}
+
+static void close_chunk(void *context, size_t chunk, size_t worker) {
+    (void)worker;
+    write_copies(context, chunk, crc_of(context, chunk));
+}
+
+uint64_t uf_seal_close(const uf_seal *seal, uf_pool *pool) {
+    uf_parallel(pool, seal->chunks, close_chunk, (void *)seal);
+    return XXH3_64bits(seal->crcs, seal->chunks * UF_SEAL_COPIES * sizeof *seal->crcs);
+}
+
+bool uf_seal_perfect(const uf_seal *seal, size_t chunk) {
+    return copies_matching(seal, chunk, crc_of(seal, chunk)) == UF_SEAL_COPIES;
+}
+
+static void inspect_chunk(void *context, size_t chunk, size_t worker) {
+    (void)worker;
+    const uf_seal *seal = context;
+    if (!seal->damaged[chunk])
+        return;
+    const uint32_t crc = crc_of(seal, chunk);
+    const int copies = copies_matching(seal, chunk, crc);
+    seal->damaged[chunk] = !copies;
+    if (copies && copies < UF_SEAL_COPIES)
+        write_copies(seal, chunk, crc);
+}
+
+size_t uf_seal_inspect(const uf_seal *seal, bool all, uf_pool *pool) {
+    if (all)
+        memset(seal->damaged, true, seal->chunks);
+    uf_parallel(pool, seal->chunks, inspect_chunk, (void *)seal);
+    size_t count = 0;
+    for (size_t i = 0; i < seal->chunks; i++)
+        count += seal->damaged[i];
+    return count;
+}
+
+bool uf_seal_move(const uf_seal *seal, unflip_error *err) {
+    for (size_t i = 0; i < seal->chunks; i++) {
+        if (!seal->damaged[i])
+            continue;
+        void *old = uf_pages_retire(seal->memory + i * UF_CHUNK, chunk_size(seal, i), err);
+        if (!old)
+            return false;
+        uf_pages_release(seal->retired[i], chunk_size(seal, i)); /* one a chunk, so that memory is bounded */
+        seal->retired[i] = old;
+    }
+    return true;
+}
+
+bool uf_seal_moved(const uf_seal *seal, const void *address) {
+    const uintptr_t offset = (uintptr_t)address - (uintptr_t)seal->memory;
+    return offset < seal->size && seal->retired[offset / UF_CHUNK];
+}
+
+void uf_seal_forget_moves(const uf_seal *seal) {
+    for (size_t i = 0; seal->retired && i < seal->chunks; i++) {
+        uf_pages_release(seal->retired[i], chunk_size(seal, i));
+        seal->retired[i] = NULL;
+    }
+}

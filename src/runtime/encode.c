@@ -1,0 +1,119 @@
+/* The encoder's part of a pass. Plenty of work goes to the threads a batch each, with no waiting between ops;
+ * a little is run as one batch whose ops they share. */
+#include "kernels/scalar.h"
+#include "runtime/runner.h"
+
+enum {
+    BATCH_ROWS = 384,
+    SPARSE_BATCH_ROWS = 768, /* beside a clean run, few rows are computed at first */
+    SPARSE_BATCH_JOBS = 8,   /* enough for the faults of one place to meet as twins */
+    LEAST_ROWS_A_THREAD = 96
+};
+
+typedef struct {
+    uf_team *team;
+    uf_job *const *jobs;
+    uf_pool *sharing;
+} work;
+
+static bool has_decoder(const uf_team *team) {
+    return team->mode == UNFLIP_WRITE;
+}
+
+static bool add_job(uf_team *team, uf_runner *runner, uf_job *job, unflip_error *err) {
+    const uf_encoded *input = job->input;
+    uf_trace *trace = &job->trace;
+    uf_sequence sequence = {input->tokens,
+                            .ids = input->ids.items,
+                            .pixels = input->pixels.items,
+                            .positions = input->positions.count ? input->positions.items : NULL,
+                            .second_start = input->second_start,
+                            .pool_first = input->pool_first,
+                            .output_end = 1};
+    if (job->clean && job->clean->trace.whole)
+        sequence.clean = (const float *const *)job->clean->trace.source.items;
+    sequence.keep_all = trace->whole = job->keep && uf_team_trace_bytes(team, input->tokens) > 0;
+    if (trace->whole || has_decoder(team)) {
+        const size_t size = (trace->whole ? team->graph->record_size : team->graph->cache_size)[UF_ENCODER];
+        if (!uf_trace_add(team, trace, &trace->source, input->tokens, size, err))
+            return false;
+        sequence.keep = trace->source.items;
+    }
+    return uf_runner_add(team, runner, job, UF_ENCODER, sequence, 0, err);
+}
+
+static void rank(unflip_result *result) {
+    float best = -INFINITY, second = -INFINITY;
+    result->label = 0;
+    for (size_t i = 0; i < result->width && !isnan(best); i++) {
+        const float logit = result->vector[i];
+        if (logit > best || isnan(logit))
+            second = best, best = logit, result->label = (int)i;
+        else if (logit > second)
+            second = logit;
+    }
+    result->margin = uf_canonical(best - second);
+}
+
+static void read_output(const uf_team *team, const uf_executor *executor, size_t sequence, uf_job *job) {
+    unflip_result *result = &job->result;
+    const float *row = uf_executor_output(executor, sequence, 0);
+    for (size_t i = 0; i < result->width; i++)
+        result->vector[i] = uf_canonical(row[i]);
+    result->finite = !isnan(team->graph->kernels->greatest(row, result->width));
+    if (team->mode == UNFLIP_CLASSIFY)
+        rank(result);
+    if (!uf_output_intact(executor, row))
+        uf_job_alarm(job);
+}
+
+static bool run_batch(void *context, size_t batch, size_t worker, unflip_error *err) {
+    const work *w = context;
+    uf_team *team = w->team;
+    uf_runner *runner = &team->runners[worker];
+    uf_job *const *jobs = w->jobs + team->batches.items[batch];
+    const size_t count = team->batches.items[batch + 1] - team->batches.items[batch];
+    uf_runner_begin(runner);
+    for (size_t i = 0; i < count; i++)
+        if (!add_job(team, runner, jobs[i], err))
+            return false;
+    if (!uf_runner_execute(team, runner, UF_ENCODER, w->sharing, err))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        uf_job_absorb(jobs[i], &runner->sequences.items[i]);
+        jobs[i]->source_changed = runner->sequences.items[i].cache_changed;
+        if (!has_decoder(team) && jobs[i]->verdict == UF_ACCEPT)
+            read_output(team, runner->executors[UF_ENCODER], i, jobs[i]);
+    }
+    return true;
+}
+
+/* Cuts the jobs into `batches` stretches of about equal rows. */
+static bool cut(uf_team *team, uf_job *const *jobs, size_t count, size_t rows, size_t batches,
+                unflip_error *err) {
+    team->batches.count = 0;
+    for (size_t i = 0, before = 0, last = SIZE_MAX; i < count; before += jobs[i++]->input->tokens) {
+        const size_t batch = (before + jobs[i]->input->tokens / 2) * batches / rows;
+        if (batch != last && !UF_PUSH(&team->batches, i, err))
+            return false;
+        last = batch;
+    }
+    return UF_PUSH(&team->batches, count, err);
+}
+
+bool uf_encode_jobs(uf_team *team, uf_job *const *jobs, size_t count, unflip_error *err) {
+    if (!count)
+        return true;
+    const size_t threads = uf_pool_size(team->pool);
+    size_t rows = 0;
+    for (size_t i = 0; i < count; i++)
+        rows += jobs[i]->input->tokens;
+    const bool apart = count >= 4 * threads && rows >= LEAST_ROWS_A_THREAD * threads;
+    const bool sparse = jobs[0]->clean && jobs[0]->clean->trace.whole;
+    const size_t batch_rows =
+        sparse ? UF_MAX(SPARSE_BATCH_ROWS, SPARSE_BATCH_JOBS * rows / count) : BATCH_ROWS;
+    if (!cut(team, jobs, count, rows, UF_ROUND_UP(UF_CEIL_DIV(rows, batch_rows), apart ? threads : 1), err))
+        return false;
+    work w = {team, jobs, apart ? NULL : team->pool};
+    return uf_parallel_try(apart ? team->pool : NULL, team->batches.count - 1, run_batch, &w, err);
+}

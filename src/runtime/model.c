@@ -1,0 +1,141 @@
+/* Opening a model, and saying what it is. */
+#include <string.h>
+
+#include "base/file.h"
+#include "base/words.h"
+#include "graph/names.h"
+#include "runtime/engine.h"
+
+uf_method uf_method_named(const char *protect) {
+    const int method = uf_choice("", protect, UF_METHOD_NAMES, NULL);
+    return method < 0 ? UF_UNGUARDED : (uf_method)method;
+}
+
+uf_protection *uf_protect(const uf_model *model, const char *protect, const char *guard_sites,
+                          const uf_plan *observed, uf_pool *pool, unflip_error *err) {
+    const uf_graph *graph = &model->graph;
+    const int method = uf_choice("--protect", protect, UF_METHOD_NAMES, err);
+    if (method < 0) {
+        if (!uf_is_file(protect) && !strpbrk(protect, "./"))
+            return NULL;
+        return uf_protection_new(uf_plan_read(protect, graph, uf_model_fingerprint(model), err), pool, err);
+    }
+    if (uf_method_needs_bounds((uf_method)method) && !observed) {
+        uf_fail(err, UNFLIP_ERROR_USAGE,
+                "--protect %s needs bounds: give --calibrate DATA, or a plan from `unflip harden`", protect);
+        return NULL;
+    }
+    uint8_t *marks = guard_sites ? uf_select_sites(graph, guard_sites, err) : NULL;
+    uf_plan *plan =
+        marks || !guard_sites ? uf_plan_make(graph, (uf_method)method, marks, observed, err) : NULL;
+    free(marks);
+    return uf_protection_new(plan, pool, err);
+}
+
+static bool load(unflip_model *model, const char *folder, const unflip_model_options *o, unflip_error *err) {
+    static const char *const types[] = {"f32", NULL};
+    const uf_kernels *kernels = uf_kernels_choose(o->isa, err);
+    if (!kernels || (o->dtype && uf_choice("--dtype", o->dtype, types, err) < 0) ||
+        !(model->protect = uf_format(err, "%s", o->protect ? o->protect : "repair")) ||
+        !(model->loaded = uf_model_open(folder, kernels, err)))
+        return false;
+    uf_pool *pool = uf_pool_new(o->threads, err);
+    bool ok =
+        pool && uf_model_load(model->loaded, pool, err) &&
+        (model->protection = uf_protect(model->loaded, model->protect, o->guard_sites, NULL, pool, err));
+    uf_pool_free(pool);
+    return ok;
+}
+
+unflip_model *unflip_model_open(const char *folder, const unflip_model_options *options, unflip_error *err) {
+    unflip_model *model = UF_NEW(unflip_model, 1, err);
+    if (!model)
+        return NULL;
+    /* Busy readers must not keep a repair waiting for ever. */
+    model->weights_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    if (load(model, folder, options ? options : &(unflip_model_options){0}, err))
+        return model;
+    unflip_model_close(model);
+    return NULL;
+}
+
+void unflip_model_close(unflip_model *model) {
+    if (!model)
+        return;
+    uf_protection_free(model->protection);
+    uf_model_close(model->loaded);
+    free(model->protect);
+    free(model);
+}
+
+unflip_model_info unflip_model_describe(const unflip_model *model) {
+    const uf_model *m = model->loaded;
+    const uf_graph *graph = &m->graph;
+    unflip_model_info info = {m->architecture,
+                              graph->kernels->name,
+                              "f32",
+                              model->protect,
+                              .takes_images = m->vision.patch > 0,
+                              .usual_mode = m->usual_mode,
+                              .max_tokens = graph->most_tokens[UF_ENCODER],
+                              .site_count = graph->ops.count,
+                              .weight_bytes = graph->weights_size * sizeof(float),
+                              .labels = m->labels.items,
+                              .label_count = m->labels.count};
+    for (size_t mode = 0; mode < UF_COUNT(info.can); mode++)
+        info.can[mode] = uf_model_can(m, (unflip_mode)mode);
+    info.embedding_width = uf_model_vector_width(m, UNFLIP_EMBED);
+    for (size_t i = 0; i < graph->params.count; i++)
+        if (!graph->params.items[i].derived)
+            info.weight_count += graph->params.items[i].rows * graph->params.items[i].columns;
+    void *starts[UF_MAX_GUARD_SPANS];
+    size_t sizes[UF_MAX_GUARD_SPANS];
+    for (size_t i = uf_protection_memory(model->protection, starts, sizes); i-- > 0;)
+        info.guard_bytes += sizes[i];
+    return info;
+}
+
+const char *unflip_model_prompt(const unflip_model *model, const char *name) {
+    return uf_model_prompt(model->loaded, name);
+}
+
+unflip_site unflip_model_site(const unflip_model *model, size_t index, double tokens) {
+    const uf_graph *graph = &model->loaded->graph;
+    if (index >= graph->ops.count)
+        return (unflip_site){0};
+    const uf_op *op = &graph->ops.items[index];
+    const double rows = op->single ? 1 : tokens, keys = op->causal ? (tokens + 1) / 2 : tokens;
+    unflip_site site = {op->name,
+                        op->role,
+                        UF_PART_NAMES[op->stack],
+                        "f32",
+                        op->layer,
+                        op->heads,
+                        op->width,
+                        op->single,
+                        .values = rows * (op->width ? (double)op->width : op->heads * keys),
+                        .operations = rows * uf_op_work(graph, op, keys)};
+    const uf_param *weights = op->weights == UF_NONE ? NULL : &graph->params.items[op->weights];
+    if (weights && !weights->derived) {
+        site.weight_rows = weights->rows;
+        site.weight_columns = weights->columns;
+        site.tied = strcmp(weights->name, op->name) != 0;
+    }
+    if (op->bias != UF_NONE)
+        site.bias = graph->params.items[op->bias].columns;
+    return site;
+}
+
+unflip_counts unflip_model_counts(const unflip_model *model) {
+    return (unflip_counts){model->counts.alarms,   model->counts.repairs, model->counts.reruns,
+                           model->counts.restores, model->counts.reloads, model->counts.failures};
+}
+
+bool uf_check_mode(const uf_model *model, unflip_mode mode, unflip_error *err) {
+    static const char *const deeds[] = {"give embeddings", "classify", "write text", "score text"};
+    if ((unsigned)mode >= UF_COUNT(deeds))
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "there is no mode %d", (int)mode);
+    return uf_model_can(model, mode) ||
+           uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "this %s checkpoint cannot %s; it can %s",
+                   model->architecture, deeds[mode], deeds[model->usual_mode]);
+}

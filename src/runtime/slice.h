@@ -1,0 +1,38 @@
+/* A slice of inputs, encoded, with a job for each. Long lists go through one a slice at a time. */
+#ifndef UF_RUNTIME_SLICE_H
+#define UF_RUNTIME_SLICE_H
+
+#include "runtime/team.h"
+
+/* All zeros to start; reusing one avoids allocation. */
+typedef struct {
+    size_t count;
+    UF_ARRAY(uf_encoded) encoded;
+    UF_ARRAY(uf_job) jobs;
+    UF_ARRAY(uf_encoder) encoders; /* one for each thread */
+} uf_slice;
+
+/* How many inputs to take at a time. */
+size_t uf_slice_size(const uf_model *model, const uf_pool *pool);
+
+/* Encodes the inputs and resets their jobs. Errors name the input, counting from `first`. */
+bool uf_slice_fill(uf_slice *slice, const uf_model *model, uf_team *team, const unflip_input *inputs,
+                   size_t count, size_t first, uf_pool *pool, unflip_error *err);
+void uf_slice_free(uf_slice *slice);
+
+/* Results that outlive their jobs; all zeros to start. */
+typedef struct {
+    UF_ARRAY(float) vectors;
+    UF_ARRAY(char *) texts;
+} uf_result_store;
+
+bool uf_results_reset(uf_result_store *store, size_t count, size_t width, unflip_error *err);
+bool uf_results_take(uf_result_store *store, uf_job *job, unflip_result *result, unflip_error *err);
+void uf_results_free(uf_result_store *store);
+
+/* Runs the inputs without faults, and returns a protection whose plan has observed their values. */
+uf_protection *uf_calibrate(unflip_model *model, unflip_mode mode, const unflip_session_options *options,
+                            const unflip_input *inputs, size_t count, uf_pool *pool,
+                            const unflip_progress *progress, unflip_error *err);
+
+#endif
