@@ -17,7 +17,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # Contraction would let the compiler choose which products are fused, and so change bits.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes
-                    -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral)
+                    -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral -Wno-missing-field-initializers)
 add_compile_definitions(_GNU_SOURCE)
 include_directories(include src)
 if(UNFLIP_WERROR)
@@ -45,9 +45,39 @@ room_sources(sources base formats text kernels graph fault guard models runtime)
 add_library(unflip_runtime STATIC ${sources})
 target_link_libraries(unflip_runtime PUBLIC PkgConfig::RUNTIME pthreadpool csv Threads::Threads m)
 
+# The kernels are one source, compiled for each instruction set that the target may have.
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/vec/*.c)
+function(add_kernels target isa)
+  add_library(${target}_${isa} OBJECT ${kernel_sources})
+  target_compile_definitions(${target}_${isa} PRIVATE UF_ISA=${isa} UF_ISA_${isa})
+  target_compile_options(${target}_${isa} PRIVATE ${ARGN})
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
+endfunction()
+add_kernels(unflip_runtime plain)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  add_kernels(unflip_runtime avx2 -mavx2 -mfma -mtune=znver2)
+  add_kernels(unflip_runtime avx512 -mavx512f -mavx512bw -mfma -mtune=skylake-avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+  add_kernels(unflip_runtime neon)
+endif()
+
 room_sources(sources tasks campaign report hub)
-add_library(unflip_study STATIC ${sources} src/base/error.c)
+add_library(unflip_study STATIC ${sources})
 target_link_libraries(unflip_study PUBLIC unflip_runtime PkgConfig::STUDY lbfgs)
+
+# A hash of the sources, which a campaign's file records.
+add_custom_target(source_hash BYPRODUCTS generated/source_hash.h
+                  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUT=generated/source_hash.h
+                          -P ${PROJECT_SOURCE_DIR}/cmake/source_hash.cmake)
+add_dependencies(unflip_study source_hash)
+target_include_directories(unflip_study PRIVATE ${PROJECT_BINARY_DIR}/generated)
+
+room_sources(sources cli)
+list(FILTER sources EXCLUDE REGEX "/(main|mpi)\\.c$")
+add_library(unflip_cli STATIC ${sources})
+target_link_libraries(unflip_cli PUBLIC unflip_study)
+add_executable(unflip src/cli/main.c)
+target_link_libraries(unflip PRIVATE unflip_cli)
 
 if(UNFLIP_TESTS)
   enable_testing()

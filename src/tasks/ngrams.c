@@ -84,7 +84,7 @@ static bool split(uf_unit unit, const char *text, units *out, unflip_error *err)
     bool ok = UF_PUSH(&out->starts, 0, err);
     for (size_t size; ok && *text; text += size) {
         bool is_space;
-        size = uf_read_character(text, &is_space);
+        size = uf_next_character(text, &is_space);
         bool ends_word = is_space && out->text.count > out->starts.items[out->starts.count - 1];
         if (!is_space || ends_word)
             ok = uf_append(&out->text, is_space ? " " : text, is_space ? 1 : size, err);

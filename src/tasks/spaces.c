@@ -3,7 +3,7 @@
 #include <string.h>
 #include <utf8proc.h>
 
-size_t uf_read_character(const char *text, bool *is_space) {
+size_t uf_next_character(const char *text, bool *is_space) {
     utf8proc_int32_t code;
     utf8proc_ssize_t size =
         utf8proc_iterate((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)strnlen(text, 4), &code);
@@ -17,7 +17,7 @@ size_t uf_read_character(const char *text, bool *is_space) {
 size_t uf_leading_spaces(const char *text) {
     size_t at = 0;
     for (bool is_space = true; is_space && text[at];) {
-        size_t size = uf_read_character(text + at, &is_space);
+        size_t size = uf_next_character(text + at, &is_space);
         at += is_space ? size : 0;
     }
     return at;
@@ -27,7 +27,7 @@ size_t uf_without_trailing_spaces(const char *text) {
     size_t length = 0;
     for (size_t at = 0; text[at];) {
         bool is_space;
-        at += uf_read_character(text + at, &is_space);
+        at += uf_next_character(text + at, &is_space);
         length = is_space ? length : at;
     }
     return length;

@@ -1,0 +1,72 @@
+/* Counts a scan's runs, and times a few of them. */
+#include <math.h>
+
+#include "campaign/scan.h"
+
+enum { STRETCH = 8 }; /* neighbouring series, which share work as they do in the scan */
+static const double SECONDS = 2;
+
+static uint64_t count_series(const uf_scan *scan) {
+    uint64_t count = 0;
+    for (size_t c = scan->grid.first_struck; c < scan->grid.cells.count; c++)
+        count += scan->grid.cells.items[c].trials;
+    return count;
+}
+
+static bool order_series(const uf_scan *scan, uint64_t number, uf_order *order, unflip_error *err) {
+    size_t c = scan->grid.first_struck;
+    for (; number >= scan->grid.cells.items[c].trials; c++)
+        number -= scan->grid.cells.items[c].trials;
+    for (uint32_t row = order->first_row; row < order->end_row; row++)
+        if (!UF_PUSH(&order->entries, ((uf_entry){(uint32_t)c, (uint32_t)number, row}), err))
+            return false;
+    return true;
+}
+
+/* Seconds for one chunk: its clean runs, and every series, judged by some that the golden ratio spreads out.
+ */
+static bool time_chunk(uf_scan *scan, uf_order *order, double *seconds, unflip_error *err) {
+    const uint64_t series = count_series(scan), stretches = UF_CEIL_DIV(series, STRETCH);
+    uf_bytes pieces = {0};
+    bool ok = true;
+    for (size_t c = 0; ok && c < scan->grid.first_struck; c++)
+        ok = UF_PUSH(&order->entries, ((uf_entry){(uint32_t)c, 0, order->first_row}), err);
+    double started = uf_seconds(), timed = 0;
+    ok = ok && uf_work(&scan->worker, order, &pieces, err);
+    *seconds = uf_seconds() - started;
+    started += *seconds;
+    for (uint64_t i = 0; ok && i < stretches && (i < 4 || uf_seconds() < started + SECONDS); i++) {
+        const uint64_t first =
+            STRETCH *
+            (stretches <= 4 ? i : (uint64_t)(fmod(0.5 + 0.6180339887 * (double)i, 1) * (double)stretches));
+        const uint64_t end = UF_MIN(series, first + (*seconds * STRETCH > SECONDS ? 1 : STRETCH));
+        order->entries.count = pieces.count = 0;
+        for (uint64_t number = first; ok && number < end; number++)
+            ok = order_series(scan, number, order, err);
+        ok = ok && uf_work(&scan->worker, order, &pieces, err);
+        timed += (double)(end - first);
+    }
+    *seconds += series ? (uf_seconds() - started) * (double)series / timed : 0;
+    free(pieces.items);
+    return ok;
+}
+
+json_t *uf_dry_run(uf_scan *scan, unflip_error *err) {
+    const uf_study *s = scan->study;
+    const size_t first = s->task->rows / 2, per_row = s->task->row_inputs;
+    const bool sparse = uf_cell_is_sparse(&scan->grid.cells.items[scan->grid.cells.count - 1]);
+    uf_order order = {(uint32_t)first, (uint32_t)uf_chunk_end(&scan->worker, first, sparse)};
+    double seconds, tokens = 0;
+    for (size_t i = order.first_row * per_row; i < order.end_row * per_row; i++)
+        tokens += s->tokens[i];
+    bool ok = time_chunk(scan, &order, &seconds, err);
+    free(order.entries.items);
+    const size_t cells = scan->grid.cells.count - scan->grid.first_struck;
+    return !ok ? NULL
+               : uf_json_checked(
+                     json_pack("{sI sI so sb}", "cells", (json_int_t)UF_MAX(cells, 1), "runs",
+                               (json_int_t)(UF_MAX(count_series(scan), 1) * s->inputs), "seconds",
+                               uf_json_number(seconds * uf_study_mean_tokens(s) * (double)s->inputs / tokens),
+                               "at_most", s->options->margin > 0),
+                     err);
+}

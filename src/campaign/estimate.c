@@ -1,0 +1,187 @@
+/* A series' score and its 95% interval. docs/campaigns.md explains the estimators. */
+#include <math.h>
+#include <string.h>
+
+#include "campaign/scan.h"
+
+enum { GROUPS = 20, REPLICATES = 24, SIGNS = 0x7369676E };
+static const double NUDGE = 0.5;            /* of a replicate's weights */
+static const double UNSEEN = 1.5;           /* rows: with nothing seen, the interval spans three */
+static const double SLIGHT_DISTANCE = 1e-4; /* an embedding that moves less has no effect worth a weight */
+
+double uf_target_width(const uf_scan *scan, double score) {
+    return fmax(scan->study->options->margin, fabs(scan->clean_score - score) / 10);
+}
+
+/* What the loss of every row costs, in points. */
+static double full_loss(const uf_scan *scan) {
+    return scan->study->task->lower_is_better ? scan->clean_score : 100;
+}
+
+double uf_trials_half_width(const uf_scan *scan, const uf_moments *scores, bool sampled) {
+    const double trials = (double)scores->count, unseen = sampled ? UNSEEN * scan->clean_score : 0;
+    return scores->count < 2 ? NAN
+                             : uf_student_95(scores->count - 1) *
+                                   sqrt((scores->squares + unseen * unseen) / (trials - 1) / trials);
+}
+
+static bool score_of(const uf_scan *scan, const float *observations, const double *weights, double *score,
+                     unflip_error *err) {
+    return uf_task_score(scan->study->task, observations, weights, score, err);
+}
+
+/* Every row was run, so only the draws are left to chance. Rows are dealt into groups; taking one group's
+ * faults away gives that group's effect, and the effects are independent. */
+static bool spread_over_draws(uf_scan *scan, uf_estimate *estimate, unflip_error *err) {
+    const uf_task *task = scan->study->task;
+    const size_t groups = UF_MIN(GROUPS, task->rows), size = task->observed * sizeof(float);
+    uf_moments effects = {0};
+    for (size_t g = 0; g < groups; g++) {
+        double score;
+        memcpy(scan->mixed, scan->sample.observations, task->rows * size);
+        for (size_t row = g; row < task->rows; row += groups)
+            memcpy(scan->mixed + row * task->observed, scan->clean.observations + row * task->observed, size);
+        if (!score_of(scan, scan->mixed, scan->row_weights, &score, err))
+            return false;
+        uf_moments_add(&effects, score);
+    }
+    const double unseen = UNSEEN * full_loss(scan) / (double)task->rows;
+    estimate->half_width =
+        groups < 2 ? NAN
+                   : uf_student_95(groups - 1) *
+                         sqrt(effects.squares * (double)groups / (double)(groups - 1) + unseen * unseen);
+    return true;
+}
+
+/* From 0 to 1: about how much of a row's worth this run may have cost. */
+static double risk_of(const uf_scan *scan, size_t input) {
+    const uf_task *task = scan->study->task;
+    const uf_run *run = &scan->sample.runs[input];
+    if (run->flags & (UF_RUN_BAD | UF_RUN_NOT_FINITE))
+        return 1;
+    if (!strcmp(task->name, "fidelity") && scan->worker.limit > 0)
+        return fmin(1, run->distance / scan->worker.limit);
+    if (task->mode == UNFLIP_EMBED)
+        return fmin(1, sqrt(2.0 * run->distance));
+    const double margin = scan->clean.runs[input].margin, moved = fabs(run->margin - margin);
+    return fmin(1, run->distance + (moved > 0 ? moved / (moved + margin) : 0));
+}
+
+static double row_risk(const uf_scan *scan, size_t row) {
+    const size_t per_row = scan->study->task->row_inputs;
+    return fmax(risk_of(scan, row * per_row), risk_of(scan, (row + 1) * per_row - 1));
+}
+
+static bool row_changed(const uf_scan *scan, size_t row) {
+    const uf_task *task = scan->study->task;
+    const uf_run *runs = scan->sample.runs + row * task->row_inputs;
+    const float *now = scan->sample.observations + row * task->observed,
+                *before = scan->clean.observations + row * task->observed;
+    const bool slight = task->mode == UNFLIP_EMBED && task->row_inputs == 2 &&
+                        !((runs[0].flags | runs[1].flags) & UF_RUN_BAD) &&
+                        fmaxf(runs[0].distance, runs[1].distance) < SLIGHT_DISTANCE;
+    return !slight && memcmp(now, before, task->observed * sizeof *now) != 0;
+}
+
+static int stratum_of(const uf_scan *scan, size_t row) {
+    return scan->sample.runs[row * scan->study->task->row_inputs].stratum;
+}
+
+void uf_sample_expansion(const uf_scan *scan, const uf_cell *cell, double expansion[UF_STRATA]) {
+    double taken[UF_STRATA] = {0};
+    for (size_t row = 0; row < scan->study->task->rows; row++)
+        if (scan->sample.present[row])
+            taken[stratum_of(scan, row)]++;
+    for (int h = 0; h < UF_STRATA; h++)
+        expansion[h] = uf_scan_samples(scan, cell) && taken[h] > 0
+                           ? (double)uf_stratum_rows(scan, cell, h) / taken[h]
+                           : 1;
+}
+
+/* The sampled rows that changed stand for their strata's like. The weight that is left goes to all the other
+ * rows, sampled or not, so that a rare change is ranked against the whole data set. The same weights then
+ * score the faulty and the clean observations. `signs` nudges the weights, for a replicate. */
+static bool weighted_drop(uf_scan *scan, const double *expansion, uf_random *signs, double *drop,
+                          unflip_error *err) {
+    const size_t rows = scan->study->task->rows;
+    double nudged[UF_STRATA] = {0}, taken[UF_STRATA] = {0}, changed_weight = 0, changed_rows = 0;
+    for (size_t row = 0; row < rows; row++) {
+        if (!scan->sample.present[row])
+            continue;
+        const int h = stratum_of(scan, row);
+        scan->weights[row] =
+            1 + (signs ? NUDGE * sqrt(1 - 1 / expansion[h]) * (uf_random_bits(signs) & 1 ? 1 : -1) : 0);
+        nudged[h] += scan->weights[row];
+        taken[h]++;
+    }
+    for (size_t row = 0; row < rows; row++) {
+        const bool changed = scan->sample.present[row] && row_changed(scan, row);
+        const int h = changed ? stratum_of(scan, row) : 0;
+        scan->weights[row] = changed ? scan->weights[row] * expansion[h] * taken[h] / nudged[h] : 0;
+        changed_weight += scan->weights[row];
+        changed_rows += changed;
+    }
+    const double rest = fmax(0, (double)rows - changed_weight) / fmax(1, (double)rows - changed_rows);
+    for (size_t row = 0; row < rows; row++)
+        scan->weights[row] = scan->weights[row] > 0 ? scan->weights[row] : rest;
+    double faulty = 0, clean = 0;
+    if (changed_rows > 0 && (!score_of(scan, scan->sample.observations, scan->weights, &faulty, err) ||
+                             !score_of(scan, scan->clean.observations, scan->weights, &clean, err)))
+        return false;
+    *drop = clean - faulty;
+    return true;
+}
+
+/* A sample that met no harm has no spread, and yet may have missed some. So each stratum is charged with one
+ * row that it did not see, as bad as the worst seen among faults of its own size, the next larger or smaller.
+ */
+static double unseen_variance(const uf_scan *scan, const double *expansion, uf_estimate *estimate) {
+    const size_t rows = scan->study->task->rows;
+    double worst[UF_STRATA + 1] = {0}, squares[UF_STRATA] = {0}, taken[UF_STRATA] = {0}, variance = 0;
+    for (size_t row = 0; row < rows; row++)
+        if (scan->sample.present[row]) {
+            const int h = stratum_of(scan, row);
+            const double risk = row_risk(scan, row);
+            worst[h] = fmax(worst[h], risk), squares[h] += risk * risk, taken[h]++;
+        }
+    for (int h = UF_STRATA; h-- > 0;)
+        worst[h] = fmax(worst[h], worst[h + 1]);
+    for (int h = 0; h < UF_STRATA; h++) {
+        const double risk = h ? fmax(worst[h - 1], ldexp(1, -h)) : 1,
+                     effect = risk * full_loss(scan) / (double)rows;
+        variance += effect * effect * expansion[h] * (expansion[h] - 1);
+        estimate->need[h] = (squares[h] + risk * risk) / (taken[h] + 1);
+    }
+    return variance;
+}
+
+static bool estimate_sample(uf_scan *scan, const uf_cell *cell, bool interval, uf_estimate *estimate,
+                            unflip_error *err) {
+    double expansion[UF_STRATA], drop, squares = 0;
+    uf_sample_expansion(scan, cell, expansion);
+    if (!weighted_drop(scan, expansion, NULL, &drop, err))
+        return false;
+    estimate->score = scan->clean_score - drop;
+    uf_random signs = uf_random_at(0, SIGNS, 0, 0, 0);
+    for (int i = 0; interval && drop != 0 && i < REPLICATES; i++) {
+        double replicate;
+        if (!weighted_drop(scan, expansion, &signs, &replicate, err))
+            return false;
+        squares += (replicate - drop) * (replicate - drop);
+    }
+    if (interval)
+        estimate->half_width = uf_student_95(REPLICATES) * sqrt(squares / REPLICATES / (NUDGE * NUDGE) +
+                                                                unseen_variance(scan, expansion, estimate));
+    return true;
+}
+
+bool uf_estimate_series(uf_scan *scan, const uf_cell *cell, bool interval, uf_estimate *estimate,
+                        unflip_error *err) {
+    *estimate = (uf_estimate){0};
+    const bool sampled = uf_scan_samples(scan, cell);
+    if (sampled && memchr(scan->sample.present, false, scan->study->task->rows))
+        return estimate_sample(scan, cell, interval, estimate, err);
+    /* A sample's interval is about the exact score, which a sample of every row has found. */
+    return score_of(scan, scan->sample.observations, scan->row_weights, &estimate->score, err) &&
+           (!interval || sampled || spread_over_draws(scan, estimate, err));
+}

@@ -1,0 +1,200 @@
+#include "campaign/grid.h"
+
+#include <string.h>
+
+#include "base/words.h"
+#include "fault/list.h"
+
+enum { BY_STACK, BY_ROLE, BY_LAYER, BY_HEAD, BY_BIT, AXES };
+enum { WEIGHT_TRIALS = 100, MOST_SAMPLED_TRIALS = 10000 };
+
+/* The sites that share a cell, named by the first of them. */
+typedef struct {
+    const uf_op *op;
+    int head;
+    uf_faults faults;
+} group;
+
+typedef struct {
+    uf_grid *grid;
+    const uf_study *study;
+    const uf_fault_options *options;
+    bool by[AXES];
+    UF_ARRAY(group) groups[2]; /* of activations, and of weights */
+} maker;
+
+static bool parse_axes(maker *m, const char *list, unflip_error *err) {
+    static const char *const names[] = {"stack", "role", "layer", "head", "bit", "none", NULL};
+    for (uf_words words = {list}; uf_next_word(&words);) {
+        const int axis = uf_choice("--by", words.word, names, err);
+        if (axis < 0)
+            return false;
+        if (axis < AXES && m->options->list)
+            return uf_fail(err, UNFLIP_ERROR_USAGE, "--by: a list of faults makes one cell, and has no axes");
+        if (axis < AXES)
+            m->by[axis] = true;
+    }
+    for (size_t i = 0; m->by[BY_BIT] && i < m->options->flips_count; i++)
+        if (m->options->flips[i] > 1)
+            return uf_fail(err, UNFLIP_ERROR_USAGE, "--by bit leaves a cell one bit, too few for --flips %g",
+                           m->options->flips[i]);
+    return true;
+}
+
+static int compare_groups(const maker *m, const group *a, const group *b) {
+    if (m->by[BY_STACK] && a->op->stack != b->op->stack)
+        return (int)a->op->stack - (int)b->op->stack;
+    if (m->by[BY_ROLE] && strcmp(a->op->role, b->op->role) != 0) {
+        const uf_op *op = m->study->graph->ops.items; /* roles go in the order in which they first appear */
+        while (strcmp(op->role, a->op->role) != 0 && strcmp(op->role, b->op->role) != 0)
+            op++;
+        return strcmp(op->role, a->op->role) ? 1 : -1;
+    }
+    if (m->by[BY_LAYER] && a->op->layer != b->op->layer)
+        return a->op->layer - b->op->layer;
+    return a->head - b->head;
+}
+
+/* Groups are kept in order. One that gets no place is not kept. */
+static bool add_to_group(maker *m, bool weights, int number, int head, unflip_error *err) {
+    group new = {&m->study->graph->ops.items[number], head, {m->study->graph, {.weights = weights}}};
+    size_t low = 0, high = m->groups[weights].count;
+    while (low < high) {
+        const size_t middle = (low + high) / 2;
+        if (compare_groups(m, &m->groups[weights].items[middle], &new) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low < m->groups[weights].count && !compare_groups(m, &m->groups[weights].items[low], &new))
+        return uf_faults_add(&m->groups[weights].items[low].faults, m->options, number, head, err);
+    if (!UF_RESERVE(&m->groups[weights], m->groups[weights].count + 1, err))
+        return false;
+    bool ok = uf_faults_add(&new.faults, m->options, number, head, err);
+    if (new.faults.places.items) {
+        group *at = &m->groups[weights].items[low];
+        memmove(at + 1, at, (m->groups[weights].count++ - low) * sizeof *at);
+        *at = new;
+    }
+    return ok;
+}
+
+static bool make_groups(maker *m, bool weights, unflip_error *err) {
+    const uf_graph *graph = m->study->graph;
+    for (size_t i = 0; i < graph->ops.count; i++) {
+        const int heads = m->by[BY_HEAD] ? graph->ops.items[i].heads : 0;
+        for (int head = heads ? 0 : UF_NONE; head < heads; head++)
+            if (!add_to_group(m, weights, (int)i, head, err))
+                return false;
+    }
+    return m->groups[weights].count || uf_no_places(m->options, weights, err);
+}
+
+static json_t *index_json(int index) {
+    return index == UF_NONE ? json_null() : json_integer(index);
+}
+
+static json_t *axes_of(const maker *m, const group *g, const uf_cell *cell) {
+    const uf_fault_model *model = &cell->faults.model;
+    json_t *axes = json_object();
+    if (m->by[BY_STACK])
+        uf_json_set(&axes, "stack", json_string(UF_PART_NAMES[g->op->stack]));
+    if (m->by[BY_ROLE])
+        uf_json_set(&axes, "role", json_string(g->op->role));
+    if (m->by[BY_LAYER])
+        uf_json_set(&axes, "layer", index_json(g->op->layer));
+    if (m->by[BY_HEAD])
+        uf_json_set(&axes, "head", index_json(g->head));
+    if (m->by[BY_BIT])
+        uf_json_set(&axes, "bit", json_integer(__builtin_ctz(model->bits)));
+    if (cell->struck && !cell->faults.list) {
+        uf_json_set(&axes, "target", json_string(UF_TARGET_NAMES[model->weights]));
+        if (!model->count)
+            uf_json_set(&axes, "rate", json_real(model->rate));
+        uf_json_set(&axes, "flips", json_integer(model->flips));
+    }
+    uf_json_set(&axes, "protect", uf_json_string(m->study->defences.items[cell->defence].name));
+    return axes;
+}
+
+static bool add_cell(const maker *m, const group *g, uf_cell cell, unflip_error *err) {
+    if (m->grid->cells.count == UF_MAX_CELLS)
+        return uf_fail(err, UNFLIP_ERROR_LIMIT,
+                       "the grid has more than %d cells; narrow it, or take an axis from --by", UF_MAX_CELLS);
+    if (!UF_RESERVE(&m->grid->cells, m->grid->cells.count + 1, err) ||
+        !(cell.axes = uf_json_checked(axes_of(m, g, &cell), err)))
+        return false;
+    m->grid->cells.items[m->grid->cells.count++] = cell;
+    return true;
+}
+
+static size_t trials_of(const maker *m, bool weights) {
+    if (m->options->trials || !weights)
+        return UF_MAX(m->options->trials, 1);
+    return m->study->options->margin > 0 ? MOST_SAMPLED_TRIALS : WEIGHT_TRIALS;
+}
+
+static bool add_groups(const maker *m, size_t defence, uf_fault_model model, unflip_error *err) {
+    for (size_t i = 0; i < m->groups[model.weights].count; i++) {
+        const group *g = &m->groups[model.weights].items[i];
+        uf_cell cell = {defence, true, g->faults, trials_of(m, model.weights)};
+        cell.faults.model = model;
+        for (uint32_t left = model.bits; left; left &= ~cell.faults.model.bits) {
+            cell.faults.model.bits = m->by[BY_BIT] ? left & -left : left;
+            if (!add_cell(m, g, cell, err))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool add_defence(const maker *m, size_t defence, unflip_error *err) {
+    const uf_fault_options *o = m->options;
+    if (o->list)
+        return add_cell(m, NULL,
+                        (uf_cell){defence,
+                                  true,
+                                  {o->graph, o->model, .list = o->list},
+                                  UF_MAX(UF_MAX(o->list->trials, o->trials), 1)},
+                        err);
+    const size_t rates = UF_MAX(o->rate_count, 1);
+    for (size_t i = 0; i < 2 * rates * o->flips_count; i++) {
+        uf_fault_model model = o->model;
+        model.weights = i / o->flips_count / rates;
+        model.rate = o->rates[i / o->flips_count % rates];
+        model.flips = (int)o->flips[i % o->flips_count];
+        if (o->targets[model.weights] && !add_groups(m, defence, model, err))
+            return false;
+    }
+    return true;
+}
+
+bool uf_grid_make(uf_grid *grid, const uf_study *study, const uf_fault_options *faults,
+                  const size_t *defences, size_t count, unflip_error *err) {
+    *grid = (uf_grid){.first_struck = study->defences.count};
+    maker m = {grid, study, faults};
+    bool ok = true;
+    for (size_t d = 0; ok && d < study->defences.count; d++)
+        ok = add_cell(&m, NULL, (uf_cell){d, .trials = 1}, err);
+    ok = ok && (!faults || parse_axes(&m, study->options->by, err));
+    for (int weights = 0; ok && faults && !faults->list && weights < 2; weights++)
+        ok = !faults->targets[weights] || make_groups(&m, weights, err);
+    for (size_t i = 0; ok && faults && i < count; i++)
+        ok = add_defence(&m, defences[i], err);
+    for (int weights = 0; weights < 2; weights++) {
+        for (size_t i = 0; i < m.groups[weights].count; i++)
+            if (!(ok = ok && UF_PUSH(&grid->places, m.groups[weights].items[i].faults.places.items, err)))
+                free(m.groups[weights].items[i].faults.places.items);
+        free(m.groups[weights].items);
+    }
+    return ok;
+}
+
+void uf_grid_free(uf_grid *grid) {
+    for (size_t i = 0; i < grid->cells.count; i++)
+        json_decref(grid->cells.items[i].axes);
+    for (size_t i = 0; i < grid->places.count; i++)
+        free(grid->places.items[i]);
+    free(grid->cells.items);
+    free(grid->places.items);
+}

@@ -1,0 +1,216 @@
+/* Ma's greedy placement (2023, Fig. 7): guard the role that recovers most, keep it, and go on. */
+#include <math.h>
+#include <string.h>
+
+#include "base/words.h"
+#include "campaign/settings.h"
+#include "graph/names.h"
+
+enum { MOST_ROLES = 64 };
+static const double RECOVERED = 0.1; /* points from the clean score */
+
+typedef struct {
+    uf_study study;
+    uf_fault_options faults;
+    uf_method method;
+    double budget, tokens;
+    const char *roles[MOST_ROLES];
+    bool placed[MOST_ROLES];
+    size_t role_count;
+    uint8_t *allowed, *marks;
+    double *row_weights; /* NULL where the task's rows cannot be split */
+    double clean, score;
+    json_t *rounds;
+} placement;
+
+/* Ma counts the activation functions, softmax among them, as one candidate. */
+static const char *role_of(const placement *p, size_t number) {
+    const uf_op *op = &p->study.graph->ops.items[number];
+    if (!(p->allowed[number] & UF_SITE) || !(op->modes & 1U << p->faults.mode) ||
+        !uf_method_suits(p->method, op))
+        return NULL;
+    return p->method != UF_REPAIR && op->kind != UF_OP_LINEAR ? "activations" : op->role;
+}
+
+static void find_roles(placement *p) {
+    for (size_t i = 0; i < p->study.graph->ops.count && p->role_count < MOST_ROLES; i++) {
+        const char *role = role_of(p, i);
+        size_t known = 0;
+        while (role && known < p->role_count && strcmp(p->roles[known], role) != 0)
+            known++;
+        if (role && known == p->role_count)
+            p->roles[p->role_count++] = role;
+    }
+}
+
+/* The roles placed so far, and one more unless `extra` is role_count. */
+static uf_plan *plan_with(const placement *p, size_t extra, unflip_error *err) {
+    for (size_t i = 0; i < p->study.graph->ops.count; i++) {
+        const char *role = role_of(p, i);
+        p->marks[i] = 0;
+        for (size_t r = 0; role && r < p->role_count; r++)
+            p->marks[i] |= (p->placed[r] || r == extra) && !strcmp(role, p->roles[r]) ? UF_SITE : 0;
+    }
+    return uf_plan_make(p->study.graph, p->method, p->marks,
+                        p->study.observer ? p->study.observer->plan : NULL, err);
+}
+
+/* Runs the faults against the study's last `count` defences, on even or odd rows. Returns their cells. */
+static json_t *try_defences(placement *p, size_t count, size_t parity, unflip_error *err) {
+    size_t defences[MOST_ROLES + 1];
+    for (size_t i = 0; i < count; i++)
+        defences[i] = p->study.defences.count - count + i;
+    for (size_t row = 0; p->row_weights && row < p->study.task->rows; row++)
+        p->row_weights[row] = row % 2 == parity;
+    uf_scan scan;
+    bool ok = uf_scan_open(&scan, &p->study, &p->faults, defences, count, err);
+    scan.row_weights = p->row_weights;
+    json_t *cells = ok && uf_scan_run(&scan, err) ? uf_json_checked(json_array(), err) : NULL;
+    for (size_t i = 0; cells && i < count; i++) {
+        json_t *cell = uf_tally_cell(&scan, scan.grid.first_struck + i, err);
+        const bool made = cell != NULL;
+        uf_json_append(&cells, cell);
+        if (made)
+            uf_json_checked(cells, err);
+    }
+    p->clean = scan.clean_score;
+    uf_scan_close(&scan);
+    return cells;
+}
+
+static double score_in(const json_t *cells, size_t i) {
+    return json_number_value(json_object_get(json_array_get(cells, i), "score"));
+}
+
+static double loss_of(const placement *p, double score) {
+    return p->study.task->lower_is_better ? score - p->clean : p->clean - score;
+}
+
+static bool add_candidates(placement *p, size_t *roles, double *costs, size_t *count, unflip_error *err) {
+    uf_study_drop_defences(&p->study);
+    for (size_t r = 0; r < p->role_count; r++) {
+        uf_plan *plan = p->placed[r] ? NULL : plan_with(p, r, err);
+        if (!p->placed[r] && !plan)
+            return false;
+        if (!plan || (costs[*count] = uf_plan_cost(plan, p->faults.mode, p->tokens)) > p->budget) {
+            uf_plan_free(plan);
+            continue;
+        }
+        roles[(*count)++] = r;
+        if (!uf_study_defend(&p->study, p->roles[r], uf_protection_new(plan, p->study.pool, err), err))
+            return false;
+    }
+    return true;
+}
+
+/* Sets *placed to whether the budget left room for another role. */
+static bool place_one(placement *p, bool *placed, unflip_error *err) {
+    size_t roles[MOST_ROLES], count = 0, best = 0;
+    double costs[MOST_ROLES];
+    if (!add_candidates(p, roles, costs, &count, err))
+        return false;
+    if (!(*placed = count > 0))
+        return true;
+    json_t *cells = try_defences(p, count, 0, err), *candidates = json_array();
+    for (size_t i = 0; cells && i < count; i++) {
+        uf_json_append(&candidates, json_pack("{ss so sf}", "role", p->roles[roles[i]], "score",
+                                              uf_json_number(score_in(cells, i)), "cost_percent", costs[i]));
+        best = loss_of(p, score_in(cells, i)) < loss_of(p, score_in(cells, best)) ? i : best;
+    }
+    p->placed[roles[best]] = true;
+    p->score = score_in(cells, best);
+    uf_json_append(&p->rounds,
+                   json_pack("{ss so}", "chosen", p->roles[roles[best]], "candidates", candidates));
+    const bool ok = cells && uf_json_checked(p->rounds, err);
+    json_decref(cells);
+    return ok;
+}
+
+/* Tries the plan on the rows that the search never saw, with faults that it never met. */
+static json_t *check_plan(placement *p, unflip_error *err) {
+    double overhead;
+    uf_study_drop_defences(&p->study);
+    p->faults.model.seed++;
+    json_t *cells =
+        uf_study_defend(&p->study, "plan",
+                        uf_protection_new(plan_with(p, p->role_count, err), p->study.pool, err), err) &&
+                uf_study_overhead(&p->study, 1, &overhead, err)
+            ? try_defences(p, 2, 1, err)
+            : NULL;
+    if (!cells)
+        return NULL;
+    json_t *check = json_pack(
+        "{sb so sO sO sf so}", "held_out", p->row_weights != NULL, "clean", uf_json_number(p->clean),
+        "unprotected", json_array_get(cells, 0), "protected", json_array_get(cells, 1), "cost_percent",
+        uf_plan_cost(p->study.defences.items[1].protection->plan, p->faults.mode, p->tokens),
+        "overhead_percent", uf_json_number(overhead));
+    json_decref(cells);
+    return uf_json_checked(check, err);
+}
+
+static json_t *search(placement *p, unflip_error *err) {
+    const unflip_campaign *o = p->study.options;
+    json_t *cells = try_defences(p, 1, 0, err);
+    const double unprotected = p->score = score_in(cells, 0);
+    bool ok = cells && (p->rounds = uf_json_checked(json_array(), err)), placed = true;
+    json_decref(cells);
+    while (ok && placed && loss_of(p, p->score) > RECOVERED)
+        ok = place_one(p, &placed, err);
+    const double clean = p->clean;
+    const char *stop = placed ? "recovery" : memchr(p->placed, false, p->role_count) ? "budget" : "roles";
+    json_t *check = ok ? check_plan(p, err) : NULL;
+    json_t *plan = check ? uf_plan_json(p->study.defences.items[1].protection->plan, o->model_name,
+                                        uf_model_fingerprint(p->study.model->loaded), err)
+                         : NULL;
+    if (plan) {
+        uf_json_set(&plan, "search",
+                    json_pack("{ss ss ss so so so so sO ss sO}", "method", UF_METHOD_NAMES[p->method], "task",
+                              p->study.task->name, "metric", p->study.task->metric, "command",
+                              uf_json_string(o->command), "fault_model",
+                              uf_fault_model_json(&p->faults, o->faults), "clean", uf_json_number(clean),
+                              "unprotected", uf_json_number(unprotected), "rounds", p->rounds, "stopped_by",
+                              stop, "check", check));
+        uf_json_checked(plan, err);
+    }
+    json_decref(check);
+    return plan;
+}
+
+static bool prepare(placement *p, unflip_model *model, const unflip_campaign *o, unflip_error *err) {
+    static const char *const methods[] = {"clamp", "drop", "range", "repair", NULL};
+    const int method = uf_choice("--method", o->protect ? o->protect : "drop", methods, err);
+    p->method = (uf_method)(UF_CLAMP + method);
+    if (method < 0)
+        return false;
+    if (uf_method_needs_bounds(p->method) && !o->calibrate)
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "--method %s needs bounds: give --calibrate DATA",
+                       methods[method]);
+    if (!uf_study_open(&p->study, model, o, err) ||
+        !uf_fault_options_parse(&p->faults, o->faults, p->study.graph, p->study.task->mode, err) ||
+        !uf_is_one_fault_model(&p->faults, err) ||
+        !(p->allowed = uf_select_sites(p->study.graph, o->guard_sites ? o->guard_sites : "all", err)) ||
+        !(p->marks = UF_NEW(uint8_t, p->study.graph->ops.count, err)))
+        return false;
+    find_roles(p);
+    p->tokens = uf_study_mean_tokens(&p->study);
+    const bool splits = p->study.task->separable && p->study.task->rows >= 4;
+    return (!splits || (p->row_weights = UF_NEW(double, p->study.task->rows, err))) &&
+           uf_study_prepare(&p->study, err);
+}
+
+char *unflip_harden(unflip_model *model, const unflip_campaign *campaign, double budget, unflip_error *err) {
+    unflip_campaign o = *campaign;
+    o.by = NULL, o.margin = 0, o.cluster = NULL;
+    o.faults = o.faults ? o.faults : &(const unflip_faults){0};
+    placement p = {.budget = budget > 0 ? budget : INFINITY};
+    json_t *plan = prepare(&p, model, &o, err) ? search(&p, err) : NULL;
+    char *text = plan ? uf_json_dump(plan, err) : NULL;
+    json_decref(plan);
+    json_decref(p.rounds);
+    free(p.row_weights);
+    free(p.marks);
+    free(p.allowed);
+    uf_fault_options_free(&p.faults);
+    uf_study_close(&p.study);
+    return text;
+}

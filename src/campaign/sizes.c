@@ -1,0 +1,175 @@
+/* A fault's local size is how far it moves the values that it strikes. One clean run with taps that change
+ * nothing gives it for every cell, and it predicts harm well enough to sample by. */
+#include <math.h>
+#include <string.h>
+
+#include "campaign/scan.h"
+#include "kernels/scalar.h"
+
+enum { LEVELS = 256, LEAST_STRATUM = 4, RANKING = 0x73697A65 };
+
+static bool has_strata(const uf_cell *cell) {
+    return cell->faults.model.count > 0; /* a rate's faults are too many to say anything */
+}
+
+/* Stratum 0 holds the largest faults. Each later one is as big as all before it, so the last holds half. */
+static size_t rows_up_to(size_t rows, int stratum) {
+    return stratum < 0 ? 0
+                       : UF_MIN(rows, UF_MAX(rows >> (UF_STRATA - 1 - stratum),
+                                             LEAST_STRATUM * ((size_t)stratum + 1)));
+}
+
+size_t uf_stratum_rows(const uf_scan *scan, const uf_cell *cell, int stratum) {
+    const size_t rows = scan->study->task->rows;
+    if (!uf_scan_samples(scan, cell) || !has_strata(cell))
+        return stratum ? 0 : rows;
+    return rows_up_to(rows, stratum) - rows_up_to(rows, stratum - 1);
+}
+
+typedef struct {
+    uf_scan *scan;
+    uf_job *probes;
+    size_t first_row;
+} sizing;
+
+static bool wants_sizes(const uf_scan *scan, const uf_series *series) {
+    return !series->settled && has_strata(&scan->grid.cells.items[series->cell]);
+}
+
+static bool draw(const sizing *s, const uf_series *series, size_t local, uf_strike *strike,
+                 unflip_error *err) {
+    const size_t input = s->first_row * s->scan->study->task->row_inputs + local;
+    const uf_extent extent = uf_stored_extent(s->scan, input);
+    return uf_strike_begin(strike, &s->scan->grid.cells.items[series->cell].faults, series->trial, input,
+                           &extent, err);
+}
+
+static uf_tap probe_of(const uf_tap *tap) {
+    return (uf_tap){tap->op, tap->head, tap->token, tap->column, .beam = tap->beam};
+}
+
+static bool place_probes(void *context, size_t local, size_t thread, unflip_error *err) {
+    (void)thread;
+    const sizing *s = context;
+    uf_strike one = {0}, *all = &s->probes[local].strike;
+    const uf_series *last = NULL;
+    bool ok = true;
+    all->logging = true;
+    for (const uf_series *series = s->scan->series.items;
+         ok && series < s->scan->series.items + s->scan->series.count; series++) {
+        const uf_faults *faults = &s->scan->grid.cells.items[series->cell].faults;
+        /* Cells that differ in their bit strike the same values, unless a burst then reaches further. */
+        if (!wants_sizes(s->scan, series) ||
+            (last && last->trial == series->trial && all->faults->key == faults->key &&
+             faults->model.shape != UF_SHAPE_BURST))
+            continue;
+        last = series, all->faults = faults;
+        ok = draw(s, series, local, &one, err);
+        for (size_t i = 0; ok && i < one.fixed.count; i++)
+            ok = UF_PUSH(&all->fixed, probe_of(&one.fixed.items[i]), err);
+    }
+    uf_taps_sort(all->fixed.items, all->fixed.count);
+    uf_strike_free(&one);
+    return ok;
+}
+
+/* Half-octaves from 2^-64 up; what is not finite is greatest. */
+static uint8_t level_of(double squares) {
+    int exponent;
+    frexp(squares, &exponent);
+    return !isfinite(squares) ? LEVELS - 1
+           : squares == 0     ? 0
+                              : (uint8_t)UF_MAX(1, UF_MIN(LEVELS - 2, exponent + LEVELS / 2));
+}
+
+static uint8_t size_of(const uf_taps *faults, const uf_taps *found) {
+    double squares = 0;
+    for (const uf_tap *tap = faults->items; tap < faults->items + faults->count; tap++) {
+        const uf_tap key = probe_of(tap), *probe = found->count ? bsearch(&key, found->items, found->count,
+                                                                          sizeof key, uf_tap_compare)
+                                                                : NULL;
+        const double change =
+            probe ? (double)uf_float_of(uf_struck_bits(probe->before, tap->clear, tap->flip)) -
+                        uf_float_of(probe->before)
+                  : 0;
+        squares += change * change;
+    }
+    return level_of(squares);
+}
+
+static bool measure_row(void *context, size_t row, size_t thread, unflip_error *err) {
+    (void)thread;
+    const sizing *s = context;
+    const size_t per_row = s->scan->study->task->row_inputs;
+    uf_strike one = {0};
+    bool ok = true;
+    for (size_t local = row * per_row; local < (row + 1) * per_row; local++) {
+        const uf_taps *found = &s->probes[local].strike.log;
+        uf_taps_sort(found->items, found->count);
+        for (const uf_series *series = s->scan->series.items;
+             ok && series < s->scan->series.items + s->scan->series.count; series++)
+            if (wants_sizes(s->scan, series) && (ok = draw(s, series, local, &one, err))) {
+                const uint8_t level = size_of(&one.fixed, found);
+                series->marks[s->first_row + row] = UF_MAX(series->marks[s->first_row + row], level);
+            }
+    }
+    uf_strike_free(&one);
+    return ok;
+}
+
+static bool measure_chunk(uf_scan *scan, size_t first_row, size_t end_row, unflip_error *err) {
+    const uf_study *study = scan->study;
+    const size_t count = (end_row - first_row) * study->task->row_inputs,
+                 first = first_row * study->task->row_inputs;
+    uf_team *team = study->defences.items->team;
+    uf_slice *slice = &scan->worker.slice;
+    scan->worker.end_row = 0; /* its slice is borrowed */
+    if (!uf_slice_fill(slice, study->model->loaded, team, study->task->inputs + first, count, first,
+                       study->pool, err))
+        return false;
+    sizing s = {scan, slice->jobs.items, first_row};
+    return uf_parallel_try(study->pool, count, place_probes, &s, err) &&
+           uf_team_run(team, s.probes, count, NULL, err) &&
+           uf_parallel_try(study->pool, end_row - first_row, measure_row, &s, err);
+}
+
+/* Turns levels into strata. Rows of one level are taken in an order of chance, and not of the file. */
+static void rank(const uf_scan *scan, const uf_series *series, const uint32_t *shuffled) {
+    const size_t rows = scan->study->task->rows;
+    size_t above[LEVELS + 1] = {0};
+    for (size_t row = 0; row < rows; row++)
+        above[series->marks[row]]++;
+    for (size_t level = LEVELS; level-- > 0;)
+        above[level] += above[level + 1];
+    for (size_t i = 0; i < rows; i++) {
+        uint8_t *mark = &series->marks[shuffled[i]];
+        const size_t place = above[*mark + 1]++;
+        for (*mark = 0; rows_up_to(rows, *mark) <= place;)
+            ++*mark;
+    }
+}
+
+bool uf_stratify(uf_scan *scan, unflip_error *err) {
+    enum { CHUNK_ROWS = 16 }; /* for each thread; the probes of a large grid take memory */
+    const uf_study *study = scan->study;
+    const size_t rows = study->task->rows;
+    const size_t step = UF_MAX(1, UF_MIN(CHUNK_ROWS * uf_pool_size(study->pool),
+                                         uf_slice_size(study->model->loaded, study->pool) / 2));
+    bool any = false;
+    for (size_t i = 0; i < scan->series.count; i++) {
+        memset(scan->series.items[i].marks, 0, rows);
+        any |= wants_sizes(scan, &scan->series.items[i]);
+    }
+    uint32_t *shuffled = UF_NEW(uint32_t, rows, err);
+    bool ok = shuffled != NULL;
+    for (size_t row = 0; ok && any && row < rows; row += step)
+        ok = uf_report(&study->options->progress, "sizing faults", row, rows, err) &&
+             measure_chunk(scan, row, UF_MIN(rows, row + step), err);
+    if (ok)
+        uf_shuffle(shuffled, rows, uf_random_at(0, RANKING, 0, 0, 0));
+    for (size_t i = 0; ok && i < scan->series.count; i++)
+        if (wants_sizes(scan, &scan->series.items[i]))
+            rank(scan, &scan->series.items[i], shuffled);
+    free(shuffled);
+    return ok;
+}

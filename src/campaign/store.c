@@ -1,0 +1,246 @@
+#include "campaign/store.h"
+
+#include <sqlite3.h>
+#include <string.h>
+
+#include "base/file.h"
+
+enum { APPLICATION_ID = 0x756E666C }; /* "unfl" */
+
+struct uf_store {
+    sqlite3 *db;
+    char *name;
+    sqlite3_stmt *insert, *select;
+    uf_bytes runs, observations; /* aligned copies of a piece's */
+};
+
+static const char SCHEMA[] =
+    "CREATE TABLE documents (key TEXT PRIMARY KEY, json TEXT NOT NULL);"
+    "CREATE TABLE pieces (cell INTEGER NOT NULL, trial INTEGER NOT NULL, rows INTEGER NOT NULL,"
+    " weight_faults INTEGER NOT NULL, weight_bit INTEGER NOT NULL, reloaded INTEGER NOT NULL,"
+    " runs BLOB NOT NULL, observations BLOB NOT NULL);"
+    "CREATE INDEX pieces_by_trial ON pieces (cell, trial);";
+
+static bool failed(const uf_store *store, unflip_error *err) {
+    switch (sqlite3_errcode(store->db)) {
+    case SQLITE_NOMEM: return uf_fail_memory(err);
+    case SQLITE_BUSY:
+        return uf_fail(err, UNFLIP_ERROR_IO, "%s: another scan is using this file", store->name);
+    case SQLITE_NOTADB: return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: not a campaign's file", store->name);
+    default: {
+        char cause[128];
+        const int number = sqlite3_system_errno(store->db);
+        return uf_fail(err, UNFLIP_ERROR_IO, "%s: %s%s%s", store->name, sqlite3_errmsg(store->db),
+                       number ? ": " : "", number ? strerror_r(number, cause, sizeof cause) : "");
+    }
+    }
+}
+
+static bool execute(const uf_store *store, const char *sql, unflip_error *err) {
+    return sqlite3_exec(store->db, sql, NULL, NULL, NULL) == SQLITE_OK || failed(store, err);
+}
+
+static bool prepare(const uf_store *store, const char *sql, sqlite3_stmt **statement, unflip_error *err) {
+    return *statement || sqlite3_prepare_v2(store->db, sql, -1, statement, NULL) == SQLITE_OK ||
+           failed(store, err);
+}
+
+static bool ask_number(const uf_store *store, const char *sql, int *number, unflip_error *err) {
+    sqlite3_stmt *statement = NULL;
+    bool ok =
+        prepare(store, sql, &statement, err) && (sqlite3_step(statement) == SQLITE_ROW || failed(store, err));
+    *number = ok ? sqlite3_column_int(statement, 0) : 0;
+    sqlite3_finalize(statement);
+    return ok;
+}
+
+static uf_store *connect(const char *path, int flags, unflip_error *err) {
+    uf_store *store = UF_NEW(uf_store, 1, err);
+    /* Behind "./", SQLite gives no name a meaning of its own, as it does ":memory:". */
+    char *file = store ? uf_format(err, "%s%s", path && *path != '/' ? "./" : "", path ? path : "") : NULL;
+    bool ok = file && (store->name = uf_format(err, "%s", path ? path : "the scan's temporary file")) &&
+              (sqlite3_open_v2(file, &store->db, flags, NULL) == SQLITE_OK || failed(store, err)) &&
+              execute(store, "PRAGMA trusted_schema = OFF; PRAGMA cache_size = -16384", err);
+    free(file);
+    if (ok)
+        return store;
+    uf_store_close(store);
+    return NULL;
+}
+
+static bool check_format(const uf_store *store, unflip_error *err) {
+    int id, version;
+    if (!ask_number(store, "PRAGMA application_id", &id, err) ||
+        !ask_number(store, "PRAGMA user_version", &version, err))
+        return false;
+    if (id != APPLICATION_ID)
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: not a campaign's file", store->name);
+    return version == UF_STORE_VERSION ||
+           uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "%s: its format is version %d, and this unflip reads %d",
+                   store->name, version, UF_STORE_VERSION);
+}
+
+static bool check_settings(uf_store *store, const json_t *settings, unflip_error *err) {
+    json_t *stored = uf_store_get(store, "settings", err), *value;
+    const char *key;
+    bool ok = stored != NULL;
+    json_object_foreach(stored, key, value) {
+        if (ok && !json_equal(value, json_object_get(settings, key)))
+            ok = uf_fail(err, UNFLIP_ERROR_FORMAT,
+                         "%s: it holds another campaign: its \"%s\" differs; give -o another file",
+                         store->name, key);
+    }
+    ok = ok && (json_object_size(stored) ||
+                uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: its settings are missing", store->name));
+    json_decref(stored);
+    return ok;
+}
+
+uf_store *uf_store_open(const char *path, const json_t *settings, unflip_error *err) {
+    uf_store *store = connect(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, err);
+    char marks[96];
+    snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID,
+             UF_STORE_VERSION);
+    int tables;
+    bool ok = store && execute(store, "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE", err) &&
+              ask_number(store, "SELECT count(*) FROM sqlite_master", &tables, err) &&
+              (tables ? check_format(store, err) && check_settings(store, settings, err)
+                      : execute(store, marks, err) && execute(store, SCHEMA, err) &&
+                            uf_store_put(store, "settings", settings, err)) &&
+              uf_store_commit(store, err);
+    if (ok)
+        return store;
+    uf_store_close(store);
+    return NULL;
+}
+
+uf_store *uf_store_read(const char *path, unflip_error *err) {
+    /* Writable where the file allows it, so that SQLite can roll back what a killed scan left half done. */
+    uf_store *store = connect(path, SQLITE_OPEN_READWRITE, err);
+    if (store && check_format(store, err))
+        return store;
+    uf_store_close(store);
+    return NULL;
+}
+
+void uf_store_close(uf_store *store) {
+    if (!store)
+        return;
+    sqlite3_finalize(store->insert);
+    sqlite3_finalize(store->select);
+    sqlite3_close(store->db);
+    free(store->runs.items);
+    free(store->observations.items);
+    free(store->name);
+    free(store);
+}
+
+bool uf_is_store(const char *path) {
+    enum { ID_OFFSET = 68 }; /* in SQLite's header; read directly, since a running scan holds the lock */
+    char header[ID_OFFSET + 4] = "";
+    FILE *file = fopen(path, "rbe");
+    const bool whole = file && fread(header, sizeof header, 1, file) == 1;
+    if (file)
+        fclose(file);
+    return whole && !memcmp(header, "SQLite format 3", 16) && !memcmp(header + ID_OFFSET, "unfl", 4);
+}
+
+bool uf_store_commit(uf_store *store, unflip_error *err) {
+    return execute(store, "COMMIT; BEGIN", err);
+}
+
+static bool finish(const uf_store *store, sqlite3_stmt *statement, int status, unflip_error *err) {
+    bool ok = status == SQLITE_DONE || failed(store, err);
+    sqlite3_reset(statement);
+    return ok;
+}
+
+bool uf_store_add(uf_store *store, const uf_piece *piece, unflip_error *err) {
+    const uf_piece_header *h = &piece->header;
+    const uint32_t numbers[] = {h->cell, h->trial, h->rows, h->weight_faults, h->weight_bit, h->reloaded};
+    if (!prepare(store, "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?)", &store->insert, err))
+        return false;
+    for (size_t i = 0; i < UF_COUNT(numbers); i++)
+        sqlite3_bind_int64(store->insert, (int)i + 1, numbers[i]);
+    sqlite3_bind_blob64(store->insert, 7, piece->runs, h->runs * sizeof(uf_run), SQLITE_STATIC);
+    sqlite3_bind_blob64(store->insert, 8, piece->observations, (size_t)h->rows * h->observed * sizeof(float),
+                        SQLITE_STATIC);
+    return finish(store, store->insert, sqlite3_step(store->insert), err);
+}
+
+static bool copy_blob(sqlite3_stmt *statement, int column, uf_bytes *bytes, unflip_error *err) {
+    const void *blob = sqlite3_column_blob(statement, column);
+    bytes->count = 0;
+    return uf_append(bytes, blob, blob ? (size_t)sqlite3_column_bytes(statement, column) : 0, err);
+}
+
+static bool read_piece(uf_store *store, uf_piece *piece, unflip_error *err) {
+    uint32_t numbers[6];
+    for (int i = 0; i < 6; i++)
+        numbers[i] = (uint32_t)sqlite3_column_int64(store->select, i);
+    if (!copy_blob(store->select, 6, &store->runs, err) ||
+        !copy_blob(store->select, 7, &store->observations, err))
+        return false;
+    const size_t rows = numbers[2], runs = store->runs.count / sizeof(uf_run);
+    if (!rows || !runs || store->runs.count % (rows * sizeof(uf_run)) ||
+        store->observations.count % (rows * sizeof(float)))
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: the runs of cell %u are damaged", store->name,
+                       numbers[0]);
+    *piece = (uf_piece){{numbers[0], numbers[1], numbers[2], (uint32_t)runs,
+                         (uint32_t)(store->observations.count / rows / sizeof(float)), numbers[3], numbers[4],
+                         numbers[5]},
+                        (const uf_run *)store->runs.items,
+                        (const float *)store->observations.items};
+    return true;
+}
+
+bool uf_store_visit(uf_store *store, size_t cell, size_t first, size_t end,
+                    bool (*visit)(void *, const uf_piece *, unflip_error *), void *context,
+                    unflip_error *err) {
+    if (!prepare(store, "SELECT * FROM pieces WHERE cell = ? AND trial >= ? AND trial < ? ORDER BY trial",
+                 &store->select, err))
+        return false;
+    const size_t numbers[] = {cell, first, end};
+    for (size_t i = 0; i < UF_COUNT(numbers); i++)
+        sqlite3_bind_int64(store->select, (int)i + 1, (sqlite3_int64)UF_MIN(numbers[i], (size_t)INT64_MAX));
+    int status;
+    for (uf_piece piece; (status = sqlite3_step(store->select)) == SQLITE_ROW;)
+        if (!read_piece(store, &piece, err) || !visit(context, &piece, err)) {
+            sqlite3_reset(store->select);
+            return false;
+        }
+    return finish(store, store->select, status, err);
+}
+
+bool uf_store_put(uf_store *store, const char *key, const json_t *value, unflip_error *err) {
+    sqlite3_stmt *statement = NULL;
+    char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT);
+    bool ok = (text || uf_fail_memory(err)) &&
+              prepare(store, "REPLACE INTO documents VALUES (?, ?)", &statement, err);
+    if (ok) {
+        sqlite3_bind_text(statement, 1, key, -1, SQLITE_STATIC);
+        sqlite3_bind_text(statement, 2, text, -1, SQLITE_STATIC);
+        ok = finish(store, statement, sqlite3_step(statement), err);
+    }
+    sqlite3_finalize(statement);
+    free(text);
+    return ok;
+}
+
+json_t *uf_store_get(uf_store *store, const char *key, unflip_error *err) {
+    sqlite3_stmt *statement = NULL;
+    if (!prepare(store, "SELECT json FROM documents WHERE key = ?", &statement, err))
+        return NULL;
+    sqlite3_bind_text(statement, 1, key, -1, SQLITE_STATIC);
+    const int status = sqlite3_step(statement);
+    json_t *value = status == SQLITE_ROW
+                        ? json_loads((const char *)sqlite3_column_text(statement, 0), JSON_DECODE_ANY, NULL)
+                    : status == SQLITE_DONE ? json_null()
+                                            : NULL;
+    if (!value && status == SQLITE_ROW)
+        uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: its \"%s\" cannot be read", store->name, key);
+    else if (!value)
+        failed(store, err);
+    sqlite3_finalize(statement);
+    return value;
+}

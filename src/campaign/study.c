@@ -1,0 +1,241 @@
+#include "campaign/study.h"
+
+#include <math.h>
+#include <string.h>
+#include <xxhash.h>
+
+enum { CALIBRATION_TEXTS = 1000, CALIBRATION_IMAGES = 200 };
+
+void unflip_free(char *text) {
+    free(text);
+}
+
+static const char *first_prompt(const uf_model *model, const char *const *names) {
+    for (; *names; names++)
+        if (uf_model_prompt(model, *names))
+            return uf_model_prompt(model, *names);
+    return NULL;
+}
+
+static uf_task *open_task(const unflip_model *model, const uf_task_options *options, unflip_error *err) {
+    const unflip_model_info info = unflip_model_describe(model);
+    uf_model_traits traits = {
+        info.takes_images,
+        .usual_mode = info.usual_mode,
+        .embedding_width = info.embedding_width,
+        .labels = info.labels,
+        .label_count = info.label_count,
+        .query_prompt = first_prompt(model->loaded, (const char *const[]){"query", "s2p_query", NULL}),
+        .document_prompt = first_prompt(model->loaded, (const char *const[]){"document", "passage", NULL})};
+    memcpy(traits.can, info.can, sizeof traits.can);
+    return uf_task_open(options, &traits, err);
+}
+
+static void set_prefix(uf_task *task, const char *prefix) {
+    for (size_t i = 0; prefix && i < task->rows * task->row_inputs + task->train_count; i++)
+        (i < task->train_count ? &task->train[i] : &task->inputs[i - task->train_count])->prompt = prefix;
+}
+
+/* T5 translates only when told to, and config.json says in what words. */
+static bool choose_prefix(uf_study *s, unflip_error *err) {
+    const json_t *tasks = json_object_get(s->model->loaded->config, "task_specific_params");
+    const char *languages = s->task->columns, *comma = strchr(languages, ',');
+    s->prefix = s->options->prefix;
+    if (s->prefix || !json_object_size(tasks) || strcmp(s->task->name, "translation") != 0 ||
+        strcmp(s->model->loaded->architecture, "t5") != 0)
+        return true;
+    char key[64];
+    snprintf(key, sizeof key, "translation_%.*s_to_%s", comma ? (int)(comma - languages) : 0, languages,
+             comma ? comma + 1 : "");
+    s->prefix = uf_json_text(json_object_get(tasks, key), "prefix", NULL);
+    return s->prefix || uf_fail(err, UNFLIP_ERROR_USAGE,
+                                "this model must be told what to do: give --prefix, as "
+                                "'translate English to French: ', or --prefix '' for none");
+}
+
+static uf_protection *calibrate(unflip_model *model, unflip_mode mode, const unflip_campaign *o,
+                                const char *prefix, uf_pool *pool, unflip_error *err) {
+    const size_t usual = model->loaded->vision.patch ? CALIBRATION_IMAGES : CALIBRATION_TEXTS;
+    const uf_task_options options = {.path = o->calibrate,
+                                     .columns = o->calibrate_columns,
+                                     .sample = o->calibrate_limit ? o->calibrate_limit : usual};
+    uf_task *data = open_task(model, &options, err);
+    uf_protection *observer = NULL;
+    if (data) {
+        set_prefix(data, prefix);
+        observer = uf_calibrate(model, mode, &o->session, data->inputs, data->rows, pool, &o->progress, err);
+    }
+    if (!observer && err && err->code != UNFLIP_ERROR_CANCELLED)
+        uf_fail_at(err, "--calibrate%s",
+                   strstr(err->message, "--columns") ? " (its flag is --calibrate-columns)" : "");
+    uf_task_close(data);
+    return observer;
+}
+
+bool unflip_calibrate(unflip_model *model, unflip_mode mode, const unflip_campaign *o, unflip_error *err) {
+    if (!o->calibrate || !o->protect)
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "--calibrate goes with --protect clamp, drop or range");
+    char *name = uf_format(err, "%s", o->protect);
+    uf_pool *pool = name ? uf_pool_new(o->session.threads, err) : NULL;
+    uf_protection *observer = pool ? calibrate(model, mode, o, o->prefix, pool, err) : NULL;
+    uf_protection *protection =
+        observer ? uf_protect(model->loaded, name, o->guard_sites, observer->plan, pool, err) : NULL;
+    if (protection) {
+        uf_protection_free(model->protection);
+        free(model->protect);
+        model->protection = protection;
+        model->protect = name;
+    } else {
+        free(name);
+    }
+    uf_protection_free(observer);
+    uf_pool_free(pool);
+    return protection != NULL;
+}
+
+/* Tokenizes everything once, so that a bad text stops a campaign before it starts, and not hours into it. */
+static bool survey(uf_study *s, unflip_error *err) {
+    const uf_model *model = s->model->loaded;
+    uf_slice slice = {0};
+    bool *read = UF_NEW(bool, model->vocabulary, err);
+    bool ok = read && (s->tokens = UF_NEW(uint32_t, s->inputs, err));
+    for (size_t i = 0; ok && model->vision.patch && i < s->inputs; i++)
+        s->tokens[i] = (uint32_t)model->positions;
+    for (size_t first = 0; ok && !model->vision.patch && first < s->inputs; first += slice.count) {
+        ok = uf_slice_fill(&slice, model, s->defences.items->team, s->task->inputs + first,
+                           UF_MIN(s->inputs - first, uf_slice_size(model, s->pool)), first, s->pool, err) ||
+             uf_fail_at(err, "%s", s->options->data);
+        for (size_t i = 0; ok && i < slice.count; i++) {
+            const uf_encoded *input = &slice.encoded.items[i];
+            s->tokens[first + i] = (uint32_t)input->tokens;
+            s->truncated += input->truncated;
+            s->tokens_hash =
+                XXH3_64bits_withSeed(input->ids.items, input->tokens * sizeof(int32_t), s->tokens_hash);
+            for (size_t t = 0; t < input->tokens; t++) {
+                s->words_read += !read[input->ids.items[t]];
+                read[input->ids.items[t]] = true;
+            }
+        }
+    }
+    uf_slice_free(&slice);
+    free(read);
+    return ok;
+}
+
+static bool fit(uf_study *s, unflip_error *err) {
+    const uf_model *model = s->model->loaded;
+    const size_t count = s->task->train_count;
+    uf_team *team = s->defences.items->team;
+    uf_slice slice = {0};
+    uf_result_store store = {0};
+    unflip_result *results = UF_NEW(unflip_result, count, err);
+    bool ok = results && uf_results_reset(&store, count, uf_model_vector_width(model, s->task->mode), err);
+    for (size_t first = 0; ok && first < count; first += slice.count) {
+        ok = uf_report(&s->options->progress, "training inputs", first, count, err) &&
+             uf_slice_fill(&slice, model, team, s->task->train + first,
+                           UF_MIN(count - first, uf_slice_size(model, s->pool)), first, s->pool, err) &&
+             uf_team_run(team, slice.jobs.items, slice.count, NULL, err);
+        for (size_t i = 0; ok && i < slice.count; i++)
+            ok = uf_results_take(&store, &slice.jobs.items[i], &results[first + i], err);
+    }
+    ok = ok && uf_task_fit(s->task, results, err);
+    uf_results_free(&store);
+    uf_slice_free(&slice);
+    free(results);
+    return ok;
+}
+
+bool uf_study_open(uf_study *s, unflip_model *model, const unflip_campaign *o, unflip_error *err) {
+    *s = (uf_study){model, &model->loaded->graph, o};
+    const uf_task_options task = {o->task,  o->data,         o->columns,
+                                  o->limit, o->sample,       o->sample_seed,
+                                  o->shots, o->strike_train, o->argmax_non_finite};
+    if (!o->data)
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "--data is needed: a data set's file or folder");
+    if (!(s->pool = uf_pool_new(o->session.threads, err)) || !(s->task = open_task(model, &task, err)) ||
+        !choose_prefix(s, err))
+        return false;
+    set_prefix(s->task, s->prefix);
+    s->inputs = s->task->rows * s->task->row_inputs;
+    return uf_study_defend(s, "none", uf_protect(model->loaded, "none", NULL, NULL, s->pool, err), err) &&
+           survey(s, err);
+}
+
+bool uf_study_prepare(uf_study *s, unflip_error *err) {
+    const unflip_campaign *o = s->options;
+    return (!s->task->train_count || fit(s, err)) &&
+           (!o->calibrate || (s->observer = calibrate(s->model, s->task->mode, o, s->prefix, s->pool, err)));
+}
+
+bool uf_study_defend(uf_study *s, const char *name, uf_protection *protection, unflip_error *err) {
+    if (!protection || !UF_PUSH(&s->defences, ((uf_defence){.protection = protection}), err)) {
+        uf_protection_free(protection);
+        return false;
+    }
+    uf_defence *defence = &s->defences.items[s->defences.count - 1];
+    return (defence->name = uf_format(err, "%s", name)) &&
+           (defence->team =
+                uf_team_new(s->model, protection, s->task->mode, &s->options->session, s->pool, err));
+}
+
+static void keep_defences(uf_study *s, size_t count) {
+    while (s->defences.count > count) {
+        uf_defence *last = &s->defences.items[--s->defences.count];
+        uf_team_free(last->team);
+        uf_protection_free(last->protection);
+        free(last->name);
+    }
+}
+
+void uf_study_drop_defences(uf_study *s) {
+    keep_defences(s, 1);
+}
+
+void uf_study_close(uf_study *s) {
+    keep_defences(s, 0);
+    free(s->defences.items);
+    free(s->tokens);
+    uf_protection_free(s->observer);
+    uf_task_close(s->task);
+    uf_pool_free(s->pool);
+}
+
+/* The two take turns, and each keeps its best time, which is the one least touched by other programs. */
+bool uf_study_overhead(uf_study *s, size_t defence, double *percent, unflip_error *err) {
+    enum { TOKENS = 512, LEAST_ROUNDS = 2, MOST_ROUNDS = 9 };
+    static const double SECONDS = 1;
+    size_t count = 0;
+    for (size_t tokens = 0; count < s->inputs && tokens < TOKENS; count++)
+        tokens += s->tokens[count];
+    uf_slice slice = {0};
+    double best[2] = {INFINITY, INFINITY};
+    const double started = uf_seconds();
+    bool ok = !defence || uf_slice_fill(&slice, s->model->loaded, s->defences.items->team, s->task->inputs,
+                                        count, 0, s->pool, err);
+    for (int i = 0; ok && defence && i < 2 * MOST_ROUNDS &&
+                    (i % 2 || i < 2 * LEAST_ROUNDS || uf_seconds() < started + SECONDS);
+         i++) {
+        const double before = uf_seconds();
+        ok = uf_team_run(s->defences.items[i % 2 ? defence : 0].team, slice.jobs.items, count, NULL, err);
+        best[i % 2] = fmin(best[i % 2], uf_seconds() - before);
+    }
+    *percent = defence ? round(1000 * (best[1] / best[0] - 1)) / 10 : 0;
+    uf_slice_free(&slice);
+    return ok;
+}
+
+double uf_study_mean_tokens(const uf_study *s) {
+    double total = 0;
+    for (size_t i = 0; i < s->inputs; i++)
+        total += s->tokens[i];
+    return total / (double)s->inputs;
+}
+
+bool uf_mean_tokens(unflip_model *model, const unflip_campaign *options, double *tokens, unflip_error *err) {
+    uf_study study;
+    bool ok = uf_study_open(&study, model, options, err);
+    if (ok)
+        *tokens = uf_study_mean_tokens(&study);
+    uf_study_close(&study);
+    return ok;
+}

@@ -1,0 +1,50 @@
+/* What campaigns on one model and one task share: the data, the threads and the protections. */
+#ifndef UF_CAMPAIGN_STUDY_H
+#define UF_CAMPAIGN_STUDY_H
+
+#include "runtime/slice.h"
+#include "tasks/task.h"
+#include "unflip_study.h"
+
+typedef struct {
+    char *name;
+    uf_protection *protection;
+    uf_team *team;
+} uf_defence;
+
+typedef struct {
+    unflip_model *model;
+    const uf_graph *graph;
+    const unflip_campaign *options;
+    uf_pool *pool;
+    uf_task *task;
+    const char *prefix;
+    size_t inputs;
+    uint32_t *tokens; /* of each input */
+    size_t truncated;
+    uint64_t tokens_hash;
+    size_t words_read; /* distinct token ids */
+
+    uf_protection *observer;       /* of --calibrate, or NULL */
+    UF_ARRAY(uf_defence) defences; /* the first is none, which every run is judged against */
+} uf_study;
+
+/* Reads the data. Close it after a failure too. */
+bool uf_study_open(uf_study *study, unflip_model *model, const unflip_campaign *options, unflip_error *err);
+void uf_study_close(uf_study *study);
+
+/* The slow part of opening: fits the task and calibrates. */
+bool uf_study_prepare(uf_study *study, unflip_error *err);
+
+/* Takes the protection, even on failure. */
+bool uf_study_defend(uf_study *study, const char *name, uf_protection *protection, unflip_error *err);
+void uf_study_drop_defences(uf_study *study); /* all but the first */
+
+/* How much longer a defence takes than none, in percent, timed on some of the inputs. */
+bool uf_study_overhead(uf_study *study, size_t defence, double *percent, unflip_error *err);
+
+/* The mean length of the inputs in options->data. */
+bool uf_mean_tokens(unflip_model *model, const unflip_campaign *options, double *tokens, unflip_error *err);
+double uf_study_mean_tokens(const uf_study *study);
+
+#endif

@@ -1,0 +1,291 @@
+#include "campaign/worker.h"
+
+#include <string.h>
+
+#include "fault/list.h"
+#include "runtime/session.h"
+
+static const double CHUNK_WORK = 4e10;      /* multiply-adds for each thread: about a second */
+static const double CHUNK_TRACE = 32 << 20; /* bytes for each thread */
+static const double MOST_CHUNK_TRACE = 1 << 29;
+
+size_t uf_chunk_end(const uf_worker *w, size_t row, bool sparse) {
+    const uf_study *s = w->study;
+    const size_t per_row = s->task->row_inputs, most = uf_slice_size(s->model->loaded, s->pool) / per_row;
+    const double threads = (double)uf_pool_size(s->pool);
+    double token_work = 0, work = 0, bytes = 0;
+    for (size_t i = 0; i < s->graph->ops.count; i++)
+        token_work += uf_op_work(s->graph, &s->graph->ops.items[i], 0);
+    for (size_t end = row;; end++) {
+        if (end == s->task->rows)
+            return end;
+        for (size_t i = end * per_row; i < (end + 1) * per_row; i++) {
+            work += token_work * s->tokens[i];
+            bytes += sparse && !s->options->no_skip
+                         ? (double)uf_team_trace_bytes(s->defences.items->team, s->tokens[i])
+                         : 0;
+        }
+        if (end > row && (end - row == most || work > CHUNK_WORK * threads ||
+                          bytes > UF_MIN(CHUNK_TRACE * threads, MOST_CHUNK_TRACE)))
+            return end;
+    }
+}
+
+const uf_job *uf_clean_jobs(uf_worker *w, size_t first_row, size_t end_row, size_t defence, bool keep,
+                            unflip_error *err) {
+    uf_study *s = w->study;
+    const size_t first = first_row * s->task->row_inputs, count = (end_row - first_row) * s->task->row_inputs;
+    if (!UF_EXTEND(&w->clean, s->defences.count, err))
+        return NULL;
+    if (first_row != w->first_row || end_row != w->end_row) {
+        w->end_row = 0;
+        for (size_t d = 0; d < w->clean.count; d++) {
+            w->clean.items[d].ready = false;
+            for (size_t i = 0; i < w->clean.items[d].jobs.count; i++)
+                uf_job_release(s->defences.items[d].team, &w->clean.items[d].jobs.items[i]);
+        }
+        if (!uf_slice_fill(&w->slice, s->model->loaded, s->defences.items->team, s->task->inputs + first,
+                           count, first, s->pool, err))
+            return NULL;
+        w->first_row = first_row, w->end_row = end_row;
+    }
+    uf_clean_runs *clean = &w->clean.items[defence];
+    if (clean->ready && (clean->kept || !keep))
+        return clean->jobs.items;
+    if (!UF_EXTEND(&clean->jobs, count, err))
+        return NULL;
+    for (size_t i = 0; i < count; i++) {
+        uf_job_reset(s->defences.items[defence].team, &clean->jobs.items[i], &w->slice.encoded.items[i]);
+        clean->jobs.items[i].keep = keep;
+    }
+    clean->kept = keep;
+    clean->ready = uf_team_run(s->defences.items[defence].team, clean->jobs.items, count, NULL, err);
+    return clean->ready ? clean->jobs.items : NULL;
+}
+
+/* Entries that run together: those of one defence, or of one trial of weight faults. */
+typedef struct {
+    uf_worker *w;
+    const uf_entry *entries;
+    size_t count;
+    const uf_job *plain, *clean; /* the chunk's runs without faults: unprotected, and under the defence */
+    uint32_t weight_bit, reloaded;
+    char *cell_json;
+} batch;
+
+static const uf_cell *cell_of(const uf_worker *w, const uf_entry *entry) {
+    return &w->grid->cells.items[entry->cell];
+}
+
+static bool reuses_clean(const uf_worker *w, const uf_cell *cell) {
+    return uf_cell_is_sparse(cell) && !w->study->options->no_skip;
+}
+
+static bool prepare_entry(void *context, size_t e, size_t thread, unflip_error *err) {
+    (void)thread;
+    const batch *b = context;
+    const uf_worker *w = b->w;
+    const uf_entry *entry = &b->entries[e];
+    const uf_cell *cell = cell_of(w, entry);
+    const size_t per_row = w->study->task->row_inputs;
+    for (size_t k = 0; k < per_row; k++) {
+        const size_t local = (entry->row - w->first_row) * per_row + k;
+        uf_job *job = &w->jobs.items[w->job_of.items[e * per_row + k]];
+        uf_job_reset(w->study->defences.items[cell->defence].team, job, &w->slice.encoded.items[local]);
+        job->clean = reuses_clean(w, cell) ? &b->clean[local] : NULL;
+        job->strike.logging = w->log != NULL;
+        /* Over the unprotected run's steps, so that every defence meets the same faults. */
+        if (!uf_strike_begin(&job->strike, &cell->faults, entry->trial, entry->row * per_row + k,
+                             &b->plain[local].extent, err))
+            return false;
+    }
+    return true;
+}
+
+/* Jobs go input by input, so that faults in the same clean run share a batch. */
+static bool place_jobs(const batch *b, unflip_error *err) {
+    uf_worker *w = b->w;
+    const size_t per_row = w->study->task->row_inputs, rows = w->end_row - w->first_row;
+    uint32_t *next = UF_NEW(uint32_t, 2 * rows, err), *count = next + rows;
+    if (!next)
+        return false;
+    for (size_t e = 0; e < b->count; e++)
+        count[b->entries[e].row - w->first_row]++;
+    for (size_t r = 1; r < rows; r++)
+        next[r] = next[r - 1] + count[r - 1] * (uint32_t)per_row;
+    for (size_t e = 0; e < b->count; e++) {
+        const size_t r = b->entries[e].row - w->first_row;
+        for (size_t k = 0; k < per_row; k++)
+            w->job_of.items[e * per_row + k] = next[r] + (uint32_t)k * count[r];
+        next[r]++;
+    }
+    free(next);
+    return true;
+}
+
+static uint32_t bit_of(uint32_t bits) {
+    return __builtin_popcount(bits) == 1 ? (uint32_t)__builtin_ctz(bits) : UF_NO_BIT;
+}
+
+static bool judge_entry(void *context, size_t e, size_t thread, unflip_error *err) {
+    (void)thread;
+    const batch *b = context;
+    const uf_worker *w = b->w;
+    const uf_task *task = w->study->task;
+    const uf_entry *entry = &b->entries[e];
+    unflip_result results[UF_MAX_ROW_INPUTS];
+    bool harmful[UF_MAX_ROW_INPUTS];
+    for (size_t k = 0; k < task->row_inputs; k++) {
+        const size_t local = (entry->row - w->first_row) * task->row_inputs + k,
+                     at = e * task->row_inputs + k;
+        const uf_job *job =
+            cell_of(w, entry)->struck ? &w->jobs.items[w->job_of.items[at]] : &b->clean[local];
+        const uf_strike *strike = &job->strike;
+        uf_run *run = &w->runs.items[at];
+        *run = uf_compare(task->mode, &b->plain[local].result, &job->result);
+        run->input = (uint32_t)(entry->row * task->row_inputs + k);
+        run->faults = (uint32_t)strike->landed;
+        run->guard_faults = (uint32_t)strike->guard_landed;
+        run->missed = (uint16_t)UF_MIN(uf_strike_missed(strike), UINT16_MAX);
+        run->steps = (uint16_t)job->extent.tokens[UF_DECODER];
+        run->stratum = (uint8_t)entry->stratum;
+        if (strike->planned == 1 && strike->faults->model.shape != UF_SHAPE_BURST)
+            run->bit = (uint8_t)bit_of(strike->fixed.items->clear | strike->fixed.items->flip);
+        results[k] = job->result;
+        harmful[k] = uf_is_harmful(run, w->limit);
+    }
+    return uf_task_observe(task, entry->row, results, harmful, &w->observations.items[e * task->observed],
+                           err);
+}
+
+static void note_weight(void *context, const uf_weight_fault *fault) {
+    batch *b = context;
+    b->weight_bit = bit_of(fault->clear | fault->flip);
+    if (b->w->log && (b->entries->row == 0 || b->w->logs_every_chunk))
+        uf_log_weight(b->w->log, b->w->study->graph, b->cell_json, b->entries->trial, fault);
+}
+
+/* A log of one cell needs no mark of it, and so can be replayed as it is. */
+static bool name_cell(batch *b, const uf_entry *entry, unflip_error *err) {
+    const uf_grid *grid = b->w->grid;
+    if (!b->w->log || grid->cells.count == grid->first_struck + 1)
+        return true;
+    free(b->cell_json);
+    return (b->cell_json = uf_json_dump(cell_of(b->w, entry)->axes, err)) != NULL;
+}
+
+static bool run_faults(batch *b, unflip_error *err) {
+    uf_worker *w = b->w;
+    const uf_study *s = w->study;
+    const uf_cell *cell = cell_of(w, b->entries);
+    const size_t per_row = s->task->row_inputs;
+    const uint64_t reloads = s->model->counts.reloads;
+    w->weights.faults = &cell->faults, w->weights.trial = b->entries->trial;
+    w->weights.landed = note_weight, w->weights.context = b;
+    if (!UF_EXTEND(&w->jobs, b->count * per_row, err) || !UF_RESERVE(&w->job_of, b->count * per_row, err) ||
+        !place_jobs(b, err) || !uf_parallel_try(s->pool, b->count, prepare_entry, b, err) ||
+        !name_cell(b, b->entries, err) ||
+        !uf_team_run(s->defences.items[cell->defence].team, w->jobs.items, b->count * per_row,
+                     uf_cell_strikes_weights(cell) ? &w->weights : NULL, err))
+        return false;
+    b->reloaded = s->model->counts.reloads > reloads;
+    for (size_t i = 0; w->log && i < b->count * per_row; i++) {
+        if (!name_cell(b, &b->entries[i / per_row], err))
+            return false;
+        uf_write_log(w->log, b->cell_json, &w->jobs.items[w->job_of.items[i]]);
+    }
+    return true;
+}
+
+static bool same_trial(const uf_entry *a, const uf_entry *b) {
+    return a->cell == b->cell && a->trial == b->trial;
+}
+
+static bool append_pieces(const batch *b, uf_bytes *pieces, unflip_error *err) {
+    const uf_worker *w = b->w;
+    const uf_task *task = w->study->task;
+    for (size_t first = 0, end = 0; first < b->count; first = end) {
+        const uf_entry *entry = &b->entries[first];
+        while (end < b->count && same_trial(entry, &b->entries[end]))
+            end++;
+        const size_t rows = end - first,
+                     weight_faults = uf_cell_strikes_weights(cell_of(w, entry)) ? w->weights.count : 0;
+        const uf_piece_header header = {entry->cell,
+                                        entry->trial,
+                                        (uint32_t)rows,
+                                        (uint32_t)(rows * task->row_inputs),
+                                        (uint32_t)task->observed,
+                                        (uint32_t)weight_faults,
+                                        weight_faults == 1 ? b->weight_bit : UF_NO_BIT,
+                                        b->reloaded};
+        if (!uf_append(pieces, &header, sizeof header, err) ||
+            !uf_append(pieces, &w->runs.items[first * task->row_inputs], header.runs * sizeof(uf_run), err) ||
+            !uf_append(pieces, &w->observations.items[first * task->observed],
+                       rows * task->observed * sizeof(float), err))
+            return false;
+    }
+    return true;
+}
+
+static bool runs_with(const uf_worker *w, const uf_entry *first, const uf_entry *entry) {
+    const uf_cell *a = cell_of(w, first), *b = cell_of(w, entry);
+    return same_trial(first, entry) || (a->struck && b->struck && a->defence == b->defence &&
+                                        !uf_cell_strikes_weights(a) && !uf_cell_strikes_weights(b));
+}
+
+/* Whether some cell of the defence will want its clean runs kept, so that they are made only once. */
+static bool wants_kept(const uf_worker *w, size_t defence) {
+    for (size_t i = w->grid->first_struck; i < w->grid->cells.count; i++)
+        if (w->grid->cells.items[i].defence == defence)
+            return reuses_clean(w, &w->grid->cells.items[i]);
+    return false;
+}
+
+bool uf_work(uf_worker *w, const uf_order *order, uf_bytes *pieces, unflip_error *err) {
+    const uf_task *task = w->study->task;
+    const uf_entry *end = order->entries.items + order->entries.count;
+    bool ok = true;
+    for (batch b = {w, order->entries.items}; ok && b.entries < end; b = (batch){w, b.entries + b.count}) {
+        while (b.entries + b.count < end && runs_with(w, b.entries, b.entries + b.count))
+            b.count++;
+        const uf_cell *cell = cell_of(w, b.entries);
+        const bool needs_clean = !cell->struck || reuses_clean(w, cell);
+        ok = (b.plain = uf_clean_jobs(w, order->first_row, order->end_row, 0, wants_kept(w, 0), err)) &&
+             (!needs_clean || (b.clean = uf_clean_jobs(w, order->first_row, order->end_row, cell->defence,
+                                                       wants_kept(w, cell->defence), err))) &&
+             (!cell->struck || run_faults(&b, err)) &&
+             UF_RESERVE(&w->runs, b.count * task->row_inputs, err) &&
+             UF_RESERVE(&w->observations, b.count * task->observed, err) &&
+             uf_parallel_try(w->study->pool, b.count, judge_entry, &b, err) && append_pieces(&b, pieces, err);
+        free(b.cell_json);
+    }
+    return ok;
+}
+
+bool uf_next_piece(const uf_bytes *pieces, size_t *offset, uf_piece *piece) {
+    if (*offset >= pieces->count)
+        return false;
+    const char *at = pieces->items + *offset;
+    memcpy(&piece->header, at, sizeof piece->header);
+    piece->runs = (const uf_run *)(at + sizeof piece->header);
+    piece->observations = (const float *)(piece->runs + piece->header.runs);
+    *offset =
+        (size_t)((const char *)(piece->observations + (size_t)piece->header.rows * piece->header.observed) -
+                 pieces->items);
+    return true;
+}
+
+void uf_worker_free(uf_worker *w) {
+    for (size_t d = 0; d < w->clean.count; d++) {
+        for (size_t i = 0; i < w->clean.items[d].jobs.count; i++)
+            uf_job_free(&w->clean.items[d].jobs.items[i]);
+        free(w->clean.items[d].jobs.items);
+    }
+    for (size_t i = 0; i < w->jobs.count; i++)
+        uf_job_free(&w->jobs.items[i]);
+    uf_slice_free(&w->slice);
+    uf_weight_strike_free(&w->weights);
+    void *arrays[] = {w->clean.items, w->jobs.items, w->job_of.items, w->runs.items, w->observations.items};
+    for (size_t i = 0; i < UF_COUNT(arrays); i++)
+        free(arrays[i]);
+}

@@ -1,0 +1,128 @@
+/* The silent runs that went furthest from the clean ones, at most one a cell, with their faults and outputs.
+ */
+#include <math.h>
+#include <string.h>
+
+#include "campaign/scan.h"
+
+enum { MOST_SHOWN = 10, MOST_FAULTS_SHOWN = 256, VALUES_SHOWN = 6 };
+
+typedef struct {
+    uint32_t cell, trial;
+    uf_run run;
+} culprit;
+
+typedef struct {
+    double limit;
+    culprit found[MOST_SHOWN + 1], best;
+    size_t count;
+} search;
+
+/* A plausible wrong answer comes before a NaN, which anyone can see. */
+static bool is_worse(const culprit *a, const culprit *b) {
+    const uf_run *x = &a->run, *y = &b->run;
+    if ((x->flags ^ y->flags) & UF_RUN_NOT_FINITE)
+        return y->flags & UF_RUN_NOT_FINITE;
+    if (x->distance != y->distance)
+        return x->distance > y->distance;
+    return a->trial != b->trial ? a->trial < b->trial : x->input < y->input;
+}
+
+static bool look_at(void *context, const uf_piece *piece, unflip_error *err) {
+    (void)err;
+    search *s = context;
+    for (size_t i = 0; i < piece->header.runs; i++) {
+        const culprit c = {piece->header.cell, piece->header.trial, piece->runs[i]};
+        if (uf_outcome_of(&c.run, s->limit) == UF_SILENT && (!s->best.cell || is_worse(&c, &s->best)))
+            s->best = c;
+    }
+    return true;
+}
+
+static json_t *output_json(const uf_scan *scan, const unflip_result *result) {
+    const unflip_mode mode = scan->study->task->mode;
+    if (!result->finite)
+        return json_null();
+    if (mode == UNFLIP_SCORE)
+        return uf_json_number(result->loss / (double)result->tokens);
+    if (mode != UNFLIP_EMBED)
+        return uf_json_string(mode == UNFLIP_WRITE ? result->text
+                                                   : scan->study->model->loaded->labels.items[result->label]);
+    json_t *values = json_array();
+    for (size_t i = 0; i < UF_MIN(result->width, VALUES_SHOWN); i++)
+        uf_json_append(&values, uf_json_number(result->vector[i]));
+    return values;
+}
+
+/* The log's lines for this input, as they would stand in a list for it alone. */
+static json_t *faults_json(char *log, size_t input) {
+    json_t *faults = json_array();
+    char *rest = NULL;
+    for (char *line = strtok_r(log, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        json_t *fault = json_loads(line, 0, NULL), *own = json_object_get(fault, "input");
+        json_object_del(fault, "cell");
+        json_object_del(fault, "trial");
+        if (own && json_integer_value(own) != (json_int_t)input)
+            json_decref(fault);
+        else
+            uf_json_append(&faults, fault);
+        if (json_array_size(faults) > MOST_FAULTS_SHOWN) {
+            json_decref(faults);
+            return json_null();
+        }
+    }
+    return faults;
+}
+
+static json_t *show(uf_scan *scan, const culprit *c, unflip_error *err) {
+    uf_worker *w = &scan->worker;
+    const size_t per_row = scan->study->task->row_inputs, k = c->run.input % per_row;
+    const uf_cell *cell = &scan->grid.cells.items[c->cell];
+    uf_entry entry = {c->cell, c->trial, (uint32_t)(c->run.input / per_row)};
+    uf_bytes pieces = {0}, log = {0};
+    w->log = uf_cell_is_sparse(cell) ? open_memstream(&log.items, &log.count) : NULL;
+    w->logs_every_chunk = true;
+    bool ok = (w->log || !uf_cell_is_sparse(cell) || uf_fail_memory(err)) &&
+              uf_work(w, &(uf_order){entry.row, entry.row + 1, {&entry, 1}}, &pieces, err);
+    if (w->log && (fclose(w->log) || !log.items))
+        ok = ok && uf_fail_memory(err);
+    w->log = NULL;
+    json_t *json = NULL;
+    if (ok) {
+        const unflip_input *input = &scan->study->task->inputs[c->run.input];
+        const unflip_result *clean = &w->clean.items->jobs.items[k].result;
+        json = json_pack(
+            "{sO sI sI so so so so so so so}", "cell", cell->axes, "trial", (json_int_t)c->trial, "input",
+            (json_int_t)c->run.input, "text", uf_json_string(input->text), "image",
+            uf_json_string(input->image_path), "distance", uf_json_number(c->run.distance), "clean_margin",
+            uf_json_number(clean->text || scan->study->task->mode == UNFLIP_CLASSIFY ? clean->margin : NAN),
+            "clean", output_json(scan, clean), "faulty",
+            output_json(scan, &w->jobs.items[w->job_of.items[k]].result), "faults",
+            log.items ? faults_json(log.items, c->run.input) : json_null());
+    }
+    free(pieces.items);
+    free(log.items);
+    return ok ? uf_json_checked(json, err) : NULL;
+}
+
+json_t *uf_worst_runs(uf_scan *scan, unflip_error *err) {
+    search s = {scan->worker.limit};
+    for (size_t cell = scan->grid.first_struck; cell < scan->grid.cells.count; cell++) {
+        s.best = (culprit){0};
+        if (!uf_store_visit(scan->store, cell, 0, scan->grid.cells.items[cell].trials, look_at, &s, err))
+            return NULL;
+        size_t i = s.count;
+        for (; s.best.cell && i > 0 && is_worse(&s.best, &s.found[i - 1]); i--)
+            s.found[i] = s.found[i - 1];
+        s.found[i] = s.best;
+        s.count = UF_MIN(MOST_SHOWN, s.count + (s.best.cell != 0));
+    }
+    json_t *worst = uf_json_checked(json_array(), err);
+    for (size_t i = 0; worst && i < s.count; i++) {
+        json_t *shown = show(scan, &s.found[i], err);
+        uf_json_append(&worst, shown);
+        if (shown)
+            uf_json_checked(worst, err);
+    }
+    return worst;
+}

@@ -1,0 +1,217 @@
+/* Finds the subcommand, runs it, and turns its error into a message and an exit status. */
+#include "cli/cli.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "base/words.h"
+#include "campaign/store.h"
+
+#define MINILM "sentence-transformers/all-MiniLM-L6-v2"
+
+static const uf_command COMMANDS[] = {
+    {"embed", UF_EMBED, "MODEL [FILE]", "embed texts or images",
+     "FILE holds a text a line, or is a table; without it, standard input is read. Prints a JSON array a "
+     "line,\n"
+     "or writes a NumPy array with -o OUT.npy.\n\n"
+     "  echo 'Bits flip.' | unflip embed " MINILM "\n"
+     "  unflip embed " MINILM " texts.txt --sites attn.v --bits 30 --protect none -o struck.npy\n",
+     1, 2, uf_run_inputs},
+    {"classify", UF_CLASSIFY, "MODEL IMAGE... | FILE", "classify images or texts",
+     "Prints a label and its probability for each input.\n\n"
+     "  unflip classify google/vit-base-patch16-224 cat.jpg photos/\n"
+     "  echo 'A fine film.' | unflip classify distilbert/distilbert-base-uncased-finetuned-sst-2-english\n",
+     1, SIZE_MAX, uf_run_inputs},
+    {"translate", UF_TRANSLATE, "MODEL [FILE]", "translate texts",
+     "Prints a line for each text.\n\n"
+     "  echo 'Good morning.' | unflip translate google-t5/t5-small --prefix 'translate English to French: ' "
+     "--beams 4\n",
+     1, 2, uf_run_inputs},
+    {"generate", UF_GENERATE, "MODEL [FILE]", "continue texts with a language model",
+     "Prints each text's continuation on one line, with line breaks as \\n; --json gives it exactly.\n\n"
+     "  echo 'Cosmic rays are' | unflip generate HuggingFaceTB/SmolLM2-135M-Instruct --max-new-tokens 20\n",
+     1, 2, uf_run_inputs},
+    {"sites", UF_SITES, "MODEL", "list the tensors that faults can strike",
+     "Shows each site's shape, its weights, and its shares of memory and compute, for inputs as long as "
+     "those of\n"
+     "--data, or of 32 tokens.\n\n"
+     "  unflip sites " MINILM "\n",
+     1, 1, uf_run_sites},
+    {"eval", UF_EVAL, "MODEL --data PATH", "score a model on a task, with faults or without",
+     "Injects nothing unless a fault option other than --seed is given.\n\n"
+     "  unflip eval " MINILM " --task sts --data pairs.jsonl\n"
+     "  unflip eval " MINILM " --data texts.txt --rate 1e-5 --protect repair\n",
+     1, 1, uf_run_scan},
+    {"scan", UF_SCAN, "MODEL --data PATH", "find which sites and bits hurt most",
+     "Runs eval over a grid of cells. Lists given to --target, --rate, --flips and --protect are axes too.\n"
+     "With -o RUN.db it keeps every run, and the same command resumes.\n\n"
+     "  unflip scan " MINILM " --data texts.txt --by role,bit --protect none,repair\n"
+     "  unflip scan " MINILM " --task sts --data pairs.jsonl \\\n"
+     "      --sites attention --bits 23-29 --by role,layer,head,bit --margin 1 -o run.db\n",
+     1, 1, uf_run_scan},
+    {"harden", UF_HARDEN, "MODEL --data PATH -o PLAN.json", "choose where to put a protection",
+     "Adds the role that recovers most, round by round, and writes a plan for --protect.\n\n"
+     "  unflip harden " MINILM " --task sts --data pairs.jsonl --calibrate texts.txt \\\n"
+     "      --sites linear --rate 1e-4 --method drop -o plan.json\n",
+     1, 1, uf_run_harden},
+};
+
+static void print_help(FILE *file, const uf_command *command) {
+    if (command) {
+        fprintf(file, "usage: unflip %s %s [options]\n\n%s\noptions:\n", command->name, command->operands,
+                command->details);
+        uf_print_options(file, command->bit);
+        return;
+    }
+    fputs("unflip measures which bit flips hurt a transformer, and runs it protected.\n\n"
+          "usage: unflip COMMAND MODEL [options]\n\n",
+          file);
+    for (size_t i = 0; i < UF_COUNT(COMMANDS); i++)
+        fprintf(file, "  %-10s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
+    fputs("\nMODEL is a Hugging Face name or a folder. `unflip COMMAND --help` has options and examples.\n"
+          "Exit status: 0 done, 1 failed, 2 wrong usage, 3 a fault that could not be repaired.\n",
+          file);
+}
+
+unflip_model *uf_open_model(uf_args *args, const char *protect, unflip_error *err) {
+    static const char *const devices[] = {"cpu", "cuda", NULL};
+    const int device = args->device ? uf_choice("--device", args->device, devices, err) : 0;
+    if (device > 0)
+        uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "--device cuda: this unflip has no CUDA back end");
+    char *folder = device ? NULL : unflip_download(args->operands[0], &args->campaign.progress, err);
+    const unflip_model_options options = {protect, args->campaign.guard_sites, args->dtype,
+                                          getenv("UNFLIP_ISA"), args->campaign.session.threads};
+    unflip_model *model = folder ? unflip_model_open(folder, &options, err) : NULL;
+    unflip_free(folder);
+    uf_progress_clear();
+    if (model && args->prompt_name &&
+        !(args->campaign.prefix = unflip_model_prompt(model, args->prompt_name))) {
+        uf_fail(err, UNFLIP_ERROR_USAGE, "--prompt: config_sentence_transformers.json has no prompt \"%s\"",
+                args->prompt_name);
+        unflip_model_close(model);
+        return NULL;
+    }
+    return model;
+}
+
+unflip_model *uf_open_protected(uf_args *args, unflip_mode mode, unflip_error *err) {
+    const bool calibrated = args->campaign.calibrate != NULL;
+    unflip_model *model = uf_open_model(args, calibrated ? "none" : args->campaign.protect, err);
+    if (model && calibrated && !unflip_calibrate(model, mode, &args->campaign, err)) {
+        unflip_model_close(model);
+        return NULL;
+    }
+    return model;
+}
+
+bool uf_print_json(json_t *json, unflip_error *err) {
+    char *text = uf_json_dump(json, err);
+    const bool ok = text != NULL;
+    if (ok)
+        puts(text);
+    free(text);
+    json_decref(json);
+    return ok;
+}
+
+static bool is_among(const char *output, const char *list) {
+    for (uf_words words = {list}; uf_next_word(&words);)
+        if (uf_same_file(output, words.word))
+            return true;
+    return false;
+}
+
+static bool check_outputs(const uf_args *args, unflip_error *err) {
+    const char *const outputs[] = {args->output, args->faults.log};
+    const char *const inputs[] = {args->campaign.data, args->campaign.calibrate, args->faults.list,
+                                  "/dev/stdin"};
+    if (args->output && args->faults.log &&
+        (!strcmp(args->output, args->faults.log) || uf_same_file(args->output, args->faults.log)))
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: -o and --log-faults name the same file", args->output);
+    for (size_t o = 0; o < UF_COUNT(outputs); o++) {
+        if (!outputs[o] || !uf_is_file(outputs[o]))
+            continue;
+        bool read = is_among(outputs[o], args->campaign.protect);
+        for (size_t i = 0; i < UF_COUNT(inputs) + args->operand_count; i++) {
+            const char *input = i < UF_COUNT(inputs) ? inputs[i] : args->operands[i - UF_COUNT(inputs)];
+            read |= input && uf_same_file(outputs[o], input);
+        }
+        if (read)
+            return uf_fail(err, UNFLIP_ERROR_USAGE,
+                           "%s: the command reads this file, and will not write over it", outputs[o]);
+        const bool store = outputs[o] == args->output && args->command & (UF_EVAL | UF_SCAN);
+        if (!store && uf_is_store(outputs[o]))
+            return uf_fail(err, UNFLIP_ERROR_USAGE,
+                           "%s: this is a campaign's file, and will not be written over", outputs[o]);
+    }
+    return true;
+}
+
+/* As a shell would need it typed. */
+static bool quote_command(int argc, char **argv, uf_bytes *line, unflip_error *err) {
+    static const char PLAIN[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@";
+    bool ok = uf_append(line, "unflip", 6, err);
+    for (int i = 1; ok && i < argc; i++) {
+        const size_t quotes = !*argv[i] || argv[i][strspn(argv[i], PLAIN)];
+        ok = uf_append(line, " '", 1 + quotes, err);
+        for (const char *c = argv[i]; ok && *c; c++)
+            ok = *c == '\'' ? uf_append(line, "'\\''", 4, err) : uf_append(line, c, 1, err);
+        ok = ok && uf_append(line, "'", quotes, err);
+    }
+    return ok;
+}
+
+static bool run(const uf_command *command, int argc, char **argv, const unflip_cluster *cluster,
+                unflip_error *err) {
+    uf_args args = {0};
+    uf_bytes line = {0};
+    bool ok = quote_command(argc, argv, &line, err) && uf_parse_args(command, argc - 1, argv + 1, &args, err);
+    if (ok && args.help) {
+        print_help(stdout, command);
+    } else if (ok && (args.operand_count < command->least_operands ||
+                      args.operand_count > command->most_operands)) {
+        ok = uf_fail(err, UNFLIP_ERROR_USAGE, "usage: unflip %s %s [options]", command->name,
+                     command->operands);
+    } else if (ok && cluster && !(command->bit & (UF_EVAL | UF_SCAN))) {
+        ok = uf_fail(err, UNFLIP_ERROR_USAGE, "only eval and scan run under MPI");
+    } else if (ok) {
+        args.campaign.model_name = args.operands[0];
+        args.campaign.command = line.items;
+        args.campaign.cluster = cluster;
+        args.campaign.progress = uf_progress_start(args.quiet || (cluster && cluster->rank));
+        ok = check_outputs(&args, err) && command->run(&args, err);
+        uf_progress_clear();
+    }
+    free(line.items);
+    return ok;
+}
+
+static bool dispatch(int argc, char **argv, const unflip_cluster *cluster, unflip_error *err) {
+    uf_nearest nearest = {argv[1]};
+    for (size_t i = 0; i < UF_COUNT(COMMANDS); i++) {
+        if (!strcmp(argv[1], COMMANDS[i].name))
+            return run(&COMMANDS[i], argc, argv, cluster, err);
+        uf_consider(&nearest, COMMANDS[i].name);
+    }
+    if (!strcmp(argv[1], "--version"))
+        puts("unflip " UNFLIP_VERSION);
+    else if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
+        print_help(stdout, NULL);
+    else
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "there is no command \"%s\"; did you mean %s?", argv[1],
+                       nearest.best);
+    return true;
+}
+
+int uf_main(int argc, char **argv, const unflip_cluster *cluster) {
+    if (argc < 2) {
+        print_help(stderr, NULL);
+        return 2;
+    }
+    unflip_error err = {0};
+    if (dispatch(argc, argv, cluster, &err) &&
+        ((!fflush(stdout) && !ferror(stdout)) || uf_fail_errno(&err, "standard output")))
+        return 0;
+    fprintf(stderr, "unflip: %s\n", err.message);
+    return err.code == UNFLIP_ERROR_USAGE ? 2 : err.code == UNFLIP_ERROR_FAULT ? 3 : 1;
+}

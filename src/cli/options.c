@@ -1,0 +1,161 @@
+/* Every option, once: its name, who takes it, where it goes and its help. */
+#include <getopt.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/words.h"
+#include "cli/cli.h"
+
+enum {
+    RUNS = UF_EMBED | UF_CLASSIFY | UF_TRANSLATE | UF_GENERATE,
+    STUDIES = UF_EVAL | UF_SCAN | UF_HARDEN,
+    STRIKES = RUNS | STUDIES,
+    MODELS = STRIKES | UF_SITES | UF_BENCH,
+    WRITES = UF_TRANSLATE | UF_GENERATE | STUDIES | UF_BENCH,
+    ALL = MODELS | UF_REPORT
+};
+
+typedef enum { SWITCH, TEXT, INT, SIZE, SEED, REAL } value_type;
+
+typedef struct {
+    const char *name, *value;
+    unsigned commands;
+    value_type type;
+    size_t offset;
+    const char *help;
+    double most; /* of a real */
+} option;
+
+#define AT(field) offsetof(uf_args, field)
+
+// clang-format off
+static const option OPTIONS[] = {
+    {"task", "TASK", STUDIES, TEXT, AT(campaign.task), "fidelity (the default; needs no labels), sts, pairs, classification,\nretrieval, images, translation or perplexity"},
+    {"data", "PATH", STUDIES | UF_SITES | UF_BENCH, TEXT, AT(campaign.data), "a data set's file or folder"},
+    {"columns", "A,B,...", MODELS, TEXT, AT(campaign.columns), "a table's columns, in the task's order"},
+    {"limit", "N", MODELS, SIZE, AT(campaign.limit), "only the first N rows"},
+    {"sample", "N", MODELS, SIZE, AT(campaign.sample), "only N rows, at random"},
+    {"shots", "N", STUDIES, INT, AT(campaign.shots), "classification: training rows a label (8)"},
+    {"strike-train", NULL, STUDIES, SWITCH, AT(campaign.strike_train), "classification: strike the training inputs too"},
+    {"non-finite", "RULE", STUDIES, TEXT, AT(non_finite), "score non-finite logits as wrong (the default), or by argmax"},
+    {"prefix", "TEXT", MODELS, TEXT, AT(campaign.prefix), "put before every text, as \"translate English to French: \""},
+    {"prompt", "NAME", UF_EMBED | STUDIES, TEXT, AT(prompt_name), "put the model's prompt of this name before every text"},
+    {"beams", "N", WRITES, INT, AT(campaign.session.beams), "beams in the search; 1 is greedy (the checkpoint's)"},
+    {"max-length", "N", WRITES, SIZE, AT(campaign.session.max_length), "tokens at most, counting the prompt or the start token"},
+    {"max-new-tokens", "N", WRITES, SIZE, AT(campaign.session.max_new_tokens), "tokens at most, not counting them"},
+
+    {"sites", "LIST", STRIKES, TEXT, AT(faults.sites), "roles (attn.v), groups (linear, attention, all), names or globs (all)"},
+    {"target", "WHAT", STRIKES, TEXT, AT(faults.target), "activations (the default) or weights"},
+    {"layers", "LIST", STRIKES, TEXT, AT(faults.layers), "only these layers, as 0,3-5"},
+    {"heads", "LIST", STRIKES, TEXT, AT(faults.heads), "only these heads"},
+    {"bits", "LIST", STRIKES, TEXT, AT(faults.bits), "only these bits, 0 being the lowest; or sign, exponent, mantissa"},
+    {"count", "N", STRIKES, SIZE, AT(faults.count), "faults an input, or a trial of weights (1)"},
+    {"rate", "P", STRIKES, TEXT, AT(faults.rate), "strike each value (not each bit) with probability P"},
+    {"flips", "N", STRIKES, TEXT, AT(faults.flips), "distinct bits flipped in a struck value (1)"},
+    {"shape", "SHAPE", STRIKES, TEXT, AT(faults.shape), "value (the default), row, or burst:N adjacent bits"},
+    {"kind", "KIND", STRIKES, TEXT, AT(faults.kind), "flip (the default), stuck0 or stuck1"},
+    {"strike", "WHEN", STRIKES, TEXT, AT(faults.strike), "compute (the default), or memory: at rest, after the check"},
+    {"trials", "N", STRIKES, SIZE, AT(faults.trials), "repeats with new draws (1; weights 100)"},
+    {"seed", "N", MODELS, SEED, AT(faults.seed), "of the draws and of --sample (0)"},
+    {"faults", "FILE", STRIKES, TEXT, AT(faults.list), "replay a list of faults"},
+    {"log-faults", "FILE", RUNS | UF_EVAL | UF_SCAN, TEXT, AT(faults.log), "write the faults that landed, with their old and new bits"},
+
+    {"protect", "P", RUNS | UF_EVAL | UF_SCAN | UF_BENCH, TEXT, AT(campaign.protect), "none, finite, twice, clamp, drop, range, repair, or a plan file\n(none in eval and scan, which take a list; repair elsewhere)"},
+    {"method", "M", UF_HARDEN, TEXT, AT(campaign.protect), "what to place: clamp, drop (the default), range or repair"},
+    {"budget", "PCT", UF_HARDEN, REAL, AT(budget), "stop at this many percent more operations", 1000},
+    {"guard-sites", "LIST", STRIKES | UF_BENCH, TEXT, AT(campaign.guard_sites), "guard only these sites"},
+    {"calibrate", "DATA", STRIKES | UF_BENCH, TEXT, AT(campaign.calibrate), "inputs to take bounds from, for clamp, drop and range"},
+    {"calibrate-columns", "A,B", STRIKES | UF_BENCH, TEXT, AT(campaign.calibrate_columns), "their columns, if it is a table with unusual ones"},
+    {"calibrate-limit", "N", STRIKES | UF_BENCH, SIZE, AT(campaign.calibrate_limit), "how many of them, at random (1000 texts, 200 images)"},
+
+    {"by", "AXES", UF_SCAN, TEXT, AT(campaign.by), "none, or any of stack,role,layer,head,bit (role,layer)"},
+    {"margin", "X", UF_EVAL | UF_SCAN, REAL, AT(campaign.margin), "sample, until each cell's 95% interval is within X points", 100},
+    {"tolerance", "COS", STUDIES | UF_REPORT, REAL, AT(campaign.tolerance), "an embedding is harmed below this cosine to the clean one (0.999)", 1},
+    {"no-skip", NULL, STUDIES, SWITCH, AT(campaign.no_skip), "rerun every input in full; the results are the same"},
+    {"dry-run", NULL, UF_EVAL | UF_SCAN, SWITCH, AT(campaign.dry_run), "count the runs and estimate their time"},
+    {"batch", "N", UF_BENCH, SIZE, AT(batch), "inputs a call"},
+
+    {"output", "FILE", STRIKES | UF_REPORT, TEXT, AT(output), "or -o: the file to write"},
+    {"json", NULL, ALL, SWITCH, AT(json), "print JSON"},
+    {"quiet", NULL, ALL, SWITCH, AT(quiet), "show no progress"},
+    {"threads", "N", ALL, INT, AT(campaign.session.threads), "(one for each processor)"},
+    {"dtype", "TYPE", MODELS, TEXT, AT(dtype), "f32"},
+    {"device", "DEVICE", MODELS, TEXT, AT(device), "cpu"},
+    {"help", NULL, ALL, SWITCH, AT(help), "show this"},
+};
+// clang-format on
+
+enum { FIRST_CODE = 256 };
+
+void uf_print_options(FILE *file, uf_command_bit command) {
+    for (const option *o = OPTIONS; o < OPTIONS + UF_COUNT(OPTIONS); o++) {
+        if (!(o->commands & command))
+            continue;
+        int used = fprintf(file, "  --%s %s", o->name, o->value ? o->value : "");
+        for (const char *line = o->help; *line; used = 0) {
+            const int length = (int)strcspn(line, "\n");
+            fprintf(file, "%*s%.*s\n", 26 - used, "", length, line);
+            line += length + (line[length] != '\0');
+        }
+    }
+}
+
+static bool set_option(const option *o, const char *word, uf_args *args, unflip_error *err) {
+    void *field = (char *)args + o->offset;
+    char flag[32];
+    uint64_t number = 0;
+    snprintf(flag, sizeof flag, "--%s", o->name);
+    args->inject |= o->offset - AT(faults) < sizeof args->faults && o->type != SEED;
+    switch (o->type) {
+    case SWITCH: *(bool *)field = true; return true;
+    case TEXT: *(const char **)field = word; return true;
+    case REAL: return uf_number(flag, word, 1e-9, o->most, field, err);
+    case SEED: return uf_whole_number(flag, word, 0, INT64_MAX, field, err);
+    default:
+        if (!uf_whole_number(flag, word, 1, INT_MAX, &number, err))
+            return false;
+        if (o->type == INT)
+            *(int *)field = (int)number;
+        else
+            *(size_t *)field = number;
+        return true;
+    }
+}
+
+static bool unknown_option(const uf_command *command, const char *word, unflip_error *err) {
+    char name[64];
+    word += strspn(word, "-");
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
+    uf_nearest nearest = {name};
+    for (size_t i = 0; i < UF_COUNT(OPTIONS); i++)
+        if (OPTIONS[i].commands & command->bit)
+            uf_consider(&nearest, OPTIONS[i].name);
+    return uf_fail(err, UNFLIP_ERROR_USAGE, "%s has no option --%s; did you mean --%s?", command->name, name,
+                   nearest.best);
+}
+
+bool uf_parse_args(const uf_command *command, int argc, char **argv, uf_args *args, unflip_error *err) {
+    struct option taken[UF_COUNT(OPTIONS) + 1] = {0};
+    for (size_t i = 0, count = 0; i < UF_COUNT(OPTIONS); i++)
+        if (OPTIONS[i].commands & command->bit)
+            taken[count++] =
+                (struct option){OPTIONS[i].name, OPTIONS[i].type != SWITCH, NULL, FIRST_CODE + (int)i};
+    args->command = command->bit;
+    for (int code; (code = getopt_long(argc, argv, command->bit & (UF_SITES | UF_BENCH) ? ":h" : ":ho:",
+                                       taken, NULL)) != -1;) {
+        if (code == '?')
+            return unknown_option(command, argv[optind - 1], err);
+        if (code == ':')
+            return uf_fail(err, UNFLIP_ERROR_USAGE, "%s needs a value", argv[optind - 1]);
+        if (code == 'h')
+            args->help = true;
+        else if (code == 'o')
+            args->output = optarg;
+        else if (!set_option(&OPTIONS[code - FIRST_CODE], optarg, args, err))
+            return false;
+    }
+    args->campaign.sample_seed = args->faults.seed;
+    args->operands = argv + optind;
+    args->operand_count = (size_t)(argc - optind);
+    return true;
+}

@@ -1,0 +1,81 @@
+/* Progress on standard error, and Ctrl-C. A process has one terminal and one set of signals, so this state is
+ * the command's only global. */
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/threads.h"
+#include "cli/cli.h"
+
+static volatile sig_atomic_t interrupted;
+
+static struct {
+    bool quiet, terminal, drawn;
+    char what[64];
+    double started, shown;
+    uint64_t first, total;
+} bar;
+
+static void note_interrupt(int number) {
+    (void)number;
+    interrupted = 1;
+}
+
+void uf_catch_interrupts(void) {
+    /* A second signal kills, as usual. */
+    const struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = (int)SA_RESETHAND};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+void uf_progress_clear(void) {
+    if (bar.drawn)
+        fputs("\r\033[K", stderr);
+    bar.drawn = false;
+}
+
+static void draw(uint64_t done, uint64_t total, double elapsed) {
+    enum { WIDTH = 20 };
+    const double rate = (double)(done - bar.first) / elapsed;
+    uf_progress_clear();
+    uf_put_text(stderr, bar.what);
+    if (total) {
+        const int filled = (int)(WIDTH * UF_MIN(done, total) / total);
+        fprintf(stderr, " [%.*s%*s] %3.0f%%", filled, "####################", WIDTH - filled, "",
+                100.0 * (double)done / (double)total);
+    }
+    fprintf(stderr,
+            rate >= 1e6   ? "  %.1fM/s"
+            : rate >= 100 ? "  %.0f/s"
+                          : "  %.1f/s",
+            rate >= 1e6 ? rate / 1e6 : rate);
+    if (total >= done && rate > 0) {
+        const long left = (long)((double)(total - done) / rate + 0.5);
+        fprintf(stderr, "  %ld:%02ld:%02ld left", left / 3600, left / 60 % 60, left % 60);
+    }
+    if (!bar.terminal)
+        fputc('\n', stderr);
+    bar.drawn = bar.terminal;
+}
+
+static bool report(void *context, const char *what, uint64_t done, uint64_t total) {
+    (void)context;
+    const double now = uf_seconds();
+    if (strncmp(what, bar.what, sizeof bar.what - 1) != 0 || total != bar.total || done < bar.first) {
+        snprintf(bar.what, sizeof bar.what, "%s", what);
+        bar.started = bar.shown = now;
+        bar.first = done;
+        bar.total = total;
+    }
+    if (!bar.quiet && now - bar.shown >= (bar.terminal ? 0.2 : 30)) {
+        draw(done, total, now - bar.started);
+        bar.shown = now;
+    }
+    return !interrupted;
+}
+
+unflip_progress uf_progress_start(bool quiet) {
+    bar.quiet = quiet;
+    bar.terminal = isatty(STDERR_FILENO);
+    return (unflip_progress){report, NULL};
+}

@@ -1,0 +1,80 @@
+/* eval, scan and harden. */
+#include "base/file.h"
+#include "base/words.h"
+#include "cli/cli.h"
+#include "report/fields.h"
+
+static unflip_model *begin(uf_args *args, unflip_error *err) {
+    static const char *const rules[] = {"wrong", "argmax", NULL};
+    const int rule = args->non_finite ? uf_choice("--non-finite", args->non_finite, rules, err) : 0;
+    if (rule < 0 || (!args->campaign.data &&
+                     !uf_fail(err, UNFLIP_ERROR_USAGE, "--data is needed: a data set's file or folder")))
+        return NULL;
+    args->campaign.argmax_non_finite = rule;
+    args->campaign.faults = args->inject || args->command != UF_EVAL ? &args->faults : NULL;
+    uf_catch_interrupts();
+    return uf_open_model(args, "none", err);
+}
+
+static json_t *parse(const char *text, unflip_error *err) {
+    uf_progress_clear();
+    return text ? uf_json_checked(json_loads(text, 0, NULL), err) : NULL;
+}
+
+static void warn(const json_t *results) {
+    const json_t *cells = json_object_get(results, "cells");
+    double missed = 0;
+    for (size_t i = 0; i < json_array_size(cells); i++)
+        missed += uf_field(json_array_get(cells, i), "missed");
+    if (uf_field(results, "truncated") > 0)
+        fprintf(stderr, "unflip: %.0f of %.0f texts were truncated to the model's limit\n",
+                uf_field(results, "truncated"), uf_field(results, "inputs"));
+    if (missed > 0)
+        fprintf(stderr, "unflip: %.0f of the faults did not land\n", missed);
+}
+
+bool uf_run_scan(uf_args *args, unflip_error *err) {
+    unflip_campaign *campaign = &args->campaign;
+    campaign->store = args->output;
+    if (args->command == UF_SCAN && !campaign->by && !args->faults.list)
+        campaign->by = "role,layer";
+    unflip_model *model = begin(args, err);
+    char *text = model ? unflip_scan(model, campaign, err) : NULL;
+    if (!text && err->code == UNFLIP_ERROR_CANCELLED && campaign->store)
+        uf_fail(err, err->code, "stopped; %s holds the runs so far, and the same command resumes",
+                campaign->store);
+    json_t *results = text && *text ? parse(text, err) : NULL;
+    bool ok = results || (text && !*text);
+    if (results) {
+        warn(results);
+        ok = args->json ? puts(text) >= 0 || uf_fail_errno(err, "standard output")
+                        : uf_put_summary(stdout, results, err);
+    }
+    json_decref(results);
+    unflip_free(text);
+    unflip_model_close(model);
+    return ok;
+}
+
+bool uf_run_harden(uf_args *args, unflip_error *err) {
+    uf_output output = {0};
+    if (!args->output)
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "-o is needed: the file to write the plan to");
+    unflip_model *model = begin(args, err);
+    char *text = model && uf_output_open(&output, args->output, err)
+                     ? unflip_harden(model, &args->campaign, args->budget, err)
+                     : NULL;
+    json_t *plan = parse(text, err);
+    if (plan)
+        fprintf(output.file, "%s\n", text);
+    bool ok = plan && uf_output_commit(&output, err);
+    if (ok && args->json)
+        ok = uf_print_json(json_incref(json_object_get(plan, "search")), err);
+    else if (ok)
+        uf_put_placement(stdout, plan);
+    uf_output_discard(&output);
+    json_decref(plan);
+    unflip_free(text);
+    unflip_model_close(model);
+    return ok;
+}
