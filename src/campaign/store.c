@@ -84,7 +84,7 @@ static bool check_settings(uf_store *store, const json_t *settings, unflip_error
     json_t *stored = uf_store_get(store, "settings", err), *value;
     const char *key;
     bool ok = stored != NULL;
-    json_object_foreach(stored, key, value) {
+    json_object_foreach (stored, key, value) {
         if (ok && !json_equal(value, json_object_get(settings, key)))
             ok = uf_fail(err, UNFLIP_ERROR_FORMAT,
                          "%s: it holds another campaign: its \"%s\" differs; give -o another file",

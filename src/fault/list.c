@@ -22,7 +22,7 @@ typedef struct {
 static const json_t *field(const reader *r, const char *key) {
     const char *name;
     json_t *value;
-    json_object_foreach(r->row, name, value) {
+    json_object_foreach (r->row, name, value) {
         if (!strcasecmp(name, key) && !json_is_null(value))
             return value;
     }
@@ -160,7 +160,7 @@ static bool check_row(reader *r) {
                                        "old",    "new",    "note",  "version", NULL};
     const char *key;
     json_t *value;
-    json_object_foreach(r->row, key, value) {
+    json_object_foreach (r->row, key, value) {
         if (uf_choice("key", key, keys, r->err) < 0)
             return false;
     }

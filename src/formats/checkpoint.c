@@ -90,7 +90,7 @@ static bool check_shard_map(json_t *map, unflip_error *err) {
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "weight_map is missing or empty");
     const char *tensor;
     json_t *shard;
-    json_object_foreach(map, tensor, shard) {
+    json_object_foreach (map, tensor, shard) {
         const char *name = json_string_value(shard);
         if (!name || !*name || *name == '.' || strcspn(name, "/\\") != json_string_length(shard))
             return uf_fail(err, UNFLIP_ERROR_FORMAT, "the shard of %s is not a file in the same folder",
@@ -121,7 +121,7 @@ static bool add_shards(uf_checkpoint *checkpoint, const char *folder, const char
     uf_map opened = {0};
     bool ok = map;
     const char *name;
-    json_object_foreach(map, name, shard) {
+    json_object_foreach (map, name, shard) {
         ok = add_shard(checkpoint, folder, json_string_value(shard), &opened, err) &&
              (uf_checkpoint_find(checkpoint, name) ||
               uf_fail(err, UNFLIP_ERROR_FORMAT, "%s/%s: lacks the tensor %s, which %s lists", folder,

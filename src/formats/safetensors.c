@@ -79,7 +79,7 @@ static bool add_entries(const uf_weight_file *file, uint64_t data_start, json_t 
     size_t count = 0;
     const char *name;
     json_t *entry;
-    json_object_foreach(header, name, entry) {
+    json_object_foreach (header, name, entry) {
         ok = ok &&
              (add_entry(file, data_start, name, entry, &ranges[count++], err) || uf_fail_at(err, "%s", name));
     }

@@ -179,7 +179,7 @@ static bool add_keys(uf_table *table, json_t *object, const char *const *aliases
                      unflip_error *err) {
     const char *key;
     json_t *value;
-    json_object_foreach(object, key, value) {
+    json_object_foreach (object, key, value) {
         const char *name = aliases ? *aliases++ : key;
         if (json_is_object(value) || (aliases && json_object_get(table->json->first, name)))
             continue;

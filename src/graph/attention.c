@@ -38,7 +38,7 @@ static void draw_bias_line(const uf_graph *graph, const uf_op *softmax, size_t h
 static void attend(const attention *a, uf_region region) {
     const uf_executor *e = a->e;
     const uf_op *context = a->scores + 2;
-    const size_t stride = uf_padded(region.keys) + uf_padded(UF_CEIL_DIV(region.keys, UF_BLOCK));
+    const size_t stride = uf_padded(region.keys) + uf_padded(UF_CEIL_DIV(region.keys, a->scores->block));
     float *queries[UF_QUERY_ROWS], *scores[UF_QUERY_ROWS], *weights[UF_QUERY_ROWS], *out[UF_QUERY_ROWS];
     for (size_t r = 0; r < region.count; r++) {
         const uf_row row = region.rows[r];
@@ -56,8 +56,9 @@ static void attend(const attention *a, uf_region region) {
         region.out = chain[i + 1];
         region.first = region.op == context ? region.head * context->block : 0;
         region.width = region.op == context ? context->block : region.keys;
-        uf_run_region(&region);
-        if (i && e->guard)
+        uf_compute(&region);
+        uf_finish_region(&region);
+        if (i && e->guard && e->watches[uf_op_number(e, used.op)].sign)
             uf_verify_region(&used);
         used = region;
     }

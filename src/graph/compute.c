@@ -17,32 +17,30 @@ size_t uf_table_row(const uf_graph *graph, const uf_op *op, uf_row row) {
     }
 }
 
-uf_product uf_region_product(const uf_region *region) {
+void uf_region_product(const uf_region *region, uf_product *p) {
     const uf_op *op = region->op;
     const uf_graph *graph = region->executor->graph;
-    uf_product p = {.width = region->width};
+    *p = (uf_product){region->in[0], region->out, .rows = region->count, .width = region->width,
+                      .block = op->block};
     if (op->kind == UF_OP_LINEAR) {
-        p = uf_linear_product(graph, op, region->first, region->width);
+        uf_linear_weights(graph, op, region->first, p);
     } else if (op->kind == UF_OP_SCORES) {
-        p.depth = p.panel_depth = graph->ops.items[op->in[0]].width / (size_t)op->heads;
-        p.panels = region->scratch->keys.panels + region->first * p.depth;
-        p.x_first = region->head * p.depth;
-        p.width = uf_region_width(region, region->count - 1);
+        p->depth = p->panel_depth = op[2].block; /* the context's: a head's width */
+        p->panels = region->scratch->keys.panels + region->first * p->depth;
+        p->x_first = region->head * p->depth;
+        p->width = uf_region_width(region, region->count - 1);
     } else {
-        p.depth = p.panel_depth = region->keys;
-        p.panels = region->scratch->values.panels;
+        p->depth = p->panel_depth = region->keys;
+        p->panels = region->scratch->values.panels;
     }
-    p.x = region->in[0];
-    p.y = region->out;
-    p.rows = region->count;
-    return p;
 }
 
 /* Masked keys are skipped, not weighted by 0, which would let a later token's infinity through. The rows take
  * the keys that all of them see together, then each its own. */
 static void causal_context(const uf_region *region, const uf_kernels *kernels) {
     enum { TOGETHER = 6 };
-    const uf_product whole = uf_region_product(region);
+    uf_product whole;
+    uf_region_product(region, &whole);
     for (size_t r = 0, shared = 0; r < region->count; r++) {
         uf_product p = whole;
         p.x += r, p.y += r;
@@ -143,7 +141,8 @@ void uf_compute(const uf_region *region) {
     if (op->kind == UF_OP_CONTEXT && op->causal) {
         causal_context(region, kernels);
     } else if (op->kind == UF_OP_LINEAR || op->kind == UF_OP_SCORES || op->kind == UF_OP_CONTEXT) {
-        uf_product p = uf_region_product(region);
+        uf_product p;
+        uf_region_product(region, &p);
         if (op->kind == UF_OP_SCORES)
             p.width = uf_padded(p.width); /* whole vectors store faster, and the row has room */
         kernels->product(&p);

@@ -30,10 +30,18 @@ void uf_executor_free(uf_executor *e) {
     for (size_t i = 0; i < e->scratch.count; i++)
         free(e->scratch.items[i].memory);
     uf_pages_free(e->slots, e->slots_size);
-    void *owned[] = {
-        e->scratch.items, e->progress.items, e->chosen.items,          e->row_of.items,         e->own.items,
-        e->wanted.items,  e->schedule.lives, e->schedule.stages.items, e->schedule.order.items, e->nan_row,
-        e->unwatched};
+    void *owned[] = {e->scratch.items,
+                     e->progress.items,
+                     e->chosen.items,
+                     e->row_of.items,
+                     e->own.items,
+                     e->wanted.items,
+                     e->schedule.lives,
+                     e->schedule.stages.items,
+                     e->schedule.order.items,
+                     e->nan_row,
+                     e->unwatched,
+                     e->schedule.dying.items};
     for (size_t i = 0; i < UF_COUNT(owned); i++)
         free(owned[i]);
     free(e);
@@ -47,8 +55,8 @@ static void *carve(uf_scratch *s, size_t *used, size_t floats) {
 
 static size_t lay_out(const uf_executor *e, uf_scratch *s, size_t keys) {
     const size_t head = uf_padded(e->schedule.widest_head), row = e->schedule.widest + UF_LANES;
-    const size_t key_blocks = UF_CEIL_DIV(keys, UF_BLOCK), scores = keys + uf_padded(key_blocks);
-    const size_t blocks = UF_MAX(key_blocks, UF_MAX(UF_REGION_COLUMNS / 2, UF_CEIL_DIV(row, UF_BLOCK)));
+    const size_t key_blocks = UF_CEIL_DIV(keys, e->graph->block), scores = keys + uf_padded(key_blocks);
+    const size_t blocks = UF_MAX(key_blocks, e->schedule.most_blocks);
     size_t used = 0;
     s->scores = carve(s, &used, UF_QUERY_ROWS * scores);
     s->softmax = carve(s, &used, UF_QUERY_ROWS * scores);
@@ -60,9 +68,9 @@ static size_t lay_out(const uf_executor *e, uf_scratch *s, size_t keys) {
     if (e->guard) {
         s->keys.checksums = carve(s, &used, key_blocks * uf_checksum_size(head));
         s->values.checksums = carve(s, &used, uf_checksum_size(keys));
-        s->signatures = carve(s, &used, 2 * blocks);
-        s->evidence = carve(s, &used, UF_REGION_ROWS * blocks * sizeof(uf_evidence) / sizeof(float));
-        s->again = carve(s, &used, UF_MAX(UF_REGION_ROWS * row, UF_QUERY_ROWS * scores));
+        s->signatures = carve(s, &used, 2 * UF_QUERY_ROWS * blocks);
+        s->evidence = carve(s, &used, UF_QUERY_ROWS * blocks * sizeof(uf_evidence) / sizeof(float));
+        s->again = carve(s, &used, UF_MAX(UF_STRIP_ROWS * row, UF_QUERY_ROWS * scores));
         s->retry = carve(s, &used, UF_MAX(row, scores));
     }
     return used;
@@ -126,18 +134,6 @@ static bool begin(uf_executor *e, const uf_batch *batch, unflip_error *err) {
     return reserve(e, err);
 }
 
-typedef struct {
-    uf_executor *e;
-    size_t stage;
-} verification;
-
-static void verify(void *context, size_t sequence, size_t worker) {
-    (void)worker;
-    const verification *v = context;
-    if (!v->e->progress.items[sequence].resolved)
-        uf_verify_sequence(v->e, v->stage, &v->e->progress.items[sequence]);
-}
-
 bool uf_execute(uf_executor *e, const uf_batch *batch, unflip_error *err) {
     if (!batch->count)
         return true;
@@ -149,7 +145,8 @@ bool uf_execute(uf_executor *e, const uf_batch *batch, unflip_error *err) {
         if (e->chosen.count)
             (uf_op_is_attention(uf_stage_op(e, s->first)) ? uf_run_attention : uf_run_rows)(e, stage);
         if (e->guard) {
-            uf_parallel(batch->pool, batch->count, verify, &(verification){e, stage});
+            if (!s->verifies)
+                uf_verify_inputs(e, stage);
             for (size_t place = s->first; e->chosen.count && place < s->end; place++)
                 uf_verify_weights(e, uf_stage_op(e, place));
         }

@@ -18,26 +18,24 @@ const float *uf_param_row(const uf_param *param, size_t row, size_t first, size_
 }
 
 uint32_t uf_param_signature(const uf_graph *graph, int param, size_t row) {
-    enum { PIECE = 16 * UF_BLOCK };
+    enum { PIECE = 1024 };
     const uf_param *p = &graph->params.items[param];
     float scratch[PIECE];
-    uint32_t total = 0, signatures[PIECE / UF_BLOCK];
+    uint32_t total = 0, signature;
     for (size_t first = 0; first < p->columns; first += PIECE) {
         const size_t count = UF_MIN(PIECE, p->columns - first);
-        graph->kernels->sign(uf_param_row(p, row, first, count, scratch), count, UF_BLOCK, signatures);
-        for (size_t b = 0; b * UF_BLOCK < count; b++)
-            total = total * 0x9E3779B1 + signatures[b];
+        const float *values = uf_param_row(p, row, first, count, scratch);
+        graph->kernels->sign(&values, 1, count, count, &signature);
+        total = total * 0x9E3779B1 + signature;
     }
     return total;
 }
 
-uf_product uf_linear_product(const uf_graph *graph, const uf_op *op, size_t first, size_t count) {
+void uf_linear_weights(const uf_graph *graph, const uf_op *op, size_t first, uf_product *product) {
     const uf_param *weights = &graph->params.items[op->weights];
-    return (uf_product){.depth = weights->columns,
-                        .width = count,
-                        .panels = weights->data + first * weights->columns,
-                        .panel_depth = weights->columns,
-                        .bias = op->bias == UF_NONE ? NULL : graph->params.items[op->bias].data + first};
+    product->depth = product->panel_depth = weights->columns;
+    product->panels = weights->data + first * weights->columns;
+    product->bias = op->bias == UF_NONE ? NULL : graph->params.items[op->bias].data + first;
 }
 
 double uf_op_work(const uf_graph *graph, const uf_op *op, double keys) {
@@ -56,7 +54,7 @@ static void derive_shape(uf_graph *graph, uf_op *op) {
     op->part = input ? input->part : op->stack;
     op->single = op->kind == UF_OP_POOL || (input && input->single);
     bool by_head = op->kind == UF_OP_CONTEXT || op->kind == UF_OP_ROTATE;
-    op->block = by_head ? op->width / (size_t)op->heads : UF_BLOCK;
+    op->block = by_head ? op->width / (size_t)op->heads : graph->block;
     op->stride = uf_padded(op->width) + uf_padded(uf_op_blocks(op));
     op->output_only = true;
 }
@@ -85,7 +83,17 @@ static void place_rows(uf_graph *graph, bool cached) {
     }
 }
 
+/* Wider blocks are cheaper to check, but threads share a row by whole blocks: a layer's width should hold an
+ * even number of them. */
+static size_t choose_block(const uf_graph *graph) {
+    size_t width = 0;
+    for (size_t i = 0; i < graph->ops.count && !width; i++)
+        width = graph->ops.items[i].kind == UF_OP_ADD ? graph->ops.items[i].width : 0;
+    return width % (2 * UF_MAX_BLOCK) == 0 ? UF_MAX_BLOCK : width >= 256 ? 128 : 64;
+}
+
 bool uf_graph_finish(uf_graph *graph, unflip_error *err) {
+    graph->block = choose_block(graph);
     for (size_t i = 0; i < graph->ops.count; i++)
         derive_shape(graph, &graph->ops.items[i]);
     for (size_t mode = 0; mode < UF_COUNT(graph->outputs); mode++)

@@ -78,6 +78,7 @@ typedef struct {
     UF_ARRAY(uf_op) ops;
     UF_ARRAY(uf_param) params;
     size_t most_tokens[UF_PARTS];
+    size_t block;                                       /* of the ops that do not go by head */
     int outputs[UNFLIP_SCORE + 1];                      /* the op that each mode returns, or UF_NONE */
     uint8_t buckets[UF_PARTS][2 * UF_MAX_DISTANCE + 1]; /* of relative positions, by key - query */
 
@@ -120,7 +121,7 @@ const float *uf_param_row(const uf_param *param, size_t row, size_t first, size_
 /* One word for a row of a param, which any one flipped bit changes. */
 uint32_t uf_param_signature(const uf_graph *graph, int param, size_t row);
 
-/* A linear op's weights and bias for columns [first, first + count); the rows are the caller's to fill in. */
-uf_product uf_linear_product(const uf_graph *graph, const uf_op *op, size_t first, size_t count);
+/* Gives a product a linear op's weights and bias, from column `first` on. */
+void uf_linear_weights(const uf_graph *graph, const uf_op *op, size_t first, uf_product *product);
 
 #endif

@@ -15,6 +15,12 @@ static const uf_watch *watch_of(const uf_region *region) {
     return &region->executor->watches[uf_op_number(region->executor, region->op)];
 }
 
+static size_t depth_of(const uf_region *region) {
+    uf_product p;
+    uf_region_product(region, &p);
+    return p.depth;
+}
+
 /* Where taps may land: `values` holds columns [place.column, place.column + count), or `evidence` their
  * sides. */
 typedef struct {
@@ -59,7 +65,7 @@ static void strike(const uf_region *region, size_t r, target t) {
 }
 
 static void tap_values(const uf_region *region, uf_phase phase, int attempt) {
-    for (size_t r = 0; r < region->count; r++)
+    for (size_t r = 0; region->executor->tapped && r < region->count; r++)
         if (region->rows[r].of->tapped)
             strike(region, r,
                    (target){{.column = (uint32_t)region->first, .phase = phase, .attempt = (uint8_t)attempt},
@@ -73,12 +79,13 @@ static bool has_checksums(const uf_region *region) {
         return false;
     return region->op->kind == UF_OP_LINEAR ||
            (region->op->part == UF_ENCODER && region->keys >= KEYS_WORTH_SUMMING &&
-            region->op->block <= UF_BLOCK);
+            region->op->block <= UF_MAX_BLOCK);
 }
 
 static void weigh_blocks(const uf_region *region, uf_evidence *evidence) {
     const uf_kernels *kernels = region->executor->graph->kernels;
-    const uf_product p = uf_region_product(region);
+    uf_product p;
+    uf_region_product(region, &p);
     const float *checksums = watch_of(region)->checksums;
     if (region->op->kind != UF_OP_LINEAR) {
         uf_operand *operand =
@@ -88,7 +95,7 @@ static void weigh_blocks(const uf_region *region, uf_evidence *evidence) {
         operand->summarized = true;
         checksums = operand->checksums;
     }
-    size_t skipped = region->op->kind == UF_OP_CONTEXT ? 0 : region->first / UF_BLOCK;
+    size_t skipped = region->op->kind == UF_OP_CONTEXT ? 0 : region->first / region->op->block;
     kernels->check(&p, checksums + skipped * uf_checksum_size(p.depth), evidence);
 }
 
@@ -105,19 +112,19 @@ static uf_region elsewhere(const uf_region *region, float *memory, float **out) 
     return twin;
 }
 
+/* The first computation's signatures serve twice: they stay with its rows. */
 static void compare_again(const uf_region *region, size_t blocks, uf_evidence *evidence) {
-    const uf_kernels *kernels = region->executor->graph->kernels;
-    float *out[UF_REGION_ROWS];
-    const uf_region twin = elsewhere(region, region->scratch->again, out);
-    uint32_t *expected = region->scratch->signatures, *observed = expected + blocks;
+    float *out[UF_QUERY_ROWS];
+    uf_region twin = elsewhere(region, region->scratch->again, out);
+    uint32_t *expected = region->scratch->signatures, *observed = expected + region->count * blocks;
     uf_compute(&twin);
-    for (size_t r = 0; r < region->count; r++, evidence += blocks) {
-        size_t width = uf_region_width(region, r);
-        kernels->sign(out[r] + (region->first - twin.first), width, region->op->block, expected);
-        kernels->sign(region->out[r], width, region->op->block, observed);
-        for (size_t b = 0; b < blocks; b++)
-            evidence[b] = (uf_evidence){uf_float_of(expected[b]), uf_float_of(observed[b]), 0};
-    }
+    out[0] += region->first - twin.first; /* they differ only in the retry of one block */
+    twin.first = region->first, twin.width = region->width;
+    uf_compute_signatures(&twin, blocks, expected);
+    uf_compute_signatures(region, blocks, observed);
+    uf_store_signatures(region, blocks, observed);
+    for (size_t i = 0; i < region->count * blocks; i++)
+        evidence[i] = (uf_evidence){uf_float_of(expected[i]), uf_float_of(observed[i])};
 }
 
 /* Fills in [rows][blocks]. */
@@ -127,7 +134,7 @@ static void examine(const uf_region *region, size_t blocks, int attempt, uf_evid
     else
         compare_again(region, blocks, evidence);
     const size_t block = region->op->block;
-    for (size_t r = 0; r < region->count; r++)
+    for (size_t r = 0; region->executor->tapped && r < region->count; r++)
         if (region->rows[r].of->tapped)
             strike(region, r,
                    (target){{.column = (uint32_t)(region->first / block * 2),
@@ -168,7 +175,7 @@ static void mend(const uf_region *region, size_t r, size_t b, uf_evidence eviden
                           block.first,
                           block.width,
                           evidence,
-                          .depth = checksums ? uf_region_product(&block).depth : 0,
+                          .depth = checksums ? depth_of(region) : 0,
                           .weights_verified = sequence->weights_verified};
     sequence->alarms++;
     uf_verdict verdict;
@@ -190,15 +197,18 @@ static void mend(const uf_region *region, size_t r, size_t b, uf_evidence eviden
     uf_raise(sequence, verdict);
 }
 
-static void check(const uf_region *region) {
+static void check_and_sign(const uf_region *region) {
     const size_t block = region->op->block, blocks = UF_CEIL_DIV(region->width, block);
     const bool checksums = has_checksums(region);
     const uf_evidence *evidence = region->scratch->evidence;
     examine(region, blocks, 0, region->scratch->evidence);
-    for (size_t r = 0; r < region->count; r++, evidence += blocks)
-        for (size_t b = 0, width = uf_region_width(region, r); b * block < width; b++)
-            if (!passes(evidence[b], checksums))
-                mend(region, r, b, evidence[b]);
+    for (size_t i = 0; i < region->count * blocks; i++)
+        if (!passes(evidence[i], checksums))
+            mend(region, i / blocks, i % blocks, evidence[i]);
+    if (checksums && watch_of(region)->sign) {
+        uf_compute_signatures(region, blocks, region->scratch->signatures);
+        uf_store_signatures(region, blocks, region->scratch->signatures);
+    }
 }
 
 static void screen(const uf_region *region) {
@@ -209,18 +219,15 @@ static void screen(const uf_region *region) {
             region->rows[r].of->sequence->alarms++;
 }
 
-void uf_run_region(const uf_region *region) {
+void uf_finish_region(const uf_region *region) {
     const uf_watch *watch = watch_of(region);
-    uf_compute(region);
     tap_values(region, UF_AT_COMPUTE, 0);
     if (watch->check == UF_CHECK_INPUT)
         return; /* the rest waits for all the input's rows */
     if (watch->check != UF_CHECK_NONE)
-        check(region);
+        check_and_sign(region);
     if (watch->screen)
         screen(region);
-    if (watch->sign)
-        uf_sign_region(region);
     tap_values(region, UF_AT_MEMORY, 0);
 }
 
@@ -228,7 +235,7 @@ void uf_run_input_check(const uf_region *region, uf_progress *progress) {
     const uf_executor *e = region->executor;
     const uf_kernels *kernels = e->graph->kernels;
     const float *sums = watch_of(region)->checksums;
-    const size_t depth = uf_region_product(region).depth;
+    const size_t depth = depth_of(region);
     float squares = 0;
     for (size_t r = 0; r < region->count; r++) {
         float expected = kernels->dot(region->in[0][r], sums, depth) + sums[depth];

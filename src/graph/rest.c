@@ -4,30 +4,29 @@
 
 #include "graph/run.h"
 
-/* A stored row's signatures follow its padded values. */
-static uint32_t *signatures_of(const uf_region *region, size_t r) {
-    size_t length = uf_padded(region->op->width ? region->op->width : region->keys);
-    return (uint32_t *)(region->out[r] + (length - region->first)) + region->first / region->op->block;
+/* A row's signatures follow its padded values: this many floats after the region's first column. */
+static size_t signatures_at(const uf_region *region) {
+    return uf_padded(region->op->width ? region->op->width : region->keys) - region->first +
+           region->first / region->op->block;
 }
 
-void uf_sign_region(const uf_region *region) {
+void uf_compute_signatures(const uf_region *region, size_t blocks, uint32_t *signatures) {
     const uf_kernels *kernels = region->executor->graph->kernels;
+    const float *const *rows = (const float *const *)region->out;
+    if (uf_region_width(region, 0) == region->width) {
+        kernels->sign(rows, region->count, region->width, region->op->block, signatures);
+        return;
+    }
+    memset(signatures, 0, region->count * blocks * sizeof *signatures); /* causal rows may end early */
     for (size_t r = 0; r < region->count; r++)
-        kernels->sign(region->out[r], uf_region_width(region, r), region->op->block,
-                      signatures_of(region, r));
+        kernels->sign(rows + r, 1, uf_region_width(region, r), region->op->block, signatures + r * blocks);
 }
 
-static bool matches(const uf_kernels *kernels, const float *values, size_t count, size_t block,
-                    const uint32_t *signatures) {
-    enum { AT_ONCE = 32 };
-    uint32_t now[AT_ONCE], differences = 0;
-    for (size_t i = 0; i < count; i += AT_ONCE * block) {
-        size_t part = UF_MIN(AT_ONCE * block, count - i);
-        kernels->sign(values + i, part, block, now);
-        for (size_t b = 0; b * block < part; b++)
-            differences |= now[b] ^ *signatures++;
-    }
-    return !differences;
+void uf_store_signatures(const uf_region *region, size_t blocks, const uint32_t *signatures) {
+    const size_t at = signatures_at(region);
+    for (size_t r = 0; r < region->count; r++)
+        for (size_t b = 0; b < blocks; b++)
+            memcpy(region->out[r] + at + b, signatures++, sizeof *signatures);
 }
 
 static void raise_alarm(uf_sequence *sequence, uf_verdict verdict) {
@@ -36,33 +35,57 @@ static void raise_alarm(uf_sequence *sequence, uf_verdict verdict) {
 }
 
 void uf_verify_region(const uf_region *region) {
-    const uf_executor *e = region->executor;
-    if (!e->watches[uf_op_number(e, region->op)].sign)
-        return;
+    const size_t blocks = UF_CEIL_DIV(region->width, region->op->block), at = signatures_at(region);
+    const uint32_t *now = region->scratch->signatures;
+    uf_compute_signatures(region, blocks, region->scratch->signatures);
     for (size_t r = 0; r < region->count; r++)
-        if (!matches(e->graph->kernels, region->out[r], uf_region_width(region, r), region->op->block,
-                     signatures_of(region, r)))
-            raise_alarm(region->rows[r].of->sequence, UF_RERUN);
+        for (size_t b = 0; b < blocks; b++)
+            if (memcmp(region->out[r] + at + b, now++, sizeof *now) != 0)
+                raise_alarm(region->rows[r].of->sequence, UF_RERUN);
 }
 
 static bool row_intact(const uf_executor *e, const uf_op *op, const float *row) {
-    return !e->watches[uf_op_number(e, op)].sign || matches(e->graph->kernels, row, op->width, op->block,
-                                                            (const uint32_t *)(row + uf_padded(op->width)));
+    enum { AT_ONCE = 32 };
+    const float *stored = row + uf_padded(op->width);
+    for (size_t i = 0; e->watches[uf_op_number(e, op)].sign && i < op->width;
+         i += AT_ONCE * op->block, stored += AT_ONCE) {
+        const size_t width = UF_MIN(AT_ONCE * op->block, op->width - i);
+        const float *values = row + i;
+        uint32_t now[AT_ONCE];
+        e->graph->kernels->sign(&values, 1, width, op->block, now);
+        if (memcmp(now, stored, UF_CEIL_DIV(width, op->block) * sizeof *now) != 0)
+            return false;
+    }
+    return true;
 }
 
-/* The results of earlier stages whose last use is this one. */
-void uf_verify_sequence(uf_executor *e, size_t stage, uf_progress *progress) {
-    const uf_stage *s = &e->schedule.stages.items[stage];
-    for (size_t place = s->first; place-- > 0;) {
-        const int number = e->schedule.order.items[place];
-        if (e->schedule.lives[number].dies != stage)
-            continue;
-        const uf_op *op = uf_stage_op(e, place);
+typedef struct {
+    uf_executor *e;
+    const uf_stage *stage;
+    size_t parts; /* of each sequence */
+} verification;
+
+static void verify_part(void *context, size_t task, size_t worker) {
+    (void)worker;
+    const verification *v = context;
+    const uf_executor *e = v->e;
+    const uf_progress *progress = &e->progress.items[task / v->parts];
+    for (size_t i = v->stage->first_dying; !progress->resolved && i < v->stage->end_dying; i++) {
+        const int number = e->schedule.dying.items[i];
+        const uf_op *op = &e->graph->ops.items[number];
         const size_t cell = uf_cell(e, number, progress, 0);
-        for (size_t t = 0; op->width && t < uf_rows_of(op, progress->sequence); t++)
+        for (size_t t = task % v->parts; t < uf_rows_of(op, progress->sequence); t += v->parts)
             if (e->own.items[cell + t] && !row_intact(e, op, e->row_of.items[cell + t]))
                 raise_alarm(progress->sequence, UF_RERUN);
     }
+}
+
+void uf_verify_inputs(uf_executor *e, size_t stage) {
+    enum { WORTH_SHARING = 16 }; /* rows */
+    uf_pool *pool = e->rows < WORTH_SHARING ? NULL : e->batch.pool;
+    verification v = {e, &e->schedule.stages.items[stage],
+                      UF_CEIL_DIV(uf_pool_size(pool), e->progress.count)};
+    uf_parallel(pool, e->progress.count * v.parts, verify_part, &v);
 }
 
 bool uf_output_intact(const uf_executor *e, const float *row) {

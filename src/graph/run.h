@@ -7,10 +7,14 @@
 
 #include "graph/executor.h"
 
-enum { UF_REGION_ROWS = 96, UF_REGION_COLUMNS = 6 * UF_BLOCK, UF_QUERY_ROWS = 24 };
+enum { UF_REGION_ROWS = 96, UF_REGION_COLUMNS = 2 * UF_MAX_BLOCK, UF_STRIP_ROWS = 6, UF_QUERY_ROWS = 24 };
 
 typedef struct {
     size_t first, end; /* in the schedule's order */
+    /* Whether its tasks can verify the results whose last use it is: every row of theirs is one of its own.
+     */
+    bool verifies;
+    size_t first_dying, end_dying; /* those results, in the schedule's list */
 } uf_stage;
 
 typedef struct {
@@ -21,9 +25,11 @@ typedef struct {
 typedef struct {
     UF_ARRAY(int) order;
     UF_ARRAY(uf_stage) stages;
+    UF_ARRAY(int) dying;
     uf_life *lives; /* for each op of the graph */
     size_t slots_size;
     size_t widest, widest_head; /* region and attention head, in columns */
+    size_t most_blocks;
     bool prunable;
 } uf_schedule;
 
@@ -73,6 +79,7 @@ struct uf_executor {
 
     uf_batch batch;
     size_t rows, most_keys;
+    bool tapped; /* some sequence is, in this stage */
     UF_ARRAY(uf_progress) progress;
     UF_ARRAY(uf_row) chosen;
     UF_ARRAY(float *) row_of; /* [op][row] */
@@ -129,18 +136,19 @@ bool uf_schedule_plan(uf_executor *e, unflip_mode mode, unflip_error *err);
 
 /* compute.c */
 void uf_compute(const uf_region *region);
-uf_product uf_region_product(const uf_region *region);
+void uf_region_product(const uf_region *region, uf_product *product);
 size_t uf_table_row(const uf_graph *graph, const uf_op *op, uf_row row);
 
 /* region.c */
-void uf_run_region(const uf_region *region);
+void uf_finish_region(const uf_region *region); /* all that follows uf_compute */
 void uf_run_input_check(const uf_region *region, uf_progress *progress);
 void uf_raise(uf_sequence *sequence, uf_verdict verdict);
 
 /* rest.c */
-void uf_sign_region(const uf_region *region);
+void uf_compute_signatures(const uf_region *region, size_t blocks, uint32_t *signatures); /* [rows][blocks] */
+void uf_store_signatures(const uf_region *region, size_t blocks, const uint32_t *signatures);
 void uf_verify_region(const uf_region *region);
-void uf_verify_sequence(uf_executor *e, size_t stage, uf_progress *progress);
+void uf_verify_inputs(uf_executor *e, size_t stage);
 void uf_verify_weights(uf_executor *e, const uf_op *op);
 
 /* stage.c and attention.c */

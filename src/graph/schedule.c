@@ -33,6 +33,7 @@ static bool add_op(uf_executor *e, const uf_op *op, unflip_error *err) {
         if (op->in[i] != UF_NONE && op->in[i] != e->output && e->graph->ops.items[op->in[i]].part == e->part)
             s->lives[op->in[i]].dies = stage;
     s->widest = UF_MAX(s->widest, uf_op_splits(op) ? UF_REGION_COLUMNS : uf_padded(op->width));
+    s->most_blocks = UF_MAX(s->most_blocks, uf_op_blocks(op));
     if (op->kind == UF_OP_CONTEXT)
         s->widest_head = UF_MAX(s->widest_head, op->block);
     s->prunable &= e->watches[number].check != UF_CHECK_INPUT;
@@ -58,6 +59,25 @@ static void give_slot(uf_executor *e, size_t place) {
     s->slots_size = UF_MAX(s->slots_size, life->slot + size);
 }
 
+static bool list_dying(uf_executor *e, size_t number, unflip_error *err) {
+    uf_schedule *s = &e->schedule;
+    uf_stage *stage = &s->stages.items[number];
+    const uf_op *leader = uf_stage_op(e, stage->first);
+    stage->first_dying = s->dying.count;
+    stage->verifies = !uf_op_is_attention(leader) && leader->kind != UF_OP_POOL;
+    for (size_t place = 0; place < stage->end; place++) {
+        const uf_op *op = uf_stage_op(e, place);
+        const int op_number = s->order.items[place];
+        if (s->lives[op_number].dies != number || !e->watches[op_number].sign || !op->width)
+            continue;
+        stage->verifies &= op->output_only == leader->output_only;
+        if (!UF_PUSH(&s->dying, op_number, err))
+            return false;
+    }
+    stage->end_dying = s->dying.count;
+    return true;
+}
+
 bool uf_schedule_plan(uf_executor *e, unflip_mode mode, unflip_error *err) {
     uf_schedule *s = &e->schedule;
     s->prunable = true;
@@ -71,5 +91,8 @@ bool uf_schedule_plan(uf_executor *e, unflip_mode mode, unflip_error *err) {
     }
     for (size_t place = 0; place < s->order.count; place++)
         give_slot(e, place);
+    for (size_t stage = 0; stage < s->stages.count; stage++)
+        if (!list_dying(e, stage, err))
+            return false;
     return true;
 }

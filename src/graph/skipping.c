@@ -84,11 +84,13 @@ static void point_rows(uf_executor *e, const uf_op *op) {
 
 void uf_choose_stage_rows(uf_executor *e, size_t stage) {
     e->chosen.count = 0;
+    e->tapped = false;
     for (size_t i = 0; i < e->progress.count; i++) {
         uf_progress *progress = &e->progress.items[i];
         progress->first_chosen = e->chosen.count;
         if (!progress->resolved)
             choose_for(e, stage, progress);
+        e->tapped |= progress->tapped;
         progress->chosen = e->chosen.count - progress->first_chosen;
     }
     const uf_stage *s = &e->schedule.stages.items[stage];

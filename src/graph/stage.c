@@ -4,6 +4,7 @@
 enum {
     INPUT_FLOATS = 48 << 10,  /* a region's input rows should stay in the second-level cache */
     WORTH_SHARING = 64 << 10, /* multiply-adds, below which waking a thread costs more than it saves */
+    PANEL_COLUMNS = 64,       /* the widest tile of a product */
     STEPS_PER_VALUE = 32      /* an element-wise op's cost, in multiply-adds */
 };
 
@@ -24,40 +25,75 @@ static size_t row_boundary(const cut *c, size_t part) {
     return UF_MIN(rows, UF_CEIL_DIV(rows, 6) * part / c->row_parts * 6);
 }
 
+/* A task's rows and columns, with room for a region's pointers. */
+typedef struct {
+    uf_region region;
+    size_t end; /* column */
+    float *in[2][UF_REGION_ROWS], *out[UF_REGION_ROWS];
+} tile;
+
+/* Turns the tile's region to an op. False if the op has none of these columns. */
+static bool aim(tile *t, const uf_op *op) {
+    uf_region *region = &t->region;
+    const uf_executor *e = region->executor;
+    if (region->first >= op->width)
+        return false;
+    region->op = op;
+    region->width = UF_MIN(t->end, op->width) - region->first;
+    region->out = t->out;
+    gather(e, uf_op_number(e, op), region->rows, region->count, region->first, t->out);
+    for (int i = 0; i < 2; i++) {
+        region->in[i] = op->in[i] == UF_NONE ? NULL : (const float *const *)t->in[i];
+        if (region->in[i])
+            gather(e, op->in[i], region->rows, region->count, 0, t->in[i]);
+    }
+    return true;
+}
+
+/* A result of this stage is verified in the columns that the task wrote; an earlier one, in an even share. */
+static void verify_share(const cut *c, size_t column_part, const tile *t, const uf_op *op) {
+    float *rows[UF_STRIP_ROWS];
+    uf_region region = t->region;
+    size_t end = t->end;
+    if (c->e->schedule.lives[uf_op_number(c->e, op)].born != c->stage) {
+        region.first = uf_op_blocks(op) * column_part / c->column_parts * op->block;
+        end = uf_op_blocks(op) * (column_part + 1) / c->column_parts * op->block;
+    }
+    if (region.first >= UF_MIN(end, op->width))
+        return;
+    region.op = op, region.width = UF_MIN(end, op->width) - region.first, region.out = rows;
+    gather(c->e, uf_op_number(c->e, op), region.rows, region.count, region.first, rows);
+    uf_verify_region(&region);
+}
+
+/* Products want many rows at once. Everything else wants a strip that stays in the first-level cache. */
 static void run_task(void *context, size_t task, size_t worker) {
     const cut *c = context;
     uf_executor *e = c->e;
     const uf_stage *stage = &e->schedule.stages.items[c->stage];
     const size_t row_part = task % c->row_parts, column_part = task / c->row_parts;
-    const size_t first = c->units * column_part / c->column_parts * c->unit;
-    const size_t end = c->units * (column_part + 1) / c->column_parts * c->unit;
-    float *in[2][UF_REGION_ROWS], *out[UF_REGION_ROWS];
-    uf_region region = {e,
-                        &e->scratch.items[worker],
-                        .rows = e->chosen.items + row_boundary(c, row_part),
-                        .count = row_boundary(c, row_part + 1) - row_boundary(c, row_part),
-                        .first = first,
-                        .out = out};
-    /* Every op, then a second round for the results that were used up within the stage. */
-    for (int round = 0; round < (e->guard ? 2 : 1); round++)
+    const size_t first_row = row_boundary(c, row_part), end_row = row_boundary(c, row_part + 1);
+    tile t;
+    t.region = (uf_region){e, &e->scratch.items[worker], .rows = e->chosen.items + first_row,
+                           .count = end_row - first_row,
+                           .first = c->units * column_part / c->column_parts * c->unit};
+    t.end = c->units * (column_part + 1) / c->column_parts * c->unit;
+    for (size_t place = stage->first; place < stage->end; place++)
+        if (uf_stage_op(e, place)->kind == UF_OP_LINEAR && aim(&t, uf_stage_op(e, place)))
+            uf_compute(&t.region);
+    for (size_t row = first_row; row < end_row; row += UF_STRIP_ROWS) {
+        t.region.rows = e->chosen.items + row;
+        t.region.count = UF_MIN(UF_STRIP_ROWS, end_row - row);
         for (size_t place = stage->first; place < stage->end; place++) {
-            const uf_op *op = region.op = uf_stage_op(e, place);
-            const int number = uf_op_number(e, op);
-            if (first >= op->width || (round && e->schedule.lives[number].dies != c->stage))
+            if (!aim(&t, uf_stage_op(e, place)))
                 continue;
-            region.width = UF_MIN(end, op->width) - first;
-            gather(e, number, region.rows, region.count, first, out);
-            if (round) {
-                uf_verify_region(&region);
-                continue;
-            }
-            for (int i = 0; i < 2; i++) {
-                region.in[i] = op->in[i] == UF_NONE ? NULL : (const float *const *)in[i];
-                if (region.in[i])
-                    gather(e, op->in[i], region.rows, region.count, 0, in[i]);
-            }
-            uf_run_region(&region);
+            if (t.region.op->kind != UF_OP_LINEAR)
+                uf_compute(&t.region);
+            uf_finish_region(&t.region);
         }
+        for (size_t i = stage->first_dying; stage->verifies && i < stage->end_dying; i++)
+            verify_share(c, column_part, &t, &e->graph->ops.items[e->schedule.dying.items[i]]);
+    }
 }
 
 /* An input's rows lie together, and all of them are chosen, so its stretch of each table serves as it is. */
@@ -82,12 +118,15 @@ static void check_input(void *context, size_t sequence, size_t worker) {
 void uf_run_rows(uf_executor *e, size_t stage) {
     const uf_stage *s = &e->schedule.stages.items[stage];
     const uf_op *leader = uf_stage_op(e, s->first);
-    size_t width = 0, depth = 1, work = 0;
+    bool by_head = false;
+    size_t width = 0, narrowest = SIZE_MAX, depth = 1, work = 0;
     for (size_t place = s->first; place < s->end; place++) {
         const uf_op *op = uf_stage_op(e, place);
         size_t steps =
             op->kind == UF_OP_LINEAR ? e->graph->params.items[op->weights].columns : STEPS_PER_VALUE;
         width = UF_MAX(width, op->width);
+        narrowest = UF_MIN(narrowest, op->width);
+        by_head |= op->kind == UF_OP_ROTATE;
         depth = UF_MAX(depth, steps);
         work += e->chosen.count * op->width * steps;
     }
@@ -95,9 +134,15 @@ void uf_run_rows(uf_executor *e, size_t stage) {
     const size_t threads = uf_pool_size(pool), tiles = UF_CEIL_DIV(e->chosen.count, 6);
     const size_t most_tiles = UF_MAX(8, UF_MIN(UF_REGION_ROWS, INPUT_FLOATS / depth) / 6);
 
-    cut c = {e, stage, UF_CEIL_DIV(tiles, most_tiles), .unit = uf_op_splits(leader) ? leader->block : width};
+    cut c = {e, stage, UF_CEIL_DIV(tiles, most_tiles),
+             .unit = !uf_op_splits(leader) ? width
+                     : e->guard || by_head ? leader->block
+                                           : PANEL_COLUMNS};
+
     c.units = UF_CEIL_DIV(width, c.unit);
     c.column_parts = UF_CEIL_DIV(c.units, UF_MAX(1, UF_REGION_COLUMNS / c.unit));
+    if (threads > 1 && narrowest < width) /* tasks differ in size, and small ones even that out */
+        c.column_parts = c.units;
     /* Threads share a product by columns, so that each reads its own weights. */
     while (c.column_parts < c.units && c.row_parts * c.column_parts % threads)
         c.column_parts++;

@@ -17,7 +17,7 @@ typedef struct {
     const float *checksums; /* of a linear op: from `summarize`, or the column sums and then the bias's */
     const uint32_t *weight_signatures, *bias_signatures; /* one a row, for weights that no checksum covers */
     bool screen;                                         /* show the guard every value */
-    bool sign;                                           /* verify the rows after their last use */
+    bool sign; /* verify the rows after their last use; needs a check by block */
 } uf_watch;
 
 /* From the mildest. A block can be redone in place; the others end the input's pass. */

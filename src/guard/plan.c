@@ -102,7 +102,7 @@ static double guard_work(const uf_graph *graph, const uf_op *op, uf_method metho
     const double values = op->width ? (double)op->width : op->heads * tokens,
                  work = uf_op_work(graph, op, tokens);
     const bool product = op->kind == UF_OP_LINEAR || op->kind == UF_OP_SCORES || op->kind == UF_OP_CONTEXT;
-    const double depth = work / values, checksums = work / UF_BLOCK + depth + values;
+    const double depth = work / values, checksums = work / (double)op->block + depth + values;
     switch (method) {
     case UF_UNGUARDED: return 0;
     case UF_REPAIR: return 2 * values + (product ? checksums : work + values);

@@ -69,7 +69,7 @@ static bool read_plan(uf_plan *plan, json_t *root, uint64_t fingerprint, unflip_
             err, UNFLIP_ERROR_FORMAT, "the plan is for another model (%s, fingerprint %s); this one's is %s",
             uf_json_text(root, "model", "unnamed"), uf_json_text(root, "fingerprint", "none"), own);
     const char *name;
-    json_object_foreach(sites, name, entry) {
+    json_object_foreach (sites, name, entry) {
         if (read_site(plan, name, entry, err))
             continue;
         if (err && err->code == UNFLIP_ERROR_USAGE)

@@ -71,7 +71,7 @@ static bool flag(const uf_guard *guard, int op, float norm) {
 /* The tolerance is 8 sqrt(n) roundings, and the worst that n additions can do is n, on each side of the
  * check. */
 static bool could_be_rounding(const uf_failure *f) {
-    const float worst = f->evidence.tolerance * sqrtf((float)(f->depth + UF_BLOCK)) / 4;
+    const float worst = f->evidence.tolerance * sqrtf((float)(f->depth + UF_BLOCK_ROUNDINGS)) / 4;
     return f->depth && isfinite(worst) && fabsf(f->evidence.observed - f->evidence.expected) <= worst;
 }
 

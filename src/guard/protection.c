@@ -84,7 +84,8 @@ static void fill_site(void *context, size_t number, size_t worker) {
     if (watch->check == UF_CHECK_INPUT) {
         sum_columns(graph, op, (float *)watch->checksums);
     } else if (watch->checksums) {
-        const uf_product product = uf_linear_product(graph, op, 0, op->width);
+        uf_product product = {.width = op->width, .block = op->block};
+        uf_linear_weights(graph, op, 0, &product);
         graph->kernels->summarize(&product, (float *)watch->checksums);
     }
     const bool signs = watch->weight_signatures && first_signer(p, number) == number;

@@ -27,7 +27,7 @@ static bool fetch_shards(uf_repo *repo, const char *folder, const char *index, u
     const char *file = uf_repo_text(repo, err, "%s%s", folder, index), *tensor, *last = "";
     json_t *map = file ? uf_load_shard_map(repo->snapshot, file, err) : NULL, *shard;
     bool ok = map;
-    json_object_foreach(map, tensor, shard) {
+    json_object_foreach (map, tensor, shard) {
         const char *name = json_string_value(shard);
         if (ok && strcmp(name, last) != 0)
             ok = uf_is_safe_path(name) ? need(repo, folder, name, err)

@@ -6,7 +6,11 @@
 
 #include "base/memory.h"
 
-enum { UF_LANES = 16, UF_BLOCK = 64 /* columns under one checksum */ };
+enum {
+    UF_LANES = 16,
+    UF_MAX_BLOCK = 192,     /* columns under one checksum */
+    UF_BLOCK_ROUNDINGS = 64 /* what the sums over a block add to a product's own, in its tolerance */
+};
 
 static inline size_t uf_padded(size_t count) {
     return UF_ROUND_UP(count, UF_LANES);
@@ -21,6 +25,7 @@ typedef struct {
     const float *panels;
     size_t panel_depth;
     const float *bias; /* or NULL */
+    size_t block;      /* columns under each checksum */
     bool resume;       /* continue the sums that y holds, and ignore the bias */
 } uf_product;
 
@@ -69,12 +74,12 @@ typedef struct {
     /* The first index whose value is NaN or outside [low, high]; `count` if there is none. */
     size_t (*find_outside)(const float *x, size_t count, float low, float high);
 
-    /* Checksums of a product's weights and bias, one for each UF_BLOCK columns. */
+    /* Checksums of a product's weights and bias, one for each block. */
     void (*summarize)(const uf_product *product, float *checksums);
     /* Evidence for a finished product: [rows][blocks]. */
     void (*check)(const uf_product *product, const float *checksums, uf_evidence *evidence);
-    /* One word for each `block` values. Any one flipped bit changes it. */
-    void (*sign)(const float *x, size_t count, size_t block, uint32_t *signatures);
+    /* One word for each block of each row. Any one flipped bit changes it. */
+    void (*sign)(const float *const *rows, size_t count, size_t width, size_t block, uint32_t *signatures);
 } uf_kernels;
 
 /* The table named "avx512", "avx2", "neon" or "plain"; for NULL, the fastest that this processor runs. */

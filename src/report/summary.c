@@ -211,11 +211,11 @@ static void put_costs(FILE *file, const json_t *results) {
     const char *name;
     json_t *value;
     fputs("\nWithout faults:", file);
-    json_object_foreach(json_object_get(results, "clean_metrics"), name, value) {
+    json_object_foreach (json_object_get(results, "clean_metrics"), name, value) {
         fprintf(file, "  %s %.2f", name, json_number_value(value));
     }
     fputc('\n', file);
-    json_object_foreach(json_object_get(results, "protections"), name, value) {
+    json_object_foreach (json_object_get(results, "protections"), name, value) {
         if (!strcmp(name, "none"))
             continue;
         fputs("  under ", file);

@@ -4,7 +4,7 @@
 #include "runtime/runner.h"
 
 enum {
-    BATCH_ROWS = 384,
+    BATCH_ROWS = 288,
     SPARSE_BATCH_ROWS = 768, /* beside a clean run, few rows are computed at first */
     SPARSE_BATCH_JOBS = 8,   /* enough for the faults of one place to meet as twins */
     LEAST_ROWS_A_THREAD = 96

@@ -152,7 +152,7 @@ static bool add_in_order(const loader *l, json_t *object) {
     size_t count = 0;
     const char *key;
     json_t *value;
-    json_object_foreach(object, key, value) {
+    json_object_foreach (object, key, value) {
         tokens[count++] = json_is_number(value)
                               ? (listed_token){json_number_value(value), json_string(key)}
                               : (listed_token){(double)strtoll(key, NULL, 10), json_incref(value)};
@@ -178,7 +178,7 @@ static bool add_all(const loader *l, json_t *tokens, uf_mention mention) {
             return false;
     const char *key;
     json_t *token;
-    json_object_foreach(tokens, key, token) {
+    json_object_foreach (tokens, key, token) {
         if (!uf_added_insert(l->tokenizer, token, mention, l->err))
             return false;
     }
@@ -208,7 +208,7 @@ static bool add_named(const loader *l) {
             return false;
     const char *key;
     json_t *value;
-    json_object_foreach(l->json[CONFIG], key, value) {
+    json_object_foreach (l->json[CONFIG], key, value) {
         if (uf_has_suffix(key, "_token") && !add_all(l, value, UF_ROLE))
             return false;
     }

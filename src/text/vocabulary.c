@@ -85,7 +85,7 @@ bool uf_vocabulary_read(uf_vocabulary *vocabulary, json_t *object, unflip_error 
         return false;
     const char *text;
     json_t *value;
-    json_object_foreach(object, text, value) {
+    json_object_foreach (object, text, value) {
         int64_t id;
         if (!uf_json_whole(value, 0, UF_MAX_ID, &id))
             return uf_fail(err, UNFLIP_ERROR_FORMAT, "the id of '%s' is not from 0 to %d", text, UF_MAX_ID);

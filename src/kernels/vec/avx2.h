@@ -21,6 +21,7 @@ UF_INLINE uf_vec uf_vmin(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_min_ps, a
 UF_INLINE uf_vec uf_vmax(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_max_ps, a, b); }
 UF_INLINE uf_vec uf_vabs(uf_vec a) { return UF_HALVES(_mm256_andnot_ps, uf_vset(-0.0F), a); }
 UF_INLINE uf_ivec uf_izero(void) { return _mm256_setzero_si256(); }
+UF_INLINE uf_ivec uf_iadd(uf_ivec a, uf_ivec b) { return _mm256_add_epi32(a, b); }
 // clang-format on
 
 UF_INLINE uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) {

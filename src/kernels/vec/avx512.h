@@ -18,6 +18,7 @@ UF_INLINE uf_vec uf_vmax(uf_vec a, uf_vec b) { return _mm512_max_ps(a, b); }
 UF_INLINE uf_vec uf_vabs(uf_vec a) { return _mm512_abs_ps(a); }
 UF_INLINE uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) { return _mm512_fmadd_ps(a, b, c); }
 UF_INLINE uf_ivec uf_izero(void) { return _mm512_setzero_si512(); }
+UF_INLINE uf_ivec uf_iadd(uf_ivec a, uf_ivec b) { return _mm512_add_epi32(a, b); }
 // clang-format on
 
 UF_INLINE uf_vec uf_vpick_less(uf_vec a, uf_vec b, uf_vec x, uf_vec y) {

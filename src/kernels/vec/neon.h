@@ -23,6 +23,7 @@ UF_INLINE uf_vec uf_vabs(uf_vec a) { UF_QUARTERS(vabsq_f32(a.val[i])); }
 UF_INLINE uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) { UF_QUARTERS(vfmaq_f32(c.val[i], a.val[i], b.val[i])); }
 UF_INLINE uf_ivec uf_izero(void) { return vdupq_n_s32(0); }
 UF_INLINE uint32_t uf_isum(uf_ivec a) { return vaddvq_u32(vreinterpretq_u32_s32(a)); }
+UF_INLINE uf_ivec uf_iadd(uf_ivec a, uf_ivec b) { return vaddq_s32(a, b); }
 // clang-format on
 
 UF_INLINE void uf_vstore(float *p, uf_vec a) {

@@ -26,6 +26,7 @@ static inline uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) { UF_LANEWISE(fmaf(a.
 static inline uf_vec uf_vshift23(uf_vec a) { UF_LANEWISE(uf_float_of(uf_bits_of(a.lane[i]) << 23)); }
 static inline uf_ivec uf_izero(void) { return 0; }
 static inline uint32_t uf_isum(uf_ivec a) { return a; }
+static inline uf_ivec uf_iadd(uf_ivec a, uf_ivec b) { return a + b; }
 // clang-format on
 
 static inline uf_vec uf_vpick_less(uf_vec a, uf_vec b, uf_vec x, uf_vec y) {

@@ -1,60 +1,85 @@
 /* Kernels over one row: activations, norms, softmax and reductions. */
 #include "kernels/vec/table.h"
 
-/* exp(x) for x <= 0, within 1 ulp. Results under the least normal float are 0; NaN stays NaN. */
-UF_INLINE uf_vec exp_negative(uf_vec x) {
-    static const float series[] = {
-        0.00138436584F, 0.00837416388F, 0.0416680016F, 0.166664317F, 0.49999994F, 1, 1};
-    const uf_vec rounder = uf_vset(0x1.8p23F + 127); /* leaves the biased exponent in the low bits */
-    x = uf_vmax(uf_vset(-88), x);                    /* -88 rounds to exponent 0, which makes the scale 0 */
-    uf_vec shifted = uf_vfma(x, uf_vset((float)M_LOG2E), rounder), n = uf_vsub(shifted, rounder);
-    uf_vec r = uf_vfma(n, uf_vset(-0x1.7f7d1cp-20F), uf_vfma(n, uf_vset(-0x1.62e4p-1F), x));
-    uf_vec sum = uf_vset(series[0]);
+/* A polynomial is one long chain of steps. Taking `ways` vectors through it together keeps the processor
+ * busy; `ways` is a constant wherever these are inlined. */
+enum { WAYS = UF_ACCUMULATORS > 6 ? 4 : 2 };
+#define EACH_WAY UF_UNROLL for (int w = 0; w < ways; w++)
+
+UF_INLINE void polynomial(uf_vec *sum, const uf_vec *x, int ways, const float *coefficients, size_t count) {
+    EACH_WAY sum[w] = uf_vset(coefficients[0]);
     UF_UNROLL
-    for (size_t i = 1; i < UF_COUNT(series); i++)
-        sum = uf_vfma(sum, r, uf_vset(series[i]));
-    return uf_vmul(sum, uf_vshift23(shifted));
+    for (size_t i = 1; i < count; i++) {
+        EACH_WAY sum[w] = uf_vfma(sum[w], x[w], uf_vset(coefficients[i]));
+    }
 }
 
-UF_INLINE uf_vec sigmoid(uf_vec x) {
+/* exp(x) for x <= 0, as a power of 2. Results under the least normal float are 0; NaN stays NaN. */
+UF_INLINE void exp_negative(uf_vec *x, int ways) {
+    static const float series[] = {0.00132647424F, 0.00967151765F, 0.0555073358F,
+                                   0.240222424F,   0.693147004F,   1};
+    const uf_vec rounder = uf_vset(0x1.8p23F + 127); /* leaves the biased exponent in the low bits */
+    const uf_vec log2_e = uf_vset((float)M_LOG2E);
+    uf_vec shifted[WAYS], fraction[WAYS];
+    EACH_WAY x[w] = uf_vmax(uf_vset(-88), x[w]); /* -88 rounds to exponent 0, which makes the scale 0 */
+    EACH_WAY shifted[w] = uf_vfma(x[w], log2_e, rounder);
+    EACH_WAY fraction[w] = uf_vfma(x[w], log2_e, uf_vsub(rounder, shifted[w]));
+    polynomial(x, fraction, ways, series, UF_COUNT(series));
+    EACH_WAY x[w] = uf_vmul(x[w], uf_vshift23(shifted[w]));
+}
+
+UF_INLINE void sigmoid(uf_vec *x, int ways) {
     const uf_vec zero = uf_vset(0), one = uf_vset(1);
-    uf_vec e = exp_negative(uf_vsub(zero, uf_vabs(x)));
-    return uf_vdiv(uf_vpick_less(x, zero, e, one), uf_vadd(one, e));
+    uf_vec e[WAYS];
+    EACH_WAY e[w] = uf_vsub(zero, uf_vabs(x[w]));
+    exp_negative(e, ways);
+    EACH_WAY x[w] = uf_vdiv(uf_vpick_less(x[w], zero, e[w], one), uf_vadd(one, e[w]));
 }
 
 /* x Phi(x) = relu(x) - |x| Phi(-|x|), with a minimax polynomial for the eighth root of Phi(-|x|): within
  * 3e-7. */
-UF_INLINE uf_vec gelu(uf_vec x) {
+UF_INLINE void gelu(uf_vec *x, int ways) {
     static const float root[] = {3.48769572e-06F,  -3.88243425e-05F, -2.44393432e-05F, 0.00159184379F,
                                  -0.000741489173F, -0.0319013409F,   -0.0914613008F,   0.917004108F};
     const uf_vec zero = uf_vset(0);
-    uf_vec size = uf_vmin(uf_vset(5.75F), uf_vabs(x)), tail = uf_vset(root[0]);
-    UF_UNROLL
-    for (size_t i = 1; i < UF_COUNT(root); i++)
-        tail = uf_vfma(tail, size, uf_vset(root[i]));
-    UF_UNROLL
-    for (int i = 0; i < 3; i++)
-        tail = uf_vmul(tail, tail);
+    uf_vec size[WAYS], tail[WAYS];
+    EACH_WAY size[w] = uf_vmin(uf_vset(5.75F), uf_vabs(x[w]));
+    polynomial(tail, size, ways, root, UF_COUNT(root));
+    EACH_WAY tail[w] = uf_vmul(tail[w], tail[w]);
+    EACH_WAY tail[w] = uf_vmul(tail[w], tail[w]);
+    EACH_WAY tail[w] = uf_vmul(uf_vmul(tail[w], tail[w]), size[w]);
     /* Multiplying by the step makes -infinity NaN, as the definition does. */
-    return uf_vsub(uf_vmul(x, uf_vpick_less(zero, x, uf_vset(1), zero)), uf_vmul(size, tail));
+    EACH_WAY x[w] = uf_vsub(uf_vmul(x[w], uf_vpick_less(zero, x[w], uf_vset(1), zero)), tail[w]);
 }
 
-UF_INLINE uf_vec activated(uf_vec x, uf_activation activation) {
-    switch (activation) {
-    case UF_RELU: return uf_vmax(uf_vset(0), x);
-    case UF_GELU: return gelu(x);
-    case UF_GELU_TANH: /* (1 + tanh u) / 2 = sigmoid(2u) */
-        return uf_vmul(
-            x, sigmoid(uf_vmul(x, uf_vfma(uf_vmul(x, x), uf_vset(0.0713548163F), uf_vset(1.59576912F)))));
-    case UF_SILU: return uf_vmul(x, sigmoid(x));
-    case UF_TANH: return uf_vfma(sigmoid(uf_vadd(x, x)), uf_vset(2), uf_vset(-1));
-    default: return x;
+UF_INLINE void activate_vectors(float *y, const float *from, int ways, uf_activation activation) {
+    uf_vec x[WAYS], gate[WAYS];
+    EACH_WAY gate[w] = x[w] = uf_vload(from + w * UF_LANES);
+    if (activation == UF_RELU) {
+        EACH_WAY x[w] = uf_vmax(uf_vset(0), x[w]);
+    } else if (activation == UF_GELU) {
+        gelu(x, ways);
+    } else if (activation == UF_TANH) { /* tanh u = 2 sigmoid(2u) - 1 */
+        EACH_WAY gate[w] = uf_vadd(x[w], x[w]);
+        sigmoid(gate, ways);
+        EACH_WAY x[w] = uf_vfma(gate[w], uf_vset(2), uf_vset(-1));
+    } else if (activation != UF_IDENTITY) {
+        if (activation == UF_GELU_TANH) {
+            EACH_WAY gate[w] =
+                uf_vmul(x[w], uf_vfma(uf_vmul(x[w], x[w]), uf_vset(0.0713548163F), uf_vset(1.59576912F)));
+        }
+        sigmoid(gate, ways);
+        EACH_WAY x[w] = uf_vmul(x[w], gate[w]);
     }
+    EACH_WAY uf_vstore(y + w * UF_LANES, x[w]);
 }
 
 UF_INLINE void activate_all(float *y, const float *x, size_t count, uf_activation activation) {
-    for (size_t i = 0; i < count; i += UF_LANES)
-        uf_vstore(y + i, activated(uf_vload(x + i), activation));
+    size_t i = 0;
+    for (; i + WAYS * UF_LANES <= count; i += WAYS * UF_LANES)
+        activate_vectors(y + i, x + i, WAYS, activation);
+    for (; i < count; i += UF_LANES)
+        activate_vectors(y + i, x + i, 1, activation);
 }
 
 void UF_KERNEL(activate)(float *y, const float *x, size_t count, uf_activation activation) {
@@ -109,15 +134,27 @@ void UF_KERNEL(normalize)(float *y, const float *x, size_t count, const uf_norm 
     }
 }
 
+UF_INLINE uf_vec add_exponentials(uf_vec sum, float *terms, const float *x, int ways, size_t count,
+                                  float greatest) {
+    uf_vec e[WAYS];
+    EACH_WAY e[w] = uf_vfirst(uf_vsub(uf_vload(x + w * UF_LANES), uf_vset(greatest)), count, -INFINITY);
+    exp_negative(e, ways);
+    EACH_WAY {
+        sum = uf_vadd(sum, e[w]);
+        if (terms)
+            uf_vstore(terms + w * UF_LANES, e[w]);
+    }
+    return sum;
+}
+
 /* The sum of exp(x - greatest); the terms go to `terms` unless that is NULL. */
 UF_INLINE float exponentials(float *terms, const float *x, size_t count, float greatest) {
     uf_vec sum = uf_vset(0);
-    for (size_t i = 0; i < count; i += UF_LANES) {
-        uf_vec e = exp_negative(uf_vfirst(uf_vsub(uf_vload(x + i), uf_vset(greatest)), count - i, -INFINITY));
-        sum = uf_vadd(sum, e);
-        if (terms)
-            uf_vstore(terms + i, e);
-    }
+    size_t i = 0;
+    for (; i + WAYS * UF_LANES <= count; i += WAYS * UF_LANES)
+        sum = add_exponentials(sum, terms ? terms + i : NULL, x + i, WAYS, UF_LANES, greatest);
+    for (; i < count; i += UF_LANES)
+        sum = add_exponentials(sum, terms ? terms + i : NULL, x + i, 1, count - i, greatest);
     return uf_vsum(sum);
 }
 
