@@ -54,6 +54,13 @@ static const uf_command COMMANDS[] = {
      "  unflip harden " MINILM " --task sts --data pairs.jsonl --calibrate texts.txt \\\n"
      "      --sites linear --rate 1e-4 --method drop -o plan.json\n",
      1, 1, uf_run_harden},
+    {"bench", UF_BENCH, "MODEL", "time a model, unprotected and protected",
+     "Times the first 64 inputs of --data, or short and long ones of its own, singly and in batches. A time "
+     "is\n"
+     "the fastest of at least three passes, tokenizing included. A model that writes stops at 32 tokens.\n\n"
+     "  unflip bench " MINILM "\n"
+     "  unflip bench " MINILM " --data texts.txt --batch 8 --protect twice --threads 1\n",
+     1, 1, uf_run_bench},
 };
 
 static void print_help(FILE *file, const uf_command *command) {
