@@ -5,11 +5,13 @@ add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC unit)
 target_link_libraries(test_support PUBLIC unflip_study PkgConfig::CMOCKA)
 
+add_custom_target(unit_tests)
 file(GLOB units CONFIGURE_DEPENDS unit/test_*.c)
 foreach(source ${units})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE test_support)
+  add_dependencies(unit_tests ${name})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
@@ -20,3 +22,13 @@ foreach(source ${drivers})
   add_executable(drive_${name} ${source})
   target_link_libraries(drive_${name} PRIVATE unflip_study)
 endforeach()
+
+add_executable(kernel_digests cross/kernel_digests.c)
+target_link_libraries(kernel_digests PRIVATE test_support)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64" AND NOT UNFLIP_SANITIZE)
+  add_kernels(test_kernels emulated -mavx2 -mfma -O1 -Wno-psabi -DUF_ISA_avx512
+              "-DUF_INTRINSICS=\"${CMAKE_CURRENT_SOURCE_DIR}/unit/support/avx512_emulation.h\"")
+  target_compile_definitions(test_kernels PRIVATE UF_EMULATED_AVX512)
+  add_test(NAME neon COMMAND tests/cross/neon.sh ${PROJECT_BINARY_DIR} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endif()

@@ -14,6 +14,7 @@
 /* cmocka fixtures; *state is the folder's path. */
 int scratch_setup(void **state);
 int scratch_teardown(void **state);
+#define scratch_test(name) cmocka_unit_test_setup_teardown(name, scratch_setup, scratch_teardown)
 
 /* Writes folder/name and returns its path, which the caller frees. */
 char *scratch_write(const char *folder, const char *name, const void *bytes, size_t size);

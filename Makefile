@@ -1,0 +1,62 @@
+# A thin front for CMake. Each target installs the Debian or Ubuntu packages that it lacks, and says so.
+JOBS ?= $(shell nproc)
+VENV ?= build/venv
+CMAKE_FLAGS ?=
+BENCH_FLAGS ?=
+DEMO_MODEL := sentence-transformers/all-MiniLM-L6-v2
+C_FILES = $(shell find include src tests examples -name '*.[ch]')
+
+.PHONY: all demo test test-build test-c test-reference test-sanitized lint format bench clean
+
+all:
+	@tools/packages.sh build
+	@test -f build/CMakeCache.txt || cmake -S . -B build -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
+	@cmake --build build -j $(JOBS)
+
+demo: all
+	build/unflip scan $(DEMO_MODEL) --data examples/texts.txt --by role,bit --bits 20-31 --protect none,repair
+
+test: lint test-c test-sanitized test-reference
+
+test-build:
+	@tools/packages.sh build test
+	cmake -S . -B build -G Ninja --log-level=WARNING -DUNFLIP_TESTS=ON -DUNFLIP_WERROR=ON $(CMAKE_FLAGS)
+	cmake --build build -j $(JOBS)
+
+test-c: test-build
+	ctest --test-dir build -j $(JOBS) --output-on-failure
+
+test-sanitized:
+	@tools/packages.sh build test
+	cmake -S . -B build/sanitized -G Ninja --log-level=WARNING -DUNFLIP_TESTS=ON -DUNFLIP_WERROR=ON \
+	    -DUNFLIP_SANITIZE=address,undefined $(CMAKE_FLAGS)
+	cmake --build build/sanitized -j $(JOBS) --target unit_tests
+	ctest --test-dir build/sanitized -j $(JOBS) --output-on-failure
+
+test-reference: test-build $(VENV)/.installed
+	$(VENV)/bin/pytest -q -n $(JOBS) --dist loadfile
+
+lint: test-build $(VENV)/.installed
+	clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/python tools/check_rooms.py
+	$(VENV)/bin/python tools/tidy.py build $(JOBS)
+
+format: $(VENV)/.installed
+	clang-format -i $(C_FILES)
+	$(VENV)/bin/ruff format
+
+bench: all $(VENV)/.installed
+	bench/install.sh $(VENV)
+	$(VENV)/bin/python -m bench $(BENCH_FLAGS)
+
+$(VENV)/.installed: tests/requirements.txt
+	@tools/packages.sh python
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --no-compile -r tests/requirements.txt
+	@touch $@
+
+clean:
+	rm -rf build

@@ -1,0 +1,99 @@
+#include "support/kernel_cases.h"
+
+#include "kernels/scalar.h"
+
+static uint32_t next(uint64_t *state) {
+    *state = *state * 6364136223846793005U + 1442695040888963407U;
+    return (uint32_t)(*state >> 32);
+}
+
+/* Past `count` lies NaN, which must never reach a result. */
+static void fill(float *row, size_t count, float size, uint64_t *state) {
+    for (size_t i = 0; i < CASE_STRIDE; i++)
+        row[i] = i < count ? size * ((float)(next(state) >> 8) * 0x1p-23F - 1) : NAN;
+}
+
+void kernel_case_fill(kernel_case *c, const uf_kernels *kernels, unsigned number) {
+    static const float specials[] = {NAN, INFINITY, -INFINITY, 3e38F, -1e25F, 1e-41F, -0.0F};
+    uint64_t state = number;
+    c->rows = 1 + number % CASE_ROWS;
+    c->depth = 1 + next(&state) % (number % 3 ? 70 : CASE_WIDTH);
+    c->width = 1 + next(&state) % (number % 2 ? 70 : CASE_WIDTH);
+    c->special = number >= KERNEL_CASES * 2 / 3;
+    for (size_t r = 0; r < CASE_ROWS; r++) {
+        fill(c->x[r], c->depth, r % 2 ? 12 : 1, &state);
+        fill(c->y[r], 0, 0, &state);
+        if (c->special)
+            c->x[r][next(&state) % c->depth] = specials[(number + r) % UF_COUNT(specials)];
+        c->x_rows[r] = c->x[r], c->y_rows[r] = c->y[r];
+    }
+    for (size_t j = 0; j < UF_MAX(c->width, 2); j++) {
+        fill(c->weights[j], c->depth, 1, &state);
+        c->weight_rows[j] = c->weights[j];
+    }
+    fill(c->bias, c->width, 1, &state);
+    kernels->pack_rows(c->panels, c->weight_rows, c->width, 0, c->depth);
+    c->product = (uf_product){c->x_rows,
+                              c->y_rows,
+                              .rows = c->rows,
+                              .depth = c->depth,
+                              .width = c->width,
+                              .panels = c->panels,
+                              .panel_depth = c->depth,
+                              .bias = number % 4 ? c->bias : NULL,
+                              .block = 64 * (1 + number % 3)};
+}
+
+static void mix(uint64_t *hash, const float *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        *hash = (*hash ^ uf_bits_of(uf_canonical(values[i]))) * 1099511628211U;
+}
+
+static void digest_row(uint64_t *hash, const kernel_case *c, const uf_kernels *k, const float *x) {
+    const size_t n = c->depth;
+    float y[CASE_STRIDE];
+    for (int a = UF_IDENTITY; a <= UF_TANH; a++)
+        k->activate(y, x, n, (uf_activation)a), mix(hash, y, n);
+    for (int kind = UF_LAYER_NORM; kind <= UF_UNIT_LENGTH; kind++)
+        k->normalize(y, x, n,
+                     &(uf_norm){(uf_norm_kind)kind, 1e-6F, kind < 2 ? c->weights[0] : NULL,
+                                kind ? NULL : c->weights[1]}),
+            mix(hash, y, n);
+    k->softmax(y, x, n, 0.3F, n % 2 ? c->weights[0] : NULL), mix(hash, y, n);
+    k->add_scaled(y, x, 1.5F, n % 2 ? c->weights[0] : NULL, n), mix(hash, y, n);
+    k->multiply(y, x, c->weights[0], n), mix(hash, y, n);
+    k->rotate(y, x, c->weights[0], n / 2), mix(hash, y, n / 2 * 2);
+    const float greatest = k->greatest(x, n);
+    const float numbers[] = {k->dot(x, c->weights[0], n), k->dot(x, NULL, n), greatest,
+                             isnan(greatest) ? 0 : k->sum_exp(x, n, greatest),
+                             (float)k->find_outside(x, n, -11, 11.5F)};
+    mix(hash, numbers, UF_COUNT(numbers));
+    uint32_t signatures[CASE_STRIDE / 64];
+    k->sign(&x, 1, n, c->product.block, signatures);
+    for (size_t b = 0; b * c->product.block < n; b++)
+        *hash = (*hash ^ signatures[b]) * 1099511628211U;
+}
+
+uint64_t kernel_case_digest(kernel_case *c, const uf_kernels *k, unsigned number) {
+    enum { BLOCKS = CASE_STRIDE / 64 };
+    float checksums[BLOCKS * CASE_STRIDE];
+    uf_evidence evidence[CASE_ROWS * BLOCKS];
+    uint64_t hash = 0;
+    kernel_case_fill(c, k, number);
+    k->product(&c->product);
+    k->summarize(&c->product, checksums);
+    k->check(&c->product, checksums, evidence);
+    for (size_t i = 0; i < c->rows * UF_CEIL_DIV(c->width, c->product.block); i++)
+        mix(&hash, (const float[]){evidence[i].expected, evidence[i].observed, evidence[i].tolerance}, 3);
+    for (size_t r = 0; r < c->rows; r++) {
+        mix(&hash, c->y[r], CASE_STRIDE); /* with what lies past the row, which a product must not write */
+        digest_row(&hash, c, k, c->x[r]);
+    }
+    double sine, cosine;
+    uf_sin_cos(number * 71.3, &sine, &cosine);
+    mix(&hash,
+        (const float[]){(float)sine, (float)cosine, (float)uf_exp(number * -0.37),
+                        (float)uf_log(number + 0.1)},
+        4);
+    return hash;
+}

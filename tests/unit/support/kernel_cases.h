@@ -1,0 +1,27 @@
+/* One table of seeded cases that every table of kernels must answer with the same bits. It needs no library,
+ * so that it also runs under an emulator. */
+#ifndef UF_TEST_KERNEL_CASES_H
+#define UF_TEST_KERNEL_CASES_H
+
+#include "kernels/kernels.h"
+
+enum { KERNEL_CASES = 120, CASE_ROWS = 14, CASE_WIDTH = 420, CASE_STRIDE = 448 };
+
+/* The last third of the cases hold NaN, infinities, huge values and subnormals. */
+typedef struct {
+    size_t rows, depth, width;
+    bool special;
+    float x[CASE_ROWS][CASE_STRIDE], y[CASE_ROWS][CASE_STRIDE], weights[CASE_STRIDE][CASE_STRIDE],
+        bias[CASE_STRIDE];
+    float panels[CASE_STRIDE * CASE_STRIDE];
+    const float *x_rows[CASE_ROWS], *weight_rows[CASE_STRIDE];
+    float *y_rows[CASE_ROWS];
+    uf_product product; /* of x and the packed weights */
+} kernel_case;
+
+void kernel_case_fill(kernel_case *c, const uf_kernels *kernels, unsigned number);
+
+/* A hash of what every kernel makes of the case, with NaNs made canonical. */
+uint64_t kernel_case_digest(kernel_case *c, const uf_kernels *kernels, unsigned number);
+
+#endif

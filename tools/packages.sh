@@ -1,0 +1,29 @@
+#!/bin/sh
+# Installs the Debian or Ubuntu packages of the named groups that are missing: build, test, python.
+set -eu
+
+packages() {
+    case $1 in
+    build) echo gcc libc6-dev cmake ninja-build pkg-config ca-certificates libjansson-dev libutf8proc-dev \
+        libpcre2-dev libcsv-dev libjpeg-dev libpng-dev libzip-dev libcurl4-openssl-dev libssl-dev libsqlite3-dev \
+        libpthreadpool-dev librandom123-dev libxxhash-dev libisal-dev liblbfgs-dev ;;
+    test) echo libcmocka-dev libsimde-dev clang-format clang-tidy libopenmpi-dev openmpi-bin
+        [ "$(uname -m)" != x86_64 ] || echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
+    python) echo python3-venv ;;
+    esac
+}
+
+wanted=$(for group; do packages "$group"; done)
+if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. If the build fails, install your system's versions of:" $wanted >&2
+    exit 0
+fi
+# By what they provide too, so that libjpeg62-turbo-dev stands for libjpeg-dev.
+have=$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides}\n' | sed -n 's/^installed//p' | tr ',\n' '  ')
+missing=$(for package in $wanted; do case "$have " in *" $package "*) ;; *) echo "$package" ;; esac; done)
+[ -n "$missing" ] || exit 0
+
+echo "Installing" $missing >&2
+sudo=$([ "$(id -u)" = 0 ] || echo sudo)
+$sudo apt-get update -qq
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing >/dev/null

@@ -1,0 +1,33 @@
+"""Runs clang-tidy on every C file of a build, once each: tidy.py BUILD JOBS."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+
+def main(build: Path, jobs: int) -> int:
+    # The kernels are compiled for several instruction sets; each of their files is checked under another.
+    ways: dict[str, list[dict[str, str]]] = {}
+    for command in json.loads((build / "compile_commands.json").read_text()):
+        if "UF_INTRINSICS" not in command["command"]:
+            ways.setdefault(command["file"], []).append(command)
+    chosen = [commands[i % len(commands)] for i, (_, commands) in enumerate(sorted(ways.items()))]
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(jobs) as pool:
+        Path(folder, "compile_commands.json").write_text(json.dumps(chosen))
+
+        def check(file: str) -> str:
+            done = subprocess.run(
+                ["clang-tidy", "--quiet", "-p", folder, file], capture_output=True, text=True
+            )
+            return done.stdout + done.stderr if done.returncode else ""
+
+        complaints = "".join(pool.map(check, sorted(ways)))
+    print(complaints or f"clang-tidy: {len(ways)} files are clean")
+    return bool(complaints)
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]), int(sys.argv[2])))
