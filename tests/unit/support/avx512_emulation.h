@@ -9,3 +9,5 @@
 #endif
 #undef _mm512_madd_epi16 /* its alias takes the wrong arguments */
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
+#undef _mm512_abs_ps /* it leaves -0 as it is */
+#define _mm512_abs_ps(a) _mm512_andnot_ps(_mm512_set1_ps(-0.0F), a)
