@@ -79,6 +79,12 @@ target_link_libraries(unflip_cli PUBLIC unflip_study)
 add_executable(unflip src/cli/main.c)
 target_link_libraries(unflip PRIVATE unflip_cli)
 
+find_package(MPI COMPONENTS C)
+if(MPI_C_FOUND)
+  add_executable(unflip-mpi src/cli/mpi.c)
+  target_link_libraries(unflip-mpi PRIVATE unflip_cli MPI::MPI_C)
+endif()
+
 if(UNFLIP_TESTS)
   enable_testing()
   add_subdirectory(tests)

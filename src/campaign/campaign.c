@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/words.h"
+#include "campaign/document.h"
 #include "campaign/settings.h"
 #include "source_hash.h"
 
@@ -13,13 +14,14 @@ typedef struct {
     uf_fault_options parsed;
     const uf_fault_options *faults; /* NULL for none */
     size_t struck[MOST_PROTECTIONS], struck_count;
+    bool wants_bounds;
     uf_scan scan;
     uf_output log;
     json_t *settings;
     double started;
 } campaign;
 
-static bool add_protections(campaign *c, unflip_error *err) {
+static bool name_protections(campaign *c, unflip_error *err) {
     uf_study *s = &c->study;
     for (uf_words words = {s->options->protect ? s->options->protect : "none"}; uf_next_word(&words);) {
         const int method = uf_choice("", words.word, UF_METHOD_NAMES, NULL);
@@ -30,31 +32,58 @@ static bool add_protections(campaign *c, unflip_error *err) {
         if (c->struck_count == MOST_PROTECTIONS)
             return uf_fail(err, UNFLIP_ERROR_USAGE, "--protect: more than %d protections", MOST_PROTECTIONS);
         c->struck[c->struck_count++] = method == UF_UNGUARDED ? 0 : s->defences.count;
-        if (method != UF_UNGUARDED &&
-            !uf_study_defend(s, name,
-                             uf_protect(s->model->loaded, name, s->options->guard_sites,
-                                        s->observer ? s->observer->plan : NULL, s->pool, err),
-                             err))
+        c->wants_bounds |= s->options->calibrate && uf_needs_calibration(name);
+        if (method != UF_UNGUARDED && !uf_study_name_defence(s, name, err))
+            return false;
+    }
+    return c->struck_count || uf_fail(err, UNFLIP_ERROR_USAGE, "--protect: the list is empty");
+}
+
+/* Makes each protection that is not waiting for calibration. */
+static bool arm_protections(campaign *c, unflip_error *err) {
+    uf_study *s = &c->study;
+    const uf_plan *observed = s->observer ? s->observer->plan : NULL;
+    for (size_t d = 1; d < s->defences.count; d++) {
+        const char *name = s->defences.items[d].name;
+        if (s->defences.items[d].protection || (c->wants_bounds && !observed && uf_needs_calibration(name)))
+            continue;
+        if (!uf_study_arm(s, d,
+                          uf_protect(s->model->loaded, name, s->options->guard_sites, observed, s->pool, err),
+                          err))
             return false;
     }
     return true;
 }
 
-static bool check_options(const campaign *c, unflip_error *err) {
-    const unflip_campaign *o = c->study.options;
-    if (o->cluster && o->cluster->size > 1 && c->faults && o->faults->log)
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "--log-faults needs a single process");
-    return true;
-}
-
+/* All that is quick, so that a mistake in it is refused before calibrating or fitting. */
 static bool open_campaign(campaign *c, unflip_model *model, const unflip_campaign *o, unflip_error *err) {
+    c->faults = o->faults ? &c->parsed : NULL;
+    if (o->cluster && o->cluster->size > 1 && o->faults && o->faults->log)
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "--log-faults needs a single process");
     if (!uf_study_open(&c->study, model, o, err) ||
         (o->faults &&
-         !uf_fault_options_parse(&c->parsed, o->faults, c->study.graph, c->study.task->mode, err)))
+         !uf_fault_options_parse(&c->parsed, o->faults, c->study.graph, c->study.task->mode, err)) ||
+        !name_protections(c, err) || !arm_protections(c, err) ||
+        !uf_scan_open(&c->scan, &c->study, c->faults, c->struck, c->struck_count, err))
         return false;
-    c->faults = o->faults ? &c->parsed : NULL;
-    return check_options(c, err) && uf_study_prepare(&c->study, err) && add_protections(c, err) &&
-           uf_scan_open(&c->scan, &c->study, c->faults, c->struck, c->struck_count, err);
+    return o->dry_run || (o->cluster && o->cluster->rank) ||
+           ((!o->faults || !o->faults->log || uf_output_open(&c->log, o->faults->log, err)) &&
+            (c->scan.store = uf_store_lock(o->store, err)));
+}
+
+static bool prepare_campaign(campaign *c, unflip_error *err) {
+    return uf_study_prepare(&c->study, c->wants_bounds, err) && arm_protections(c, err) &&
+           (c->settings = uf_json_checked(uf_settings_json(&c->scan, c->faults), err));
+}
+
+/* Ranks must agree in their sources too. A store need not: it is resumed by later builds. */
+static bool meet_ranks(const campaign *c, const unflip_cluster *cluster, unflip_error *err) {
+    json_t *identity = json_copy(c->settings);
+    if (c->settings)
+        uf_add_member(&identity, "build", uf_json_checked(json_string(UF_SOURCE_HASH), err), err);
+    const bool ok = uf_meet_ranks(cluster, identity, err);
+    json_decref(identity);
+    return ok;
 }
 
 static json_t *metrics_json(const uf_scan *scan, unflip_error *err) {
@@ -66,13 +95,6 @@ static json_t *metrics_json(const uf_scan *scan, unflip_error *err) {
     for (size_t i = 0; i < count; i++)
         uf_json_set(&json, metrics[i].name, uf_json_number(metrics[i].value));
     return uf_json_checked(json, err);
-}
-
-/* Takes the value. A NULL one has set the error already. */
-static bool set(json_t **document, const char *key, json_t *value, unflip_error *err) {
-    const bool made = value != NULL;
-    uf_json_set(document, key, value);
-    return made && uf_json_checked(*document, err);
 }
 
 static json_t *protection_json(campaign *c, size_t defence, unflip_error *err) {
@@ -100,60 +122,79 @@ static json_t *cells_json(campaign *c, unflip_error *err) {
         json_t *cell = uf_report(&c->study.options->progress, "scoring", i, count, err)
                            ? uf_tally_cell(&c->scan, number, err)
                            : NULL;
-        const bool made = cell && set(&cell, "id", json_integer((json_int_t)number), err);
-        uf_json_append(&cells, cell);
-        if (made)
-            uf_json_checked(cells, err);
+        if (cell)
+            uf_add_member(&cell, "id", uf_json_checked(uf_json_count(number), err), err);
+        uf_add_item(&cells, cell, err);
     }
     return cells;
 }
 
 static json_t *heading_json(const campaign *c, unflip_error *err) {
     const uf_study *s = &c->study;
-    return uf_json_checked(json_pack("{so ss ss so ss so sI sI sI sb sb so so}", "model",
-                                     uf_json_string(s->options->model_name), "task", s->task->name, "metric",
-                                     s->task->metric, "data", uf_json_string(s->options->data), "columns",
-                                     s->task->columns, "prefix", uf_json_string(s->prefix), "rows",
-                                     (json_int_t)s->task->rows, "inputs", (json_int_t)s->inputs, "truncated",
-                                     (json_int_t)s->truncated, "struck", c->faults != NULL, "sampled",
-                                     s->options->margin > 0 && s->task->separable, "fault_model",
-                                     uf_fault_model_json(c->faults, s->options->faults), "untested",
-                                     uf_untested_json(&c->scan, c->faults)),
-                           err);
+    json_t *json = json_object();
+    uf_json_set(&json, "model", uf_json_string(s->options->model_name));
+    uf_json_set(&json, "task", json_string(s->task->name));
+    uf_json_set(&json, "metric", json_string(s->task->metric));
+    uf_json_set(&json, "data", uf_json_string(s->options->data));
+    uf_json_set(&json, "columns", uf_json_string(s->task->columns));
+    uf_json_set(&json, "prefix", uf_json_string(s->prefix));
+    uf_json_set(&json, "rows", uf_json_count(s->task->rows));
+    uf_json_set(&json, "inputs", uf_json_count(s->inputs));
+    uf_json_set(&json, "truncated", uf_json_count(s->truncated));
+    uf_json_set(&json, "struck", json_boolean(c->faults));
+    uf_json_set(&json, "sampled", json_boolean(s->options->margin > 0 && s->task->separable));
+    uf_json_set(&json, "fault_model", uf_fault_model_json(c->faults, s->options->faults));
+    uf_json_set(&json, "untested", uf_untested_json(&c->scan, c->faults));
+    return uf_json_checked(json, err);
 }
 
 static bool add_results(campaign *c, json_t **document, unflip_error *err) {
     const unflip_campaign *o = c->study.options;
     json_t *protections = uf_json_checked(json_object(), err);
     for (size_t i = 0; protections && i < c->struck_count; i++)
-        set(&protections, c->study.defences.items[c->struck[i]].name, protection_json(c, c->struck[i], err),
-            err);
-    return set(document, "protections", protections, err) &&
-           set(document, "clean", uf_json_checked(uf_json_number(c->scan.clean_score), err), err) &&
-           set(document, "clean_metrics", metrics_json(&c->scan, err), err) &&
-           set(document, "settings", json_incref(c->settings), err) &&
-           set(document, "cells", cells_json(c, err), err) &&
-           (!o->store || set(document, "worst", uf_worst_runs(&c->scan, err), err)) &&
-           set(document, "seconds", uf_json_checked(json_real(uf_seconds() - c->started), err), err);
+        uf_add_member(&protections, c->study.defences.items[c->struck[i]].name,
+                      protection_json(c, c->struck[i], err), err);
+    return uf_add_member(document, "protections", protections, err) &&
+           uf_add_member(document, "clean", uf_json_checked(uf_json_number(c->scan.clean_score), err), err) &&
+           uf_add_member(document, "clean_metrics", metrics_json(&c->scan, err), err) &&
+           uf_add_member(document, "settings", json_incref(c->settings), err) &&
+           uf_add_member(document, "cells", cells_json(c, err), err) &&
+           (!o->store || uf_add_member(document, "worst", uf_worst_runs(&c->scan, err), err)) &&
+           uf_add_member(document, "seconds", uf_json_checked(json_real(uf_seconds() - c->started), err),
+                         err);
 }
 
-static bool put(uf_store *store, const char *key, json_t *value, unflip_error *err) {
-    bool ok = uf_json_checked(value, err) && uf_store_put(store, key, value, err);
-    json_decref(value);
+/* Every build that has had a hand in the file. */
+static bool note_build(const campaign *c, unflip_error *err) {
+    json_t *builds = uf_store_get(c->scan.store, "builds", err);
+    if (!builds)
+        return false;
+    if (json_is_null(builds))
+        builds = json_array();
+    json_t *own = json_pack("{ss ss ss}", "version", UNFLIP_VERSION, "source", UF_SOURCE_HASH, "isa",
+                            c->study.graph->kernels->name);
+    if (!json_equal(own, json_array_get(builds, json_array_size(builds) - 1)))
+        uf_json_append(&builds, json_incref(own));
+    const bool ok = uf_json_checked(builds, err) && uf_store_put(c->scan.store, "builds", builds, err);
+    json_decref(own);
+    json_decref(builds);
+    return ok;
+}
+
+static bool begin_store(const campaign *c, unflip_error *err) {
+    uf_store *store = c->scan.store;
+    json_t *command = uf_json_checked(uf_json_string(c->study.options->command), err);
+    const bool ok = command && uf_store_begin(store, c->settings, err) &&
+                    uf_store_put(store, "command", command, err) && note_build(c, err) &&
+                    uf_store_commit(store, err);
+    json_decref(command);
     return ok;
 }
 
 static bool run(campaign *c, json_t **document, unflip_error *err) {
     const unflip_campaign *o = c->study.options;
     uf_scan *scan = &c->scan;
-    if (!(c->settings = uf_json_checked(uf_settings_json(scan, c->faults), err)) ||
-        !(scan->store = uf_store_open(o->store, c->settings, err)) ||
-        !put(scan->store, "command", uf_json_string(o->command), err) ||
-        !put(scan->store, "build",
-             json_pack("{ss ss ss}", "version", UNFLIP_VERSION, "source", UF_SOURCE_HASH, "isa",
-                       c->study.graph->kernels->name),
-             err) ||
-        (c->faults && o->faults->log && !uf_output_open(&c->log, o->faults->log, err)))
+    if (!begin_store(c, err))
         return false;
     scan->worker.log = c->log.file;
     if (!uf_scan_run(scan, err) || (c->log.file && !uf_output_commit(&c->log, err)))
@@ -168,11 +209,15 @@ char *unflip_scan(unflip_model *model, const unflip_campaign *o, unflip_error *e
     campaign c = {.started = uf_seconds()};
     json_t *document = NULL;
     char *text = NULL;
-    const bool opened = open_campaign(&c, model, o, err);
+    unflip_error unasked;
+    err = err ? err : &unasked; /* a rank sends its error to rank 0 */
+    if (open_campaign(&c, model, o, err))
+        prepare_campaign(&c, err);
+    const bool opened = meet_ranks(&c, o->cluster, err);
     if (opened && o->cluster && o->cluster->rank)
         text = uf_serve_rank_0(&c.scan, err) ? uf_copy_text("", 0, err) : NULL;
     else if (opened && (document = heading_json(&c, err)) &&
-             (o->dry_run ? set(&document, "dry_run", uf_dry_run(&c.scan, err), err)
+             (o->dry_run ? uf_add_member(&document, "dry_run", uf_dry_run(&c.scan, err), err)
                          : run(&c, &document, err)))
         text = uf_json_dump(document, err);
     uf_dismiss_ranks(o->cluster);

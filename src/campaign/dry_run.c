@@ -1,6 +1,7 @@
 /* Counts a scan's runs, and times a few of them. */
 #include <math.h>
 
+#include "campaign/document.h"
 #include "campaign/scan.h"
 
 enum { STRETCH = 8 }; /* neighbouring series, which share work as they do in the scan */
@@ -61,12 +62,13 @@ json_t *uf_dry_run(uf_scan *scan, unflip_error *err) {
         tokens += s->tokens[i];
     bool ok = time_chunk(scan, &order, &seconds, err);
     free(order.entries.items);
-    const size_t cells = scan->grid.cells.count - scan->grid.first_struck;
-    return !ok ? NULL
-               : uf_json_checked(
-                     json_pack("{sI sI so sb}", "cells", (json_int_t)UF_MAX(cells, 1), "runs",
-                               (json_int_t)(UF_MAX(count_series(scan), 1) * s->inputs), "seconds",
-                               uf_json_number(seconds * uf_study_mean_tokens(s) * (double)s->inputs / tokens),
-                               "at_most", s->options->margin > 0),
-                     err);
+    if (!ok)
+        return NULL;
+    json_t *json = json_object();
+    uf_json_set(&json, "cells", uf_json_count(UF_MAX(scan->grid.cells.count - scan->grid.first_struck, 1)));
+    uf_json_set(&json, "runs", uf_json_count(UF_MAX(count_series(scan), 1) * s->inputs));
+    uf_json_set(&json, "seconds",
+                uf_json_number(seconds * uf_study_mean_tokens(s) * (double)s->inputs / tokens));
+    uf_json_set(&json, "at_most", json_boolean(s->options->margin > 0));
+    return uf_json_checked(json, err);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/words.h"
+#include "campaign/document.h"
 #include "campaign/settings.h"
 #include "graph/names.h"
 
@@ -21,7 +22,15 @@ typedef struct {
     double *row_weights; /* NULL where the task's rows cannot be split */
     double clean, score;
     json_t *rounds;
+    const unflip_progress *progress;
+    char stage[32];
 } placement;
+
+/* A search is many scans, so their progress goes by the name of its stage. */
+static bool report_stage(void *context, const char *what, uint64_t done, uint64_t total) {
+    const placement *p = context;
+    return uf_report(p->progress, *p->stage ? p->stage : what, done, total, NULL);
+}
 
 /* Ma counts the activation functions, softmax among them, as one candidate. */
 static const char *role_of(const placement *p, size_t number) {
@@ -66,13 +75,8 @@ static json_t *try_defences(placement *p, size_t count, size_t parity, unflip_er
     bool ok = uf_scan_open(&scan, &p->study, &p->faults, defences, count, err);
     scan.row_weights = p->row_weights;
     json_t *cells = ok && uf_scan_run(&scan, err) ? uf_json_checked(json_array(), err) : NULL;
-    for (size_t i = 0; cells && i < count; i++) {
-        json_t *cell = uf_tally_cell(&scan, scan.grid.first_struck + i, err);
-        const bool made = cell != NULL;
-        uf_json_append(&cells, cell);
-        if (made)
-            uf_json_checked(cells, err);
-    }
+    for (size_t i = 0; cells && i < count; i++)
+        uf_add_item(&cells, uf_tally_cell(&scan, scan.grid.first_struck + i, err), err);
     p->clean = scan.clean_score;
     uf_scan_close(&scan);
     return cells;
@@ -111,6 +115,7 @@ static bool place_one(placement *p, bool *placed, unflip_error *err) {
         return false;
     if (!(*placed = count > 0))
         return true;
+    snprintf(p->stage, sizeof p->stage, "round %zu", json_array_size(p->rounds) + 1);
     json_t *cells = try_defences(p, count, 0, err), *candidates = json_array();
     for (size_t i = 0; cells && i < count; i++) {
         uf_json_append(&candidates, json_pack("{ss so sf}", "role", p->roles[roles[i]], "score",
@@ -131,6 +136,7 @@ static json_t *check_plan(placement *p, unflip_error *err) {
     double overhead;
     uf_study_drop_defences(&p->study);
     p->faults.model.seed++;
+    snprintf(p->stage, sizeof p->stage, "checking the plan");
     json_t *cells =
         uf_study_defend(&p->study, "plan",
                         uf_protection_new(plan_with(p, p->role_count, err), p->study.pool, err), err) &&
@@ -139,41 +145,69 @@ static json_t *check_plan(placement *p, unflip_error *err) {
             : NULL;
     if (!cells)
         return NULL;
-    json_t *check = json_pack(
-        "{sb so sO sO sf so}", "held_out", p->row_weights != NULL, "clean", uf_json_number(p->clean),
-        "unprotected", json_array_get(cells, 0), "protected", json_array_get(cells, 1), "cost_percent",
-        uf_plan_cost(p->study.defences.items[1].protection->plan, p->faults.mode, p->tokens),
-        "overhead_percent", uf_json_number(overhead));
+    const uf_plan *plan = p->study.defences.items[1].protection->plan;
+    json_t *check = json_object();
+    uf_json_set(&check, "held_out", json_boolean(p->row_weights));
+    uf_json_set(&check, "fresh_faults", json_boolean(!p->faults.list));
+    uf_json_set(&check, "clean", uf_json_number(p->clean));
+    uf_json_set(&check, "unprotected", json_incref(json_array_get(cells, 0)));
+    uf_json_set(&check, "protected", json_incref(json_array_get(cells, 1)));
+    uf_json_set(&check, "cost_percent", json_real(uf_plan_cost(plan, p->faults.mode, p->tokens)));
+    uf_json_set(&check, "overhead_percent", uf_json_number(overhead));
     json_decref(cells);
     return uf_json_checked(check, err);
 }
 
-static json_t *search(placement *p, unflip_error *err) {
+/* Once the unprotected model has been scored. */
+static json_t *heading_json(const placement *p) {
     const unflip_campaign *o = p->study.options;
+    json_t *json = json_object();
+    uf_json_set(&json, "method", json_string(UF_METHOD_NAMES[p->method]));
+    uf_json_set(&json, "task", json_string(p->study.task->name));
+    uf_json_set(&json, "metric", json_string(p->study.task->metric));
+    uf_json_set(&json, "command", uf_json_string(o->command));
+    uf_json_set(&json, "fault_model", uf_fault_model_json(&p->faults, o->faults));
+    uf_json_set(&json, "clean", uf_json_number(p->clean));
+    uf_json_set(&json, "unprotected", uf_json_number(p->score));
+    return json;
+}
+
+static json_t *search(placement *p, unflip_error *err) {
+    snprintf(p->stage, sizeof p->stage, "unprotected");
     json_t *cells = try_defences(p, 1, 0, err);
-    const double unprotected = p->score = score_in(cells, 0);
+    p->score = score_in(cells, 0);
     bool ok = cells && (p->rounds = uf_json_checked(json_array(), err)), placed = true;
     json_decref(cells);
+    json_t *json = heading_json(p);
     while (ok && placed && loss_of(p, p->score) > RECOVERED)
         ok = place_one(p, &placed, err);
-    const double clean = p->clean;
     const char *stop = placed ? "recovery" : memchr(p->placed, false, p->role_count) ? "budget" : "roles";
-    json_t *check = ok ? check_plan(p, err) : NULL;
-    json_t *plan = check ? uf_plan_json(p->study.defences.items[1].protection->plan, o->model_name,
-                                        uf_model_fingerprint(p->study.model->loaded), err)
-                         : NULL;
-    if (plan) {
-        uf_json_set(&plan, "search",
-                    json_pack("{ss ss ss so so so so sO ss sO}", "method", UF_METHOD_NAMES[p->method], "task",
-                              p->study.task->name, "metric", p->study.task->metric, "command",
-                              uf_json_string(o->command), "fault_model",
-                              uf_fault_model_json(&p->faults, o->faults), "clean", uf_json_number(clean),
-                              "unprotected", uf_json_number(unprotected), "rounds", p->rounds, "stopped_by",
-                              stop, "check", check));
-        uf_json_checked(plan, err);
-    }
-    json_decref(check);
+    uf_json_set(&json, "rounds", json_incref(p->rounds));
+    uf_json_set(&json, "stopped_by", json_string(stop));
+    uf_add_member(&json, "check", ok ? check_plan(p, err) : NULL, err);
+    return json;
+}
+
+static json_t *make_plan(placement *p, unflip_error *err) {
+    json_t *story = search(p, err);
+    json_t *plan =
+        story ? uf_plan_json(p->study.defences.items[1].protection->plan, p->study.options->model_name,
+                             uf_model_fingerprint(p->study.model->loaded), err)
+              : NULL;
+    if (plan)
+        uf_add_member(&plan, "search", json_incref(story), err);
+    json_decref(story);
     return plan;
+}
+
+/* Before calibrating: there must be something to strike, and something to guard. */
+static bool check_choices(placement *p, unflip_error *err) {
+    uf_grid grid;
+    const bool ok = uf_grid_make(&grid, &p->study, &p->faults, &(size_t){0}, 1, err);
+    uf_grid_free(&grid);
+    return ok &&
+           (p->role_count || uf_fail(err, UNFLIP_ERROR_USAGE, "--guard-sites: %s suits none of these sites",
+                                     UF_METHOD_NAMES[p->method]));
 }
 
 static bool prepare(placement *p, unflip_model *model, const unflip_campaign *o, unflip_error *err) {
@@ -195,15 +229,16 @@ static bool prepare(placement *p, unflip_model *model, const unflip_campaign *o,
     p->tokens = uf_study_mean_tokens(&p->study);
     const bool splits = p->study.task->separable && p->study.task->rows >= 4;
     return (!splits || (p->row_weights = UF_NEW(double, p->study.task->rows, err))) &&
-           uf_study_prepare(&p->study, err);
+           check_choices(p, err) && uf_study_prepare(&p->study, uf_method_needs_bounds(p->method), err);
 }
 
 char *unflip_harden(unflip_model *model, const unflip_campaign *campaign, double budget, unflip_error *err) {
     unflip_campaign o = *campaign;
     o.by = NULL, o.margin = 0, o.cluster = NULL;
     o.faults = o.faults ? o.faults : &(const unflip_faults){0};
-    placement p = {.budget = budget > 0 ? budget : INFINITY};
-    json_t *plan = prepare(&p, model, &o, err) ? search(&p, err) : NULL;
+    placement p = {.budget = budget > 0 ? budget : INFINITY, .progress = &campaign->progress};
+    o.progress = (unflip_progress){report_stage, &p};
+    json_t *plan = prepare(&p, model, &o, err) ? make_plan(&p, err) : NULL;
     char *text = plan ? uf_json_dump(plan, err) : NULL;
     json_decref(plan);
     json_decref(p.rounds);

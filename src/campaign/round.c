@@ -15,6 +15,7 @@ typedef struct {
     pthread_mutex_t lock; /* over the rest, and the store */
     size_t first_row, end_row, next_series;
     bool sparse, failed;
+    bool unwritable; /* SQLite has rolled back, and later pieces would go in outside any transaction */
     unflip_error error;
 } round_state;
 
@@ -60,22 +61,23 @@ static bool next_order(round_state *r, uf_order *order) {
     return found;
 }
 
-static bool deliver(round_state *r, const uf_bytes *pieces, unflip_error *err) {
-    uf_scan *scan = r->scan;
-    pthread_mutex_lock(&r->lock);
-    /* After a failed write SQLite has rolled back, and later pieces would go in outside any transaction. */
-    bool ok = !(r->failed && r->error.code != UNFLIP_ERROR_CANCELLED) ||
-              uf_fail(err, r->error.code, "%s", r->error.message);
+static bool store_pieces(uf_scan *scan, const uf_bytes *pieces, unflip_error *err) {
     uf_piece piece;
-    for (size_t offset = 0; ok && uf_next_piece(pieces, &offset, &piece);
-         scan->runs_done += piece.header.runs)
-        ok = uf_store_add(scan->store, &piece, err);
-    if (ok && uf_seconds() > scan->committed + COMMIT_SECONDS) {
-        ok = uf_store_commit(scan->store, err);
-        scan->committed = uf_seconds();
-    }
+    for (size_t offset = 0; uf_next_piece(pieces, &offset, &piece); scan->runs_done += piece.header.runs)
+        if (!uf_store_add(scan->store, &piece, err))
+            return false;
+    if (uf_seconds() < scan->committed + COMMIT_SECONDS)
+        return true;
+    scan->committed = uf_seconds();
+    return uf_store_commit(scan->store, err);
+}
+
+/* Runs are kept even once the round has failed, so that a resumed scan need not repeat them. */
+static void deliver(round_state *r, const uf_bytes *pieces) {
+    pthread_mutex_lock(&r->lock);
+    r->unwritable = r->unwritable || !store_pieces(r->scan, pieces, &r->error);
+    r->failed |= r->unwritable;
     pthread_mutex_unlock(&r->lock);
-    return ok;
 }
 
 /* Sizes the next orders by how long this one took. Results do not depend on it. */
@@ -92,10 +94,63 @@ static bool pace(round_state *r, const uf_order *order, double seconds, unflip_e
 }
 
 /* An order travels as its entries, then one more that holds its rows. No bytes at all dismiss a rank. A reply
- * starts with an error, whose code is UNFLIP_OK where pieces follow. */
+ * starts with an error, whose code is UNFLIP_OK where pieces follow. A rank's first reply comes unasked, and
+ * holds its settings in place of pieces. */
 
 static bool lost_contact(unflip_error *err) {
     return uf_fail(err, UNFLIP_ERROR_IO, "lost contact with another rank");
+}
+
+/* Rank 0 only. The caller frees the reply; `rest` points into it. *rank is 0 if contact was lost. */
+static char *receive_reply(const unflip_cluster *cluster, int *rank, uf_bytes *rest, unflip_error *err) {
+    size_t size;
+    char *reply = cluster->receive(cluster->context, rank, &size);
+    if (!reply || size < sizeof *err) {
+        *rank = 0;
+        lost_contact(err);
+    } else if (((unflip_error *)reply)->code) {
+        uf_fail(err, ((unflip_error *)reply)->code, "rank %d: %s", *rank, ((unflip_error *)reply)->message);
+    } else {
+        *rest = (uf_bytes){reply + sizeof *err, size - sizeof *err};
+        return reply;
+    }
+    free(reply);
+    return NULL;
+}
+
+static bool introduce(const unflip_cluster *cluster, const json_t *settings, unflip_error *err) {
+    uf_bytes reply = {0};
+    char *text = settings ? json_dumps(settings, JSON_COMPACT) : NULL;
+    const unflip_error error = settings ? (unflip_error){0} : *err;
+    const bool ok = (text || !settings || uf_fail_memory(err)) &&
+                    uf_append(&reply, &error, sizeof error, err) &&
+                    (!text || uf_append(&reply, text, strlen(text), err)) &&
+                    (cluster->send(cluster->context, 0, reply.items, reply.count) || lost_contact(err));
+    free(text);
+    free(reply.items);
+    return ok && settings;
+}
+
+static bool admit_rank(const unflip_cluster *cluster, json_t *settings, unflip_error *err) {
+    int rank;
+    uf_bytes text;
+    char *reply = receive_reply(cluster, &rank, &text, err);
+    json_t *theirs = reply ? uf_json_checked(json_loadb(text.items, text.count, 0, NULL), err) : NULL;
+    const char *key = uf_differing_setting(settings, theirs);
+    const bool ok = theirs && (!key || uf_fail(err, UNFLIP_ERROR_FORMAT,
+                                               "rank %d differs from rank 0 in \"%s\"", rank, key));
+    json_decref(theirs);
+    free(reply);
+    return ok;
+}
+
+bool uf_meet_ranks(const unflip_cluster *cluster, json_t *settings, unflip_error *err) {
+    if (cluster && cluster->rank)
+        return introduce(cluster, settings, err);
+    bool ok = settings != NULL;
+    for (int i = 1; ok && cluster && i < cluster->size; i++)
+        ok = admit_rank(cluster, settings, err);
+    return ok;
 }
 
 static bool send_order(round_state *r, int rank, uf_order *order) {
@@ -121,19 +176,16 @@ static void *feed_ranks(void *context) {
         busy++;
     while (busy) {
         int rank;
-        size_t size;
+        uf_bytes pieces;
         unflip_error error;
-        char *reply = cluster->receive(cluster->context, &rank, &size);
-        if (!reply) {
-            lost_contact(&error);
+        char *reply = receive_reply(cluster, &rank, &pieces, &error);
+        if (!reply)
             fail(r, &error);
+        if (!rank)
             break;
-        }
         busy -= !send_order(r, rank, &order);
-        memcpy(&error, reply, sizeof error);
-        if (!(error.code ? uf_fail_at(&error, "rank %d", rank)
-                         : deliver(r, &(uf_bytes){reply + sizeof error, size - sizeof error}, &error)))
-            fail(r, &error);
+        if (reply)
+            deliver(r, &pieces);
         free(reply);
     }
     free(order.entries.items);
@@ -152,7 +204,8 @@ bool uf_serve_rank_0(uf_scan *scan, unflip_error *err) {
         ok = (entries || lost_contact(err)) && uf_append(&reply, &error, sizeof error, err);
         if (ok && size) {
             const size_t count = size / sizeof *entries - 1;
-            if (!uf_work(&scan->worker,
+            if (!uf_report(&scan->study->options->progress, "runs", 0, 0, &error) ||
+                !uf_work(&scan->worker,
                          &(uf_order){entries[count].cell, entries[count].trial, {entries, count}}, &reply,
                          &error))
                 memcpy(reply.items, &error, sizeof error);
@@ -176,8 +229,10 @@ static void work_here(round_state *r) {
     while (next_order(r, &order)) {
         const double started = uf_seconds();
         pieces.count = 0;
-        if (!uf_work(&r->scan->worker, &order, &pieces, &error) || !deliver(r, &pieces, &error) ||
-            !pace(r, &order, uf_seconds() - started, &error))
+        const bool done = uf_work(&r->scan->worker, &order, &pieces, &error);
+        if (done)
+            deliver(r, &pieces);
+        if (!done || !pace(r, &order, uf_seconds() - started, &error))
             fail(r, &error);
     }
     free(order.entries.items);
@@ -198,7 +253,7 @@ bool uf_run_round(uf_scan *scan, const char *what, unflip_error *err) {
     work_here(&r);
     if (shared)
         pthread_join(feeder, NULL);
-    if ((!r.failed || r.error.code == UNFLIP_ERROR_CANCELLED) && !uf_store_commit(scan->store, err))
+    if (!r.unwritable && !uf_store_commit(scan->store, err))
         return false;
     return !r.failed || uf_fail(err, r.error.code, "%s", r.error.message);
 }

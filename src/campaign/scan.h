@@ -52,6 +52,8 @@ bool uf_scan_samples(const uf_scan *scan, const uf_cell *cell); /* rows, that is
 
 /* round.c: runs the marked rows of every series, here and on the cluster's other ranks. */
 bool uf_run_round(uf_scan *scan, const char *what, unflip_error *err);
+/* Every rank calls it once: rank 0 refuses any whose settings differ. NULL settings pass on *err. */
+bool uf_meet_ranks(const unflip_cluster *cluster, json_t *settings, unflip_error *err);
 bool uf_serve_rank_0(uf_scan *scan, unflip_error *err);
 void uf_dismiss_ranks(const unflip_cluster *cluster);
 

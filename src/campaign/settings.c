@@ -4,6 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "campaign/document.h"
 #include "fault/list.h"
 
 static json_t *hash_json(uint64_t hash) {
@@ -44,25 +45,80 @@ static uint64_t hash_plan(const uf_plan *plan) {
     return hash;
 }
 
+static json_t *numbers_json(const double *numbers, size_t count) {
+    json_t *json = json_array();
+    for (size_t i = 0; i < count; i++)
+        uf_json_append(&json, json_real(numbers[i]));
+    return json;
+}
+
+/* The hash of the cells covers most of these. They come before it, so that a refusal names the flag. */
+static void add_fault_flags(json_t **json, const uf_fault_options *o) {
+    static const char *const shapes[] = {"value", "row", "burst"};
+    const uf_fault_model *m = &o->model;
+    uf_json_set(json, "seed", uf_json_count(m->seed));
+    uf_json_set(json, "target",
+                json_string(o->targets[0] && o->targets[1] ? "both" : UF_TARGET_NAMES[o->targets[1]]));
+    uf_json_set(json, "bits", json_sprintf("%08" PRIx32, m->bits));
+    uf_json_set(json, "rate", numbers_json(o->rates, o->rate_count));
+    uf_json_set(json, "count", uf_json_count(m->count));
+    uf_json_set(json, "flips", numbers_json(o->flips, o->flips_count));
+    uf_json_set(json, "shape", json_string(shapes[m->shape]));
+    uf_json_set(json, "kind", json_string(UF_KIND_NAMES[m->kind]));
+    uf_json_set(json, "strike", json_string(UF_PHASE_NAMES[m->phase]));
+    uf_json_set(json, "trials", uf_json_count(o->trials));
+}
+
+static json_t *protections_json(const uf_study *s) {
+    json_t *json = json_array();
+    for (const uf_defence *d = s->defences.items; d < s->defences.items + s->defences.count; d++)
+        uf_json_append(&json,
+                       json_pack("[oo]", uf_json_string(d->name), hash_json(hash_plan(d->protection->plan))));
+    return json;
+}
+
 json_t *uf_settings_json(const uf_scan *scan, const uf_fault_options *faults) {
     const uf_study *s = scan->study;
     const unflip_campaign *o = s->options;
-    json_t *protections = json_array();
-    for (size_t d = 0; d < s->defences.count; d++)
-        uf_json_append(&protections, json_pack("[oo]", uf_json_string(s->defences.items[d].name),
-                                               hash_json(hash_plan(s->defences.items[d].protection->plan))));
-    return json_pack(
-        "{so ss ss si so so so so sI sf sf so}", "model", hash_json(uf_model_fingerprint(s->model->loaded)),
-        "dtype", unflip_model_describe(s->model).dtype, "task", s->task->name, "mode", s->task->mode, "data",
-        hash_json(s->task->hash), "tokens", hash_json(s->tokens_hash), "protect", protections, "faults",
-        hash_json(hash_cells(&scan->grid)), "seed", (json_int_t)(faults ? faults->model.seed : 0), "margin",
-        o->margin, "tolerance", o->tolerance > 0 ? o->tolerance : UF_USUAL_TOLERANCE, "decoding",
-        hash_json(uf_team_decoding_hash(s->defences.items->team)));
+    json_t *json = json_object();
+    uf_json_set(&json, "model", hash_json(uf_model_fingerprint(s->model->loaded)));
+    uf_json_set(&json, "dtype", json_string(unflip_model_describe(s->model).dtype));
+    uf_json_set(&json, "task", json_string(s->task->name));
+    uf_json_set(&json, "mode", json_integer(s->task->mode));
+    uf_json_set(&json, "data", hash_json(s->task->hash));
+    uf_json_set(&json, "tokens", hash_json(s->tokens_hash));
+    uf_json_set(&json, "decoding", hash_json(uf_team_decoding_hash(s->defences.items->team)));
+    uf_json_set(&json, "protect", protections_json(s));
+    uf_json_set(&json, "margin", json_real(o->margin));
+    uf_json_set(&json, "tolerance", json_real(o->tolerance > 0 ? o->tolerance : UF_USUAL_TOLERANCE));
+    uf_json_set(&json, "struck", json_boolean(faults));
+    if (faults)
+        add_fault_flags(&json, faults);
+    uf_json_set(&json, "faults", hash_json(hash_cells(&scan->grid)));
+    return json;
+}
+
+static void describe_bits(FILE *text, const uf_fault_options *o, const unflip_faults *flags) {
+    const uf_fault_model *m = &o->model;
+    const bool one_choice = __builtin_popcount(m->bits) == 1;
+    fprintf(text, ". A fault %s ",
+            m->kind == UF_FLIP     ? "flips"
+            : m->kind == UF_STUCK0 ? "holds at 0"
+                                   : "holds at 1");
+    if (m->shape == UF_SHAPE_BURST)
+        fprintf(text, "%d adjacent bits, starting at %s", m->burst, one_choice ? "" : "one of ");
+    else if (!one_choice)
+        fprintf(text, "%s of ", flags->flips ? flags->flips : "1");
+    if (one_choice)
+        fprintf(text, "bit %d", __builtin_ctz(m->bits));
+    else if (!flags->bits)
+        fputs("the 32 bits", text);
+    else
+        fprintf(text, strpbrk(flags->bits, "0123456789") ? "bits %s" : "the %s bits", flags->bits);
 }
 
 static void describe_draws(FILE *text, const uf_fault_options *o, const unflip_faults *flags) {
     const uf_fault_model *m = &o->model;
-    const char *effect = m->kind == UF_FLIP ? "flips" : m->kind == UF_STUCK0 ? "holds at 0" : "holds at 1";
     const char *target =
         o->targets[0] && o->targets[1] ? "activations or weights" : UF_TARGET_NAMES[o->targets[1]];
     if (m->count)
@@ -78,12 +134,7 @@ static void describe_draws(FILE *text, const uf_fault_options *o, const unflip_f
         fprintf(text, ", layers %s", flags->layers);
     if (flags->heads)
         fprintf(text, ", heads %s", flags->heads);
-    if (m->shape == UF_SHAPE_BURST)
-        fprintf(text, ". A fault %s %d adjacent bits, starting", effect, m->burst);
-    else
-        fprintf(text, ". A fault %s %s bit%s", effect, flags->flips ? flags->flips : "1",
-                o->flips_count > 1 || m->flips > 1 ? "s" : "");
-    fprintf(text, flags->bits ? " among bits %s" : " among all 32", flags->bits);
+    describe_bits(text, o, flags);
     fputs(m->shape == UF_SHAPE_ROW     ? ", in every value of one row"
           : m->shape == UF_SHAPE_VALUE ? ", in one value"
                                        : "",

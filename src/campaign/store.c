@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 
@@ -10,6 +11,7 @@ enum { APPLICATION_ID = 0x756E666C }; /* "unfl" */
 struct uf_store {
     sqlite3 *db;
     char *name;
+    bool empty;
     sqlite3_stmt *insert, *select;
     uf_bytes runs, observations; /* aligned copies of a piece's */
 };
@@ -80,35 +82,57 @@ static bool check_format(const uf_store *store, unflip_error *err) {
                    store->name, version, UF_STORE_VERSION);
 }
 
-static bool check_settings(uf_store *store, const json_t *settings, unflip_error *err) {
-    json_t *stored = uf_store_get(store, "settings", err), *value;
+const char *uf_differing_setting(json_t *known, const json_t *settings) {
     const char *key;
-    bool ok = stored != NULL;
-    json_object_foreach (stored, key, value) {
-        if (ok && !json_equal(value, json_object_get(settings, key)))
-            ok = uf_fail(err, UNFLIP_ERROR_FORMAT,
-                         "%s: it holds another campaign: its \"%s\" differs; give -o another file",
-                         store->name, key);
+    json_t *value;
+    json_object_foreach (known, key, value) {
+        if (!json_equal(value, json_object_get(settings, key)))
+            return key;
     }
-    ok = ok && (json_object_size(stored) ||
-                uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: its settings are missing", store->name));
+    return NULL;
+}
+
+static bool check_settings(uf_store *store, const json_t *settings, unflip_error *err) {
+    json_t *stored = uf_store_get(store, "settings", err);
+    json_t *command = stored ? uf_store_get(store, "command", err) : NULL;
+    const char *key = uf_differing_setting(stored, settings), *line = json_string_value(command);
+    const bool ok =
+        command &&
+        (json_object_size(stored) ||
+         uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: its settings are missing", store->name)) &&
+        (!key || uf_fail(err, UNFLIP_ERROR_FORMAT,
+                         "%s: it holds a campaign that differs in \"%s\"; give -o another file%s%s",
+                         store->name, key, line ? ", or resume with: " : "", line ? line : ""));
     json_decref(stored);
+    json_decref(command);
     return ok;
 }
 
-uf_store *uf_store_open(const char *path, const json_t *settings, unflip_error *err) {
+uf_store *uf_store_lock(const char *path, unflip_error *err) {
     uf_store *store = connect(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, err);
+    struct stat status = {0};
+    /* By its size, since SQLite would also take over a file of one byte, or another program's database that
+     * has no tables yet. Taking the lock has undone whatever a killed scan left half written. */
+    if (store && execute(store, "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE", err) &&
+        (!path || !stat(path, &status) || uf_fail_errno(err, path)) &&
+        ((store->empty = !path || (S_ISREG(status.st_mode) && !status.st_size)) || check_format(store, err)))
+        return store;
+    uf_store_close(store);
+    return NULL;
+}
+
+bool uf_store_begin(uf_store *store, const json_t *settings, unflip_error *err) {
     char marks[96];
     snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID,
              UF_STORE_VERSION);
-    int tables;
-    bool ok = store && execute(store, "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE", err) &&
-              ask_number(store, "SELECT count(*) FROM sqlite_master", &tables, err) &&
-              (tables ? check_format(store, err) && check_settings(store, settings, err)
-                      : execute(store, marks, err) && execute(store, SCHEMA, err) &&
-                            uf_store_put(store, "settings", settings, err)) &&
-              uf_store_commit(store, err);
-    if (ok)
+    return store->empty ? execute(store, marks, err) && execute(store, SCHEMA, err) &&
+                              uf_store_put(store, "settings", settings, err)
+                        : check_settings(store, settings, err);
+}
+
+uf_store *uf_store_open(const char *path, const json_t *settings, unflip_error *err) {
+    uf_store *store = uf_store_lock(path, err);
+    if (store && uf_store_begin(store, settings, err))
         return store;
     uf_store_close(store);
     return NULL;

@@ -27,8 +27,15 @@ typedef struct {
 } uf_piece;
 
 /* Opens a file to write, and holds it against other writers. NULL for `path` gives a temporary one. A file
- * whose settings differ is refused, and left as it is. */
-uf_store *uf_store_open(const char *path, const json_t *settings, unflip_error *err);
+ * that is not a campaign's is refused, and left as it is. */
+uf_store *uf_store_lock(const char *path, unflip_error *err);
+/* Starts a campaign in it, or resumes one. One whose settings differ is refused, and left as it is. */
+bool uf_store_begin(uf_store *store, const json_t *settings, unflip_error *err);
+uf_store *uf_store_open(const char *path, const json_t *settings, unflip_error *err); /* both */
+
+/* The first key of `known` that has another value in `settings`, or NULL. */
+const char *uf_differing_setting(json_t *known, const json_t *settings);
+
 uf_store *uf_store_read(const char *path, unflip_error *err);
 void uf_store_close(uf_store *store); /* drops what was not committed; NULL is allowed */
 
@@ -43,8 +50,8 @@ bool uf_store_visit(uf_store *store, size_t cell, size_t first, size_t end,
                     bool (*visit)(void *context, const uf_piece *piece, unflip_error *err), void *context,
                     unflip_error *err);
 
-/* The documents "settings", "build", "command" and, once the scan has ended, "results". Getting an absent one
- * gives JSON's null. */
+/* The documents "settings", "builds", "command" and, once the scan has ended, "results". Getting an absent
+ * one gives JSON's null. */
 bool uf_store_put(uf_store *store, const char *key, const json_t *value, unflip_error *err);
 json_t *uf_store_get(uf_store *store, const char *key, unflip_error *err);
 

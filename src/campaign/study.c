@@ -4,6 +4,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "graph/names.h"
+
 enum { CALIBRATION_TEXTS = 1000, CALIBRATION_IMAGES = 200 };
 
 void unflip_free(char *text) {
@@ -72,14 +74,34 @@ static uf_protection *calibrate(unflip_model *model, unflip_mode mode, const unf
     return observer;
 }
 
+bool uf_needs_calibration(const char *protect) {
+    return uf_method_needs_bounds(uf_method_named(protect));
+}
+
+/* The mistakes that would otherwise come to light only after calibrating. */
+static bool check_flags(const uf_graph *graph, unflip_mode mode, const unflip_campaign *o,
+                        unflip_error *err) {
+    uf_fault_options faults = {0};
+    uint8_t *marks = o->guard_sites ? uf_select_sites(graph, o->guard_sites, err) : NULL;
+    const bool ok =
+        (marks || !o->guard_sites) &&
+        (!o->faults || o->faults->list || uf_fault_options_parse(&faults, o->faults, graph, mode, err));
+    uf_fault_options_free(&faults);
+    free(marks);
+    return ok;
+}
+
 bool unflip_calibrate(unflip_model *model, unflip_mode mode, const unflip_campaign *o, unflip_error *err) {
     if (!o->calibrate || !o->protect)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "--calibrate goes with --protect clamp, drop or range");
+    if (!check_flags(&model->loaded->graph, mode, o, err))
+        return false;
     char *name = uf_format(err, "%s", o->protect);
     uf_pool *pool = name ? uf_pool_new(o->session.threads, err) : NULL;
-    uf_protection *observer = pool ? calibrate(model, mode, o, o->prefix, pool, err) : NULL;
-    uf_protection *protection =
-        observer ? uf_protect(model->loaded, name, o->guard_sites, observer->plan, pool, err) : NULL;
+    uf_protection *observer = NULL, *protection = NULL;
+    if (pool && (!uf_needs_calibration(name) || (observer = calibrate(model, mode, o, o->prefix, pool, err))))
+        protection =
+            uf_protect(model->loaded, name, o->guard_sites, observer ? observer->plan : NULL, pool, err);
     if (protection) {
         uf_protection_free(model->protection);
         free(model->protect);
@@ -161,21 +183,30 @@ bool uf_study_open(uf_study *s, unflip_model *model, const unflip_campaign *o, u
            survey(s, err);
 }
 
-bool uf_study_prepare(uf_study *s, unflip_error *err) {
+bool uf_study_prepare(uf_study *s, bool bounds, unflip_error *err) {
     const unflip_campaign *o = s->options;
-    return (!s->task->train_count || fit(s, err)) &&
-           (!o->calibrate || (s->observer = calibrate(s->model, s->task->mode, o, s->prefix, s->pool, err)));
+    return (!bounds || (check_flags(s->graph, s->task->mode, o, err) &&
+                        (s->observer = calibrate(s->model, s->task->mode, o, s->prefix, s->pool, err)))) &&
+           (!s->task->train_count || fit(s, err));
+}
+
+bool uf_study_name_defence(uf_study *s, const char *name, unflip_error *err) {
+    return UF_PUSH(&s->defences, (uf_defence){0}, err) &&
+           (s->defences.items[s->defences.count - 1].name = uf_format(err, "%s", name));
+}
+
+bool uf_study_arm(uf_study *s, size_t number, uf_protection *protection, unflip_error *err) {
+    uf_defence *defence = &s->defences.items[number];
+    return (defence->protection = protection) &&
+           (defence->team =
+                uf_team_new(s->model, protection, s->task->mode, &s->options->session, s->pool, err));
 }
 
 bool uf_study_defend(uf_study *s, const char *name, uf_protection *protection, unflip_error *err) {
-    if (!protection || !UF_PUSH(&s->defences, ((uf_defence){.protection = protection}), err)) {
-        uf_protection_free(protection);
-        return false;
-    }
-    uf_defence *defence = &s->defences.items[s->defences.count - 1];
-    return (defence->name = uf_format(err, "%s", name)) &&
-           (defence->team =
-                uf_team_new(s->model, protection, s->task->mode, &s->options->session, s->pool, err));
+    if (protection && uf_study_name_defence(s, name, err))
+        return uf_study_arm(s, s->defences.count - 1, protection, err);
+    uf_protection_free(protection);
+    return false;
 }
 
 static void keep_defences(uf_study *s, size_t count) {

@@ -33,10 +33,15 @@ typedef struct {
 bool uf_study_open(uf_study *study, unflip_model *model, const unflip_campaign *options, unflip_error *err);
 void uf_study_close(uf_study *study);
 
-/* The slow part of opening: fits the task and calibrates. */
-bool uf_study_prepare(uf_study *study, unflip_error *err);
+bool uf_needs_calibration(const char *protect);
 
-/* Takes the protection, even on failure. */
+/* The slow part of opening: calibrates, if `bounds` are wanted, and fits the task. */
+bool uf_study_prepare(uf_study *study, bool bounds, unflip_error *err);
+
+/* A defence may be named first, and get its protection once there are bounds. uf_study_defend does both. They
+ * take the protection, even on failure. */
+bool uf_study_name_defence(uf_study *study, const char *name, unflip_error *err);
+bool uf_study_arm(uf_study *study, size_t defence, uf_protection *protection, unflip_error *err);
 bool uf_study_defend(uf_study *study, const char *name, uf_protection *protection, unflip_error *err);
 void uf_study_drop_defences(uf_study *study); /* all but the first */
 

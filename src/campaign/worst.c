@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "campaign/document.h"
 #include "campaign/scan.h"
 
 enum { MOST_SHOWN = 10, MOST_FAULTS_SHOWN = 256, VALUES_SHOWN = 6 };
@@ -74,9 +75,30 @@ static json_t *faults_json(char *log, size_t input) {
     return faults;
 }
 
+/* Of the row that the worker has just run. */
+static json_t *culprit_json(const uf_scan *scan, const culprit *c, char *log) {
+    const uf_worker *w = &scan->worker;
+    const uf_task *task = scan->study->task;
+    const size_t k = c->run.input % task->row_inputs;
+    const unflip_result *clean = &w->clean.items->jobs.items[k].result;
+    const bool chooses = task->mode == UNFLIP_WRITE || task->mode == UNFLIP_CLASSIFY;
+    json_t *json = json_object();
+    uf_json_set(&json, "cell", json_incref(scan->grid.cells.items[c->cell].axes));
+    uf_json_set(&json, "trial", uf_json_count(c->trial));
+    uf_json_set(&json, "input", uf_json_count(c->run.input));
+    uf_json_set(&json, "text", uf_json_string(task->inputs[c->run.input].text));
+    uf_json_set(&json, "image", uf_json_string(task->inputs[c->run.input].image_path));
+    uf_json_set(&json, "distance", uf_json_number(c->run.distance));
+    uf_json_set(&json, "clean_margin", uf_json_number(chooses ? clean->margin : NAN));
+    uf_json_set(&json, "clean", output_json(scan, clean));
+    uf_json_set(&json, "faulty", output_json(scan, &w->jobs.items[w->job_of.items[k]].result));
+    uf_json_set(&json, "faults", log ? faults_json(log, c->run.input) : json_null());
+    return json;
+}
+
 static json_t *show(uf_scan *scan, const culprit *c, unflip_error *err) {
     uf_worker *w = &scan->worker;
-    const size_t per_row = scan->study->task->row_inputs, k = c->run.input % per_row;
+    const size_t per_row = scan->study->task->row_inputs;
     const uf_cell *cell = &scan->grid.cells.items[c->cell];
     uf_entry entry = {c->cell, c->trial, (uint32_t)(c->run.input / per_row)};
     uf_bytes pieces = {0}, log = {0};
@@ -87,19 +109,7 @@ static json_t *show(uf_scan *scan, const culprit *c, unflip_error *err) {
     if (w->log && (fclose(w->log) || !log.items))
         ok = ok && uf_fail_memory(err);
     w->log = NULL;
-    json_t *json = NULL;
-    if (ok) {
-        const unflip_input *input = &scan->study->task->inputs[c->run.input];
-        const unflip_result *clean = &w->clean.items->jobs.items[k].result;
-        json = json_pack(
-            "{sO sI sI so so so so so so so}", "cell", cell->axes, "trial", (json_int_t)c->trial, "input",
-            (json_int_t)c->run.input, "text", uf_json_string(input->text), "image",
-            uf_json_string(input->image_path), "distance", uf_json_number(c->run.distance), "clean_margin",
-            uf_json_number(clean->text || scan->study->task->mode == UNFLIP_CLASSIFY ? clean->margin : NAN),
-            "clean", output_json(scan, clean), "faulty",
-            output_json(scan, &w->jobs.items[w->job_of.items[k]].result), "faults",
-            log.items ? faults_json(log.items, c->run.input) : json_null());
-    }
+    json_t *json = ok ? culprit_json(scan, c, log.items) : NULL;
     free(pieces.items);
     free(log.items);
     return ok ? uf_json_checked(json, err) : NULL;
@@ -118,11 +128,7 @@ json_t *uf_worst_runs(uf_scan *scan, unflip_error *err) {
         s.count = UF_MIN(MOST_SHOWN, s.count + (s.best.cell != 0));
     }
     json_t *worst = uf_json_checked(json_array(), err);
-    for (size_t i = 0; worst && i < s.count; i++) {
-        json_t *shown = show(scan, &s.found[i], err);
-        uf_json_append(&worst, shown);
-        if (shown)
-            uf_json_checked(worst, err);
-    }
+    for (size_t i = 0; worst && i < s.count; i++)
+        uf_add_item(&worst, show(scan, &s.found[i], err), err);
     return worst;
 }

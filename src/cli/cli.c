@@ -1,6 +1,7 @@
 /* Finds the subcommand, runs it, and turns its error into a message and an exit status. */
 #include "cli/cli.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -103,6 +104,7 @@ unflip_model *uf_open_model(uf_args *args, const char *protect, unflip_error *er
 
 unflip_model *uf_open_protected(uf_args *args, unflip_mode mode, unflip_error *err) {
     const bool calibrated = args->campaign.calibrate != NULL;
+    args->campaign.faults = args->inject ? &args->faults : NULL;
     unflip_model *model = uf_open_model(args, calibrated ? "none" : args->campaign.protect, err);
     if (model && calibrated && !unflip_calibrate(model, mode, &args->campaign, err)) {
         unflip_model_close(model);
@@ -168,57 +170,83 @@ static bool quote_command(int argc, char **argv, uf_bytes *line, unflip_error *e
     return ok;
 }
 
-static bool run(const uf_command *command, int argc, char **argv, const unflip_cluster *cluster,
-                unflip_error *err) {
-    uf_args args = {0};
-    uf_bytes line = {0};
-    bool ok = quote_command(argc, argv, &line, err) && uf_parse_args(command, argc - 1, argv + 1, &args, err);
-    if (ok && args.help) {
-        print_help(stdout, command);
-    } else if (ok && (args.operand_count < command->least_operands ||
-                      args.operand_count > command->most_operands)) {
-        ok = uf_fail(err, UNFLIP_ERROR_USAGE, "usage: unflip %s %s [options]", command->name,
-                     command->operands);
-    } else if (ok && cluster && !(command->bit & (UF_EVAL | UF_SCAN))) {
-        ok = uf_fail(err, UNFLIP_ERROR_USAGE, "only eval and scan run under MPI");
-    } else if (ok) {
-        args.campaign.model_name = args.operands[0];
-        args.campaign.command = line.items;
-        args.campaign.cluster = cluster;
-        args.campaign.progress = uf_progress_start(args.quiet || (cluster && cluster->rank));
-        ok = check_outputs(&args, err) && command->run(&args, err);
-        uf_progress_clear();
+/* Without MPI every rank would run the whole scan on its own. */
+static bool check_launch(const uf_command *command, const unflip_cluster *cluster, unflip_error *err) {
+    static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
+    if (!(command->bit & (UF_EVAL | UF_SCAN)))
+        return !cluster || uf_fail(err, UNFLIP_ERROR_USAGE, "only eval and scan run under MPI");
+    for (size_t i = 0; i < UF_COUNT(sizes); i++) {
+        const char *size = getenv(sizes[i]);
+        if (!size || strtol(size, NULL, 10) <= 1 || (cluster && cluster->size > 1))
+            continue;
+        return cluster ? uf_fail(err, UNFLIP_ERROR_USAGE,
+                                 "%s is %s, but MPI sees one rank: try srun --mpi=pmix, or this MPI's mpirun",
+                                 sizes[i], size)
+                       : uf_fail(err, UNFLIP_ERROR_USAGE,
+                                 "started as one of %s ranks: use unflip-mpi to share the work, or unset %s "
+                                 "if each rank has its own",
+                                 size, sizes[i]);
     }
+    return true;
+}
+
+static bool run(const uf_command *command, int argc, char **argv, uf_args *args, unflip_error *err) {
+    const unflip_cluster *cluster = args->campaign.cluster;
+    const bool speaks = !cluster || !cluster->rank;
+    if (!uf_parse_args(command, argc - 1, argv + 1, args, err))
+        return false;
+    if (args->help) {
+        if (speaks)
+            print_help(stdout, command);
+        return true;
+    }
+    if (args->operand_count < command->least_operands || args->operand_count > command->most_operands)
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "usage: unflip %s %s [options]", command->name,
+                       command->operands);
+    uf_bytes line = {0};
+    bool ok = check_launch(command, cluster, err) && (!speaks || check_outputs(args, err)) &&
+              quote_command(argc, argv, &line, err);
+    args->campaign.model_name = args->operands[0];
+    args->campaign.command = line.items;
+    args->campaign.progress = uf_progress_start(args->quiet || !speaks);
+    ok = ok && command->run(args, err);
+    uf_progress_clear();
     free(line.items);
     return ok;
 }
 
-static bool dispatch(int argc, char **argv, const unflip_cluster *cluster, unflip_error *err) {
-    uf_nearest nearest = {argv[1]};
+static bool dispatch(int argc, char **argv, uf_args *args, unflip_error *err) {
+    const char *word = argc > 1 ? argv[1] : "";
+    uf_nearest nearest = {word};
     for (size_t i = 0; i < UF_COUNT(COMMANDS); i++) {
-        if (!strcmp(argv[1], COMMANDS[i].name))
-            return run(&COMMANDS[i], argc, argv, cluster, err);
+        if (!strcmp(word, COMMANDS[i].name))
+            return run(&COMMANDS[i], argc, argv, args, err);
         uf_consider(&nearest, COMMANDS[i].name);
     }
-    if (!strcmp(argv[1], "--version"))
+    if (args->campaign.cluster && args->campaign.cluster->rank)
+        return true;
+    if (argc < 2) {
+        print_help(stderr, NULL);
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "a command is needed");
+    }
+    if (!strcmp(word, "--version"))
         puts("unflip " UNFLIP_VERSION);
-    else if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
+    else if (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help"))
         print_help(stdout, NULL);
     else
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "there is no command \"%s\"; did you mean %s?", argv[1],
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "there is no command \"%s\"; did you mean %s?", word,
                        nearest.best);
     return true;
 }
 
-int uf_main(int argc, char **argv, const unflip_cluster *cluster) {
-    if (argc < 2) {
-        print_help(stderr, NULL);
-        return 2;
-    }
-    unflip_error err = {0};
-    if (dispatch(argc, argv, cluster, &err) &&
-        ((!fflush(stdout) && !ferror(stdout)) || uf_fail_errno(&err, "standard output")))
-        return 0;
-    fprintf(stderr, "unflip: %s\n", err.message);
-    return err.code == UNFLIP_ERROR_USAGE ? 2 : err.code == UNFLIP_ERROR_FAULT ? 3 : 1;
+bool uf_main(int argc, char **argv, const unflip_cluster *cluster, int threads, unflip_error *err) {
+    uf_args args = {.campaign = {.session.threads = threads, .cluster = cluster}};
+    signal(SIGXFSZ, SIG_IGN); /* so that a limit on file size is an error, as a full disk is */
+    return dispatch(argc, argv, &args, err) &&
+           ((!fflush(stdout) && !ferror(stdout)) || uf_fail_errno(err, "standard output"));
+}
+
+int uf_complain(const unflip_error *err) {
+    fprintf(stderr, "unflip: %s\n", err->message);
+    return err->code == UNFLIP_ERROR_USAGE ? 2 : err->code == UNFLIP_ERROR_FAULT ? 3 : 1;
 }

@@ -45,8 +45,9 @@ typedef struct {
     bool (*run)(uf_args *args, unflip_error *err);
 } uf_command;
 
-/* cli.c. Returns the exit status. `cluster` is NULL outside MPI. */
-int uf_main(int argc, char **argv, const unflip_cluster *cluster);
+/* cli.c. `cluster` is NULL outside MPI; `threads` is the default of --threads. */
+bool uf_main(int argc, char **argv, const unflip_cluster *cluster, int threads, unflip_error *err);
+int uf_complain(const unflip_error *err); /* returns the exit status */
 
 /* Downloads and opens the first operand, and turns --prompt into a prefix. */
 unflip_model *uf_open_model(uf_args *args, const char *protect, unflip_error *err);

@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 
 int main(int argc, char **argv) {
-    return uf_main(argc, argv, NULL);
+    unflip_error err = {0};
+    return uf_main(argc, argv, NULL, 0, &err) ? 0 : uf_complain(&err);
 }

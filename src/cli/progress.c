@@ -1,5 +1,6 @@
 /* Progress on standard error, and Ctrl-C. A process has one terminal and one set of signals, so this state is
  * the command's only global. */
+#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -18,7 +19,11 @@ static struct {
 
 static void note_interrupt(int number) {
     (void)number;
+    static const char NOTE[] =
+        "\r\033[Kunflip: stopping after the runs in hand; Ctrl-C again stops at once\n";
     interrupted = 1;
+    if (bar.terminal && write(STDERR_FILENO, NOTE, sizeof NOTE - 1) < 0)
+        return;
 }
 
 void uf_catch_interrupts(void) {
@@ -36,19 +41,19 @@ void uf_progress_clear(void) {
 
 static void draw(uint64_t done, uint64_t total, double elapsed) {
     enum { WIDTH = 20 };
-    const double rate = (double)(done - bar.first) / elapsed;
+    const double rate = elapsed > 0 ? (double)(done - bar.first) / elapsed : 0;
     uf_progress_clear();
     uf_put_text(stderr, bar.what);
     if (total) {
         const int filled = (int)(WIDTH * UF_MIN(done, total) / total);
         fprintf(stderr, " [%.*s%*s] %3.0f%%", filled, "####################", WIDTH - filled, "",
                 100.0 * (double)done / (double)total);
-    }
-    fprintf(stderr,
-            rate >= 1e6   ? "  %.1fM/s"
-            : rate >= 100 ? "  %.0f/s"
-                          : "  %.1f/s",
-            rate >= 1e6 ? rate / 1e6 : rate);
+    } else
+        fprintf(stderr, "  %" PRIu64, done);
+    if (rate >= 1e6)
+        fprintf(stderr, "  %.1fM/s", rate / 1e6);
+    else if (rate > 0)
+        fprintf(stderr, "  %.*f/s", rate < 100, rate);
     if (total >= done && rate > 0) {
         const long left = (long)((double)(total - done) / rate + 0.5);
         fprintf(stderr, "  %ld:%02ld:%02ld left", left / 3600, left / 60 % 60, left % 60);
@@ -63,11 +68,12 @@ static bool report(void *context, const char *what, uint64_t done, uint64_t tota
     const double now = uf_seconds();
     if (strncmp(what, bar.what, sizeof bar.what - 1) != 0 || total != bar.total || done < bar.first) {
         snprintf(bar.what, sizeof bar.what, "%s", what);
-        bar.started = bar.shown = now;
+        bar.started = now;
         bar.first = done;
         bar.total = total;
     }
-    if (!bar.quiet && now - bar.shown >= (bar.terminal ? 0.2 : 30)) {
+    /* Across stages, so that a scan of many short ones is not silent. */
+    if (!bar.quiet && !interrupted && now - bar.shown >= (bar.terminal ? 0.2 : 30)) {
         draw(done, total, now - bar.started);
         bar.shown = now;
     }
@@ -76,6 +82,7 @@ static bool report(void *context, const char *what, uint64_t done, uint64_t tota
 
 unflip_progress uf_progress_start(bool quiet) {
     bar.quiet = quiet;
+    bar.shown = uf_seconds();
     bar.terminal = isatty(STDERR_FILENO);
     return (unflip_progress){report, NULL};
 }

@@ -1,15 +1,19 @@
 /* eval, scan and harden. */
 #include "base/file.h"
 #include "base/words.h"
+#include "campaign/store.h"
 #include "cli/cli.h"
 #include "report/fields.h"
 
 static unflip_model *begin(uf_args *args, unflip_error *err) {
     static const char *const rules[] = {"wrong", "argmax", NULL};
     const int rule = args->non_finite ? uf_choice("--non-finite", args->non_finite, rules, err) : 0;
-    if (rule < 0 || (!args->campaign.data &&
-                     !uf_fail(err, UNFLIP_ERROR_USAGE, "--data is needed: a data set's file or folder")))
+    if (rule < 0)
         return NULL;
+    if (!args->campaign.data) {
+        uf_fail(err, UNFLIP_ERROR_USAGE, "--data is needed: a data set's file or folder");
+        return NULL;
+    }
     args->campaign.argmax_non_finite = rule;
     args->campaign.faults = args->inject || args->command != UF_EVAL ? &args->faults : NULL;
     uf_catch_interrupts();
@@ -40,7 +44,7 @@ bool uf_run_scan(uf_args *args, unflip_error *err) {
         campaign->by = "role,layer";
     unflip_model *model = begin(args, err);
     char *text = model ? unflip_scan(model, campaign, err) : NULL;
-    if (!text && err->code == UNFLIP_ERROR_CANCELLED && campaign->store)
+    if (!text && err->code == UNFLIP_ERROR_CANCELLED && campaign->store && uf_is_store(campaign->store))
         uf_fail(err, err->code, "stopped; %s holds the runs so far, and the same command resumes",
                 campaign->store);
     json_t *results = text && *text ? parse(text, err) : NULL;

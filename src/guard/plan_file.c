@@ -48,6 +48,8 @@ static bool read_site(uf_plan *plan, const char *name, const json_t *entry, unfl
         !read_bounds(entry, "high", site->channels, site->high, err) ||
         (linear && method != UF_RANGE && !read_bounds(entry, "threshold", 1, &site->threshold, err)))
         return false;
+    if (site->threshold < 0)
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "\"threshold\" is negative");
     for (size_t i = 0; i < site->channels; i++)
         if (site->low[i] > site->high[i])
             return uf_fail(err, UNFLIP_ERROR_FORMAT, "\"low\" is above \"high\"");

@@ -42,8 +42,9 @@ void uf_put_placement(FILE *file, const json_t *plan) {
             : first                  ? "the score is back"
                                      : "these faults do not lower the score",
             json_object_size(json_object_get(plan, "sites")));
-    fprintf(file, "On %s with fresh faults: %.2f clean, %.2f unprotected, %.2f with the plan.\n",
+    fprintf(file, "On %s with %s faults: %.2f clean, %.2f unprotected, %.2f with the plan.\n",
             json_is_true(json_object_get(check, "held_out")) ? "held-out inputs" : "the same inputs",
+            json_is_true(json_object_get(check, "fresh_faults")) ? "fresh" : "the listed",
             uf_field(check, "clean"), uf_field(json_object_get(check, "unprotected"), "score"),
             uf_field(json_object_get(check, "protected"), "score"));
     fprintf(file, "Its cost: %.2f%% more operations, and %+.1f%% in time.\n", uf_field(check, "cost_percent"),

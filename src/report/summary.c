@@ -33,6 +33,10 @@ typedef struct {
     size_t first, end;
 } setting;
 
+static const char *plural(double count) {
+    return count == 1 ? "" : "s";
+}
+
 static void add_to(mean *m, double value, double weight) {
     if (!isnan(value))
         m->sum += value * weight, m->weight += weight;
@@ -86,7 +90,26 @@ static void put_percent(FILE *file, mean m) {
         fprintf(file, " %9s", "-");
 }
 
-static void put_pools(FILE *file, pools *all, const char *heading, bool fields) {
+/* A bit for each of sign, exponent and mantissa that was struck; none unless there are two to tell apart. */
+static unsigned fields_to_show(const pools *all) {
+    unsigned fields = 0;
+    for (size_t i = 0; i < all->count; i++)
+        for (int f = 0; f < FIELDS; f++)
+            fields |= all->items[i].fields[f].weight > 0 ? 1U << f : 0;
+    return fields & (fields - 1) ? fields : 0;
+}
+
+static void put_fields(FILE *file, const pool *p, unsigned fields) {
+    const char *before = "  silent, by the bit flipped:";
+    for (int f = 0; f < FIELDS; f++)
+        if (fields & 1U << f) {
+            fprintf(file, "%s %s %.2f%%", before, FIELD_NAMES[f], p->fields[f].sum / p->fields[f].weight);
+            before = ",";
+        }
+    fputs(fields ? "\n" : "", file);
+}
+
+static void put_pools(FILE *file, pools *all, const char *heading, unsigned fields) {
     double total = 0;
     size_t harmed = 0;
     for (size_t i = 0; i < all->count; i++)
@@ -94,9 +117,10 @@ static void put_pools(FILE *file, pools *all, const char *heading, bool fields) 
     if (all->count < 2 || !harmed)
         return;
     qsort(all->items, all->count, sizeof *all->items, more_harm_first);
-    fprintf(file, "\n  %-26s %-*s %9s", heading, BAR + 7, "share of expected harm", "harmful");
-    for (int f = 0; fields && f < FIELDS; f++)
-        fprintf(file, " %9s", FIELD_NAMES[f]);
+    fprintf(file, "\n  %-26s %-*s %9s", heading, BAR + 7, "share of expected harm", "silent");
+    for (int f = 0; f < FIELDS; f++)
+        if (fields & 1U << f)
+            fprintf(file, " %9s", FIELD_NAMES[f]);
     fprintf(file, " %11s\n", "worst score");
     for (size_t i = 0; i < UF_MIN(harmed, ROWS_SHOWN); i++) {
         const pool *p = &all->items[i];
@@ -104,8 +128,9 @@ static void put_pools(FILE *file, pools *all, const char *heading, bool fields) 
                 100 * p->silent.sum / total, BAR, (int)ceil(BAR * p->silent.sum / all->items->silent.sum),
                 "####################");
         put_percent(file, p->silent);
-        for (int f = 0; fields && f < FIELDS; f++)
-            put_percent(file, p->fields[f]);
+        for (int f = 0; f < FIELDS; f++)
+            if (fields & 1U << f)
+                put_percent(file, p->fields[f]);
         fprintf(file, " %11.2f\n", p->worst_score);
     }
     if (harmed > ROWS_SHOWN)
@@ -118,24 +143,28 @@ static void put_outcomes(FILE *file, const setting *s) {
     const bool activations =
         !strcmp(uf_json_text(json_array_get(s->cells, s->first), "target", ""), "activations");
     const bool sampled = activations && json_is_true(json_object_get(s->results, "sampled"));
-    double counts[UF_OUTCOMES] = {0}, runs = 0, faults = 0, missed = 0, reloads = 0;
+    double counts[UF_OUTCOMES] = {0}, runs = 0, faults = 0, missed = 0, reloads = 0, non_finite = 0;
     for (size_t i = s->first; i < s->end; i++) {
         const json_t *cell = json_array_get(s->cells, i);
         runs += uf_field(cell, "runs"), faults += uf_field(cell, "faults");
         missed += uf_field(cell, "missed"), reloads += uf_field(cell, "reloads");
+        non_finite += uf_field(cell, "non_finite");
         for (int o = 0; o < UF_OUTCOMES; o++)
             counts[o] += uf_outcome_count(cell, UF_OUTCOME_NAMES[o]);
     }
-    fprintf(file, "  %.0f runs%s, %.0f faults:", runs, sampled ? " (a sample that favours large faults)" : "",
-            faults);
+    fprintf(file, "  %.0f run%s%s, %.0f fault%s:", runs, plural(runs),
+            sampled ? " (a sample that favours large faults)" : "", faults, plural(faults));
     for (int o = 0; o < UF_NOT_LANDED; o++)
         fprintf(file, "%s %.0f %s", o ? "," : "", counts[o], UF_OUTCOME_NAMES[o]);
-    if (activations && !sampled &&
-        counts[UF_SILENT] == 0) /* the runs of a weight trial are not independent */
-        fprintf(file, " (under %.2g%%, at 95%% confidence)", 100 * uf_upper_95(0, runs));
+    /* The runs of a weight trial are not independent, and give no such bound. */
+    if (activations && !sampled && counts[UF_SILENT] == 0)
+        fprintf(file, " (under %.3g%%, at 95%% confidence)",
+                100 * uf_upper_95(0, runs - counts[UF_NOT_LANDED]));
     fputc('\n', file);
+    if (non_finite > 0)
+        fprintf(file, "  %.0f of the outputs held a NaN or an infinity\n", non_finite);
     if (missed > 0)
-        fprintf(file, "  %.0f did not land: the run never reached their input, token or beam\n", missed);
+        fprintf(file, "  %.0f more did not land: the run never reached their input, token or beam\n", missed);
     if (reloads > 0)
         fprintf(
             file,
@@ -170,14 +199,12 @@ static bool put_setting(FILE *file, const setting *s, unflip_error *err) {
     bool ok = pool_cells(s, SITE_AXES, UF_COUNT(SITE_AXES), &sites, err) &&
               pool_cells(s, (const char *const[]){"head"}, 1, &heads, err) &&
               pool_cells(s, (const char *const[]){"bit"}, 1, &bits, err);
-    for (int f = 0; ok && sites.count == 1 && sites.items->silent.sum > 0 && f < FIELDS; f++)
-        if (sites.items->fields[f].weight > 0)
-            fprintf(file, "  %s flips: %.2f%% harmful\n", FIELD_NAMES[f],
-                    sites.items->fields[f].sum / sites.items->fields[f].weight);
+    if (ok && sites.count == 1 && sites.items->silent.sum > 0 && !json_object_get(cell, "rate"))
+        put_fields(file, sites.items, fields_to_show(&sites));
     if (ok) {
-        put_pools(file, &sites, "site", true);
-        put_pools(file, &heads, "head", true);
-        put_pools(file, &bits, "bit", false);
+        put_pools(file, &sites, "site", fields_to_show(&sites));
+        put_pools(file, &heads, "head", fields_to_show(&heads));
+        put_pools(file, &bits, "bit", 0);
     }
     free(sites.items), free(heads.items), free(bits.items);
     return ok;
@@ -188,6 +215,55 @@ static bool same_setting(const json_t *a, const json_t *b) {
         if (json_object_get(a, SETTING_AXES[i]) &&
             !json_equal(json_object_get(a, SETTING_AXES[i]), json_object_get(b, SETTING_AXES[i])))
             return false;
+    return true;
+}
+
+/* A line a cell, where each is a setting of its own and they are there to be compared. */
+static void put_comparison(FILE *file, const json_t *results, const json_t *cells) {
+    fprintf(file, "\n  %-10s %-11s %6s %5s %10s %17s %9s %9s %9s %9s\n", "protection", "target", "rate",
+            "flips", uf_json_text(results, "metric", ""), "95% interval", "runs", "corrected", "detected",
+            "silent");
+    for (size_t i = 0; i < json_array_size(cells); i++) {
+        const json_t *cell = json_array_get(cells, i);
+        const char *protect = uf_json_text(cell, "protect", "");
+        char rate[32], flips[32], interval[64] = "-";
+        if (uf_field(cell, "low") < uf_field(cell, "high"))
+            snprintf(interval, sizeof interval, "%.2f to %.2f", uf_field(cell, "low"),
+                     uf_field(cell, "high"));
+        fputs("  ", file);
+        uf_put_text(file, protect);
+        fprintf(file, "%*s %-11s %6s %5s %10.2f %17s %9.0f %9.0f %9.0f %9.0f\n",
+                10 - (int)UF_MIN(strlen(protect), 10), "", uf_json_text(cell, "target", "-"),
+                uf_axis_text(cell, "rate", rate), uf_axis_text(cell, "flips", flips), uf_field(cell, "score"),
+                interval, uf_field(cell, "runs"), uf_outcome_count(cell, "corrected"),
+                uf_outcome_count(cell, "detected"), uf_outcome_count(cell, "silent"));
+    }
+}
+
+/* Not where a setting's own paragraph has something to add. */
+static bool suits_comparison(const json_t *results, const json_t *cells) {
+    bool suits = json_array_size(cells) > 1 && !json_is_true(json_object_get(results, "sampled"));
+    for (size_t i = 0; suits && i < json_array_size(cells); i++) {
+        const json_t *cell = json_array_get(cells, i);
+        suits = json_object_get(cell, "rate") && uf_field(cell, "reloads") == 0 &&
+                !(i && same_setting(cell, json_array_get(cells, i - 1)));
+    }
+    return suits;
+}
+
+static bool put_settings(FILE *file, const json_t *results, unflip_error *err) {
+    const json_t *cells = json_object_get(results, "cells");
+    if (suits_comparison(results, cells)) {
+        put_comparison(file, results, cells);
+        return true;
+    }
+    for (setting s = {results, cells}; s.first < json_array_size(cells); s.first = s.end) {
+        while (s.end < json_array_size(cells) &&
+               same_setting(json_array_get(cells, s.first), json_array_get(cells, s.end)))
+            s.end++;
+        if (!put_setting(file, &s, err))
+            return false;
+    }
     return true;
 }
 
@@ -203,8 +279,10 @@ static void put_heading(FILE *file, const json_t *results) {
             uf_put_text(file, uf_json_text(results, notes[i][0], ""));
         }
     fputc('\n', file);
-    uf_put_text(file, uf_json_text(results, "fault_model", ""));
-    fputc('\n', file);
+    if (json_is_true(json_object_get(results, "struck"))) {
+        uf_put_text(file, uf_json_text(results, "fault_model", ""));
+        fputc('\n', file);
+    }
 }
 
 static void put_costs(FILE *file, const json_t *results) {
@@ -229,28 +307,21 @@ static void put_costs(FILE *file, const json_t *results) {
 static void put_estimate(FILE *file, const json_t *dry) {
     const long seconds = (long)ceil(uf_field(dry, "seconds"));
     const char *bound = json_is_true(json_object_get(dry, "at_most")) ? "at most " : "";
-    fprintf(file, "%.0f cells, %s%.0f runs, %sabout %ld:%02ld:%02ld on this machine.\n",
-            uf_field(dry, "cells"), bound, uf_field(dry, "runs"), bound, seconds / 3600, seconds / 60 % 60,
-            seconds % 60);
+    fprintf(file, "\n%.0f cell%s, %s%.0f runs, %sabout %ld:%02ld:%02ld in one process on this machine.\n",
+            uf_field(dry, "cells"), plural(uf_field(dry, "cells")), bound, uf_field(dry, "runs"), bound,
+            seconds / 3600, seconds / 60 % 60, seconds % 60);
 }
 
 bool uf_put_summary(FILE *file, const json_t *results, unflip_error *err) {
-    const json_t *cells = json_object_get(results, "cells"), *untested = json_object_get(results, "untested");
+    const json_t *untested = json_object_get(results, "untested");
     put_heading(file, results);
     if (json_object_get(results, "dry_run")) {
         put_estimate(file, json_object_get(results, "dry_run"));
         return true;
     }
     put_costs(file, results);
-    for (setting s = {results, cells};
-         json_is_true(json_object_get(results, "struck")) && s.first < json_array_size(cells);
-         s.first = s.end) {
-        while (s.end < json_array_size(cells) &&
-               same_setting(json_array_get(cells, s.first), json_array_get(cells, s.end)))
-            s.end++;
-        if (!put_setting(file, &s, err))
-            return false;
-    }
+    if (json_is_true(json_object_get(results, "struck")) && !put_settings(file, results, err))
+        return false;
     for (size_t i = 0; i < json_array_size(untested); i++) {
         fputs(i ? "; " : "\nNot tested: ", file);
         uf_put_text(file, json_is_string(json_array_get(untested, i))
