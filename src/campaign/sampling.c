@@ -65,6 +65,10 @@ static bool plan_series(uf_scan *scan, uf_series *series, uint32_t *shuffled, bo
     if (series->wanted[0]) {
         uf_estimate estimate;
         choose(scan, series, shuffled, scan->sample.present); /* a resumed store may hold later rounds too */
+        for (size_t row = 0; row < task->rows; row++)
+            if (!scan->sample.present[row])
+                memcpy(scan->sample.observations + row * task->observed,
+                       scan->clean.observations + row * task->observed, task->observed * sizeof(float));
         if (!uf_estimate_series(scan, cell, true, &estimate, err))
             return false;
         const double excess = estimate.half_width / uf_target_width(scan, estimate.score);
