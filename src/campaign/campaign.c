@@ -113,9 +113,14 @@ static json_t *protection_json(campaign *c, size_t defence, unflip_error *err) {
     return uf_json_checked(json, err);
 }
 
+/* Without faults, there is one for each protection. */
+static size_t count_cells(const campaign *c) {
+    return c->faults ? c->scan.grid.cells.count - c->scan.grid.first_struck : c->struck_count;
+}
+
 static json_t *cells_json(campaign *c, unflip_error *err) {
     const uf_grid *grid = &c->scan.grid;
-    const size_t count = c->faults ? grid->cells.count - grid->first_struck : c->struck_count;
+    const size_t count = count_cells(c);
     json_t *cells = uf_json_checked(json_array(), err);
     for (size_t i = 0; cells && i < count; i++) {
         const size_t number = c->faults ? grid->first_struck + i : c->struck[i];
@@ -217,7 +222,7 @@ char *unflip_scan(unflip_model *model, const unflip_campaign *o, unflip_error *e
     if (opened && o->cluster && o->cluster->rank)
         text = uf_serve_rank_0(&c.scan, err) ? uf_copy_text("", 0, err) : NULL;
     else if (opened && (document = heading_json(&c, err)) &&
-             (o->dry_run ? uf_add_member(&document, "dry_run", uf_dry_run(&c.scan, err), err)
+             (o->dry_run ? uf_add_member(&document, "dry_run", uf_dry_run(&c.scan, count_cells(&c), err), err)
                          : run(&c, &document, err)))
         text = uf_json_dump(document, err);
     uf_dismiss_ranks(o->cluster);

@@ -52,7 +52,7 @@ static bool time_chunk(uf_scan *scan, uf_order *order, double *seconds, unflip_e
     return ok;
 }
 
-json_t *uf_dry_run(uf_scan *scan, unflip_error *err) {
+json_t *uf_dry_run(uf_scan *scan, size_t cells, unflip_error *err) {
     const uf_study *s = scan->study;
     const size_t first = s->task->rows / 2, per_row = s->task->row_inputs;
     const bool sparse = uf_cell_is_sparse(&scan->grid.cells.items[scan->grid.cells.count - 1]);
@@ -65,8 +65,8 @@ json_t *uf_dry_run(uf_scan *scan, unflip_error *err) {
     if (!ok)
         return NULL;
     json_t *json = json_object();
-    uf_json_set(&json, "cells", uf_json_count(UF_MAX(scan->grid.cells.count - scan->grid.first_struck, 1)));
-    uf_json_set(&json, "runs", uf_json_count(UF_MAX(count_series(scan), 1) * s->inputs));
+    uf_json_set(&json, "cells", uf_json_count(cells));
+    uf_json_set(&json, "runs", uf_json_count(UF_MAX(count_series(scan), cells) * s->inputs));
     uf_json_set(&json, "seconds",
                 uf_json_number(seconds * uf_study_mean_tokens(s) * (double)s->inputs / tokens));
     uf_json_set(&json, "at_most", json_boolean(s->options->margin > 0));

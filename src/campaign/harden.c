@@ -120,7 +120,8 @@ static bool place_one(placement *p, bool *placed, unflip_error *err) {
     for (size_t i = 0; cells && i < count; i++) {
         uf_json_append(&candidates, json_pack("{ss so sf}", "role", p->roles[roles[i]], "score",
                                               uf_json_number(score_in(cells, i)), "cost_percent", costs[i]));
-        best = loss_of(p, score_in(cells, i)) < loss_of(p, score_in(cells, best)) ? i : best;
+        const double gain = loss_of(p, score_in(cells, best)) - loss_of(p, score_in(cells, i));
+        best = gain > 0 || (gain == 0 && costs[i] < costs[best]) ? i : best;
     }
     p->placed[roles[best]] = true;
     p->score = score_in(cells, best);

@@ -92,7 +92,7 @@ json_t *uf_tally_cell(uf_scan *scan, size_t cell, unflip_error *err);
 /* worst.c: runs the most harmful runs again, to show their faults and outputs. */
 json_t *uf_worst_runs(uf_scan *scan, unflip_error *err);
 
-/* dry_run.c */
-json_t *uf_dry_run(uf_scan *scan, unflip_error *err);
+/* dry_run.c. `cells` is how many the results would hold. */
+json_t *uf_dry_run(uf_scan *scan, size_t cells, unflip_error *err);
 
 #endif

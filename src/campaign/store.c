@@ -31,7 +31,10 @@ static bool failed(const uf_store *store, unflip_error *err) {
     case SQLITE_NOTADB: return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: not a campaign's file", store->name);
     default: {
         char cause[128];
-        const int number = sqlite3_system_errno(store->db);
+        int number = sqlite3_system_errno(store->db);
+        if (!number &&
+            sqlite3_errcode(store->db) == SQLITE_IOERR) /* a failed commit leaves it with the file */
+            sqlite3_file_control(store->db, "main", SQLITE_FCNTL_LAST_ERRNO, &number);
         return uf_fail(err, UNFLIP_ERROR_IO, "%s: %s%s%s", store->name, sqlite3_errmsg(store->db),
                        number ? ": " : "", number ? strerror_r(number, cause, sizeof cause) : "");
     }

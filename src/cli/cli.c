@@ -190,11 +190,9 @@ static bool check_launch(const uf_command *command, const unflip_cluster *cluste
     return true;
 }
 
-static bool run(const uf_command *command, int argc, char **argv, uf_args *args, unflip_error *err) {
+static bool run(const uf_command *command, uf_args *args, unflip_error *err) {
     const unflip_cluster *cluster = args->campaign.cluster;
     const bool speaks = !cluster || !cluster->rank;
-    if (!uf_parse_args(command, argc - 1, argv + 1, args, err))
-        return false;
     if (args->help) {
         if (speaks)
             print_help(stdout, command);
@@ -203,14 +201,20 @@ static bool run(const uf_command *command, int argc, char **argv, uf_args *args,
     if (args->operand_count < command->least_operands || args->operand_count > command->most_operands)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "usage: unflip %s %s [options]", command->name,
                        command->operands);
-    uf_bytes line = {0};
-    bool ok = check_launch(command, cluster, err) && (!speaks || check_outputs(args, err)) &&
-              quote_command(argc, argv, &line, err);
     args->campaign.model_name = args->operands[0];
-    args->campaign.command = line.items;
     args->campaign.progress = uf_progress_start(args->quiet || !speaks);
-    ok = ok && command->run(args, err);
+    const bool ok = check_launch(command, cluster, err) && (!speaks || check_outputs(args, err)) &&
+                    command->run(args, err);
     uf_progress_clear();
+    return ok;
+}
+
+static bool parse_and_run(const uf_command *command, int argc, char **argv, uf_args *args,
+                          unflip_error *err) {
+    uf_bytes line = {0};
+    bool ok = quote_command(argc, argv, &line, err); /* before getopt reorders it */
+    args->campaign.command = line.items;
+    ok = ok && uf_parse_args(command, argc - 1, argv + 1, args, err) && run(command, args, err);
     free(line.items);
     return ok;
 }
@@ -220,7 +224,7 @@ static bool dispatch(int argc, char **argv, uf_args *args, unflip_error *err) {
     uf_nearest nearest = {word};
     for (size_t i = 0; i < UF_COUNT(COMMANDS); i++) {
         if (!strcmp(word, COMMANDS[i].name))
-            return run(&COMMANDS[i], argc, argv, args, err);
+            return parse_and_run(&COMMANDS[i], argc, argv, args, err);
         uf_consider(&nearest, COMMANDS[i].name);
     }
     if (args->campaign.cluster && args->campaign.cluster->rank)

@@ -25,11 +25,10 @@ static void rest(long *nanoseconds) {
     nanosleep(&(struct timespec){0, *nanoseconds}, NULL);
 }
 
-static void complete(MPI_Request *request) {
+static void rest_until_done(MPI_Request request) {
     int done = 0;
-    for (long pause = 0; !MPI_Request_get_status(*request, &done, MPI_STATUS_IGNORE) && !done;)
+    for (long pause = 0; !MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE) && !done;)
         rest(&pause);
-    MPI_Wait(request, MPI_STATUS_IGNORE);
 }
 
 static bool send_message(void *context, int to, const void *bytes, size_t size) {
@@ -38,7 +37,8 @@ static bool send_message(void *context, int to, const void *bytes, size_t size) 
         return false;
     MPI_Request request;
     MPI_Isend(bytes, (int)size, MPI_BYTE, to, MESSAGE, MPI_COMM_WORLD, &request);
-    complete(&request);
+    rest_until_done(request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
     return true;
 }
 
@@ -53,7 +53,8 @@ static void *take_next(MPI_Status *status, int *size) {
         MPI_Abort(MPI_COMM_WORLD, uf_complain(&err));
     MPI_Request request;
     MPI_Irecv(bytes, *size, MPI_BYTE, status->MPI_SOURCE, status->MPI_TAG, MPI_COMM_WORLD, &request);
-    complete(&request);
+    rest_until_done(request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
     return bytes;
 }
 
@@ -75,12 +76,13 @@ static void *receive_message(void *context, int *from, size_t *size) {
 
 static void take_leave(const unflip_cluster *cluster, peers *p, const unflip_error *err) {
     const int partners = cluster->rank ? 1 : cluster->size - 1;
+    // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it does not know MPI_Request_free
     for (int i = 0; i < partners; i++) {
         MPI_Request request;
         MPI_Isend(err, sizeof *err, MPI_BYTE, cluster->rank ? 0 : i + 1, FAREWELL, MPI_COMM_WORLD, &request);
         MPI_Request_free(&request); /* the partner takes it before MPI_Finalize */
     }
-    while (p->farewells < partners) { // NOLINT(clang-analyzer-optin.mpi.MPI-Checker): it misses the free
+    while (p->farewells < partners) {
         int from;
         size_t size;
         free(receive_message(p, &from, &size));

@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-WORDS = (
-    "a the cosmic ray bit flips memory cell satellite orbit model answer sum check fails holds "
-    "quiet storm over under small large wrong right slowly twice"
-).split()  # fmt: skip
+VOCABULARY = """a the cosmic ray bit flips memory cell satellite orbit model answer sum check fails holds
+quiet storm over under small large wrong right slowly twice"""
+WORDS = VOCABULARY.split()
 WIDTH, INNER, LAYERS, HEADS, POSITIONS = 32, 64, 2, 2, 64
 
 # uf_run, in src/campaign/outcome.h
@@ -114,12 +113,12 @@ def started(command, **options):
 
 
 def await_commit(process, store, commits=2):
-    """The first commit holds the settings, and the second holds runs. The file grows with each."""
-    sizes = {0}
-    while len(sizes) <= commits:
-        assert process.poll() is None, process.communicate()
-        sizes.add(store.stat().st_size if store.exists() else 0)
-        time.sleep(0.01)
+    """Until the file has grown so many times: in a new one, first by its settings and then by runs."""
+    size = store.stat().st_size if store.exists() else 0
+    while commits and process.poll() is None:
+        time.sleep(0.02)
+        before, size = size, store.stat().st_size if store.exists() else 0
+        commits -= size > before
 
 
 @pytest.fixture(scope="session")
