@@ -63,8 +63,8 @@ static void pool(const uf_region *region, uf_row row, uf_pooling pooling, float 
     const uf_sequence *sequence = row.of->sequence;
     float *const *x = &e->row_of.items[uf_cell(e, region->op->in[0], row.of, 0)];
     const size_t end = sequence->tokens, first = UF_MIN(sequence->pool_first, end - 1);
-    if (pooling == UF_POOL_FIRST || pooling == UF_POOL_LAST) {
-        memcpy(y, x[pooling == UF_POOL_FIRST ? 0 : end - 1], width * sizeof *y);
+    if (pooling == UF_POOL_FIRST || pooling == UF_POOL_AFTER_PROMPT || pooling == UF_POOL_LAST) {
+        memcpy(y, x[pooling == UF_POOL_LAST ? end - 1 : first], width * sizeof *y);
         return;
     }
     float total = 0;

@@ -34,7 +34,8 @@ typedef enum {
     UF_POOL_MEAN,
     UF_POOL_ROOT,
     UF_POOL_WEIGHTED,
-    UF_POOL_LAST
+    UF_POOL_LAST,
+    UF_POOL_AFTER_PROMPT /* the first token, where the prompt is left out */
 } uf_pooling;
 
 typedef struct {
