@@ -8,6 +8,7 @@
 #include "cli/cli.h"
 #include "formats/json.h"
 #include "formats/vectors.h"
+#include "runtime/engine.h"
 #include "tasks/inputs.h"
 
 enum { SLICE_INPUTS = 1024, SLICE_IMAGES = 64, SLICE_BYTES = 8 << 20, BAD_INPUTS_NAMED = 10 };
@@ -26,13 +27,15 @@ typedef struct {
     unflip_input inputs[SLICE_INPUTS];
     unflip_result results[SLICE_INPUTS];
     size_t waiting, waiting_bytes;
-    size_t done, truncated, alarmed, bad;
+    size_t done, truncated, alarmed, not_finite, bad;
 } inference;
 
-/* As transformers' pipeline gives it: a sigmoid of one logit, or a softmax of several. */
-static double probability(const unflip_result *result) {
+static double probability(const inference *run, const unflip_result *result) {
+    const uf_label_scores scores = run->model->loaded->label_scores;
     const double best = result->vector[result->label];
-    double total = result->width == 1 ? exp(-best) : 0;
+    if (scores != UF_SOFTMAX_SCORES)
+        return scores == UF_RAW_SCORES ? best : 1 / (1 + exp(-best));
+    double total = 0;
     for (size_t i = 0; i < result->width; i++)
         total += exp(result->vector[i] - best);
     return 1 / total;
@@ -60,7 +63,7 @@ static bool print_json(const inference *run, const unflip_input *input, const un
         return false;
     if (run->mode == UNFLIP_CLASSIFY && !result->bad) {
         if (result->finite)
-            fprintf(out, ", \"index\": %d, \"probability\": %.6g", result->label, probability(result));
+            fprintf(out, ", \"index\": %d, \"probability\": %.6g", result->label, probability(run, result));
         fputs(", \"logits\": ", out);
         uf_write_json_vector(out, result->vector, result->width);
     }
@@ -79,7 +82,7 @@ static void print_class(const inference *run, const unflip_input *input, const u
         return;
     }
     uf_put_text(run->out, run->info.labels[result->label]);
-    fprintf(run->out, "\t%.4f", probability(result));
+    fprintf(run->out, "\t%.4f", probability(run, result));
 }
 
 /* A bad result keeps its line or row, so that outputs never shift against inputs. */
@@ -115,6 +118,7 @@ static bool flush(inference *run, unflip_error *err) {
         unflip_result *result = &run->results[i];
         run->truncated += result->truncated;
         run->alarmed += result->alarm && !result->bad;
+        run->not_finite += !result->finite && !result->bad;
         if (result->bad && run->bad++ < BAD_INPUTS_NAMED)
             fprintf(stderr, "unflip: input %zu: a fault was found and could not be repaired\n", run->done);
         if (!print_result(run, &run->inputs[i], result, err))
@@ -133,6 +137,14 @@ typedef struct {
     uf_random random;
 } selection;
 
+/* The images in a folder or a list are not among the operands, which were checked at the start. */
+static bool spare_image(const uf_args *args, const char *path, unflip_error *err) {
+    const bool written = path && ((args->output && uf_same_file(args->output, path)) ||
+                                  (args->faults.log && uf_same_file(args->faults.log, path)));
+    return !written || uf_fail(err, UNFLIP_ERROR_USAGE,
+                               "%s: the command reads this image, and will not write over it", path);
+}
+
 static bool read_inputs(inference *run, const char *path, selection *chosen, size_t *seen,
                         unflip_error *err) {
     const unflip_campaign *options = &run->args->campaign;
@@ -140,12 +152,14 @@ static bool read_inputs(inference *run, const char *path, selection *chosen, siz
     bool ok = inputs != NULL, found = true;
     while (ok && (!options->limit || *seen < options->limit)) {
         unflip_input *input = &run->inputs[run->waiting];
-        if (!(ok = uf_inputs_next(inputs, &run->arena, input, &found, err)) || !found)
+        ok = uf_inputs_next(inputs, &run->arena, input, &found, err) &&
+             (!found || spare_image(run->args, input->image_path, err));
+        if (!ok || !found)
             break;
         ++*seen;
         input->prompt = options->prefix;
         run->waiting_bytes +=
-            input->text ? strlen(input->text) : 3 * (size_t)input->width * (size_t)input->height;
+            input->text ? strlen(input->text) + 1 : 3 * (size_t)input->width * (size_t)input->height;
         if (!options->sample ||
             (chosen && chosen->left && uf_random_below(&chosen->random, chosen->left--) < chosen->wanted &&
              chosen->wanted--))
@@ -204,6 +218,8 @@ static bool finish(inference *run, unflip_error *err) {
         fprintf(stderr,
                 "unflip: %" PRIu64 " did not land: the run never reached their input, token or beam\n",
                 injected.missed);
+    if (run->not_finite)
+        fprintf(stderr, "unflip: %zu of %zu results are not finite\n", run->not_finite, run->done);
     if (run->alarmed)
         fprintf(stderr, "unflip: %zu of %zu inputs raised an alarm, which was dealt with\n", run->alarmed,
                 run->done);

@@ -2,7 +2,7 @@
 #ifndef UF_MODELS_BLOCKS_H
 #define UF_MODELS_BLOCKS_H
 
-#include "models/builder.h"
+#include "models/architectures.h"
 
 /* Tensor names. Projections with the same name are parts of one packed matrix, in the order given here. */
 typedef struct {
@@ -57,8 +57,9 @@ void uf_fill_buckets(const uf_stack *stack, uint8_t *buckets);
 bool uf_is_classifier(uf_builder *builder, const char *class_suffix);
 /* The last layer of a classifier, with config.json's labels. */
 void uf_classify(uf_scope scope, const char *tensor, uf_node x);
-/* The logits of a language model or a translator, with its generation settings. */
-uf_node uf_predict_tokens(uf_scope scope, const char *tensor, uf_node x);
+/* The logits of a language model or a translator, with its generation settings. They come from lm_head, or
+ * from `tied`, the word table's full name, where the config ties the two; else that is NULL. */
+uf_node uf_predict_tokens(uf_scope scope, const char *tied, uf_node x);
 
 /* sentence.c: pooling and what follows it in modules.json; mean pooling without that file. */
 void uf_embed_sentences(uf_builder *builder, uf_node tokens);
@@ -68,17 +69,6 @@ void uf_read_vision(uf_builder *builder, size_t size, size_t patch);
 
 /* generation.c */
 void uf_read_generation(uf_builder *builder);
-
-/* The architectures: one file each, and a row in model.c. */
-void uf_build_bert(uf_builder *builder);
-void uf_build_roberta(uf_builder *builder);
-void uf_build_mpnet(uf_builder *builder);
-void uf_build_distilbert(uf_builder *builder);
-void uf_build_gte(uf_builder *builder);
-void uf_build_vit(uf_builder *builder);
-void uf_build_marian(uf_builder *builder);
-void uf_build_t5(uf_builder *builder);
-void uf_build_llama(uf_builder *builder);
 
 /* bert.c: what BERT's relatives share. `types` is the number of token types. */
 uf_node uf_bert_embeddings(uf_builder *builder, const uf_stack *stack, size_t types);

@@ -42,6 +42,19 @@ bool uf_has_tensor(uf_scope s, const char *name) {
     return find_tensor(s, name) != NULL;
 }
 
+bool uf_tensors_differ(uf_scope s, const char *name, const char *other_name) {
+    const uf_tensor *one = find_tensor(s, name), *other = find_tensor(s, other_name);
+    if (s.builder->failed || !one || !other)
+        return false;
+    if (one->count != other->count)
+        return true;
+    float a[2048], b[UF_COUNT(a)];
+    const size_t count = UF_MIN(one->count, UF_COUNT(a)), first = (one->count - count) / 2;
+    check(s.builder, uf_tensor_read(one, first, count, a, s.builder->err) &&
+                         uf_tensor_read(other, first, count, b, s.builder->err));
+    return !s.builder->failed && memcmp(a, b, count * sizeof *a) != 0;
+}
+
 /* Leading axes of size 1 do not count, and a convolution's kernel is a row. */
 static bool has_shape(const uf_tensor *tensor, size_t rows, size_t columns) {
     int axis = 0;
@@ -120,8 +133,9 @@ void uf_give_weights(uf_scope s, uf_node node, uf_matrix matrix, size_t columns)
         return;
     char name[PATH_SIZE];
     snprintf(name, sizeof name, "%s.weight", matrix.name);
+    /* A bare parameter has no suffix. */
     const char *found =
-        uf_has_tensor(s, matrix.name) ? matrix.name : name; /* a bare parameter has no suffix */
+        uf_has_suffix(matrix.name, ".weight") || uf_has_tensor(s, matrix.name) ? matrix.name : name;
     uf_source source = {need_tensor(s, found, matrix.rows * (size_t)UF_MAX(1, matrix.parts), columns),
                         matrix.rows * columns * (size_t)matrix.part};
     uf_param param = {.rows = matrix.rows, .columns = columns, .packed = op->kind == UF_OP_LINEAR};

@@ -61,7 +61,9 @@ typedef struct {
 } uf_matrix;
 
 bool uf_has_tensor(uf_scope scope, const char *name); /* the full name, with its suffix */
-uf_op *uf_op_of(uf_scope scope, uf_node node);        /* NULL once the builder has failed */
+/* Whether both exist and hold other values, judged by a stretch from their middle. */
+bool uf_tensors_differ(uf_scope scope, const char *name, const char *other_name);
+uf_op *uf_op_of(uf_scope scope, uf_node node); /* NULL once the builder has failed */
 size_t uf_width(uf_scope scope, uf_node node);
 uf_node uf_emit(uf_scope scope, const char *role, uf_op op, uf_node first, uf_node second);
 

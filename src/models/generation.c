@@ -4,23 +4,32 @@
 #include "models/blocks.h"
 
 /* Each with the value that turns it off. */
-static const char *const UNIMPLEMENTED[][2] = {{"min_length", "0"},
-                                               {"min_new_tokens", "0"},
-                                               {"repetition_penalty", "1"},
-                                               {"no_repeat_ngram_size", "0"},
-                                               {"encoder_no_repeat_ngram_size", "0"},
-                                               {"encoder_repetition_penalty", "1"},
-                                               {"num_beam_groups", "1"},
-                                               {"forced_bos_token_id", "null"},
-                                               {"suppress_tokens", "[]"},
-                                               {"begin_suppress_tokens", "[]"},
-                                               {"sequence_bias", "null"},
-                                               {"force_words_ids", "null"},
-                                               {"exponential_decay_length_penalty", "null"},
-                                               {"guidance_scale", "1"},
-                                               {"penalty_alpha", "0"},
-                                               {"stop_strings", "null"},
-                                               {"remove_invalid_values", "false"}};
+static const char *const UNIMPLEMENTED[][2] = {
+    {"min_length", "0"},
+    {"min_new_tokens", "0"},
+    {"repetition_penalty", "1"},
+    {"no_repeat_ngram_size", "0"},
+    {"encoder_no_repeat_ngram_size", "0"},
+    {"encoder_repetition_penalty", "1"},
+    {"num_beam_groups", "1"},
+    {"forced_bos_token_id", "null"},
+    {"suppress_tokens", "[]"},
+    {"begin_suppress_tokens", "[]"},
+    {"sequence_bias", "null"},
+    {"force_words_ids", "null"},
+    {"exponential_decay_length_penalty", "null"},
+    {"guidance_scale", "1"},
+    {"penalty_alpha", "0"},
+    {"stop_strings", "null"},
+    {"remove_invalid_values", "false"},
+    {"constraints", "null"},
+    {"dola_layers", "null"},
+    {"forced_decoder_ids", "null"},
+    {"max_time", "null"},
+    {"num_return_sequences", "1"},
+    {"token_healing", "false"},
+    {"watermarking_config", "null"},
+};
 
 /* One id, or a list of them, each perhaps in a list of its own. */
 static void read_ids(uf_settings settings, const char *key, uf_token_set *set) {
@@ -34,18 +43,21 @@ static void read_ids(uf_settings settings, const char *key, uf_token_set *set) {
             uf_refuse(settings, key, "must be at most 16 single tokens of the vocabulary");
             return;
         }
-        set->ids[set->count++] = (int32_t)id;
+        if (!uf_set_has(set, (int32_t)id))
+            set->ids[set->count++] = (int32_t)id;
     }
 }
 
 static void read_settings(uf_settings settings, uf_generation *g) {
     const uf_settings config = uf_config(settings.builder);
     uf_token_set start = {0};
-    read_ids(uf_setting(settings, "eos_token_id") ? settings : config, "eos_token_id", &g->ends);
+    read_ids(settings, "eos_token_id", &g->ends);
     read_ids(uf_setting(settings, "decoder_start_token_id") ? settings : config, "decoder_start_token_id",
              &start);
     read_ids(settings, "bad_words_ids", &g->banned);
     read_ids(settings, "forced_eos_token_id", &g->forced_ends);
+    if (g->forced_ends.count > 1)
+        uf_refuse(settings, "forced_eos_token_id", "is not implemented for several tokens");
     g->start = start.count ? start.ids[0] : UF_NONE;
     g->beams = (int)uf_size(settings, "num_beams", 1);
     g->max_length = uf_size(settings, "max_length", 0);

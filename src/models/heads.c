@@ -1,4 +1,6 @@
 /* Output layers. */
+#include <string.h>
+
 #include "base/file.h"
 #include "models/blocks.h"
 
@@ -33,12 +35,19 @@ static void read_labels(uf_builder *b) {
 void uf_classify(uf_scope s, const char *tensor, uf_node x) {
     uf_model *m = s.builder->model;
     read_labels(s.builder);
+    const char *problem = uf_json_text(m->config, "problem_type", "");
+    if (!strcmp(problem, "regression"))
+        m->label_scores = UF_RAW_SCORES;
+    else if (!strcmp(problem, "multi_label_classification") || m->labels.count == 1)
+        m->label_scores = UF_SIGMOID_SCORES;
     m->graph.outputs[UNFLIP_CLASSIFY] = uf_linear(s, "head", (uf_matrix){tensor, m->labels.count}, true, x);
     m->usual_mode = UNFLIP_CLASSIFY;
 }
 
-uf_node uf_predict_tokens(uf_scope s, const char *tensor, uf_node x) {
+uf_node uf_predict_tokens(uf_scope s, const char *tied, uf_node x) {
     uf_model *m = s.builder->model;
+    /* transformers leaves a head untied, whatever the config says, if it has values of its own. */
+    const char *tensor = !tied || uf_tensors_differ(s, tied, "lm_head.weight") ? "lm_head" : tied;
     uf_node logits = uf_linear(s, "head", (uf_matrix){tensor, m->vocabulary}, false, x);
     m->graph.outputs[UNFLIP_WRITE] = logits;
     m->usual_mode = UNFLIP_WRITE;

@@ -21,16 +21,17 @@ void uf_build_llama(uf_builder *b) {
     uf_read_sizes(b, &stack, "silu");
     stack.epsilon = uf_real(config, "rms_norm_eps", 1e-6);
     uf_read_rotary(b, &stack, 10000);
-    if (uf_is_classifier(b, "Classification"))
+    uf_only(config, "is_causal", "true");
+    if (uf_is_classifier(b, "Classification") || uf_is_classifier(b, "QuestionAnswering"))
         uf_refuse(config, "architectures", "is not implemented");
     b->model->positions = UF_MIN(uf_size(config, "max_position_embeddings", 2048), UF_MAX_TOKENS);
 
     uf_scope s = {b, UF_DECODER, UF_NONE};
-    const uf_matrix words = {"embed_tokens", uf_size(config, "vocab_size", UF_REQUIRED)};
+    const uf_matrix words = {"embed_tokens.weight", uf_size(config, "vocab_size", UF_REQUIRED)};
     uf_node x =
         uf_layers(b, &stack, uf_lookup(s, "embed", words, stack.width, UF_BY_TOKEN, 1, UF_NONE), UF_NONE);
     x = uf_norm_of(s, "norm", "norm", stack.norm, stack.epsilon, x);
     s.layer = UF_OUTSIDE;
-    const char *head = uf_switch(config, "tie_word_embeddings", false) ? words.name : "lm_head";
-    b->model->graph.outputs[UNFLIP_SCORE] = uf_predict_tokens(s, head, x);
+    const char *tied = uf_switch(config, "tie_word_embeddings", false) ? words.name : NULL;
+    b->model->graph.outputs[UNFLIP_SCORE] = uf_predict_tokens(s, tied, x);
 }

@@ -9,7 +9,7 @@ static const char *word_table(uf_scope s) {
     for (size_t i = 0; i < UF_COUNT(aliases); i++)
         if (uf_has_tensor(s, aliases[i]))
             return aliases[i];
-    return "shared";
+    return aliases[0];
 }
 
 static uf_node stack_of(uf_builder *b, uf_part part, uf_node memory) {

@@ -5,22 +5,12 @@
 
 #include "models/blocks.h"
 
+#define TABLE_ROW(model_type, prefix, build) {model_type, prefix, build},
+
 static const struct {
     const char *model_type, *prefix;
     void (*build)(uf_builder *);
-} ARCHITECTURES[] = {
-    {"bert", "bert.", uf_build_bert},
-    {"roberta", "roberta.", uf_build_roberta},
-    {"xlm-roberta", "roberta.", uf_build_roberta},
-    {"mpnet", "mpnet.", uf_build_mpnet},
-    {"distilbert", "distilbert.", uf_build_distilbert},
-    {"new", "new.", uf_build_gte},
-    {"gte", "gte.", uf_build_gte},
-    {"vit", "vit.", uf_build_vit},
-    {"marian", "model.", uf_build_marian},
-    {"t5", NULL, uf_build_t5},
-    {"llama", "model.", uf_build_llama},
-};
+} ARCHITECTURES[] = {UF_ARCHITECTURES(TABLE_ROW)};
 
 static void build_graph(uf_builder *b) {
     const uf_settings config = uf_config(b);
@@ -32,6 +22,7 @@ static void build_graph(uf_builder *b) {
             continue;
         uf_only(config, "quantization_config", "null");
         uf_only(config, "pruned_heads", "{}");
+        uf_only(config, "add_cross_attention", "false");
         b->model->architecture = ARCHITECTURES[i].model_type;
         b->prefix = ARCHITECTURES[i].prefix;
         if (uf_use_checkpoint(b, b->folder))
@@ -39,6 +30,21 @@ static void build_graph(uf_builder *b) {
         return;
     }
     uf_refuse(config, "model_type", known);
+}
+
+/* What sentence-transformers would pass on to transformers, or do before pooling. */
+static void refuse_module_options(uf_settings settings) {
+    const char *const overrides[] = {"model_args",    "config_args",      "tokenizer_args",   "model_kwargs",
+                                     "config_kwargs", "processor_kwargs", "processing_kwargs"};
+    for (size_t i = 0; i < UF_COUNT(overrides); i++)
+        uf_only(settings, overrides[i], "{}");
+    const char *const extras[] = {"query_length", "document_length", "query_expansion"};
+    for (size_t i = 0; i < UF_COUNT(extras); i++)
+        uf_only(settings, extras[i], "null");
+    if (uf_model_can(settings.builder->model, UNFLIP_EMBED)) {
+        uf_only(settings, "transformer_task", "\"feature-extraction\"");
+        uf_only(settings, "module_output_name", "\"token_embeddings\"");
+    }
 }
 
 static void open_tokenizer(uf_builder *b) {
@@ -50,6 +56,7 @@ static void open_tokenizer(uf_builder *b) {
     if (!json)
         return;
     const uf_settings settings = {b, FILE_NAME, json};
+    refuse_module_options(settings);
     const size_t asked = uf_size(settings, "max_seq_length", 0);
     m->encoding.limit = UF_MIN(asked ? asked : uf_tokenizer_max_length(m->tokenizer), m->positions);
     m->encoding.lowercase = uf_switch(settings, "do_lower_case", false);

@@ -18,6 +18,9 @@ typedef struct {
     float levels[3][256]; /* what each channel's bytes become */
 } uf_vision;
 
+/* What turns a classifier's logits into scores, as in transformers' pipelines. */
+typedef enum { UF_SOFTMAX_SCORES, UF_SIGMOID_SCORES, UF_RAW_SCORES } uf_label_scores;
+
 /* Where a param's values come from: a checkpoint's tensor, or a table computed at load. */
 typedef struct {
     const uf_tensor *tensor;
@@ -40,6 +43,7 @@ typedef struct {
     const char *default_prompt;
     bool pools_prompt;
     UF_ARRAY(const char *) labels;
+    uf_label_scores label_scores;
     uf_generation generation;
 
     UF_ARRAY(uf_checkpoint *) checkpoints;

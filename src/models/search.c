@@ -13,13 +13,6 @@ typedef struct {
     size_t count, room;
 } shortlist;
 
-static bool contains(const uf_token_set *set, int32_t token) {
-    for (size_t i = 0; i < set->count; i++)
-        if (set->ids[i] == token)
-            return true;
-    return false;
-}
-
 static void offer(shortlist *list, candidate c) {
     size_t i = list->count;
     for (; i > 0 && list->items[i - 1].score < c.score; i--)
@@ -29,7 +22,7 @@ static void offer(shortlist *list, candidate c) {
 }
 
 static bool is_banned(const uf_generation *g, int32_t token) {
-    return contains(&g->banned, token) && !contains(&g->ends, token);
+    return uf_set_has(&g->banned, token) && !uf_set_has(&g->ends, token);
 }
 
 /* A beam's best tokens, by logit. */
@@ -49,14 +42,23 @@ static void best_tokens(const uf_generation *g, const uf_kernels *kernels, const
     }
 }
 
-/* What turns a logit, less the greatest, into a log-probability. */
-static float log_total(const uf_generation *g, const uf_kernels *kernels, const float *logits, float greatest,
+static double exp_below(float logit, float top) {
+    return uf_exp(fmax(-100, (double)logit - top));
+}
+
+/* What turns a logit, less `top`, into a log-probability. `top` is the greatest of those that are summed. */
+static float log_total(const uf_generation *g, const uf_kernels *kernels, const float *logits, float top,
                        size_t vocabulary) {
-    double total = kernels->sum_exp(logits, vocabulary, greatest);
+    double banned = 0, total = 0;
     for (size_t i = 0; g->renormalize && i < g->banned.count; i++)
         if (is_banned(g, g->banned.ids[i]))
-            total -= uf_exp(fmax(-100, (double)logits[g->banned.ids[i]] - greatest));
-    return (float)uf_log(fmax(total, 1e-30));
+            banned += exp_below(fminf(logits[g->banned.ids[i]], top), top);
+    if (banned < 1)
+        return (float)uf_log(kernels->sum_exp(logits, vocabulary, top) - banned);
+    /* Taking banned tokens as likely as these out of a sum would leave only its rounding error. */
+    for (size_t i = 0; i < vocabulary; i++)
+        total += is_banned(g, (int32_t)i) ? 0 : exp_below(logits[i], top);
+    return (float)uf_log(total);
 }
 
 static float per_length(const uf_generation *g, float sum, size_t length) {
@@ -96,10 +98,10 @@ void uf_search_step(uf_search *s, const uf_generation *g, size_t most_steps, con
         shortlist own = {.room = best.room};
         best_tokens(g, kernels, logits[b], vocabulary, &own);
         /* Greedy search compares the logits themselves, and keeps no score. */
-        const float total = beams > 1 ? log_total(g, kernels, logits[b], greatest[b], vocabulary) : 0;
+        const float top = g->renormalize && own.count ? own.items[0].score : greatest[b];
+        const float total = beams > 1 && own.count ? log_total(g, kernels, logits[b], top, vocabulary) : 0;
         for (size_t i = 0; i < own.count; i++) {
-            float score =
-                beams > 1 ? own.items[i].score - greatest[b] - total + from.score : own.items[i].score;
+            float score = beams > 1 ? own.items[i].score - top - total + from.score : own.items[i].score;
             offer(&best, (candidate){score, own.items[i].token, from.node});
         }
     }
@@ -109,7 +111,7 @@ void uf_search_step(uf_search *s, const uf_generation *g, size_t most_steps, con
     s->live_count = 0;
     for (size_t i = 0; i < best.count && s->live_count < beams; i++) {
         const candidate c = best.items[i];
-        const bool ends = last || contains(&g->ends, c.token);
+        const bool ends = last || uf_set_has(&g->ends, c.token);
         if (ends && i >= beams)
             continue;
         const uf_hypothesis h = {(int32_t)s->nodes, beams > 1 ? c.score : 0};

@@ -12,6 +12,13 @@ typedef struct {
     size_t count;
 } uf_token_set;
 
+static inline bool uf_set_has(const uf_token_set *set, int32_t token) {
+    for (size_t i = 0; i < set->count; i++)
+        if (set->ids[i] == token)
+            return true;
+    return false;
+}
+
 typedef enum { UF_STOP_LIKELY, UF_STOP_EARLY, UF_STOP_NEVER } uf_stopping;
 
 typedef struct {

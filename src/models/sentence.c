@@ -33,25 +33,38 @@ static uf_node pooling(uf_scope s, uf_settings config, uf_node x) {
     if (!op.pooling_count)
         add_pooling(config, "mean", &op);
     op.width = uf_width(s, x) * (size_t)op.pooling_count;
-    s.builder->model->pools_prompt = uf_switch(config, "include_prompt", true);
+    const bool pools_prompt = s.builder->model->pools_prompt = uf_switch(config, "include_prompt", true);
+    for (int i = 0; !pools_prompt && i < op.pooling_count; i++)
+        if (op.poolings[i] == UF_POOL_FIRST)
+            op.poolings[i] = UF_POOL_AFTER_PROMPT;
     return uf_emit(s, "pool", op, x, UF_NONE);
+}
+
+enum { ROLE_SIZE = 32 };
+
+/* "dense", then "dense2", so that a module which comes again has a site of its own. */
+static const char *next_role(uf_scope s, const char *stem, char role[ROLE_SIZE]) {
+    const uf_graph *graph = &s.builder->model->graph;
+    snprintf(role, ROLE_SIZE, "%s", stem);
+    for (size_t i = 0, number = 1; i < graph->ops.count; i++)
+        if (!strcmp(graph->ops.items[i].name, role))
+            snprintf(role, ROLE_SIZE, "%s%zu", stem, ++number);
+    return role;
 }
 
 static uf_node dense(uf_scope s, uf_settings config, const char *folder, uf_node x) {
     uf_builder *b = s.builder;
-    uf_model *m = b->model;
     uf_only(config, "use_residual", "false");
     uf_only(config, "module_input_name", "\"sentence_embedding\"");
+    uf_only(config, "module_output_name", "\"sentence_embedding\"");
     const char *class_path = uf_json_text(config.json, "activation_function", "Tanh"),
                *dot = strrchr(class_path, '.');
     const uf_activation activation =
         uf_activation_named(config, "activation_function", dot ? dot + 1 : class_path);
     if (b->failed || !uf_use_checkpoint(b, folder))
         return UF_NONE;
-    char role[32] = "dense", act[40];
-    if (m->checkpoints.count > 2)
-        snprintf(role, sizeof role, "dense%zu", m->checkpoints.count - 1);
-    snprintf(act, sizeof act, "%s.act", role);
+    char role[ROLE_SIZE], act[ROLE_SIZE + 4];
+    snprintf(act, sizeof act, "%s.act", next_role(s, "dense", role));
     x = uf_linear(s, role, (uf_matrix){"linear", uf_size(config, "out_features", UF_REQUIRED)},
                   uf_switch(config, "bias", true), x);
     return activation == UF_IDENTITY ? x : uf_activate(s, act, activation, x);
@@ -66,7 +79,7 @@ static uf_node add_module(uf_scope s, uf_settings module, bool pooled, uf_node x
     if (b->failed || !strcmp(kind, "Transformer"))
         return x;
     if (pooled && !strcmp(kind, "Normalize"))
-        return uf_norm_of(s, "normalize", NULL, UF_UNIT_LENGTH, 1e-12, x);
+        return uf_norm_of(s, next_role(s, "normalize", (char[ROLE_SIZE]){0}), NULL, UF_UNIT_LENGTH, 1e-12, x);
     if (strcmp(kind, pooled ? "Dense" : "Pooling") != 0) {
         uf_refuse(module, "type", "is not implemented in this place");
         return UF_NONE;
@@ -96,6 +109,9 @@ void uf_embed_sentences(uf_builder *b, uf_node tokens) {
     const uf_scope s = {b, UF_ENCODER, UF_OUTSIDE};
     json_t *modules = b->failed ? NULL : uf_json_load_optional(b->folder, "modules.json", b->err);
     b->failed = !modules;
+    if (json_object_size(modules))
+        b->failed =
+            !uf_fail(b->err, UNFLIP_ERROR_FORMAT, "%s/modules.json: not a list of modules", b->folder);
     uf_node x = tokens;
     for (size_t i = 0; i < json_array_size(modules); i++)
         x = add_module(s, (uf_settings){b, "modules.json", json_array_get(modules, i)}, x != tokens, x);

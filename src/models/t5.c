@@ -5,7 +5,9 @@
 #include "models/blocks.h"
 
 static const char *word_table(uf_scope s) {
-    return uf_has_tensor(s, "shared.weight") ? "shared" : "encoder.embed_tokens";
+    return uf_has_tensor(s, "shared.weight") || !uf_has_tensor(s, "encoder.embed_tokens.weight")
+               ? "shared.weight"
+               : "encoder.embed_tokens.weight";
 }
 
 static void read_feed_forward(uf_settings config, uf_stack *stack) {
@@ -16,9 +18,12 @@ static void read_feed_forward(uf_settings config, uf_stack *stack) {
          {"2.DenseReluDense.wi_1", "2.DenseReluDense.wi_0", "2.DenseReluDense.wo", "2.layer_norm"}}};
     const char *kind = uf_json_text(config.json, "feed_forward_proj", "relu");
     const bool gated = !strncmp(kind, "gated-", 6);
-    stack->ffn = names[stack->part][gated];
-    stack->activation = uf_activation_named(
-        config, "feed_forward_proj", !strcmp(kind, "gated-gelu") ? "gelu_new" : kind + (gated ? 6 : 0));
+    /* Some configs spell out what feed_forward_proj implies, and contradict it: theirs is the last word. */
+    const char *spelled = uf_json_text(config.json, "dense_act_fn", NULL);
+    const char *implied = !strcmp(kind, "gated-gelu") ? "gelu_new" : kind + (gated ? 6 : 0);
+    stack->ffn = names[stack->part][uf_switch(config, "is_gated_act", gated)];
+    stack->activation = uf_activation_named(config, spelled ? "dense_act_fn" : "feed_forward_proj",
+                                            spelled ? spelled : implied);
 }
 
 static uf_node stack_of(uf_builder *b, uf_part part, uf_node memory) {
@@ -58,6 +63,8 @@ static uf_node stack_of(uf_builder *b, uf_part part, uf_node memory) {
 void uf_build_t5(uf_builder *b) {
     const uf_settings config = uf_config(b);
     uf_scope s = {b, UF_DECODER, UF_NONE};
+    if (uf_is_classifier(b, "Classification") || uf_is_classifier(b, "EncoderModel"))
+        uf_refuse(config, "architectures", "is not implemented");
     b->model->positions = UF_MAX_TOKENS;
     uf_node x = stack_of(b, UF_DECODER, stack_of(b, UF_ENCODER, UF_NONE));
     /* transformers 5 saves every T5 as tied, and says apart whether its output is scaled. */
@@ -68,7 +75,5 @@ void uf_build_t5(uf_builder *b) {
         x = uf_emit(s, "scale", (uf_op){UF_OP_ADD, .width = width, .scale = (float)(1 / sqrt((double)width))},
                     x, UF_NONE);
     s.layer = UF_OUTSIDE;
-    const bool own_head =
-        !uf_switch(config, "tie_word_embeddings", true) || (!scaled && uf_has_tensor(s, "lm_head.weight"));
-    uf_predict_tokens(s, own_head ? "lm_head" : word_table(s), x);
+    uf_predict_tokens(s, uf_switch(config, "tie_word_embeddings", true) ? word_table(s) : NULL, x);
 }

@@ -19,6 +19,7 @@ static void read_steps(uf_settings settings, size_t size, uf_vision *vision) {
         uf_refuse(settings, "size", "is not config.json's image_size");
     uf_only(settings, "do_resize", "true");
     uf_only(settings, "do_center_crop", "false");
+    uf_only(settings, "do_pad", "false");
     vision->filter = (uf_filter)uf_whole(settings, "resample", UF_BILINEAR);
     if (vision->filter != UF_BILINEAR && vision->filter != UF_BICUBIC)
         uf_refuse(settings, "resample", "is not implemented");
