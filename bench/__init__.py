@@ -1,0 +1,1 @@
+"""unflip beside its peers: `python -m bench --help`."""

@@ -1,0 +1,148 @@
+"""Results as Markdown."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+Record = dict[str, Any]
+
+CAMPAIGNS = {
+    "exact": "Sapkal's grid, exact, MiniLM",
+    "exact-12": "Sapkal's grid, exact, MiniLM-L12",
+    "weights": "single weight faults, MiniLM",
+    "dense-vit": "Ma's rates in activations, ViT",
+    "dense-t5": "Ma's rates in weights, t5-small",
+    "margin-value": "`--margin 1 --shape value`, MiniLM",
+    "margin-row": "`--margin 1 --shape row`, MiniLM",
+}
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _ratio(ours: float, theirs: float | None) -> str:
+    """A loss is in bold."""
+    return "" if not theirs else f"{ours / theirs:.2f}" if ours >= theirs else f"**{ours / theirs:.2f}**"
+
+
+def _table(heading: list[str], rows: Iterable[list[Any]]) -> str:
+    lines = [heading, ["---", *["--:"] * (len(heading) - 1)], *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def _peers(records: list[Record]) -> list[str]:
+    return list(dict.fromkeys(peer for record in records for peer in record["peers"]))
+
+
+def _inference_row(r: Record, peers: list[str]) -> list[Any]:
+    best = max(r["peers"].values(), default=None)
+    return [
+        *(
+            r["model"],
+            f"{r['tokens']:.0f}",
+            r["batch"],
+            r["threads"],
+            _number(r["unflip"]),
+            _number(r["repair"]),
+        ),
+        *(_number(r["peers"].get(peer)) for peer in peers),
+        *(_ratio(r["unflip"], best), _ratio(r["repair"], best), f"{r['overhead_percent']:+.1f}%"),
+        f"{r['gflops']:.0f} ({r['gflops'] / r['limit_gflops']:.0%})",
+    ]
+
+
+def _inference(records: list[Record]) -> Iterator[str]:
+    # The limit is the machine's, so the best of its measurements serves every row with as many threads.
+    limits = {
+        n: max(r["limit_gflops"] for r in records if r["threads"] == n)
+        for n in {r["threads"] for r in records}
+    }
+    yield "## Inference"
+    yield (
+        "Inputs a second; for models that write, tokens written a second, greedily. Each is the fastest pass "
+        "of three turns. unflip's time includes tokenizing and decoding images, and the peers' does not. "
+        f"Ratios are over the fastest peer, with losses in bold. With {records[0]['isa']} kernels, the "
+        "machine's fp32 limit is "
+        + " and ".join(
+            f"{limit:.0f} GFLOP/s on {n} thread{'s' * (n > 1)}" for n, limit in sorted(limits.items())
+        )
+        + "."
+    )
+    for dtype in dict.fromkeys(r["dtype"] for r in records):
+        rows = [r | {"limit_gflops": limits[r["threads"]]} for r in records if r["dtype"] == dtype]
+        peers = _peers(rows)
+        heading = ["model", "tokens", "batch", "threads", "unflip", "repair", *peers]
+        heading += ["ratio", "under repair", "repair's time", "GFLOP/s (of limit)"]
+        yield f"### {dtype}"
+        yield _table(heading, (_inference_row(r, peers) for r in rows))
+        for unit, measure in (("inputs/s", "cosine to our vectors"), ("tokens/s", "match with our texts")):
+            if found := [a for r in rows if r["unit"] == unit for a in r["agreement"].values()]:
+                yield f"A peer's mean {measure} was at least {min(found):.6f}."
+
+
+def _commands(records: list[Record]) -> Iterator[str]:
+    yield "## Whole commands"
+    yield "Seconds from starting `unflip embed` on MiniLM to its exit, and texts a second under `repair`."
+    rows = []
+    for r in records:
+        seconds, peer = r["seconds"], r["seconds"].get("sentence-transformers")
+        times = [_number(value) for value in (seconds["unflip"], seconds["repair"], peer)]
+        ratio = _ratio(peer, seconds["repair"]) if peer else ""
+        rows.append([r["texts"], *times, ratio, _number(r["texts"] / seconds["repair"])])
+    yield _table(
+        ["texts", "unflip", "repair", "sentence-transformers", "ratio under repair", "texts/s"], rows
+    )
+
+
+def _campaigns(records: list[Record]) -> Iterator[str]:
+    yield "## Campaigns"
+    if raced := [r for r in records if r["row"] in CAMPAIGNS]:
+        yield (
+            f"Runs a second; threads: {raced[0]['threads']}. `hook` is a PyTorch fp32 hook loop over "
+            "length-sorted batches, and `restart` one that starts at the faulty layer. With `--margin`, "
+            "unflip's figure is the runs of an exact scan of the same cells (one head, four bits, every row) "
+            "over the time of the sampled scan."
+        )
+        peers = _peers(raced)
+        yield _table(
+            [
+                "campaign",
+                "cells",
+                "runs made",
+                "seconds",
+                "unflip",
+                *peers,
+                "over the hook",
+                "over the fastest",
+            ],
+            (
+                [
+                    CAMPAIGNS[r["row"]],
+                    *(_number(r[key]) for key in ("cells", "runs", "seconds", "unflip")),
+                    *(_number(r["peers"].get(peer)) for peer in peers),
+                    _ratio(r["unflip"], r["peers"].get("hook")),
+                    _ratio(r["unflip"], max(r["peers"].values(), default=None)),
+                ]
+                for r in raced
+            ),
+        )
+    for r in records:
+        if r["row"] == "mpi":
+            speeds = f"{_number(r['unflip'])} runs a second, and one makes {_number(r['one_rank'])}"
+            yield f"Two MPI ranks of one thread make {speeds}: {_ratio(r['unflip'], r['one_rank'])} times."
+        if r["row"] == "memory":
+            usual, larger = r["peak_megabytes"]
+            yield f"A scan peaks at {usual:.0f} MB, and at {larger:.0f} MB with ten times the faults."
+
+
+def markdown(results: Record) -> str:
+    versions = "; ".join(f"{name} {version}" for name, version in results["versions"].items())
+    parts = [
+        f"- Command: `{results['command']}`\n- Hardware: {results['hardware']}\n"
+        f"- Inputs: {results['data']}\n- Versions: {versions}"
+    ]
+    for suite, show in (("inference", _inference), ("commands", _commands), ("campaigns", _campaigns)):
+        parts += show(results[suite]) if results[suite] else []
+    if results["problems"]:
+        parts += ["## Problems", "\n".join(f"- {problem}" for problem in results["problems"])]
+    return "\n\n".join(parts)

@@ -1,0 +1,84 @@
+"""`unflip bench` and the tables of `python -m bench`: what they count and print, never how fast anything is."""
+
+import json
+
+import pytest
+from conftest import ROOT
+
+WIDTH, INNER, LAYERS = 32, 48, 2
+WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "night", "train"]
+
+
+@pytest.fixture(scope="module")
+def bert(tmp_path_factory):
+    import numpy as np
+    from safetensors.numpy import save_file
+
+    folder = tmp_path_factory.mktemp("bert")
+    tables = {"word": len(WORDS), "position": 256, "token_type": 2}
+    shapes = {f"embeddings.{name}_embeddings.weight": (rows, WIDTH) for name, rows in tables.items()}
+    parts = {"embeddings.LayerNorm": (WIDTH,)}
+    for layer in range(LAYERS):
+        names = dict.fromkeys(["self.query", "self.key", "self.value", "output.dense"], (WIDTH, WIDTH))
+        names = {f"attention.{name}": shape for name, shape in names.items()}
+        names |= {"intermediate.dense": (INNER, WIDTH), "output.dense": (WIDTH, INNER)}
+        names |= {"attention.output.LayerNorm": (WIDTH,), "output.LayerNorm": (WIDTH,)}
+        parts |= {f"encoder.layer.{layer}.{name}": shape for name, shape in names.items()}
+    for name, shape in parts.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    draw = np.random.default_rng(0)
+    tensors = {name: draw.normal(0, 0.2, shape).astype("float32") for name, shape in shapes.items()}
+    save_file(tensors, folder / "model.safetensors")
+    config = {"model_type": "bert", "vocab_size": len(WORDS), "max_position_embeddings": 256}
+    config |= {"hidden_size": WIDTH, "intermediate_size": INNER}
+    config |= {"num_hidden_layers": LAYERS, "num_attention_heads": 2}
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "vocab.txt").write_text("\n".join(WORDS) + "\n")
+    return folder
+
+
+def test_counts_the_products_of_real_tokens(unflip, bert, tmp_path):
+    texts = tmp_path / "texts.txt"
+    texts.write_text("the\nthe night train\nleft out\n")
+    options = ["--data", texts, "--limit", 2, "--batch", 8, "--threads", 1, "--protect", "twice", "--json"]
+    results = json.loads(unflip("bench", bert, *options).stdout)
+    assert (results["protect"], results["threads"]) == ("twice", 1)
+    assert set(results["load_seconds"]) == {"unprotected", "protected"}
+    (row,) = results["rows"]
+    assert (row["inputs"], row["batch"], row["tokens"], row["written"]) == (2, 2, 3 + 5, 0)
+    operations = sum(2 * LAYERS * n * WIDTH * (4 * WIDTH + 2 * INNER + 2 * n) for n in (3, 5))
+    for speed in (row["unprotected"], row["protected"]):
+        assert speed["gflops"] * speed["seconds"] * 1e9 == pytest.approx(operations)
+        assert speed["inputs_per_second"] * speed["seconds"] == pytest.approx(2)
+        assert speed["percent_of_limit"] == pytest.approx(100 * speed["gflops"] / results["limit_gflops"])
+
+
+def test_makes_its_own_inputs(unflip, bert):
+    lines = unflip("bench", bert, "--batch", 2, "--threads", 1).stdout.splitlines()
+    assert "under repair" in lines[1]
+    assert [line.split()[:3] for line in lines[-2:]] == [["short", "15", "2"], ["long", "173", "2"]]
+
+
+def test_refuses_a_sample_of_no_data(unflip, bert):
+    assert "need --data" in unflip("bench", bert, "--sample", 2, status=2).stderr
+
+
+def test_tables_show_losses_and_problems(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from bench.report import markdown
+
+    row = {
+        "model": "m",
+        "dtype": "f32",
+        "threads": 2,
+        "tokens": 9,
+        "batch": 1,
+        "unit": "inputs/s",
+        "isa": "i",
+    }
+    row |= {"unflip": 110, "repair": 90, "gflops": 5, "limit_gflops": 10, "overhead_percent": 22.2}
+    row |= {"peers": {"slow": 10, "fast": 100}, "agreement": {"slow": 1, "fast": 0.5}}
+    results = {"command": "c", "hardware": "h", "data": "d", "versions": {}, "problems": ["fast: disagrees"]}
+    text = markdown(results | {"inference": [row], "commands": [], "campaigns": []})
+    assert "| m | 9 | 1 | 2 | 110 | 90 | 10 | 100 | 1.10 | **0.90** | +22.2% | 5 (50%) |" in text
+    assert "at least 0.500000" in text and "- fast: disagrees" in text
