@@ -1,4 +1,4 @@
-"""`unflip bench` and the tables of `python -m bench`: what they count and print, never how fast anything is."""
+"""`unflip bench` and the tables of `python -m bench`: what they count and print, never their speed."""
 
 import json
 
