@@ -40,6 +40,7 @@ SAPKAL = ["--sites", "attention", "--by", "role,layer,head,bit"]
 ONE_HEAD = [*SAPKAL, "--heads", 0]
 MARGIN_BITS = "23,25,27,29"
 RATES = [1e-7, 1e-6, 1e-5, 1e-4, 1e-3]
+SAME = 1 - 1e-8  # a cosine that rounding keeps, and that a misplaced fault seldom does
 
 # A child's peak starts at its parent's size, so the parent must be a small process.
 PEAK_SCRIPT = """
@@ -126,7 +127,7 @@ class Campaigns:
         batches = [batches[7 * cell % cells] for cell in range(cells)]  # so that length does not follow depth
         layers = spread(range(config["num_hidden_layers"]), cells)
         strikes = [_draw(config, batches[i], model, i, layers[i], weights) for i in range(cells)]
-        checked = range(0, cells, 5)
+        checked = range(0, cells, context.size(5))  # a step that meets every role
         ours = np.concatenate([self._replay(model, batches[i], strikes[i]) for i in checked])
         jobs = {peer: (hooks.single_job, peer, model, folder(model), self.threads, strikes) for peer in peers}
         speeds = {}
@@ -134,7 +135,7 @@ class Campaigns:
             speeds[peer] = sum(map(len, batches)) / seconds
             theirs = np.concatenate([outputs[i] for i in checked])
             # Past an overflow, what is left depends on the order of a norm's sums.
-            same = ~(cosines(ours, theirs) < 0.9999) if weights else cosines(ours, theirs) >= 0.9999
+            same = ~(cosines(ours, theirs) < SAME) if weights else cosines(ours, theirs) >= SAME
             if same.mean() < 0.85:
                 context.complain(f"{peer}, {model.name}", f"only {same.mean():.0%} of struck runs match ours")
         return speeds
