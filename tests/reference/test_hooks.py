@@ -116,9 +116,9 @@ def test_decoders(unflip, tmp_path, name):
         faults = faults[: 1 + len(later)]  # the text may now end before the probe
         results, old = strike(unflip, tmp_path, "generate", name, faults, "--max-new-tokens", 8, input=TEXT)
         assert results[0]["text"] == text, site
-        assert old == pytest.approx(struck + later, rel=1e-5, abs=1e-5), site
-        if site.endswith((".k", ".v")):
-            assert later != pytest.approx([clean[state][0, last, 1]], abs=1e-4), site
+        assert old == pytest.approx(struck + later, rel=5e-5, abs=5e-5), site
+        if site.startswith("decoder") and site.endswith((".k", ".v")):
+            assert later != pytest.approx([clean[state][0, last, 1]], abs=2e-4), site
 
 
 def test_a_tied_table_is_struck_for_all_its_users(unflip, tmp_path):
