@@ -57,6 +57,8 @@ add_kernels(unflip_runtime plain)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   add_kernels(unflip_runtime avx2 -mavx2 -mfma -mtune=znver2)
   add_kernels(unflip_runtime avx512 -mavx512f -mavx512bw -mfma -mtune=skylake-avx512)
+  add_kernels(unflip_runtime avx512bf16 -mavx512f -mavx512bw -mavx512vnni -mavx512bf16 -mfma -mtune=skylake-avx512
+              -DUF_ISA_avx512 -DUF_NATIVE_DOTS)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
   add_kernels(unflip_runtime neon)
 endif()

@@ -92,9 +92,9 @@ typedef struct unflip_model unflip_model;
 typedef struct {
     const char *protect;     /* "repair" (the default), "none", "finite", "twice", or a plan's path */
     const char *guard_sites; /* narrows the method to these sites */
-    const char *dtype;       /* "f32" */
-    const char *isa;         /* "avx512", "avx2", "neon" or "plain"; the default is the fastest */
-    int threads;             /* for loading; the default is every processor */
+    const char *dtype;       /* "f32" (the default), "bf16" or "int8" */
+    const char *isa; /* "avx512bf16", "avx512", "avx2", "neon" or "plain"; the default is the fastest */
+    int threads;     /* for loading; the default is every processor */
 } unflip_model_options;
 
 /* Opens a checkpoint's folder. Its weight files stay open, as the last resort of a repair. */
@@ -125,9 +125,10 @@ typedef struct {
     size_t width;                       /* 0 for scores and softmax, which are [heads, queries, keys] */
     bool single;                        /* one row an input, and not one a token */
     size_t weight_rows, weight_columns; /* 0 where it has no weights */
-    size_t bias;                        /* its length */
-    bool tied;                          /* an earlier site has the same weights */
-    double values, operations;          /* for an input and an output of `tokens` tokens */
+    const char *weight_type;
+    size_t bias;               /* its length */
+    bool tied;                 /* an earlier site has the same weights */
+    double values, operations; /* for an input and an output of `tokens` tokens */
 } unflip_site;
 
 /* Sites count from 0 to site_count, in the order in which a layer computes them. */
@@ -149,8 +150,8 @@ UNFLIP_API unflip_session *unflip_session_new(unflip_model *model, const unflip_
 UNFLIP_API void unflip_session_free(unflip_session *session); /* NULL is allowed */
 
 /* Fills in results[count], whose vectors and texts belong to the session until its next call. A result does
- * not depend on the other inputs, the threads or the instruction set. Fails with UNFLIP_ERROR_FAULT if any
- * result is `bad`; the others are then still good. */
+ * not depend on the other inputs, the threads or, in f32 and int8, the instruction set. Fails with
+ * UNFLIP_ERROR_FAULT if any result is `bad`; the others are then still good. */
 UNFLIP_API bool unflip_run(unflip_session *session, unflip_mode mode, const unflip_input *inputs,
                            size_t count, unflip_result *results, unflip_error *err);
 

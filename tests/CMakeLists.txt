@@ -27,8 +27,10 @@ add_executable(kernel_digests cross/kernel_digests.c)
 target_link_libraries(kernel_digests PRIVATE test_support)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64" AND NOT UNFLIP_SANITIZE)
-  add_kernels(test_kernels emulated -mavx2 -mfma -O1 -Wno-psabi -DUF_ISA_avx512
-              "-DUF_INTRINSICS=\"${CMAKE_CURRENT_SOURCE_DIR}/unit/support/avx512_emulation.h\"")
+  set(emulation -mavx2 -mfma -O1 -g0 -Wno-psabi -DUF_ISA_avx512
+                "-DUF_INTRINSICS=\"${CMAKE_CURRENT_SOURCE_DIR}/unit/support/avx512_emulation.h\"")
+  add_kernels(test_kernels emulated ${emulation})
+  add_kernels(test_kernels emulated_dots ${emulation} -DUF_NATIVE_DOTS)
   target_compile_definitions(test_kernels PRIVATE UF_EMULATED_AVX512)
   add_test(NAME neon COMMAND tests/cross/neon.sh ${PROJECT_BINARY_DIR} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endif()

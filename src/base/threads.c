@@ -14,14 +14,19 @@ typedef struct {
     size_t end;
 } stretch;
 
+/* pthreadpool waits for every thread at the end of each call, even one that the system has put aside. A model
+ * takes hundreds of short steps, so it makes one call, and within it waits only for threads that hold a task.
+ */
 struct uf_pool {
     pthreadpool_t threads;
     size_t size;
     stretch *stretches;
+    void (*lead)(void *), *lead_context;
+    atomic_bool gathered;
+    alignas(64) atomic_size_t step; /* odd while its tasks may be taken */
     void (*task)(void *, size_t, size_t);
     void *context;
-    /* pthreadpool orders all this already, but not in a way that ThreadSanitizer can see. */
-    atomic_size_t handovers;
+    alignas(64) atomic_size_t helping;
 };
 
 static size_t usable_processors(void) {
@@ -34,10 +39,10 @@ uf_pool *uf_pool_new(int threads, unflip_error *err) {
         uf_fail(err, UNFLIP_ERROR_USAGE, "%d threads: the limit is %d", threads, UF_MAX_THREADS);
         return NULL;
     }
-    uf_pool *pool = UF_NEW(uf_pool, 1, err);
+    uf_pool *pool = uf_alloc_aligned(1, sizeof *pool, err);
     if (!pool)
         return NULL;
-    pool->size = threads ? (size_t)threads : usable_processors();
+    *pool = (uf_pool){.size = threads ? (size_t)threads : usable_processors()};
     pool->stretches = uf_alloc_aligned(pool->size, sizeof *pool->stretches, err);
     pool->threads = pthreadpool_create(pool->size);
     if (pool->stretches && pool->threads)
@@ -59,32 +64,75 @@ size_t uf_pool_size(const uf_pool *pool) {
     return pool ? pool->size : 1;
 }
 
-static void work(void *context, size_t worker) {
-    uf_pool *pool = context;
-    atomic_load(&pool->handovers);
+static void wait_a_moment(unsigned *spins) {
+    enum { SPINS_BEFORE_YIELDING = 512 };
+    if (++*spins > SPINS_BEFORE_YIELDING)
+        sched_yield();
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+}
+
+static void take_tasks(uf_pool *pool, size_t worker) {
     for (size_t i = 0; i < pool->size; i++) {
         stretch *s = &pool->stretches[(worker + i) % pool->size];
         for (size_t task; s->next < s->end && (task = s->next++) < s->end;)
             pool->task(pool->context, task, worker);
     }
-    pool->handovers++;
+}
+
+static void join(void *context, size_t worker) {
+    uf_pool *pool = context;
+    if (pool->gathered && !worker) {
+        pool->lead(pool->lead_context);
+        pool->gathered = false;
+    }
+    size_t seen = 0;
+    for (unsigned spins = 0; pool->gathered;) {
+        const size_t step = pool->step;
+        if (step % 2 == 0 || step == seen) {
+            wait_a_moment(&spins);
+            continue;
+        }
+        pool->helping++;
+        if (pool->step == step)
+            take_tasks(pool, worker);
+        pool->helping--;
+        seen = step, spins = 0;
+    }
+}
+
+void uf_gather(uf_pool *pool, void (*lead)(void *), void *context) {
+    if (uf_pool_size(pool) == 1 || pool->gathered) {
+        lead(context);
+        return;
+    }
+    pool->lead = lead, pool->lead_context = context;
+    pool->gathered = true;
+    pthreadpool_parallelize_1d(pool->threads, join, pool, pool->size, PTHREADPOOL_FLAG_YIELD_WORKERS);
+}
+
+static void run_step(void *context) {
+    uf_pool *pool = context;
+    pool->step++;
+    take_tasks(pool, 0);
+    pool->step++;
+    for (unsigned spins = 0; pool->helping;)
+        wait_a_moment(&spins);
 }
 
 void uf_parallel(uf_pool *pool, size_t count, void (*task)(void *, size_t, size_t), void *context) {
-    if (uf_pool_size(pool) == 1 || count == 1) {
+    if (uf_pool_size(pool) == 1 || count <= 1) {
         for (size_t i = 0; i < count; i++)
             task(context, i, 0);
         return;
     }
     for (size_t i = 0; i < pool->size; i++) {
-        atomic_init(&pool->stretches[i].next, count * i / pool->size);
+        atomic_store_explicit(&pool->stretches[i].next, count * i / pool->size, memory_order_relaxed);
         pool->stretches[i].end = count * (i + 1) / pool->size;
     }
-    pool->task = task;
-    pool->context = context;
-    pool->handovers++;
-    pthreadpool_parallelize_1d(pool->threads, work, pool, pool->size, 0);
-    atomic_load(&pool->handovers);
+    pool->task = task, pool->context = context;
+    uf_gather(pool, run_step, pool);
 }
 
 typedef struct {

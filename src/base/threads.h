@@ -19,6 +19,9 @@ size_t uf_pool_size(const uf_pool *pool);
 void uf_parallel(uf_pool *pool, size_t count, void (*task)(void *context, size_t task, size_t worker),
                  void *context);
 
+/* Calls `lead` with the threads standing by, so that its calls of uf_parallel start at once. */
+void uf_gather(uf_pool *pool, void (*lead)(void *context), void *context);
+
 /* For tasks that can fail: they start in order, none starts after a failure, and the first one's error is
  * kept. */
 bool uf_parallel_try(uf_pool *pool, size_t count,

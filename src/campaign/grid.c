@@ -12,6 +12,7 @@ enum { WEIGHT_TRIALS = 100, MOST_SAMPLED_TRIALS = 10000 };
 typedef struct {
     const uf_op *op;
     int head;
+    uf_type type; /* a bit means something else in each, so --by bit keeps them apart */
     uf_faults faults;
 } group;
 
@@ -52,12 +53,17 @@ static int compare_groups(const maker *m, const group *a, const group *b) {
     }
     if (m->by[BY_LAYER] && a->op->layer != b->op->layer)
         return a->op->layer - b->op->layer;
-    return a->head - b->head;
+    return a->head != b->head ? a->head - b->head : (int)a->type - (int)b->type;
 }
 
 /* Groups are kept in order. One that gets no place is not kept. */
-static bool add_to_group(maker *m, bool weights, int number, int head, unflip_error *err) {
-    group new = {&m->study->graph->ops.items[number], head, {m->study->graph, {.weights = weights}}};
+static bool add_to_group(maker *m, bool weights, int number, int head, uf_type type, unflip_error *err) {
+    group new = {&m->study->graph->ops.items[number], head, type, {m->study->graph, m->options->model}};
+    new.faults.model.weights = weights;
+    for (size_t i = 0; i < m->options->flips_count; i++) /* every cell of the group strikes the same places */
+        new.faults.model.flips = UF_MAX(new.faults.model.flips, (int)m->options->flips[i]);
+    for (uf_type other = 0; m->by[BY_BIT] && other < UF_TYPES; other++)
+        new.faults.model.bits[other] *= other == type;
     size_t low = 0, high = m->groups[weights].count;
     while (low < high) {
         const size_t middle = (low + high) / 2;
@@ -84,8 +90,9 @@ static bool make_groups(maker *m, bool weights, unflip_error *err) {
     for (size_t i = 0; i < graph->ops.count; i++) {
         const int heads = m->by[BY_HEAD] ? graph->ops.items[i].heads : 0;
         for (int head = heads ? 0 : UF_NONE; head < heads; head++)
-            if (!add_to_group(m, weights, (int)i, head, err))
-                return false;
+            for (uf_type type = 0; type < (m->by[BY_BIT] ? UF_TYPES : 1); type++)
+                if (!add_to_group(m, weights, (int)i, head, type, err))
+                    return false;
     }
     return m->groups[weights].count || uf_no_places(m->options, weights, err);
 }
@@ -105,8 +112,10 @@ static json_t *axes_of(const maker *m, const group *g, const uf_cell *cell) {
         uf_json_set(&axes, "layer", index_json(g->op->layer));
     if (m->by[BY_HEAD])
         uf_json_set(&axes, "head", index_json(g->head));
+    if (m->by[BY_BIT] && m->study->graph->type != UF_F32)
+        uf_json_set(&axes, "type", json_string(UF_TYPE_NAMES[g->type]));
     if (m->by[BY_BIT])
-        uf_json_set(&axes, "bit", json_integer(__builtin_ctz(model->bits)));
+        uf_json_set(&axes, "bit", json_integer(__builtin_ctz(model->bits[g->type])));
     if (cell->struck && !cell->faults.list) {
         uf_json_set(&axes, "target", json_string(UF_TARGET_NAMES[model->weights]));
         if (!model->count)
@@ -139,8 +148,9 @@ static bool add_groups(const maker *m, size_t defence, uf_fault_model model, unf
         const group *g = &m->groups[model.weights].items[i];
         uf_cell cell = {defence, true, g->faults, trials_of(m, model.weights)};
         cell.faults.model = model;
-        for (uint32_t left = model.bits; left; left &= ~cell.faults.model.bits) {
-            cell.faults.model.bits = m->by[BY_BIT] ? left & -left : left;
+        for (uint32_t left = model.bits[g->type], *bits = &cell.faults.model.bits[g->type]; left;
+             left &= ~*bits) {
+            *bits = m->by[BY_BIT] ? left & -left : left;
             if (!add_cell(m, g, cell, err))
                 return false;
         }

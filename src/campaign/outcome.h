@@ -20,7 +20,7 @@ typedef struct {
     uint16_t missed;       /* that did not land */
     uint16_t steps;        /* tokens fed to a decoder */
     uint8_t flags;
-    uint8_t bit;     /* where the run had one flip of one bit; else UF_NO_BIT */
+    uint8_t bit;     /* where the run had one flip of one bit, plus 32 times its uf_type; else UF_NO_BIT */
     uint8_t stratum; /* of its row, in a sampled cell */
     uint8_t unused;
 } uf_run;

@@ -16,10 +16,11 @@ static uint64_t hash_cells(const uf_grid *grid) {
     for (size_t i = grid->first_struck; i < grid->cells.count; i++) {
         const uf_cell *cell = &grid->cells.items[i];
         const uf_fault_model *m = &cell->faults.model;
+        const uf_type type = cell->faults.graph->type;
         const double numbers[] = {(double)cell->defence,
                                   (double)cell->trials,
                                   m->weights,
-                                  m->bits,
+                                  m->bits[UF_F32] + (type ? 0x1p32 * m->bits[type] : 0),
                                   (double)m->count,
                                   m->rate,
                                   m->flips,
@@ -181,8 +182,9 @@ json_t *uf_untested_json(const uf_scan *scan, const uf_fault_options *o) {
                                                                          : "activations at rest"));
     if (struck < sites)
         uf_json_append(&list, json_sprintf("%zu of the %zu sites", sites - struck, sites));
-    if (~o->model.bits)
-        uf_json_append(&list, json_sprintf("%d of the 32 bits", __builtin_popcount(~o->model.bits)));
+    if (~o->model.bits[UF_F32])
+        uf_json_append(&list,
+                       json_sprintf("%d of the 32 bits of fp32", __builtin_popcount(~o->model.bits[UF_F32])));
     if (o->targets[1] && words)
         uf_json_append(
             &list, json_sprintf("%.0f%% of the word embeddings' rows, which the data never reads",

@@ -82,15 +82,16 @@ static uint8_t level_of(double squares) {
                               : (uint8_t)UF_MAX(1, UF_MIN(LEVELS - 2, exponent + LEVELS / 2));
 }
 
-static uint8_t size_of(const uf_taps *faults, const uf_taps *found) {
+static uint8_t size_of(const uf_graph *graph, const uf_taps *faults, const uf_taps *found) {
     double squares = 0;
     for (const uf_tap *tap = faults->items; tap < faults->items + faults->count; tap++) {
         const uf_tap key = probe_of(tap), *probe = found->count ? bsearch(&key, found->items, found->count,
                                                                           sizeof key, uf_tap_compare)
                                                                 : NULL;
+        const uf_type type = graph->ops.items[tap->op].type;
         const double change =
-            probe ? (double)uf_float_of(uf_struck_bits(probe->before, tap->clear, tap->flip)) -
-                        uf_float_of(probe->before)
+            probe ? (double)uf_stored_value(type, uf_struck_bits(probe->before, tap->clear, tap->flip)) -
+                        uf_stored_value(type, probe->before)
                   : 0;
         squares += change * change;
     }
@@ -109,7 +110,7 @@ static bool measure_row(void *context, size_t row, size_t thread, unflip_error *
         for (const uf_series *series = s->scan->series.items;
              ok && series < s->scan->series.items + s->scan->series.count; series++)
             if (wants_sizes(s->scan, series) && (ok = draw(s, series, local, &one, err))) {
-                const uint8_t level = size_of(&one.fixed, found);
+                const uint8_t level = size_of(s->scan->study->graph, &one.fixed, found);
                 series->marks[s->first_row + row] = UF_MAX(series->marks[s->first_row + row], level);
             }
     }

@@ -4,16 +4,13 @@
 #include "campaign/scan.h"
 #include "fault/list.h"
 
-enum { SIGN, EXPONENT, MANTISSA, FIELDS };
-static const char *const FIELD_NAMES[FIELDS] = {"sign", "exponent", "mantissa"};
-
 typedef struct {
     double runs, harmed;
 } share;
 
 typedef struct {
     json_int_t runs, faults, guard_faults, missed, alarms, non_finite, reloads, outcomes[UF_OUTCOMES];
-    share all, fields[FIELDS]; /* weighted, where the cell was sampled */
+    share all, fields[UF_FIELDS]; /* weighted, where the cell was sampled */
     uf_moments scores;
     uf_estimate last;
 } tally;
@@ -25,10 +22,10 @@ static void add_run(tally *t, const uf_run *run, uint32_t weight_bit, double wei
     t->faults += run->faults, t->guard_faults += run->guard_faults, t->missed += run->missed;
     t->alarms += !!(run->flags & UF_RUN_ALARM), t->non_finite += !!(run->flags & UF_RUN_NOT_FINITE);
     t->outcomes[outcome]++;
-    share *shares[] = {&t->all, bit == UF_NO_BIT ? NULL
-                                                 : &t->fields[bit == 31   ? SIGN
-                                                              : bit >= 23 ? EXPONENT
-                                                                          : MANTISSA]};
+    share *shares[] = {&t->all, NULL};
+    for (uf_bit_field field = 0; bit < UF_TYPES * UF_WORD_BITS && field < UF_FIELDS; field++)
+        if (uf_field_mask(bit / UF_WORD_BITS, field) >> bit % UF_WORD_BITS & 1)
+            shares[1] = &t->fields[field];
     for (size_t i = 0; outcome != UF_NOT_LANDED && i < UF_COUNT(shares) && shares[i]; i++) {
         shares[i]->runs += weight;
         shares[i]->harmed += outcome == UF_SILENT ? weight : 0;
@@ -120,8 +117,8 @@ json_t *uf_tally_cell(uf_scan *scan, size_t number, unflip_error *err) {
     for (int i = 0; i < UF_OUTCOMES; i++)
         if (i != UF_NOT_LANDED || t.outcomes[i])
             uf_json_set(&outcomes, UF_OUTCOME_NAMES[i], json_integer(t.outcomes[i]));
-    for (int i = 0; i < FIELDS; i++)
-        uf_json_set(&fields, FIELD_NAMES[i], percent_of(t.fields[i]));
+    for (int i = 0; i < UF_FIELDS; i++)
+        uf_json_set(&fields, UF_FIELD_NAMES[i], percent_of(t.fields[i]));
     uf_json_set(&json, "outcomes", outcomes);
     uf_json_set(&json, "silent_percent", percent_of(t.all));
     uf_json_set(&json, "silent_percent_by_field", fields);

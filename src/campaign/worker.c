@@ -123,8 +123,8 @@ static bool place_jobs(const batch *b, unflip_error *err) {
     return true;
 }
 
-static uint32_t bit_of(uint32_t bits) {
-    return __builtin_popcount(bits) == 1 ? (uint32_t)__builtin_ctz(bits) : UF_NO_BIT;
+static uint32_t bit_of(uf_type type, uint32_t bits) {
+    return __builtin_popcount(bits) == 1 ? UF_WORD_BITS * type + (uint32_t)__builtin_ctz(bits) : UF_NO_BIT;
 }
 
 static bool judge_entry(void *context, size_t e, size_t thread, unflip_error *err) {
@@ -150,7 +150,8 @@ static bool judge_entry(void *context, size_t e, size_t thread, unflip_error *er
         run->steps = (uint16_t)job->extent.tokens[UF_DECODER];
         run->stratum = (uint8_t)entry->stratum;
         if (strike->planned == 1 && strike->faults->model.shape != UF_SHAPE_BURST)
-            run->bit = (uint8_t)bit_of(strike->fixed.items->clear | strike->fixed.items->flip);
+            run->bit = (uint8_t)bit_of(w->study->graph->ops.items[strike->fixed.items->op].type,
+                                       strike->fixed.items->clear | strike->fixed.items->flip);
         results[k] = job->result;
         harmful[k] = uf_is_harmful(run, w->limit);
     }
@@ -160,7 +161,7 @@ static bool judge_entry(void *context, size_t e, size_t thread, unflip_error *er
 
 static void note_weight(void *context, const uf_weight_fault *fault) {
     batch *b = context;
-    b->weight_bit = bit_of(fault->clear | fault->flip);
+    b->weight_bit = bit_of(uf_weight_type(b->w->study->graph, fault), fault->clear | fault->flip);
     if (b->w->log && (b->entries->row == 0 || b->w->logs_every_chunk))
         uf_log_weight(b->w->log, b->w->study->graph, b->cell_json, b->entries->trial, fault);
 }

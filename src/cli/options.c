@@ -79,7 +79,7 @@ static const option OPTIONS[] = {
     {"json", NULL, ALL, SWITCH, AT(json), "print JSON"},
     {"quiet", NULL, ALL, SWITCH, AT(quiet), "show no progress"},
     {"threads", "N", ALL, INT, AT(campaign.session.threads), "(one for each processor)"},
-    {"dtype", "TYPE", MODELS, TEXT, AT(dtype), "f32"},
+    {"dtype", "TYPE", MODELS, TEXT, AT(dtype), "f32 (the default), bf16 or int8"},
     {"device", "DEVICE", MODELS, TEXT, AT(device), "cpu"},
     {"help", NULL, ALL, SWITCH, AT(help), "show this"},
 };

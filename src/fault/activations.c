@@ -32,7 +32,8 @@ static size_t spread(const uf_faults *faults, uf_tap anchor, uint32_t bits, size
         first = anchor.column;
         end = m->shape == UF_SHAPE_VALUE
                   ? first + 1
-                  : UF_MIN(end, first + UF_CEIL_DIV((size_t)(__builtin_ctz(bits) + m->burst), UF_WORD_BITS));
+                  : UF_MIN(end, first + UF_CEIL_DIV((size_t)(__builtin_ctz(bits) + m->burst),
+                                                    uf_type_bits(op->type)));
     } else if (op->width && op->heads) {
         const size_t head_width = op->width / (size_t)op->heads,
                      start = anchor.column / head_width * head_width;
@@ -43,15 +44,15 @@ static size_t spread(const uf_faults *faults, uf_tap anchor, uint32_t bits, size
         taps[i] = anchor;
         taps[i].column = (uint32_t)(first + i);
         taps[i].follows = i > 0;
-        uf_set_masks(m->kind, m->shape == UF_SHAPE_BURST ? uf_burst_bits(m, bits, i) : bits, &taps[i].clear,
-                     &taps[i].flip);
+        uf_set_masks(m->kind, m->shape == UF_SHAPE_BURST ? uf_burst_bits(m, op->type, bits, i) : bits,
+                     &taps[i].clear, &taps[i].flip);
     }
     return end - first;
 }
 
 static bool add_fault(const uf_faults *faults, uf_tap anchor, uf_random *bit_stream, size_t end,
                       uf_taps *taps, unflip_error *err) {
-    const uint32_t bits = uf_draw_bits(&faults->model, bit_stream);
+    const uint32_t bits = uf_draw_bits(&faults->model, faults->graph->ops.items[anchor.op].type, bit_stream);
     if (!UF_RESERVE(taps, taps->count + spread(faults, anchor, bits, 0, end, NULL), err))
         return false;
     taps->count += spread(faults, anchor, bits, 0, end, taps->items + taps->count);
@@ -170,7 +171,7 @@ static bool is_checked(const uf_window *w, int op) {
 }
 
 static uf_tap check_tap(const uf_fault_model *m, uf_tap tap, uf_random *bits) {
-    uf_set_masks(m->kind, uf_draw_bits(m, bits), &tap.clear, &tap.flip);
+    uf_set_masks(m->kind, uf_draw_bits(m, UF_F32, bits), &tap.clear, &tap.flip);
     return tap;
 }
 
@@ -255,7 +256,8 @@ static size_t redraw(void *context, const uf_tap *place, size_t count, uf_tap *t
             taps[drawn++] = check_tap(&faults->model, tap, &bit_stream);
             continue;
         }
-        const uint32_t bits = uf_draw_bits(&faults->model, &bit_stream);
+        const uint32_t bits =
+            uf_draw_bits(&faults->model, faults->graph->ops.items[tap.op].type, &bit_stream);
         if (drawn + spread(faults, tap, bits, place->column, place->column + count, NULL) <=
             UF_MAX_HEAD_WIDTH)
             drawn += spread(faults, tap, bits, place->column, place->column + count, taps + drawn);

@@ -9,10 +9,10 @@ uint64_t uf_mix(uint64_t key, uint64_t more) {
     return XXH3_64bits_withSeed(&more, sizeof more, key);
 }
 
-uint32_t uf_draw_bits(const uf_fault_model *model, uf_random *random) {
+uint32_t uf_draw_bits(const uf_fault_model *model, uf_type type, uf_random *random) {
     uint32_t chosen = 0;
     for (int i = 0; i < model->flips; i++) {
-        uint32_t left = model->bits & ~chosen;
+        uint32_t left = model->bits[type] & ~chosen;
         for (uint64_t skip = uf_random_below(random, (uint64_t)__builtin_popcount(left)); skip; skip--)
             left &= left - 1;
         chosen |= left & -left;
@@ -20,9 +20,10 @@ uint32_t uf_draw_bits(const uf_fault_model *model, uf_random *random) {
     return chosen;
 }
 
-uint32_t uf_burst_bits(const uf_fault_model *model, uint32_t first_bit, size_t i) {
-    const int64_t start = __builtin_ctz(first_bit) - (int64_t)i * UF_WORD_BITS, end = start + model->burst;
-    const uint64_t below_end = end <= 0 ? 0 : (1ULL << UF_MIN(end, UF_WORD_BITS)) - 1;
+uint32_t uf_burst_bits(const uf_fault_model *model, uf_type type, uint32_t first_bit, size_t i) {
+    const int64_t start = __builtin_ctz(first_bit) - (int64_t)(i * uf_type_bits(type)),
+                  end = start + model->burst;
+    const uint64_t below_end = end <= 0 ? 0 : (1ULL << UF_MIN(end, uf_type_bits(type))) - 1;
     return (uint32_t)(below_end & ~((1ULL << UF_MAX(start, 0)) - 1));
 }
 

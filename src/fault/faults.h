@@ -14,8 +14,8 @@ extern const char *const UF_TARGET_NAMES[], *const UF_KIND_NAMES[], *const UF_PH
 
 typedef struct {
     bool weights;
-    uint32_t bits; /* that may be struck */
-    size_t count;  /* faults an input or a trial, where rate is 0 */
+    uint32_t bits[UF_TYPES]; /* that may be struck, in a value of each type */
+    size_t count;            /* faults an input or a trial, where rate is 0 */
     double rate;
     int flips, burst;
     uf_shape shape;
@@ -27,6 +27,7 @@ typedef struct {
 /* A site's activations, or one of its params; all of it, or one head's share. */
 typedef struct {
     int op, param, head;
+    uf_type type;
     uint64_t key; /* a hash of the names, which draws are made from */
 } uf_place;
 
@@ -59,7 +60,8 @@ bool uf_fault_options_parse(uf_fault_options *options, const unflip_faults *flag
 void uf_fault_options_free(uf_fault_options *options);
 bool uf_is_one_fault_model(const uf_fault_options *options, unflip_error *err);
 
-/* Appends the op's places that the options select. `head` picks one head; UF_NONE takes those selected. */
+/* Appends the op's places that the options select. `head` picks one head; UF_NONE takes those selected. A
+ * place is left out if the faults' model leaves its type too few bits. */
 bool uf_faults_add(uf_faults *faults, const uf_fault_options *options, int op, int head, unflip_error *err);
 
 /* The options' first fault model, over every selected place. It is an error if there is none. */
@@ -67,15 +69,15 @@ bool uf_faults_all(uf_faults *faults, const uf_fault_options *options, unflip_er
 bool uf_no_places(const uf_fault_options *options, bool weights, unflip_error *err);
 
 /* The bits of one fault: `flips` distinct ones among those allowed. */
-uint32_t uf_draw_bits(const uf_fault_model *model, uf_random *random);
+uint32_t uf_draw_bits(const uf_fault_model *model, uf_type type, uf_random *random);
 
 static inline void uf_set_masks(uf_fault_kind kind, uint32_t bits, uint32_t *clear, uint32_t *flip) {
     *clear = kind == UF_FLIP ? 0 : bits;
     *flip = kind == UF_STUCK0 ? 0 : bits;
 }
 
-/* A burst's share of the i-th word from the one that holds its first bit; 0 past its end. */
-uint32_t uf_burst_bits(const uf_fault_model *model, uint32_t first_bit, size_t i);
+/* A burst's share of the i-th value from the one that holds its first bit; 0 past its end. */
+uint32_t uf_burst_bits(const uf_fault_model *model, uf_type type, uint32_t first_bit, size_t i);
 
 /* How many values a rate passes over before its next fault, so that cost follows faults and not values. */
 uint64_t uf_draw_gap(double rate, uf_random *random);

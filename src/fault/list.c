@@ -59,13 +59,13 @@ static bool read_index(const reader *r, const char *const *axes, const uint64_t 
     return true;
 }
 
-static bool read_masks(const reader *r, uint32_t *clear, uint32_t *flip) {
+static bool read_masks(const reader *r, uf_type type, uint32_t *clear, uint32_t *flip) {
     const json_t *bits = field(r, "bit") ? field(r, "bit") : field(r, "bits");
     int kind = (int)r->defaults->kind;
     uint32_t mask = 0;
     for (size_t i = 0; bits && i < (json_is_array(bits) ? json_array_size(bits) : 1); i++) {
         uint64_t bit;
-        if (!whole(r, "bit", json_is_array(bits) ? json_array_get(bits, i) : bits, UF_WORD_BITS, &bit))
+        if (!whole(r, "bit", json_is_array(bits) ? json_array_get(bits, i) : bits, uf_type_bits(type), &bit))
             return false;
         mask |= 1U << bit;
     }
@@ -77,16 +77,16 @@ static bool read_masks(const reader *r, uint32_t *clear, uint32_t *flip) {
     return true;
 }
 
-static int read_site(const reader *r, bool *bias) {
+static int read_site(const reader *r, int (*find)(const uf_graph *, const char *, unflip_error *)) {
     const char *name = json_string_value(field(r, "site"));
     if (name)
-        return uf_find_site(r->graph, name, bias, r->err);
+        return find(r->graph, name, r->err);
     uf_fail(r->err, UNFLIP_ERROR_FORMAT, "a fault needs a \"site\"");
     return UF_NONE;
 }
 
 static bool read_tap(const reader *r, uf_listed *fault) {
-    const int number = read_site(r, NULL);
+    const int number = read_site(r, uf_find_site);
     int phase = (int)r->defaults->phase;
     if (number == UF_NONE || !choice(r, "strike", UF_PHASE_NAMES, &phase))
         return false;
@@ -116,18 +116,13 @@ static bool read_tap(const reader *r, uf_listed *fault) {
                           .pass = (uint8_t)pass,
                           .beam = (uint8_t)beam,
                           .follows = json_is_true(field(r, "follows"))};
-    return read_masks(r, &fault->tap.clear, &fault->tap.flip) && UF_PUSH(&r->list->taps, *fault, r->err);
+    return read_masks(r, phase == UF_AT_CHECK ? UF_F32 : op->type, &fault->tap.clear, &fault->tap.flip) &&
+           UF_PUSH(&r->list->taps, *fault, r->err);
 }
 
 static bool read_weight_place(const reader *r, uf_weight_fault *fault) {
-    bool bias;
-    const int number = read_site(r, &bias);
-    if (number == UF_NONE)
+    if ((fault->param = read_site(r, uf_find_param)) == UF_NONE)
         return false;
-    const uf_op *op = &r->graph->ops.items[number];
-    fault->param = bias ? op->bias : op->weights;
-    if (fault->param == UF_NONE || r->graph->params.items[fault->param].derived)
-        return uf_fail(r->err, UNFLIP_ERROR_FORMAT, "%s has no weights", op->name);
     const uf_param *param = &r->graph->params.items[fault->param];
     const size_t skipped = param->rows == 1 && json_array_size(field(r, "index")) != 2;
     const char *const axes[] = {"out", skipped ? "channel" : "in"};
@@ -150,7 +145,8 @@ static bool read_weight(const reader *r, bool guard, uf_listed *fault) {
     fault->weight =
         (uf_weight_fault){UF_NONE, index[0], index[1], .follows = json_is_true(field(r, "follows"))};
     return (guard || read_weight_place(r, &fault->weight)) &&
-           read_masks(r, &fault->weight.clear, &fault->weight.flip) &&
+           read_masks(r, uf_weight_type(r->graph, &fault->weight), &fault->weight.clear,
+                      &fault->weight.flip) &&
            UF_PUSH(&r->list->weights, *fault, r->err);
 }
 

@@ -12,18 +12,17 @@ const char *const UF_TARGET_NAMES[] = {"activations", "weights", NULL};
 const char *const UF_KIND_NAMES[] = {"flip", "stuck0", "stuck1", NULL};
 const char *const UF_PHASE_NAMES[] = {"compute", "check", "memory", NULL};
 
-static bool parse_bits(const char *list, uint32_t *bits, unflip_error *err) {
-    *bits = list ? 0 : UINT32_MAX;
-    for (uf_words words = {list}; uf_next_word(&words);) {
-        const char *range = !strcasecmp(words.word, "sign")       ? "31"
-                            : !strcasecmp(words.word, "exponent") ? "23-30"
-                            : !strcasecmp(words.word, "mantissa") ? "0-22"
-                                                                  : words.word;
-        size_t first, last;
-        if (!uf_range("--bits", range, UF_WORD_BITS, &first, &last, err))
+static bool parse_bits(const char *list, uint32_t bits[UF_TYPES], unflip_error *err) {
+    for (uf_words words = {list ? list : "0-31"}; uf_next_word(&words);) {
+        const int field = uf_choice("", words.word, UF_FIELD_NAMES, NULL);
+        size_t first = 0, last = 0;
+        if (field < 0 && !uf_range("--bits", words.word, UF_WORD_BITS, &first, &last, err))
             return false;
-        for (; first <= last; first++)
-            *bits |= 1U << first;
+        for (uf_type type = 0; type < UF_TYPES; type++)
+            bits[type] |=
+                field >= 0
+                    ? uf_field_mask(type, (uf_bit_field)field)
+                    : (uint32_t)(((2ULL << last) - (1ULL << first)) & ((1ULL << uf_type_bits(type)) - 1));
     }
     return true;
 }
@@ -82,7 +81,7 @@ static bool parse_model(uf_fault_options *o, const unflip_faults *f, unflip_erro
     const int kind = f->kind ? uf_choice("--kind", f->kind, UF_KIND_NAMES, err) : UF_FLIP;
     const int at_rest = f->strike && kind >= 0 ? uf_choice("--strike", f->strike, strikes, err) : 0;
     uf_fault_model *m = &o->model;
-    if (kind < 0 || at_rest < 0 || !parse_bits(f->bits, &m->bits, err) ||
+    if (kind < 0 || at_rest < 0 || !parse_bits(f->bits, m->bits, err) ||
         (f->shape && !parse_shape(f->shape, m, err)) ||
         !parse_axis("--rate", f->rate, false, o->rates, &o->rate_count, err) ||
         !parse_axis("--flips", f->flips ? f->flips : "1", true, o->flips, &o->flips_count, err))
@@ -108,7 +107,7 @@ static bool check_sense(const uf_fault_options *o, const unflip_faults *f, unfli
         return uf_fail(err, UNFLIP_ERROR_USAGE,
                        "--faults replays a list, and does not go with flags that draw faults");
     for (size_t i = 0; i < o->flips_count; i++) {
-        if (o->flips[i] > __builtin_popcount(o->model.bits))
+        if (o->flips[i] > __builtin_popcount(o->model.bits[UF_F32]))
             return uf_fail(err, UNFLIP_ERROR_USAGE, "--flips %g is more than the --bits to choose from",
                            o->flips[i]);
         if (o->flips[i] > 1 && o->model.shape == UF_SHAPE_BURST)
@@ -146,6 +145,10 @@ bool uf_is_one_fault_model(const uf_fault_options *o, unflip_error *err) {
 }
 
 static bool add_place(uf_faults *faults, int op, int param, int head, unflip_error *err) {
+    const uf_type type =
+        param == UF_NONE ? faults->graph->ops.items[op].type : faults->graph->params.items[param].type;
+    if (__builtin_popcount(faults->model.bits[type]) < faults->model.flips)
+        return true;
     for (size_t i = 0; param != UF_NONE && i < faults->places.count; i++)
         if (faults->places.items[i].param == param && faults->places.items[i].head == head)
             return true; /* a tied tensor counts once */
@@ -154,7 +157,7 @@ static bool add_place(uf_faults *faults, int op, int param, int head, unflip_err
     const uint64_t key =
         uf_mix(XXH3_64bits(name, strlen(name)), 2 * (uint64_t)(head + 1) + (param != UF_NONE));
     faults->key = uf_mix(faults->key, key);
-    return UF_PUSH(&faults->places, ((uf_place){op, param, head, key}), err);
+    return UF_PUSH(&faults->places, ((uf_place){op, param, head, type, key}), err);
 }
 
 static bool add_share(uf_faults *faults, uint8_t marks, int number, int head, unflip_error *err) {
@@ -163,7 +166,9 @@ static bool add_share(uf_faults *faults, uint8_t marks, int number, int head, un
         return !(marks & UF_SITE) || add_place(faults, number, UF_NONE, head, err);
     const bool weights =
         marks & UF_SITE && op->weights != UF_NONE && !faults->graph->params.items[op->weights].derived;
+    const bool scales = weights && faults->graph->params.items[op->weights].type == UF_INT8;
     return (!weights || add_place(faults, number, op->weights, head, err)) &&
+           (!scales || add_place(faults, number, op->weights + 1, head, err)) &&
            (!(marks & UF_SITE_BIAS) || op->bias == UF_NONE || add_place(faults, number, op->bias, head, err));
 }
 
@@ -181,8 +186,9 @@ bool uf_faults_add(uf_faults *faults, const uf_fault_options *o, int number, int
 }
 
 bool uf_no_places(const uf_fault_options *o, bool weights, unflip_error *err) {
-    return uf_fail(err, UNFLIP_ERROR_USAGE, "--sites%s%s: nothing selected has %s to strike",
-                   o->layers ? ", --layers" : "", o->heads ? ", --heads" : "", UF_TARGET_NAMES[weights]);
+    return uf_fail(err, UNFLIP_ERROR_USAGE, "--sites%s%s%s: nothing selected has %s to strike",
+                   o->layers ? ", --layers" : "", o->heads ? ", --heads" : "",
+                   o->graph->type ? ", --bits" : "", UF_TARGET_NAMES[weights]);
 }
 
 bool uf_faults_all(uf_faults *faults, const uf_fault_options *o, unflip_error *err) {

@@ -29,13 +29,6 @@ static share share_of(const uf_graph *graph, const uf_place *place) {
     return (share){0, param->rows, head * (param->columns / heads), param->columns / heads};
 }
 
-bool uf_param_place(const uf_param *param, size_t index, size_t *row, size_t *column) {
-    const size_t stride = uf_padded(param->columns), panel = UF_LANES * param->columns;
-    *row = param->packed ? index / panel * UF_LANES + index % UF_LANES : index / stride;
-    *column = param->packed ? index % panel / UF_LANES : index % stride;
-    return *row < param->rows && *column < param->columns;
-}
-
 static bool visit_bits(const visitor *v, uf_weight_fault fault, uint32_t bits, unflip_error *err) {
     uf_set_masks(v->strike->faults->model.kind, bits, &fault.clear, &fault.flip);
     return v->visit(v, fault, err);
@@ -48,7 +41,7 @@ static bool visit_fault(const visitor *v, const uf_place *place, uint64_t value,
     const share s = share_of(faults->graph, place);
     const size_t row = s.first_row + value / s.columns;
     const size_t index = uf_param_index(param, row, s.first_column + value % s.columns);
-    const uint32_t bits = uf_draw_bits(&faults->model, bit_stream);
+    const uint32_t bits = uf_draw_bits(&faults->model, param->type, bit_stream);
     bool ok = true;
     if (faults->model.shape == UF_SHAPE_VALUE)
         return visit_bits(v, (uf_weight_fault){place->param, .index = index}, bits, err);
@@ -59,10 +52,11 @@ static bool visit_fault(const visitor *v, const uf_place *place, uint64_t value,
                                           .follows = i > 0},
                         bits, err);
     for (size_t i = 0, r, c;
-         ok && faults->model.shape == UF_SHAPE_BURST && uf_burst_bits(&faults->model, bits, i); i++)
+         ok && faults->model.shape == UF_SHAPE_BURST && uf_burst_bits(&faults->model, param->type, bits, i);
+         i++)
         if (uf_param_place(param, index + i, &r, &c))
             ok = visit_bits(v, (uf_weight_fault){place->param, .index = index + i, .follows = i > 0},
-                            uf_burst_bits(&faults->model, bits, i), err);
+                            uf_burst_bits(&faults->model, param->type, bits, i), err);
     return ok;
 }
 
@@ -110,7 +104,7 @@ static bool visit_at_rate(const visitor *v, unflip_error *err) {
         for (uint64_t i = 0; (i += uf_draw_gap(faults->model.rate, &places)) < values; i++)
             if (place ? !visit_fault(v, place, i, &bits, err)
                       : !visit_bits(v, (uf_weight_fault){UF_NONE, span, i},
-                                    uf_draw_bits(&faults->model, &bits), err))
+                                    uf_draw_bits(&faults->model, UF_F32, &bits), err))
                 return false;
     }
     return true;
@@ -137,13 +131,14 @@ static bool visit_all(const visitor *v, unflip_error *err) {
 static uint32_t *word_of(const uf_weight_strike *strike, const uf_weight_fault *fault) {
     void *words = fault->param == UF_NONE ? strike->spans[fault->span].words
                                           : strike->faults->graph->params.items[fault->param].data;
-    return (uint32_t *)words + fault->index;
+    return (uint32_t *)words + fault->index / uf_per_word(uf_weight_type(strike->faults->graph, fault));
 }
 
-static void make(uint32_t *word, uf_weight_fault *fault) {
-    memcpy(&fault->before, word, sizeof *word);
+static void make(const uf_weight_strike *strike, uint32_t *word, uf_weight_fault *fault) {
+    const uf_type type = uf_weight_type(strike->faults->graph, fault);
+    fault->before = uf_read_bits(word, type, fault->index % uf_per_word(type));
     fault->after = uf_struck_bits(fault->before, fault->clear, fault->flip);
-    memcpy(word, &fault->after, sizeof *word);
+    uf_write_bits(word, type, fault->index % uf_per_word(type), fault->after);
 }
 
 static bool land(const visitor *v, uf_weight_fault fault, unflip_error *err) {
@@ -153,9 +148,9 @@ static bool land(const visitor *v, uf_weight_fault fault, unflip_error *err) {
     strike->undo_lost |= strike->undo.count == MAX_UNDO;
     if (!strike->undo_lost && !UF_RESERVE(&strike->undo, strike->undo.count + 1, err))
         return false;
-    make(word, &fault);
     if (!strike->undo_lost)
-        strike->undo.items[strike->undo.count++] = (uf_undo){word, fault.before};
+        strike->undo.items[strike->undo.count++] = (uf_undo){word, uf_read_bits(word, UF_F32, 0)};
+    make(strike, word, &fault);
     *(fault.param == UF_NONE ? &strike->guard_count : &strike->count) += !fault.follows;
     strike->stuck |= fault.clear != 0;
     strike->changed[graph->ops.count + (fault.param == UF_NONE ? graph->params.count : (size_t)fault.param)] =
@@ -181,7 +176,10 @@ bool uf_weights_strike(uf_weight_strike *strike, unflip_error *err) {
     const bool *struck = strike->changed + graph->ops.count;
     for (size_t i = 0; i < graph->ops.count; i++) {
         const uf_op *op = &graph->ops.items[i];
-        strike->changed[i] = struck[graph->params.count] || (op->weights != UF_NONE && struck[op->weights]) ||
+        strike->changed[i] = struck[graph->params.count] ||
+                             (op->weights != UF_NONE &&
+                              (struck[op->weights] ||
+                               struck[op->weights + (graph->params.items[op->weights].type == UF_INT8)])) ||
                              (op->bias != UF_NONE && struck[op->bias]);
     }
     return ok;
@@ -191,7 +189,7 @@ static bool stick(const visitor *v, uf_weight_fault fault, unflip_error *err) {
     (void)err;
     uint32_t *word = word_of(v->strike, &fault);
     if (fault.clear && !v->moved(v->context, word))
-        make(word, &fault);
+        make(v->strike, word, &fault);
     return true;
 }
 

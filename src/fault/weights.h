@@ -13,10 +13,14 @@ typedef struct {
 typedef struct {
     int param; /* or UF_NONE, in span `span` */
     size_t span;
-    size_t index; /* in memory */
+    size_t index; /* in memory, counting values */
     uint32_t clear, flip, before, after;
     bool follows;
 } uf_weight_fault;
+
+static inline uf_type uf_weight_type(const uf_graph *graph, const uf_weight_fault *fault) {
+    return fault->param == UF_NONE ? UF_F32 : graph->params.items[fault->param].type;
+}
 
 typedef struct {
     uint32_t *word;
@@ -51,8 +55,5 @@ void uf_weights_undo(uf_weight_strike *strike);
 void uf_weight_strike_free(uf_weight_strike *strike);
 
 uint64_t uf_weight_values(const uf_faults *faults);
-
-/* The inverse of uf_param_index. False for padding. */
-bool uf_param_place(const uf_param *param, size_t index, size_t *row, size_t *column);
 
 #endif

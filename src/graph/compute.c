@@ -24,6 +24,11 @@ void uf_region_product(const uf_region *region, uf_product *p) {
                       .block = op->block};
     if (op->kind == UF_OP_LINEAR) {
         uf_linear_weights(graph, op, region->first, p);
+        p->operand = region->scratch->operand;
+        p->x_scales = region->in[1];
+        if (p->type == UF_INT8 &&
+            region->executor->watches[uf_op_number(region->executor, op)].check == UF_CHECK_BLOCKS)
+            p->totals_at = uf_signatures_at(region); /* free until the rows are signed */
     } else if (op->kind == UF_OP_SCORES) {
         p->depth = p->panel_depth = op[2].block; /* the context's: a head's width */
         p->panels = region->scratch->keys.panels + region->first * p->depth;
@@ -115,6 +120,8 @@ static void compute_row(const uf_region *region, size_t r) {
     case UF_OP_ADD: k->add_scaled(y, a, op->scale, b, width); break;
     case UF_OP_MULTIPLY: k->multiply(y, a, b, width); break;
     case UF_OP_ACTIVATE: k->activate(y, a, width, op->activation); break;
+    case UF_OP_SCALE: *y = k->int8_scale(a, graph->ops.items[op->in[0]].width); break;
+    case UF_OP_QUANTIZE: k->quantize(y, a, width, *b); break;
     case UF_OP_ROTATE:
         for (size_t i = 0; i < width; i += op->block)
             k->rotate(y + i, a + i, weights + uf_table_row(graph, op, row) * uf_padded(op->block),

@@ -58,6 +58,7 @@ static size_t lay_out(const uf_executor *e, uf_scratch *s, size_t keys) {
     const size_t key_blocks = UF_CEIL_DIV(keys, e->graph->block), scores = keys + uf_padded(key_blocks);
     const size_t blocks = UF_MAX(key_blocks, e->schedule.most_blocks);
     size_t used = 0;
+    s->operand = carve(s, &used, UF_REGION_ROWS * uf_operand_size(e->schedule.deepest));
     s->scores = carve(s, &used, UF_QUERY_ROWS * scores);
     s->softmax = carve(s, &used, UF_QUERY_ROWS * scores);
     s->keys.panels = carve(s, &used, keys * head);
@@ -66,8 +67,8 @@ static size_t lay_out(const uf_executor *e, uf_scratch *s, size_t keys) {
     s->key_rows = carve(s, &used, keys * sizeof(float *) / sizeof(float));
     s->value_rows = carve(s, &used, keys * sizeof(float *) / sizeof(float));
     if (e->guard) {
-        s->keys.checksums = carve(s, &used, key_blocks * uf_checksum_size(head));
-        s->values.checksums = carve(s, &used, uf_checksum_size(keys));
+        s->keys.checksums = carve(s, &used, key_blocks * uf_checksum_size(head, UF_F32));
+        s->values.checksums = carve(s, &used, uf_checksum_size(keys, UF_F32));
         s->signatures = carve(s, &used, 2 * UF_QUERY_ROWS * blocks);
         s->evidence = carve(s, &used, UF_QUERY_ROWS * blocks * sizeof(uf_evidence) / sizeof(float));
         s->again = carve(s, &used, UF_MAX(UF_STRIP_ROWS * row, UF_QUERY_ROWS * scores));

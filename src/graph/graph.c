@@ -4,37 +4,13 @@
 
 const char *const UF_PART_NAMES[UF_PARTS] = {"encoder", "decoder"};
 
-size_t uf_param_size(const uf_param *param) {
-    return param->packed ? uf_padded(param->rows) * param->columns : param->rows * uf_padded(param->columns);
-}
-
-const float *uf_param_row(const uf_param *param, size_t row, size_t first, size_t count, float *scratch) {
-    const float *from = param->data + uf_param_index(param, row, first);
-    if (!param->packed)
-        return from;
-    for (size_t i = 0; i < count; i++)
-        scratch[i] = from[i * UF_LANES];
-    return scratch;
-}
-
-uint32_t uf_param_signature(const uf_graph *graph, int param, size_t row) {
-    enum { PIECE = 1024 };
-    const uf_param *p = &graph->params.items[param];
-    float scratch[PIECE];
-    uint32_t total = 0, signature;
-    for (size_t first = 0; first < p->columns; first += PIECE) {
-        const size_t count = UF_MIN(PIECE, p->columns - first);
-        const float *values = uf_param_row(p, row, first, count, scratch);
-        graph->kernels->sign(&values, 1, count, count, &signature);
-        total = total * 0x9E3779B1 + signature;
-    }
-    return total;
-}
-
 void uf_linear_weights(const uf_graph *graph, const uf_op *op, size_t first, uf_product *product) {
     const uf_param *weights = &graph->params.items[op->weights];
-    product->depth = product->panel_depth = weights->columns;
-    product->panels = weights->data + first * weights->columns;
+    product->type = weights->type;
+    product->depth = weights->columns;
+    product->panel_depth = uf_param_depth(weights);
+    product->panels = weights->data + first * product->panel_depth;
+    product->w_scales = weights->type == UF_INT8 ? weights[1].data + first : NULL;
     product->bias = op->bias == UF_NONE ? NULL : graph->params.items[op->bias].data + first;
 }
 
@@ -42,6 +18,7 @@ double uf_op_work(const uf_graph *graph, const uf_op *op, double keys) {
     switch (op->kind) {
     case UF_OP_LINEAR: return (double)op->width * (double)graph->params.items[op->weights].columns;
     case UF_OP_SCORES: return keys * (double)graph->ops.items[op->in[0]].width;
+    case UF_OP_SCALE: return (double)graph->ops.items[op->in[0]].width;
     case UF_OP_SOFTMAX: return keys * op->heads;
     case UF_OP_CONTEXT:
     case UF_OP_POOL: return keys * (double)op->width;

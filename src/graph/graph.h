@@ -2,9 +2,9 @@
 #ifndef UF_GRAPH_GRAPH_H
 #define UF_GRAPH_GRAPH_H
 
-#include "kernels/kernels.h"
+#include "graph/param.h"
 
-enum { UF_NONE = -1, UF_NAME_SIZE = 48, UF_MAX_POOLINGS = 6, UF_MAX_HEAD_WIDTH = 256, UF_MAX_DISTANCE = 256 };
+enum { UF_MAX_POOLINGS = 6, UF_MAX_HEAD_WIDTH = 256, UF_MAX_DISTANCE = 256 };
 
 /* The encoder runs once an input; the decoder runs once a step, on its new tokens. */
 typedef enum { UF_ENCODER, UF_DECODER, UF_PARTS } uf_part;
@@ -13,16 +13,18 @@ extern const char *const UF_PART_NAMES[UF_PARTS];
 typedef enum {
     UF_OP_PIXELS,   /* the image's patches */
     UF_OP_LOOKUP,   /* scale * weights[index] + in[0] */
-    UF_OP_LINEAR,   /* in[0] weights^T + bias */
+    UF_OP_LINEAR,   /* in[0] weights^T + bias; in int8, in[1] is the scale of in[0] */
     UF_OP_ADD,      /* scale * in[0] + in[1] */
     UF_OP_MULTIPLY, /* in[0] * in[1] */
     UF_OP_ACTIVATE,
     UF_OP_ROTATE, /* rotary positions; weights: [position, cosines and sines] */
     UF_OP_NORM,
-    UF_OP_SCORES,  /* queries in[0], keys in[1]; a row for each head and query, never stored whole */
-    UF_OP_SOFTMAX, /* of scale * in[0] + weights[bucket, head] */
-    UF_OP_CONTEXT, /* attention weights in[0], values in[1] */
-    UF_OP_POOL     /* one row for the whole input */
+    UF_OP_SCALE,    /* of in[0], for int8 */
+    UF_OP_QUANTIZE, /* in[0] / in[1], rounded */
+    UF_OP_SCORES,   /* queries in[0], keys in[1]; a row for each head and query, never stored whole */
+    UF_OP_SOFTMAX,  /* of scale * in[0] + weights[bucket, head] */
+    UF_OP_CONTEXT,  /* attention weights in[0], values in[1] */
+    UF_OP_POOL      /* one row for the whole input */
 } uf_op_kind;
 
 /* UF_BY_FIRST gives the table's one row for token 0, and in[0] for the others: a class token. */
@@ -47,6 +49,8 @@ typedef struct {
     size_t width; /* 0 for scores and softmax, whose rows are as long as their keys */
     int heads;    /* 0 where the site has none */
 
+    uf_type type; /* in which it is stored, once its check has passed */
+
     float scale, epsilon;
     uf_index index;
     uf_activation activation;
@@ -67,15 +71,8 @@ typedef struct {
 } uf_op;
 
 typedef struct {
-    char name[UF_NAME_SIZE + 8]; /* its first user's, with ".bias" for a bias */
-    size_t rows, columns;
-    bool packed;  /* in panels, for a product; otherwise in padded rows */
-    bool derived; /* computed at load, and not one of the model's weights */
-    float *data;
-} uf_param;
-
-typedef struct {
     const uf_kernels *kernels;
+    uf_type type; /* of the layers' products */
     UF_ARRAY(uf_op) ops;
     UF_ARRAY(uf_param) params;
     size_t most_tokens[UF_PARTS];
@@ -99,7 +96,8 @@ static inline bool uf_op_is_attention(const uf_op *op) {
 
 /* Whether a range of its columns can be computed alone. */
 static inline bool uf_op_splits(const uf_op *op) {
-    return op->kind != UF_OP_NORM && op->kind != UF_OP_SOFTMAX && op->kind != UF_OP_POOL;
+    return op->kind != UF_OP_NORM && op->kind != UF_OP_SOFTMAX && op->kind != UF_OP_POOL &&
+           op->kind != UF_OP_SCALE && op->kind != UF_OP_QUANTIZE;
 }
 
 static inline size_t uf_op_blocks(const uf_op *op) {
@@ -108,19 +106,6 @@ static inline size_t uf_op_blocks(const uf_op *op) {
 
 /* Multiply-adds, or element-wise steps, for one row that sees `keys` keys. */
 double uf_op_work(const uf_graph *graph, const uf_op *op, double keys);
-
-size_t uf_param_size(const uf_param *param); /* floats, padding included */
-
-static inline size_t uf_param_index(const uf_param *param, size_t row, size_t column) {
-    return param->packed ? ((row / UF_LANES) * param->columns + column) * UF_LANES + row % UF_LANES
-                         : row * uf_padded(param->columns) + column;
-}
-
-/* Columns [first, first + count) of a row. A packed param's are gathered in `scratch`. */
-const float *uf_param_row(const uf_param *param, size_t row, size_t first, size_t count, float *scratch);
-
-/* One word for a row of a param, which any one flipped bit changes. */
-uint32_t uf_param_signature(const uf_graph *graph, int param, size_t row);
 
 /* Gives a product a linear op's weights and bias, from column `first` on. */
 void uf_linear_weights(const uf_graph *graph, const uf_op *op, size_t first, uf_product *product);

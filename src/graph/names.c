@@ -31,16 +31,16 @@ static void unknown_site(const uf_graph *graph, const char *name, bool roles, un
     uf_fail(err, UNFLIP_ERROR_USAGE, "unknown site \"%s\"; did you mean \"%s\"?", name, nearest.best);
 }
 
-/* Copies the name without its ".bias", and says whether it had one. */
-static bool split_bias(const char *name, char stem[UF_WORD_SIZE]) {
-    bool bias = uf_has_suffix(name, BIAS);
-    snprintf(stem, UF_WORD_SIZE, "%.*s", (int)(strlen(name) - (bias ? strlen(BIAS) : 0)), name);
-    return bias;
+/* Copies the name without the suffix, and says whether it had it. */
+static bool split_suffix(const char *name, const char *suffix, char stem[UF_WORD_SIZE]) {
+    const bool has = uf_has_suffix(name, suffix);
+    snprintf(stem, UF_WORD_SIZE, "%.*s", (int)(strlen(name) - (has ? strlen(suffix) : 0)), name);
+    return has;
 }
 
 static bool mark(const uf_graph *graph, const char *entry, uint8_t *marks) {
     char stem[UF_WORD_SIZE];
-    const bool bias = split_bias(entry, stem), all = !strcmp(stem, "all");
+    const bool bias = split_suffix(entry, BIAS, stem), all = !strcmp(stem, "all");
     bool any = false;
     for (size_t i = 0; i < graph->ops.count; i++) {
         const uf_op *op = &graph->ops.items[i];
@@ -65,16 +65,26 @@ uint8_t *uf_select_sites(const uf_graph *graph, const char *list, unflip_error *
     return marks;
 }
 
-int uf_find_site(const uf_graph *graph, const char *name, bool *bias, unflip_error *err) {
-    char stem[UF_WORD_SIZE];
-    const bool of_bias = split_bias(name, stem);
+int uf_find_site(const uf_graph *graph, const char *name, unflip_error *err) {
     for (size_t i = 0; i < graph->ops.count; i++)
-        if (!strcasecmp(graph->ops.items[i].name, stem) &&
-            (!of_bias || (bias && graph->ops.items[i].bias != UF_NONE))) {
-            if (bias)
-                *bias = of_bias;
+        if (!strcasecmp(graph->ops.items[i].name, name))
             return (int)i;
-        }
     unknown_site(graph, name, false, err);
+    return UF_NONE;
+}
+
+int uf_find_param(const uf_graph *graph, const char *name, unflip_error *err) {
+    char stem[UF_WORD_SIZE];
+    const bool bias = split_suffix(name, BIAS, stem), scale = !bias &&
+                                                              uf_find_site(graph, name, NULL) == UF_NONE &&
+                                                              split_suffix(name, ".scale", stem);
+    const int number = uf_find_site(graph, stem, err);
+    if (number == UF_NONE)
+        return UF_NONE;
+    const int param = bias ? graph->ops.items[number].bias : graph->ops.items[number].weights;
+    if (param != UF_NONE && !graph->params.items[param].derived &&
+        (!scale || graph->params.items[param].type == UF_INT8))
+        return param + scale;
+    uf_fail(err, UNFLIP_ERROR_USAGE, "%s has no %s", stem, bias ? "bias" : scale ? "scales" : "weights");
     return UF_NONE;
 }

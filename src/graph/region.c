@@ -37,9 +37,12 @@ static void land(uf_executor *e, const uf_sequence *sequence, const target *t, u
     float *value = t->values ? &t->values[i]
                    : i % 2   ? &t->evidence[i / 2].observed
                              : &t->evidence[i / 2].expected;
-    tap.before = uf_bits_of(t->values ? uf_canonical(*value) : *value);
+    const uf_type type = t->values ? e->graph->ops.items[tap.op].type : UF_F32;
+    tap.before = t->values ? uf_stored_bits(type, *value) : uf_bits_of(*value);
     tap.after = uf_struck_bits(tap.before, tap.clear, tap.flip);
-    memcpy(value, &tap.after, sizeof *value);
+    if (tap.after !=
+        tap.before) /* a value that awaits its check is not yet rounded, and must not be by this */
+        *value = uf_stored_value(type, tap.after);
     pthread_mutex_lock(&e->landing);
     sequence->hooks.landed(sequence->hooks.context, &tap);
     pthread_mutex_unlock(&e->landing);
@@ -96,7 +99,7 @@ static void weigh_blocks(const uf_region *region, uf_evidence *evidence) {
         checksums = operand->checksums;
     }
     size_t skipped = region->op->kind == UF_OP_CONTEXT ? 0 : region->first / region->op->block;
-    kernels->check(&p, checksums + skipped * uf_checksum_size(p.depth), evidence);
+    kernels->check(&p, checksums + skipped * uf_checksum_size(p.depth, p.type), evidence);
 }
 
 /* A region's twin that writes to `memory`. An op that does not split computes whole rows. */
@@ -151,6 +154,10 @@ static bool passes(uf_evidence e, bool checksums) {
 }
 
 static void recompute(const uf_region *block) {
+    if (uf_op_splits(block->op)) {
+        uf_compute(block);
+        return;
+    }
     float *out;
     const uf_region twin = elsewhere(block, block->scratch->retry, &out);
     uf_compute(&twin);
@@ -197,7 +204,7 @@ static void mend(const uf_region *region, size_t r, size_t b, uf_evidence eviden
     uf_raise(sequence, verdict);
 }
 
-static void check_and_sign(const uf_region *region) {
+static void check(const uf_region *region) {
     const size_t block = region->op->block, blocks = UF_CEIL_DIV(region->width, block);
     const bool checksums = has_checksums(region);
     const uf_evidence *evidence = region->scratch->evidence;
@@ -205,7 +212,15 @@ static void check_and_sign(const uf_region *region) {
     for (size_t i = 0; i < region->count * blocks; i++)
         if (!passes(evidence[i], checksums))
             mend(region, i / blocks, i % blocks, evidence[i]);
-    if (checksums && watch_of(region)->sign) {
+}
+
+static void narrow_and_sign(const uf_region *region) {
+    const uf_watch *watch = watch_of(region);
+    const bool rounds = region->op->type == UF_BF16;
+    for (size_t r = 0; rounds && r < region->count; r++)
+        region->executor->graph->kernels->round_to_bf16(region->out[r], region->width);
+    if (watch->sign && (rounds || has_checksums(region))) { /* else a second computation has signed it */
+        const size_t blocks = UF_CEIL_DIV(region->width, region->op->block);
         uf_compute_signatures(region, blocks, region->scratch->signatures);
         uf_store_signatures(region, blocks, region->scratch->signatures);
     }
@@ -225,9 +240,10 @@ void uf_finish_region(const uf_region *region) {
     if (watch->check == UF_CHECK_INPUT)
         return; /* the rest waits for all the input's rows */
     if (watch->check != UF_CHECK_NONE)
-        check_and_sign(region);
+        check(region);
     if (watch->screen)
         screen(region);
+    narrow_and_sign(region);
     tap_values(region, UF_AT_MEMORY, 0);
 }
 
@@ -238,7 +254,9 @@ void uf_run_input_check(const uf_region *region, uf_progress *progress) {
     const size_t depth = depth_of(region);
     float squares = 0;
     for (size_t r = 0; r < region->count; r++) {
-        float expected = kernels->dot(region->in[0][r], sums, depth) + sums[depth];
+        float expected =
+            (region->in[1] ? *region->in[1][r] : 1) * kernels->dot(region->in[0][r], sums, depth) +
+            sums[depth];
         float error = kernels->dot(region->out[r], NULL, region->width) - expected;
         squares += error * error;
     }
@@ -246,5 +264,6 @@ void uf_run_input_check(const uf_region *region, uf_progress *progress) {
     progress->sequence->alarms += flagged;
     if (flagged || watch_of(region)->screen)
         screen(region);
+    narrow_and_sign(region);
     tap_values(region, UF_AT_MEMORY, 0);
 }

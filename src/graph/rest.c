@@ -4,8 +4,7 @@
 
 #include "graph/run.h"
 
-/* A row's signatures follow its padded values: this many floats after the region's first column. */
-static size_t signatures_at(const uf_region *region) {
+size_t uf_signatures_at(const uf_region *region) {
     return uf_padded(region->op->width ? region->op->width : region->keys) - region->first +
            region->first / region->op->block;
 }
@@ -23,7 +22,7 @@ void uf_compute_signatures(const uf_region *region, size_t blocks, uint32_t *sig
 }
 
 void uf_store_signatures(const uf_region *region, size_t blocks, const uint32_t *signatures) {
-    const size_t at = signatures_at(region);
+    const size_t at = uf_signatures_at(region);
     for (size_t r = 0; r < region->count; r++)
         for (size_t b = 0; b < blocks; b++)
             memcpy(region->out[r] + at + b, signatures++, sizeof *signatures);
@@ -35,7 +34,7 @@ static void raise_alarm(uf_sequence *sequence, uf_verdict verdict) {
 }
 
 void uf_verify_region(const uf_region *region) {
-    const size_t blocks = UF_CEIL_DIV(region->width, region->op->block), at = signatures_at(region);
+    const size_t blocks = UF_CEIL_DIV(region->width, region->op->block), at = uf_signatures_at(region);
     const uint32_t *now = region->scratch->signatures;
     uf_compute_signatures(region, blocks, region->scratch->signatures);
     for (size_t r = 0; r < region->count; r++)
@@ -104,7 +103,7 @@ bool uf_cache_intact(const uf_executor *e, const float *record) {
 static bool weights_intact(const uf_executor *e, int param, const uint32_t *signatures, size_t first,
                            size_t end) {
     for (size_t row = first; signatures && row < end; row++)
-        if (uf_param_signature(e->graph, param, row) != signatures[row])
+        if (uf_param_signature(e->graph->kernels, &e->graph->params.items[param], row) != signatures[row])
             return false;
     return true;
 }

@@ -7,7 +7,12 @@
 
 #include "graph/executor.h"
 
-enum { UF_REGION_ROWS = 96, UF_REGION_COLUMNS = 2 * UF_MAX_BLOCK, UF_STRIP_ROWS = 6, UF_QUERY_ROWS = 24 };
+enum {
+    UF_REGION_ROWS = UF_MAX_PRODUCT_ROWS,
+    UF_REGION_COLUMNS = 2 * UF_MAX_BLOCK,
+    UF_STRIP_ROWS = 6,
+    UF_QUERY_ROWS = 24
+};
 
 typedef struct {
     size_t first, end; /* in the schedule's order */
@@ -28,8 +33,8 @@ typedef struct {
     UF_ARRAY(int) dying;
     uf_life *lives; /* for each op of the graph */
     size_t slots_size;
-    size_t widest, widest_head; /* region and attention head, in columns */
-    size_t most_blocks;
+    size_t widest, widest_head;  /* region and attention head, in columns */
+    size_t most_blocks, deepest; /* deepest: of the narrow products */
     bool prunable;
 } uf_schedule;
 
@@ -63,6 +68,7 @@ typedef struct {
     float *again, *retry; /* second computations */
     uf_evidence *evidence;
     uint32_t *signatures;
+    float *operand;
     float *scores, *softmax, *bias_line;
     uf_operand keys, values;
     const float **key_rows, **value_rows;
@@ -144,7 +150,8 @@ void uf_finish_region(const uf_region *region); /* all that follows uf_compute *
 void uf_run_input_check(const uf_region *region, uf_progress *progress);
 void uf_raise(uf_sequence *sequence, uf_verdict verdict);
 
-/* rest.c */
+/* rest.c. A row's signatures follow its padded values: this many floats after the region's first column. */
+size_t uf_signatures_at(const uf_region *region);
 void uf_compute_signatures(const uf_region *region, size_t blocks, uint32_t *signatures); /* [rows][blocks] */
 void uf_store_signatures(const uf_region *region, size_t blocks, const uint32_t *signatures);
 void uf_verify_region(const uf_region *region);

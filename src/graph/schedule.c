@@ -12,6 +12,9 @@ static bool can_join(const uf_executor *e, const uf_op *op) {
     if (!s->stages.count || op->kind == UF_OP_SCORES)
         return false;
     const uf_op *last = uf_stage_op(e, s->order.count - 1);
+    if (op->kind == UF_OP_SCALE || op->kind == UF_OP_QUANTIZE) /* whole rows follow whole rows */
+        return (last->kind == UF_OP_NORM || last->kind == UF_OP_SCALE) &&
+               op->output_only == last->output_only;
     if (uf_op_is_attention(last) || stands_alone(e, last) || stands_alone(e, op) ||
         op->block != last->block || op->output_only != last->output_only || op->single != last->single)
         return false;
@@ -33,6 +36,8 @@ static bool add_op(uf_executor *e, const uf_op *op, unflip_error *err) {
         if (op->in[i] != UF_NONE && op->in[i] != e->output && e->graph->ops.items[op->in[i]].part == e->part)
             s->lives[op->in[i]].dies = stage;
     s->widest = UF_MAX(s->widest, uf_op_splits(op) ? UF_REGION_COLUMNS : uf_padded(op->width));
+    if (op->kind == UF_OP_LINEAR && e->graph->type != UF_F32)
+        s->deepest = UF_MAX(s->deepest, e->graph->params.items[op->weights].columns);
     s->most_blocks = UF_MAX(s->most_blocks, uf_op_blocks(op));
     if (op->kind == UF_OP_CONTEXT)
         s->widest_head = UF_MAX(s->widest_head, op->block);

@@ -111,6 +111,8 @@ static void check_input(void *context, size_t sequence, size_t worker) {
                         progress->chosen,
                         .width = op->width};
     region.in[0] = (const float *const *)&e->row_of.items[uf_cell(e, op->in[0], progress, 0)];
+    if (op->in[1] != UF_NONE)
+        region.in[1] = (const float *const *)&e->row_of.items[uf_cell(e, op->in[1], progress, 0)];
     region.out = &e->row_of.items[uf_cell(e, uf_op_number(e, op), progress, 0)];
     uf_run_input_check(&region, progress);
 }

@@ -24,7 +24,7 @@ static bool read_bounds(const json_t *entry, const char *key, size_t channels, f
 
 static bool read_site(uf_plan *plan, const char *name, const json_t *entry, unflip_error *err) {
     static const char *const methods[] = {"none", "clamp", "drop", "range", "repair", NULL};
-    const int number = uf_find_site(plan->graph, name, NULL, err);
+    const int number = uf_find_site(plan->graph, name, err);
     const int method =
         number == UF_NONE ? -1 : uf_choice("method", uf_json_text(entry, "method", ""), methods, err);
     if (method <= UF_UNGUARDED)

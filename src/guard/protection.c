@@ -36,7 +36,9 @@ static void watch_site(uf_protection *p, size_t number, size_t *used) {
         watch->check = repair || site->method == UF_RANGE ? UF_CHECK_BLOCKS : UF_CHECK_INPUT;
         watch->checksums =
             carve(p, used,
-                  watch->check == UF_CHECK_BLOCKS ? uf_op_blocks(op) * uf_checksum_size(depth) : depth + 1);
+                  watch->check == UF_CHECK_BLOCKS
+                      ? uf_op_blocks(op) * uf_checksum_size(depth, param_of(p, op->weights)->type)
+                      : depth + 1);
     } else if (repair) {
         watch->check =
             op->kind == UF_OP_SCORES || op->kind == UF_OP_CONTEXT ? UF_CHECK_BLOCKS : UF_CHECK_AGAIN;
@@ -63,15 +65,23 @@ static size_t lay_out(uf_protection *p) {
 
 /* Ma's sums: over the outputs, for each input and for the bias. */
 static void sum_columns(const uf_graph *graph, const uf_op *op, float *sums) {
+    enum { PIECE = 256 };
     const uf_param *weights = &graph->params.items[op->weights];
-    for (size_t k = 0; k <= weights->columns; k++) {
-        double sum = 0;
-        for (size_t j = 0; j < weights->rows; j++)
-            sum += k < weights->columns  ? weights->data[uf_param_index(weights, j, k)]
-                   : op->bias == UF_NONE ? 0
-                                         : graph->params.items[op->bias].data[j];
-        sums[k] = (float)sum;
+    for (size_t first = 0; first < weights->columns; first += PIECE) {
+        const size_t count = UF_MIN(PIECE, weights->columns - first);
+        double totals[PIECE] = {0};
+        float scratch[PIECE];
+        for (size_t row = 0; row < weights->rows; row++) {
+            const float *values = uf_param_row(weights, row, first, count, scratch);
+            for (size_t k = 0; k < count; k++)
+                totals[k] += values[k];
+        }
+        for (size_t k = 0; k < count; k++)
+            sums[first + k] = (float)totals[k];
     }
+    sums[weights->columns] =
+        op->bias == UF_NONE ? 0
+                            : graph->kernels->dot(graph->params.items[op->bias].data, NULL, weights->rows);
 }
 
 static void fill_site(void *context, size_t number, size_t worker) {
@@ -90,9 +100,10 @@ static void fill_site(void *context, size_t number, size_t worker) {
     }
     const bool signs = watch->weight_signatures && first_signer(p, number) == number;
     for (size_t row = 0; signs && row < param_of(p, op->weights)->rows; row++)
-        ((uint32_t *)watch->weight_signatures)[row] = uf_param_signature(graph, op->weights, row);
+        ((uint32_t *)watch->weight_signatures)[row] =
+            uf_param_signature(graph->kernels, param_of(p, op->weights), row);
     if (watch->bias_signatures)
-        *(uint32_t *)watch->bias_signatures = uf_param_signature(graph, op->bias, 0);
+        *(uint32_t *)watch->bias_signatures = uf_param_signature(graph->kernels, param_of(p, op->bias), 0);
     for (size_t i = 0; p->bounds[number] && i < (1 + 2 * site->channels) * UF_BOUND_COPIES; i++)
         memcpy(&p->bounds[number][i],
                i < UF_BOUND_COPIES ? &site->threshold : &site->low[i / UF_BOUND_COPIES - 1], sizeof(float));

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-extern const uf_kernels uf_kernels_avx512, uf_kernels_avx2, uf_kernels_neon, uf_kernels_plain;
+extern const uf_kernels uf_kernels_avx512bf16, uf_kernels_avx512, uf_kernels_avx2, uf_kernels_neon,
+    uf_kernels_plain;
 
 const uf_kernels *uf_kernels_choose(const char *name, unflip_error *err) {
     const struct {
@@ -10,6 +11,8 @@ const uf_kernels *uf_kernels_choose(const char *name, unflip_error *err) {
         bool runs;
     } tables[] = {
 #if defined(__x86_64__)
+        {&uf_kernels_avx512bf16, __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512bf16") &&
+                                     __builtin_cpu_supports("avx512vnni")},
         {&uf_kernels_avx512, __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw")},
         {&uf_kernels_avx2, __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")},
 #elif defined(__aarch64__)

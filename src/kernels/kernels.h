@@ -5,6 +5,7 @@
 #define UF_KERNELS_KERNELS_H
 
 #include "base/memory.h"
+#include "kernels/types.h"
 
 enum {
     UF_LANES = 16,
@@ -16,7 +17,8 @@ static inline size_t uf_padded(size_t count) {
     return UF_ROUND_UP(count, UF_LANES);
 }
 
-/* y = x W + bias over rows that may lie anywhere. W is packed in panels: [width / 16][panel_depth][16]. */
+/* y = x W + bias over rows that may lie anywhere. W is packed in panels of words: [width /
+ * 16][panel_depth][16]. */
 typedef struct {
     const float *const *x;
     float *const *y;
@@ -27,16 +29,32 @@ typedef struct {
     const float *bias; /* or NULL */
     size_t block;      /* columns under each checksum */
     bool resume;       /* continue the sums that y holds, and ignore the bias */
+
+    /* In bf16 and int8, x holds values of the type, and a word holds several steps of a column of W. */
+    uf_type type;
+    float *operand; /* working memory: rows * uf_operand_size(depth) */
+    /* int8 sums exactly, then scales: y = (x W) x_scale w_scale + bias. */
+    const float *const *x_scales; /* one for each row */
+    const float *w_scales;
+    size_t
+        totals_at; /* unless 0, each block's sum of integers goes this far along its row of y, for `check` */
 } uf_product;
+
+enum { UF_MAX_PRODUCT_ROWS = 96 }; /* in bf16 and int8 */
+
+static inline size_t uf_operand_size(size_t depth) {
+    return uf_padded(depth) + UF_LANES;
+}
 
 /* A block passes its check if |observed - expected| <= tolerance and the tolerance is finite. */
 typedef struct {
     float expected, observed, tolerance;
 } uf_evidence;
 
-/* Floats in the checksum of one block: a weighted sum for each input, one for the bias, and a scale. */
-static inline size_t uf_checksum_size(size_t depth) {
-    return uf_padded(depth + 2);
+/* Floats in the checksum of one block: a weighted sum for each input, one for the bias, and a scale. In int8,
+ * an exact sum for each input lies between. */
+static inline size_t uf_checksum_size(size_t depth, uf_type type) {
+    return uf_padded(depth + 2) + (type == UF_INT8 ? uf_padded(depth) : 0);
 }
 
 typedef enum { UF_IDENTITY, UF_RELU, UF_GELU, UF_GELU_TANH, UF_SILU, UF_TANH } uf_activation;
@@ -68,6 +86,12 @@ typedef struct {
      */
     void (*rotate)(float *y, const float *x, const float *turn, size_t half);
 
+    void (*round_to_bf16)(float *x, size_t count);
+    float (*int8_scale)(const float *x,
+                        size_t count); /* the greatest size over 127; NaN unless all are finite */
+    void (*quantize)(float *y, const float *x, size_t count,
+                     float scale); /* to whole numbers within 127 of 0 */
+
     float (*dot)(const float *a, const float *b /* NULL for all ones */, size_t count);
     float (*greatest)(const float *x, size_t count); /* NaN unless every value is finite */
     float (*sum_exp)(const float *x, size_t count, float greatest);
@@ -82,7 +106,8 @@ typedef struct {
     void (*sign)(const float *const *rows, size_t count, size_t width, size_t block, uint32_t *signatures);
 } uf_kernels;
 
-/* The table named "avx512", "avx2", "neon" or "plain"; for NULL, the fastest that this processor runs. */
+/* The table named "avx512bf16" (which needs VNNI too), "avx512", "avx2", "neon" or "plain"; for NULL, the
+ * fastest that this processor runs. */
 const uf_kernels *uf_kernels_choose(const char *name, unflip_error *err);
 
 #endif

@@ -23,16 +23,36 @@ static bool read_rows(const uf_source *source, size_t first, size_t count, float
     return true;
 }
 
+/* Replaces a row of floats with words of the param's type. */
+static void narrow_row(const uf_kernels *kernels, const uf_param *param, size_t row, float *values) {
+    const size_t columns = param->columns;
+    if (param->type == UF_INT8) {
+        param[1].data[row] = kernels->int8_scale(values, columns);
+        kernels->quantize(values, values, columns, param[1].data[row]);
+        for (size_t i = 0; i < UF_ROUND_UP(columns, 4); i++)
+            ((uint8_t *)values)[i] = (uint8_t)(128 + (i < columns ? (int)values[i] : 0));
+        return;
+    }
+    kernels->round_to_bf16(values, columns);
+    values[columns] = 0;
+    for (size_t i = 0; i < columns; i += 2)
+        values[i / 2] = uf_float_of(uf_bits_of(values[i]) >> 16 | uf_bits_of(values[i + 1]));
+}
+
 static bool load_slice(void *context, size_t task, size_t worker, unflip_error *err) {
     const loader *l = context;
     const slice s = l->slices.items[task];
     const uf_param *param = &l->model->graph.params.items[s.param];
     const uf_source *source = &l->model->sources.items[s.param];
-    const size_t columns = param->columns;
+    const uf_kernels *kernels = l->model->graph.kernels;
+    const size_t columns = param->columns, depth = uf_param_depth(param);
+    if (!source->tensor && !source->table)
+        return true;
     if (!param->packed && columns % UF_LANES == 0)
         return read_rows(source, s.first * columns, (s.end - s.first) * columns,
                          param->data + s.first * columns, err);
-    float *buffer = l->buffers + worker * l->buffer_size;
+    float *buffer = l->buffers + worker * l->buffer_size,
+          *spare = buffer + UF_MIN(UF_LANES, param->rows) * columns;
     for (size_t row = s.first; row < s.end; row += UF_LANES) {
         const size_t count = UF_MIN(UF_LANES, s.end - row);
         const float *rows[UF_LANES];
@@ -40,11 +60,15 @@ static bool load_slice(void *context, size_t task, size_t worker, unflip_error *
             return false;
         for (size_t i = 0; i < count; i++) {
             rows[i] = buffer + i * columns;
+            if (param->type != UF_F32) { /* apart, since kernels write whole vectors */
+                narrow_row(kernels, param, row + i, memcpy(spare, rows[i], columns * sizeof *buffer));
+                memcpy(buffer + i * columns, spare, depth * sizeof *buffer);
+            }
             if (!param->packed)
                 memcpy(param->data + uf_param_index(param, row + i, 0), rows[i], columns * sizeof *buffer);
         }
         if (param->packed)
-            l->model->graph.kernels->pack_rows(param->data + row * columns, rows, count, 0, columns);
+            kernels->pack_rows(param->data + row * depth, rows, count, 0, depth);
     }
     return true;
 }
@@ -55,7 +79,8 @@ bool uf_model_load(const uf_model *model, uf_pool *pool, unflip_error *err) {
     for (size_t i = 0; i < model->graph.params.count; i++) {
         const uf_param *param = &model->graph.params.items[i];
         const size_t step = UF_ROUND_UP(SLICE_FLOATS / param->columns + 1, UF_LANES);
-        l.buffer_size = UF_MAX(l.buffer_size, UF_MIN(UF_LANES, param->rows) * param->columns);
+        l.buffer_size =
+            UF_MAX(l.buffer_size, (UF_MIN(UF_LANES, param->rows) + 1) * param->columns + UF_LANES);
         for (size_t row = 0; ok && row < param->rows; row += step)
             ok = UF_PUSH(&l.slices, ((slice){i, row, UF_MIN(row + step, param->rows)}), err);
     }

@@ -63,7 +63,7 @@ static void open_tokenizer(uf_builder *b) {
     json_decref(json);
 }
 
-uf_model *uf_model_open(const char *folder, const uf_kernels *kernels, unflip_error *err) {
+uf_model *uf_model_open(const char *folder, const uf_kernels *kernels, uf_type type, unflip_error *err) {
     uf_model *m = UF_NEW(uf_model, 1, err);
     if (!m)
         return NULL;
@@ -80,7 +80,7 @@ uf_model *uf_model_open(const char *folder, const uf_kernels *kernels, unflip_er
         open_tokenizer(&b);
     m->graph.most_tokens[UF_ENCODER] = m->tokenizer ? m->encoding.limit : m->positions;
     m->graph.most_tokens[UF_DECODER] = m->positions;
-    if (!b.failed && uf_graph_finish(&m->graph, err))
+    if (!b.failed && (type == UF_F32 || uf_model_narrow(m, type, err)) && uf_graph_finish(&m->graph, err))
         return m;
     uf_model_close(m);
     return NULL;

@@ -51,8 +51,11 @@ typedef struct {
 } uf_model;
 
 /* Builds the graph; the weights are zeros until uf_model_load. */
-uf_model *uf_model_open(const char *folder, const uf_kernels *kernels, unflip_error *err);
+uf_model *uf_model_open(const char *folder, const uf_kernels *kernels, uf_type type, unflip_error *err);
 void uf_model_close(uf_model *model); /* NULL is allowed */
+
+/* narrow.c, for uf_model_open */
+bool uf_model_narrow(uf_model *model, uf_type type, unflip_error *err);
 
 /* Reads every param from its source. */
 bool uf_model_load(const uf_model *model, uf_pool *pool, unflip_error *err);

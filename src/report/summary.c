@@ -5,11 +5,11 @@
 #include "base/map.h"
 #include "campaign/outcome.h"
 #include "campaign/stats.h"
+#include "kernels/types.h"
 #include "report/fields.h"
 #include "report/terminal.h"
 
-enum { ROWS_SHOWN = 12, FIELDS = 3, BAR = 20, NAME = 80 };
-static const char *const FIELD_NAMES[FIELDS] = {"sign", "exponent", "mantissa"};
+enum { ROWS_SHOWN = 12, BAR = 20, NAME = 80 };
 static const char *const SETTING_AXES[] = {"target", "rate", "flips", "protect"};
 static const char *const SITE_AXES[] = {"stack", "role", "layer"};
 
@@ -21,7 +21,7 @@ typedef struct {
  */
 typedef struct {
     char name[NAME];
-    mean silent, fields[FIELDS];
+    mean silent, fields[UF_FIELDS];
     double worst_score;
 } pool;
 
@@ -69,8 +69,9 @@ static bool pool_cells(const setting *s, const char *const *axes, size_t count, 
         pool *p = &all->items[*place];
         p->worst_score = (lower_is_better ? fmax : fmin)(p->worst_score, new.worst_score);
         add_to(&p->silent, uf_field(cell, "silent_percent"), uf_field(cell, "values"));
-        for (int f = 0; f < FIELDS; f++)
-            add_to(&p->fields[f], uf_field(json_object_get(cell, "silent_percent_by_field"), FIELD_NAMES[f]),
+        for (int f = 0; f < UF_FIELDS; f++)
+            add_to(&p->fields[f],
+                   uf_field(json_object_get(cell, "silent_percent_by_field"), UF_FIELD_NAMES[f]),
                    uf_field(cell, "values"));
     }
     uf_map_free(&places);
@@ -94,16 +95,16 @@ static void put_percent(FILE *file, mean m) {
 static unsigned fields_to_show(const pools *all) {
     unsigned fields = 0;
     for (size_t i = 0; i < all->count; i++)
-        for (int f = 0; f < FIELDS; f++)
+        for (int f = 0; f < UF_FIELDS; f++)
             fields |= all->items[i].fields[f].weight > 0 ? 1U << f : 0;
     return fields & (fields - 1) ? fields : 0;
 }
 
 static void put_fields(FILE *file, const pool *p, unsigned fields) {
     const char *before = "  silent, by the bit flipped:";
-    for (int f = 0; f < FIELDS; f++)
+    for (int f = 0; f < UF_FIELDS; f++)
         if (fields & 1U << f) {
-            fprintf(file, "%s %s %.2f%%", before, FIELD_NAMES[f], p->fields[f].sum / p->fields[f].weight);
+            fprintf(file, "%s %s %.2f%%", before, UF_FIELD_NAMES[f], p->fields[f].sum / p->fields[f].weight);
             before = ",";
         }
     fputs(fields ? "\n" : "", file);
@@ -118,9 +119,9 @@ static void put_pools(FILE *file, pools *all, const char *heading, unsigned fiel
         return;
     qsort(all->items, all->count, sizeof *all->items, more_harm_first);
     fprintf(file, "\n  %-26s %-*s %9s", heading, BAR + 7, "share of expected harm", "silent");
-    for (int f = 0; f < FIELDS; f++)
+    for (int f = 0; f < UF_FIELDS; f++)
         if (fields & 1U << f)
-            fprintf(file, " %9s", FIELD_NAMES[f]);
+            fprintf(file, " %9s", UF_FIELD_NAMES[f]);
     fprintf(file, " %11s\n", "worst score");
     for (size_t i = 0; i < UF_MIN(harmed, ROWS_SHOWN); i++) {
         const pool *p = &all->items[i];
@@ -128,7 +129,7 @@ static void put_pools(FILE *file, pools *all, const char *heading, unsigned fiel
                 100 * p->silent.sum / total, BAR, (int)ceil(BAR * p->silent.sum / all->items->silent.sum),
                 "####################");
         put_percent(file, p->silent);
-        for (int f = 0; f < FIELDS; f++)
+        for (int f = 0; f < UF_FIELDS; f++)
             if (fields & 1U << f)
                 put_percent(file, p->fields[f]);
         fprintf(file, " %11.2f\n", p->worst_score);
@@ -198,7 +199,7 @@ static bool put_setting(FILE *file, const setting *s, unflip_error *err) {
     pools sites = {0}, heads = {0}, bits = {0};
     bool ok = pool_cells(s, SITE_AXES, UF_COUNT(SITE_AXES), &sites, err) &&
               pool_cells(s, (const char *const[]){"head"}, 1, &heads, err) &&
-              pool_cells(s, (const char *const[]){"bit"}, 1, &bits, err);
+              pool_cells(s, (const char *const[]){"type", "bit"}, 2, &bits, err);
     if (ok && sites.count == 1 && sites.items->silent.sum > 0 && !json_object_get(cell, "rate"))
         put_fields(file, sites.items, fields_to_show(&sites));
     if (ok) {

@@ -33,11 +33,11 @@ uf_protection *uf_protect(const uf_model *model, const char *protect, const char
 }
 
 static bool load(unflip_model *model, const char *folder, const unflip_model_options *o, unflip_error *err) {
-    static const char *const types[] = {"f32", NULL};
+    const int type = o->dtype ? uf_choice("--dtype", o->dtype, UF_TYPE_NAMES, err) : UF_F32;
     const uf_kernels *kernels = uf_kernels_choose(o->isa, err);
-    if (!kernels || (o->dtype && uf_choice("--dtype", o->dtype, types, err) < 0) ||
+    if (!kernels || type < 0 ||
         !(model->protect = uf_format(err, "%s", o->protect ? o->protect : "repair")) ||
-        !(model->loaded = uf_model_open(folder, kernels, err)))
+        !(model->loaded = uf_model_open(folder, kernels, (uf_type)type, err)))
         return false;
     uf_pool *pool = uf_pool_new(o->threads, err);
     bool ok =
@@ -73,7 +73,7 @@ unflip_model_info unflip_model_describe(const unflip_model *model) {
     const uf_graph *graph = &m->graph;
     unflip_model_info info = {m->architecture,
                               graph->kernels->name,
-                              "f32",
+                              UF_TYPE_NAMES[graph->type],
                               model->protect,
                               .takes_images = m->vision.patch > 0,
                               .usual_mode = m->usual_mode,
@@ -86,7 +86,7 @@ unflip_model_info unflip_model_describe(const unflip_model *model) {
         info.can[mode] = uf_model_can(m, (unflip_mode)mode);
     info.embedding_width = uf_model_vector_width(m, UNFLIP_EMBED);
     for (size_t i = 0; i < graph->params.count; i++)
-        if (!graph->params.items[i].derived)
+        if (m->sources.items[i].tensor)
             info.weight_count += graph->params.items[i].rows * graph->params.items[i].columns;
     void *starts[UF_MAX_GUARD_SPANS];
     size_t sizes[UF_MAX_GUARD_SPANS];
@@ -108,7 +108,7 @@ unflip_site unflip_model_site(const unflip_model *model, size_t index, double to
     unflip_site site = {op->name,
                         op->role,
                         UF_PART_NAMES[op->stack],
-                        "f32",
+                        UF_TYPE_NAMES[op->type],
                         op->layer,
                         op->heads,
                         op->width,
@@ -117,6 +117,7 @@ unflip_site unflip_model_site(const unflip_model *model, size_t index, double to
                         .operations = rows * uf_op_work(graph, op, keys)};
     const uf_param *weights = op->weights == UF_NONE ? NULL : &graph->params.items[op->weights];
     if (weights && !weights->derived) {
+        site.weight_type = UF_TYPE_NAMES[weights->type];
         site.weight_rows = weights->rows;
         site.weight_columns = weights->columns;
         site.tied = strcmp(weights->name, op->name) != 0;

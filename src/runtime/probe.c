@@ -24,7 +24,7 @@ static bool gather(unflip_session *session, const uf_op *op, const uf_taps *log,
     for (const uf_tap *tap = log->items; tap < log->items + log->count; tap++)
         if (is_first_look(tap))
             values[(tap->head * tensor->rows + tap->token) * tensor->columns + tap->column] =
-                uf_float_of(tap->before);
+                uf_stored_value(op->type, tap->before);
     tensor->values = values;
     return true;
 }
@@ -33,7 +33,7 @@ bool unflip_read_site(unflip_session *session, unflip_mode mode, const unflip_in
                       unflip_tensor *tensor, unflip_error *err) {
     const uf_model *model = session->model->loaded;
     uf_team *team = uf_session_team(session, mode, err);
-    uf_place place = {team ? uf_find_site(&model->graph, site, NULL, err) : UF_NONE, UF_NONE, UF_NONE};
+    uf_place place = {team ? uf_find_site(&model->graph, site, err) : UF_NONE, UF_NONE, UF_NONE};
     if (place.op == UF_NONE || !uf_slice_fill(&session->slice, model, team, input, 1, 0, NULL, err))
         return false;
     const uf_faults everywhere = {&model->graph, {.rate = 1, .phase = UF_AT_MEMORY}, {&place, 1}};

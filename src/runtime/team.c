@@ -203,6 +203,19 @@ static bool review(uf_team *team, uf_weight_strike *weights, unflip_error *err) 
     return true;
 }
 
+typedef struct {
+    uf_team *team;
+    uf_weight_strike *weights;
+    unflip_error *err;
+    bool ok;
+} passes;
+
+static void run_passes(void *context) {
+    passes *p = context;
+    while (p->ok && p->team->pending.count)
+        p->ok = run_pass(p->team, p->err) && review(p->team, p->weights, p->err);
+}
+
 bool uf_team_run(uf_team *team, uf_job *jobs, size_t count, uf_weight_strike *weights, unflip_error *err) {
     team->pending.count = 0;
     for (size_t i = 0; i < count; i++)
@@ -210,8 +223,9 @@ bool uf_team_run(uf_team *team, uf_job *jobs, size_t count, uf_weight_strike *we
             return false;
     bool ok = !weights || uf_damage(team->model, team->protection, weights, err);
     team->changed = weights ? weights->changed : NULL;
-    while (ok && team->pending.count)
-        ok = run_pass(team, err) && review(team, weights, err);
+    passes all = {team, weights, err, ok};
+    uf_gather(team->pool, run_passes, &all);
+    ok = all.ok;
     if (weights)
         ok &= uf_undamage(team->model, team->protection, weights, team->pool, ok ? err : NULL);
     for (size_t i = 0; ok && i < count; i++)

@@ -4,43 +4,52 @@
 #include "support/kernel_cases.h"
 #include "support/tiny.h"
 
+enum { MOST_TABLES = 8 };
+
 static kernel_case c;
 
-static size_t fast_tables(const uf_kernels *tables[4]) {
-    const char *const names[] = {"avx512", "avx2", "neon"};
+static size_t fast_tables(const uf_kernels *tables[MOST_TABLES]) {
+    const char *const names[] = {"avx512bf16", "avx512", "avx2", "neon"};
     size_t count = 0;
     for (size_t i = 0; i < UF_COUNT(names); i++)
         count += (tables[count] = uf_kernels_choose(names[i], NULL)) != NULL;
 #ifdef UF_EMULATED_AVX512
-    extern const uf_kernels uf_kernels_emulated;
-    if (uf_kernels_choose("avx2", NULL))
+    extern const uf_kernels uf_kernels_emulated, uf_kernels_emulated_dots;
+    if (uf_kernels_choose("avx2", NULL)) {
         tables[count++] = &uf_kernels_emulated;
+        tables[count++] = &uf_kernels_emulated_dots;
+    }
 #endif
     return count;
 }
 
 static void every_instruction_set_gives_the_same_bits(void **state) {
     (void)state;
-    const uf_kernels *tables[4];
+    const uf_kernels *tables[MOST_TABLES];
     const size_t count = fast_tables(tables);
-    for (unsigned i = 0; i < KERNEL_CASES; i++) {
-        const uint64_t plain = kernel_case_digest(&c, uf_kernels_choose("plain", NULL), i);
+    for (unsigned n = 0; n < 2 * KERNEL_CASES; n++) {
+        const unsigned i = n / 2;
+        const uf_type type = n % 2 ? UF_INT8 : UF_F32;
+        const uint64_t plain = kernel_case_digest(&c, uf_kernels_choose("plain", NULL), i, type);
         for (size_t t = 0; t < count; t++)
-            if (kernel_case_digest(&c, tables[t], i) != plain)
-                fail_msg("%s differs from plain C in case %u", tables[t]->name, i);
+            if (kernel_case_digest(&c, tables[t], i, type) != plain)
+                fail_msg("%s differs from plain C in case %u, %s", tables[t]->name, i, UF_TYPE_NAMES[type]);
     }
 }
 
 static void models_do_not_depend_on_instructions_batches_or_threads(void **state) {
-    const uf_kernels *tables[5];
+    const uf_kernels *tables[MOST_TABLES];
     const size_t count = fast_tables(tables);
     tables[count] = uf_kernels_choose("plain", NULL);
     for (int kind = 0; kind < TINY_KINDS; kind++) {
         tiny t;
         tiny_write(&t, *state, (tiny_kind)kind, (uint64_t)kind + 1);
-        unflip_model *plain = tiny_open(&t, "none", NULL), *guarded = tiny_open(&t, "repair", NULL);
+        const char *type = kind == TINY_CLASSIFIER || kind == TINY_LLAMA ? "int8" : "f32";
+        unflip_model *plain = tiny_open(&t, "none", type), *guarded = tiny_open(&t, "repair", type);
         const uint64_t expected = tiny_digest(&t, plain, 1, 1, NULL);
         for (size_t i = 0; i <= count; i++) {
+            if (i && (i + (size_t)kind) % 2) /* the slow ones take turns */
+                continue;
             plain->loaded->graph.kernels = guarded->loaded->graph.kernels = tables[i];
             assert_int_equal(tiny_digest(&t, plain, 1 + (int)i, TINY_TEXTS - 3 * i % TINY_TEXTS, NULL),
                              expected);
@@ -70,6 +79,31 @@ static void a_product_is_one_chain_of_fused_steps(void **state) {
             for (size_t d = 0; d < c.depth; d++)
                 sum = fmaf(c.x[n / c.width][d], c.weights[n % c.width][d], sum);
             assert_near(c.y[n / c.width][n % c.width], sum, 0);
+        }
+    }
+}
+
+static void narrow_products_follow_their_definitions(void **state) {
+    (void)state;
+    const uf_kernels *tables[MOST_TABLES];
+    const size_t count = fast_tables(tables);
+    tables[count] = uf_kernels_choose("plain", NULL);
+    for (unsigned i = 0; i < KERNEL_CASES * 2 / 3; i++) {
+        const uf_kernels *k = tables[i % (count + 1)];
+        const uf_type type = i / (count + 1) % 2 ? UF_INT8 : UF_BF16;
+        kernel_case_fill(&c, k, i);
+        const float first = c.x[0][0];
+        kernel_case_narrow(&c, k, type);
+        assert_near(c.x[0][0] * c.x_scales[0], first,
+                    type == UF_INT8 ? c.x_scales[0] * 0.501 : fabsf(first) / 256);
+        k->product(&c.product);
+        for (size_t n = 0; n < c.rows * c.width; n++) {
+            const size_t r = n / c.width, j = n % c.width;
+            double sum = 0;
+            for (size_t d = 0; d < c.depth; d++)
+                sum += (double)c.x[r][d] * c.weights[j][d];
+            sum = sum * c.x_scales[r] * c.w_scales[j] + (c.product.bias ? c.bias[j] : 0);
+            assert_near(c.y[r][j], sum, type == UF_INT8 ? 3e-7 * (1 + fabs(sum)) : 3e-4);
         }
     }
 }
@@ -189,6 +223,7 @@ int main(void) {
         cmocka_unit_test(every_instruction_set_gives_the_same_bits),
         scratch_test(models_do_not_depend_on_instructions_batches_or_threads),
         cmocka_unit_test(a_product_is_one_chain_of_fused_steps),
+        cmocka_unit_test(narrow_products_follow_their_definitions),
         cmocka_unit_test(row_kernels_follow_their_definitions),
         cmocka_unit_test(scalar_maths_agrees_with_the_c_library),
         cmocka_unit_test(checks_pass_clean_products_and_fail_struck_ones),

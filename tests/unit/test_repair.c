@@ -32,21 +32,22 @@ static void expect(const tiny *t, unflip_model *model, unflip_faults faults, boo
 }
 
 static void no_fault_does_silent_harm(void **state) {
-    for (int kind = 0; kind < TINY_KINDS; kind++) {
+    for (int i = 0; i < TINY_KINDS + 4; i++) { /* every kind in fp32, and two in each narrow type */
         tiny t;
-        tiny_write(&t, *state, (tiny_kind)kind, (uint64_t)kind);
-        unflip_model *model = tiny_open(&t, "none", NULL);
+        tiny_write(&t, *state, (tiny_kind)(i % TINY_KINDS), (uint64_t)i);
+        unflip_model *model = tiny_open(&t, "none", UF_TYPE_NAMES[i < TINY_KINDS ? UF_F32 : UF_BF16 + i % 2]);
         json_t *unprotected = evaluate(&t, model, "none", (unflip_faults){.bits = "exponent", .trials = 10});
         assert_true(uf_outcome_count(unprotected, "silent") > 0);
         json_decref(unprotected);
         expect(&t, model, (unflip_faults){.bits = "sign,exponent", .trials = 20}, true);
         expect(&t, model, (unflip_faults){.strike = "memory", .trials = 20}, true);
-        expect(&t, model, (unflip_faults){.strike = "memory", .shape = "row", .bits = "30,31", .trials = 4},
+        expect(&t, model, (unflip_faults){.strike = "memory", .shape = "row", .bits = "sign", .trials = 4},
                true);
         expect(&t, model, (unflip_faults){.target = "weights", .bits = "sign,exponent", .trials = 12}, true);
-        expect(&t, model,
-               (unflip_faults){.target = "weights", .kind = "stuck1", .bits = "30", .count = 5, .trials = 2},
-               true);
+        expect(
+            &t, model,
+            (unflip_faults){.target = "weights", .kind = "stuck1", .bits = "sign", .count = 20, .trials = 2},
+            true);
         expect(&t, model, (unflip_faults){.rate = "1e-3"}, true);
         expect(&t, model, (unflip_faults){.rate = "1e-3", .flips = "8"}, true);
         expect(&t, model, (unflip_faults){.target = "weights", .rate = "1e-3", .flips = "8", .trials = 2},
@@ -169,13 +170,27 @@ static void a_false_alarm_costs_only_time(void **state) {
     size_t op = 0;
     while (graph->ops.items[op].kind != UF_OP_LINEAR)
         op++;
-    float *end =
-        (float *)model->protection->watches[op].checksums + uf_checksum_size(graph->ops.items[op].width);
+    float *end = (float *)model->protection->watches[op].checksums +
+                 uf_checksum_size(graph->ops.items[op].width, UF_F32);
     end[-2] += 20 * end[-1]; /* off by more than the tolerance, but no more than rounding could be */
     uf_seal_close(&model->protection->data, NULL);
     assert_int_equal(tiny_digest(&t, model, 1, TINY_TEXTS, NULL), digest);
     const unflip_counts counts = unflip_model_counts(model);
     assert_true(counts.alarms > 0 && !counts.failures && !counts.restores);
+    unflip_model_close(model);
+    tiny_free(&t);
+}
+
+/* No tolerance hides it: the least flip there is, in a weight whose input is not 0. */
+static void in_int8_the_lowest_bit_of_a_weight_is_caught(void **state) {
+    tiny t;
+    tiny_write(&t, *state, TINY_BERT, 2);
+    unflip_model *model = tiny_open(&t, "none", "int8");
+    json_t *cell =
+        evaluate(&t, model, "repair",
+                 (unflip_faults){.sites = "linear", .target = "weights", .bits = "0", .trials = 30});
+    assert_true(uf_outcome_count(cell, "corrected") > 300 && uf_outcome_count(cell, "tolerable") == 0);
+    json_decref(cell);
     unflip_model_close(model);
     tiny_free(&t);
 }
@@ -187,6 +202,7 @@ int main(void) {
         scratch_test(weights_corrupted_in_place_come_back_bit_for_bit),
         scratch_test(the_code_mends_scattered_words_and_long_bursts),
         scratch_test(a_false_alarm_costs_only_time),
+        scratch_test(in_int8_the_lowest_bit_of_a_weight_is_caught),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

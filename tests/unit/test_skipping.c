@@ -11,12 +11,12 @@
     ((const char *const[]){                                                                                  \
         __VA_ARGS__})[uf_random_below(random, UF_COUNT(((const char *const[]){__VA_ARGS__})))]
 
-enum { CASES = 6 }; /* for each kind of model */
+enum { CASES = 8 }; /* for each kind of model */
 
 static unflip_faults random_faults(uf_random *r) {
     unflip_faults f = {.sites = PICK(r, "all", "all", "attention", "linear", "*.norm", "attn.k,attn.v"),
                        .target = PICK(r, "activations", "activations", "weights"),
-                       .bits = PICK(r, NULL, "exponent", "exponent", "sign,exponent"),
+                       .bits = PICK(r, NULL, "2-30", "sign,exponent,4,5", "sign,exponent,4,5"),
                        .shape = PICK(r, "value", "value", "row", "burst:40"),
                        .kind = PICK(r, "flip", "flip", "stuck0", "stuck1"),
                        .strike = PICK(r, "compute", "memory"),
@@ -100,7 +100,7 @@ static void skipping_equals_plain_reruns(void **state) {
         uf_random r = uf_random_at(seed, 1, 0, 0, 0);
         tiny t;
         tiny_write(&t, *state, (tiny_kind)(seed % TINY_KINDS), seed / TINY_KINDS + seed % 3 * 1000);
-        unflip_model *model = tiny_open(&t, "none", NULL);
+        unflip_model *model = tiny_open(&t, "none", PICK(&r, "f32", "f32", "bf16", "int8"));
         unflip_faults faults = random_faults(&r);
         const bool by_bit = faults.bits && (!faults.flips || *faults.flips == '1') && !faults.rate;
         faults.trials = by_bit ? 1 : 3;
@@ -124,7 +124,8 @@ static void a_log_replays_bit_for_bit(void **state) {
         uf_random r = uf_random_at(seed, 2, 0, 0, 0);
         tiny t;
         tiny_write(&t, *state, (tiny_kind)(seed % TINY_KINDS), seed);
-        unflip_model *model = tiny_open(&t, PICK(&r, "none", "repair", "twice"), NULL);
+        unflip_model *model =
+            tiny_open(&t, PICK(&r, "none", "repair", "twice"), PICK(&r, "f32", "f32", "bf16", "int8"));
         char *first = uf_format(NULL, "%s/first.jsonl", t.folder),
              *second = uf_format(NULL, "%s/second.jsonl", t.folder);
         unflip_faults faults = random_faults(&r);

@@ -33,9 +33,30 @@ UF_INLINE uf_vec uf_vpick_less(uf_vec a, uf_vec b, uf_vec x, uf_vec y) {
                     _mm256_blendv_ps(y.high, x.high, _mm256_cmp_ps(a.high, b.high, _CMP_LT_OQ))};
 }
 
-UF_INLINE uf_vec uf_vshift23(uf_vec a) {
-    return (uf_vec){_mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a.low), 23)),
-                    _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a.high), 23))};
+#define UF_INTS(half) _mm256_castps_si256(half)
+#define UF_FLOATS(first, second) ((uf_vec){_mm256_castsi256_ps(first), _mm256_castsi256_ps(second)})
+#define UF_EACH(op, a, n) UF_FLOATS(op(UF_INTS((a).low), n), op(UF_INTS((a).high), n))
+#define UF_PAIRS(op, a, b)                                                                                   \
+    UF_FLOATS(op(UF_INTS((a).low), UF_INTS((b).low)), op(UF_INTS((a).high), UF_INTS((b).high)))
+
+// clang-format off
+UF_INLINE uf_vec uf_vshift_left(uf_vec a, int n) { return UF_EACH(_mm256_slli_epi32, a, n); }
+UF_INLINE uf_vec uf_vshift_right(uf_vec a, int n) { return UF_EACH(_mm256_srli_epi32, a, n); }
+UF_INLINE uf_vec uf_vhigh_bytes(uf_vec a) { return UF_EACH(_mm256_srli_epi16, a, 8); }
+UF_INLINE uf_vec uf_vand(uf_vec a, uint32_t b) { return UF_EACH(_mm256_and_si256, a, _mm256_set1_epi32((int)b)); }
+UF_INLINE uf_vec uf_vadd_ints(uf_vec a, uf_vec b) { return UF_PAIRS(_mm256_add_epi32, a, b); }
+UF_INLINE uf_vec uf_vmultiply_halves(uf_vec a, uf_vec b) { return UF_PAIRS(_mm256_madd_epi16, a, b); }
+UF_INLINE uf_vec uf_vto_ints(uf_vec a) { return UF_FLOATS(_mm256_cvttps_epi32(a.low), _mm256_cvttps_epi32(a.high)); }
+UF_INLINE uf_ivec uf_ifold(uf_vec a) { return _mm256_add_epi32(UF_INTS(a.low), UF_INTS(a.high)); }
+// clang-format on
+
+UF_INLINE uf_vec uf_vfrom_ints(uf_vec a) {
+    return (uf_vec){_mm256_cvtepi32_ps(UF_INTS(a.low)), _mm256_cvtepi32_ps(UF_INTS(a.high))};
+}
+
+UF_INLINE void uf_vstore_int8_operand(float *to, uf_vec ints) {
+    uf_store_pairs(to,
+                   _mm256_permute4x64_epi64(_mm256_packs_epi32(UF_INTS(ints.low), UF_INTS(ints.high)), 0xD8));
 }
 
 UF_INLINE float uf_vsum(uf_vec a) {

@@ -25,9 +25,45 @@ UF_INLINE uf_vec uf_vpick_less(uf_vec a, uf_vec b, uf_vec x, uf_vec y) {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), y, x);
 }
 
-UF_INLINE uf_vec uf_vshift23(uf_vec a) {
-    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(a), 23));
+#define UF_INTS(a) _mm512_castps_si512(a)
+#define UF_ON_INTS(op, a, b) _mm512_castsi512_ps(op(UF_INTS(a), b))
+
+// clang-format off
+UF_INLINE uf_vec uf_vshift_left(uf_vec a, int n) { return UF_ON_INTS(_mm512_slli_epi32, a, (unsigned)n); }
+UF_INLINE uf_vec uf_vshift_right(uf_vec a, int n) { return UF_ON_INTS(_mm512_srli_epi32, a, (unsigned)n); }
+UF_INLINE uf_vec uf_vhigh_bytes(uf_vec a) { return UF_ON_INTS(_mm512_srli_epi16, a, 8); }
+UF_INLINE uf_vec uf_vand(uf_vec a, uint32_t b) { return UF_ON_INTS(_mm512_and_si512, a, _mm512_set1_epi32((int)b)); }
+UF_INLINE uf_vec uf_vadd_ints(uf_vec a, uf_vec b) { return UF_ON_INTS(_mm512_add_epi32, a, UF_INTS(b)); }
+UF_INLINE uf_vec uf_vmultiply_halves(uf_vec a, uf_vec b) { return UF_ON_INTS(_mm512_madd_epi16, a, UF_INTS(b)); }
+UF_INLINE uf_vec uf_vto_ints(uf_vec a) { return _mm512_castsi512_ps(_mm512_cvttps_epi32(a)); }
+UF_INLINE uf_vec uf_vfrom_ints(uf_vec a) { return _mm512_cvtepi32_ps(UF_INTS(a)); }
+UF_INLINE uf_ivec uf_ifold(uf_vec a) { return UF_INTS(a); }
+// clang-format on
+
+#ifdef UF_NATIVE_DOTS /* AVX512_BF16 and AVX512_VNNI */
+enum { UF_NARROW_PARTS = 1 };
+
+UF_INLINE uf_vec uf_vbf16_dot(uf_vec x, uf_vec w, uf_vec sum) {
+    return _mm512_dpbf16_ps(sum, (__m512bh)w, (__m512bh)x);
 }
+
+UF_INLINE void uf_vstore_bf16_operand(float *to, uf_vec x) {
+    _mm256_storeu_si256((__m256i *)to, _mm512_cvtsepi32_epi16(_mm512_srai_epi32(UF_INTS(x), 16)));
+}
+
+UF_INLINE uf_vec uf_vint8_dot(uf_vec x, uf_vec w, uf_vec sum) {
+    return _mm512_castsi512_ps(
+        _mm512_dpbusd_epi32(UF_INTS(sum), UF_INTS(w), UF_INTS(x))); /* w is the unsigned one */
+}
+
+UF_INLINE void uf_vstore_int8_operand(float *to, uf_vec ints) {
+    _mm_storeu_si128((__m128i *)to, _mm512_cvtsepi32_epi8(UF_INTS(ints)));
+}
+#else
+UF_INLINE void uf_vstore_int8_operand(float *to, uf_vec ints) {
+    uf_store_pairs(to, _mm512_cvtsepi32_epi16(UF_INTS(ints)));
+}
+#endif
 
 UF_INLINE __m256 uf_upper_half(uf_vec a) {
     return _mm256_castpd_ps(_mm512_extractf64x4_pd(_mm512_castps_pd(a), 1));

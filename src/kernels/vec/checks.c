@@ -60,20 +60,52 @@ UF_INLINE float weigh(const float *values, size_t stride, size_t width, uf_vec *
     return uf_vsum(uf_vadd(sums[0], sums[1]));
 }
 
+/* Input k's weights in a block of narrow columns, as floats. Returns their sum before any scaling. */
+static float widen(const uf_product *p, size_t column, size_t width, size_t k, float *row) {
+    const float *words = p->panels + column * p->panel_depth + k / uf_per_word(p->type) * UF_LANES;
+    uf_vec sum = uf_vset(0);
+    for (size_t j = 0; j < width; j += UF_LANES) {
+        const uf_vec w =
+            uf_vfirst(uf_vweights(p->type, uf_vload(words + j * p->panel_depth), k % uf_per_word(p->type)),
+                      width - j, 0);
+        uf_vstore(row + j, p->type == UF_INT8 ? uf_vmul(w, uf_vload(p->w_scales + column + j)) : w);
+        sum = uf_vadd(sum, w);
+    }
+    return uf_vsum(sum);
+}
+
 void UF_KERNEL(summarize)(const uf_product *p, float *checksums) {
-    const size_t size = uf_checksum_size(p->depth);
+    const size_t size = uf_checksum_size(p->depth, p->type);
     for (size_t column = 0; column < p->width; column += p->block, checksums += size) {
         const size_t width = UF_MIN(p->block, p->width - column);
         const float *w = p->panels + column * p->panel_depth;
         uf_vec squares = uf_vset(0);
-        uf_vstore(checksums + size - UF_LANES, squares);
-        for (size_t k = 0; k < p->depth; k++)
+        for (size_t k = p->depth / UF_LANES * UF_LANES; k < size; k += UF_LANES)
+            uf_vstore(checksums + k, squares);
+        for (size_t k = 0; p->type == UF_F32 && k < p->depth; k++)
             checksums[k] = weigh(w + k * UF_LANES, p->panel_depth * UF_LANES, width, &squares);
+        for (size_t k = 0; p->type != UF_F32 && k < p->depth; k++) {
+            float row[UF_MAX_BLOCK];
+            const float total = widen(p, column, width, k, row);
+            checksums[k] = weigh(row, UF_LANES, width, &squares);
+            if (p->type == UF_INT8) /* 192 bytes sum to 16 bits */
+                checksums[uf_padded(p->depth) + k] = uf_float_of((uint16_t)(int32_t)total);
+        }
         checksums[size - 2] = p->bias ? weigh(p->bias + column, UF_LANES, width, &squares) : 0;
         /* 7/3 is the multipliers' mean square. */
         const float terms = (float)(p->depth + UF_BLOCK_ROUNDINGS);
         checksums[size - 1] = LAMBDA * ROUNDING * sqrtf(terms * (7.0F / 3) * uf_vsum(squares));
     }
+}
+
+/* Integers need no tolerance. The checksums of floats then cover the scales and the bias. */
+static bool total_is_exact(const uf_product *p, size_t row, size_t block, const float *checksums) {
+    const float *x = p->x[row] + p->x_first, *sums = checksums + uf_padded(p->depth);
+    uf_vec total = uf_vset(0);
+    for (size_t k = 0; k < p->depth; k += UF_LANES)
+        total = uf_vadd_ints(
+            total, uf_vmultiply_halves(uf_vto_ints(uf_vload_first(x + k, p->depth - k)), uf_vload(sums + k)));
+    return uf_isum(uf_ifold(total)) == uf_bits_of(p->y[row][p->totals_at + block]);
 }
 
 UF_INLINE void add_terms(uf_vec *sums, int blocks, uf_vec input, const float *checksums, size_t size) {
@@ -87,7 +119,8 @@ UF_INLINE void add_terms(uf_vec *sums, int blocks, uf_vec input, const float *ch
  * and `blocks` are constants. */
 UF_INLINE void check_tile(const uf_product *p, size_t row, int rows, size_t first, int blocks,
                           const float *checksums, uf_evidence *evidence) {
-    const size_t depth = p->depth, size = uf_checksum_size(depth), stride = UF_CEIL_DIV(p->width, p->block);
+    const size_t depth = p->depth, size = uf_checksum_size(depth, p->type),
+                 stride = UF_CEIL_DIV(p->width, p->block);
     const float *x[ROWS_AT_ONCE];
     uf_vec sums[ROWS_AT_ONCE][BLOCKS_AT_ONCE + 1];
     checksums += first * size;
@@ -106,15 +139,18 @@ UF_INLINE void check_tile(const uf_product *p, size_t row, int rows, size_t firs
     for (int r = 0; r < rows; r++) {
         if (k < depth)
             add_terms(sums[r], blocks, uf_vload_first(x[r] + k, depth - k), checksums + k, size);
+        const float scale = p->type == UF_INT8 ? *p->x_scales[row + r] : 1;
         const float length =
-            sqrtf(uf_vsum(sums[r][blocks]) + (p->bias != NULL)); /* a bias is an input of 1 */
+            sqrtf(scale * scale * uf_vsum(sums[r][blocks]) + (p->bias != NULL)); /* a bias is an input of 1 */
         UF_UNROLL
         for (int b = 0; b < blocks; b++) {
             const size_t column = (first + b) * p->block;
             const float *end = checksums + (b + 1) * size, *y = p->y[row + r] + p->y_first + column;
             evidence[(row + r) * stride + first + b] = (uf_evidence){
-                uf_vsum(sums[r][b]) + end[-2], weigh(y, UF_LANES, UF_MIN(p->block, p->width - column), NULL),
-                length * end[-1] + UNDERFLOW};
+                scale * uf_vsum(sums[r][b]) + end[-2],
+                weigh(y, UF_LANES, UF_MIN(p->block, p->width - column), NULL), length * end[-1] + UNDERFLOW};
+            if (p->totals_at && !total_is_exact(p, row + r, first + b, end - size))
+                evidence[(row + r) * stride + first + b].tolerance = NAN;
         }
     }
 }

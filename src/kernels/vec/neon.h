@@ -45,8 +45,39 @@ UF_INLINE uf_vec uf_vmax(uf_vec a, uf_vec b) {
     return uf_vpick_less(b, a, a, b);
 }
 
-UF_INLINE uf_vec uf_vshift23(uf_vec a) {
-    UF_QUARTERS(vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(a.val[i]), 23)));
+#define UF_INTS(a) vreinterpretq_u32_f32((a).val[i])
+#define UF_HALVES(a) vreinterpretq_s16_f32((a).val[i])
+#define UF_FROM_INTS(value) UF_QUARTERS(vreinterpretq_f32_u32(value))
+
+// clang-format off
+UF_INLINE uf_vec uf_vshift_left(uf_vec a, int n) { UF_FROM_INTS(vshlq_u32(UF_INTS(a), vdupq_n_s32(n))); }
+UF_INLINE uf_vec uf_vshift_right(uf_vec a, int n) { UF_FROM_INTS(vshlq_u32(UF_INTS(a), vdupq_n_s32(-n))); }
+UF_INLINE uf_vec uf_vand(uf_vec a, uint32_t b) { UF_FROM_INTS(vandq_u32(UF_INTS(a), vdupq_n_u32(b))); }
+UF_INLINE uf_vec uf_vhigh_bytes(uf_vec a) { return uf_vand(uf_vshift_right(a, 8), 0x00FF00FF); }
+UF_INLINE uf_vec uf_vadd_ints(uf_vec a, uf_vec b) { UF_FROM_INTS(vaddq_u32(UF_INTS(a), UF_INTS(b))); }
+UF_INLINE uf_vec uf_vto_ints(uf_vec a) { UF_QUARTERS(vreinterpretq_f32_s32(vcvtq_s32_f32(a.val[i]))); }
+UF_INLINE uf_vec uf_vfrom_ints(uf_vec a) { UF_QUARTERS(vcvtq_f32_s32(vreinterpretq_s32_f32(a.val[i]))); }
+// clang-format on
+
+UF_INLINE uf_vec uf_vmultiply_halves(uf_vec a, uf_vec b) {
+    UF_QUARTERS(
+        vreinterpretq_f32_s32(vpaddq_s32(vmull_s16(vget_low_s16(UF_HALVES(a)), vget_low_s16(UF_HALVES(b))),
+                                         vmull_high_s16(UF_HALVES(a), UF_HALVES(b)))));
+}
+
+UF_INLINE uf_ivec uf_ifold(uf_vec a) {
+    uint32x4_t sum = vdupq_n_u32(0);
+    UF_UNROLL
+    for (int i = 0; i < 4; i++)
+        sum = vaddq_u32(sum, UF_INTS(a));
+    return vreinterpretq_s32_u32(sum);
+}
+
+UF_INLINE void uf_vstore_int8_operand(float *to, uf_vec ints) {
+    const uint8x8_t order = {0, 1, 8, 9, 4, 5, 12, 13};
+    UF_UNROLL
+    for (int i = 0; i < 4; i++)
+        vst1_u8((uint8_t *)(to + 2 * i), vqtbl1_u8(vreinterpretq_u8_f32(ints.val[i]), order));
 }
 
 UF_INLINE float uf_vsum(uf_vec a) {

@@ -11,6 +11,8 @@ typedef uint32_t uf_ivec;
         out.lane[i] = (value);                                                                               \
     return out
 
+#define UF_BITS(a) uf_bits_of((a).lane[i])
+
 // clang-format off
 static inline uf_vec uf_vset(float a) { UF_LANEWISE(a); }
 static inline uf_vec uf_vload(const float *p) { UF_LANEWISE(p[i]); }
@@ -23,7 +25,13 @@ static inline uf_vec uf_vmin(uf_vec a, uf_vec b) { UF_LANEWISE(UF_MIN(a.lane[i],
 static inline uf_vec uf_vmax(uf_vec a, uf_vec b) { UF_LANEWISE(UF_MAX(a.lane[i], b.lane[i])); }
 static inline uf_vec uf_vabs(uf_vec a) { UF_LANEWISE(fabsf(a.lane[i])); }
 static inline uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) { UF_LANEWISE(fmaf(a.lane[i], b.lane[i], c.lane[i])); }
-static inline uf_vec uf_vshift23(uf_vec a) { UF_LANEWISE(uf_float_of(uf_bits_of(a.lane[i]) << 23)); }
+static inline uf_vec uf_vshift_left(uf_vec a, int n) { UF_LANEWISE(uf_float_of(UF_BITS(a) << n)); }
+static inline uf_vec uf_vshift_right(uf_vec a, int n) { UF_LANEWISE(uf_float_of(UF_BITS(a) >> n)); }
+static inline uf_vec uf_vhigh_bytes(uf_vec a) { UF_LANEWISE(uf_float_of(UF_BITS(a) >> 8 & 0x00FF00FF)); }
+static inline uf_vec uf_vand(uf_vec a, uint32_t b) { UF_LANEWISE(uf_float_of(UF_BITS(a) & b)); }
+static inline uf_vec uf_vadd_ints(uf_vec a, uf_vec b) { UF_LANEWISE(uf_float_of(UF_BITS(a) + UF_BITS(b))); }
+static inline uf_vec uf_vto_ints(uf_vec a) { UF_LANEWISE(uf_float_of((uint32_t)(int32_t)a.lane[i])); }
+static inline uf_vec uf_vfrom_ints(uf_vec a) { UF_LANEWISE((float)(int32_t)UF_BITS(a)); }
 static inline uf_ivec uf_izero(void) { return 0; }
 static inline uint32_t uf_isum(uf_ivec a) { return a; }
 static inline uf_ivec uf_iadd(uf_ivec a, uf_ivec b) { return a + b; }
@@ -66,4 +74,23 @@ static inline uf_ivec uf_iweigh(uf_ivec sum, uf_vec a, const int16_t *factors) {
     for (int i = 0; i < 2 * UF_LANES; i++)
         sum += (uint32_t)(halves[i] * factors[i]);
     return sum;
+}
+
+static inline uf_vec uf_vmultiply_halves(uf_vec a, uf_vec b) {
+    UF_LANEWISE(uf_float_of((uint32_t)((int16_t)UF_BITS(a) * (int16_t)UF_BITS(b)) +
+                            (uint32_t)((int16_t)(UF_BITS(a) >> 16) * (int16_t)(UF_BITS(b) >> 16))));
+}
+
+static inline uf_ivec uf_ifold(uf_vec a) {
+    uint32_t sum = 0;
+    for (int i = 0; i < UF_LANES; i++)
+        sum += UF_BITS(a);
+    return sum;
+}
+
+static inline void uf_vstore_int8_operand(float *to, uf_vec ints) {
+    int16_t values[UF_LANES];
+    for (int i = 0; i < UF_LANES; i++)
+        values[(i & 12) | (i & 1) << 1 | (i & 2) >> 1] = (int16_t)UF_BITS(ints);
+    memcpy(to, values, sizeof values);
 }

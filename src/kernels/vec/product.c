@@ -8,91 +8,160 @@ typedef struct {
     size_t row, column;
     const char *ahead; /* weights that a later tile needs, fetched while this one computes */
     size_t ahead_step;
+    float (*totals)[UF_LANES]; /* of each row's integers, in this block */
 } tile;
 
-UF_INLINE uf_vec first_sum(const uf_product *p, size_t row, size_t column) {
+/* A narrow row as the steps read it. After it comes what undoes the 128 that is added to int8 weights. */
+UF_INLINE void prepare_operand(const uf_product *p, size_t row, uf_type type) {
+    const float *x = p->x[row] + p->x_first;
+    float *const start = p->operand + row * uf_operand_size(p->depth), *to = start;
+    uf_vec total = uf_vset(0);
+    for (size_t k = 0; k < p->depth; k += UF_LANES, to += UF_LANES / uf_per_word(type) * UF_NARROW_PARTS) {
+        const uf_vec v = uf_vload_first(x + k, p->depth - k);
+        if (type == UF_BF16) {
+            uf_vstore_bf16_operand(to, v);
+        } else {
+            uf_vstore_int8_operand(to, uf_vto_ints(v));
+            total = uf_vadd_ints(total, uf_vto_ints(v));
+        }
+    }
+    start[uf_padded(p->depth)] = uf_float_of(0 - 128 * uf_isum(uf_ifold(total)));
+}
+
+UF_INLINE uf_vec first_sum(const uf_product *p, uf_type type, const float *x, size_t row, size_t column) {
+    if (type == UF_INT8)
+        return uf_vset(x[uf_padded(p->depth)]);
     if (p->resume)
         return uf_vload(p->y[row] + p->y_first + column);
     return p->bias ? uf_vload(p->bias + column) : uf_vset(0);
 }
 
-/* `rows` and `panels` are constants wherever this is inlined, so the sums stay in registers. */
-UF_INLINE void multiply_tile(const tile *t, int rows, int panels) {
+UF_INLINE void store_sum(const tile *t, uf_type type, size_t row, size_t column, size_t left, uf_vec sum) {
     const uf_product *p = t->product;
-    const size_t depth = p->depth, panel_size = p->panel_depth * UF_LANES, ahead_step = t->ahead_step;
+    if (type == UF_INT8) {
+        if (p->totals_at)
+            uf_vstore(t->totals[row], uf_vadd_ints(uf_vload(t->totals[row]), uf_vfirst(sum, left, 0)));
+        sum = uf_vfma(uf_vfrom_ints(sum), uf_vmul(uf_vset(*p->x_scales[row]), uf_vload(p->w_scales + column)),
+                      p->bias ? uf_vload(p->bias + column) : uf_vset(0));
+    }
+    uf_vstore_first(p->y[row] + p->y_first + column, left, sum);
+}
+
+/* `type`, `rows` and `panels` are constants wherever this is inlined, so the sums stay in registers. */
+UF_INLINE void multiply_tile(const tile *t, uf_type type, int rows, int panels) {
+    const uf_product *p = t->product;
+    const size_t words = UF_CEIL_DIV(p->depth, uf_per_word(type)), panel_size = p->panel_depth * UF_LANES,
+                 ahead_step = t->ahead_step;
     const float *w = p->panels + t->column * p->panel_depth, *x[TILE_ROWS];
     const char *ahead = t->ahead;
     uf_vec sums[TILE_ROWS][TILE_PANELS];
     UF_UNROLL
     for (int r = 0; r < rows; r++) {
-        x[r] = p->x[t->row + r] + p->x_first;
+        x[r] = type == UF_F32 ? p->x[t->row + r] + p->x_first
+                              : p->operand + (t->row + r) * uf_operand_size(p->depth);
         UF_UNROLL
         for (int v = 0; v < panels; v++)
-            sums[r][v] = first_sum(p, t->row + r, t->column + v * UF_LANES);
+            sums[r][v] = first_sum(p, type, x[r], t->row + r, t->column + v * UF_LANES);
     }
 #pragma GCC unroll 2
-    for (size_t k = 0; k < depth; k++, w += UF_LANES, ahead += ahead_step) {
-        uf_vec weights[TILE_PANELS];
+    for (size_t k = 0; k < words; k++, w += UF_LANES, ahead += ahead_step) {
         UF_UNROLL
-        for (int v = 0; v < panels; v++) {
-            weights[v] = uf_vload(w + v * panel_size);
-            __builtin_prefetch(ahead + v * panel_size * sizeof *w, 0, 2);
-        }
-        UF_UNROLL
-        for (int r = 0; r < rows; r++) {
-            uf_vec input = uf_vset(x[r][k]);
+        for (int part = 0; part < uf_parts(type); part++) {
+            uf_vec weights[TILE_PANELS];
             UF_UNROLL
-            for (int v = 0; v < panels; v++)
-                sums[r][v] = uf_vfma(input, weights[v], sums[r][v]);
+            for (int v = 0; v < panels; v++) {
+                weights[v] = uf_vpart(type, uf_vload(w + v * panel_size), part);
+                if (!part)
+                    __builtin_prefetch(ahead + v * panel_size * sizeof *w, 0, 2);
+            }
+            UF_UNROLL
+            for (int r = 0; r < rows; r++) {
+                uf_vec input = uf_vset(x[r][k * uf_parts(type) + part]);
+                UF_UNROLL
+                for (int v = 0; v < panels; v++)
+                    sums[r][v] = uf_vstep(type, input, weights[v], sums[r][v]);
+            }
         }
     }
     const size_t left = p->width - t->column;
     UF_UNROLL
     for (int r = 0; r < rows; r++) {
-        float *y = p->y[t->row + r] + p->y_first + t->column;
         UF_UNROLL
         for (int v = 0; v < panels; v++)
-            uf_vstore_first(y + v * UF_LANES, v + 1 < panels ? UF_LANES : left - v * UF_LANES, sums[r][v]);
+            store_sum(t, type, t->row + r, t->column + v * UF_LANES,
+                      v + 1 < panels ? UF_LANES : left - v * UF_LANES, sums[r][v]);
     }
 }
 
-UF_INLINE void multiply_rows(const tile *t, int rows, size_t panels) {
+UF_INLINE void multiply_rows(const tile *t, uf_type type, int rows, size_t panels) {
     if (panels == 4 && rows * 4 <= UF_ACCUMULATORS)
-        multiply_tile(t, rows, 4);
+        multiply_tile(t, type, rows, 4);
     else if (panels == 2 && rows * 2 <= UF_ACCUMULATORS)
-        multiply_tile(t, rows, 2);
+        multiply_tile(t, type, rows, 2);
     else
-        multiply_tile(t, rows, 1);
+        multiply_tile(t, type, rows, 1);
 }
 
-static void multiply(const tile *t, size_t rows, size_t panels) {
+UF_INLINE void multiply(const tile *t, uf_type type, size_t rows, size_t panels) {
     switch (rows) {
-    case 1: multiply_rows(t, 1, panels); break;
-    case 2: multiply_rows(t, 2, panels); break;
-    case 3: multiply_rows(t, 3, panels); break;
-    case 4: multiply_rows(t, 4, panels); break;
-    case 5: multiply_rows(t, 5, panels); break;
-    default: multiply_rows(t, 6, panels); break;
+    case 1: multiply_rows(t, type, 1, panels); break;
+    case 2: multiply_rows(t, type, 2, panels); break;
+    case 3: multiply_rows(t, type, 3, panels); break;
+    case 4: multiply_rows(t, type, 4, panels); break;
+    case 5: multiply_rows(t, type, 5, panels); break;
+    default: multiply_rows(t, type, 6, panels); break;
+    }
+}
+
+static void multiply_f32(const tile *t, size_t rows, size_t panels) {
+    multiply(t, UF_F32, rows, panels);
+}
+
+static void multiply_bf16(const tile *t, size_t rows, size_t panels) {
+    multiply(t, UF_BF16, rows, panels);
+}
+
+static void multiply_int8(const tile *t, size_t rows, size_t panels) {
+    multiply(t, UF_INT8, rows, panels);
+}
+
+static void store_totals(const tile *t) {
+    const uf_product *p = t->product;
+    for (size_t r = 0; r < p->rows; r++) {
+        p->y[r][p->totals_at + t->column / p->block] = uf_float_of(uf_isum(uf_ifold(uf_vload(t->totals[r]))));
+        uf_vstore(t->totals[r], uf_vset(0));
     }
 }
 
 void UF_KERNEL(product)(const uf_product *p) {
+    static void (*const multipliers[UF_TYPES])(const tile *, size_t, size_t) = {multiply_f32, multiply_bf16,
+                                                                                multiply_int8};
     /* Tiles of even height: 25 rows are five tiles of five, and none is left with one row. */
     const size_t tiles = UF_CEIL_DIV(p->rows, TILE_ROWS), height = p->rows / tiles, taller = p->rows % tiles;
-    const size_t line = UF_LANES * sizeof(float), panel_bytes = p->panel_depth * line;
+    const size_t line = UF_LANES * sizeof(float), words = UF_CEIL_DIV(p->depth, uf_per_word(p->type));
+    float totals[UF_MAX_PRODUCT_ROWS][UF_LANES];
+    if (p->totals_at)
+        memset(totals, 0, p->rows * line);
+    for (size_t r = 0; p->type == UF_BF16 && r < p->rows; r++)
+        prepare_operand(p, r, UF_BF16);
+    for (size_t r = 0; p->type == UF_INT8 && r < p->rows; r++)
+        prepare_operand(p, r, UF_INT8);
     size_t panels = TILE_PANELS;
-    tile t = {.product = p, .ahead_step = UF_CEIL_DIV(line, tiles)};
+    tile t = {.product = p, .ahead_step = UF_CEIL_DIV(line, tiles), .totals = totals};
     for (; t.column < p->width; t.column += panels * UF_LANES) {
         while (panels * (height + (taller > 0)) > UF_ACCUMULATORS ||
                t.column + (panels - 1) * UF_LANES >= p->width)
             panels /= 2;
-        t.ahead = (const char *)(p->panels + t.column * p->panel_depth) + panels * panel_bytes;
+        const size_t end = t.column + panels * UF_LANES;
+        t.ahead = (const char *)(p->panels + end * p->panel_depth);
         t.row = 0;
         for (size_t i = 0; i < tiles; i++) {
-            multiply(&t, height + (i < taller), panels);
+            multipliers[p->type](&t, height + (i < taller), panels);
             t.row += height + (i < taller);
-            t.ahead += t.ahead_step * p->depth;
+            t.ahead += t.ahead_step * words;
         }
+        if (p->totals_at && (end % p->block == 0 || end >= p->width))
+            store_totals(&t);
     }
 }
 

@@ -25,7 +25,7 @@ UF_INLINE void exp_negative(uf_vec *x, int ways) {
     EACH_WAY shifted[w] = uf_vfma(x[w], log2_e, rounder);
     EACH_WAY fraction[w] = uf_vfma(x[w], log2_e, uf_vsub(rounder, shifted[w]));
     polynomial(x, fraction, ways, series, UF_COUNT(series));
-    EACH_WAY x[w] = uf_vmul(x[w], uf_vshift23(shifted[w]));
+    EACH_WAY x[w] = uf_vmul(x[w], uf_vshift_left(shifted[w], 23));
 }
 
 UF_INLINE void sigmoid(uf_vec *x, int ways) {
@@ -202,4 +202,39 @@ size_t UF_KERNEL(find_outside)(const float *x, size_t count, float low, float hi
             return UF_MIN(count, i + (size_t)__builtin_ctz(outside));
     }
     return count;
+}
+
+void UF_KERNEL(round_to_bf16)(float *x, size_t count) {
+    for (size_t i = 0; i < count; i += UF_LANES) {
+        const uf_vec v = uf_vload(x + i), odd = uf_vand(uf_vshift_right(v, 16), 1);
+        const uf_vec rounded = uf_vadd_ints(v, uf_vadd_ints(odd, uf_vset(uf_float_of(0x7FFF))));
+        /* Doubling keeps an infinity, and sets a bit of a NaN that the mask keeps. */
+        uf_vstore_first(
+            x + i, count - i,
+            uf_vand(uf_vpick_less(uf_vabs(v), uf_vset(INFINITY), rounded, uf_vadd(v, v)), 0xFFFF0000));
+    }
+}
+
+float UF_KERNEL(int8_scale)(const float *x, size_t count) {
+    uf_vec greatest[2] = {uf_vset(0), uf_vset(0)}, zeros = uf_vset(0); /* x - x is NaN unless x is finite */
+    size_t i = 0;
+    for (; i + 2 * UF_LANES <= count; i += 2 * UF_LANES) {
+        const uf_vec a = uf_vabs(uf_vload(x + i)), b = uf_vabs(uf_vload(x + i + UF_LANES));
+        greatest[0] = uf_vmax(a, greatest[0]), greatest[1] = uf_vmax(b, greatest[1]);
+        zeros = uf_vadd(zeros, uf_vadd(uf_vsub(a, a), uf_vsub(b, b)));
+    }
+    for (; i < count; i += UF_LANES) {
+        const uf_vec a = uf_vabs(uf_vload_first(x + i, count - i));
+        greatest[0] = uf_vmax(a, greatest[0]);
+        zeros = uf_vadd(zeros, uf_vsub(a, a));
+    }
+    return uf_vgreatest(uf_vmax(greatest[0], greatest[1])) / 127 + uf_vsum(zeros);
+}
+
+void UF_KERNEL(quantize)(float *y, const float *x, size_t count, float scale) {
+    const uf_vec factor = uf_vset(1 / scale), rounder = uf_vset(0x1.8p23F);
+    for (size_t i = 0; i < count; i += UF_LANES) {
+        const uf_vec v = uf_vmin(uf_vmax(uf_vmul(uf_vload(x + i), factor), uf_vset(-127)), uf_vset(127));
+        uf_vstore(y + i, uf_vsub(uf_vadd(v, rounder), rounder));
+    }
 }

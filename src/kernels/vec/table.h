@@ -2,12 +2,15 @@
 #ifndef UF_KERNELS_VEC_TABLE_H
 #define UF_KERNELS_VEC_TABLE_H
 
-#include "kernels/vec/vec.h"
+#include "kernels/vec/narrow.h"
 
+// clang-format off
 #define UF_KERNELS(each)                                                                                     \
-    each(product) each(pack_rows) each(pack_columns) each(activate) each(add_scaled) each(multiply)          \
-        each(normalize) each(softmax) each(rotate) each(dot) each(greatest) each(sum_exp) each(find_outside) \
-            each(summarize) each(check) each(sign)
+    each(product) each(pack_rows) each(pack_columns) each(summarize) each(check) each(sign)                  \
+    each(activate) each(add_scaled) each(multiply) each(normalize) each(softmax) each(rotate)                \
+    each(round_to_bf16) each(int8_scale) each(quantize)                                                      \
+    each(dot) each(greatest) each(sum_exp) each(find_outside)
+// clang-format on
 
 #define UF_KERNEL(name) UF_PER_ISA(uf_##name)
 #define UF_DECLARE_KERNEL(name) extern __typeof__(*((uf_kernels *)0)->name) UF_KERNEL(name);

@@ -3,20 +3,31 @@
  *
  *   uf_vmin(a, b), uf_vmax(a, b)   a < b ? a : b and a > b ? a : b, so b where either is NaN
  *   uf_vpick_less(a, b, x, y)      a < b ? x : y
- *   uf_vshift23(a)                 the bits of a, shifted left into the exponent
  *   uf_vsum(a)                     lane i + lane (i + 8), then + 4, + 2, + 1
  *   uf_vinside(a, low, high)       a bit for each lane in [low, high]
  *   uf_vgather4(rows, at, out)     out[c] lane i = rows[i][at + c]
  *   uf_iweigh(sum, a, factors)     adds to each lane its two signed 16-bit halves, times their factors
- *   UF_ACCUMULATORS                how many vectors a tile can keep in registers */
+ *   UF_ACCUMULATORS                how many vectors a tile can keep in registers
+ *
+ * A lane can also hold the bits of an integer:
+ *
+ *   uf_vmultiply_halves(a, b)      the products of a lane's signed 16-bit halves, added
+ *   uf_vhigh_bytes(a)              the upper byte of each half
+ *   uf_isum(uf_ifold(a))           the sum of the lanes
+ *   uf_vstore_int8_operand(to, a)  the lanes, laid out as a product's steps read them */
 #ifndef UF_KERNELS_VEC_VEC_H
 #define UF_KERNELS_VEC_VEC_H
 
 #include "kernels/kernels.h"
 #include "kernels/scalar.h"
 
+#if defined(UF_ISA_plain) || defined(UF_INTRINSICS) || defined(__SANITIZE_ADDRESS__)
+#define UF_INLINE static inline /* with no vector registers to fill, unrolling would only slow the build */
+#define UF_UNROLL
+#else
 #define UF_INLINE static inline __attribute__((always_inline))
 #define UF_UNROLL _Pragma("GCC unroll 16")
+#endif
 
 #if defined(UF_ISA_avx512)
 #include "kernels/vec/avx512.h"

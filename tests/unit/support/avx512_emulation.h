@@ -11,3 +11,26 @@
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 #undef _mm512_abs_ps /* it leaves -0 as it is */
 #define _mm512_abs_ps(a) _mm512_andnot_ps(_mm512_set1_ps(-0.0F), a)
+
+static inline __m512i uf_emulated_cvttps_epi32(__m512 a) {
+    const __m256i low = _mm256_cvttps_epi32(_mm512_castps512_ps256(a));
+    const __m256i high =
+        _mm256_cvttps_epi32(_mm256_castsi256_ps(_mm512_extracti64x4_epi64(_mm512_castps_si512(a), 1)));
+    return _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
+}
+
+static inline __m512 uf_emulated_cvtepi32_ps(__m512i a) {
+    const __m256i low = _mm256_castps_si256(_mm256_cvtepi32_ps(_mm512_castsi512_si256(a)));
+    const __m256i high = _mm256_castps_si256(_mm256_cvtepi32_ps(_mm512_extracti64x4_epi64(a, 1)));
+    return _mm512_castsi512_ps(_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
+}
+
+static inline __m512i uf_emulated_srai_epi32(__m512i a, int n) {
+    const __m256i low = _mm256_srai_epi32(_mm512_castsi512_si256(a), n),
+                  high = _mm256_srai_epi32(_mm512_extracti64x4_epi64(a, 1), n);
+    return _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
+}
+
+#define _mm512_cvttps_epi32 uf_emulated_cvttps_epi32
+#define _mm512_cvtepi32_ps uf_emulated_cvtepi32_ps
+#define _mm512_srai_epi32 uf_emulated_srai_epi32

@@ -44,6 +44,34 @@ void kernel_case_fill(kernel_case *c, const uf_kernels *kernels, unsigned number
                               .block = 64 * (1 + number % 3)};
 }
 
+void kernel_case_narrow(kernel_case *c, const uf_kernels *k, uf_type type) {
+    uf_product *p = &c->product;
+    for (size_t j = 0; j < c->width + c->rows; j++) {
+        const bool input = j >= c->width;
+        float *row = input ? c->x[j - c->width] : c->weights[j],
+              *scale = input ? &c->x_scales[j - c->width] : &c->w_scales[j];
+        *scale = type == UF_INT8 ? k->int8_scale(row, c->depth) : 1;
+        if (type == UF_INT8)
+            k->quantize(row, row, c->depth, *scale);
+        else
+            k->round_to_bf16(row, c->depth);
+        if (input)
+            c->scale_rows[j - c->width] = scale;
+    }
+    const size_t per_word = uf_per_word(type), size = sizeof(float) / per_word;
+    p->type = type, p->panel_depth = UF_CEIL_DIV(c->depth, per_word);
+    p->operand = c->operand, p->x_scales = c->scale_rows, p->w_scales = c->w_scales;
+    p->totals_at = type == UF_INT8 ? uf_padded(c->width) : 0;
+    memset(c->panels, 0, uf_padded(c->width) * p->panel_depth * sizeof(float));
+    for (size_t j = 0; j < c->width; j++)
+        for (size_t d = 0; d < c->depth; d++) {
+            const uint32_t bits = uf_stored_bits(type, c->weights[j][d]) ^ (type == UF_INT8 ? 0x80 : 0);
+            float *word =
+                c->panels + (j / UF_LANES * p->panel_depth + d / per_word) * UF_LANES + j % UF_LANES;
+            memcpy((char *)word + d % per_word * size, &bits, size);
+        }
+}
+
 static void mix(uint64_t *hash, const float *values, size_t count) {
     for (size_t i = 0; i < count; i++)
         *hash = (*hash ^ uf_bits_of(uf_canonical(values[i]))) * 1099511628211U;
@@ -74,12 +102,14 @@ static void digest_row(uint64_t *hash, const kernel_case *c, const uf_kernels *k
         *hash = (*hash ^ signatures[b]) * 1099511628211U;
 }
 
-uint64_t kernel_case_digest(kernel_case *c, const uf_kernels *k, unsigned number) {
+uint64_t kernel_case_digest(kernel_case *c, const uf_kernels *k, unsigned number, uf_type type) {
     enum { BLOCKS = CASE_STRIDE / 64 };
-    float checksums[BLOCKS * CASE_STRIDE];
+    float checksums[BLOCKS * 2 * CASE_STRIDE];
     uf_evidence evidence[CASE_ROWS * BLOCKS];
     uint64_t hash = 0;
     kernel_case_fill(c, k, number);
+    if (type != UF_F32)
+        kernel_case_narrow(c, k, type);
     k->product(&c->product);
     k->summarize(&c->product, checksums);
     k->check(&c->product, checksums, evidence);
@@ -87,7 +117,8 @@ uint64_t kernel_case_digest(kernel_case *c, const uf_kernels *k, unsigned number
         mix(&hash, (const float[]){evidence[i].expected, evidence[i].observed, evidence[i].tolerance}, 3);
     for (size_t r = 0; r < c->rows; r++) {
         mix(&hash, c->y[r], CASE_STRIDE); /* with what lies past the row, which a product must not write */
-        digest_row(&hash, c, k, c->x[r]);
+        if (type == UF_F32)
+            digest_row(&hash, c, k, c->x[r]);
     }
     double sine, cosine;
     uf_sin_cos(number * 71.3, &sine, &cosine);

@@ -1,0 +1,43 @@
+/* The types in which values are stored. Rows of activations hold every type's values as floats. */
+#ifndef UF_KERNELS_TYPES_H
+#define UF_KERNELS_TYPES_H
+
+#include "kernels/scalar.h"
+
+typedef enum { UF_F32, UF_BF16, UF_INT8, UF_TYPES } uf_type;
+
+extern const char *const UF_TYPE_NAMES[UF_TYPES + 1]; /* ends with NULL */
+
+static inline unsigned uf_type_bits(uf_type type) {
+    return 32U >> type;
+}
+
+static inline size_t uf_per_word(uf_type type) {
+    return (size_t)1 << type;
+}
+
+typedef enum { UF_SIGN, UF_EXPONENT, UF_MANTISSA, UF_FIELDS } uf_bit_field;
+
+extern const char *const UF_FIELD_NAMES[UF_FIELDS + 1]; /* ends with NULL */
+
+/* An integer has no exponent, and its other bits count as its mantissa. */
+static inline uint32_t uf_field_mask(uf_type type, uf_bit_field field) {
+    static const uint32_t masks[UF_TYPES][UF_FIELDS] = {
+        {0x80000000, 0x7F800000, 0x7FFFFF}, {0x8000, 0x7F80, 0x7F}, {0x80, 0, 0x7F}};
+    return masks[type][field];
+}
+
+/* bf16 rounds to the nearest, ties to even. An int8 value must be a whole number in its range. */
+static inline uint32_t uf_stored_bits(uf_type type, float value) {
+    const uint32_t bits = uf_bits_of(uf_canonical(value));
+    return type == UF_F32    ? bits
+           : type == UF_BF16 ? (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+                             : (uint8_t)(int32_t)value;
+}
+
+static inline float uf_stored_value(uf_type type, uint32_t bits) {
+    return type == UF_INT8 ? (float)((int32_t)(bits ^ 0x80) - 0x80)
+                           : uf_float_of(type == UF_BF16 ? bits << 16 : bits);
+}
+
+#endif

@@ -1,0 +1,49 @@
+/* One step of a product in each type. A word of weights holds 1, 2 or 4 of a column's values. A processor
+ * without instructions for that takes the word in two parts. */
+#ifndef UF_KERNELS_VEC_NARROW_H
+#define UF_KERNELS_VEC_NARROW_H
+
+#include "kernels/vec/vec.h"
+
+#ifndef UF_NATIVE_DOTS
+enum { UF_NARROW_PARTS = 2 };
+
+UF_INLINE uf_vec uf_vbf16_dot(uf_vec x, uf_vec w, uf_vec sum) {
+    return uf_vfma(x, w, sum);
+}
+
+UF_INLINE void uf_vstore_bf16_operand(float *to, uf_vec x) {
+    uf_vstore(to, x);
+}
+
+UF_INLINE uf_vec uf_vint8_dot(uf_vec x, uf_vec w, uf_vec sum) {
+    return uf_vadd_ints(sum, uf_vmultiply_halves(x, w));
+}
+#endif
+
+UF_INLINE int uf_parts(uf_type type) {
+    return type == UF_F32 ? 1 : UF_NARROW_PARTS;
+}
+
+/* Value `index` of each word, as a float. Bytes are stored 128 above their values. */
+UF_INLINE uf_vec uf_vweights(uf_type type, uf_vec words, size_t index) {
+    if (type == UF_INT8)
+        return uf_vsub(uf_vfrom_ints(uf_vand(uf_vshift_right(words, 8 * (int)index), 0xFF)), uf_vset(128));
+    return type == UF_F32 ? words : index ? uf_vand(words, 0xFFFF0000) : uf_vshift_left(words, 16);
+}
+
+UF_INLINE uf_vec uf_vpart(uf_type type, uf_vec words, int part) {
+    if (uf_parts(type) == 1)
+        return words;
+    return type == UF_BF16 ? uf_vweights(type, words, (size_t)part)
+           : part          ? uf_vhigh_bytes(words)
+                           : uf_vand(words, 0x00FF00FF);
+}
+
+UF_INLINE uf_vec uf_vstep(uf_type type, uf_vec x, uf_vec w, uf_vec sum) {
+    return type == UF_F32    ? uf_vfma(x, w, sum)
+           : type == UF_BF16 ? uf_vbf16_dot(x, w, sum)
+                             : uf_vint8_dot(x, w, sum);
+}
+
+#endif
