@@ -60,7 +60,7 @@ static void add_fault_flags(json_t **json, const uf_fault_options *o) {
     uf_json_set(json, "seed", uf_json_count(m->seed));
     uf_json_set(json, "target",
                 json_string(o->targets[0] && o->targets[1] ? "both" : UF_TARGET_NAMES[o->targets[1]]));
-    uf_json_set(json, "bits", json_sprintf("%08" PRIx32, m->bits));
+    uf_json_set(json, "bits", json_sprintf("%08" PRIx32, m->bits[UF_F32]));
     uf_json_set(json, "rate", numbers_json(o->rates, o->rate_count));
     uf_json_set(json, "count", uf_json_count(m->count));
     uf_json_set(json, "flips", numbers_json(o->flips, o->flips_count));
@@ -101,7 +101,7 @@ json_t *uf_settings_json(const uf_scan *scan, const uf_fault_options *faults) {
 
 static void describe_bits(FILE *text, const uf_fault_options *o, const unflip_faults *flags) {
     const uf_fault_model *m = &o->model;
-    const bool one_choice = __builtin_popcount(m->bits) == 1;
+    const bool one_choice = __builtin_popcount(m->bits[UF_F32]) == 1 && o->graph->type == UF_F32;
     fprintf(text, ". A fault %s ",
             m->kind == UF_FLIP     ? "flips"
             : m->kind == UF_STUCK0 ? "holds at 0"
@@ -111,9 +111,9 @@ static void describe_bits(FILE *text, const uf_fault_options *o, const unflip_fa
     else if (!one_choice)
         fprintf(text, "%s of ", flags->flips ? flags->flips : "1");
     if (one_choice)
-        fprintf(text, "bit %d", __builtin_ctz(m->bits));
+        fprintf(text, "bit %d", __builtin_ctz(m->bits[UF_F32]));
     else if (!flags->bits)
-        fputs("the 32 bits", text);
+        fputs(o->graph->type == UF_F32 ? "the 32 bits" : "a value's bits", text);
     else
         fprintf(text, strpbrk(flags->bits, "0123456789") ? "bits %s" : "the %s bits", flags->bits);
 }
@@ -183,8 +183,8 @@ json_t *uf_untested_json(const uf_scan *scan, const uf_fault_options *o) {
     if (struck < sites)
         uf_json_append(&list, json_sprintf("%zu of the %zu sites", sites - struck, sites));
     if (~o->model.bits[UF_F32])
-        uf_json_append(&list,
-                       json_sprintf("%d of the 32 bits of fp32", __builtin_popcount(~o->model.bits[UF_F32])));
+        uf_json_append(&list, json_sprintf("%d of the 32 bits%s", __builtin_popcount(~o->model.bits[UF_F32]),
+                                           o->graph->type == UF_F32 ? "" : " of fp32"));
     if (o->targets[1] && words)
         uf_json_append(
             &list, json_sprintf("%.0f%% of the word embeddings' rows, which the data never reads",

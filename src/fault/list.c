@@ -32,7 +32,8 @@ static const json_t *field(const reader *r, const char *key) {
 static bool whole(const reader *r, const char *what, const json_t *value, uint64_t limit, uint64_t *out) {
     int64_t number = 0;
     if (value && !uf_json_whole(value, 0, INT64_MAX / 2, &number))
-        return uf_fail(r->err, UNFLIP_ERROR_FORMAT, "the %s is not a whole number, 0 or more", what);
+        return uf_fail(r->err, UNFLIP_ERROR_FORMAT, "%s must be a whole number from 0 up, without quotes",
+                       what);
     *out = (uint64_t)number;
     return *out < limit || uf_fail(r->err, UNFLIP_ERROR_FORMAT,
                                    "%s %" PRIu64 " is out of range: there are %" PRIu64 ", counted from 0",
@@ -41,8 +42,9 @@ static bool whole(const reader *r, const char *what, const json_t *value, uint64
 
 static bool choice(const reader *r, const char *key, const char *const *names, int *out) {
     const json_t *value = field(r, key);
-    if (value)
-        *out = uf_choice(key, json_is_string(value) ? json_string_value(value) : "", names, r->err);
+    uf_words words = {json_is_string(value) ? json_string_value(value) : ""};
+    if (value && uf_next_word(&words)) /* which drops the spaces around it */
+        *out = uf_choice(key, words.rest ? json_string_value(value) : words.word, names, r->err);
     return *out >= 0;
 }
 
@@ -180,8 +182,9 @@ static bool read_line(reader *r, const uf_line *line) {
     r->row = json_loads(line->text, JSON_REJECT_DUPLICATES, &error);
     uf_listed fault = {.line = line->number};
     int target = 0;
-    bool ok = (json_is_object(r->row) || uf_fail(r->err, UNFLIP_ERROR_FORMAT, "not a JSON object: %s",
-                                                 r->row ? "a list has one fault a line" : error.text)) &&
+    bool ok = (json_is_object(r->row) ||
+               uf_fail(r->err, UNFLIP_ERROR_FORMAT, "a list has one JSON object a line, and this is none%s%s",
+                       r->row ? "" : ": ", r->row ? "" : error.text)) &&
               check_row(r) && choice(r, "target", targets, &target) &&
               whole(r, "trial", field(r, "trial"), MAX_TRIAL, &fault.trial) &&
               (target ? read_weight(r, target == 2, &fault) : read_tap(r, &fault));

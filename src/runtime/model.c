@@ -18,6 +18,11 @@ uf_protection *uf_protect(const uf_model *model, const char *protect, const char
     if (method < 0) {
         if (!uf_is_file(protect) && !strpbrk(protect, "./"))
             return NULL;
+        if (guard_sites) {
+            uf_fail(err, UNFLIP_ERROR_USAGE,
+                    "--guard-sites narrows a method; the plan %s names its own sites", protect);
+            return NULL;
+        }
         return uf_protection_new(uf_plan_read(protect, graph, uf_model_fingerprint(model), err), pool, err);
     }
     if (uf_method_needs_bounds((uf_method)method) && !observed) {
