@@ -1,6 +1,7 @@
 """Runs clang-tidy on every C file of a build, once each: tidy.py BUILD JOBS."""
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ def main(build: Path, jobs: int) -> int:
     ways: dict[str, list[dict[str, str]]] = {}
     for command in json.loads((build / "compile_commands.json").read_text()):
         if "UF_INTRINSICS" not in command["command"]:
+            command["command"] = re.sub(r" -fno-tree-\S+", "", command["command"])  # GCC's alone
             ways.setdefault(command["file"], []).append(command)
     chosen = [commands[i % len(commands)] for i, (_, commands) in enumerate(sorted(ways.items()))]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(jobs) as pool:

@@ -142,6 +142,16 @@ static void compute_row(const uf_region *region, size_t r) {
     }
 }
 
+/* They are far from the cache, and can arrive while the product is computed. */
+static void fetch_checksums(const uf_region *region, const uf_product *p) {
+    const uf_watch *watch = &region->executor->watches[uf_op_number(region->executor, region->op)];
+    const size_t size = uf_checksum_size(p->depth, p->type),
+                 end = UF_CEIL_DIV(region->first + p->width, p->block) * size;
+    for (size_t i = region->first / p->block * size; watch->check == UF_CHECK_BLOCKS && i < end;
+         i += UF_LANES)
+        __builtin_prefetch(watch->checksums + i, 0, 2);
+}
+
 void uf_compute(const uf_region *region) {
     const uf_op *op = region->op;
     const uf_kernels *kernels = region->executor->graph->kernels;
@@ -152,6 +162,8 @@ void uf_compute(const uf_region *region) {
         uf_region_product(region, &p);
         if (op->kind == UF_OP_SCORES)
             p.width = uf_padded(p.width); /* whole vectors store faster, and the row has room */
+        if (op->kind == UF_OP_LINEAR && region->executor->guard)
+            fetch_checksums(region, &p);
         kernels->product(&p);
     } else {
         for (size_t r = 0; r < region->count; r++)

@@ -102,6 +102,11 @@ UF_INLINE void multiply_rows(const tile *t, uf_type type, int rows, size_t panel
         multiply_tile(t, type, rows, 1);
 }
 
+/* With 16 registers, taking words apart leaves room for a row less. */
+UF_INLINE size_t tallest(uf_type type) {
+    return (int)UF_ACCUMULATORS == TILE_ROWS && uf_parts(type) > 1 ? TILE_ROWS - 1 : TILE_ROWS;
+}
+
 UF_INLINE void multiply(const tile *t, uf_type type, size_t rows, size_t panels) {
     switch (rows) {
     case 1: multiply_rows(t, type, 1, panels); break;
@@ -109,7 +114,7 @@ UF_INLINE void multiply(const tile *t, uf_type type, size_t rows, size_t panels)
     case 3: multiply_rows(t, type, 3, panels); break;
     case 4: multiply_rows(t, type, 4, panels); break;
     case 5: multiply_rows(t, type, 5, panels); break;
-    default: multiply_rows(t, type, 6, panels); break;
+    default: multiply_rows(t, type, (int)tallest(type), panels); break;
     }
 }
 
@@ -137,7 +142,8 @@ void UF_KERNEL(product)(const uf_product *p) {
     static void (*const multipliers[UF_TYPES])(const tile *, size_t, size_t) = {multiply_f32, multiply_bf16,
                                                                                 multiply_int8};
     /* Tiles of even height: 25 rows are five tiles of five, and none is left with one row. */
-    const size_t tiles = UF_CEIL_DIV(p->rows, TILE_ROWS), height = p->rows / tiles, taller = p->rows % tiles;
+    const size_t tiles = UF_CEIL_DIV(p->rows, tallest(p->type)), height = p->rows / tiles,
+                 taller = p->rows % tiles;
     const size_t line = UF_LANES * sizeof(float), words = UF_CEIL_DIV(p->depth, uf_per_word(p->type));
     float totals[UF_MAX_PRODUCT_ROWS][UF_LANES];
     if (p->totals_at)
