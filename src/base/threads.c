@@ -18,15 +18,15 @@ typedef struct {
  * takes hundreds of short steps, so it makes one call, and within it waits only for threads that hold a task.
  */
 struct uf_pool {
-    pthreadpool_t threads;
-    size_t size;
-    stretch *stretches;
-    void (*lead)(void *), *lead_context;
-    atomic_bool gathered;
     alignas(64) atomic_size_t step; /* odd while its tasks may be taken */
     void (*task)(void *, size_t, size_t);
     void *context;
+    size_t size;
+    stretch *stretches;
+    atomic_bool gathered;
     alignas(64) atomic_size_t helping;
+    pthreadpool_t threads;
+    void (*lead)(void *), *lead_context;
 };
 
 static size_t usable_processors(void) {

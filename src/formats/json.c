@@ -77,7 +77,9 @@ json_t *uf_json_number(double value) {
 }
 
 json_t *uf_json_string(const char *text) {
-    json_t *json = text ? json_string(text) : json_null();
+    if (!text)
+        return json_null();
+    json_t *json = json_string(text);
     char *plain = json ? NULL : strdup(text);
     for (char *c = plain; c && *c; c++)
         *c = *c & 0x80 ? '?' : *c;

@@ -121,7 +121,7 @@ static void compute_row(const uf_region *region, size_t r) {
     case UF_OP_MULTIPLY: k->multiply(y, a, b, width); break;
     case UF_OP_ACTIVATE: k->activate(y, a, width, op->activation); break;
     case UF_OP_SCALE: *y = k->int8_scale(a, graph->ops.items[op->in[0]].width); break;
-    case UF_OP_QUANTIZE: k->quantize(y, a, width, *b); break;
+    case UF_OP_QUANTIZE: k->quantize(y, a, width, b ? *b : 1); break;
     case UF_OP_ROTATE:
         for (size_t i = 0; i < width; i += op->block)
             k->rotate(y + i, a + i, weights + uf_table_row(graph, op, row) * uf_padded(op->block),

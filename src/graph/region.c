@@ -32,7 +32,8 @@ typedef struct {
 
 static void land(uf_executor *e, const uf_sequence *sequence, const target *t, uf_tap tap) {
     size_t i = (size_t)tap.column - t->place.column;
-    if (tap.phase != t->place.phase || tap.attempt != t->place.attempt || i >= t->count)
+    if (tap.phase != t->place.phase || tap.attempt != t->place.attempt || i >= t->count ||
+        (!t->values && !t->evidence))
         return;
     float *value = t->values ? &t->values[i]
                    : i % 2   ? &t->evidence[i / 2].observed

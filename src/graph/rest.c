@@ -39,7 +39,7 @@ void uf_verify_region(const uf_region *region) {
     uf_compute_signatures(region, blocks, region->scratch->signatures);
     for (size_t r = 0; r < region->count; r++)
         for (size_t b = 0; b < blocks; b++)
-            if (memcmp(region->out[r] + at + b, now++, sizeof *now) != 0)
+            if (uf_bits_of(region->out[r][at + b]) != *now++)
                 raise_alarm(region->rows[r].of->sequence, UF_RERUN);
 }
 

@@ -121,7 +121,7 @@ void uf_run_rows(uf_executor *e, size_t stage) {
     const uf_stage *s = &e->schedule.stages.items[stage];
     const uf_op *leader = uf_stage_op(e, s->first);
     bool by_head = false;
-    size_t width = 0, narrowest = SIZE_MAX, depth = 1, work = 0;
+    size_t width = 1, narrowest = SIZE_MAX, depth = 1, work = 0;
     for (size_t place = s->first; place < s->end; place++) {
         const uf_op *op = uf_stage_op(e, place);
         size_t steps =

@@ -127,8 +127,7 @@ unflip_site unflip_model_site(const unflip_model *model, size_t index, double to
         site.weight_columns = weights->columns;
         site.tied = strcmp(weights->name, op->name) != 0;
     }
-    if (op->bias != UF_NONE)
-        site.bias = graph->params.items[op->bias].columns;
+    site.bias = op->bias == UF_NONE ? 0 : op->width;
     return site;
 }
 
