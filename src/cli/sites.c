@@ -22,14 +22,14 @@ static json_t *shape_json(const unflip_site *site) {
 
 static json_t *site_json(const unflip_site *site, const totals *all) {
     return json_pack(
-        "{ss ss ss so si so ss so sI sb sf sf sf}", "name", site->name, "stack", site->stack, "role",
+        "{ss ss ss so si so ss so ss? sI sb sf sf sf}", "name", site->name, "stack", site->stack, "role",
         site->role, "layer", site->layer < 0 ? json_null() : json_integer(site->layer), "heads", site->heads,
         "shape", shape_json(site), "type", site->type, "weights",
         site->weight_rows ? json_pack("[II]", (json_int_t)site->weight_rows, (json_int_t)site->weight_columns)
                           : json_null(),
-        "bias", (json_int_t)site->bias, "tied", site->tied, "activation_percent",
-        100 * site->values / all->values, "weight_percent", 100 * weights_of(site) / all->weights,
-        "compute_percent", 100 * site->operations / all->operations);
+        "weight_type", site->weight_type, "bias", (json_int_t)site->bias, "tied", site->tied,
+        "activation_percent", 100 * site->values / all->values, "weight_percent",
+        100 * weights_of(site) / all->weights, "compute_percent", 100 * site->operations / all->operations);
 }
 
 static void print_site(const unflip_site *site, const totals *all) {
@@ -39,9 +39,9 @@ static void print_site(const unflip_site *site, const totals *all) {
     else
         snprintf(shape, sizeof shape, "%d x queries x keys", site->heads);
     if (site->weight_rows)
-        snprintf(weights, sizeof weights, "%zu x %zu%s%s", site->weight_rows, site->weight_columns,
-                 site->bias ? " + bias" : "", site->tied ? ", tied" : "");
-    printf("%-26s %-21s %-5s %-25s %10.2f%% %7.2f%% %7.2f%%\n", site->name, shape, site->type, weights,
+        snprintf(weights, sizeof weights, "%zu x %zu %s%s%s", site->weight_rows, site->weight_columns,
+                 site->weight_type, site->bias ? " + bias" : "", site->tied ? ", tied" : "");
+    printf("%-26s %-21s %-5s %-29s %10.2f%% %7.2f%% %7.2f%%\n", site->name, shape, site->type, weights,
            100 * site->values / all->values, 100 * weights_of(site) / all->weights,
            100 * site->operations / all->operations);
 }
@@ -55,7 +55,7 @@ static bool print_sites(const uf_args *args, const unflip_model *model, totals *
     json_t *sites = args->json ? json_array() : NULL;
     if (!args->json)
         printf(
-            "%s, %zu weights. Shares are for inputs of %.0f tokens.\n\n%-26s %-21s %-5s %-25s %11s %8s %8s\n",
+            "%s, %zu weights. Shares are for inputs of %.0f tokens.\n\n%-26s %-21s %-5s %-29s %11s %8s %8s\n",
             info.architecture, info.weight_count, all->tokens, "site", "shape", "type", "its weights",
             "activations", "weights", "compute");
     for (size_t i = 0; i < info.site_count; i++) {

@@ -111,11 +111,11 @@ static void encode_damaged(const uf_code *code, uf_pool *pool) {
     uf_parallel(pool, VIEWS * groups_in_view(code->data.size), encode_group, (void *)code);
 }
 
-uint64_t uf_code_encode(const uf_code *code, uf_pool *pool) {
+void uf_code_encode(const uf_code *code, uf_pool *pool) {
     memset(code->parity.damaged, true, code->parity.chunks);
     encode_damaged(code, pool);
     uf_seal_close(&code->parity, pool);
-    return uf_seal_close(&code->data, pool);
+    uf_seal_close(&code->data, pool);
 }
 
 static uint8_t times(const uf_code *code, uint8_t a, uint8_t b) {

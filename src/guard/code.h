@@ -18,8 +18,8 @@ typedef struct {
 uf_code *uf_code_new(void *memory, size_t size, unflip_error *err);
 void uf_code_free(uf_code *code); /* NULL is allowed */
 
-/* Takes the data as it is for the truth. Returns a hash of it. */
-uint64_t uf_code_encode(const uf_code *code, uf_pool *pool);
+/* Takes the data as it is for the truth. */
+void uf_code_encode(const uf_code *code, uf_pool *pool);
 
 typedef enum { UF_MENDED, UF_STUBBORN /* a few chunks stay damaged */, UF_HOPELESS } uf_mending;
 

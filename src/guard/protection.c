@@ -131,7 +131,7 @@ static bool prepare(uf_protection *p, uf_pool *pool, unflip_error *err) {
         if (p->plan->sites[i].method == UF_REPAIR) {
             if (!(p->code = uf_code_new(graph->weights, graph->weights_size * sizeof(float), err)))
                 return false;
-            p->weights_hash = uf_code_encode(p->code, pool);
+            uf_code_encode(p->code, pool);
         }
     return true;
 }
@@ -184,10 +184,9 @@ size_t uf_protection_memory(const uf_protection *p, void *starts[UF_MAX_GUARD_SP
 }
 
 bool uf_protection_scrub(uf_protection *p, size_t bytes) {
-    if (!p->code)
-        return true;
     const uf_seal *seals[3];
-    seals_of(p, seals);
+    if (seals_of(p, seals) < 3)
+        return true;
     const size_t total = seals[0]->chunks + seals[1]->chunks + seals[2]->chunks;
     for (size_t left = UF_MIN(total, bytes / UF_CHUNK + (bytes % UF_CHUNK != 0)); left; left--) {
         size_t chunk = p->scrubbed++ % total, i = 0;
@@ -245,15 +244,8 @@ void uf_protection_forget_moves(const uf_protection *p) {
         uf_seal_forget_moves(seals[i]);
 }
 
-bool uf_protection_renew(const uf_protection *p, uf_pool *pool) {
-    if (p->code) {
-        /* Other weights must never become the truth: look at them before anything is made from them. */
-        if (uf_seal_close(&p->code->data, pool) != p->weights_hash) {
-            memset(p->code->data.crcs, 0, p->code->data.chunks * UF_SEAL_COPIES * sizeof(uint32_t));
-            return false;
-        }
+void uf_protection_renew(const uf_protection *p, uf_pool *pool) {
+    if (p->code)
         uf_code_encode(p->code, pool);
-    }
     fill(p, pool);
-    return true;
 }

@@ -20,7 +20,6 @@ typedef struct {
     uint32_t **bounds;      /* for each op, [threshold, lows, highs][copies], as bits */
     uf_seal data;           /* what watches and bounds point into */
     uf_code *code;          /* NULL unless some site is repaired */
-    uint64_t weights_hash;  /* as first encoded */
     atomic_size_t scrubbed; /* chunks */
     pthread_mutex_t observing;
 } uf_protection;
@@ -50,8 +49,8 @@ bool uf_protection_move(const uf_protection *protection, unflip_error *err);
 bool uf_protection_moved(const uf_protection *protection, const void *address);
 void uf_protection_forget_moves(const uf_protection *protection);
 
-/* After the weights were loaded again. False if they are not what they first were. */
-bool uf_protection_renew(const uf_protection *protection, uf_pool *pool);
+/* Takes the weights as they are for the truth: only after they were loaded again, and found the same. */
+void uf_protection_renew(const uf_protection *protection, uf_pool *pool);
 
 /* policy.c */
 uf_guard uf_policy(const uf_watch *watches);

@@ -2,7 +2,6 @@
 
 #include <isa-l/crc.h>
 #include <string.h>
-#include <xxhash.h>
 
 #include "base/pages.h"
 
@@ -45,9 +44,8 @@ static void close_chunk(void *context, size_t chunk, size_t worker) {
     write_copies(context, chunk, crc_of(context, chunk));
 }
 
-uint64_t uf_seal_close(const uf_seal *seal, uf_pool *pool) {
+void uf_seal_close(const uf_seal *seal, uf_pool *pool) {
     uf_parallel(pool, seal->chunks, close_chunk, (void *)seal);
-    return XXH3_64bits(seal->crcs, seal->chunks * UF_SEAL_COPIES * sizeof *seal->crcs);
 }
 
 bool uf_seal_perfect(const uf_seal *seal, size_t chunk) {

@@ -18,8 +18,8 @@ typedef struct {
 bool uf_seal_init(uf_seal *seal, void *memory, size_t size, unflip_error *err);
 void uf_seal_free(uf_seal *seal);
 
-/* Takes the memory as it is for the truth. Returns a hash of all of it. */
-uint64_t uf_seal_close(const uf_seal *seal, uf_pool *pool);
+/* Takes the memory as it is for the truth. */
+void uf_seal_close(const uf_seal *seal, uf_pool *pool);
 
 /* Only reads. A damaged copy of the CRC counts as damage. */
 bool uf_seal_perfect(const uf_seal *seal, size_t chunk);

@@ -1,5 +1,6 @@
 /* Reads params into the layout that the kernels use, a slice at a time and on every thread. */
 #include <string.h>
+#include <xxhash.h>
 
 #include "models/model.h"
 
@@ -14,12 +15,24 @@ typedef struct {
     UF_ARRAY(slice) slices;
     float *buffers;
     size_t buffer_size;
+    _Atomic uint64_t hash;
 } loader;
 
-static bool read_rows(const uf_source *source, size_t first, size_t count, float *out, unflip_error *err) {
-    if (source->tensor)
-        return uf_tensor_read(source->tensor, source->first + first, count, out, err);
-    memcpy(out, source->table + first, count * sizeof *out);
+/* The hash is a sum over the checkpoint's rows, so it depends on neither slices, layout nor type. */
+static bool read_rows(loader *l, size_t number, size_t first, size_t count, float *out, unflip_error *err) {
+    const uf_param *param = &l->model->graph.params.items[number];
+    const uf_source *source = &l->model->sources.items[number];
+    const size_t columns = param->columns;
+    if (!source->tensor) {
+        memcpy(out, source->table + first * columns, count * columns * sizeof *out);
+        return true;
+    }
+    if (!uf_tensor_read(source->tensor, source->first + first * columns, count * columns, out, err))
+        return false;
+    uint64_t hash = 0;
+    for (size_t i = 0, seed = XXH3_64bits(param->name, strlen(param->name)); i < count; i++)
+        hash += XXH3_64bits(out + i * columns, columns * sizeof *out) * (2 * (seed + first + i) + 1);
+    l->hash += hash;
     return true;
 }
 
@@ -40,7 +53,7 @@ static void narrow_row(const uf_kernels *kernels, const uf_param *param, size_t 
 }
 
 static bool load_slice(void *context, size_t task, size_t worker, unflip_error *err) {
-    const loader *l = context;
+    loader *l = context;
     const slice s = l->slices.items[task];
     const uf_param *param = &l->model->graph.params.items[s.param];
     const uf_source *source = &l->model->sources.items[s.param];
@@ -49,14 +62,13 @@ static bool load_slice(void *context, size_t task, size_t worker, unflip_error *
     if (!source->tensor && !source->table)
         return true;
     if (!param->packed && columns % UF_LANES == 0)
-        return read_rows(source, s.first * columns, (s.end - s.first) * columns,
-                         param->data + s.first * columns, err);
+        return read_rows(l, s.param, s.first, s.end - s.first, param->data + s.first * columns, err);
     float *buffer = l->buffers + worker * l->buffer_size,
           *spare = buffer + UF_MIN(UF_LANES, param->rows) * columns;
     for (size_t row = s.first; row < s.end; row += UF_LANES) {
         const size_t count = UF_MIN(UF_LANES, s.end - row);
         const float *rows[UF_LANES];
-        if (!read_rows(source, row * columns, count * columns, buffer, err))
+        if (!read_rows(l, s.param, row, count, buffer, err))
             return false;
         for (size_t i = 0; i < count; i++) {
             rows[i] = buffer + i * columns;
@@ -73,7 +85,7 @@ static bool load_slice(void *context, size_t task, size_t worker, unflip_error *
     return true;
 }
 
-bool uf_model_load(const uf_model *model, uf_pool *pool, unflip_error *err) {
+bool uf_model_load(const uf_model *model, uf_pool *pool, uint64_t *hash, unflip_error *err) {
     loader l = {model};
     bool ok = true;
     for (size_t i = 0; i < model->graph.params.count; i++) {
@@ -86,6 +98,7 @@ bool uf_model_load(const uf_model *model, uf_pool *pool, unflip_error *err) {
     }
     ok = ok && (l.buffers = uf_alloc_aligned(uf_pool_size(pool) * l.buffer_size, sizeof(float), err)) &&
          uf_parallel_try(pool, l.slices.count, load_slice, &l, err);
+    *hash = l.hash;
     free(l.buffers);
     free(l.slices.items);
     return ok;

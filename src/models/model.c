@@ -108,11 +108,11 @@ const char *uf_model_prompt(const uf_model *m, const char *name) {
 }
 
 uint64_t uf_model_fingerprint(const uf_model *m) {
-    uint64_t hash = XXH3_64bits(m->graph.weights, m->graph.weights_size * sizeof(float));
+    uint64_t hash = m->weights_hash;
     for (size_t i = 0; i < m->graph.ops.count; i++) {
         const uf_op *op = &m->graph.ops.items[i];
-        const double settings[] = {op->kind,       (double)op->width, op->heads,  op->scale,      op->epsilon,
-                                   op->activation, op->norm,          op->causal, op->poolings[0]};
+        const double settings[] = {(double)op->width,      op->heads,      op->scale,      op->epsilon,
+                                   uf_type_bits(op->type), op->activation, op->poolings[0]};
         hash = XXH3_64bits_withSeed(op->name, strlen(op->name), hash);
         hash = XXH3_64bits_withSeed(settings, sizeof settings, hash);
     }

@@ -47,6 +47,7 @@ typedef struct {
     uf_generation generation;
 
     UF_ARRAY(uf_checkpoint *) checkpoints;
+    uint64_t weights_hash;       /* of the first load */
     UF_ARRAY(uf_source) sources; /* one for each param */
 } uf_model;
 
@@ -57,8 +58,8 @@ void uf_model_close(uf_model *model); /* NULL is allowed */
 /* narrow.c, for uf_model_open */
 bool uf_model_narrow(uf_model *model, uf_type type, unflip_error *err);
 
-/* Reads every param from its source. */
-bool uf_model_load(const uf_model *model, uf_pool *pool, unflip_error *err);
+/* Reads every param from its source, and hashes what it reads. */
+bool uf_model_load(const uf_model *model, uf_pool *pool, uint64_t *hash, unflip_error *err);
 
 static inline bool uf_model_can(const uf_model *model, unflip_mode mode) {
     return model->graph.outputs[mode] != UF_NONE;
@@ -74,7 +75,8 @@ static inline size_t uf_model_vector_width(const uf_model *model, unflip_mode mo
 /* The prompt of this name in config_sentence_transformers.json, or NULL. */
 const char *uf_model_prompt(const uf_model *model, const char *name);
 
-/* A hash of the graph and the weights, the same on every machine. */
+/* A hash of the graph and the weights, the same on every machine. Plans and campaigns are stored with it, so
+ * it must not change. */
 uint64_t uf_model_fingerprint(const uf_model *model);
 
 #endif

@@ -46,7 +46,7 @@ static bool load(unflip_model *model, const char *folder, const unflip_model_opt
         return false;
     uf_pool *pool = uf_pool_new(o->threads, err);
     bool ok =
-        pool && uf_model_load(model->loaded, pool, err) &&
+        pool && uf_model_load(model->loaded, pool, &model->loaded->weights_hash, err) &&
         (model->protection = uf_protect(model->loaded, model->protect, o->guard_sites, NULL, pool, err));
     uf_pool_free(pool);
     return ok;

@@ -9,11 +9,18 @@ static bool moved(const void *protection, const void *word) {
 
 static bool reload(unflip_model *model, const uf_protection *protection, uf_pool *pool, unflip_error *err) {
     const uf_graph *graph = &model->loaded->graph;
+    uint64_t hash;
     memset(graph->weights, 0, graph->weights_size * sizeof(float)); /* loading skips the padding */
-    return uf_model_load(model->loaded, pool, err) &&
-           (uf_protection_renew(protection, pool) ||
-            uf_fail(err, UNFLIP_ERROR_FAULT,
-                    "the weights are damaged, and the checkpoint has changed since it was opened"));
+    if (!uf_model_load(model->loaded, pool, &hash, err))
+        return false;
+    if (hash != model->loaded->weights_hash) {
+        memset(graph->weights, 0xFF,
+               graph->weights_size * sizeof(float)); /* NaN: other weights must give no result */
+        return uf_fail(err, UNFLIP_ERROR_FAULT,
+                       "the weights are damaged, and the checkpoint has changed since it was opened");
+    }
+    uf_protection_renew(protection, pool);
+    return true;
 }
 
 /* First the code; if the damage stays, the code again in other memory; last, the checkpoint. */
