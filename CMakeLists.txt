@@ -88,6 +88,9 @@ if(MPI_C_FOUND)
   target_link_libraries(unflip-mpi PRIVATE unflip_cli MPI::MPI_C)
 endif()
 
+add_executable(search examples/search.c)
+target_link_libraries(search PRIVATE unflip_runtime)
+
 if(UNFLIP_TESTS)
   enable_testing()
   add_subdirectory(tests)

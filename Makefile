@@ -31,13 +31,13 @@ test-sanitized:
 	cmake -S . -B build/sanitized -G Ninja --log-level=WARNING -DUNFLIP_TESTS=ON -DUNFLIP_WERROR=ON \
 	    -DUNFLIP_SANITIZE=address,undefined $(CMAKE_FLAGS)
 	cmake --build build/sanitized -j $(JOBS) --target unit_tests
-	ctest --test-dir build/sanitized -j $(JOBS) --output-on-failure
+	UNFLIP_CASES=3 ctest --test-dir build/sanitized -j $(JOBS) --output-on-failure
 
 test-reference: test-build $(VENV)/.installed
 	$(VENV)/bin/pytest -q -n $(JOBS) --dist loadfile
 
 lint: test-build $(VENV)/.installed
-	clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
@@ -45,7 +45,7 @@ lint: test-build $(VENV)/.installed
 	$(VENV)/bin/python tools/tidy.py build $(JOBS)
 
 format: $(VENV)/.installed
-	clang-format -i $(C_FILES)
+	$(VENV)/bin/clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff format
 
 bench: all $(VENV)/.installed

@@ -15,6 +15,9 @@ foreach(source ${units})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+target_link_options(test_allocation PRIVATE
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=posix_memalign,--wrap=vasprintf)
+
 # Small programs through which the reference tests reach the library's inner rooms.
 file(GLOB drivers CONFIGURE_DEPENDS drivers/*.c)
 foreach(source ${drivers})

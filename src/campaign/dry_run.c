@@ -55,8 +55,7 @@ static bool time_chunk(uf_scan *scan, uf_order *order, double *seconds, unflip_e
 json_t *uf_dry_run(uf_scan *scan, size_t cells, unflip_error *err) {
     const uf_study *s = scan->study;
     const size_t first = s->task->rows / 2, per_row = s->task->row_inputs;
-    const bool sparse = uf_cell_is_sparse(&scan->grid.cells.items[scan->grid.cells.count - 1]);
-    uf_order order = {(uint32_t)first, (uint32_t)uf_chunk_end(&scan->worker, first, sparse)};
+    uf_order order = {(uint32_t)first, (uint32_t)uf_chunk_end(&scan->worker, first, NULL)};
     double seconds, tokens = 0;
     for (size_t i = order.first_row * per_row; i < order.end_row * per_row; i++)
         tokens += s->tokens[i];

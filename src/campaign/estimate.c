@@ -4,7 +4,12 @@
 
 #include "campaign/scan.h"
 
-enum { GROUPS = 20, REPLICATES = 24, SIGNS = 0x7369676E };
+enum {
+    GROUPS = 20,
+    REPLICATES = 24,
+    DEGREES = 10 /* a stratum of 8 rows may hold most of the variance */,
+    SIGNS = 0x7369676E
+};
 static const double NUDGE = 0.5;            /* of a replicate's weights */
 static const double UNSEEN = 1.5;           /* rows: with nothing seen, the interval spans three */
 static const double SLIGHT_DISTANCE = 1e-4; /* an embedding that moves less has no effect worth a weight */
@@ -133,8 +138,8 @@ static bool weighted_drop(uf_scan *scan, const double *expansion, uf_random *sig
 }
 
 /* A sample that met no harm has no spread, and yet may have missed some. So each stratum is charged with one
- * row that it did not see, as bad as the worst seen among faults of its own size, the next larger or smaller.
- */
+ * row that it did not see, as bad as the worst seen among faults of its own size, the next larger or smaller,
+ * and no better than a floor that halves with each stratum. */
 static double unseen_variance(const uf_scan *scan, const double *expansion, uf_estimate *estimate) {
     const size_t rows = scan->study->task->rows;
     double worst[UF_STRATA + 1] = {0}, squares[UF_STRATA] = {0}, taken[UF_STRATA] = {0}, variance = 0;
@@ -147,7 +152,7 @@ static double unseen_variance(const uf_scan *scan, const double *expansion, uf_e
     for (int h = UF_STRATA; h-- > 0;)
         worst[h] = fmax(worst[h], worst[h + 1]);
     for (int h = 0; h < UF_STRATA; h++) {
-        const double risk = h ? fmax(worst[h - 1], ldexp(1, -h)) : 1,
+        const double risk = h ? fmax(worst[h - 1], fmin(1, ldexp(4, -h))) : 1,
                      effect = risk * full_loss(scan) / (double)rows;
         variance += effect * effect * expansion[h] * (expansion[h] - 1);
         estimate->need[h] = (squares[h] + risk * risk) / (taken[h] + 1);
@@ -170,8 +175,8 @@ static bool estimate_sample(uf_scan *scan, const uf_cell *cell, bool interval, u
         squares += (replicate - drop) * (replicate - drop);
     }
     if (interval)
-        estimate->half_width = uf_student_95(REPLICATES) * sqrt(squares / REPLICATES / (NUDGE * NUDGE) +
-                                                                unseen_variance(scan, expansion, estimate));
+        estimate->half_width = uf_student_95(DEGREES) * sqrt(squares / REPLICATES / (NUDGE * NUDGE) +
+                                                             unseen_variance(scan, expansion, estimate));
     return true;
 }
 

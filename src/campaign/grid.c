@@ -160,6 +160,7 @@ static bool add_groups(const maker *m, size_t defence, uf_fault_model model, unf
 
 static bool add_defence(const maker *m, size_t defence, unflip_error *err) {
     const uf_fault_options *o = m->options;
+    m->grid->cells.items[defence].defends = true;
     if (o->list)
         return add_cell(m, NULL,
                         (uf_cell){defence,

@@ -12,6 +12,7 @@ typedef struct {
     uf_faults faults; /* its places belong to the grid */
     size_t trials;
     json_t *axes;
+    bool defends; /* of a cell without faults: some struck cell has its defence */
 } uf_cell;
 
 /* Cell d, for each defence d of the study, is that defence without faults. The struck cells follow, by

@@ -14,7 +14,8 @@ typedef struct {
     const char *what;
     pthread_mutex_t lock; /* over the rest, and the store */
     size_t first_row, end_row, next_series;
-    bool sparse, failed;
+    const bool *needed; /* by some series, for each row */
+    bool failed;
     bool unwritable; /* SQLite has rolled back, and later pieces would go in outside any transaction */
     unflip_error error;
 } round_state;
@@ -39,7 +40,7 @@ static bool fill_order(round_state *r, uf_order *order, unflip_error *err) {
         if (r->next_series == scan->series.count) {
             r->next_series = 0;
             r->first_row = r->end_row;
-            r->end_row = uf_chunk_end(&scan->worker, r->first_row, r->sparse);
+            r->end_row = uf_chunk_end(&scan->worker, r->first_row, r->needed);
         }
     }
     return true;
@@ -241,10 +242,13 @@ static void work_here(round_state *r) {
 
 bool uf_run_round(uf_scan *scan, const char *what, unflip_error *err) {
     const unflip_cluster *cluster = scan->study->options->cluster;
-    const uf_grid *grid = &scan->grid;
-    round_state r = {scan, what, PTHREAD_MUTEX_INITIALIZER,
-                     .sparse = uf_cell_is_sparse(&grid->cells.items[grid->cells.count - 1])};
-    r.end_row = uf_chunk_end(&scan->worker, 0, r.sparse);
+    const size_t rows = scan->study->task->rows;
+    memset(scan->needed, false, rows);
+    for (size_t i = 0; i < scan->series.count; i++)
+        for (size_t row = 0; row < rows; row++)
+            scan->needed[row] |= scan->series.items[i].marks[row] >= UF_TO_RUN;
+    round_state r = {scan, what, PTHREAD_MUTEX_INITIALIZER, .needed = scan->needed};
+    r.end_row = uf_chunk_end(&scan->worker, 0, r.needed);
     scan->order_runs = FIRST_ORDER_RUNS * (double)uf_pool_size(scan->study->pool);
     pthread_t feeder;
     const bool shared = cluster && cluster->size > 1;

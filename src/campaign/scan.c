@@ -22,6 +22,7 @@ bool uf_scan_open(uf_scan *scan, uf_study *study, const uf_fault_options *faults
     *scan = (uf_scan){study, .worker = {study, &scan->grid, uf_harm_limit(task->mode, tolerance)}};
     return uf_grid_make(&scan->grid, study, faults, defences, count, err) &&
            uf_sample_init(&scan->clean, task, err) && uf_sample_init(&scan->sample, task, err) &&
+           (scan->needed = UF_NEW(bool, task->rows, err)) &&
            (scan->weights = UF_NEW(double, task->rows, err)) &&
            (scan->mixed = UF_NEW(float, task->rows * task->observed, err));
 }
@@ -34,6 +35,7 @@ void uf_scan_close(uf_scan *scan) {
     uf_sample_free(&scan->sample);
     free(scan->series.items);
     free(scan->marks.items);
+    free(scan->needed);
     free(scan->weights);
     free(scan->mixed);
 }
@@ -58,6 +60,13 @@ static bool mark_missing(uf_scan *scan, uf_series *series, unflip_error *err) {
     return true;
 }
 
+static bool run_exact_series(uf_scan *scan, const char *what, unflip_error *err) {
+    for (size_t i = 0; i < scan->series.count; i++)
+        if (scan->series.items[i].settled && !mark_missing(scan, &scan->series.items[i], err))
+            return false;
+    return uf_run_round(scan, what, err) && read_clean(scan, err);
+}
+
 static bool run_series(uf_scan *scan, unflip_error *err) {
     const size_t rows = scan->study->task->rows;
     if (!UF_RESERVE(&scan->marks, scan->series.count * rows, err))
@@ -68,12 +77,15 @@ static bool run_series(uf_scan *scan, unflip_error *err) {
         series->marks = memset(scan->marks.items + i * rows, 0, rows);
         series->settled = !uf_scan_samples(scan, &scan->grid.cells.items[series->cell]);
         sampled |= !series->settled;
-        if (series->settled && !mark_missing(scan, series, err))
-            return false;
     }
-    if (!uf_run_round(scan, "runs", err) || !read_clean(scan, err) || (sampled && !uf_stratify(scan, err)))
+    /* The first samples share the clean runs of the exact series, unless draws need those runs' steps first.
+     */
+    const bool together = sampled && scan->study->task->mode <= UNFLIP_CLASSIFY;
+    if ((together && !(uf_stratify(scan, err) && uf_plan_samples(scan, &sampled, err))) ||
+        !run_exact_series(scan, together ? "runs, round 1" : "runs", err) ||
+        (sampled && !together && !uf_stratify(scan, err)))
         return false;
-    for (int round = 1; sampled; round++) {
+    for (int round = 1 + together; sampled; round++) {
         char what[32];
         snprintf(what, sizeof what, "runs, round %d", round);
         if (!uf_plan_samples(scan, &sampled, err) || !uf_run_round(scan, what, err))

@@ -38,6 +38,7 @@ typedef struct {
 
     uf_sample clean, sample; /* unprotected and without faults; and the series last read */
     double clean_score;
+    bool *needed;    /* working memory, [rows] */
     double *weights; /* working memory, [rows] */
     float *mixed;    /* working memory, as observations */
 } uf_scan;

@@ -9,8 +9,13 @@ static const double CHUNK_WORK = 4e10;      /* multiply-adds for each thread: ab
 static const double CHUNK_TRACE = 32 << 20; /* bytes for each thread */
 static const double MOST_CHUNK_TRACE = 1 << 29;
 
-size_t uf_chunk_end(const uf_worker *w, size_t row, bool sparse) {
+static bool reuses_clean(const uf_worker *w, const uf_cell *cell) {
+    return uf_cell_is_sparse(cell) && !w->study->options->no_skip;
+}
+
+size_t uf_chunk_end(const uf_worker *w, size_t row, const bool *needed) {
     const uf_study *s = w->study;
+    const bool sparse = reuses_clean(w, &w->grid->cells.items[w->grid->cells.count - 1]);
     const size_t per_row = s->task->row_inputs, most = uf_slice_size(s->model->loaded, s->pool) / per_row;
     const double threads = (double)uf_pool_size(s->pool);
     double token_work = 0, work = 0, bytes = 0;
@@ -19,11 +24,9 @@ size_t uf_chunk_end(const uf_worker *w, size_t row, bool sparse) {
     for (size_t end = row;; end++) {
         if (end == s->task->rows)
             return end;
-        for (size_t i = end * per_row; i < (end + 1) * per_row; i++) {
+        for (size_t i = end * per_row; (!needed || needed[end]) && i < (end + 1) * per_row; i++) {
             work += token_work * s->tokens[i];
-            bytes += sparse && !s->options->no_skip
-                         ? (double)uf_team_trace_bytes(s->defences.items->team, s->tokens[i])
-                         : 0;
+            bytes += sparse ? (double)uf_team_trace_bytes(s->defences.items->team, s->tokens[i]) : 0;
         }
         if (end > row && (end - row == most || work > CHUNK_WORK * threads ||
                           bytes > UF_MIN(CHUNK_TRACE * threads, MOST_CHUNK_TRACE)))
@@ -31,36 +34,50 @@ size_t uf_chunk_end(const uf_worker *w, size_t row, bool sparse) {
     }
 }
 
-const uf_job *uf_clean_jobs(uf_worker *w, size_t first_row, size_t end_row, size_t defence, bool keep,
-                            unflip_error *err) {
+static bool enter_chunk(uf_worker *w, const uf_order *order, unflip_error *err) {
     uf_study *s = w->study;
-    const size_t first = first_row * s->task->row_inputs, count = (end_row - first_row) * s->task->row_inputs;
+    const size_t first = order->first_row * s->task->row_inputs,
+                 count = (order->end_row - order->first_row) * s->task->row_inputs;
+    if (order->first_row == w->first_row && order->end_row == w->end_row)
+        return true;
+    w->end_row = 0;
     if (!UF_EXTEND(&w->clean, s->defences.count, err))
-        return NULL;
-    if (first_row != w->first_row || end_row != w->end_row) {
-        w->end_row = 0;
-        for (size_t d = 0; d < w->clean.count; d++) {
-            w->clean.items[d].ready = false;
-            for (size_t i = 0; i < w->clean.items[d].jobs.count; i++)
-                uf_job_release(s->defences.items[d].team, &w->clean.items[d].jobs.items[i]);
+        return false;
+    for (size_t d = 0; d < w->clean.count; d++) {
+        if (!UF_EXTEND(&w->clean.items[d], count, err))
+            return false;
+        for (size_t i = 0; i < w->clean.items[d].count; i++)
+            uf_job_reset(s->defences.items[d].team, &w->clean.items[d].items[i], NULL);
+    }
+    if (!uf_slice_fill(&w->slice, s->model->loaded, s->defences.items->team, s->task->inputs + first, count,
+                       first, s->pool, err))
+        return false;
+    w->first_row = order->first_row, w->end_row = order->end_row;
+    return true;
+}
+
+/* Runs the clean jobs of the order's rows that are not yet there. A sample leaves many rows out. */
+static const uf_job *clean_jobs(uf_worker *w, const uf_order *order, size_t defence, unflip_error *err) {
+    const size_t per_row = w->study->task->row_inputs, count = (w->end_row - w->first_row) * per_row;
+    const bool keep =
+        reuses_clean(w, &w->grid->cells.items[w->grid->cells.count - 1]); /* cells are alike in this */
+    uf_team *team = w->study->defences.items[defence].team;
+    uf_job *jobs = w->clean.items[defence].items;
+    size_t added = 0;
+    for (size_t i = 0; i < order->entries.count * per_row; i++) {
+        const size_t local = (order->entries.items[i / per_row].row - w->first_row) * per_row + i % per_row;
+        if (!jobs[local].input) {
+            uf_job_reset(team, &jobs[local], &w->slice.encoded.items[local]);
+            jobs[local].keep = keep && w->grid->cells.items[defence].defends;
+            added++;
         }
-        if (!uf_slice_fill(&w->slice, s->model->loaded, s->defences.items->team, s->task->inputs + first,
-                           count, first, s->pool, err))
-            return NULL;
-        w->first_row = first_row, w->end_row = end_row;
     }
-    uf_clean_runs *clean = &w->clean.items[defence];
-    if (clean->ready && (clean->kept || !keep))
-        return clean->jobs.items;
-    if (!UF_EXTEND(&clean->jobs, count, err))
-        return NULL;
-    for (size_t i = 0; i < count; i++) {
-        uf_job_reset(s->defences.items[defence].team, &clean->jobs.items[i], &w->slice.encoded.items[i]);
-        clean->jobs.items[i].keep = keep;
-    }
-    clean->kept = keep;
-    clean->ready = uf_team_run(s->defences.items[defence].team, clean->jobs.items, count, NULL, err);
-    return clean->ready ? clean->jobs.items : NULL;
+    bool ok = !added || uf_team_run(team, jobs, count, NULL, err);
+    for (size_t i = 0; added && i < count; i++)
+        jobs[i].idle = true;
+    if (!ok)
+        w->end_row = 0;
+    return ok ? jobs : NULL;
 }
 
 /* Entries that run together: those of one defence, or of one trial of weight faults. */
@@ -75,10 +92,6 @@ typedef struct {
 
 static const uf_cell *cell_of(const uf_worker *w, const uf_entry *entry) {
     return &w->grid->cells.items[entry->cell];
-}
-
-static bool reuses_clean(const uf_worker *w, const uf_cell *cell) {
-    return uf_cell_is_sparse(cell) && !w->study->options->no_skip;
 }
 
 static bool prepare_entry(void *context, size_t e, size_t thread, unflip_error *err) {
@@ -234,26 +247,18 @@ static bool runs_with(const uf_worker *w, const uf_entry *first, const uf_entry 
                                         !uf_cell_strikes_weights(a) && !uf_cell_strikes_weights(b));
 }
 
-/* Whether some cell of the defence will want its clean runs kept, so that they are made only once. */
-static bool wants_kept(const uf_worker *w, size_t defence) {
-    for (size_t i = w->grid->first_struck; i < w->grid->cells.count; i++)
-        if (w->grid->cells.items[i].defence == defence)
-            return reuses_clean(w, &w->grid->cells.items[i]);
-    return false;
-}
-
 bool uf_work(uf_worker *w, const uf_order *order, uf_bytes *pieces, unflip_error *err) {
     const uf_task *task = w->study->task;
     const uf_entry *end = order->entries.items + order->entries.count;
-    bool ok = true;
+    const uf_job *plain = enter_chunk(w, order, err) ? clean_jobs(w, order, 0, err) : NULL;
+    bool ok = plain != NULL;
     for (batch b = {w, order->entries.items}; ok && b.entries < end; b = (batch){w, b.entries + b.count}) {
         while (b.entries + b.count < end && runs_with(w, b.entries, b.entries + b.count))
             b.count++;
         const uf_cell *cell = cell_of(w, b.entries);
         const bool needs_clean = !cell->struck || reuses_clean(w, cell);
-        ok = (b.plain = uf_clean_jobs(w, order->first_row, order->end_row, 0, wants_kept(w, 0), err)) &&
-             (!needs_clean || (b.clean = uf_clean_jobs(w, order->first_row, order->end_row, cell->defence,
-                                                       wants_kept(w, cell->defence), err))) &&
+        b.plain = b.clean = plain;
+        ok = (!needs_clean || !cell->defence || (b.clean = clean_jobs(w, order, cell->defence, err))) &&
              (!cell->struck || run_faults(&b, err)) &&
              UF_RESERVE(&w->runs, b.count * task->row_inputs, err) &&
              UF_RESERVE(&w->observations, b.count * task->observed, err) &&
@@ -278,9 +283,9 @@ bool uf_next_piece(const uf_bytes *pieces, size_t *offset, uf_piece *piece) {
 
 void uf_worker_free(uf_worker *w) {
     for (size_t d = 0; d < w->clean.count; d++) {
-        for (size_t i = 0; i < w->clean.items[d].jobs.count; i++)
-            uf_job_free(&w->clean.items[d].jobs.items[i]);
-        free(w->clean.items[d].jobs.items);
+        for (size_t i = 0; i < w->clean.items[d].count; i++)
+            uf_job_free(&w->clean.items[d].items[i]);
+        free(w->clean.items[d].items);
     }
     for (size_t i = 0; i < w->jobs.count; i++)
         uf_job_free(&w->jobs.items[i]);

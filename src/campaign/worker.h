@@ -17,10 +17,7 @@ typedef struct {
     UF_ARRAY(uf_entry) entries; /* by cell, trial and row */
 } uf_order;
 
-typedef struct {
-    UF_ARRAY(uf_job) jobs;
-    bool ready, kept;
-} uf_clean_runs;
+typedef UF_ARRAY(uf_job) uf_jobs;
 
 typedef struct {
     uf_study *study;
@@ -31,8 +28,8 @@ typedef struct {
 
     size_t first_row, end_row;
     uf_slice slice;
-    UF_ARRAY(uf_clean_runs) clean; /* for each defence */
-    UF_ARRAY(uf_job) jobs;
+    UF_ARRAY(uf_jobs) clean; /* for each defence */
+    uf_jobs jobs;
     UF_ARRAY(uint32_t) job_of; /* for each input of each entry */
     UF_ARRAY(uf_run) runs;
     UF_ARRAY(float) observations;
@@ -46,11 +43,7 @@ void uf_worker_free(uf_worker *worker);
 /* Reads the piece at *offset, and moves that past it. False at the end. */
 bool uf_next_piece(const uf_bytes *pieces, size_t *offset, uf_piece *piece);
 
-/* The end of the chunk that starts at `row`, for these cells. */
-size_t uf_chunk_end(const uf_worker *worker, size_t row, bool sparse);
-
-/* Makes these rows the chunk, and returns a defence's clean runs of them. */
-const uf_job *uf_clean_jobs(uf_worker *worker, size_t first_row, size_t end_row, size_t defence, bool keep,
-                            unflip_error *err);
+/* The end of the chunk that starts at `row`. `needed` says which rows will be run; NULL means all. */
+size_t uf_chunk_end(const uf_worker *worker, size_t row, const bool *needed);
 
 #endif

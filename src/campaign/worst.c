@@ -80,7 +80,7 @@ static json_t *culprit_json(const uf_scan *scan, const culprit *c, char *log) {
     const uf_worker *w = &scan->worker;
     const uf_task *task = scan->study->task;
     const size_t k = c->run.input % task->row_inputs;
-    const unflip_result *clean = &w->clean.items->jobs.items[k].result;
+    const unflip_result *clean = &w->clean.items->items[k].result;
     const bool chooses = task->mode == UNFLIP_WRITE || task->mode == UNFLIP_CLASSIFY;
     json_t *json = json_object();
     uf_json_set(&json, "cell", json_incref(scan->grid.cells.items[c->cell].axes));

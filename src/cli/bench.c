@@ -1,7 +1,6 @@
 /* unflip bench: a model's speed, unprotected and protected, beside the most that the machine can do. */
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 #include "campaign/study.h"
 #include "cli/cli.h"
@@ -11,7 +10,7 @@
 /* A time is that of the fastest pass over a row's inputs, in TURNS turns of at least TURN_SECONDS each.
  * bench/timing.py times the peers by the same rule. */
 static const double TURN_SECONDS = 0.15;
-enum { TURNS = 3, SETTLE_NANOSECONDS = 60 * 1000 * 1000 };
+enum { TURNS = 3 };
 
 enum { DATA_INPUTS = 64, NEW_TOKENS = 32, SHORT_WORDS = 12, LONG_WORDS = 170, IMAGE_SIDE = 224 };
 enum { TEXT_BATCH = 32, LARGE_BATCH = 4 };
@@ -33,11 +32,6 @@ typedef struct {
     unflip_result *results; /* only their counts of tokens outlast a call */
     double tokens, written, operations;
 } row;
-
-/* The threads of a pool that has just worked keep spinning, and would slow the next one's. */
-static void settle(void) {
-    nanosleep(&(struct timespec){.tv_nsec = SETTLE_NANOSECONDS}, NULL);
-}
 
 enum { TILE_ROWS = 12, TILE_DEPTH = 256, TILE_WIDTH = 64, TILE_REPEATS = 1000, TILE_PASSES = 20 };
 
@@ -125,7 +119,6 @@ static bool count_work(const bench *b, row *r, unflip_error *err) {
 }
 
 static bool take_turn(const bench *b, int side, const row *r, double *fastest, unflip_error *err) {
-    settle();
     for (double start = uf_seconds(), end = start + TURN_SECONDS; start < end;) {
         for (size_t i = 0; i < r->count; i += r->batch)
             if (!unflip_run(b->sessions[side], b->mode, r->inputs + i, UF_MIN(r->batch, r->count - i),
@@ -239,7 +232,6 @@ static bool open_sides(bench *b, double seconds[SIDES], unflip_error *err) {
         ok = b->models[side] && (b->sessions[side] = unflip_session_new(b->models[side], options, err));
         if (ok)
             b->mode = unflip_model_describe(b->models[side]).usual_mode;
-        settle();
     }
     args->operands[0] = name;
     unflip_free(folder);

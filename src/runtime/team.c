@@ -91,17 +91,14 @@ uint64_t uf_team_decoding_hash(const uf_team *team) {
     return team->mode == UNFLIP_WRITE ? hash : 0;
 }
 
-void uf_job_release(uf_team *team, uf_job *job) {
-    uf_trace_clear(team, &job->trace);
-}
-
 void uf_job_reset(uf_team *team, uf_job *job, const uf_encoded *input) {
-    uf_job_release(team, job);
+    uf_trace_clear(team, &job->trace);
     uf_strike_begin(&job->strike, NULL, 0, 0, NULL, NULL);
     job->input = input;
     job->clean = NULL;
     job->keep = false;
-    job->extent = uf_team_extent(team, input->tokens, 0);
+    job->idle = !input;
+    job->extent = uf_team_extent(team, input ? input->tokens : 0, 0);
 }
 
 void uf_job_free(uf_job *job) {
@@ -219,7 +216,7 @@ static void run_passes(void *context) {
 bool uf_team_run(uf_team *team, uf_job *jobs, size_t count, uf_weight_strike *weights, unflip_error *err) {
     team->pending.count = 0;
     for (size_t i = 0; i < count; i++)
-        if (!begin_job(team, &jobs[i], err) || !UF_PUSH(&team->pending, &jobs[i], err))
+        if (!jobs[i].idle && (!begin_job(team, &jobs[i], err) || !UF_PUSH(&team->pending, &jobs[i], err)))
             return false;
     bool ok = !weights || uf_damage(team->model, team->protection, weights, err);
     team->changed = weights ? weights->changed : NULL;

@@ -31,6 +31,7 @@ typedef struct uf_job {
     uf_strike strike;
     const struct uf_job *clean; /* a kept run of the same input and protection to reuse, or NULL */
     bool keep;
+    bool idle; /* left as it is by uf_team_run */
 
     unflip_result result; /* the vector and the text are the job's */
     uf_extent extent;
@@ -51,10 +52,8 @@ uf_team *uf_team_new(unflip_model *model, const uf_protection *protection, unfli
                      const unflip_session_options *options, uf_pool *pool, unflip_error *err);
 void uf_team_free(uf_team *team); /* NULL is allowed */
 
-/* Gives a kept trace's memory back to the team. */
-void uf_job_release(uf_team *team, uf_job *job);
-
-/* Releases a job, and readies it to run without faults. */
+/* Readies a job to run without faults, or with no input makes it idle. A kept trace's memory goes back to the
+ * team. */
 void uf_job_reset(uf_team *team, uf_job *job, const uf_encoded *input);
 void uf_job_free(uf_job *job);
 

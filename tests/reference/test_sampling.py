@@ -1,0 +1,28 @@
+"""--margin against the exact scan of the same faults."""
+
+import small_study
+
+study, results = small_study.study, small_study.results
+GRID = "scan model --task sts --data pairs.jsonl --sites attention --bits 24-30 --by role,layer,bit"
+
+
+def test_intervals_hold_the_exact_scores_with_fewer_runs(results):
+    held, harmed, runs = [], [], 0
+    for shape in ["value", "row"]:
+        exact = results(GRID, "--shape", shape)
+        sampled = results(GRID, "--shape", shape, "--margin", 3)["cells"]
+        for whole, part in zip(exact["cells"], sampled, strict=True):
+            held.append(part["low"] - 1e-6 <= whole["score"] <= part["high"] + 1e-6)
+            harmed += held[-1:] if exact["clean"] - whole["score"] > 1 else []
+            goal = max(3, abs(exact["clean"] - part["score"]) / 10)
+            assert part["high"] - part["score"] <= goal + 1e-6
+            runs += part["runs"] / whole["runs"]
+    assert len(harmed) > 15 and sum(harmed) >= 0.85 * len(harmed)
+    assert sum(held) >= 0.93 * len(held) and runs < len(held) / 2
+
+
+def test_weight_cells_get_trials_until_even_unseen_harm_is_bounded(results):
+    line = "eval model --data texts.txt --limit 4 --target weights --sites ffn.up --bits 0 --margin 2"
+    (cell,) = results(line)["cells"]
+    assert cell["score"] == 100 and cell["outcomes"]["silent"] == 0
+    assert 98 <= cell["low"] < 100 and cell["trials"] >= 300 / 2.1  # the rule of three
