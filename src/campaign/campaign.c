@@ -147,7 +147,7 @@ static json_t *heading_json(const campaign *c, unflip_error *err) {
     uf_json_set(&json, "inputs", uf_json_count(s->inputs));
     uf_json_set(&json, "truncated", uf_json_count(s->truncated));
     uf_json_set(&json, "struck", json_boolean(c->faults));
-    uf_json_set(&json, "sampled", json_boolean(s->options->margin > 0 && s->task->separable));
+    uf_json_set(&json, "sampled", json_boolean(uf_study_samples(s)));
     uf_json_set(&json, "fault_model", uf_fault_model_json(c->faults, s->options->faults));
     uf_json_set(&json, "untested", uf_untested_json(&c->scan, c->faults));
     return uf_json_checked(json, err);

@@ -6,6 +6,7 @@
 
 enum {
     GROUPS = 20,
+    STRATUM_GROUPS = 4,
     REPLICATES = 24,
     DEGREES = 10 /* a stratum of 8 rows may hold most of the variance */,
     SIGNS = 0x7369676E
@@ -18,9 +19,12 @@ double uf_target_width(const uf_scan *scan, double score) {
     return fmax(scan->study->options->margin, fabs(scan->clean_score - score) / 10);
 }
 
-/* What the loss of every row costs, in points. */
-static double full_loss(const uf_scan *scan) {
-    return scan->study->task->lower_is_better ? scan->clean_score : 100;
+/* What the loss of one row costs, in points. In retrieval few rows matter, and this is the root mean square.
+ */
+static double row_worth(const uf_scan *scan) {
+    const uf_task *task = scan->study->task;
+    return (task->lower_is_better ? scan->clean_score : 100) /
+           sqrt((double)task->rows * (double)(task->queries ? task->queries : task->rows));
 }
 
 double uf_trials_half_width(const uf_scan *scan, const uf_moments *scores, bool sampled) {
@@ -50,7 +54,7 @@ static bool spread_over_draws(uf_scan *scan, uf_estimate *estimate, unflip_error
             return false;
         uf_moments_add(&effects, score);
     }
-    const double unseen = UNSEEN * full_loss(scan) / (double)task->rows;
+    const double unseen = UNSEEN * row_worth(scan);
     estimate->half_width =
         groups < 2 ? NAN
                    : uf_student_95(groups - 1) *
@@ -153,7 +157,7 @@ static double unseen_variance(const uf_scan *scan, const double *expansion, uf_e
         worst[h] = fmax(worst[h], worst[h + 1]);
     for (int h = 0; h < UF_STRATA; h++) {
         const double risk = h ? fmax(worst[h - 1], fmin(1, ldexp(4, -h))) : 1,
-                     effect = risk * full_loss(scan) / (double)rows;
+                     effect = risk * row_worth(scan);
         variance += effect * effect * expansion[h] * (expansion[h] - 1);
         estimate->need[h] = (squares[h] + risk * risk) / (taken[h] + 1);
     }
@@ -180,12 +184,52 @@ static bool estimate_sample(uf_scan *scan, const uf_cell *cell, bool interval, u
     return true;
 }
 
+/* The drop when only one group of a stratum's sampled rows is struck. */
+static bool group_drop(uf_scan *scan, int stratum, size_t group, double *drop, unflip_error *err) {
+    const uf_task *task = scan->study->task;
+    const size_t size = task->observed * sizeof(float);
+    double score;
+    memcpy(scan->mixed, scan->clean.observations, task->rows * size);
+    for (size_t row = 0, met = 0; row < task->rows; row++)
+        if (scan->sample.present[row] && stratum_of(scan, row) == stratum && met++ % STRATUM_GROUPS == group)
+            memcpy(scan->mixed + row * task->observed, scan->sample.observations + row * task->observed,
+                   size);
+    if (!score_of(scan, scan->mixed, NULL, &score, err))
+        return false;
+    *drop = scan->clean_score - score;
+    return true;
+}
+
+/* Queries and documents cannot be weighted. The sample's own drop is known exactly, and the rows that were
+ * not run are taken to add what their stratum's did. Harm that overlaps does not add up, which widens the
+ * interval. */
+static bool estimate_ranking(uf_scan *scan, const uf_cell *cell, uf_estimate *estimate, unflip_error *err) {
+    double expansion[UF_STRATA], sampled, unrun = 0, variance = 0;
+    uf_sample_expansion(scan, cell, expansion);
+    for (int h = 0; h < UF_STRATA; h++) {
+        uf_moments drops = {0};
+        for (double drop; expansion[h] > 1 && drops.count < STRATUM_GROUPS; uf_moments_add(&drops, drop))
+            if (!group_drop(scan, h, drops.count, &drop, err))
+                return false;
+        unrun += (expansion[h] - 1) * STRATUM_GROUPS * drops.mean;
+        variance += expansion[h] * (expansion[h] - 1) * drops.squares * STRATUM_GROUPS / (STRATUM_GROUPS - 1);
+    }
+    if (!score_of(scan, scan->sample.observations, NULL, &sampled, err))
+        return false;
+    estimate->score = sampled - unrun;
+    estimate->half_width =
+        uf_student_95(DEGREES) * sqrt(variance + unseen_variance(scan, expansion, estimate)) +
+        fabs(unrun * (scan->clean_score - estimate->score)) / fmax(1, scan->clean_score);
+    return true;
+}
+
 bool uf_estimate_series(uf_scan *scan, const uf_cell *cell, bool interval, uf_estimate *estimate,
                         unflip_error *err) {
     *estimate = (uf_estimate){0};
     const bool sampled = uf_scan_samples(scan, cell);
     if (sampled && memchr(scan->sample.present, false, scan->study->task->rows))
-        return estimate_sample(scan, cell, interval, estimate, err);
+        return scan->study->task->queries ? estimate_ranking(scan, cell, estimate, err)
+                                          : estimate_sample(scan, cell, interval, estimate, err);
     /* A sample's interval is about the exact score, which a sample of every row has found. */
     return score_of(scan, scan->sample.observations, scan->row_weights, &estimate->score, err) &&
            (!interval || sampled || spread_over_draws(scan, estimate, err));

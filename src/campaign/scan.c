@@ -7,8 +7,8 @@
 enum { MOST_MARKS = 16 << 20, MOST_SERIES = 1 << 16, FIRST_TRIALS = 32 };
 
 bool uf_scan_samples(const uf_scan *scan, const uf_cell *cell) {
-    return scan->study->options->margin > 0 && cell->struck && !uf_cell_strikes_weights(cell) &&
-           !cell->faults.list && scan->study->task->separable;
+    return uf_study_samples(scan->study) && cell->struck && !uf_cell_strikes_weights(cell) &&
+           !cell->faults.list;
 }
 
 static bool samples_trials(const uf_scan *scan, const uf_cell *cell) {

@@ -33,6 +33,12 @@ typedef struct {
 bool uf_study_open(uf_study *study, unflip_model *model, const unflip_campaign *options, unflip_error *err);
 void uf_study_close(uf_study *study);
 
+/* Whether rows are sampled. Where struck inputs train a classifier, scoring a sample costs more than it
+ * saves. */
+static inline bool uf_study_samples(const uf_study *study) {
+    return study->options->margin > 0 && (study->task->separable || study->task->queries);
+}
+
 bool uf_needs_calibration(const char *protect);
 
 /* The slow part of opening: calibrates, if `bounds` are wanted, and fits the task. */

@@ -21,7 +21,8 @@ typedef struct {
     unflip_mode mode;
     unflip_model *models[SIDES];
     unflip_session *sessions[SIDES];
-    double limit; /* operations a second */
+    double limit;      /* operations a second */
+    double latency[4]; /* as time_repairs orders them */
     json_t *results, *rows;
 } bench;
 
@@ -157,10 +158,37 @@ static bool time_row(bench *b, row r, unflip_error *err) {
     return ok && uf_json_checked(b->rows, err);
 }
 
+/* The longest that one input takes: without a fault, and with a flip of a sign in each kind of place. Not for
+ * a decoder, whose time would include the clean run that the draw needs. */
+static bool time_repairs(bench *b, const unflip_input *input, unflip_error *err) {
+    enum { TRIES = 5 };
+    const unflip_faults kinds[] = {{.rate = "0"},
+                                   {.bits = "sign"},
+                                   {.bits = "sign", .strike = "memory"},
+                                   {.bits = "sign", .sites = "linear", .target = "weights"}};
+    unflip_session *session = b->sessions[PROTECTED];
+    for (size_t i = 0; i < TRIES * UF_COUNT(kinds); i++) {
+        unflip_faults faults = kinds[i % UF_COUNT(kinds)];
+        unflip_result result;
+        unflip_injected injected;
+        faults.seed = i;
+        if (!unflip_inject(session, b->mode, &faults, err))
+            return false;
+        const double start = uf_seconds();
+        const bool ok =
+            unflip_run(session, b->mode, input, 1, &result, err) || err->code == UNFLIP_ERROR_FAULT;
+        b->latency[i % UF_COUNT(kinds)] = fmax(b->latency[i % UF_COUNT(kinds)], uf_seconds() - start);
+        if (!ok || !unflip_inject_end(session, &injected, err))
+            return false;
+    }
+    return true;
+}
+
 /* In calls of --batch inputs; without that, singly and then in calls of `batch`. */
 static bool time_inputs(bench *b, row r, size_t batch, unflip_error *err) {
     r.batch = 1;
-    if (!b->args->batch && !time_row(b, r, err))
+    if (!b->args->batch && !(time_row(b, r, err) && (b->latency[0] > 0 || b->mode == UNFLIP_WRITE ||
+                                                     time_repairs(b, r.inputs, err))))
         return false;
     r.batch = UF_MIN(b->args->batch ? b->args->batch : batch, r.count);
     return (r.batch == 1 && !b->args->batch) || time_row(b, r, err);
@@ -256,6 +284,10 @@ static bool measure(bench *b, unflip_error *err) {
         "load_seconds", "unprotected", load[UNPROTECTED], "protected", load[PROTECTED], "weight_bytes",
         (json_int_t)info.weight_bytes, "guard_bytes", (json_int_t)info.guard_bytes, "memory_overhead_percent",
         100 * (double)info.guard_bytes / (double)info.weight_bytes, "rows", b->rows);
+    if (b->latency[0] > 0)
+        uf_json_set(&b->results, "longest_seconds",
+                    json_pack("{sf sf sf sf}", "clean", b->latency[0], "compute", b->latency[1], "memory",
+                              b->latency[2], "weights", b->latency[3]));
     return uf_json_checked(b->results, err);
 }
 
@@ -281,6 +313,11 @@ static void print_results(const bench *b) {
                uf_field(plain, "gflops"), uf_field(plain, "percent_of_limit"),
                uf_field(json_object_get(r, "protected"), speed), uf_field(r, "overhead_percent"));
     }
+    if (b->latency[0] > 0)
+        printf("\nThe longest of five runs of one input: %.1f ms without a fault, and with one in a computed "
+               "value %.1f,\n"
+               "in a value at rest %.1f, and in a weight %.1f.\n",
+               1e3 * b->latency[0], 1e3 * b->latency[1], 1e3 * b->latency[2], 1e3 * b->latency[3]);
 }
 
 bool uf_run_bench(uf_args *args, unflip_error *err) {

@@ -106,7 +106,7 @@ static bool set_queries(uf_task *task, const loading *load, const uf_task_option
             queries->items[judged++] = queries->items[i];
     queries->count = judged;
     uf_choose_rows(queries, options);
-    set->queries = queries->count;
+    task->queries = set->queries = queries->count;
     set->judgements = UF_TASK_NEW(task, judgement *, set->queries, err);
     for (size_t i = 0; set->judgements && i < set->queries; i++) {
         set->judgements[i] = load->by_query[queries->items[i].number];

@@ -42,6 +42,7 @@ typedef struct uf_task {
     bool lower_is_better;
     bool separable; /* uf_task_score takes weights: rows stand alone, and a sample of them means something */
     size_t rows;    /* row i holds inputs [i * row_inputs, (i + 1) * row_inputs) */
+    size_t queries; /* in retrieval, the rows that the score is a mean over; else 0 */
     size_t row_inputs;
     size_t observed;      /* floats in a row's observation */
     unflip_input *inputs; /* the ones that faults strike */

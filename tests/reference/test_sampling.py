@@ -1,5 +1,6 @@
 """--margin against the exact scan of the same faults."""
 
+import numpy as np
 import small_study
 
 study, results = small_study.study, small_study.results
@@ -26,3 +27,21 @@ def test_weight_cells_get_trials_until_even_unseen_harm_is_bounded(results):
     (cell,) = results(line)["cells"]
     assert cell["score"] == 100 and cell["outcomes"]["silent"] == 0
     assert 98 <= cell["low"] < 100 and cell["trials"] >= 300 / 2.1  # the rule of three
+
+
+def test_retrieval_is_sampled_too(results, tmp_path):
+    random = np.random.RandomState(0)
+    documents = [list(random.choice(small_study.WORDS, 8)) for _ in range(900)]
+    rows = [{"_id": f"d{i}", "title": "", "text": " ".join(words)} for i, words in enumerate(documents)]
+    small_study.write_lines(tmp_path / "corpus.jsonl", rows)
+    queries = [{"_id": f"q{i}", "text": " ".join(words[:6])} for i, words in enumerate(documents[:200])]
+    small_study.write_lines(tmp_path / "queries.jsonl", queries)
+    (tmp_path / "qrels").mkdir()
+    judgements = [f"q{i}\td{i}\t1" for i in range(200)]
+    small_study.write_lines(tmp_path / "qrels/test.tsv", ["query-id\tcorpus-id\tscore", *judgements])
+    line = "scan model --task retrieval --sites attention --bits 25,27,30 --by role,layer,bit --data"
+    exact, sampled = (results(line, tmp_path, *more)["cells"] for more in [[], ["--margin", 2]])
+    pairs = list(zip(exact, sampled, strict=True))
+    assert sum(part["low"] - 1e-6 <= whole["score"] <= part["high"] + 1e-6 for whole, part in pairs) >= 34
+    assert sum(part["runs"] for part in sampled) < 0.6 * sum(whole["runs"] for whole in exact)
+    assert min(whole["score"] for whole in exact) < max(whole["score"] for whole in exact) / 2
