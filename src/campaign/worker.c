@@ -107,6 +107,7 @@ static bool prepare_entry(void *context, size_t e, size_t thread, unflip_error *
         uf_job_reset(w->study->defences.items[cell->defence].team, job, &w->slice.encoded.items[local]);
         job->clean = reuses_clean(w, cell) ? &b->clean[local] : NULL;
         job->strike.logging = w->log != NULL;
+        job->may_abandon = !uf_cell_is_sparse(cell) && !w->log && !w->study->options->no_skip;
         /* Over the unprotected run's steps, so that every defence meets the same faults. */
         if (!uf_strike_begin(&job->strike, &cell->faults, entry->trial, entry->row * per_row + k,
                              &b->plain[local].extent, err))

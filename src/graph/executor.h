@@ -32,6 +32,8 @@ typedef struct {
     size_t tap_count;
     uf_tap_hooks hooks;
     bool weights_verified;
+    /* Once wholly NaN it may stop, and report its later taps, which must all be in range, with no bits. */
+    bool may_abandon;
 
     /* Results. A sequence whose verdict is not UF_ACCEPT has no output. */
     atomic_uint alarms, repairs;

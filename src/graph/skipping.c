@@ -186,6 +186,25 @@ static bool is_adrift(const uf_executor *e, size_t stage, const uf_progress *pro
            (!sequence->tap_count || sequence->taps[sequence->tap_count - 1].op <= last);
 }
 
+/* A residual stream of NaN stays so, whatever strikes the branches that are added to it. */
+static bool abandon(uf_executor *e, size_t stage, const state *live, const uf_progress *progress) {
+    const uf_sequence *sequence = progress->sequence;
+    if (e->guard || !sequence->may_abandon || progress->resolved || sequence->keep ||
+        !wholly_nan(e, live, progress))
+        return false;
+    const size_t first =
+        uf_taps_seek(sequence->taps, sequence->tap_count,
+                     e->schedule.order.items[e->schedule.stages.items[stage].end - 1] + 1, 0, 0);
+    for (size_t i = first; i < sequence->tap_count; i++) {
+        const uf_op *op = &e->graph->ops.items[sequence->taps[i].op];
+        if (op->layer == UF_NONE || op->kind == UF_OP_ADD || op->kind == UF_OP_NORM)
+            return false;
+    }
+    for (size_t i = first; i < sequence->tap_count; i++)
+        sequence->hooks.landed(sequence->hooks.context, &sequence->taps[i]);
+    return true;
+}
+
 static void meet_twins(uf_executor *e, size_t stage, const state *live, uf_progress *progress) {
     for (uf_progress *other = e->progress.items; other < progress; other++)
         if (other->sequence->clean == progress->sequence->clean && other->pruned == progress->pruned &&
@@ -201,7 +220,8 @@ static void meet_twins(uf_executor *e, size_t stage, const state *live, uf_progr
 void uf_settle_rows(uf_executor *e, size_t stage) {
     const uf_stage *s = &e->schedule.stages.items[stage];
     state live = {0};
-    bool comparable = uf_stage_op(e, s->first)->kind == UF_OP_NORM && e->progress.items->sequence->clean &&
+    bool comparable = uf_stage_op(e, s->first)->kind == UF_OP_NORM && e->part == UF_ENCODER &&
+                      (e->progress.items->sequence->clean || e->progress.items->sequence->may_abandon) &&
                       find_state(e, stage, &live);
     for (size_t i = 0; i < e->progress.count; i++) {
         uf_progress *progress = &e->progress.items[i];
@@ -214,6 +234,8 @@ void uf_settle_rows(uf_executor *e, size_t stage) {
             if (progress->sequence->keep && op->width)
                 keep_rows(e, op, progress);
         }
+        if (comparable && abandon(e, stage, &live, progress))
+            progress->resolved = progress->lost = true;
         if (!comparable || !is_adrift(e, stage, progress))
             continue;
         if (!e->guard && wholly_nan(e, &live, progress))

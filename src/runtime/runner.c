@@ -22,6 +22,7 @@ bool uf_runner_add(const uf_team *team, uf_runner *runner, uf_job *job, uf_part 
     if (!UF_PUSH(&runner->windows, window, err) || !uf_window_taps(&window, &runner->taps, err))
         return false;
     sequence.tap_count = runner->taps.count - before;
+    sequence.may_abandon = job->may_abandon;
     sequence.weights_verified = job->weights_verified;
     runner->rows += sequence.tokens;
     return UF_PUSH(&runner->sequences, sequence, err);

@@ -96,7 +96,7 @@ void uf_job_reset(uf_team *team, uf_job *job, const uf_encoded *input) {
     uf_strike_begin(&job->strike, NULL, 0, 0, NULL, NULL);
     job->input = input;
     job->clean = NULL;
-    job->keep = false;
+    job->keep = job->may_abandon = false;
     job->idle = !input;
     job->extent = uf_team_extent(team, input ? input->tokens : 0, 0);
 }

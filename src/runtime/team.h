@@ -31,7 +31,8 @@ typedef struct uf_job {
     uf_strike strike;
     const struct uf_job *clean; /* a kept run of the same input and protection to reuse, or NULL */
     bool keep;
-    bool idle; /* left as it is by uf_team_run */
+    bool may_abandon; /* as a sequence may */
+    bool idle;        /* left as it is by uf_team_run */
 
     unflip_result result; /* the vector and the text are the job's */
     uf_extent extent;

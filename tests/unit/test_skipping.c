@@ -119,6 +119,35 @@ static void skipping_equals_plain_reruns(void **state) {
     }
 }
 
+/* Without a log, which needs every fault's bits, a run at a rate stops once it is wholly NaN. */
+static void stopping_at_nan_equals_plain_reruns(void **state) {
+    for (int kind = 0; kind <= TINY_GTE; kind++) {
+        tiny t;
+        unflip_error err;
+        json_t *results[2];
+        tiny_write(&t, *state, (tiny_kind)kind, 1);
+        unflip_model *model = tiny_open(&t, "none", NULL);
+        const unflip_faults faults = {.sites = kind ? "linear" : "all",
+                                      .target = "activations,weights",
+                                      .rate = "1e-4,1e-2",
+                                      .bits = "29,30",
+                                      .trials = 4};
+        for (int plain = 0; plain < 2; plain++) {
+            char *text = unflip_scan(
+                model, &(unflip_campaign){.data = t.data, .faults = &faults, .no_skip = plain}, &err);
+            assert_ok(text, err);
+            results[plain] = json_loads(text, 0, NULL);
+            free(text);
+        }
+        const json_t *cells = json_object_get(results[0], "cells");
+        assert_true(json_equal(cells, json_object_get(results[1], "cells")));
+        assert_true(json_integer_value(json_object_get(json_array_get(cells, 1), "non_finite")) > TINY_TEXTS);
+        json_decref(results[0]), json_decref(results[1]);
+        unflip_model_close(model);
+        tiny_free(&t);
+    }
+}
+
 static void a_log_replays_bit_for_bit(void **state) {
     for (uint64_t seed = 0; seed < 2 * cases() * TINY_KINDS; seed++) {
         uf_random r = uf_random_at(seed, 2, 0, 0, 0);
@@ -149,6 +178,7 @@ static void a_log_replays_bit_for_bit(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(skipping_equals_plain_reruns),
+        scratch_test(stopping_at_nan_equals_plain_reruns),
         scratch_test(a_log_replays_bit_for_bit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
