@@ -81,15 +81,17 @@ static double row_risk(const uf_scan *scan, size_t row) {
     return fmax(risk_of(scan, row * per_row), risk_of(scan, (row + 1) * per_row - 1));
 }
 
+/* By the results, and not only by what was observed of them: a row that was wrong already is harmed as often.
+ */
 static bool row_changed(const uf_scan *scan, size_t row) {
     const uf_task *task = scan->study->task;
-    const uf_run *runs = scan->sample.runs + row * task->row_inputs;
-    const float *now = scan->sample.observations + row * task->observed,
-                *before = scan->clean.observations + row * task->observed;
-    const bool slight = task->mode == UNFLIP_EMBED && task->row_inputs == 2 &&
-                        !((runs[0].flags | runs[1].flags) & UF_RUN_BAD) &&
-                        fmaxf(runs[0].distance, runs[1].distance) < SLIGHT_DISTANCE;
-    return !slight && memcmp(now, before, task->observed * sizeof *now) != 0;
+    const uf_run *first = scan->sample.runs + row * task->row_inputs, *last = first + task->row_inputs - 1;
+    const size_t at = row * task->observed;
+    if ((first->flags | last->flags) & UF_RUN_BAD ||
+        fmaxf(first->distance, last->distance) >= SLIGHT_DISTANCE)
+        return true;
+    return task->row_inputs == 1 && memcmp(scan->sample.observations + at, scan->clean.observations + at,
+                                           task->observed * sizeof(float)) != 0;
 }
 
 static int stratum_of(const uf_scan *scan, size_t row) {
@@ -107,11 +109,15 @@ void uf_sample_expansion(const uf_scan *scan, const uf_cell *cell, double expans
                            : 1;
 }
 
+typedef struct {
+    double faulty, clean;
+} score_pair;
+
 /* The sampled rows that changed stand for their strata's like. The weight that is left goes to all the other
  * rows, sampled or not, so that a rare change is ranked against the whole data set. The same weights then
  * score the faulty and the clean observations. `signs` nudges the weights, for a replicate. */
-static bool weighted_drop(uf_scan *scan, const double *expansion, uf_random *signs, double *drop,
-                          unflip_error *err) {
+static bool weighted_scores(uf_scan *scan, const double *expansion, uf_random *signs, score_pair *scores,
+                            unflip_error *err) {
     const size_t rows = scan->study->task->rows;
     double nudged[UF_STRATA] = {0}, taken[UF_STRATA] = {0}, changed_weight = 0, changed_rows = 0;
     for (size_t row = 0; row < rows; row++) {
@@ -133,12 +139,10 @@ static bool weighted_drop(uf_scan *scan, const double *expansion, uf_random *sig
     const double rest = fmax(0, (double)rows - changed_weight) / fmax(1, (double)rows - changed_rows);
     for (size_t row = 0; row < rows; row++)
         scan->weights[row] = scan->weights[row] > 0 ? scan->weights[row] : rest;
-    double faulty = 0, clean = 0;
-    if (changed_rows > 0 && (!score_of(scan, scan->sample.observations, scan->weights, &faulty, err) ||
-                             !score_of(scan, scan->clean.observations, scan->weights, &clean, err)))
-        return false;
-    *drop = clean - faulty;
-    return true;
+    *scores = (score_pair){scan->clean_score, scan->clean_score};
+    return changed_rows == 0 ||
+           (score_of(scan, scan->sample.observations, scan->weights, &scores->faulty, err) &&
+            score_of(scan, scan->clean.observations, scan->weights, &scores->clean, err));
 }
 
 /* A sample that met no harm has no spread, and yet may have missed some. So each stratum is charged with one
@@ -164,23 +168,27 @@ static double unseen_variance(const uf_scan *scan, const double *expansion, uf_e
     return variance;
 }
 
-static bool estimate_sample(uf_scan *scan, const uf_cell *cell, bool interval, uf_estimate *estimate,
-                            unflip_error *err) {
-    double expansion[UF_STRATA], drop, squares = 0;
+/* The sample's clean score misses the true one by a known amount. Its faulty score is corrected by as much of
+ * that as it shares, which the replicates tell: all where faults are slight, and none where they wreck every
+ * row. */
+static bool estimate_sample(uf_scan *scan, const uf_cell *cell, uf_estimate *estimate, unflip_error *err) {
+    double expansion[UF_STRATA], faulty_squares = 0, clean_squares = 0, products = 0;
+    score_pair sample, replicate;
     uf_sample_expansion(scan, cell, expansion);
-    if (!weighted_drop(scan, expansion, NULL, &drop, err))
+    if (!weighted_scores(scan, expansion, NULL, &sample, err))
         return false;
-    estimate->score = scan->clean_score - drop;
     uf_random signs = uf_random_at(0, SIGNS, 0, 0, 0);
-    for (int i = 0; interval && drop != 0 && i < REPLICATES; i++) {
-        double replicate;
-        if (!weighted_drop(scan, expansion, &signs, &replicate, err))
+    for (int i = 0; sample.faulty != sample.clean && i < REPLICATES; i++) {
+        if (!weighted_scores(scan, expansion, &signs, &replicate, err))
             return false;
-        squares += (replicate - drop) * (replicate - drop);
+        const double faulty = replicate.faulty - sample.faulty, clean = replicate.clean - sample.clean;
+        faulty_squares += faulty * faulty, clean_squares += clean * clean, products += faulty * clean;
     }
-    if (interval)
-        estimate->half_width = uf_student_95(DEGREES) * sqrt(squares / REPLICATES / (NUDGE * NUDGE) +
-                                                             unseen_variance(scan, expansion, estimate));
+    const double shared = clean_squares > 0 ? fmax(0, fmin(1, products / clean_squares)) : 1;
+    const double squares = fmax(0, faulty_squares - 2 * shared * products + shared * shared * clean_squares);
+    estimate->score = sample.faulty + shared * (scan->clean_score - sample.clean);
+    estimate->half_width = uf_student_95(DEGREES) * sqrt(squares / (REPLICATES - 1) / (NUDGE * NUDGE) +
+                                                         unseen_variance(scan, expansion, estimate));
     return true;
 }
 
@@ -229,7 +237,7 @@ bool uf_estimate_series(uf_scan *scan, const uf_cell *cell, bool interval, uf_es
     const bool sampled = uf_scan_samples(scan, cell);
     if (sampled && memchr(scan->sample.present, false, scan->study->task->rows))
         return scan->study->task->queries ? estimate_ranking(scan, cell, estimate, err)
-                                          : estimate_sample(scan, cell, interval, estimate, err);
+                                          : estimate_sample(scan, cell, estimate, err);
     /* A sample's interval is about the exact score, which a sample of every row has found. */
     return score_of(scan, scan->sample.observations, scan->row_weights, &estimate->score, err) &&
            (!interval || sampled || spread_over_draws(scan, estimate, err));

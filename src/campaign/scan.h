@@ -76,7 +76,7 @@ typedef struct {
     double need[UF_STRATA]; /* how much each stratum's rows vary, relative to the others' */
 } uf_estimate;
 
-/* Of scan->sample. With `interval` false only the score is computed. */
+/* Of scan->sample. With `interval` false, a series that was run in full gets only its score. */
 bool uf_estimate_series(uf_scan *scan, const uf_cell *cell, bool interval, uf_estimate *estimate,
                         unflip_error *err);
 /* How many rows each row of scan->sample stands for. */
