@@ -35,7 +35,7 @@ typedef enum {
     UNFLIP_ERROR_IO,          /* a file or the network */
     UNFLIP_ERROR_FORMAT,      /* a damaged or malformed file or input */
     UNFLIP_ERROR_UNSUPPORTED, /* well formed, but not implemented */
-    UNFLIP_ERROR_LIMIT,       /* past a limit in docs/limits.md */
+    UNFLIP_ERROR_LIMIT,       /* past a limit, which the message states */
     UNFLIP_ERROR_USAGE,       /* a wrong argument */
     UNFLIP_ERROR_FAULT,       /* a fault was found and could not be repaired */
     UNFLIP_ERROR_CANCELLED

@@ -8,8 +8,6 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-TIDY = Path(sys.executable).with_name("clang-tidy")  # the pinned one, since each release has new checks
-
 
 def main(build: Path, jobs: int) -> int:
     # The kernels are compiled for several instruction sets; each of their files is checked under another.
@@ -23,7 +21,7 @@ def main(build: Path, jobs: int) -> int:
         Path(folder, "compile_commands.json").write_text(json.dumps(chosen))
 
         def check(file: str) -> str:
-            done = subprocess.run([TIDY, "--quiet", "-p", folder, file], capture_output=True, text=True)
+            done = subprocess.run(["clang-tidy", "--quiet", "-p", folder, file], capture_output=True, text=True)
             return done.stdout + done.stderr if done.returncode else ""
 
         complaints = "".join(pool.map(check, sorted(ways)))
