@@ -21,7 +21,8 @@ def main(build: Path, jobs: int) -> int:
         Path(folder, "compile_commands.json").write_text(json.dumps(chosen))
 
         def check(file: str) -> str:
-            done = subprocess.run(["clang-tidy", "--quiet", "-p", folder, file], capture_output=True, text=True)
+            command = ["clang-tidy", "--quiet", "-p", folder, file]
+            done = subprocess.run(command, capture_output=True, text=True)
             return done.stdout + done.stderr if done.returncode else ""
 
         complaints = "".join(pool.map(check, sorted(ways)))
