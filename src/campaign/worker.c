@@ -13,9 +13,14 @@ static bool reuses_clean(const uf_worker *w, const uf_cell *cell) {
     return uf_cell_is_sparse(cell) && !w->study->options->no_skip;
 }
 
+/* A grid's struck cells are alike in this, so the last one speaks for them all. */
+static bool keeps_traces(const uf_worker *w) {
+    return reuses_clean(w, &w->grid->cells.items[w->grid->cells.count - 1]);
+}
+
 size_t uf_chunk_end(const uf_worker *w, size_t row, const bool *needed) {
     const uf_study *s = w->study;
-    const bool sparse = reuses_clean(w, &w->grid->cells.items[w->grid->cells.count - 1]);
+    const bool keep = keeps_traces(w);
     const size_t per_row = s->task->row_inputs, most = uf_slice_size(s->model->loaded, s->pool) / per_row;
     const double threads = (double)uf_pool_size(s->pool);
     double token_work = 0, work = 0, bytes = 0;
@@ -26,7 +31,7 @@ size_t uf_chunk_end(const uf_worker *w, size_t row, const bool *needed) {
             return end;
         for (size_t i = end * per_row; (!needed || needed[end]) && i < (end + 1) * per_row; i++) {
             work += token_work * s->tokens[i];
-            bytes += sparse ? (double)uf_team_trace_bytes(s->defences.items->team, s->tokens[i]) : 0;
+            bytes += keep ? (double)uf_team_trace_bytes(s->defences.items->team, s->tokens[i]) : 0;
         }
         if (end > row && (end - row == most || work > CHUNK_WORK * threads ||
                           bytes > UF_MIN(CHUNK_TRACE * threads, MOST_CHUNK_TRACE)))
@@ -59,8 +64,7 @@ static bool enter_chunk(uf_worker *w, const uf_order *order, unflip_error *err) 
 /* Runs the clean jobs of the order's rows that are not yet there. A sample leaves many rows out. */
 static const uf_job *clean_jobs(uf_worker *w, const uf_order *order, size_t defence, unflip_error *err) {
     const size_t per_row = w->study->task->row_inputs, count = (w->end_row - w->first_row) * per_row;
-    const bool keep =
-        reuses_clean(w, &w->grid->cells.items[w->grid->cells.count - 1]); /* cells are alike in this */
+    const bool keep = keeps_traces(w);
     uf_team *team = w->study->defences.items[defence].team;
     uf_job *jobs = w->clean.items[defence].items;
     size_t added = 0;
