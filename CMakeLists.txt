@@ -91,6 +91,9 @@ endif()
 add_executable(search examples/search.c)
 target_link_libraries(search PRIVATE unflip_runtime)
 
+include(cmake/install.cmake)
+include(cmake/python.cmake)
+
 if(UNFLIP_TESTS)
   enable_testing()
   add_subdirectory(tests)

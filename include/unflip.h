@@ -93,8 +93,9 @@ typedef struct {
     const char *protect;     /* "repair" (the default), "none", "finite", "twice", or a plan's path */
     const char *guard_sites; /* narrows the method to these sites */
     const char *dtype;       /* "f32" (the default), "bf16" or "int8" */
-    const char *isa; /* "avx512bf16", "avx512", "avx2", "neon" or "plain"; the default is the fastest */
-    int threads;     /* for loading; the default is every processor */
+    const char *isa;    /* "avx512bf16", "avx512", "avx2", "neon" or "plain"; the default is the fastest */
+    int threads;        /* for loading; the default is every processor */
+    const char *device; /* "cpu" (the default) or "cuda" */
 } unflip_model_options;
 
 /* Opens a checkpoint's folder. Its weight files stay open, as the last resort of a repair. */

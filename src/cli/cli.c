@@ -82,13 +82,13 @@ static void print_help(FILE *file, const uf_command *command) {
 }
 
 unflip_model *uf_open_model(uf_args *args, const char *protect, unflip_error *err) {
-    static const char *const devices[] = {"cpu", "cuda", NULL};
-    const int device = args->device ? uf_choice("--device", args->device, devices, err) : 0;
-    if (device > 0)
-        uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "--device cuda: this unflip has no CUDA back end");
-    char *folder = device ? NULL : unflip_download(args->operands[0], &args->campaign.progress, err);
-    const unflip_model_options options = {protect, args->campaign.guard_sites, args->dtype,
-                                          getenv("UNFLIP_ISA"), args->campaign.session.threads};
+    char *folder = unflip_download(args->operands[0], &args->campaign.progress, err);
+    const unflip_model_options options = {protect,
+                                          args->campaign.guard_sites,
+                                          args->dtype,
+                                          getenv("UNFLIP_ISA"),
+                                          args->campaign.session.threads,
+                                          args->device};
     unflip_model *model = folder ? unflip_model_open(folder, &options, err) : NULL;
     unflip_free(folder);
     uf_progress_clear();

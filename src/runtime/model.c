@@ -38,6 +38,11 @@ uf_protection *uf_protect(const uf_model *model, const char *protect, const char
 }
 
 static bool load(unflip_model *model, const char *folder, const unflip_model_options *o, unflip_error *err) {
+    static const char *const devices[] = {"cpu", "cuda", NULL};
+    const int device = o->device ? uf_choice("--device", o->device, devices, err) : 0;
+    if (device)
+        return device > 0 &&
+               uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "--device cuda: this unflip has no CUDA back end");
     const int type = o->dtype ? uf_choice("--dtype", o->dtype, UF_TYPE_NAMES, err) : UF_F32;
     const uf_kernels *kernels = uf_kernels_choose(o->isa, err);
     if (!kernels || type < 0 ||
