@@ -69,6 +69,7 @@ uf_extent uf_stored_extent(const uf_scan *scan, size_t input);
 /* sizes.c: puts each row of the unsettled series in a stratum, by how much its faults change their values. */
 bool uf_stratify(uf_scan *scan, unflip_error *err);
 size_t uf_stratum_rows(const uf_scan *scan, const uf_cell *cell, int stratum);
+size_t uf_rows_up_to(size_t rows, int stratum); /* in this stratum and those before it */
 
 /* estimate.c */
 typedef struct {
