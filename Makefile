@@ -1,17 +1,21 @@
 # A thin front for CMake. Each target installs the Debian or Ubuntu packages that it lacks, and says so.
 JOBS ?= $(shell nproc)
 VENV ?= build/venv
+PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 BENCH_FLAGS ?=
 DEMO_MODEL := sentence-transformers/all-MiniLM-L6-v2
-C_FILES = $(shell find include src tests examples -name '*.[ch]')
+C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
-.PHONY: all demo test test-build test-c test-reference test-sanitized lint format bench clean
+.PHONY: all install demo test test-build test-c test-reference test-sanitized lint format bench clean
 
 all:
 	@tools/packages.sh build
 	@test -f build/CMakeCache.txt || cmake -S . -B build -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 	@cmake --build build -j $(JOBS)
+
+install: all
+	cmake --install build --prefix $(abspath $(PREFIX))
 
 demo: all
 	build/unflip scan $(DEMO_MODEL) --data examples/texts.txt --by role,bit --bits 20-31 --protect none,repair
