@@ -4,10 +4,13 @@ VENV ?= build/venv
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 BENCH_FLAGS ?=
+DATA ?= data
+SIZE ?= quick
+REPRODUCE_FLAGS ?=
 DEMO_MODEL := sentence-transformers/all-MiniLM-L6-v2
 C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
-.PHONY: all install demo test test-build test-c test-reference test-sanitized lint format bench clean
+.PHONY: all install wheel reproduce demo test test-build test-c test-reference test-sanitized lint format bench clean
 
 all:
 	@tools/packages.sh build
@@ -16,6 +19,14 @@ all:
 
 install: all
 	cmake --install build --prefix $(abspath $(PREFIX))
+
+wheel: $(VENV)/.installed
+	@tools/packages.sh build
+	$(VENV)/bin/python tools/wheel.py dist
+
+reproduce: all
+	@tools/packages.sh reproduce
+	reproduce/run.sh "$(DATA)" --size "$(SIZE)" $(REPRODUCE_FLAGS)
 
 demo: all
 	build/unflip scan $(DEMO_MODEL) --data examples/texts.txt --by role,bit --bits 20-31 --protect none,repair

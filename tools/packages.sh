@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the Debian or Ubuntu packages of the named groups that are missing: build, test, python.
+# Installs the Debian or Ubuntu packages of the named groups that are missing: build, test, python, reproduce.
 set -eu
 
 packages() {
@@ -7,9 +7,11 @@ packages() {
     build) echo gcc libc6-dev cmake ninja-build pkg-config ca-certificates libjansson-dev libutf8proc-dev \
         libpcre2-dev libcsv-dev libjpeg-dev libpng-dev libzip-dev libcurl4-openssl-dev libssl-dev libsqlite3-dev \
         libpthreadpool-dev librandom123-dev libxxhash-dev libisal-dev liblbfgs-dev ;;
-    test) echo clang-tidy libcmocka-dev libsimde-dev libopenmpi-dev openmpi-bin
+    test) echo clang-tidy libcmocka-dev libsimde-dev libopenmpi-dev openmpi-bin g++ jq chromium \
+        poppler-utils fonts-liberation
         [ "$(uname -m)" != x86_64 ] || echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
     python) echo python3-venv ;;
+    reproduce) echo jq ;;
     esac
 }
 

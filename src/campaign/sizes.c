@@ -13,7 +13,7 @@ static bool has_strata(const uf_cell *cell) {
 }
 
 /* Stratum 0 holds the largest faults. Each later one is as big as all before it, so the last holds half. */
-static size_t rows_up_to(size_t rows, int stratum) {
+size_t uf_rows_up_to(size_t rows, int stratum) {
     return stratum < 0 ? 0
                        : UF_MIN(rows, UF_MAX(rows >> (UF_STRATA - 1 - stratum),
                                              LEAST_STRATUM * ((size_t)stratum + 1)));
@@ -23,7 +23,7 @@ size_t uf_stratum_rows(const uf_scan *scan, const uf_cell *cell, int stratum) {
     const size_t rows = scan->study->task->rows;
     if (!uf_scan_samples(scan, cell) || !has_strata(cell))
         return stratum ? 0 : rows;
-    return rows_up_to(rows, stratum) - rows_up_to(rows, stratum - 1);
+    return uf_rows_up_to(rows, stratum) - uf_rows_up_to(rows, stratum - 1);
 }
 
 typedef struct {
@@ -145,7 +145,7 @@ static void rank(const uf_scan *scan, const uf_series *series, const uint32_t *s
     for (size_t i = 0; i < rows; i++) {
         uint8_t *mark = &series->marks[shuffled[i]];
         const size_t place = above[*mark + 1]++;
-        for (*mark = 0; rows_up_to(rows, *mark) <= place;)
+        for (*mark = 0; uf_rows_up_to(rows, *mark) <= place;)
             ++*mark;
     }
 }

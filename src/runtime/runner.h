@@ -45,6 +45,8 @@ struct uf_team {
     pthread_mutex_t blocks_lock;
     uf_records spare_blocks;
     size_t block_size; /* floats */
+
+    struct uf_pulse *pulse; /* a session's progress, or NULL */
 };
 
 /* trace.c */
