@@ -74,15 +74,16 @@ typedef struct {
 typedef struct {
     float *vector; /* EMBED: the embedding; CLASSIFY: the logits */
     size_t width;
-    int label;      /* CLASSIFY: the first greatest logit, a NaN counting as greatest */
-    char *text;     /* WRITE */
-    double loss;    /* SCORE: in nats, summed over `tokens` */
-    size_t tokens;  /* WRITE: tokens written; SCORE: tokens predicted */
-    float margin;   /* CLASSIFY, WRITE: the least lead of a choice over its runner-up */
-    bool finite;    /* no NaN or infinity in the output */
-    bool truncated; /* the text was cut to the model's limit */
-    bool alarm;     /* a check failed, or a value was suppressed */
-    bool bad;       /* known to be wrong: do not use it */
+    int label;          /* CLASSIFY: the first greatest logit, a NaN counting as greatest */
+    char *text;         /* WRITE */
+    double loss;        /* SCORE: in nats, summed over `tokens` */
+    size_t tokens;      /* WRITE: tokens written; SCORE: tokens predicted */
+    float margin;       /* CLASSIFY, WRITE: the least lead of a choice over its runner-up */
+    bool finite;        /* no NaN or infinity in the output */
+    bool truncated;     /* the text was cut to the model's limit */
+    bool alarm;         /* a check failed, or a value was suppressed */
+    bool bad;           /* known to be wrong: do not use it */
+    double probability; /* CLASSIFY: of the label, as transformers' pipeline scores it */
 } unflip_result;
 
 /* Models */
@@ -140,10 +141,11 @@ UNFLIP_API unflip_site unflip_model_site(const unflip_model *model, size_t index
 typedef struct unflip_session unflip_session;
 
 typedef struct {
-    int threads;           /* the default is every processor */
-    int beams;             /* the default is the checkpoint's */
-    size_t max_length;     /* tokens written, counting the prompt or the start token */
-    size_t max_new_tokens; /* the same, not counting them */
+    int threads;              /* the default is every processor */
+    int beams;                /* the default is the checkpoint's */
+    size_t max_length;        /* tokens written, counting the prompt or the start token */
+    size_t max_new_tokens;    /* the same, not counting them */
+    unflip_progress progress; /* of unflip_run: ten times a second at most, from one thread at a time */
 } unflip_session_options;
 
 UNFLIP_API unflip_session *unflip_session_new(unflip_model *model, const unflip_session_options *options,

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kernels/scalar.h"
+#include "runtime/pulse.h"
 #include "runtime/runner.h"
 
 enum {
@@ -286,6 +287,7 @@ static bool admit(uf_team *team, uf_job **jobs, size_t count, size_t *next, unfl
 }
 
 static bool retire(uf_team *team, unflip_error *err) {
+    const size_t before = team->active;
     for (size_t i = team->active; i-- > 0;) {
         uf_lane *lane = &team->lanes.items[i];
         if (lane->on_track && !lane->done && !follow_clean_run(team, lane, err))
@@ -298,7 +300,7 @@ static bool retire(uf_team *team, unflip_error *err) {
         *lane = team->lanes.items[--team->active];
         team->lanes.items[team->active] = spent;
     }
-    return true;
+    return uf_pulse_beat(team->pulse, before - team->active, 0, err);
 }
 
 static int longer_first(const void *a, const void *b) {

@@ -1,6 +1,7 @@
 /* The encoder's part of a pass. Plenty of work goes to the threads a batch each, with no waiting between ops;
  * a little is run as one batch whose ops they share. */
 #include "kernels/scalar.h"
+#include "runtime/pulse.h"
 #include "runtime/runner.h"
 
 enum {
@@ -85,7 +86,7 @@ static bool run_batch(void *context, size_t batch, size_t worker, unflip_error *
         if (!has_decoder(team) && jobs[i]->verdict == UF_ACCEPT)
             read_output(team, runner->executors[UF_ENCODER], i, jobs[i]);
     }
-    return true;
+    return uf_pulse_beat(team->pulse, has_decoder(team) ? 0 : count, worker, err);
 }
 
 /* Cuts the jobs into `batches` stretches of about equal rows. */

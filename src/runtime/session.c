@@ -1,5 +1,9 @@
 #include "runtime/session.h"
 
+#include <math.h>
+
+#include "runtime/runner.h"
+
 unflip_session *unflip_session_new(unflip_model *model, const unflip_session_options *options,
                                    unflip_error *err) {
     unflip_session *session = UF_NEW(unflip_session, 1, err);
@@ -20,6 +24,7 @@ void unflip_session_free(unflip_session *session) {
     uf_slice_free(&session->slice);
     for (size_t i = 0; i < UF_COUNT(session->teams); i++)
         uf_team_free(session->teams[i]);
+    uf_protection_free(session->protection);
     uf_pool_free(session->pool);
     free(session);
 }
@@ -27,9 +32,38 @@ void unflip_session_free(unflip_session *session) {
 uf_team *uf_session_team(unflip_session *s, unflip_mode mode, unflip_error *err) {
     if (!uf_check_mode(s->model->loaded, mode, err))
         return NULL;
-    if (!s->teams[mode])
-        s->teams[mode] = uf_team_new(s->model, s->model->protection, mode, &s->options, s->pool, err);
+    const uf_protection *protection = s->protection ? s->protection : s->model->protection;
+    if (!s->teams[mode] &&
+        (s->teams[mode] = uf_team_new(s->model, protection, mode, &s->options, s->pool, err)))
+        s->teams[mode]->pulse = s->options.progress.report ? &s->pulse : NULL;
     return s->teams[mode];
+}
+
+static double probability(uf_label_scores scores, const unflip_result *result) {
+    const double best = result->vector[result->label];
+    if (scores != UF_SOFTMAX_SCORES)
+        return scores == UF_RAW_SCORES ? best : 1 / (1 + exp(-best));
+    double total = 0;
+    for (size_t i = 0; i < result->width; i++)
+        total += exp(result->vector[i] - best);
+    return 1 / total;
+}
+
+static bool run_slices(unflip_session *s, uf_team *team, const unflip_input *inputs, size_t count,
+                       size_t first, unflip_result *results, unflip_error *err) {
+    const uf_model *model = s->model->loaded;
+    for (size_t done = 0; done < count; done += s->slice.count) {
+        s->pulse.done = done;
+        if (!uf_slice_fill(&s->slice, model, team, inputs + done,
+                           UF_MIN(count - done, uf_slice_size(model, s->pool)), first + done, s->pool, err) ||
+            !(s->injection ? uf_run_injected(s, team, err)
+                           : uf_team_run(team, s->slice.jobs.items, s->slice.count, NULL, err)))
+            return false;
+        for (size_t i = 0; i < s->slice.count; i++)
+            if (!uf_results_take(&s->results, &s->slice.jobs.items[i], &results[done + i], err))
+                return false;
+    }
+    return true;
 }
 
 bool unflip_run(unflip_session *s, unflip_mode mode, const unflip_input *inputs, size_t count,
@@ -38,21 +72,15 @@ bool unflip_run(unflip_session *s, unflip_mode mode, const unflip_input *inputs,
     uf_team *team = uf_session_team(s, mode, err);
     if (!team || !uf_results_reset(&s->results, count, uf_model_vector_width(model, mode), err))
         return false;
-    const size_t numbered = s->injection ? s->injection->inputs : 0;
-    for (size_t done = 0; done < count; done += s->slice.count) {
-        if (!uf_slice_fill(&s->slice, model, team, inputs + done,
-                           UF_MIN(count - done, uf_slice_size(model, s->pool)), numbered + done, s->pool,
-                           err) ||
-            !(s->injection ? uf_run_injected(s, team, err)
-                           : uf_team_run(team, s->slice.jobs.items, s->slice.count, NULL, err)))
-            return false;
-        for (size_t i = 0; i < s->slice.count; i++)
-            if (!uf_results_take(&s->results, &s->slice.jobs.items[i], &results[done + i], err))
-                return false;
-    }
-    for (size_t i = 0; i < count; i++)
+    const size_t first = s->injection ? s->injection->inputs : 0;
+    uf_pulse_start(&s->pulse, s->options.progress, count);
+    const bool ran = run_slices(s, team, inputs, count, first, results, err);
+    s->pulse.progress.report = NULL; /* the session's other calls report nothing */
+    for (size_t i = 0; ran && mode == UNFLIP_CLASSIFY && i < count; i++)
+        results[i].probability = probability(model->label_scores, &results[i]);
+    for (size_t i = 0; ran && i < count; i++)
         if (results[i].bad)
             return uf_fail(err, UNFLIP_ERROR_FAULT, "input %zu: a fault was found and could not be repaired",
-                           numbered + i);
-    return true;
+                           first + i);
+    return ran;
 }

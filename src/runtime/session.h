@@ -2,6 +2,7 @@
 #define UF_RUNTIME_SESSION_H
 
 #include "base/file.h"
+#include "runtime/pulse.h"
 #include "runtime/slice.h"
 
 typedef struct {
@@ -17,6 +18,8 @@ typedef struct {
 struct unflip_session {
     unflip_model *model;
     unflip_session_options options;
+    uf_protection *protection; /* its own, or NULL for the model's */
+    uf_pulse pulse;
     uf_pool *pool;
     uf_team *teams[UNFLIP_SCORE + 1];
     uf_slice slice;
