@@ -3,8 +3,7 @@
 #include <unistd.h>
 
 #include "formats/checkpoint_file.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "support/fuzz.h"
 
 static void read_ends(const uf_stored_tensor *stored) {
     float values[300];

@@ -2,8 +2,7 @@
 #include <stdlib.h>
 
 #include "formats/image_codec.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "support/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     uf_exif_orientation(data, size);

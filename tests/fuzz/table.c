@@ -1,23 +1,13 @@
 /* The line, CSV and JSON readers. The first byte picks the columns; the content picks the format. */
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include "formats/table.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "support/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const char *const usual[] = {"a|source,b|target,c", "source,target", "a", NULL};
     static const char *const given[] = {NULL, "a,b", "2,1", "1"};
     if (!size)
         return 0;
-    int file = memfd_create("table", 0);
-    if (write(file, data + 1, size - 1) != (ssize_t)size - 1)
-        abort();
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    const char *path = fuzz_file((uf_span){(const char *)data + 1, size - 1});
     unflip_error err = {0};
     uf_table *table = uf_table_open(path, &(uf_columns){given[data[0] % 4], usual, data[0] & 4}, &err);
     bool ok = table != NULL;
@@ -26,9 +16,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     while (ok && uf_table_ready(table) && (ok = uf_table_next(table, &row, &err)) && row.count)
         for (size_t i = 0; i < row.count; i++)
             uf_cell_number(row.cells[i], &number);
-    if (!ok && (!err.code || err.code == UNFLIP_ERROR_MEMORY))
-        abort();
+    if (!ok)
+        fuzz_check_refusal(&err, err.code == UNFLIP_ERROR_USAGE ? NULL : path);
     uf_table_close(table);
-    close(file);
     return 0;
 }
