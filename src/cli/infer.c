@@ -30,17 +30,6 @@ typedef struct {
     size_t done, truncated, alarmed, not_finite, bad;
 } inference;
 
-static double probability(const inference *run, const unflip_result *result) {
-    const uf_label_scores scores = run->model->loaded->label_scores;
-    const double best = result->vector[result->label];
-    if (scores != UF_SOFTMAX_SCORES)
-        return scores == UF_RAW_SCORES ? best : 1 / (1 + exp(-best));
-    double total = 0;
-    for (size_t i = 0; i < result->width; i++)
-        total += exp(result->vector[i] - best);
-    return 1 / total;
-}
-
 static bool put_json_text(FILE *out, const char *before, const char *text, unflip_error *err) {
     json_t *json = uf_json_checked(uf_json_string(text), err);
     fputs(before, out);
@@ -63,7 +52,7 @@ static bool print_json(const inference *run, const unflip_input *input, const un
         return false;
     if (run->mode == UNFLIP_CLASSIFY && !result->bad) {
         if (result->finite)
-            fprintf(out, ", \"index\": %d, \"probability\": %.6g", result->label, probability(run, result));
+            fprintf(out, ", \"index\": %d, \"probability\": %.6g", result->label, result->probability);
         fputs(", \"logits\": ", out);
         uf_write_json_vector(out, result->vector, result->width);
     }
@@ -82,7 +71,7 @@ static void print_class(const inference *run, const unflip_input *input, const u
         return;
     }
     uf_put_text(run->out, run->info.labels[result->label]);
-    fprintf(run->out, "\t%.4f", probability(run, result));
+    fprintf(run->out, "\t%.4f", result->probability);
 }
 
 /* A bad result keeps its line or row, so that outputs never shift against inputs. */
