@@ -14,9 +14,51 @@ extern "C" {
 
 UNFLIP_API void unflip_free(char *text);
 
+/* Lets one thread follow and stop a call that another makes, with no callback of its own. */
+typedef struct unflip_watch unflip_watch;
+
+typedef struct {
+    char what[64]; /* empty until the call has reported */
+    uint64_t done, total;
+} unflip_stage;
+
+UNFLIP_API unflip_watch *unflip_watch_new(unflip_error *err);
+UNFLIP_API void unflip_watch_free(unflip_watch *watch);
+UNFLIP_API unflip_progress unflip_watch_progress(unflip_watch *watch); /* what to give the call */
+UNFLIP_API unflip_stage unflip_watch_take(unflip_watch *watch);        /* the latest report, once */
+UNFLIP_API void unflip_watch_stop(unflip_watch *watch);                /* for good */
+
 /* The folder of a model given as a folder, as "org/name" or as "org/name@revision". Downloads what the
  * Hugging Face cache lacks. `progress` may be NULL. */
 UNFLIP_API char *unflip_download(const char *model, const unflip_progress *progress, unflip_error *err);
+
+typedef struct {
+    unflip_input *items;
+    size_t count;
+} unflip_inputs;
+
+/* Reads a file of texts or images, or a folder of images, as the command does. `columns` may be NULL, and a
+ * `limit` of 0 means all. */
+UNFLIP_API unflip_inputs *unflip_inputs_read(const char *path, const char *columns, bool images, size_t limit,
+                                             unflip_error *err);
+UNFLIP_API void unflip_inputs_free(unflip_inputs *inputs); /* NULL is allowed */
+
+/* A metric of the caller's, in place of a task. Its rows are the data's: one input each, or two where pairs
+ * of texts are embedded. A callback that returns false stops the campaign. */
+typedef struct {
+    const char *name;
+    const char *version; /* needed to resume a store; change it whenever the callbacks change */
+    unflip_mode mode;
+    size_t width; /* values for each row; 1 unless there is a `score` */
+    /* Boils a row's results down. `row` counts from 0 in the whole data set, whatever `sample` leaves out. It
+     * is called from several threads at once, and not for a result that is bad or not finite: that row's
+     * values are NaN. */
+    bool (*observe)(void *context, size_t row, const unflip_result *results, size_t count, float *values);
+    /* From 0, the worst, to 1; results show it on a scale of 100. `values` is [count, width]. NULL takes
+     * their mean: each must then be from 0 to 1 itself, and a NaN counts as 0. */
+    bool (*score)(void *context, const size_t *rows, const float *values, size_t count, double *score);
+    void *context;
+} unflip_metric;
 
 /* Carries a campaign's messages between processes; rank 0 keeps the results. One thread at a time calls it.
  */
@@ -51,6 +93,9 @@ typedef struct {
     unflip_session_options session;
     unflip_progress progress;
     const unflip_cluster *cluster;
+
+    const unflip_metric *metric; /* NULL for the task's own */
+    const char *data_name;       /* as the results call the data; the default is its path */
 } unflip_campaign;
 
 /* Returns the results as JSON: docs/campaigns.md has the keys. Other ranks than 0 return "". */
@@ -65,6 +110,19 @@ UNFLIP_API char *unflip_harden(unflip_model *model, const unflip_campaign *campa
  * sessions. */
 UNFLIP_API bool unflip_calibrate(unflip_model *model, unflip_mode mode, const unflip_campaign *campaign,
                                  unflip_error *err);
+
+/* A session for one mode under `protect`, or under the model's own protection if that is NULL. It reads the
+ * fields that unflip_calibrate does, and shares the weights with the model's other sessions. */
+UNFLIP_API unflip_session *unflip_session_protected(unflip_model *model, unflip_mode mode,
+                                                    const unflip_campaign *campaign, unflip_error *err);
+
+/* Fails if the campaign's store, its fault log or `output` (which may be NULL) would replace one of its
+ * inputs, one of `others`, each other, or a campaign's file other than the store. */
+UNFLIP_API bool unflip_check_outputs(const unflip_campaign *campaign, const char *output,
+                                     const char *const *others, size_t other_count, unflip_error *err);
+
+/* Writes a file that appears whole or not at all. */
+UNFLIP_API bool unflip_save(const char *path, const char *text, unflip_error *err);
 
 #ifdef __cplusplus
 }

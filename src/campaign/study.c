@@ -4,7 +4,9 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "campaign/store.h"
 #include "graph/names.h"
+#include "runtime/session.h"
 
 enum { CALIBRATION_TEXTS = 1000, CALIBRATION_IMAGES = 200 };
 
@@ -91,17 +93,29 @@ static bool check_flags(const uf_graph *graph, unflip_mode mode, const unflip_ca
     return ok;
 }
 
+static uf_protection *protect(unflip_model *model, unflip_mode mode, const unflip_campaign *o, uf_pool *pool,
+                              unflip_error *err) {
+    const bool bounds = o->calibrate && uf_needs_calibration(o->protect);
+    if (!check_flags(&model->loaded->graph, mode, o, err))
+        return NULL;
+    uf_protection *observer = bounds ? calibrate(model, mode, o, o->prefix, pool, err) : NULL;
+    uf_protection *protection = !bounds || observer ? uf_protect(model->loaded, o->protect, o->guard_sites,
+                                                                 observer ? observer->plan : NULL, pool, err)
+                                                    : NULL;
+    uf_protection_free(observer);
+    return protection;
+}
+
+static bool fail_calibration(unflip_error *err) {
+    return uf_fail(err, UNFLIP_ERROR_USAGE, "--calibrate goes with --protect clamp, drop or range");
+}
+
 bool unflip_calibrate(unflip_model *model, unflip_mode mode, const unflip_campaign *o, unflip_error *err) {
     if (!o->calibrate || !o->protect)
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "--calibrate goes with --protect clamp, drop or range");
-    if (!check_flags(&model->loaded->graph, mode, o, err))
-        return false;
+        return fail_calibration(err);
     char *name = uf_format(err, "%s", o->protect);
     uf_pool *pool = name ? uf_pool_new(o->session.threads, err) : NULL;
-    uf_protection *observer = NULL, *protection = NULL;
-    if (pool && (!uf_needs_calibration(name) || (observer = calibrate(model, mode, o, o->prefix, pool, err))))
-        protection =
-            uf_protect(model->loaded, name, o->guard_sites, observer ? observer->plan : NULL, pool, err);
+    uf_protection *protection = pool ? protect(model, mode, o, pool, err) : NULL;
     if (protection) {
         uf_protection_free(model->protection);
         free(model->protect);
@@ -110,9 +124,19 @@ bool unflip_calibrate(unflip_model *model, unflip_mode mode, const unflip_campai
     } else {
         free(name);
     }
-    uf_protection_free(observer);
     uf_pool_free(pool);
     return protection != NULL;
+}
+
+unflip_session *unflip_session_protected(unflip_model *model, unflip_mode mode, const unflip_campaign *o,
+                                         unflip_error *err) {
+    if ((o->calibrate && !o->protect && !fail_calibration(err)) || !uf_check_mode(model->loaded, mode, err))
+        return NULL;
+    unflip_session *session = unflip_session_new(model, &o->session, err);
+    if (!session || !o->protect || (session->protection = protect(model, mode, o, session->pool, err)))
+        return session;
+    unflip_session_free(session);
+    return NULL;
 }
 
 /* Tokenizes everything once, so that a bad text stops a campaign before it starts, and not hours into it. */
@@ -169,11 +193,18 @@ static bool fit(uf_study *s, unflip_error *err) {
 
 bool uf_study_open(uf_study *s, unflip_model *model, const unflip_campaign *o, unflip_error *err) {
     *s = (uf_study){model, &model->loaded->graph, o};
-    const uf_task_options task = {o->task,  o->data,         o->columns,
-                                  o->limit, o->sample,       o->sample_seed,
-                                  o->shots, o->strike_train, o->argmax_non_finite};
+    const uf_task_options task = {
+        o->task,  o->data,         o->columns,           o->limit, o->sample, o->sample_seed,
+        o->shots, o->strike_train, o->argmax_non_finite, o->metric};
     if (!o->data)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "--data is needed: a data set's file or folder");
+    if (!(o->tolerance >= 0 && o->tolerance <= 1))
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "--tolerance: %g is no cosine from 0 to 1", o->tolerance);
+    if (o->metric && !o->metric->version && o->store && uf_is_store(o->store))
+        return uf_fail(
+            err, UNFLIP_ERROR_USAGE,
+            "%s holds runs that another metric may have scored; only a metric with a version resumes",
+            o->store);
     if (!(s->pool = uf_pool_new(o->session.threads, err)) || !(s->task = open_task(model, &task, err)) ||
         !choose_prefix(s, err))
         return false;

@@ -24,7 +24,7 @@ typedef struct {
 
 extern const uf_task_kind uf_sts_task, uf_pairs_task, uf_classification_task, uf_struck_training_task,
     uf_text_head_task, uf_retrieval_task, uf_images_task, uf_translation_task, uf_perplexity_task,
-    uf_fidelity_task;
+    uf_fidelity_task, uf_custom_task;
 
 struct uf_task_state {
     const uf_task_kind *kind;

@@ -36,6 +36,8 @@ static bool check_model(const uf_task_kind *kind, unflip_mode mode, const uf_mod
     if (!(model->takes_images ? kind->images : kind->texts))
         return uf_fail(err, UNFLIP_ERROR_USAGE, "the task %s needs a model that takes %s", kind->name,
                        kind->texts ? "texts" : "images");
+    if ((unsigned)mode >= UF_COUNT(needs))
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "there is no mode %d", (int)mode);
     return model->can[mode] ||
            uf_fail(err, UNFLIP_ERROR_USAGE, "the task %s needs a model that %s", kind->name, needs[mode]);
 }
@@ -45,7 +47,9 @@ bool uf_become(uf_task *task, const uf_task_kind *kind, const uf_task_options *o
     task->state->kind = kind;
     task->name = kind->name;
     task->metric = kind->metric;
-    task->mode = kind == &uf_fidelity_task ? model->usual_mode : kind->mode;
+    task->mode = options->metric             ? options->metric->mode
+                 : kind == &uf_fidelity_task ? model->usual_mode
+                                             : kind->mode;
     if (!kind->trains && (options->shots || options->strike_train))
         return uf_fail(err, UNFLIP_ERROR_USAGE, "%s applies only to classification with fitted classifiers",
                        options->shots ? "--shots" : "--strike-train");
@@ -56,9 +60,11 @@ bool uf_become(uf_task *task, const uf_task_kind *kind, const uf_task_options *o
 
 static bool start(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
                   unflip_error *err) {
-    const uf_task_kind *kind = find_kind(options->name, err);
+    const uf_task_kind *kind = options->metric ? &uf_custom_task : find_kind(options->name, err);
     if (!kind)
         return false;
+    if (options->metric && options->name)
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "a metric takes the place of --task; give one of the two");
     if (!options->path)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "the task %s needs --data", kind->name);
     if (kind == &uf_classification_task && !model->can[UNFLIP_EMBED] && model->can[UNFLIP_CLASSIFY])

@@ -4,6 +4,7 @@
 #define UF_TASKS_TASK_H
 
 #include "base/error.h"
+#include "unflip_study.h"
 
 enum { UF_MAX_ROW_INPUTS = 2, UF_MAX_METRICS = 6 };
 
@@ -27,7 +28,8 @@ typedef struct {
     uint64_t seed;       /* for the sample */
     int shots;           /* training rows a label; 0 for MTEB's default */
     bool strike_train;
-    bool argmax_non_finite; /* --non-finite argmax */
+    bool argmax_non_finite;      /* --non-finite argmax */
+    const unflip_metric *metric; /* makes the task "custom" */
 } uf_task_options;
 
 typedef struct {

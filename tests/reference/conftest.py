@@ -2,12 +2,18 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("UNFLIP_BUILD", ROOT / "build"))
+
+# `import unflip` finds the checkout's package and the ordinary build, in child processes too.
+sys.path.insert(0, str(ROOT / "python"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
+os.environ["UNFLIP_LIBRARY"] = str(BUILD / "lib" / "libunflip.so")
 
 
 def run(program, args, status=0, **options):

@@ -1,0 +1,52 @@
+"""Measures which bit flips hurt a transformer, and runs it protected.
+
+>>> model = unflip.Model("sentence-transformers/all-MiniLM-L6-v2")
+>>> vectors = model.encode(texts)
+>>> model.scan(texts, by="role,bit", protect=["none", "repair"]).to_pandas()
+"""
+
+from unflip._c import VERSION as __version__
+from unflip._errors import (
+    Error,
+    FaultError,
+    FileError,
+    FormatError,
+    LimitError,
+    OutOfMemoryError,
+    ResultWarning,
+    UnsupportedError,
+    UsageError,
+)
+from unflip._metric import Metric
+from unflip._model import Model
+from unflip._options import Faults, Options, ReportOptions, StudyOptions
+from unflip._records import Counts, Info, Prediction, Run, Site
+from unflip._reports import Figure, Plan, Report, Results
+
+__all__ = [
+    "Counts",
+    "Error",
+    "FaultError",
+    "Faults",
+    "Figure",
+    "FileError",
+    "FormatError",
+    "Info",
+    "LimitError",
+    "Metric",
+    "Model",
+    "Options",
+    "OutOfMemoryError",
+    "Plan",
+    "Prediction",
+    "Report",
+    "ReportOptions",
+    "ResultWarning",
+    "Results",
+    "Run",
+    "Site",
+    "StudyOptions",
+    "UnsupportedError",
+    "UsageError",
+    "__version__",
+]

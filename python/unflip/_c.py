@@ -1,0 +1,240 @@
+"""The public headers, for ctypes. A test compares every structure with the compiler's."""
+
+import ctypes
+import os
+import sys
+import weakref
+from collections.abc import Callable
+from ctypes import CFUNCTYPE, POINTER, Structure, c_bool, c_char, c_double, c_float, c_int, c_uint64
+from ctypes import c_char_p as text
+from ctypes import c_size_t as size
+from ctypes import c_void_p as address
+from typing import Any
+
+VERSION = "0.1.0"
+MODES = ("embed", "classify", "write", "score")
+
+
+def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
+    return [(name, kind) for kind, names in groups for name in names.split()]
+
+
+class Error(Structure):
+    _fields_ = _fields((c_int, "code"), (c_char * 1024, "message"))
+
+
+class Progress(Structure):
+    _fields_ = _fields((address, "report context"))
+
+
+class Input(Structure):
+    _fields_ = _fields((text, "text second_text prompt image_path pixels"), (c_int, "width height"))
+
+
+class Result(Structure):
+    _fields_ = _fields(
+        (address, "vector"),
+        (size, "width"),
+        (c_int, "label"),
+        (text, "text"),
+        (c_double, "loss"),
+        (size, "tokens"),
+        (c_float, "margin"),
+        (c_bool, "finite truncated alarm bad"),
+        (c_double, "probability"),
+    )
+
+
+class ModelOptions(Structure):
+    _fields_ = _fields((text, "protect guard_sites dtype isa"), (c_int, "threads"), (text, "device"))
+
+
+class ModelInfo(Structure):
+    _fields_ = _fields(
+        (text, "architecture isa dtype protect"),
+        (c_bool, "takes_images"),
+        (c_bool * len(MODES), "can"),
+        (c_int, "usual_mode"),
+        (size, "embedding_width max_tokens weight_count site_count weight_bytes guard_bytes"),
+        (POINTER(text), "labels"),
+        (size, "label_count"),
+    )
+
+
+class Site(Structure):
+    _fields_ = _fields(
+        (text, "name role stack type"),
+        (c_int, "layer heads"),
+        (size, "width"),
+        (c_bool, "single"),
+        (size, "weight_rows weight_columns"),
+        (text, "weight_type"),
+        (size, "bias"),
+        (c_bool, "tied"),
+        (c_double, "values operations"),
+    )
+
+
+class SessionOptions(Structure):
+    _fields_ = _fields((c_int, "threads beams"), (size, "max_length max_new_tokens"), (Progress, "progress"))
+
+
+class Tensor(Structure):
+    _fields_ = _fields((size, "heads rows columns"), (address, "values"))
+
+
+class Counts(Structure):
+    _fields_ = _fields((c_uint64, "alarms repairs reruns restores reloads failures"))
+
+
+class Faults(Structure):
+    _fields_ = _fields(
+        (text, "sites target layers heads bits rate flips shape kind strike"),
+        (size, "count trials"),
+        (c_uint64, "seed"),
+        (text, "list log"),
+    )
+
+
+class Injected(Structure):
+    _fields_ = _fields((c_uint64, "landed missed"))
+
+
+class Stage(Structure):
+    _fields_ = _fields((c_char * 64, "what"), (c_uint64, "done total"))
+
+
+class Inputs(Structure):
+    _fields_ = _fields((POINTER(Input), "items"), (size, "count"))
+
+
+Observe = CFUNCTYPE(c_bool, address, size, POINTER(Result), size, POINTER(c_float))
+Score = CFUNCTYPE(c_bool, address, POINTER(size), POINTER(c_float), size, POINTER(c_double))
+
+
+class Metric(Structure):
+    _fields_ = _fields(
+        (text, "name version"),
+        (c_int, "mode"),
+        (size, "width"),
+        (Observe, "observe"),
+        (Score, "score"),
+        (address, "context"),
+    )
+
+
+class Campaign(Structure):
+    _fields_ = _fields(
+        (text, "model_name command task data columns prefix"),
+        (size, "limit sample"),
+        (c_uint64, "sample_seed"),
+        (c_int, "shots"),
+        (c_bool, "strike_train argmax_non_finite"),
+        (POINTER(Faults), "faults"),
+        (text, "by"),
+        (c_double, "margin tolerance"),
+        (c_bool, "no_skip dry_run"),
+        (text, "protect guard_sites calibrate calibrate_columns"),
+        (size, "calibrate_limit"),
+        (text, "store"),
+        (SessionOptions, "session"),
+        (Progress, "progress"),
+        (address, "cluster"),
+        (POINTER(Metric), "metric"),
+        (text, "data_name"),
+    )
+
+
+class ReportOptions(Structure):
+    _fields_ = _fields(
+        (POINTER(text), "files"),
+        (size, "file_count"),
+        (POINTER(text), "documents"),
+        (size, "document_count"),
+        (text, "format output table where over"),
+        (c_double, "tolerance"),
+        (text, "figure value whiskers title"),
+        (text, "fit_per_mbit upsets_per_bit_day inference_rate mission scrub latency require"),
+        (Progress, "progress"),
+    )
+
+
+_error, _campaign = POINTER(Error), POINTER(Campaign)
+
+# The result, and then the arguments. A string that is the caller's to free comes as an address.
+PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "model_open": (address, text, POINTER(ModelOptions), _error),
+    "model_close": (None, address),
+    "model_describe": (ModelInfo, address),
+    "model_prompt": (text, address, text),
+    "model_site": (Site, address, size, c_double),
+    "model_counts": (Counts, address),
+    "model_scrub": (c_bool, address, size, _error),
+    "session_protected": (address, address, c_int, _campaign, _error),
+    "session_free": (None, address),
+    "run": (c_bool, address, c_int, POINTER(Input), size, POINTER(Result), _error),
+    "read_site": (c_bool, address, c_int, POINTER(Input), text, POINTER(Tensor), _error),
+    "inject": (c_bool, address, c_int, POINTER(Faults), _error),
+    "inject_end": (c_bool, address, POINTER(Injected), _error),
+    "free": (None, address),
+    "watch_new": (address, _error),
+    "watch_free": (None, address),
+    "watch_progress": (Progress, address),
+    "watch_take": (Stage, address),
+    "watch_stop": (None, address),
+    "download": (address, text, POINTER(Progress), _error),
+    "inputs_read": (POINTER(Inputs), text, text, c_bool, size, _error),
+    "inputs_free": (None, POINTER(Inputs)),
+    "scan": (address, address, _campaign, _error),
+    "harden": (address, address, _campaign, c_double, _error),
+    "calibrate": (c_bool, address, c_int, _campaign, _error),
+    "check_outputs": (c_bool, _campaign, text, POINTER(text), size, _error),
+    "save": (c_bool, text, text, _error),
+    "report": (address, POINTER(ReportOptions), POINTER(c_bool), _error),
+}
+
+
+def _find_library() -> str:
+    # An editable install has two folders: the sources, and what was built.
+    beside = (os.path.join(folder, "libunflip.so") for folder in sys.modules["unflip"].__path__)
+    path = next(filter(os.path.exists, beside), os.environ.get("UNFLIP_LIBRARY"))
+    if not path:
+        raise ImportError("unflip is not built: install it with pip, or set UNFLIP_LIBRARY to libunflip.so")
+    return path
+
+
+class _Library:
+    """The calls, without their prefix. Each one releases the GIL."""
+
+    def __init__(self) -> None:
+        self._file = ctypes.CDLL(_find_library())
+
+    def __getattr__(self, name: str) -> Any:
+        function = getattr(self._file, f"unflip_{name}")
+        function.restype, *function.argtypes = PROTOTYPES[name]
+        setattr(self, name, function)
+        return function
+
+
+lib = _Library()
+
+
+def take_text(owned: int) -> str:
+    try:
+        return os.fsdecode(ctypes.string_at(owned))
+    finally:
+        lib.free(owned)
+
+
+class Owned:
+    """A pointer that is freed with its last reference, and before those that it needs."""
+
+    def __init__(self, pointer: Any, free: Callable[[Any], None], *needs: "Owned") -> None:
+        self._as_parameter_ = pointer
+        self.free = weakref.finalize(self, _free, pointer, free, os.getpid(), needs)
+        self.free.atexit = False  # a daemon thread may still be using it
+
+
+def _free(pointer: Any, free: Callable[[Any], None], maker: int, needs: tuple[Owned, ...]) -> None:
+    if os.getpid() == maker:  # after a fork, a session would wait for threads that are gone
+        free(pointer)

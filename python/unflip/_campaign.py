@@ -1,0 +1,97 @@
+"""A call's options as the library's unflip_campaign."""
+
+import ctypes
+import json
+import os
+import shlex
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+from unflip import _c
+from unflip._data import Files
+from unflip._errors import UsageError, call
+from unflip._options import Mode, fill, is_path, spell, strikes, whole
+from unflip._records import Info
+from unflip._reports import Plan, stamp
+
+DECODING = ("beams", "max_length", "max_new_tokens")
+GUARDING = ("protect", "guard_sites", "calibrate", "calibrate_columns", "calibrate_limit")
+
+
+def add_plans(options: dict[str, Any], files: Files) -> None:
+    """Turns each Plan into a file."""
+    if (given := options.get("protect")) is None:
+        return
+    protections = (
+        list(given) if isinstance(given, Iterable) and not isinstance(given, str | Plan) else [given]
+    )
+    plans = [i for i, protection in enumerate(protections) if isinstance(protection, Plan)]
+    if plans and "store" in options:
+        raise UsageError("protect: a store names its plans by their files; save the plan, and give its path")
+    for number, i in enumerate(plans, 1):
+        path = files.path(f"plan{number}.json", f"plan {number}" if len(plans) > 1 else "plan")
+        path.write_text(protections[i].json, encoding="utf-8")
+        protections[i] = path
+    options["protect"] = spell("protect", protections)
+
+
+def add_guards(options: dict[str, Any], info: Info, files: Files) -> None:
+    add_plans(options, files)
+    files.add_data("calibrate", options, info)
+
+
+def guard_key(options: Mapping[str, Any], mode: Mode, files: Files) -> Hashable:
+    """Equal for calls with the same protection. `files` holds what add_guards wrote, and nothing else."""
+    names = (*GUARDING, "prefix", *DECODING) if "calibrate" in options else GUARDING
+    words = {name: spell(name, options[name]) for name in names if name in options}
+    given = [(name, files.rename(word)) for name, word in words.items()]
+    stamps = [stamp(words[name]) for name in ("protect", "calibrate") if (name, words.get(name)) in given]
+    return *given, *stamps, "calibrate" in options and mode, files.digest()
+
+
+def faults_of(options: Mapping[str, Any], files: Files) -> _c.Faults:
+    listed, log = options.get("faults"), options.get("log_faults")
+    if listed is True:
+        listed = None
+    elif listed is not None and not is_path(listed):
+        listed = files.write_rows(files.path("faults.jsonl", "faults"), listed)
+    log = files.path("log.jsonl") if log is True else log
+    faults: _c.Faults = fill(_c.Faults(), {**options, "list": listed, "log": log})
+    return faults
+
+
+def campaign_of(options: Mapping[str, Any], files: Files, progress: _c.Progress) -> _c.Campaign:
+    campaign: _c.Campaign = fill(_c.Campaign(progress=progress), options)
+    fill(campaign.session, options)
+    if (rule := options.get("non_finite", "wrong")) not in ("wrong", "argmax"):
+        raise UsageError(f"non_finite: {rule!r} is none of wrong, argmax")
+    campaign.argmax_non_finite = rule == "argmax"
+    campaign.sample_seed = whole("seed", options.get("seed", 0), 0, 2**63 - 1)
+    if strikes(options):
+        campaign.faults = ctypes.pointer(faults_of(options, files))
+    return campaign
+
+
+def check_outputs(campaign: _c.Campaign, *inputs: Any) -> None:
+    paths = [os.fsencode(path) for path in inputs if is_path(path)]
+    call(_c.lib.check_outputs, campaign, None, (ctypes.c_char_p * len(paths))(*paths), len(paths))
+
+
+def read_log(options: Mapping[str, Any], files: Files) -> list[dict[str, Any]] | None:
+    if options.get("log_faults") is not True or options.get("dry_run"):
+        return None
+    with files.path("log.jsonl").open("rb") as log:
+        return [json.loads(line) for line in log]
+
+
+def command_line(verb: str, model: str, options: Mapping[str, Any]) -> str:
+    """The command that does the same, for a report's replays. Data must be in files."""
+    words = ["unflip", verb, model]
+    flags = {"store": "output"} | ({"protect": "method"} if verb == "harden" else {})
+    for name, value in options.items():
+        if name in ("progress", "threads") or value is False or (name, value) == ("faults", True):
+            continue
+        words.append("--" + flags.get(name, name).replace("_", "-"))
+        if value is not True:
+            words.append(spell(name, value))
+    return shlex.join(words)

@@ -1,0 +1,251 @@
+"""Data in memory goes to the library as temporary files, so that one reader finds columns and mistakes."""
+
+import csv
+import hashlib
+import itertools
+import json
+import math
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from unflip._errors import Error, UsageError
+from unflip._options import is_path, reword, spell
+from unflip._records import Info
+
+TESTS = ("test", "validation", "dev")
+BEIR = ("corpus", "queries", "qrels")
+JUDGEMENT = ("query-id", "corpus-id", "score")
+LABELLED = ("sts", "pairs", "classification", "images")
+
+
+def is_a(value: object, module: str, *names: str) -> bool:
+    """Without importing the module: if it is not loaded, the value is none of its own."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, tuple(getattr(loaded, name) for name in names))
+
+
+def is_dataset(data: object) -> bool:
+    return is_a(data, "datasets", "Dataset", "IterableDataset")
+
+
+def is_table(data: object) -> bool:
+    return isinstance(data, Mapping) or is_a(data, "pandas", "DataFrame") or is_dataset(data)
+
+
+def is_image(value: object) -> bool:
+    """A PIL image, or an array of [height, width, 3]."""
+    return is_a(value, "PIL.Image", "Image") or (isinstance(value, np.ndarray) and value.ndim == 3)
+
+
+def pixels(image: Any, place: str) -> Any:
+    array = image if isinstance(image, np.ndarray) else np.asarray(image.convert("RGB"))
+    if array.dtype != np.uint8 or array.shape[2] != 3 or not array.size:
+        raise UsageError(
+            f"{place}: an image is uint8 of [height, width, 3], not {array.dtype} of {array.shape}"
+        )
+    return array
+
+
+def column_name(name: object) -> str:
+    """To the library, a bare number is a place in a file without a header."""
+    return f"column {name}" if str(name).isdigit() else str(name)
+
+
+def in_memory(data: Any) -> Any:
+    """The data, or None if the library reads it from its path."""
+    if not is_path(data):
+        return data
+    if not os.fsdecode(data).lower().endswith(".parquet"):
+        return None
+    import datasets
+    import pyarrow.parquet
+
+    return datasets.Dataset(pyarrow.parquet.read_table(data))
+
+
+def _rows(data: Any, name: str, class_names: bool) -> Iterable[Any]:
+    if is_a(data, "pandas", "DataFrame"):
+        if not data.columns.is_unique:
+            raise UsageError(f"{name}: two columns have one name")
+        return (dict(zip(data.columns, row, strict=True)) for row in data.itertuples(False, None))
+    if is_dataset(data):
+        return _dataset_rows(data, class_names)
+    if isinstance(data, Mapping):
+        if any(isinstance(c, str | Mapping) or not hasattr(c, "__len__") for c in data.values()):
+            raise UsageError(
+                f"{name}: a dictionary holds columns, or splits named {', '.join(TESTS)} or train"
+            )
+        if len(set(map(len, data.values()))) > 1:
+            raise UsageError(f"{name}: the columns differ in length")
+        return (dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True))
+    if isinstance(data, str | bytes) or not isinstance(data, Iterable):
+        raise TypeError(f"{name}: expected a list, a frame or a data set, not {type(data).__name__}")
+    return data
+
+
+def _dataset_rows(data: Any, class_names: bool) -> Iterator[dict[str, Any]]:
+    classes = {}
+    for column, feature in (data.features or {}).items():
+        if is_a(feature, "datasets", "Image"):
+            data = data.cast_column(column, type(feature)(decode=False))
+        elif class_names and is_a(feature, "datasets", "ClassLabel"):
+            classes[column] = dict(enumerate(feature.names))
+    for row in data:
+        yield row | {key: names.get(int(row[key]), row[key]) for key, names in classes.items() if key in row}
+
+
+def _name_cells(row: Any, task: str | None, images: bool, place: str) -> Mapping[Any, Any]:
+    """A row that is a text, an image or a tuple gets the usual names of its task's columns."""
+    if isinstance(row, Mapping):
+        return row
+    cells = list(row) if isinstance(row, tuple | list | np.ndarray) and not is_image(row) else [row]
+    labelled = len(cells) > 1 and (
+        images or task in LABELLED or len(cells) > 2 or not isinstance(cells[1], str)
+    )
+    texts = len(cells) - labelled
+    if not 1 <= texts <= 2 - images:
+        raise UsageError(f"{place}: a row cannot have {len(cells)} items")
+    pair = ["source", "target"] if task == "translation" else ["sentence1", "sentence2"]
+    names = ["image"] if images else ["text"] if texts == 1 else pair
+    return dict(zip([*names, "label"], cells, strict=False))
+
+
+def _as_row(place: re.Match[str]) -> str:
+    """Lines count from 1, and rows from 0."""
+    return f"{place[1]}, row {int(place[2]) - 1 - place[1].endswith('.tsv')}"
+
+
+class Files:
+    """A call's temporary files. Errors that pass through it name arguments, and not files or flags."""
+
+    def __init__(self) -> None:
+        self.folder: Path | None = None
+        self._names: dict[str, str] = {}
+        self._images = itertools.count()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, Error):
+            error.args = (reword(self.rename(str(error))),)
+        if self.folder:
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def path(self, file: str, name: str | None = None) -> Path:
+        self.folder = self.folder or Path(tempfile.mkdtemp(prefix="unflip-"))
+        path = self.folder / file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if name:
+            self._names[str(path)] = name
+        return path
+
+    def rename(self, text: str) -> str:
+        for path, name in sorted(self._names.items(), reverse=True):  # a file before its folder
+            text = re.sub(f"({re.escape(path)}):(\\d+)", _as_row, text)
+            text = text.replace(path + "/", "").replace(path, name)
+        return text
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for path in sorted(self.folder.rglob("*.*")) if self.folder else ():
+            digest.update(path.read_bytes().replace(os.fsencode(self.folder or ""), b""))
+        return digest.hexdigest()
+
+    def write_rows(self, path: Path, rows: Iterable[Any], images: bool = False) -> Path:
+        with path.open("w", encoding="ascii") as file:
+            file.writelines(json.dumps(self._plain(row, images)) + "\n" for row in rows)
+        return path
+
+    def _plain(self, value: Any, images: bool) -> Any:
+        """What JSON cannot hold becomes null, which the library refuses if it needs that column."""
+        if is_path(value):  # the library looks for an image beside the list that names it
+            return os.path.abspath(value) if images and os.path.isfile(value) else os.fsdecode(value)
+        if isinstance(value, float | Decimal):
+            return float(value) if math.isfinite(value) else None
+        if isinstance(value, int):
+            return value if abs(value) < 2**63 else str(value)
+        if isinstance(value, Mapping) and value.keys() == {"bytes", "path"}:  # as `datasets` keeps an image
+            return self._plain(value["bytes"] or value["path"], images)
+        if isinstance(value, Mapping):
+            return {column_name(key): self._plain(item, images) for key, item in value.items()}
+        if isinstance(value, bytes) or is_image(value):
+            return self._write_image(value) if images else None
+        if isinstance(value, list | tuple):
+            return [self._plain(item, images) for item in value]
+        return self._plain(value.tolist(), images) if hasattr(value, "tolist") else None
+
+    def _write_image(self, image: Any) -> str:
+        number = next(self._images)
+        path = self.path(f"images/{number}.image", f"image {number}")
+        if isinstance(image, bytes):
+            path.write_bytes(image)
+        else:
+            import PIL.Image
+
+            PIL.Image.fromarray(pixels(image, f"image {number}")).save(path, "PNG", compress_level=1)
+        return str(path)
+
+    def _write_judgements(self, name: str, table: Any) -> None:
+        label = f"{name}['qrels']"
+        with self.path(f"{name}/qrels/test.tsv", label).open("w", encoding="utf-8", newline="") as file:
+            writer = None
+            for row in _rows(table, label, False):
+                cells = row if isinstance(row, Mapping) else dict(zip(JUDGEMENT, row, strict=True))
+                if not writer:
+                    writer = csv.DictWriter(file, list(cells), delimiter="\t")
+                    writer.writeheader()
+                writer.writerow(cells)
+
+    def add_data(self, name: str, options: dict[str, Any], info: Info) -> None:
+        """Turns options[name] into a path, and fits the names of its columns to that file."""
+        data = in_memory(options.get(name))
+        if data is None:
+            return
+        own = name != "calibrate"
+        task, limit = (options.get("task"), options.get("limit")) if own else (None, None)
+        columns = "columns" if own else "calibrate_columns"
+        if columns in options:
+            options[columns] = [column_name(c.strip()) for c in spell(columns, options[columns]).split(",")]
+        # A data set numbers its classes in its own way, so a head with names is matched by name.
+        by_head = task == "images" or (task == "classification" and "embed" not in info.can)
+        class_names = by_head and not all(label.startswith("LABEL_") for label in info.labels)
+
+        def write(file: str, split: Any, label: str, most: int | None = None) -> Path:
+            rows = enumerate(itertools.islice(_rows(split, label, class_names), most))
+            named = (_name_cells(row, task, info.takes_images, f"{label}, row {i}") for i, row in rows)
+            return self.write_rows(self.path(f"{name}/{file}", label), named, info.takes_images)
+
+        folder = self.path(name, name)
+        splits = data if isinstance(data, Mapping) else {}
+        if all(part in splits for part in BEIR):
+            for part in BEIR[:2]:
+                write(f"{part}.jsonl", splits[part], f"{name}[{part!r}]")
+            self._write_judgements(name, splits["qrels"])
+            options[name] = folder
+        elif test := next((split for split in (*TESTS, "train") if split in splits), None):
+            if test == "train" and own:
+                raise UsageError(
+                    f"{name}: there is no split named {' or '.join(TESTS)}; give the split itself"
+                )
+            test = "train" if not own and "train" in splits else test
+            options[name] = write("test.jsonl", splits[test], f"{name}[{test!r}]", limit)
+        else:
+            options[name] = write("test.jsonl", data, name, limit)
+        if task == "classification" and not by_head:
+            if "train" not in splits:
+                raise UsageError(
+                    f"{name}: classification fits a classifier; give {{'train': ..., 'test': ...}}"
+                )
+            write("train.jsonl", splits["train"], f"{name}['train']")
+        elif task == "retrieval" and options[name] != folder:
+            raise UsageError(f"{name}: retrieval needs a dictionary of {', '.join(BEIR)}")

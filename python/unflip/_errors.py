@@ -1,0 +1,82 @@
+"""The library's errors as exceptions."""
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from unflip import _c
+
+if TYPE_CHECKING:
+    from unflip._records import Run
+
+
+class Error(Exception):
+    """The base of unflip's exceptions."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    pass
+
+
+class FileError(Error, OSError):
+    """A file or the network."""
+
+
+class FormatError(Error, ValueError):
+    """A damaged or malformed file or input."""
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """Well formed, but not implemented."""
+
+
+class LimitError(Error, ValueError):
+    """Past a limit, which the message states."""
+
+
+class UsageError(Error, ValueError):
+    """A wrong argument."""
+
+
+class FaultError(Error):
+    """A fault was found and could not be repaired. After a run, `run` holds the results that are good."""
+
+    run: "Run | None" = None
+
+
+class Cancelled(Error):
+    """Gives way to the exception that stopped the call."""
+
+
+class ResultWarning(UserWarning):
+    """Texts were truncated, faults did not land, or results are not finite."""
+
+
+# By unflip_status.
+_KINDS = Error, OutOfMemoryError, FileError, FormatError, UnsupportedError, LimitError, UsageError, FaultError
+
+
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls a function whose last argument is its error."""
+    error = _c.Error()
+    if result := function(*arguments, error):
+        return result
+    raise (*_KINDS, Cancelled)[error.code](error.message.decode(errors="replace"))
+
+
+def warn(message: str) -> None:
+    """Points at the caller's line."""
+    import inspect
+
+    frame, level, package = inspect.currentframe(), 1, os.path.dirname(__file__) + os.sep
+    while frame and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ResultWarning, level)
+
+
+def warn_of(inputs: int, truncated: int, missed: int) -> None:
+    if truncated:
+        warn(f"{truncated} of {inputs} texts were truncated to the model's limit")
+    if missed:
+        warn(f"{missed} of the faults did not land: the run never reached their input, token or beam")

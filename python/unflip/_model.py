@@ -1,0 +1,231 @@
+"""A model, and all that can be asked of it."""
+
+import ctypes
+import functools
+import importlib
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Self, Unpack, overload
+
+import numpy as np
+
+from unflip import _c, _campaign, _running
+from unflip._data import Files
+from unflip._engine import Engine
+from unflip._errors import Cancelled, FaultError, UsageError, call, warn, warn_of
+from unflip._inputs import is_single
+from unflip._metric import Callbacks
+from unflip._options import Data, FileName, Mode, Names, Options, StudyOptions, fill, is_path, positive, whole
+from unflip._records import Counts, Floats, Info, Prediction, Run, Site, record
+from unflip._reports import Plan, Results
+from unflip._waiting import Display, Watch
+
+
+class Model:
+    """A Hugging Face checkpoint, by its Hub name or its folder. Threads may share it.
+
+    The keywords are the command's flags, and those given here are the defaults of every call. Unless
+    `protect` is given, runs are protected by "repair" and campaigns by "none"."""
+
+    def __init__(
+        self,
+        name: FileName,
+        *,
+        dtype: str | None = None,
+        device: str | None = None,
+        threads: int | None = None,
+        **defaults: Unpack[Options],
+    ) -> None:
+        self.name: str = os.fsdecode(name)
+        self._engine = Engine(self.name, {"dtype": dtype, "device": device, "threads": threads}, defaults)
+        self.folder: Path = self._engine.folder
+        self.info: Info = self._engine.info
+
+    def close(self) -> None:
+        """Frees the weights, once the calls in progress have ended."""
+        self._engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        info = self.info
+        return f"<unflip.Model {self.name}: {info.architecture}, {info.dtype}, protect={info.protect!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        reopen = functools.partial(type(self), **self._engine.machine, **self._engine.defaults)
+        return reopen, (self.folder,), {"name": self.name}
+
+    def run(self, inputs: Data, mode: Mode | None = None, **options: Unpack[Options]) -> Run:
+        """As `encode` and the like, with all that is known of each result. A bad one raises no error."""
+        return _running.run(self._engine, inputs, mode or self.info.usual_mode, options)
+
+    def _outputs(self, mode: Mode, inputs: Data, options: Options) -> Any:
+        if options.get("log_faults") is True:
+            raise UsageError("log_faults: give a path here, or take the faults from Model.run")
+        run = _running.run(self._engine, inputs, mode, options)
+        count = len(run.bad)
+        if bad := np.count_nonzero(run.bad):
+            error = FaultError(
+                f"input {run.bad.argmax()}: a fault was found and could not be repaired "
+                f"({bad} of {count} results are bad)"
+            )
+            error.run = run
+            raise error
+        warn_of(count, int(np.count_nonzero(run.truncated)), run.missed)
+        if lost := count - np.count_nonzero(run.finite):
+            warn(f"{lost} of {count} results are not finite")
+        return run.outputs[0] if is_single(inputs, self.info) else run.outputs
+
+    def encode(self, inputs: Data, **options: Unpack[Options]) -> Floats:
+        """Embeddings of texts or images, a row each. One text or image gives one vector."""
+        vectors: Floats
+        if "task_metadata" in dict(options):
+            vectors = _mteb().encode(self._engine, inputs, options)
+        else:
+            vectors = self._outputs("embed", inputs, options)
+        return vectors
+
+    @overload
+    def classify(self, inputs: str, **options: Unpack[Options]) -> Prediction: ...  # type: ignore[overload-overlap]
+    @overload
+    def classify(self, inputs: Data, **options: Unpack[Options]) -> list[Prediction]: ...
+    @overload
+    def classify(self, inputs: Any, **options: Unpack[Options]) -> Any: ...
+    def classify(self, inputs: Any, **options: Unpack[Options]) -> Any:
+        """The class of each text, pair of texts or image."""
+        return self._outputs("classify", inputs, options)
+
+    @overload
+    def generate(self, inputs: str, **options: Unpack[Options]) -> str | None: ...  # type: ignore[overload-overlap]
+    @overload
+    def generate(self, inputs: Data, **options: Unpack[Options]) -> list[str | None]: ...
+    def generate(self, inputs: Data, **options: Unpack[Options]) -> Any:
+        """Each text's continuation or translation; None where the logits were not finite."""
+        return self._outputs("write", inputs, options)
+
+    translate = generate
+
+    def read_site(
+        self, input: Any, site: str, mode: Mode | None = None, **options: Unpack[Options]
+    ) -> Floats:
+        """A site's values for one input, without faults: [tokens, channels], or [heads, queries, keys]."""
+        values = _running.read_site(self._engine, input, site, mode or self.info.usual_mode, options)
+        return values if any(s.name == site and not s.width for s in self.sites()) else values[0]
+
+    def sites(self, tokens: float = 32) -> list[Site]:
+        """In the order of computing, with the values and operations of an input of so many tokens."""
+        model, tokens = self._engine.handle(), positive("tokens", tokens)
+        return [record(Site, _c.lib.model_site(model, i, tokens)) for i in range(self.info.site_count)]
+
+    @property
+    def counts(self) -> Counts:
+        return record(Counts, _c.lib.model_counts(self._engine.handle()))
+
+    def scrub(self, size: int | None = None) -> None:
+        """Verifies `size` more bytes of the weights, or all, and restores any damage."""
+        size = self.info.weight_bytes if size is None else whole("size", size, 1, 2**63 - 1)
+        scrub = functools.partial(call, _c.lib.model_scrub, self._engine.handle(), size)
+        self._engine.in_turn(scrub, Watch(), None)
+
+    def eval(
+        self,
+        data: Data,
+        *,
+        margin: float | None = None,
+        dry_run: bool = False,
+        store: FileName | None = None,
+        **options: Unpack[StudyOptions],
+    ) -> Results:
+        """The score on a task, with the faults that the options ask for or without any."""
+        return self._scan("eval", options, data=data, margin=margin, dry_run=dry_run, store=store)
+
+    def scan(
+        self,
+        data: Data,
+        *,
+        by: Names | None = None,
+        margin: float | None = None,
+        dry_run: bool = False,
+        store: FileName | None = None,
+        **options: Unpack[StudyOptions],
+    ) -> Results:
+        """`eval` over a grid of cells: by role and layer, unless `by` says otherwise. A `store` keeps every
+        run, and the same call resumes it."""
+        return self._scan("scan", options, data=data, by=by, margin=margin, dry_run=dry_run, store=store)
+
+    def _scan(self, verb: str, given: Mapping[str, Any], **own: Any) -> Results:
+        options = self._engine.options(given, StudyOptions) | {n: v for n, v in own.items() if v is not None}
+        if verb == "scan" and options.setdefault("faults", True) is True:
+            options.setdefault("by", "role,layer")
+        text, faults = self._study(verb, options, _c.lib.scan)
+        results = Results(text, None if own["dry_run"] else own["store"], faults)
+        missed = sum(cell["missed"] for cell in results.get("cells", ()))
+        warn_of(results["inputs"], results["truncated"], missed)
+        return results
+
+    def harden(
+        self,
+        data: Data,
+        *,
+        method: str = "drop",
+        budget: float | None = None,
+        **options: Unpack[StudyOptions],
+    ) -> Plan:
+        """Places `method` role by role, within `budget` percent more operations."""
+        if "protect" in options or "log_faults" in options:
+            raise TypeError("harden takes method= in place of protect=, and keeps no log of faults")
+        merged = self._engine.options(options, StudyOptions) | {"data": data, "protect": method}
+        merged.pop("log_faults", None)
+        if budget is not None:
+            merged["budget"] = positive("budget", budget)
+        return Plan(self._study("harden", merged, _c.lib.harden, merged.get("budget", 0))[0])
+
+    def _study(
+        self, verb: str, options: dict[str, Any], function: Callable[..., int], *more: Any
+    ) -> tuple[str, list[dict[str, Any]] | None]:
+        engine, data = self._engine, options.get("data")
+        model, watch = engine.handle(), Watch()
+        metric = Callbacks(options.pop("metric"), self.info, engine.sharing) if "metric" in options else None
+        options |= engine.machine
+        with Files() as files, Display(options.get("progress")) as display:
+            _campaign.add_guards(options, self.info, files)
+            files.add_data("data", options, self.info)
+            campaign = _campaign.campaign_of(options | {"model_name": self.name}, files, watch.progress)
+            _campaign.check_outputs(campaign, data)
+            if data is not options.get("data"):
+                fill(campaign, {"data_name": data if is_path(data) else f"<{type(data).__name__}>"})
+            if metric:
+                campaign.metric = ctypes.pointer(metric.structure())
+            elif not files.folder:
+                fill(campaign, {"command": _campaign.command_line(verb, self.name, options)})
+
+            def study() -> str:
+                return _c.take_text(call(function, model, campaign, *more))
+
+            try:
+                text = engine.in_turn(study, watch, display, alone=True)
+            except Cancelled as stop:
+                raise (metric and metric.error) or stop from None
+            return files.rename(text), _campaign.read_log(options, files)
+
+    # What mteb asks of an encoder, besides `encode`.
+
+    @functools.cached_property
+    def mteb_model_meta(self) -> Any:
+        return _mteb().meta(self._engine, self.name)
+
+    def similarity(self, embeddings1: Any, embeddings2: Any) -> Any:
+        return _mteb().Similarity(self.mteb_model_meta).similarity(embeddings1, embeddings2)
+
+    def similarity_pairwise(self, embeddings1: Any, embeddings2: Any) -> Any:
+        return _mteb().Similarity(self.mteb_model_meta).similarity_pairwise(embeddings1, embeddings2)
+
+
+def _mteb() -> Any:
+    """On first use, since it imports mteb and PyTorch."""
+    return importlib.import_module("unflip._mteb")

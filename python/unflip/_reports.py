@@ -1,0 +1,138 @@
+"""Results and plans, and the library's reports of them as frames, figures and pages."""
+
+import ctypes
+import html
+import json
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, Unpack
+
+from unflip import _c
+from unflip._data import Files
+from unflip._errors import call
+from unflip._options import FileName, ReportOptions, c_text, check_names, fill
+from unflip._waiting import Display, Watch, watched
+
+
+def stamp(path: FileName) -> tuple[int, ...] | None:
+    """Changes when the file does."""
+    try:
+        info = os.stat(path)
+    except OSError:
+        return None
+    return info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns
+
+
+class Figure(str):
+    """SVG, which a notebook shows as a picture."""
+
+    def _repr_svg_(self) -> str:
+        return str(self)
+
+
+class Report:
+    """What `unflip report` makes of results, plans and campaigns' files."""
+
+    _usual_table = "cells"
+
+    def __init__(self, *sources: "FileName | Document", **options: Unpack[ReportOptions]) -> None:
+        check_names(options, ReportOptions.__annotations__)
+        self._sources, self._options = sources, options
+
+    def _parts(self) -> list["FileName | Document"]:
+        return [source._part() if isinstance(source, Document) else source for source in self._sources]
+
+    def _make(self, given: Mapping[str, Any], **own: Any) -> tuple[str, bool]:
+        check_names(given, ReportOptions.__annotations__)
+        watch, met, parts = Watch(), ctypes.c_bool(), self._parts()
+        files = [c_text("report", os.fsdecode(part)) for part in parts if not isinstance(part, Document)]
+        documents = [part.json.encode() for part in parts if isinstance(part, Document)]
+        with Files(), Display(None) as display:
+            options = fill(_c.ReportOptions(progress=watch.progress), {**self._options, **given, **own})
+            options.files, options.file_count = (ctypes.c_char_p * len(files))(*files), len(files)
+            options.documents = (ctypes.c_char_p * len(documents))(*documents)
+            options.document_count = len(documents)
+            return watched(lambda: _c.take_text(call(_c.lib.report, options, met)), watch, display), met.value
+
+    def rows(self, table: str | None = None, **options: Unpack[ReportOptions]) -> list[dict[str, Any]]:
+        """A tidy table: cells, runs, coverage, mission or placement."""
+        return list(json.loads(self._make(options, format="json", table=table or self._usual_table)[0]))
+
+    def to_pandas(self, table: str | None = None, **options: Unpack[ReportOptions]) -> Any:
+        """The same as a DataFrame."""
+        import pandas
+
+        return pandas.DataFrame(self.rows(table, **options))
+
+    def figure(self, figure: str | None = None, **options: Unpack[ReportOptions]) -> Figure:
+        """One figure, named as --figure names it: "heat:role,layer", "curve:rate,protect"."""
+        return Figure(self._make(options, format="svg", figure=figure)[0])
+
+    def to_html(self, **options: Unpack[ReportOptions]) -> str:
+        return self._make(options, format="html")[0]
+
+    def export(self, path: FileName, **options: Unpack[ReportOptions]) -> None:
+        """Writes the report in the format that the suffix names."""
+        self._make(options, output=path)
+
+    def meets(self, require: str, **options: Unpack[ReportOptions]) -> bool:  # type: ignore[misc]
+        """Whether a requirement such as "coverage>=99" holds."""
+        return self._make(options, format="json", require=require)[1]
+
+    def __repr__(self) -> str:
+        return self._make({}, format="text")[0].rstrip()
+
+    def _repr_html_(self) -> str | None:
+        # A frame keeps the page's styles and the notebook's apart.
+        style = "width:100%;height:40em;border:0;resize:vertical;background:white"
+        page = html.escape(self.to_html())
+        return f'<iframe sandbox title="unflip report" style="{style}" srcdoc="{page}"></iframe>'
+
+
+class Document(Report, Mapping[str, Any]):
+    """The JSON that the command prints with --json, read as a dictionary."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self.json = text
+        self._values: dict[str, Any] = json.loads(text)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._values[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def _part(self) -> "FileName | Document":
+        return self
+
+    def _parts(self) -> list["FileName | Document"]:
+        return [self._part()]
+
+    def save(self, path: FileName) -> None:
+        call(_c.lib.save, c_text("path", os.fsdecode(path)), self.json.encode() + b"\n")
+
+
+class Results(Document):
+    """Of eval or scan. docs/campaigns.md has the keys."""
+
+    def __init__(self, text: str, store: FileName | None, faults: list[dict[str, Any]] | None) -> None:
+        super().__init__(text)
+        self.faults = faults  # those that landed, under log_faults=True
+        self._store = (os.path.abspath(store), stamp(store)) if store else None
+
+    def _part(self) -> "FileName | Document":
+        """The store holds the runs too, but may since have been removed, or made again by another scan."""
+        return self._store[0] if self._store and self._store[1] == stamp(self._store[0]) else self
+
+    def _repr_html_(self) -> str | None:
+        return None if "dry_run" in self else super()._repr_html_()
+
+
+class Plan(Document):
+    """Of harden. Give it to `protect=`, or save it for the command and for C."""
+
+    _usual_table = "placement"

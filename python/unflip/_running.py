@@ -1,0 +1,86 @@
+"""Inputs through a session, batch by batch, with the faults that were asked for."""
+
+import ctypes
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from unflip import _c, _records
+from unflip._campaign import check_outputs, faults_of, read_log
+from unflip._data import Files
+from unflip._engine import Engine
+from unflip._errors import Error, FaultError, UsageError, call
+from unflip._inputs import Batches
+from unflip._options import Mode, Options, c_text, mode_number, strikes
+from unflip._records import Floats, Run
+from unflip._sharing import Session
+from unflip._waiting import Display
+
+QUICK_WORK = 1e10  # tokens times weights: a fraction of a second, and not worth a thread to wait on
+
+
+def run(engine: Engine, inputs: Any, mode: Mode, given: Mapping[str, Any]) -> Run:
+    options, injected = engine.options(given, Options), _c.Injected()
+    with Files() as files, Display(options.get("progress")) as display:
+        batches = Batches(inputs, options, engine.info, files)
+        faults = faults_of(options, files) if strikes(options) else None
+        if faults and faults.log:
+            paths = inputs if isinstance(inputs, list | tuple) and engine.info.takes_images else [inputs]
+            logging = _c.Campaign(faults=ctypes.pointer(faults))
+            check_outputs(logging, options.get("protect"), options.get("calibrate"), *paths)
+        with engine.session(mode, options, given, display) as session:
+            if faults:
+                call(_c.lib.inject, session.handle, mode_number(mode), faults)
+            parts = list(_run_batches(engine, session, mode, batches, faults, display))
+            if faults:
+                call(_c.lib.inject_end, session.handle, injected)
+        return _records.join(parts, injected, read_log(options, files))
+
+
+def _run_batches(
+    engine: Engine, session: Session, mode: Mode, batches: Batches, faults: _c.Faults | None, display: Display
+) -> Iterator[_records.Part]:
+    alone = bool(faults and (faults.target or faults.list))  # other sessions would meet a weight fault too
+    first = 0
+
+    def show(what: str, done: int, total: int) -> None:
+        display(what, first + done, batches.total)
+
+    for batch in batches:
+        results = (_c.Result * len(batch))()
+        work = functools.partial(_run_batch, session, mode, batch, results)
+        quick = mode != "write" and batches.most_tokens(batch) * engine.info.weight_count < QUICK_WORK
+        try:
+            engine.in_turn(work, session.watch, None if quick else show, alone)
+        except Error as error:
+            if first and not faults:  # an injection numbers the inputs of all batches
+                error.args = (f"counting from input {first}: {error}",)
+            raise
+        yield _records.part(results, mode, engine.info)
+        first += len(batch)
+        with engine.sharing.calling_back():
+            display("inputs", first, batches.total)
+
+
+def _run_batch(session: Session, mode: Mode, batch: Any, results: Any) -> None:
+    if results:
+        results[-1].label = -1  # until the last result is filled in
+    try:
+        call(_c.lib.run, session.handle, mode_number(mode), batch, len(batch), results)
+    except FaultError:  # for a bad result, or for weights that could not be put back
+        if results[-1].label == -1:
+            raise
+
+
+def read_site(engine: Engine, one: Any, site: str, mode: Mode, given: Mapping[str, Any]) -> Floats:
+    if strikes(given):
+        raise UsageError("a site is read without faults")
+    options, tensor = engine.options(given, Options), _c.Tensor()
+    with Files() as files, Display(False) as display:
+        batches = Batches([one], options, engine.info, files)
+        wanted = mode_number(mode), next(iter(batches)), c_text("site", site)
+        with engine.session(mode, options, given, display) as session:
+            engine.in_turn(
+                lambda: call(_c.lib.read_site, session.handle, *wanted, tensor), session.watch, display
+            )
+            return _records.floats(tensor.values, tensor.heads, tensor.rows, tensor.columns)
