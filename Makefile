@@ -7,10 +7,14 @@ BENCH_FLAGS ?=
 DATA ?= data
 SIZE ?= quick
 REPRODUCE_FLAGS ?=
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?=
+SOAK_SECONDS ?= 1200
 DEMO_MODEL := sentence-transformers/all-MiniLM-L6-v2
 C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
-.PHONY: all install wheel reproduce demo test test-build test-c test-reference test-sanitized lint format bench clean
+.PHONY: all install wheel reproduce demo test test-build test-c test-reference test-sanitized lint format fuzz soak \
+    bench clean
 
 all:
 	@tools/packages.sh build
@@ -62,6 +66,16 @@ lint: test-build $(VENV)/.installed
 format: $(VENV)/.installed
 	$(VENV)/bin/clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff format
+
+fuzz: $(VENV)/.installed
+	@tools/packages.sh build test fuzz
+	cmake -S . -B build/fuzz -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER=clang -DUNFLIP_TESTS=ON \
+	    -DUNFLIP_SANITIZE=address,undefined,fuzzer-no-link $(CMAKE_FLAGS)
+	cmake --build build/fuzz -j $(JOBS) --target fuzzers unflip
+	tests/fuzz/run.sh build/fuzz $(VENV)/bin/python $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+soak: test-build
+	build/tests/test_sharing $(SOAK_SECONDS) $(DEMO_MODEL)
 
 bench: all $(VENV)/.installed
 	bench/install.sh $(VENV)

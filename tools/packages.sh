@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the Debian or Ubuntu packages of the named groups that are missing: build, test, python, reproduce.
+# Installs the Debian or Ubuntu packages of the named groups that are missing: build, test, python, reproduce, fuzz.
 set -eu
 
 packages() {
@@ -12,6 +12,7 @@ packages() {
         [ "$(uname -m)" != x86_64 ] || echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
     python) echo python3-venv ;;
     reproduce) echo jq ;;
+    fuzz) echo clang libclang-rt-dev ;;
     esac
 }
 

@@ -45,6 +45,7 @@ typedef struct {
     UF_ARRAY(const char *) labels;
     uf_label_scores label_scores;
     uf_generation generation;
+    unflip_error cannot_write; /* a generation option that is refused only when text is to be written */
 
     UF_ARRAY(uf_checkpoint *) checkpoints;
     uint64_t weights_hash;       /* of the first load */

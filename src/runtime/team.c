@@ -15,6 +15,9 @@ static bool settle_generation(uf_team *team, const unflip_session_options *o, un
     g->beams = team->mode != UNFLIP_WRITE ? 1 : o->beams ? o->beams : g->beams;
     if (team->mode != UNFLIP_WRITE)
         return true;
+    const unflip_error *refusal = &team->model->loaded->cannot_write;
+    if (refusal->code)
+        return uf_fail(err, refusal->code, "%s", refusal->message);
     if (o->max_length || o->max_new_tokens)
         g->max_length = o->max_length, g->max_new_tokens = o->max_new_tokens;
     else if (!g->max_length && !g->max_new_tokens)
