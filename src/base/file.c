@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -50,17 +51,44 @@ bool uf_read_file(const char *path, size_t limit, uf_bytes *bytes, unflip_error 
     return ok;
 }
 
+/* Replacing the file behind /dev/stdout would lose what the shell had put there. */
+static int stream_behind(const char *path) {
+    return uf_same_file(path, "/dev/stdout")   ? STDOUT_FILENO
+           : uf_same_file(path, "/dev/stderr") ? STDERR_FILENO
+                                               : -1;
+}
+
+/* Never through a link that another user has planted, and no more open to others than the file it replaces.
+ */
+static int create_temporary(uf_output *output, const struct stat *replaced, unflip_error *err) {
+    if (replaced && access(output->path, W_OK))
+        return -1;
+    char *name = uf_format(err, "%s.%d.partial", output->path, (int)gettid());
+    if (!name)
+        return -1;
+    unlink(name); /* a killed process may have had our number */
+    const int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaced ? 0600 : 0666);
+    if (descriptor >= 0 && replaced)
+        fchmod(descriptor, replaced->st_mode & 0777);
+    output->temporary = name;
+    return descriptor;
+}
+
 bool uf_output_open(uf_output *output, const char *path, unflip_error *err) {
-    bool exists = !access(path, F_OK), direct = exists && !uf_is_file(path);
+    struct stat old;
+    const int stream = stream_behind(path);
+    const bool exists = !stat(path, &old), direct = exists && (!S_ISREG(old.st_mode) || stream >= 0);
     /* Following a link first replaces the file that it names, and not the link. */
     *output = (uf_output){.path = exists && !direct ? realpath(path, NULL) : strdup(path)};
-    if (output->path && !direct)
-        output->temporary = uf_format(err, "%s.%d.partial", output->path, (int)getpid());
-    if (output->path && (direct || output->temporary))
-        output->file = fopen(direct ? path : output->temporary, "wbe");
-    if (output->file)
+    const int descriptor = !output->path ? -1
+                           : !direct     ? create_temporary(output, exists ? &old : NULL, err)
+                           : stream >= 0 ? fcntl(stream, F_DUPFD_CLOEXEC, 0)
+                                         : open(path, O_WRONLY | O_CLOEXEC);
+    if (descriptor >= 0 && (output->file = fdopen(descriptor, "wb")))
         return true;
     uf_fail_errno(err, path);
+    if (descriptor >= 0)
+        close(descriptor);
     uf_output_discard(output);
     return false;
 }

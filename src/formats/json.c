@@ -10,10 +10,10 @@
 
 enum { MAX_JSON_BYTES = 256 << 20 };
 
-static json_t *parse(const char *path, const uf_bytes *bytes, unflip_error *err) {
+static json_t *parse(const char *path, const uf_bytes *bytes, size_t flags, unflip_error *err) {
     json_error_t error;
     errno = 0;
-    json_t *root = json_loadb(bytes->items, bytes->count, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
+    json_t *root = json_loadb(bytes->items, bytes->count, JSON_DECODE_INT_AS_REAL | flags, &error);
     if (!root && errno == ENOMEM)
         uf_fail_memory(err);
     else if (!root)
@@ -24,7 +24,8 @@ static json_t *parse(const char *path, const uf_bytes *bytes, unflip_error *err)
 
 static json_t *load(const char *path, unflip_error *err) {
     uf_bytes bytes = {0};
-    json_t *root = uf_read_file(path, MAX_JSON_BYTES, &bytes, err) ? parse(path, &bytes, err) : NULL;
+    json_t *root =
+        uf_read_file(path, MAX_JSON_BYTES, &bytes, err) ? parse(path, &bytes, JSON_ALLOW_NUL, err) : NULL;
     free(bytes.items);
     return root;
 }
@@ -38,7 +39,7 @@ json_t *uf_json_load_saved(const char *path, unflip_error *err) {
             uf_append(&bytes, line.text, line.length, err) && uf_append(&bytes, "\n", 1, err) &&
             (bytes.count <= MAX_JSON_BYTES ||
              uf_fail(err, UNFLIP_ERROR_LIMIT, "%s: larger than the limit of %d bytes", path, MAX_JSON_BYTES));
-    json_t *root = ok ? parse(path, &bytes, err) : NULL;
+    json_t *root = ok ? parse(path, &bytes, JSON_REJECT_DUPLICATES, err) : NULL;
     uf_lines_close(lines);
     free(bytes.items);
     return root;

@@ -13,7 +13,8 @@ json_t *uf_json_load(const char *folder, const char *name, unflip_error *err);
 /* As uf_json_load, but a file that does not exist gives an empty object. */
 json_t *uf_json_load_optional(const char *folder, const char *name, unflip_error *err);
 
-/* As uf_json_load, for a file that a person may have saved again with a byte-order mark or as UTF-16. */
+/* As uf_json_load, for a file that a person may have saved again with a byte-order mark or as UTF-16, or
+ * edited so that a key stands twice, which is refused. */
 json_t *uf_json_load_saved(const char *path, unflip_error *err);
 
 /* For building a document with one check at the end. Each takes the value; if that or *container is NULL, or

@@ -13,6 +13,7 @@ typedef struct {
     /* The layouts to look for otherwise, best first and ended by NULL, such as "text|sentence,label". */
     const char *const *usual;
     bool plain; /* if none are given and the path does not name a table, each line is a row of one cell */
+    const char *optional; /* in JSON, the key of one more cell, which is empty in the rows that lack it */
 } uf_columns;
 
 typedef struct {

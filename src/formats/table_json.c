@@ -156,6 +156,16 @@ static bool add_value(uf_table *table, const char *key, unflip_error *err) {
                                          : "neither a text nor a number");
 }
 
+static bool add_optional(uf_table *table, const char *name, unflip_error *err) {
+    const char *key;
+    json_t *value;
+    json_object_foreach (table->json->object, key, value) {
+        if (uf_same_name(key, strlen(key), name, strlen(name)) && !json_is_null(value))
+            return add_value(table, key, err);
+    }
+    return uf_add_cell(table, "", 0, err);
+}
+
 bool uf_json_rows_next(uf_table *table, uf_row *row, unflip_error *err) {
     struct uf_json_rows *json = table->json;
     if (json->item == json->items && (!read_object(table, err) || (json->object && !count_items(table, err))))
@@ -166,9 +176,11 @@ bool uf_json_rows_next(uf_table *table, uf_row *row, unflip_error *err) {
     for (size_t i = 0; i < table->count; i++)
         if (!add_value(table, json->keys[i], err))
             return false;
+    if (table->wanted.optional && !add_optional(table, table->wanted.optional, err))
+        return false;
     json->item++;
-    *row = (uf_row){.count = table->count, .line = json->object_line};
-    for (size_t i = 0; i < table->count; i++)
+    *row = (uf_row){.count = table->starts.count, .line = json->object_line};
+    for (size_t i = 0; i < row->count; i++)
         row->cells[i] = uf_cell(table, i);
     return true;
 }

@@ -29,7 +29,7 @@ static bool download(uf_repo *repo, bool latest, unflip_error *err) {
 /* The cache comes first. If it is usable but may be stale or partial, the Hub gets one chance to answer. */
 static const char *find_snapshot(uf_repo *repo, bool refresh, unflip_error *err) {
     const char *cached = check_cache(repo, err) ? repo->snapshot : NULL;
-    if (cached && (is_offline() || (!refresh && !repo->guessed)))
+    if (cached && (is_offline() || (!refresh && !repo->unknown.count)))
         return cached;
     if (!cached && (err->code == UNFLIP_ERROR_MEMORY || is_offline())) {
         if (err->code == UNFLIP_ERROR_IO)

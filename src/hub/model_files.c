@@ -59,6 +59,8 @@ static bool fetch_tokenizer(uf_repo *repo, const char *folder, bool *found, unfl
                     (*found && !need(repo, folder, "vocab.json", err))))
         return false;
     return !*found || (want(repo, folder, "tokenizer_config.json", err) &&
+                       want(repo, folder, "special_tokens_map.json", err) &&
+                       want(repo, folder, "added_tokens.json", err) &&
                        want(repo, folder, "generation_config.json", err));
 }
 
@@ -102,11 +104,46 @@ static bool fetch_modules(uf_repo *repo, const char **transformer, unflip_error 
     return ok;
 }
 
+/* Whether the file could change the model, if there is one. `config` is the transformer's. */
+static bool matters(const char *file, const json_t *config, bool sees, bool has_tokenizer_json) {
+    const char *class = json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
+    const bool writes = json_is_true(json_object_get(config, "is_encoder_decoder")) ||
+                        (class && uf_has_suffix(class, "ForCausalLM"));
+    if (uf_has_suffix(file, "modules.json"))
+        return !sees && !writes && !(class && uf_has_suffix(class, "ForSequenceClassification"));
+    if (uf_has_suffix(file, "generation_config.json"))
+        return writes;
+    if (uf_has_suffix(file, "special_tokens_map.json") || uf_has_suffix(file, "added_tokens.json"))
+        return !has_tokenizer_json;                          /* which lists those tokens too */
+    return !uf_has_suffix(file, "preprocessor_config.json"); /* the model has a tokenizer */
+}
+
+/* Another program may have cached only the files that it reads. Doing without ours would change the model. */
+static bool check_unknown(uf_repo *repo, const char *folder, unflip_error *err) {
+    const char *name = uf_repo_text(repo, err, "%sconfig.json", folder);
+    bool sees, has_tokenizer_json;
+    if (!name || !uf_repo_has(repo, folder, "preprocessor_config.json", &sees, err) ||
+        !uf_repo_has(repo, folder, "tokenizer.json", &has_tokenizer_json, err))
+        return false;
+    json_t *config = uf_json_load(repo->snapshot, name, err);
+    bool ok = config != NULL;
+    for (size_t i = 0; ok && i < repo->unknown.count; i++)
+        if (matters(repo->unknown.items[i], config, sees, has_tokenizer_json))
+            ok =
+                uf_fail(err, UNFLIP_ERROR_IO,
+                        "%s is not in the cache, and would change the results if the model has one; run once "
+                        "online, or use the files as they are by giving the folder %s",
+                        repo->unknown.items[i], repo->snapshot);
+    json_decref(config);
+    return ok;
+}
+
 /* The main weights come last, so that a download that was cut short never passes for a whole model. */
 bool uf_fetch_model_files(uf_repo *repo, unflip_error *err) {
     const char *transformer = "";
     bool has_modules;
     return uf_repo_fetch(repo, "", "modules.json", &has_modules, err) &&
            (!has_modules || fetch_modules(repo, &transformer, err)) &&
-           fetch_transformer(repo, transformer, err);
+           fetch_transformer(repo, transformer, err) &&
+           (repo->online || !repo->unknown.count || check_unknown(repo, transformer, err));
 }

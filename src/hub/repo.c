@@ -83,6 +83,7 @@ void uf_repo_close(uf_repo *repo) {
     uf_http_close(&repo->http);
     json_decref(repo->tree);
     free(repo->absent.items);
+    free(repo->unknown.items);
     uf_arena_free(&repo->texts);
 }
 
@@ -206,8 +207,8 @@ bool uf_repo_fetch(uf_repo *repo, const char *folder, const char *name, bool *fo
         return true;
     if (repo->online)
         return ask_hub(repo, file, mark, found, err) || uf_fail_at(err, "%s", file);
-    repo->guessed = true;
-    return !listed || uf_fail(err, UNFLIP_ERROR_IO, "%s is not in the cache", file);
+    return listed ? uf_fail(err, UNFLIP_ERROR_IO, "%s is not in the cache", file)
+                  : UF_PUSH(&repo->unknown, file, err);
 }
 
 static void write_note(char *path, const char *text) {

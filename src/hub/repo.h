@@ -10,11 +10,11 @@ typedef struct {
     const char *name, *revision;
     const char *folder, *locks;
     char commit[UF_SHA1_DIGITS + 1];
-    const char *snapshot; /* NULL until a commit is chosen */
-    json_t *tree;         /* the Python client's list of the commit's files, if it left one */
-    bool online;          /* else only the cache is consulted */
-    bool guessed;         /* some file was taken to be absent because it is not cached */
-    UF_ARRAY(const char *) absent;
+    const char *snapshot;           /* NULL until a commit is chosen */
+    json_t *tree;                   /* the Python client's list of the commit's files, if it left one */
+    bool online;                    /* else only the cache is consulted */
+    UF_ARRAY(const char *) absent;  /* the notes to leave of files that the Hub lacks */
+    UF_ARRAY(const char *) unknown; /* files that are not cached, and that the Hub may have */
     uf_http http;
     uf_arena texts;
 } uf_repo;

@@ -35,7 +35,7 @@ bool uf_beir_locate(uf_arena *arena, const char *path, const char **folder, cons
 
 /* A document is its title, a space and its text, trimmed. */
 static const char *document_text(uf_arena *arena, const uf_row *row, unflip_error *err) {
-    const char *title = row->count > 2 ? row->cells[2] : "";
+    const char *title = row->cells[2];
     char *text = uf_arena_alloc(arena, strlen(title) + strlen(row->cells[1]) + 2, err);
     if (!text)
         return NULL;
@@ -59,11 +59,10 @@ static bool add(const uf_row *row, bool document, const char *prompt, uf_example
 
 bool uf_beir_read(const char *folder, bool documents, const char *prompt, uf_examples *examples,
                   unflip_error *err) {
-    static const char *const usual[] = {"_id,text,title", "_id,text", NULL};
+    static const char *const usual[] = {"_id,text", NULL};
+    const uf_columns columns = {.usual = usual, .optional = documents ? "title" : NULL};
     examples->name = uf_join(&examples->arena, folder, documents ? "corpus.jsonl" : "queries.jsonl", err);
-    uf_table *table = examples->name
-                          ? uf_table_open(examples->name, &(uf_columns){.usual = usual + !documents}, err)
-                          : NULL;
+    uf_table *table = examples->name ? uf_table_open(examples->name, &columns, err) : NULL;
     uf_row row;
     bool ok = table != NULL;
     while (ok && (ok = uf_table_next(table, &row, err)) && row.count)

@@ -58,6 +58,36 @@ static bool look_up(uf_examples *examples, const label *labels, size_t classes, 
     return true;
 }
 
+/* Labels such as "a" and "A" may well be two classes. But a spelling that is too rare to train on is a slip.
+ */
+static bool check_spelling(const uf_examples *examples, const label *labels, const size_t *rows,
+                           size_t classes, unflip_error *err) {
+    for (const uf_example *example = examples->items; example < examples->items + examples->count;
+         example++) {
+        const size_t own = example->number < 0 ? 0 : rows[example->number];
+        for (size_t i = 0; own < UF_USUAL_SHOTS && i < classes; i++)
+            if (rows[i] > own && labels[i].text && !strcasecmp(labels[i].text, example->label)) {
+                uf_fail(
+                    err, UNFLIP_ERROR_FORMAT,
+                    "the label \"%s\" differs from \"%s\" only in letter case; spell them alike, or apart",
+                    example->label, labels[i].text);
+                return uf_fail_at_example(examples, example, err);
+            }
+    }
+    return true;
+}
+
+static bool check_spellings(const uf_examples *train, const uf_examples *test, const label *labels,
+                            size_t classes, unflip_error *err) {
+    size_t *rows = UF_NEW(size_t, classes, err);
+    for (size_t i = 0; rows && i < train->count; i++)
+        rows[train->items[i].number]++;
+    const bool ok = rows && check_spelling(train, labels, rows, classes, err) &&
+                    check_spelling(test, labels, rows, classes, err);
+    free(rows);
+    return ok;
+}
+
 bool uf_number_classes(uf_examples *train, uf_examples *test, size_t *classes, unflip_error *err) {
     label *labels = UF_NEW(label, train->count, err);
     if (!labels)
@@ -67,7 +97,8 @@ bool uf_number_classes(uf_examples *train, uf_examples *test, size_t *classes, u
               uf_fail(err, *classes < 2 ? UNFLIP_ERROR_FORMAT : UNFLIP_ERROR_LIMIT,
                       "%s: classification needs 2 to %d different labels, and there are %zu", train->name,
                       UF_MAX_CLASSES, *classes);
-    ok = ok && look_up(train, labels, *classes, err) && look_up(test, labels, *classes, err);
+    ok = ok && look_up(train, labels, *classes, err) && look_up(test, labels, *classes, err) &&
+         check_spellings(train, test, labels, *classes, err);
     free(labels);
     return ok;
 }

@@ -19,8 +19,8 @@ struct uf_inputs {
 };
 
 static bool start(uf_inputs *inputs, const uf_source *source, unflip_error *err) {
-    static const char *const listed[] = {"image|path|file|filename", NULL};
-    static const char *const listed_with_labels[] = {"image|path|file|filename," UF_LABEL_COLUMN, NULL};
+    static const char *const listed[] = {"image|img|path|file|filename", NULL};
+    static const char *const listed_with_labels[] = {"image|img|path|file|filename," UF_LABEL_COLUMN, NULL};
     const char *path = uf_arena_text(&inputs->arena, source->path, strlen(source->path), err);
     if (!path || !(path = uf_find_test(&inputs->arena, path, source->images, err)) ||
         (source->train && !(path = uf_find_train(&inputs->arena, path, err))))
@@ -88,7 +88,7 @@ bool uf_set_label(uf_arena *arena, const char *label, uf_example *example, unfli
 static bool fill_input(const uf_inputs *inputs, uf_arena *arena, const uf_row *row, unflip_input *input,
                        unflip_error *err) {
     const char *first = row->cells[0];
-    if (inputs->images && !*first)
+    if (inputs->images && !first[strspn(first, " \t")])
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s:%zu: the image's path is empty", inputs->name,
                        row->line);
     if (inputs->images) {
@@ -127,6 +127,20 @@ bool uf_inputs_next(uf_inputs *inputs, uf_arena *arena, unflip_input *input, boo
     return ok;
 }
 
+/* Such a column was chosen by mistake, or lost in an export, and would still give a score. */
+static bool check_filled(const uf_examples *examples, unflip_error *err) {
+    bool first = false, second = false;
+    for (size_t i = 0; i < examples->count && !(first && second); i++) {
+        const unflip_input *input = &examples->items[i].input;
+        first |= !input->text || *input->text;
+        second |= !input->second_text || *input->second_text;
+    }
+    return (first && second) ||
+           uf_fail(err, UNFLIP_ERROR_FORMAT,
+                   "%s: every text in the %s of the columns %s is empty; choose others with --columns",
+                   examples->name, first ? "second" : "first", examples->columns);
+}
+
 static bool load(uf_inputs *inputs, size_t most, uf_examples *examples, unflip_error *err) {
     const char *columns = inputs->table ? uf_table_chosen(inputs->table) : "";
     if (!(examples->name = uf_arena_text(&examples->arena, inputs->name, strlen(inputs->name), err)) ||
@@ -141,7 +155,9 @@ static bool load(uf_inputs *inputs, size_t most, uf_examples *examples, unflip_e
             return uf_fail(err, UNFLIP_ERROR_LIMIT, "%s: more rows than the limit of %d", inputs->name,
                            UF_MAX_ROWS);
     }
-    return examples->count || uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: there are no rows", inputs->name);
+    if (!examples->count)
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: there are no rows", inputs->name);
+    return !*columns || examples->count == most || check_filled(examples, err);
 }
 
 bool uf_examples_load(const uf_source *source, size_t most, uf_examples *examples, unflip_error *err) {

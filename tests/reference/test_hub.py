@@ -101,7 +101,8 @@ def python_download(hub, cached):
         (
             files_named(
                 "config.json", "generation_config.json", "source.spm", "vocab.json", "pytorch_model.bin"
-            ),
+            )
+            | files_named("special_tokens_map.json", "added_tokens.json"),
             ["target.spm", "tf_model.h5"],
         ),
         (
@@ -135,13 +136,49 @@ def test_python_reads_our_cache(resolve, python_download, cached):
     assert os.readlink(folder / "model.safetensors") == f"../../blobs/{WEIGHTS_HASH}"
 
 
+def cache_with_python(python_download, files, absent=()):
+    for file in absent:
+        with pytest.raises(huggingface_hub.errors.EntryNotFoundError):
+            python_download(file)
+    (folder,) = {python_download(file).parent for file in files}
+    return folder
+
+
 def test_we_read_pythons_cache(hub, resolve, python_download):
-    (folder,) = {python_download(file).parent for file in PLAIN}
+    folder = cache_with_python(python_download, PLAIN, absent=["modules.json", "tokenizer_config.json"])
     hub.requests.clear()
     assert resolve(HF_HUB_OFFLINE="True") == folder and not hub.requests
-    hub.scripts["hub", "HEAD", "modules.json"] = [answer(503)]
+    hub.scripts["hub", "HEAD", "preprocessor_config.json"] = [answer(503)]
     assert resolve() == folder and len(hub.requests) == 1
     assert resolve() == folder and all(request.method == "HEAD" for request in hub.requests)
+
+
+@pytest.mark.parametrize(
+    "config, file, matters",
+    [
+        ({"architectures": ["BertModel"]}, "modules.json", True),
+        ({"architectures": ["BertModel"]}, "tokenizer_config.json", True),
+        ({"architectures": ["BertModel"]}, "generation_config.json", False),
+        ({"architectures": ["BertForSequenceClassification"]}, "modules.json", False),
+        ({"architectures": ["LlamaForCausalLM"]}, "generation_config.json", True),
+        ({"is_encoder_decoder": True}, "generation_config.json", True),
+        ({"is_encoder_decoder": True}, "modules.json", False),
+    ],
+)
+def test_an_uncached_file_is_not_taken_to_be_absent(
+    hub, resolve, error, python_download, config, file, matters
+):
+    hub.publish(PLAIN | {"config.json": json.dumps(config).encode(), file: b"[]"})
+    others = {"modules.json", "tokenizer_config.json", "generation_config.json"} - {file}
+    folder = cache_with_python(python_download, PLAIN, absent=others)
+    if matters:
+        message = error(HF_HUB_OFFLINE="1")
+        assert f"{file} is not in the cache" in message and str(folder) in message
+        hub.scripts["hub", "HEAD", file] = [answer(400)]
+        assert "HTTP 400" in error()
+    else:
+        assert resolve(HF_HUB_OFFLINE="1") == folder
+    assert file in contents(resolve()) and resolve(HF_HUB_OFFLINE="1") == folder
 
 
 def test_pythons_file_list_settles_what_is_absent(hub, resolve, error, python_download, cached):

@@ -208,7 +208,7 @@ def test_translation_of_awkward_text(task, tmp_path):
     ]
     references = ["".join(rng.choices(pieces, k=rng.randrange(40))) for _ in range(400)]
     written = ["".join(rng.choice(pieces) if rng.random() < 0.1 else c for c in text) for text in references]
-    path = write_rows(tmp_path / "a.jsonl", [{"translation": {"en": "", "fr": text}} for text in references])
+    path = write_rows(tmp_path / "a.jsonl", [{"translation": {"en": "x", "fr": text}} for text in references])
     weights = [rng.randrange(3) for _ in references]
     got = check_translation(task, path, written, references, weights=weights)
     rows = np.arange(400).repeat(weights)
@@ -368,6 +368,31 @@ def test_errors_name_their_cause(task, tmp_path, name, text, request_, message):
     (tmp_path / "test.csv").write_text(text)
     (tmp_path / "train.csv").write_text("text,label\nx,0\ny,1\n")
     assert message in task(name, tmp_path / "test.csv", status=1, **request_)
+
+
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_a_rare_spelling_of_a_label_is_refused(task, tmp_path, split):
+    rows = [{"text": "x", "label": label} for label in ["calm", "a", "A"] * 10]
+    paths = {name: write_rows(tmp_path / f"{name}.jsonl", rows) for name in ["train", "test"]}
+    task("classification", paths["test"])
+    write_rows(paths[split], [*rows, {"text": "x", "label": "Calm"}])
+    message = task("classification", paths["test"], status=1)
+    assert f'{split}.jsonl:31: the label "Calm" differs from "calm" only in letter case' in message
+
+
+def test_a_column_without_texts_is_refused(task, tmp_path):
+    (tmp_path / "test.csv").write_text("sentence1,sentence2,label\na,,0\nb,,1\n")
+    assert "every text in the second of the columns" in task("pairs", tmp_path / "test.csv", status=1)
+
+
+def test_any_document_may_lack_a_title(task, tmp_path):
+    make_beir(tmp_path, 1, 4, [(0, "d", 1)])
+    titles = [{}, {"title": "B"}, {"title": None}, {"Title": "D"}]
+    write_rows(
+        tmp_path / "corpus.jsonl",
+        [{"_id": id, "text": "x"} | t for id, t in zip("abcd", titles, strict=True)],
+    )
+    assert task("retrieval", tmp_path)["inputs"][1:] == ["x", "B x", "x", "D x"]
 
 
 def test_parallel_texts_must_have_one_length(task, tmp_path):
