@@ -158,6 +158,22 @@ UNFLIP_API void unflip_session_free(unflip_session *session); /* NULL is allowed
 UNFLIP_API bool unflip_run(unflip_session *session, unflip_mode mode, const unflip_input *inputs,
                            size_t count, unflip_result *results, unflip_error *err);
 
+/* The most that one call of unflip_run will be given. */
+typedef struct {
+    size_t inputs;     /* the default is 1 */
+    size_t text_bytes; /* of an input's prompt and texts together; the default is 4096 */
+    size_t tokens;     /* of an input; the default is max_tokens, to which texts are cut */
+    int width, height; /* of `pixels`; the default is the size that the model reads */
+} unflip_limits;
+
+/* Sets the session up for a mode. From then on, while calls keep within the limits, unflip_run in that mode
+ * and unflip_model_scrub allocate nothing, nor do the libraries under them, even to repair a fault. Beyond
+ * the limits, or without this call, memory grows as it is needed. Three things are not covered: decoding an
+ * `image_path` (give `pixels`), unflip_inject's faults, and the fresh pages to which weights move when their
+ * damage outlasts a repair, as a stuck bit's does. */
+UNFLIP_API bool unflip_reserve(unflip_session *session, unflip_mode mode, const unflip_limits *limits,
+                               unflip_error *err);
+
 /* [heads, rows, columns], with one head except in scores and softmax. A decoder's rows are the tokens that
  * were fed to it, along beam 0. Masked keys read as 0. */
 typedef struct {

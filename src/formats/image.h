@@ -2,7 +2,7 @@
 #ifndef UF_FORMATS_IMAGE_H
 #define UF_FORMATS_IMAGE_H
 
-#include "base/error.h"
+#include "base/memory.h"
 
 enum { UF_MAX_PIXELS = 1 << 27 };
 
@@ -18,8 +18,11 @@ typedef enum { UF_BILINEAR = 2, UF_BICUBIC = 3 } uf_filter;
 bool uf_image_load(const char *path, uf_image *image, unflip_error *err);
 bool uf_image_decode(const void *bytes, size_t size, uf_image *image, unflip_error *err);
 
-/* Fills `to`, whose size and pixels the caller provides. */
+/* Fills `to`, whose size and pixels the caller provides. `memory` grows to what the work needs. */
 bool uf_image_resize(const uint8_t *pixels, int width, int height, uf_filter filter, const uf_image *to,
-                     unflip_error *err);
+                     uf_bytes *memory, unflip_error *err);
+
+/* The most that it needs for an image no wider and no higher than this. */
+size_t uf_image_resize_memory(int width, int height, const uf_image *to);
 
 #endif

@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/memory.h"
 #include "formats/image_codec.h"
 
 enum { PRECISION = 22, HALF = 1 << (PRECISION - 1), BLOCK = 32 };
@@ -30,20 +29,27 @@ static void weigh(uf_filter filter, double centre, double step, taps t, int32_t 
     }
 }
 
-/* One allocation: the taps of each output, then their weights. */
-static taps *plan_axis(int in, int out, uf_filter filter, unflip_error *err) {
+/* In either filter. */
+static size_t most_taps(int in, int out) {
+    return 4 * (size_t)UF_CEIL_DIV(in, out) + 1;
+}
+
+/* A plan is the taps of each output, then their weights. */
+static size_t plan_size(int in, int out) {
+    return (size_t)out * (sizeof(taps) + most_taps(in, out) * sizeof(int32_t));
+}
+
+static void plan_axis(int in, int out, uf_filter filter, taps *plan) {
     double scale = (double)in / out, stretch = UF_MAX(scale, 1.0);
     double radius = filter == UF_BILINEAR ? stretch : 2 * stretch;
-    size_t most = (size_t)ceil(radius) * 2 + 1;
-    taps *plan = uf_alloc((size_t)out, sizeof *plan + most * sizeof(int32_t), err);
-    for (int o = 0; plan && o < out; o++) {
+    size_t most = most_taps(in, out);
+    for (int o = 0; o < out; o++) {
         int32_t *weights = (int32_t *)(plan + out) + o * most;
         double centre = (o + 0.5) * scale;
         int first = UF_MAX((int)(centre - radius + 0.5), 0);
         plan[o] = (taps){first, UF_MIN((int)(centre + radius + 0.5), in) - first, weights};
         weigh(filter, centre, 1 / stretch, plan[o], weights);
     }
-    return plan;
 }
 
 static uint8_t to_level(int32_t sum) {
@@ -84,25 +90,20 @@ static void blend_rows(const uint8_t *pixels, size_t pitch, taps t, uint8_t *out
 }
 
 /* `to` differs from the source along one axis at most. */
-static bool resample(const uint8_t *pixels, int width, int height, uf_filter filter, const uf_image *to,
-                     unflip_error *err) {
+static void resample(const uint8_t *pixels, int width, int height, uf_filter filter, const uf_image *to,
+                     taps *plan) {
     size_t pitch = (size_t)width * 3, new_pitch = (size_t)to->width * 3;
     bool across = width != to->width;
     if (!across && height == to->height) {
         memcpy(to->pixels, pixels, pitch * height);
-        return true;
+        return;
     }
-    taps *plan =
-        across ? plan_axis(width, to->width, filter, err) : plan_axis(height, to->height, filter, err);
-    if (!plan)
-        return false;
+    plan_axis(across ? width : height, across ? to->width : to->height, filter, plan);
     for (int y = 0; y < to->height; y++)
         if (across)
             resample_row(pixels + y * pitch, plan, to->width, to->pixels + y * new_pitch);
         else
             blend_rows(pixels, pitch, plan[y], to->pixels + y * new_pitch);
-    free(plan);
-    return true;
 }
 
 /* The order of the passes changes the rounding, so it is that of Pillow 13. */
@@ -110,17 +111,29 @@ static bool rows_first(int width, int height, const uf_image *to) {
     return height > to->height && height - to->height > 2 * (width - to->width);
 }
 
+static size_t larger_plan(int width, int height, const uf_image *to) {
+    return UF_MAX(plan_size(width, to->width), plan_size(height, to->height));
+}
+
+size_t uf_image_resize_memory(int width, int height, const uf_image *to) {
+    return larger_plan(width, height, to) +
+           3 * UF_MAX((size_t)width * to->height, (size_t)to->width * height);
+}
+
 bool uf_image_resize(const uint8_t *pixels, int width, int height, uf_filter filter, const uf_image *to,
-                     unflip_error *err) {
+                     uf_bytes *memory, unflip_error *err) {
     if (filter != UF_BILINEAR && filter != UF_BICUBIC)
         return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "resample %d is not supported", (int)filter);
     if (!uf_image_check_size(width, height, err) || !uf_image_check_size(to->width, to->height, err))
         return false;
     bool vertical = rows_first(width, height, to);
-    uf_image half = {0};
-    bool ok = uf_image_allocate(&half, vertical ? width : to->width, vertical ? to->height : height, err) &&
-              resample(pixels, width, height, filter, &half, err) &&
-              resample(half.pixels, half.width, half.height, filter, to, err);
-    free(half.pixels);
-    return ok;
+    uf_image half = {NULL, vertical ? width : to->width, vertical ? to->height : height};
+    size_t plan = larger_plan(width, height, to);
+    if (!uf_image_check_size(half.width, half.height, err) ||
+        !UF_RESERVE(memory, plan + 3 * (size_t)half.width * half.height, err))
+        return false;
+    half.pixels = (uint8_t *)memory->items + plan;
+    resample(pixels, width, height, filter, &half, (taps *)memory->items);
+    resample(half.pixels, half.width, half.height, filter, to, (taps *)memory->items);
+    return true;
 }

@@ -108,6 +108,14 @@ static bool reserve(uf_executor *e, unflip_error *err) {
            UF_RESERVE(&e->row_of, cells, err) && UF_RESERVE(&e->own, cells, err) && reserve_scratch(e, err);
 }
 
+bool uf_executor_reserve(uf_executor *e, size_t sequences, size_t rows, size_t keys, uf_pool *pool,
+                         unflip_error *err) {
+    e->batch = (uf_batch){.pool = pool};
+    e->rows = rows;
+    e->most_keys = keys;
+    return UF_RESERVE(&e->progress, sequences, err) && reserve(e, err);
+}
+
 /* Rows that no output needs are left out, unless a tap or a record needs them. */
 static bool can_prune(const uf_executor *e, const uf_sequence *sequence) {
     for (size_t i = 0; i < sequence->tap_count; i++) {

@@ -55,6 +55,10 @@ uf_executor *uf_executor_new(const uf_graph *graph, unflip_mode mode, uf_part pa
                              unflip_error *err);
 void uf_executor_free(uf_executor *executor); /* NULL is allowed */
 
+/* Takes now the memory for any batch on this pool within so many sequences, rows in all and keys a row. */
+bool uf_executor_reserve(uf_executor *executor, size_t sequences, size_t rows, size_t keys, uf_pool *pool,
+                         unflip_error *err);
+
 /* Fails only for want of memory. */
 bool uf_execute(uf_executor *executor, const uf_batch *batch, unflip_error *err);
 

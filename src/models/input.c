@@ -2,6 +2,14 @@
 
 #include <string.h>
 
+static size_t patch_stride(const uf_vision *v) {
+    return uf_padded(3 * (size_t)v->patch * (size_t)v->patch);
+}
+
+static size_t image_bytes(const uf_vision *v) {
+    return 3 * (size_t)v->width * (size_t)v->height;
+}
+
 static void cut_patches(const uf_vision *v, const uint8_t *rgb, size_t stride, float *rows) {
     const int side = v->patch;
     for (int top = 0; top + side <= v->height; top += side)
@@ -17,18 +25,18 @@ static void cut_patches(const uf_vision *v, const uint8_t *rgb, size_t stride, f
 static bool encode_image(const uf_model *m, const unflip_input *input, uf_encoder *encoder, uf_encoded *out,
                          unflip_error *err) {
     const uf_vision *v = &m->vision;
-    const size_t stride = uf_padded(3 * (size_t)v->patch * (size_t)v->patch);
+    const size_t stride = patch_stride(v);
     if (!input->image_path && !(input->pixels && input->width > 0 && input->height > 0))
         return uf_fail(err, UNFLIP_ERROR_USAGE, "the model takes images, and this input is none");
     out->tokens = m->positions;
     if (!UF_RESERVE(&out->pixels, out->tokens * stride, err) ||
-        !UF_RESERVE(&encoder->image, 3 * (size_t)v->width * (size_t)v->height, err))
+        !UF_RESERVE(&encoder->image, image_bytes(v), err))
         return false;
     uf_image file = {NULL, input->width, input->height},
              resized = {encoder->image.items, v->width, v->height};
     bool ok = (input->pixels || uf_image_load(input->image_path, &file, err)) &&
               uf_image_resize(input->pixels ? input->pixels : file.pixels, file.width, file.height, v->filter,
-                              &resized, err);
+                              &resized, &encoder->resizing, err);
     free(file.pixels);
     memset(out->pixels.items, 0, stride * sizeof(float));
     if (ok)
@@ -87,6 +95,26 @@ bool uf_encode(const uf_model *m, const unflip_input *input, uf_encoder *encoder
                            : encode_text(m, input, encoder, out, err);
 }
 
+bool uf_encoded_reserve(const uf_model *m, const unflip_limits *limits, uf_encoded *encoded,
+                        unflip_error *err) {
+    if (m->vision.patch)
+        return UF_RESERVE(&encoded->pixels, m->positions * patch_stride(&m->vision), err);
+    return UF_RESERVE(&encoded->ids, limits->tokens, err) &&
+           UF_RESERVE(&encoded->positions, limits->tokens, err);
+}
+
+bool uf_encoder_reserve(const uf_model *m, const unflip_limits *limits, uf_encoder *encoder,
+                        unflip_error *err) {
+    const uf_image resized = {NULL, m->vision.width, m->vision.height};
+    if (m->vision.patch)
+        return UF_RESERVE(&encoder->image, image_bytes(&m->vision), err) &&
+               UF_RESERVE(&encoder->resizing, uf_image_resize_memory(limits->width, limits->height, &resized),
+                          err);
+    const size_t bytes = limits->text_bytes + (m->default_prompt ? strlen(m->default_prompt) : 0);
+    return UF_RESERVE(&encoder->text, bytes + 1, err) &&
+           uf_tokenize_reserve(m->tokenizer, bytes, limits->tokens, &encoder->tokens, err);
+}
+
 void uf_encoded_free(uf_encoded *encoded) {
     free(encoded->ids.items);
     free(encoded->positions.items);
@@ -97,4 +125,5 @@ void uf_encoder_free(uf_encoder *encoder) {
     uf_tokens_free(&encoder->tokens);
     free(encoder->text.items);
     free(encoder->image.items);
+    free(encoder->resizing.items);
 }

@@ -18,10 +18,18 @@ typedef struct {
     uf_tokens tokens;
     uf_bytes text;
     UF_ARRAY(uint8_t) image;
+    uf_bytes resizing;
 } uf_encoder;
 
 bool uf_encode(const uf_model *model, const unflip_input *input, uf_encoder *encoder, uf_encoded *encoded,
                unflip_error *err);
+
+/* Room for any input within the limits, whose defaults have been filled in. */
+bool uf_encoded_reserve(const uf_model *model, const unflip_limits *limits, uf_encoded *encoded,
+                        unflip_error *err);
+bool uf_encoder_reserve(const uf_model *model, const unflip_limits *limits, uf_encoder *encoder,
+                        unflip_error *err);
+
 void uf_encoded_free(uf_encoded *encoded);
 void uf_encoder_free(uf_encoder *encoder);
 

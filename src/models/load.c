@@ -12,8 +12,6 @@ typedef struct {
 
 typedef struct {
     const uf_model *model;
-    UF_ARRAY(slice) slices;
-    float *buffers;
     size_t buffer_size;
     _Atomic uint64_t hash;
 } loader;
@@ -52,9 +50,26 @@ static void narrow_row(const uf_kernels *kernels, const uf_param *param, size_t 
         values[i / 2] = uf_float_of(uf_bits_of(values[i]) >> 16 | uf_bits_of(values[i + 1]));
 }
 
+static size_t slice_rows(const uf_param *param) {
+    return UF_ROUND_UP(SLICE_FLOATS / param->columns + 1, UF_LANES);
+}
+
+static size_t slices_in(const uf_param *param) {
+    return UF_CEIL_DIV(param->rows, slice_rows(param));
+}
+
+static slice slice_at(const uf_graph *graph, size_t number) {
+    const uf_param *param = graph->params.items;
+    while (number >= slices_in(param))
+        number -= slices_in(param++);
+    const size_t first = number * slice_rows(param);
+    return (slice){(size_t)(param - graph->params.items), first,
+                   UF_MIN(first + slice_rows(param), param->rows)};
+}
+
 static bool load_slice(void *context, size_t task, size_t worker, unflip_error *err) {
     loader *l = context;
-    const slice s = l->slices.items[task];
+    const slice s = slice_at(&l->model->graph, task);
     const uf_param *param = &l->model->graph.params.items[s.param];
     const uf_source *source = &l->model->sources.items[s.param];
     const uf_kernels *kernels = l->model->graph.kernels;
@@ -63,7 +78,7 @@ static bool load_slice(void *context, size_t task, size_t worker, unflip_error *
         return true;
     if (!param->packed && columns % UF_LANES == 0)
         return read_rows(l, s.param, s.first, s.end - s.first, param->data + s.first * columns, err);
-    float *buffer = l->buffers + worker * l->buffer_size,
+    float *buffer = l->model->load_buffers.items + worker * l->buffer_size,
           *spare = buffer + UF_MIN(UF_LANES, param->rows) * columns;
     for (size_t row = s.first; row < s.end; row += UF_LANES) {
         const size_t count = UF_MIN(UF_LANES, s.end - row);
@@ -85,21 +100,26 @@ static bool load_slice(void *context, size_t task, size_t worker, unflip_error *
     return true;
 }
 
-bool uf_model_load(const uf_model *model, uf_pool *pool, uint64_t *hash, unflip_error *err) {
-    loader l = {model};
-    bool ok = true;
-    for (size_t i = 0; i < model->graph.params.count; i++) {
-        const uf_param *param = &model->graph.params.items[i];
-        const size_t step = UF_ROUND_UP(SLICE_FLOATS / param->columns + 1, UF_LANES);
-        l.buffer_size =
-            UF_MAX(l.buffer_size, (UF_MIN(UF_LANES, param->rows) + 1) * param->columns + UF_LANES);
-        for (size_t row = 0; ok && row < param->rows; row += step)
-            ok = UF_PUSH(&l.slices, ((slice){i, row, UF_MIN(row + step, param->rows)}), err);
+/* One thread's, in floats. */
+static size_t buffer_size(const uf_graph *graph) {
+    size_t size = 0;
+    for (size_t i = 0; i < graph->params.count; i++) {
+        const uf_param *param = &graph->params.items[i];
+        size = UF_MAX(size, (UF_MIN(UF_LANES, param->rows) + 1) * param->columns + UF_LANES);
     }
-    ok = ok && (l.buffers = uf_alloc_aligned(uf_pool_size(pool) * l.buffer_size, sizeof(float), err)) &&
-         uf_parallel_try(pool, l.slices.count, load_slice, &l, err);
+    return size;
+}
+
+bool uf_model_reserve_load(uf_model *model, const uf_pool *pool, unflip_error *err) {
+    return UF_RESERVE(&model->load_buffers, uf_pool_size(pool) * buffer_size(&model->graph), err);
+}
+
+bool uf_model_load(uf_model *model, uf_pool *pool, uint64_t *hash, unflip_error *err) {
+    loader l = {model, buffer_size(&model->graph)};
+    size_t slices = 0;
+    for (size_t i = 0; i < model->graph.params.count; i++)
+        slices += slices_in(&model->graph.params.items[i]);
+    bool ok = uf_model_reserve_load(model, pool, err) && uf_parallel_try(pool, slices, load_slice, &l, err);
     *hash = l.hash;
-    free(l.buffers);
-    free(l.slices.items);
     return ok;
 }

@@ -95,6 +95,7 @@ void uf_model_close(uf_model *m) {
         free(m->sources.items[i].table);
     free(m->checkpoints.items);
     free(m->sources.items);
+    free(m->load_buffers.items);
     free(m->labels.items);
     json_decref(m->config);
     json_decref(m->sentence_config);

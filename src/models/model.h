@@ -48,8 +48,9 @@ typedef struct {
     unflip_error cannot_write; /* a generation option that is refused only when text is to be written */
 
     UF_ARRAY(uf_checkpoint *) checkpoints;
-    uint64_t weights_hash;       /* of the first load */
-    UF_ARRAY(uf_source) sources; /* one for each param */
+    uint64_t weights_hash;        /* of the first load */
+    UF_ARRAY(uf_source) sources;  /* one for each param */
+    UF_ARRAY(float) load_buffers; /* kept, so that a reload allocates nothing */
 } uf_model;
 
 /* Builds the graph; the weights are zeros until uf_model_load. */
@@ -60,7 +61,8 @@ void uf_model_close(uf_model *model); /* NULL is allowed */
 bool uf_model_narrow(uf_model *model, uf_type type, unflip_error *err);
 
 /* Reads every param from its source, and hashes what it reads. */
-bool uf_model_load(const uf_model *model, uf_pool *pool, uint64_t *hash, unflip_error *err);
+bool uf_model_load(uf_model *model, uf_pool *pool, uint64_t *hash, unflip_error *err);
+bool uf_model_reserve_load(uf_model *model, const uf_pool *pool, unflip_error *err);
 
 static inline bool uf_model_can(const uf_model *model, unflip_mode mode) {
     return model->graph.outputs[mode] != UF_NONE;

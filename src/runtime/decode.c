@@ -3,7 +3,7 @@
 
 #include "kernels/scalar.h"
 #include "runtime/pulse.h"
-#include "runtime/runner.h"
+#include "runtime/reserve.h"
 
 enum {
     STEP_ROWS = 192,      /* beams in one step */
@@ -215,7 +215,7 @@ static void verify_records(const uf_executor *executor, const uf_records *record
             uf_job_alarm(job);
 }
 
-static bool write_text(const uf_team *team, const uf_lane *lane, unflip_error *err) {
+static bool write_text(uf_team *team, const uf_lane *lane, unflip_error *err) {
     uf_job *job = lane->job;
     const uf_choice_node *nodes = job->trace.nodes.items;
     const int32_t last =
@@ -223,14 +223,15 @@ static bool write_text(const uf_team *team, const uf_lane *lane, unflip_error *e
     size_t count = 0;
     for (int32_t n = last; n >= 0; n = nodes[n].parent)
         count++;
-    int32_t *ids = UF_NEW(int32_t, count, err);
-    for (int32_t n = last, at = (int32_t)count; ids && n >= 0; n = nodes[n].parent)
+    if (!UF_RESERVE(&team->written.ids, count, err))
+        return false;
+    int32_t *ids = team->written.ids.items;
+    for (int32_t n = last, at = (int32_t)count; n >= 0; n = nodes[n].parent)
         ids[--at] = nodes[n].token;
     job->result.tokens = count;
     job->result.margin = lane->state.search.margin;
-    bool ok = ids && uf_job_set_text(job, uf_detokenize(team->model->loaded->tokenizer, ids, count, err));
-    free(ids);
-    return ok;
+    const char *text = uf_detokenize(team->model->loaded->tokenizer, ids, count, &team->written, err);
+    return text && uf_job_set_text(job, text, err);
 }
 
 static bool close_lane(uf_team *team, const uf_lane *lane, unflip_error *err) {
@@ -254,9 +255,13 @@ static size_t cache_bytes(const uf_team *team, const uf_job *job) {
             (size_t)team->generation.beams * team->graph->cache_size[UF_DECODER]);
 }
 
+static size_t most_lanes(const uf_team *team) {
+    return UF_MAX(1, STEP_ROWS / (size_t)team->generation.beams);
+}
+
 /* Lets jobs in, several at a time so that the encoder has a batch. */
 static bool admit(uf_team *team, uf_job **jobs, size_t count, size_t *next, unflip_error *err) {
-    const size_t most = UF_MAX(1, STEP_ROWS / (size_t)team->generation.beams), first = team->active;
+    const size_t most = most_lanes(team), first = team->active;
     size_t bytes = 0;
     for (size_t i = 0; i < team->active; i++)
         bytes += cache_bytes(team, team->lanes.items[i].job);
@@ -303,14 +308,26 @@ static bool retire(uf_team *team, unflip_error *err) {
     return uf_pulse_beat(team->pulse, before - team->active, 0, err);
 }
 
-static int longer_first(const void *a, const void *b) {
-    const uf_job *x = *(uf_job *const *)a, *y = *(uf_job *const *)b;
-    return x->input->tokens != y->input->tokens ? (x->input->tokens < y->input->tokens ? 1 : -1)
-                                                : (x > y) - (x < y);
+static bool goes_before(const uf_job *x, const uf_job *y) {
+    return x->input->tokens != y->input->tokens ? x->input->tokens > y->input->tokens : x < y;
+}
+
+/* Shell's sort, since glibc's qsort allocates. */
+static void put_longer_first(uf_job **jobs, size_t count) {
+    for (size_t gap = count; gap > 1;) {
+        gap = gap / 3 + 1;
+        for (size_t i = gap; i < count; i++) {
+            uf_job *job = jobs[i];
+            size_t at = i;
+            for (; at >= gap && goes_before(job, jobs[at - gap]); at -= gap)
+                jobs[at] = jobs[at - gap];
+            jobs[at] = job;
+        }
+    }
 }
 
 bool uf_decode_jobs(uf_team *team, uf_job **jobs, size_t count, unflip_error *err) {
-    qsort(jobs, count, sizeof *jobs, longer_first); /* so that the batch drains quickly at the end */
+    put_longer_first(jobs, count); /* so that the batch drains quickly at the end */
     team->active = 0;
     for (size_t next = 0; next < count || team->active;) {
         if (!admit(team, jobs, count, &next, err) || !retire(team, err))
@@ -324,4 +341,60 @@ bool uf_decode_jobs(uf_team *team, uf_job **jobs, size_t count, unflip_error *er
         uf_parallel(team->pool, team->active, advance, team);
     }
     return true;
+}
+
+/* The most that one job holds. */
+typedef struct {
+    size_t source, prompt, steps, blocks, text_bytes;
+} job_room;
+
+static size_t blocks_for(const uf_team *team, size_t records, uf_part part) {
+    return records ? UF_CEIL_DIV(records, team->block_size / team->graph->cache_size[part]) : 0;
+}
+
+static job_room room_for(const uf_team *team, size_t tokens) {
+    const uf_generation *g = &team->generation;
+    job_room room = {has_encoder(team) ? tokens : 0, has_encoder(team) ? 1 : tokens};
+    if (team->mode == UNFLIP_WRITE)
+        room.steps = UF_MIN(g->max_new_tokens ? g->max_new_tokens : g->max_length,
+                            team->graph->most_tokens[UF_DECODER]);
+    room.blocks = blocks_for(team, room.source, UF_ENCODER) +
+                  blocks_for(team, room.prompt + room.steps * (size_t)g->beams, UF_DECODER);
+    return room;
+}
+
+static bool reserve_job(const uf_team *team, uf_job *job, job_room room, unflip_error *err) {
+    const size_t nodes = (room.steps + 1) * 2 * (size_t)team->generation.beams;
+    uf_trace *trace = &job->trace;
+    return UF_RESERVE(&trace->source, room.source, err) && UF_RESERVE(&trace->prompt, room.prompt, err) &&
+           UF_RESERVE(&trace->nodes, nodes, err) && UF_RESERVE(&trace->chosen, nodes, err) &&
+           UF_RESERVE(&trace->blocks, room.blocks, err) && UF_RESERVE(&job->text, room.text_bytes, err);
+}
+
+static bool reserve_blocks(uf_team *team, size_t count, unflip_error *err) {
+    uf_records *spare = &team->spare_blocks;
+    bool ok = UF_RESERVE(spare, count, err);
+    while (ok && spare->count < count)
+        if ((ok = (spare->items[spare->count] = uf_alloc_aligned(team->block_size, sizeof(float), err)) !=
+                  NULL))
+            spare->count++;
+    return ok;
+}
+
+bool uf_decode_reserve(uf_team *team, uf_job *jobs, size_t count, size_t tokens, unflip_error *err) {
+    job_room room = room_for(team, tokens);
+    const size_t lanes = UF_MIN(count, most_lanes(team)), beams = (size_t)team->generation.beams;
+    const size_t rows = lanes * beams + UF_MIN(lanes * UF_MIN(room.prompt, PROMPT_CHUNK), PROMPT_ROWS);
+    const size_t keys = UF_MAX(room.source, room.prompt + room.steps);
+    bool ok = uf_detokenize_reserve(team->model->loaded->tokenizer, room.steps, &team->written,
+                                    &room.text_bytes, err) &&
+              UF_EXTEND(&team->lanes, lanes, err) && UF_RESERVE(&team->admitted, lanes, err) &&
+              reserve_blocks(team, lanes * room.blocks, err) &&
+              (!has_encoder(team) || uf_encode_reserve(team, lanes, tokens, err)) &&
+              uf_runner_reserve(team, team->runners, UF_DECODER, lanes * beams, rows, keys, team->pool, err);
+    for (size_t i = 0; ok && i < team->lanes.count; i++)
+        ok = UF_RESERVE(&team->lanes.items[i].histories, beams * keys, err);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = reserve_job(team, &jobs[i], room, err);
+    return ok;
 }

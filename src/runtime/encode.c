@@ -2,13 +2,14 @@
  * a little is run as one batch whose ops they share. */
 #include "kernels/scalar.h"
 #include "runtime/pulse.h"
-#include "runtime/runner.h"
+#include "runtime/reserve.h"
 
 enum {
     BATCH_ROWS = 288,
     SPARSE_BATCH_ROWS = 768, /* beside a clean run, few rows are computed at first */
     SPARSE_BATCH_JOBS = 8,   /* enough for the faults of one place to meet as twins */
-    LEAST_ROWS_A_THREAD = 96
+    LEAST_ROWS_A_THREAD = 96,
+    LEAST_JOBS_A_THREAD = 4
 };
 
 typedef struct {
@@ -109,7 +110,7 @@ bool uf_encode_jobs(uf_team *team, uf_job *const *jobs, size_t count, unflip_err
     size_t rows = 0;
     for (size_t i = 0; i < count; i++)
         rows += jobs[i]->input->tokens;
-    const bool apart = count >= 4 * threads && rows >= LEAST_ROWS_A_THREAD * threads;
+    const bool apart = count >= LEAST_JOBS_A_THREAD * threads && rows >= LEAST_ROWS_A_THREAD * threads;
     const bool sparse = jobs[0]->clean && jobs[0]->clean->trace.whole;
     const size_t batch_rows =
         sparse ? UF_MAX(SPARSE_BATCH_ROWS, SPARSE_BATCH_JOBS * rows / count) : BATCH_ROWS;
@@ -117,4 +118,14 @@ bool uf_encode_jobs(uf_team *team, uf_job *const *jobs, size_t count, unflip_err
         return false;
     work w = {team, jobs, apart ? NULL : team->pool};
     return uf_parallel_try(apart ? team->pool : NULL, team->batches.count - 1, run_batch, &w, err);
+}
+
+/* A batch holds the jobs whose middles lie in its stretch, so it overhangs by half a job at each end. */
+bool uf_encode_reserve(uf_team *team, size_t count, size_t tokens, unflip_error *err) {
+    const size_t threads = uf_pool_size(team->pool), rows = UF_MIN(count * tokens, BATCH_ROWS + tokens + 1);
+    bool ok = UF_RESERVE(&team->batches, count + 1, err);
+    for (size_t i = 0; ok && i < (count >= LEAST_JOBS_A_THREAD * threads ? threads : 1); i++)
+        ok = uf_runner_reserve(team, &team->runners[i], UF_ENCODER, UF_MIN(count, rows), rows, tokens,
+                               i ? NULL : team->pool, err);
+    return ok;
 }

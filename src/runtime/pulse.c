@@ -1,5 +1,7 @@
 #include "runtime/pulse.h"
 
+#include <stdatomic.h>
+
 #include "base/memory.h"
 #include "base/threads.h"
 
@@ -12,7 +14,7 @@ void uf_pulse_start(uf_pulse *pulse, unflip_progress progress, size_t total) {
 bool uf_pulse_beat(uf_pulse *pulse, size_t finished, size_t worker, unflip_error *err) {
     if (!pulse)
         return true;
-    const size_t done = pulse->done += finished;
+    const size_t done = atomic_fetch_add(&pulse->done, finished) + finished;
     if (worker || uf_seconds() < pulse->due)
         return true;
     pulse->due = uf_seconds() + SECONDS_APART;

@@ -28,11 +28,16 @@ bool uf_runner_add(const uf_team *team, uf_runner *runner, uf_job *job, uf_part 
     return UF_PUSH(&runner->sequences, sequence, err);
 }
 
+uf_executor *uf_runner_executor(const uf_team *team, uf_runner *runner, uf_part part, unflip_error *err) {
+    const uf_guard *guard = team->protection->watching ? &team->protection->guard : NULL;
+    if (!runner->executors[part])
+        runner->executors[part] = uf_executor_new(team->graph, team->mode, part, guard, err);
+    return runner->executors[part];
+}
+
 bool uf_runner_execute(const uf_team *team, uf_runner *runner, uf_part part, uf_pool *pool,
                        unflip_error *err) {
-    const uf_guard *guard = team->protection->watching ? &team->protection->guard : NULL;
-    if (!runner->executors[part] &&
-        !(runner->executors[part] = uf_executor_new(team->graph, team->mode, part, guard, err)))
+    if (!uf_runner_executor(team, runner, part, err))
         return false;
     for (size_t i = 0, taps = 0; i < runner->sequences.count; i++) { /* the arrays have stopped moving */
         uf_sequence *sequence = &runner->sequences.items[i];
@@ -64,10 +69,10 @@ void uf_job_alarm(uf_job *job) {
     job->verdict = UF_MAX(job->verdict, UF_RERUN);
 }
 
-bool uf_job_set_text(uf_job *job, char *text) {
-    free(job->result.text);
-    job->result.text = text;
-    return text != NULL;
+bool uf_job_set_text(uf_job *job, const char *text, unflip_error *err) {
+    job->text.count = 0;
+    job->result.text = uf_append(&job->text, text, strlen(text), err) ? job->text.items : NULL;
+    return job->result.text != NULL;
 }
 
 bool uf_job_copy_clean(uf_job *job, unflip_error *err) {
@@ -75,11 +80,10 @@ bool uf_job_copy_clean(uf_job *job, unflip_error *err) {
     unflip_result own = job->result;
     job->result = *clean;
     job->result.vector = own.vector;
-    job->result.text = own.text;
     job->extent = job->clean->extent;
     if (clean->vector)
         memcpy(own.vector, clean->vector, clean->width * sizeof(float));
-    return !clean->text || uf_job_set_text(job, uf_format(err, "%s", clean->text));
+    return !clean->text || uf_job_set_text(job, clean->text, err);
 }
 
 bool uf_part_struck(const uf_team *team, const uf_job *job, uf_part part) {

@@ -41,6 +41,7 @@ struct uf_team {
     UF_ARRAY(uf_lane) lanes;
     size_t active; /* the first lanes, which are in use */
     UF_ARRAY(uf_job *) admitted;
+    uf_tokens written; /* where ids become text */
 
     pthread_mutex_t blocks_lock;
     uf_records spare_blocks;
@@ -60,14 +61,15 @@ void uf_trace_free(uf_trace *trace);
 void uf_runner_begin(uf_runner *runner);
 bool uf_runner_add(const uf_team *team, uf_runner *runner, uf_job *job, uf_part part, uf_sequence sequence,
                    int beam, unflip_error *err);
+uf_executor *uf_runner_executor(const uf_team *team, uf_runner *runner, uf_part part, unflip_error *err);
 bool uf_runner_execute(const uf_team *team, uf_runner *runner, uf_part part, uf_pool *pool,
                        unflip_error *err);
 void uf_runner_free(uf_runner *runner);
 void uf_job_absorb(uf_job *job, const uf_sequence *sequence);
 void uf_job_alarm(uf_job *job); /* something at rest was damaged */
 bool uf_job_copy_clean(uf_job *job, unflip_error *err);
-bool uf_job_set_text(uf_job *job, char *text);
-bool uf_part_changed(const uf_team *team, uf_part part); /* by weight faults */
+bool uf_job_set_text(uf_job *job, const char *text, unflip_error *err); /* copies it */
+bool uf_part_changed(const uf_team *team, uf_part part);                /* by weight faults */
 bool uf_part_struck(const uf_team *team, const uf_job *job, uf_part part);
 
 /* encode.c: runs the jobs' encoder, and finishes them if that is all there is. */

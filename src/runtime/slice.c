@@ -20,10 +20,14 @@ static bool encode_one(void *context, size_t i, size_t worker, unflip_error *err
            uf_fail_at(err, "input %zu", e->first + i);
 }
 
+bool uf_slice_extend(uf_slice *slice, size_t count, const uf_pool *pool, unflip_error *err) {
+    return UF_EXTEND(&slice->encoded, count, err) && UF_EXTEND(&slice->jobs, count, err) &&
+           UF_EXTEND(&slice->encoders, uf_pool_size(pool), err);
+}
+
 bool uf_slice_fill(uf_slice *slice, const uf_model *model, uf_team *team, const unflip_input *inputs,
                    size_t count, size_t first, uf_pool *pool, unflip_error *err) {
-    if (!UF_EXTEND(&slice->encoded, count, err) || !UF_EXTEND(&slice->jobs, count, err) ||
-        !UF_EXTEND(&slice->encoders, uf_pool_size(pool), err) ||
+    if (!uf_slice_extend(slice, count, pool, err) ||
         !uf_parallel_try(pool, count, encode_one, &(encoding){slice, model, inputs, first}, err))
         return false;
     slice->count = count;
@@ -45,17 +49,22 @@ void uf_slice_free(uf_slice *slice) {
 }
 
 bool uf_results_reset(uf_result_store *store, size_t count, size_t width, unflip_error *err) {
-    while (store->texts.count)
-        free(store->texts.items[--store->texts.count]);
-    store->vectors.count = 0;
+    store->vectors.count = store->texts_used = 0;
     return UF_RESERVE(&store->vectors, count * width, err);
 }
 
-bool uf_results_take(uf_result_store *store, uf_job *job, unflip_result *result, unflip_error *err) {
-    if (job->result.text && !UF_PUSH(&store->texts, job->result.text, err))
-        return false;
+static char *keep_text(uf_result_store *store, const char *text, unflip_error *err) {
+    if (!UF_EXTEND(&store->texts, store->texts_used + 1, err))
+        return NULL;
+    uf_bytes *copy = &store->texts.items[store->texts_used++];
+    copy->count = 0;
+    return uf_append(copy, text, strlen(text), err) ? copy->items : NULL;
+}
+
+bool uf_results_take(uf_result_store *store, const uf_job *job, unflip_result *result, unflip_error *err) {
     *result = job->result;
-    job->result.text = NULL;
+    if (result->text && !(result->text = keep_text(store, result->text, err)))
+        return false;
     if (result->vector) {
         result->vector = memcpy(store->vectors.items + store->vectors.count, result->vector,
                                 result->width * sizeof(float));
@@ -65,7 +74,8 @@ bool uf_results_take(uf_result_store *store, uf_job *job, unflip_result *result,
 }
 
 void uf_results_free(uf_result_store *store) {
-    uf_results_reset(store, 0, 0, NULL);
+    for (size_t i = 0; i < store->texts.count; i++)
+        free(store->texts.items[i].items);
     free(store->vectors.items);
     free(store->texts.items);
 }

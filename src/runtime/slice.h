@@ -15,6 +15,8 @@ typedef struct {
 /* How many inputs to take at a time. */
 size_t uf_slice_size(const uf_model *model, const uf_pool *pool);
 
+bool uf_slice_extend(uf_slice *slice, size_t count, const uf_pool *pool, unflip_error *err);
+
 /* Encodes the inputs and resets their jobs. Errors name the input, counting from `first`. */
 bool uf_slice_fill(uf_slice *slice, const uf_model *model, uf_team *team, const unflip_input *inputs,
                    size_t count, size_t first, uf_pool *pool, unflip_error *err);
@@ -23,11 +25,12 @@ void uf_slice_free(uf_slice *slice);
 /* Results that outlive their jobs; all zeros to start. */
 typedef struct {
     UF_ARRAY(float) vectors;
-    UF_ARRAY(char *) texts;
+    UF_ARRAY(uf_bytes) texts;
+    size_t texts_used;
 } uf_result_store;
 
 bool uf_results_reset(uf_result_store *store, size_t count, size_t width, unflip_error *err);
-bool uf_results_take(uf_result_store *store, uf_job *job, unflip_result *result, unflip_error *err);
+bool uf_results_take(uf_result_store *store, const uf_job *job, unflip_result *result, unflip_error *err);
 void uf_results_free(uf_result_store *store);
 
 /* Runs the inputs without faults, and returns a protection whose plan has observed their values. */

@@ -65,6 +65,7 @@ void uf_team_free(uf_team *team) {
                       team->lanes.items, team->admitted.items, team->spare_blocks.items};
     for (size_t i = 0; i < UF_COUNT(arrays); i++)
         free(arrays[i]);
+    uf_tokens_free(&team->written);
     free(team);
 }
 
@@ -108,14 +109,13 @@ void uf_job_free(uf_job *job) {
     uf_strike_free(&job->strike);
     uf_trace_free(&job->trace);
     free(job->vector.items);
-    free(job->result.text);
+    free(job->text.items);
 }
 
 static bool begin_job(const uf_team *team, uf_job *job, unflip_error *err) {
     const size_t width = uf_model_vector_width(team->model->loaded, team->mode);
     if (!UF_RESERVE(&job->vector, width, err))
         return false;
-    uf_job_set_text(job, NULL);
     job->result =
         (unflip_result){width ? job->vector.items : NULL, width, .truncated = job->input->truncated};
     job->alarms = job->repairs = 0;
@@ -174,7 +174,7 @@ static bool end_job(const uf_team *team, uf_job *job, unflip_error *err) {
     result->label = 0;
     result->margin = NAN;
     result->loss = team->mode == UNFLIP_SCORE ? NAN : 0;
-    return team->mode != UNFLIP_WRITE || uf_job_set_text(job, uf_copy_text("", 0, err));
+    return team->mode != UNFLIP_WRITE || uf_job_set_text(job, "", err);
 }
 
 /* Keeps the jobs that get another pass, and ends the rest. */

@@ -40,6 +40,7 @@ typedef struct uf_job {
 
     uf_trace trace;
     UF_ARRAY(float) vector;
+    uf_bytes text;
     uf_verdict verdict;
     int pass;
     bool weights_verified, source_changed;

@@ -4,11 +4,6 @@
 
 static const uint32_t END = UINT32_MAX;
 
-struct uf_bpe_symbol {
-    int32_t id, merged;
-    uint32_t rank; /* of the merge with the next symbol, which gives `merged`; 0 if there is none */
-    uint32_t previous, next;
-};
 typedef struct uf_bpe_symbol symbol;
 
 /* The heap holds rank << 32 | position, least first. */

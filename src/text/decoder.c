@@ -6,17 +6,7 @@
 
 #define REPLACEMENT "\xEF\xBF\xBD" /* U+FFFD */
 
-typedef struct {
-    uf_bytes bytes;
-    UF_ARRAY(size_t) ends;
-} text_list;
-
-typedef struct uf_decoding {
-    text_list in, out;
-    uf_bytes word, spare;
-    uf_matcher matcher;
-    unflip_error *err;
-} decoding;
+typedef uf_work decoding;
 
 static uf_span item(const decoding *d, size_t i) {
     return uf_slice(uf_span_in(&d->in.bytes), i ? d->in.ends.items[i - 1] : 0, d->in.ends.items[i]);
@@ -31,7 +21,7 @@ static bool end_item(decoding *d) {
 }
 
 static void advance(decoding *d) {
-    text_list emptied = d->in;
+    uf_text_list emptied = d->in;
     emptied.bytes.count = emptied.ends.count = 0;
     d->in = d->out;
     d->out = emptied;
@@ -244,17 +234,11 @@ static bool decode(const uf_tokenizer *tokenizer, decoding *d) {
            replace_in_word(d, (uf_span){"", 1}, uf_span_of(REPLACEMENT)); /* a NUL would end the text early */
 }
 
-char *uf_detokenize(const uf_tokenizer *tokenizer, const int32_t *ids, size_t count, unflip_error *err) {
-    decoding d = {.err = err};
-    bool ok = look_up(tokenizer, ids, count, &d) && decode(tokenizer, &d);
-    free(d.in.bytes.items);
-    free(d.in.ends.items);
-    free(d.out.bytes.items);
-    free(d.out.ends.items);
-    free(d.spare.items);
-    uf_matcher_free(&d.matcher);
-    if (ok)
-        return d.word.items;
-    free(d.word.items);
-    return NULL;
+const char *uf_detokenize(const uf_tokenizer *tokenizer, const int32_t *ids, size_t count, uf_tokens *memory,
+                          unflip_error *err) {
+    decoding *d = uf_work_of(memory, err);
+    if (!d)
+        return NULL;
+    d->out.bytes.count = d->out.ends.count = 0;
+    return look_up(tokenizer, ids, count, d) && decode(tokenizer, d) ? d->word.items : NULL;
 }

@@ -105,7 +105,9 @@ void uf_matcher_allow(uf_matcher *matcher, size_t text_size) {
     matcher->steps_left = SPARE_STEPS + STEPS_A_BYTE * (int64_t)text_size;
 }
 
-static bool prepare(uf_matcher *matcher, unflip_error *err) {
+bool uf_matcher_prepare(uf_matcher *matcher, unflip_error *err) {
+    if (matcher->context)
+        return true;
     if (!matcher->match && !(matcher->match = pcre2_match_data_create(1, NULL)))
         return uf_fail_memory(err);
     if (!(matcher->context = pcre2_match_context_create(NULL)))
@@ -130,7 +132,7 @@ bool uf_pattern_find(const uf_pattern *pattern, uf_matcher *matcher, uf_span tex
         *end = found ? *start + literal.size : text.size;
         return true;
     }
-    if (!matcher->context && !prepare(matcher, err))
+    if (!uf_matcher_prepare(matcher, err))
         return false;
     matcher->position = *start;
     int status = pcre2_match(pattern->code, (PCRE2_SPTR)text.at, text.size, *start, PCRE2_NO_UTF_CHECK,

@@ -28,6 +28,7 @@ void uf_pattern_free(uf_pattern *pattern);
 
 /* Expressions from files are metered: searches fail once they have used the allowance for this much text. */
 void uf_matcher_allow(uf_matcher *matcher, size_t text_size);
+bool uf_matcher_prepare(uf_matcher *matcher, unflip_error *err); /* else the first search does */
 void uf_matcher_free(uf_matcher *matcher);
 
 /* The first match from *start on is [*start, *end); both are the text's size if there is none. */

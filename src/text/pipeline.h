@@ -13,6 +13,24 @@
 
 enum { UF_MAX_STEPS = 8, UF_MAX_CONTENT_BYTES = 64, UF_MAX_TEMPLATE = 16 };
 
+struct uf_bpe_symbol {
+    int32_t id, merged;
+    uint32_t rank; /* of the merge with the next symbol, which gives `merged`; 0 if there is none */
+    uint32_t previous, next;
+};
+
+/* The best split of the text up to a byte: its score and last piece. */
+struct uf_lattice_cell {
+    double score;
+    uint32_t size; /* 0 until a split arrives */
+    int32_t piece; /* UF_NO_ID for an unknown character */
+};
+
+typedef struct {
+    uf_bytes bytes;
+    UF_ARRAY(size_t) ends;
+} uf_text_list;
+
 /* One thread's working memory, and the state of its current call. */
 typedef struct uf_token_scratch {
     unflip_error *err;
@@ -24,7 +42,12 @@ typedef struct uf_token_scratch {
     UF_ARRAY(struct uf_lattice_cell) lattice;
     UF_ARRAY(struct uf_bpe_symbol) symbols;
     UF_ARRAY(uint64_t) heap;
+    uf_text_list in, out; /* a decoder's */
+    uf_bytes word, spare;
 } uf_work;
+
+/* The tokens' working memory, made on first use, ready for a call. */
+uf_work *uf_work_of(uf_tokens *tokens, unflip_error *err);
 
 static inline bool uf_wants_more(const uf_work *work) {
     return work->ids.count <= work->wanted;
@@ -37,7 +60,6 @@ static inline bool uf_emit(uf_work *work, int32_t id) {
 /* ---- Steps: normalizers, splitters (pre-tokenizers) and decoders are each a list of them. ---- */
 
 typedef struct uf_step uf_step;
-struct uf_decoding;
 
 /* A stretch of text on its way to the model. */
 typedef struct {
@@ -54,7 +76,7 @@ typedef struct {
     bool (*read)(uf_step *step, const json_t *description, unflip_error *err); /* NULL without options */
     bool (*normalize)(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work);
     bool (*split)(const uf_step *step, uf_piece piece);
-    bool (*decode)(const uf_step *step, struct uf_decoding *decoding);
+    bool (*decode)(const uf_step *step, uf_work *work);
 } uf_step_type;
 
 struct uf_step {

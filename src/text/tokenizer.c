@@ -72,10 +72,9 @@ bool uf_tokenize(const uf_tokenizer *tokenizer, const char *text, const char *se
         return uf_fail(err, UNFLIP_ERROR_USAGE,
                        "a limit of %zu tokens leaves no room for the %zu special ones", encoding.limit,
                        specials);
-    if (!tokens->scratch && !(tokens->scratch = UF_NEW(uf_work, 1, err)))
+    uf_work *work = uf_work_of(tokens, err);
+    if (!work)
         return false;
-    uf_work *work = tokens->scratch;
-    work->err = err;
     work->ids.count = 0;
     uf_piece piece = {.tokenizer = tokenizer, .work = work, .first = true, .lowercase = encoding.lowercase};
     /* How a pair is cut depends on which text is longer, so the first is read to its end. */
@@ -92,25 +91,4 @@ bool uf_tokenize(const uf_tokenizer *tokenizer, const char *text, const char *se
     if (!tokenizer->token_types)
         tokens->second_start = tokens->ids.count;
     return true;
-}
-
-void uf_tokens_free(uf_tokens *tokens) {
-    uf_work *work = tokens->scratch;
-    if (work) {
-        for (size_t i = 0; i < UF_MAX_STEPS; i++) {
-            free(work->split[i].items);
-            free(work->prefixed[i].items);
-        }
-        free(work->normalized[0].items);
-        free(work->normalized[1].items);
-        free(work->ids.items);
-        free(work->points.items);
-        free(work->lattice.items);
-        free(work->symbols.items);
-        free(work->heap.items);
-        uf_matcher_free(&work->matcher);
-        free(work);
-    }
-    free(tokens->ids.items);
-    *tokens = (uf_tokens){0};
 }

@@ -29,8 +29,18 @@ bool uf_tokenize(const uf_tokenizer *tokenizer, const char *text, const char *se
                  uf_tokens *tokens, unflip_error *err);
 void uf_tokens_free(uf_tokens *tokens);
 
-/* Valid UTF-8, without special tokens or ids outside the vocabulary. The caller frees it. */
-char *uf_detokenize(const uf_tokenizer *tokenizer, const int32_t *ids, size_t count, unflip_error *err);
+/* Valid UTF-8, without special tokens or ids outside the vocabulary. It lies in `memory` until that is used
+ * again; `memory`'s ids are left alone. */
+const char *uf_detokenize(const uf_tokenizer *tokenizer, const int32_t *ids, size_t count, uf_tokens *memory,
+                          unflip_error *err);
+
+/* Room to turn any texts of so many bytes in all into at most `count` ids. */
+bool uf_tokenize_reserve(const uf_tokenizer *tokenizer, size_t bytes, size_t count, uf_tokens *tokens,
+                         unflip_error *err);
+
+/* Room for any `count` ids and their text, whose size is at most *bytes. */
+bool uf_detokenize_reserve(const uf_tokenizer *tokenizer, size_t count, uf_tokens *memory, size_t *bytes,
+                           unflip_error *err);
 
 /* tokenizer_config.json's model_max_length; SIZE_MAX where it is absent or huge. */
 size_t uf_tokenizer_max_length(const uf_tokenizer *tokenizer);

@@ -6,12 +6,6 @@
 
 static const double UNKNOWN_PENALTY = 10, RECENTER_AT = 1e5;
 
-/* The best split of the text up to a byte: its score and last piece. */
-struct uf_lattice_cell {
-    double score;
-    uint32_t size; /* 0 until a split arrives */
-    int32_t piece; /* UF_NO_ID for an unknown character */
-};
 typedef struct uf_lattice_cell cell;
 
 /* SentencePiece adds in single precision and tokenizers in double, which decides ties. */

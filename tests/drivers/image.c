@@ -6,9 +6,11 @@
 
 static bool resize(uf_image *image, char **args, unflip_error *err) {
     uf_image to = {0};
-    bool ok =
-        uf_image_allocate(&to, strtol(args[0], NULL, 10), strtol(args[1], NULL, 10), err) &&
-        uf_image_resize(image->pixels, image->width, image->height, strtol(args[2], NULL, 10), &to, err);
+    uf_bytes memory = {0};
+    bool ok = uf_image_allocate(&to, strtol(args[0], NULL, 10), strtol(args[1], NULL, 10), err) &&
+              uf_image_resize(image->pixels, image->width, image->height, strtol(args[2], NULL, 10), &to,
+                              &memory, err);
+    free(memory.items);
     free(image->pixels);
     *image = to;
     return ok;

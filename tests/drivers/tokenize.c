@@ -26,9 +26,10 @@ static json_t *decode(const uf_tokenizer *tokenizer, const json_t *list, unflip_
     int32_t *ids = UF_NEW(int32_t, json_array_size(list), err);
     for (size_t i = 0; ids && i < json_array_size(list); i++)
         ids[i] = (int32_t)json_integer_value(json_array_get(list, i));
-    char *text = ids ? uf_detokenize(tokenizer, ids, json_array_size(list), err) : NULL;
+    uf_tokens memory = {0};
+    const char *text = ids ? uf_detokenize(tokenizer, ids, json_array_size(list), &memory, err) : NULL;
     json_t *answer = text ? json_pack("{ss}", "text", text) : NULL;
-    free(text);
+    uf_tokens_free(&memory);
     free(ids);
     return answer;
 }

@@ -22,7 +22,7 @@ static void tokenize(const uf_tokenizer *tokenizer, const char *text, size_t lim
     if (!uf_tokenize(tokenizer, text, NULL, (uf_encoding){.limit = limit}, &cut, &err) ||
         !is_cut_from(&cut, &whole, limit))
         abort();
-    free(uf_detokenize(tokenizer, whole.ids.items, whole.ids.count, &err));
+    uf_detokenize(tokenizer, whole.ids.items, whole.ids.count, &whole, &err);
 }
 
 /* A text must match itself in full. */

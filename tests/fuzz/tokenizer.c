@@ -8,10 +8,10 @@ static void exercise(const uf_tokenizer *tokenizer, const char *text, size_t siz
     const uf_encoding encoding = {.limit = size % 64, .lowercase = size % 3 == 0};
     if (uf_tokenize(tokenizer, text, strchr(text, ','), encoding, &tokens, &err)) {
         size_t skipped = tokens.ids.count / 2; /* so as to start inside a character at times */
-        char *back = uf_detokenize(tokenizer, tokens.ids.items + skipped, tokens.ids.count - skipped, &err);
+        const char *back =
+            uf_detokenize(tokenizer, tokens.ids.items + skipped, tokens.ids.count - skipped, &tokens, &err);
         if (tokens.ids.count > encoding.limit || (back && back[uf_valid_prefix(uf_span_of(back))]))
             abort();
-        free(back);
     }
     uf_tokens_free(&tokens);
 }

@@ -60,9 +60,10 @@ static void any_ids_decode_to_valid_text(void **state) {
     assert_true(uf_tokenizer_max_length(tokenizer) == SIZE_MAX);
     const int32_t ids[] = {-1, 2, 4, 1, INT32_MAX, 3, INT32_MIN};
     for (size_t count = 0; count <= UF_COUNT(ids); count += UF_COUNT(ids)) {
-        char *text = uf_detokenize(tokenizer, ids, count, &err);
-        assert_string_equal(text, count ? "\uFFFDaa\uFFFD" : "");
-        free(text);
+        uf_tokens memory = {0};
+        assert_string_equal(uf_detokenize(tokenizer, ids, count, &memory, &err),
+                            count ? "\uFFFDaa\uFFFD" : "");
+        uf_tokens_free(&memory);
     }
     uf_tokenizer_close(tokenizer);
 }
