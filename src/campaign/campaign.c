@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/words.h"
 #include "campaign/document.h"
+#include "campaign/replay.h"
 #include "campaign/settings.h"
 #include "source_hash.h"
 
@@ -140,7 +141,8 @@ static json_t *heading_json(const campaign *c, unflip_error *err) {
     uf_json_set(&json, "model", uf_json_string(s->options->model_name));
     uf_json_set(&json, "task", json_string(s->task->name));
     uf_json_set(&json, "metric", json_string(s->task->metric));
-    uf_json_set(&json, "data", uf_json_string(s->options->data));
+    uf_json_set(&json, "data",
+                uf_json_string(s->options->data_name ? s->options->data_name : s->options->data));
     uf_json_set(&json, "columns", uf_json_string(s->task->columns));
     uf_json_set(&json, "prefix", uf_json_string(s->prefix));
     uf_json_set(&json, "rows", uf_json_count(s->task->rows));
@@ -210,6 +212,14 @@ static bool run(campaign *c, json_t **document, unflip_error *err) {
             (uf_store_put(scan->store, "results", *document, err) && uf_store_commit(scan->store, err)));
 }
 
+static void close_campaign(campaign *c) {
+    json_decref(c->settings);
+    uf_output_discard(&c->log);
+    uf_scan_close(&c->scan);
+    uf_fault_options_free(&c->parsed);
+    uf_study_close(&c->study);
+}
+
 char *unflip_scan(unflip_model *model, const unflip_campaign *o, unflip_error *err) {
     campaign c = {.started = uf_seconds()};
     json_t *document = NULL;
@@ -227,10 +237,40 @@ char *unflip_scan(unflip_model *model, const unflip_campaign *o, unflip_error *e
         text = uf_json_dump(document, err);
     uf_dismiss_ranks(o->cluster);
     json_decref(document);
-    json_decref(c.settings);
-    uf_output_discard(&c.log);
-    uf_scan_close(&c.scan);
-    uf_fault_options_free(&c.parsed);
-    uf_study_close(&c.study);
+    close_campaign(&c);
     return text;
+}
+
+/* `run` gets the cell, the trial and the input. */
+static bool find_run(const campaign *c, const char *which, uint32_t run[3], unflip_error *err) {
+    const uf_grid *grid = &c->scan.grid;
+    uf_words words = {which};
+    if (!c->faults)
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "--replay: this command injects no faults");
+    for (int i = 0; i < 3; i++) {
+        const size_t end = i == 0   ? grid->cells.count
+                           : i == 1 ? grid->cells.items[*run].trials
+                                    : c->study.inputs;
+        uint64_t number;
+        if (!uf_next_word(&words) || (i == 2 && words.rest))
+            return uf_fail(err, UNFLIP_ERROR_USAGE, "--replay: write CELL,TRIAL,INPUT");
+        if (!uf_whole_number((const char *[]){"--replay's cell", "--replay's trial", "--replay's input"}[i],
+                             words.word, i ? 0 : grid->first_struck, end - 1, &number, err))
+            return false;
+        run[i] = (uint32_t)number;
+    }
+    return true;
+}
+
+json_t *uf_replay(unflip_model *model, const unflip_campaign *given, const char *which, unflip_error *err) {
+    unflip_campaign o = *given;
+    campaign c = {0};
+    uint32_t run[3];
+    o.store = NULL, o.cluster = NULL, o.dry_run = true; /* which opens neither a store nor a log */
+    json_t *json =
+        open_campaign(&c, model, &o, err) && find_run(&c, which, run, err) && prepare_campaign(&c, err)
+            ? uf_show_run(&c.scan, run[0], run[1], run[2], err)
+            : NULL;
+    close_campaign(&c);
+    return json;
 }

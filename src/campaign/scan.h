@@ -91,8 +91,12 @@ bool uf_plan_samples(uf_scan *scan, bool *more, unflip_error *err);
 /* tally.c: a cell's axes and results, as JSON. */
 json_t *uf_tally_cell(uf_scan *scan, size_t cell, unflip_error *err);
 
+/* exposure.c: sets what a cell has at risk, as uf_json_set does. */
+void uf_set_exposure(const uf_scan *scan, const uf_cell *cell, json_t **json);
+
 /* worst.c: runs the most harmful runs again, to show their faults and outputs. */
 json_t *uf_worst_runs(uf_scan *scan, unflip_error *err);
+json_t *uf_show_run(uf_scan *scan, uint32_t cell, uint32_t trial, uint32_t input, unflip_error *err);
 
 /* dry_run.c. `cells` is how many the results would hold. */
 json_t *uf_dry_run(uf_scan *scan, size_t cells, unflip_error *err);

@@ -38,8 +38,22 @@ double uf_student_95(size_t degrees) {
     return sqrt((double)degrees * x / (1 - x));
 }
 
-double uf_upper_95(double events, double trials) {
-    return events >= trials ? 1 : beta_quantile(events + 1, trials - events, 0.95);
+double uf_exact_upper(double events, double trials, double confidence) {
+    return events >= trials ? 1 : beta_quantile(events + 1, trials - events, confidence);
+}
+
+double uf_hoeffding_upper(double sum, double count, double confidence) {
+    if (sum >= count)
+        return 1;
+    const double mean = sum / count;
+    double low = mean, high = 1;
+    for (int i = 0; i < 64; i++) {
+        const double middle = (low + high) / 2;
+        const double divergence =
+            (mean > 0 ? mean * log(mean / middle) : 0) + (1 - mean) * (log1p(-mean) - log1p(-middle));
+        *(count * divergence < -log1p(-confidence) ? &low : &high) = middle;
+    }
+    return high;
 }
 
 void uf_moments_add(uf_moments *m, double value) {

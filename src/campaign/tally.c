@@ -1,36 +1,16 @@
 /* A cell's runs, summed up. */
 #include <math.h>
 
+#include "campaign/counts.h"
 #include "campaign/scan.h"
 #include "fault/list.h"
 
 typedef struct {
-    double runs, harmed;
-} share;
-
-typedef struct {
-    json_int_t runs, faults, guard_faults, missed, alarms, non_finite, reloads, outcomes[UF_OUTCOMES];
-    share all, fields[UF_FIELDS]; /* weighted, where the cell was sampled */
+    uf_counts counts;
+    json_int_t reloads;
     uf_moments scores;
     uf_estimate last;
 } tally;
-
-static void add_run(tally *t, const uf_run *run, uint32_t weight_bit, double weight, double limit) {
-    const uf_outcome outcome = uf_outcome_of(run, limit);
-    const uint32_t bit = run->bit != UF_NO_BIT ? run->bit : weight_bit;
-    t->runs++;
-    t->faults += run->faults, t->guard_faults += run->guard_faults, t->missed += run->missed;
-    t->alarms += !!(run->flags & UF_RUN_ALARM), t->non_finite += !!(run->flags & UF_RUN_NOT_FINITE);
-    t->outcomes[outcome]++;
-    share *shares[] = {&t->all, NULL};
-    for (uf_bit_field field = 0; bit < UF_TYPES * UF_WORD_BITS && field < UF_FIELDS; field++)
-        if (uf_field_mask(bit / UF_WORD_BITS, field) >> bit % UF_WORD_BITS & 1)
-            shares[1] = &t->fields[field];
-    for (size_t i = 0; outcome != UF_NOT_LANDED && i < UF_COUNT(shares) && shares[i]; i++) {
-        shares[i]->runs += weight;
-        shares[i]->harmed += outcome == UF_SILENT ? weight : 0;
-    }
-}
 
 static bool add_trial(uf_scan *scan, size_t number, size_t trial, tally *t, unflip_error *err) {
     const uf_cell *cell = &scan->grid.cells.items[number];
@@ -42,32 +22,13 @@ static bool add_trial(uf_scan *scan, size_t number, size_t trial, tally *t, unfl
         return false;
     uf_moments_add(&t->scores, t->last.score);
     uf_sample_expansion(scan, cell, expansion);
-    t->faults += sample->totals.weight_faults;
+    t->counts.faults += sample->totals.weight_faults;
     t->reloads += sample->totals.reloaded;
     for (size_t i = 0; i < scan->study->inputs; i++)
         if (sample->present[i / scan->study->task->row_inputs])
-            add_run(t, &sample->runs[i], sample->totals.weight_bit, expansion[sample->runs[i].stratum],
-                    scan->worker.limit);
+            uf_count_run(&t->counts, &sample->runs[i], sample->totals.weight_bit,
+                         expansion[sample->runs[i].stratum], scan->worker.limit);
     return true;
-}
-
-/* The values that the cell's faults are drawn over: weights, or the mean over inputs spread through the data.
- */
-static double values_of(const uf_scan *scan, const uf_cell *cell) {
-    enum { MOST_INPUTS = 1000 };
-    if (cell->faults.model.weights)
-        return (double)uf_weight_values(&cell->faults);
-    const size_t inputs = scan->study->inputs, count = UF_MIN(inputs, MOST_INPUTS);
-    double total = 0;
-    for (size_t i = 0; i < count; i++) {
-        const uf_extent extent = uf_stored_extent(scan, i * inputs / count);
-        total += (double)uf_activation_values(&cell->faults, &extent);
-    }
-    return total / (double)count;
-}
-
-static json_t *percent_of(share s) {
-    return uf_json_number(100 * s.harmed / s.runs);
 }
 
 static void add_interval(const uf_scan *scan, const uf_cell *cell, const tally *t, json_t **json) {
@@ -98,31 +59,23 @@ json_t *uf_tally_cell(uf_scan *scan, size_t number, unflip_error *err) {
         if (!add_trial(scan, number, trial, &t, err))
             return NULL;
     if (cell->faults.list)
-        t.missed += (json_int_t)uf_fault_list_beyond(cell->faults.list, scan->study->inputs);
-    json_t *json = json_copy(cell->axes), *outcomes = json_object(), *fields = json_object();
+        t.counts.missed += (json_int_t)uf_fault_list_beyond(cell->faults.list, scan->study->inputs);
+    json_t *json = json_copy(cell->axes);
     add_interval(scan, cell, &t, &json);
     const struct {
         const char *key;
         json_int_t value;
     } counts[] = {{"trials", (json_int_t)cell->trials},
-                  {"runs", t.runs},
-                  {"faults", t.faults},
-                  {"missed", t.missed},
-                  {"guard_faults", t.guard_faults},
-                  {"alarms", t.alarms},
-                  {"non_finite", t.non_finite},
+                  {"runs", t.counts.runs},
+                  {"faults", t.counts.faults},
+                  {"missed", t.counts.missed},
+                  {"guard_faults", t.counts.guard_faults},
+                  {"alarms", t.counts.alarms},
+                  {"non_finite", t.counts.non_finite},
                   {"reloads", t.reloads}};
     for (size_t i = 0; i < UF_COUNT(counts); i++)
         uf_json_set(&json, counts[i].key, json_integer(counts[i].value));
-    for (int i = 0; i < UF_OUTCOMES; i++)
-        if (i != UF_NOT_LANDED || t.outcomes[i])
-            uf_json_set(&outcomes, UF_OUTCOME_NAMES[i], json_integer(t.outcomes[i]));
-    for (int i = 0; i < UF_FIELDS; i++)
-        uf_json_set(&fields, UF_FIELD_NAMES[i], percent_of(t.fields[i]));
-    uf_json_set(&json, "outcomes", outcomes);
-    uf_json_set(&json, "silent_percent", percent_of(t.all));
-    uf_json_set(&json, "silent_percent_by_field", fields);
-    uf_json_set(&json, "values",
-                uf_json_number(cell->struck && !cell->faults.list ? values_of(scan, cell) : NAN));
+    uf_set_outcomes(&json, &t.counts);
+    uf_set_exposure(scan, cell, &json);
     return uf_json_checked(json, err);
 }

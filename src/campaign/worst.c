@@ -88,7 +88,8 @@ static json_t *culprit_json(const uf_scan *scan, const culprit *c, char *log) {
     uf_json_set(&json, "input", uf_json_count(c->run.input));
     uf_json_set(&json, "text", uf_json_string(task->inputs[c->run.input].text));
     uf_json_set(&json, "image", uf_json_string(task->inputs[c->run.input].image_path));
-    uf_json_set(&json, "distance", uf_json_number(c->run.distance));
+    uf_json_set(&json, "distance", uf_json_number(w->runs.items[k].distance));
+    uf_json_set(&json, "outcome", json_string(UF_OUTCOME_NAMES[uf_outcome_of(&w->runs.items[k], w->limit)]));
     uf_json_set(&json, "clean_margin", uf_json_number(chooses ? clean->margin : NAN));
     uf_json_set(&json, "clean", output_json(scan, clean));
     uf_json_set(&json, "faulty", output_json(scan, &w->jobs.items[w->job_of.items[k]].result));
@@ -96,7 +97,8 @@ static json_t *culprit_json(const uf_scan *scan, const culprit *c, char *log) {
     return json;
 }
 
-static json_t *show(uf_scan *scan, const culprit *c, unflip_error *err) {
+json_t *uf_show_run(uf_scan *scan, uint32_t number, uint32_t trial, uint32_t input, unflip_error *err) {
+    const culprit *c = &(culprit){number, trial, {input}};
     uf_worker *w = &scan->worker;
     const size_t per_row = scan->study->task->row_inputs;
     const uf_cell *cell = &scan->grid.cells.items[c->cell];
@@ -129,6 +131,7 @@ json_t *uf_worst_runs(uf_scan *scan, unflip_error *err) {
     }
     json_t *worst = uf_json_checked(json_array(), err);
     for (size_t i = 0; worst && i < s.count; i++)
-        uf_add_item(&worst, show(scan, &s.found[i], err), err);
+        uf_add_item(&worst, uf_show_run(scan, s.found[i].cell, s.found[i].trial, s.found[i].run.input, err),
+                    err);
     return worst;
 }

@@ -4,9 +4,8 @@
 #include <signal.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/words.h"
-#include "campaign/store.h"
+#include "report/shell.h"
 
 #define MINILM "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -55,6 +54,14 @@ static const uf_command COMMANDS[] = {
      "  unflip harden " MINILM " --task sts --data pairs.jsonl --calibrate texts.txt \\\n"
      "      --sites linear --rate 1e-4 --method drop -o plan.json\n",
      1, 1, uf_run_harden},
+    {"report", UF_REPORT, "RUN.db... [PLAN.json...]", "turn campaigns into a page, a table or a figure",
+     "Prints the findings; -o writes an .html, .csv, .json or .svg file too. It needs no model or data.\n\n"
+     "  unflip report run.db plan.json -o report.html\n"
+     "  unflip report run.db --over layer,head -o table.csv\n"
+     "  unflip report run.db --figure curve:rate,protect -o rates.svg\n"
+     "  unflip report run.db --fit-per-mbit 20 --inference-rate 30 --mission 8000h --scrub 10s \\\n"
+     "      --require 'coverage>=99,fit<=10'\n",
+     1, SIZE_MAX, uf_run_report},
     {"bench", UF_BENCH, "MODEL", "time a model, unprotected and protected",
      "Times the first 64 inputs of --data, or short and long ones of its own, singly and in batches. A time "
      "is\n"
@@ -77,7 +84,7 @@ static void print_help(FILE *file, const uf_command *command) {
     for (size_t i = 0; i < UF_COUNT(COMMANDS); i++)
         fprintf(file, "  %-10s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
     fputs("\nMODEL is a Hugging Face name or a folder. `unflip COMMAND --help` has options and examples.\n"
-          "Exit status: 0 done, 1 failed, 2 wrong usage, 3 a fault that could not be repaired.\n",
+          "Exit status: 0 done, 1 failed, 2 wrong usage, 3 an unrepaired fault or a missed --require.\n",
           file);
 }
 
@@ -123,50 +130,21 @@ bool uf_print_json(json_t *json, unflip_error *err) {
     return ok;
 }
 
-static bool is_among(const char *output, const char *list) {
-    for (uf_words words = {list}; uf_next_word(&words);)
-        if (uf_same_file(output, words.word))
-            return true;
-    return false;
-}
-
 static bool check_outputs(const uf_args *args, unflip_error *err) {
-    const char *const outputs[] = {args->output, args->faults.log};
-    const char *const inputs[] = {args->campaign.data, args->campaign.calibrate, args->faults.list,
-                                  "/dev/stdin"};
-    if (args->output && args->faults.log &&
-        (!strcmp(args->output, args->faults.log) || uf_same_file(args->output, args->faults.log)))
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: -o and --log-faults name the same file", args->output);
-    for (size_t o = 0; o < UF_COUNT(outputs); o++) {
-        if (!outputs[o] || !uf_is_file(outputs[o]))
-            continue;
-        bool read = is_among(outputs[o], args->campaign.protect);
-        for (size_t i = 0; i < UF_COUNT(inputs) + args->operand_count; i++) {
-            const char *input = i < UF_COUNT(inputs) ? inputs[i] : args->operands[i - UF_COUNT(inputs)];
-            read |= input && uf_same_file(outputs[o], input);
-        }
-        if (read)
-            return uf_fail(err, UNFLIP_ERROR_USAGE,
-                           "%s: the command reads this file, and will not write over it", outputs[o]);
-        const bool store = outputs[o] == args->output && args->command & (UF_EVAL | UF_SCAN);
-        if (!store && uf_is_store(outputs[o]))
-            return uf_fail(err, UNFLIP_ERROR_USAGE,
-                           "%s: this is a campaign's file, and will not be written over", outputs[o]);
-    }
-    return true;
+    const bool store = args->command & (UF_EVAL | UF_SCAN);
+    const char *output = store ? NULL : args->output;
+    unflip_campaign campaign = args->campaign;
+    campaign.faults = &args->faults;
+    campaign.store = store ? args->output : NULL;
+    return unflip_check_outputs(&campaign, output, (const char *const *)args->operands, args->operand_count,
+                                err) &&
+           unflip_check_outputs(&campaign, output, (const char *const[]){"/dev/stdin"}, 1, err);
 }
 
-/* As a shell would need it typed. */
 static bool quote_command(int argc, char **argv, uf_bytes *line, unflip_error *err) {
-    static const char PLAIN[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@";
-    bool ok = uf_append(line, "unflip", 6, err);
-    for (int i = 1; ok && i < argc; i++) {
-        const size_t quotes = !*argv[i] || argv[i][strspn(argv[i], PLAIN)];
-        ok = uf_append(line, " '", 1 + quotes, err);
-        for (const char *c = argv[i]; ok && *c; c++)
-            ok = *c == '\'' ? uf_append(line, "'\\''", 4, err) : uf_append(line, c, 1, err);
-        ok = ok && uf_append(line, "'", quotes, err);
-    }
+    bool ok = uf_append_word(line, "unflip", err);
+    for (int i = 1; ok && i < argc; i++)
+        ok = uf_append_word(line, argv[i], err);
     return ok;
 }
 

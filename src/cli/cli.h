@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "formats/json.h"
 #include "report/terminal.h"
-#include "unflip_study.h"
+#include "unflip_report.h"
 
 /* Each option says which of these take it. */
 typedef enum {
@@ -30,8 +30,9 @@ typedef struct {
 
     unflip_campaign campaign; /* the data, protection and session options of every command */
     unflip_faults faults;
+    unflip_report_options report;
     bool inject; /* a fault flag other than --seed was given */
-    const char *output, *dtype, *device, *prompt_name, *non_finite;
+    const char *output, *dtype, *device, *prompt_name, *non_finite, *replay;
     double budget;
     size_t batch;
     bool json, quiet, help;
@@ -72,6 +73,7 @@ bool uf_run_inputs(uf_args *args, unflip_error *err);
 bool uf_run_sites(uf_args *args, unflip_error *err);
 bool uf_run_scan(uf_args *args, unflip_error *err);
 bool uf_run_harden(uf_args *args, unflip_error *err);
+bool uf_run_report(uf_args *args, unflip_error *err);
 bool uf_run_bench(uf_args *args, unflip_error *err);
 
 #endif

@@ -15,7 +15,8 @@ enum {
     ALL = MODELS | UF_REPORT
 };
 
-typedef enum { SWITCH, TEXT, INT, SIZE, SEED, REAL } value_type;
+/* ONCE is a text that a second one must not silently replace. */
+typedef enum { SWITCH, TEXT, ONCE, INT, SIZE, SEED, REAL } value_type;
 
 typedef struct {
     const char *name, *value;
@@ -73,7 +74,24 @@ static const option OPTIONS[] = {
     {"tolerance", "COS", STUDIES | UF_REPORT, REAL, AT(campaign.tolerance), "an embedding is harmed below this cosine to the clean one (0.999)", 1},
     {"no-skip", NULL, STUDIES, SWITCH, AT(campaign.no_skip), "rerun every input in full; the results are the same"},
     {"dry-run", NULL, UF_EVAL | UF_SCAN, SWITCH, AT(campaign.dry_run), "count the runs and estimate their time"},
+    {"replay", "C,T,I", UF_EVAL | UF_SCAN, TEXT, AT(replay), "make only the run of this cell, trial and input, show it, and write no file"},
     {"batch", "N", UF_BENCH, SIZE, AT(batch), "inputs a call"},
+
+    {"format", "FORMAT", UF_REPORT, TEXT, AT(report.format), "html, csv, json, svg or text (by the name of -o, else text)"},
+    {"table", "NAME", UF_REPORT, TEXT, AT(report.table), "cells (the default of CSV), runs, coverage, mission or placement"},
+    {"where", "AXIS=V,...", UF_REPORT, ONCE, AT(report.where), "only these cells, as role=attn.v,attn.k,bit=23-29"},
+    {"over", "AXES", UF_REPORT, ONCE, AT(report.over), "give the mean, least and greatest score over these axes"},
+    {"figure", "KIND:AXES", UF_REPORT, TEXT, AT(report.figure), "heat:ROWS,COLUMNS, curve:X,COLOUR,MARKER, bars:X,COLOUR,\noutcomes or placement"},
+    {"value", "NAME", UF_REPORT, TEXT, AT(report.value), "what it shows: score (the default), least, greatest, drop,\ndrop_percent or silent_percent"},
+    {"whiskers", "WHAT", UF_REPORT, TEXT, AT(report.whiskers), "interval (the default), range or none"},
+    {"title", "TEXT", UF_REPORT, TEXT, AT(report.title), "of the page or the figure"},
+    {"fit-per-mbit", "X", UF_REPORT, TEXT, AT(report.fit_per_mbit), "the upset rate, for a mission's failure rate"},
+    {"upsets-per-bit-day", "X", UF_REPORT, TEXT, AT(report.upsets_per_bit_day), "the same, in other units"},
+    {"inference-rate", "N", UF_REPORT, TEXT, AT(report.inference_rate), "inferences a second"},
+    {"mission", "TIME", UF_REPORT, TEXT, AT(report.mission), "its length, as 8000h, 30d or 5y"},
+    {"scrub", "TIME", UF_REPORT, TEXT, AT(report.scrub), "between scrubs or reloads of the weights, as 10s (never)"},
+    {"latency", "TIME", UF_REPORT, TEXT, AT(report.latency), "of one inference, as 20ms (the time between two)"},
+    {"require", "BOUNDS", UF_REPORT, ONCE, AT(report.require), "exit 3 unless they hold, as 'coverage>=99,fit<=10'; also silent,\nfailure, score, drop, overhead and false_alarms"},
 
     {"output", "FILE", STRIKES | UF_REPORT, TEXT, AT(output), "or -o: the file to write"},
     {"json", NULL, ALL, SWITCH, AT(json), "print JSON"},
@@ -108,6 +126,10 @@ static bool set_option(const option *o, const char *word, uf_args *args, unflip_
     args->inject |= o->offset - AT(faults) < sizeof args->faults && o->type != SEED;
     switch (o->type) {
     case SWITCH: *(bool *)field = true; return true;
+    case ONCE:
+        if (*(const char **)field)
+            return uf_fail(err, UNFLIP_ERROR_USAGE, "%s is given twice; join the two with a comma", flag);
+        /* fall through */
     case TEXT: *(const char **)field = word; return true;
     case REAL: return uf_number(flag, word, 1e-9, o->most, field, err);
     case SEED: return uf_whole_number(flag, word, 0, INT64_MAX, field, err);

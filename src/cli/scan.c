@@ -1,6 +1,7 @@
 /* eval, scan and harden. */
 #include "base/file.h"
 #include "base/words.h"
+#include "campaign/replay.h"
 #include "campaign/store.h"
 #include "cli/cli.h"
 #include "report/fields.h"
@@ -37,11 +38,25 @@ static void warn(const json_t *results) {
         fprintf(stderr, "unflip: %.0f of the faults did not land\n", missed);
 }
 
+static bool replay(uf_args *args, unflip_error *err) {
+    unflip_model *model = begin(args, err);
+    json_t *run = model ? uf_replay(model, &args->campaign, args->replay, err) : NULL;
+    uf_progress_clear();
+    if (run && !args->json)
+        uf_put_run(stdout, run);
+    const bool ok = run && (!args->json || uf_print_json(json_incref(run), err));
+    json_decref(run);
+    unflip_model_close(model);
+    return ok;
+}
+
 bool uf_run_scan(uf_args *args, unflip_error *err) {
     unflip_campaign *campaign = &args->campaign;
     campaign->store = args->output;
     if (args->command == UF_SCAN && !campaign->by && !args->faults.list)
         campaign->by = "role,layer";
+    if (args->replay)
+        return replay(args, err);
     unflip_model *model = begin(args, err);
     char *text = model ? unflip_scan(model, campaign, err) : NULL;
     if (!text && err->code == UNFLIP_ERROR_CANCELLED && campaign->store && uf_is_store(campaign->store))

@@ -3,12 +3,17 @@
 #define UF_REPORT_FIELDS_H
 
 #include <math.h>
+#include <string.h>
 
 #include "formats/json.h"
 
 static inline double uf_field(const json_t *object, const char *key) {
     const json_t *value = json_object_get(object, key);
     return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+static inline json_t *uf_json_whole_number(double value) {
+    return fabs(value) < 0x1p63 ? json_integer((json_int_t)value) : json_null();
 }
 
 static inline double uf_outcome_count(const json_t *cell, const char *outcome) {

@@ -1,8 +1,8 @@
 /* The rounds of a greedy placement, laid out as Ma's Fig. 7 is: a row a role, a column a round. */
 #include <string.h>
 
-#include "report/fields.h"
 #include "report/terminal.h"
+#include "report/words.h"
 
 static void put_role(FILE *file, const json_t *rounds, const char *role) {
     fprintf(file, "  %-16s", role);
@@ -47,6 +47,6 @@ void uf_put_placement(FILE *file, const json_t *plan) {
             json_is_true(json_object_get(check, "fresh_faults")) ? "fresh" : "the listed",
             uf_field(check, "clean"), uf_field(json_object_get(check, "unprotected"), "score"),
             uf_field(json_object_get(check, "protected"), "score"));
-    fprintf(file, "Its cost: %.2f%% more operations, and %+.1f%% in time.\n", uf_field(check, "cost_percent"),
-            uf_field(check, "overhead_percent"));
+    fprintf(file, "Its cost: %.2f%% more operations, and %s.\n", uf_field(check, "cost_percent"),
+            uf_overhead_text(uf_field(check, "overhead_percent")).text);
 }

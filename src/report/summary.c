@@ -6,8 +6,8 @@
 #include "campaign/outcome.h"
 #include "campaign/stats.h"
 #include "kernels/types.h"
-#include "report/fields.h"
 #include "report/terminal.h"
+#include "report/words.h"
 
 enum { ROWS_SHOWN = 12, BAR = 20, NAME = 80 };
 static const char *const SETTING_AXES[] = {"target", "rate", "flips", "protect"};
@@ -68,11 +68,11 @@ static bool pool_cells(const setting *s, const char *const *axes, size_t count, 
             break;
         pool *p = &all->items[*place];
         p->worst_score = (lower_is_better ? fmax : fmin)(p->worst_score, new.worst_score);
-        add_to(&p->silent, uf_field(cell, "silent_percent"), uf_field(cell, "values"));
+        add_to(&p->silent, uf_field(cell, "silent_percent"), uf_cell_weight(cell));
         for (int f = 0; f < UF_FIELDS; f++)
             add_to(&p->fields[f],
                    uf_field(json_object_get(cell, "silent_percent_by_field"), UF_FIELD_NAMES[f]),
-                   uf_field(cell, "values"));
+                   uf_cell_weight(cell));
     }
     uf_map_free(&places);
     return ok;
@@ -299,9 +299,9 @@ static void put_costs(FILE *file, const json_t *results) {
             continue;
         fputs("  under ", file);
         uf_put_text(file, name);
-        fprintf(file, ": %.2f, %.0f false alarms, %.0f inputs harmed, %+.1f%% in time\n",
-                uf_field(value, "score"), uf_field(value, "false_alarms"), uf_field(value, "harmed"),
-                uf_field(value, "overhead_percent"));
+        fprintf(file, ": %.2f, %.0f false alarms, %.0f inputs harmed, %s\n", uf_field(value, "score"),
+                uf_field(value, "false_alarms"), uf_field(value, "harmed"),
+                uf_overhead_text(uf_field(value, "overhead_percent")).text);
     }
 }
 
@@ -331,4 +331,21 @@ bool uf_put_summary(FILE *file, const json_t *results, unflip_error *err) {
     }
     fputs(json_array_size(untested) ? ".\n" : "", file);
     return true;
+}
+
+void uf_put_run(FILE *file, const json_t *run) {
+    const uf_phrase cell = uf_axes_text(json_object_get(run, "cell"), UF_ALL_AXES),
+                    faults = uf_faults_text(json_object_get(run, "faults")),
+                    clean = uf_output_text(run, "clean"), faulty = uf_output_text(run, "faulty");
+    const char *const lines[][2] = {{"cell", cell.text},
+                                    {"input", uf_json_text(run, "text", uf_json_text(run, "image", ""))},
+                                    {"fault", faults.text},
+                                    {"clean", uf_json_text(run, "clean", clean.text)},
+                                    {"faulty", uf_json_text(run, "faulty", faulty.text)},
+                                    {"outcome", uf_json_text(run, "outcome", "")}};
+    for (size_t i = 0; i < UF_COUNT(lines); i++) {
+        fprintf(file, "%-9s", lines[i][0]);
+        uf_put_text(file, lines[i][1]);
+        fputc('\n', file);
+    }
 }

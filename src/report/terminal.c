@@ -1,14 +1,41 @@
+/* Users' text stays text: on a terminal, and in markup. */
 #include "report/terminal.h"
 
-void uf_put_text(FILE *file, const char *text) {
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        if (*c == '\n' || *c == '\t' || *c == '\r')
-            fputs(*c == '\n' ? "\\n" : *c == '\t' ? "\\t" : "\\r", file);
-        else if (*c < ' ' || *c == 0x7F)
-            fprintf(file, "\\u%04x", *c);
-        else if (*c == 0xC2 && c[1] >= 0x80 && c[1] < 0xA0)
-            fprintf(file, "\\u%04x", *++c);
+#include <utf8proc.h>
+
+#include "report/words.h"
+
+static bool is_control(utf8proc_int32_t code) {
+    return code < ' ' || (code >= 0x7F && code < 0xA0);
+}
+
+/* Marks that turn the text around them, and the two that XML forbids. */
+static bool upsets_markup(utf8proc_int32_t code) {
+    return (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069) || code == 0xFFFE ||
+           code == 0xFFFF;
+}
+
+static void put_escaped(FILE *file, const char *text, bool markup) {
+    for (utf8proc_ssize_t length; *text; text += length > 0 ? length : 1) {
+        utf8proc_int32_t code;
+        length = utf8proc_iterate((const utf8proc_uint8_t *)text, -1, &code);
+        if (length <= 0)
+            fputc('?', file);
+        else if (code == '\n' || code == '\t' || code == '\r')
+            fputs(code == '\n' ? "\\n" : code == '\t' ? "\\t" : "\\r", file);
+        else if (is_control(code) || (markup && upsets_markup(code)))
+            fprintf(file, "\\u%04x", (unsigned)code);
+        else if (markup && code < 0x80 && strchr("&<>\"'", code))
+            fprintf(file, "&#%d;", code);
         else
-            fputc(*c, file);
+            fwrite(text, 1, (size_t)length, file);
     }
+}
+
+void uf_put_text(FILE *file, const char *text) {
+    put_escaped(file, text, false);
+}
+
+void uf_put_markup(FILE *file, const char *text) {
+    put_escaped(file, text, true);
 }

@@ -13,6 +13,9 @@ void uf_put_text(FILE *file, const char *text);
 /* summary.c: a document from unflip_scan. */
 bool uf_put_summary(FILE *file, const json_t *results, unflip_error *err);
 
+/* One run, from uf_replay. */
+void uf_put_run(FILE *file, const json_t *run);
+
 /* placement.c: the search in a plan from unflip_harden. */
 void uf_put_placement(FILE *file, const json_t *plan);
 

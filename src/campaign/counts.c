@@ -1,0 +1,36 @@
+#include "campaign/counts.h"
+
+#include "fault/faults.h"
+
+void uf_count_run(uf_counts *c, const uf_run *run, uint32_t weight_bit, double weight, double limit) {
+    const uf_outcome outcome = uf_outcome_of(run, limit);
+    const uint32_t bit = run->bit != UF_NO_BIT ? run->bit : weight_bit;
+    c->runs++;
+    c->faults += run->faults, c->guard_faults += run->guard_faults, c->missed += run->missed;
+    c->alarms += !!(run->flags & UF_RUN_ALARM), c->non_finite += !!(run->flags & UF_RUN_NOT_FINITE);
+    c->outcomes[outcome]++;
+    uf_share *shares[] = {&c->all, NULL};
+    for (uf_bit_field field = 0; bit < UF_TYPES * UF_WORD_BITS && field < UF_FIELDS; field++)
+        if (uf_field_mask(bit / UF_WORD_BITS, field) >> bit % UF_WORD_BITS & 1)
+            shares[1] = &c->fields[field];
+    for (size_t i = 0; outcome != UF_NOT_LANDED && i < UF_COUNT(shares) && shares[i]; i++) {
+        shares[i]->runs += weight;
+        shares[i]->silent += outcome == UF_SILENT ? weight : 0;
+    }
+}
+
+static json_t *percent_of(uf_share share) {
+    return uf_json_number(100 * share.silent / share.runs);
+}
+
+void uf_set_outcomes(json_t **cell, const uf_counts *counts) {
+    json_t *outcomes = json_object(), *fields = json_object();
+    for (int i = 0; i < UF_OUTCOMES; i++)
+        if (i != UF_NOT_LANDED || counts->outcomes[i])
+            uf_json_set(&outcomes, UF_OUTCOME_NAMES[i], json_integer(counts->outcomes[i]));
+    for (int i = 0; i < UF_FIELDS; i++)
+        uf_json_set(&fields, UF_FIELD_NAMES[i], percent_of(counts->fields[i]));
+    uf_json_set(cell, "outcomes", outcomes);
+    uf_json_set(cell, "silent_percent", percent_of(counts->all));
+    uf_json_set(cell, "silent_percent_by_field", fields);
+}

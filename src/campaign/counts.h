@@ -1,0 +1,24 @@
+/* The runs of a cell, counted by outcome. A scan does this as it ends, and a report at another tolerance. */
+#ifndef UF_CAMPAIGN_COUNTS_H
+#define UF_CAMPAIGN_COUNTS_H
+
+#include "campaign/outcome.h"
+#include "formats/json.h"
+#include "kernels/types.h"
+
+typedef struct {
+    double runs, silent;
+} uf_share;
+
+typedef struct {
+    json_int_t runs, faults, guard_faults, missed, alarms, non_finite, outcomes[UF_OUTCOMES];
+    uf_share all, fields[UF_FIELDS]; /* weighted, where the cell was sampled */
+} uf_counts;
+
+/* `weight` is how many runs this one stands for. */
+void uf_count_run(uf_counts *counts, const uf_run *run, uint32_t weight_bit, double weight, double limit);
+
+/* Sets the keys of a cell that depend on the tolerance, as uf_json_set does. */
+void uf_set_outcomes(json_t **cell, const uf_counts *counts);
+
+#endif

@@ -1,0 +1,24 @@
+/* Tidy tables, as CSV, as JSON or lined up for a terminal. */
+#ifndef UF_REPORT_TABLES_H
+#define UF_REPORT_TABLES_H
+
+#include "report/review.h"
+
+typedef enum { UF_AS_TEXT, UF_AS_JSON, UF_AS_CSV, UF_AS_HTML, UF_AS_SVG } uf_report_format;
+typedef enum {
+    UF_TABLE_CELLS,
+    UF_TABLE_RUNS,
+    UF_TABLE_COVERAGE,
+    UF_TABLE_MISSION,
+    UF_TABLE_PLACEMENT
+} uf_table_kind;
+
+extern const char *const UF_TABLE_NAMES[]; /* ends with NULL */
+
+bool uf_put_table(FILE *file, const uf_review *review, uf_table_kind kind, uf_report_format format,
+                  unflip_error *err);
+
+/* The whole report, as one JSON document. */
+bool uf_put_document(FILE *file, const uf_review *review, unflip_error *err);
+
+#endif

@@ -1,0 +1,37 @@
+/* Numbers, axes and users' text, as a reader should meet them. */
+#ifndef UF_REPORT_WORDS_H
+#define UF_REPORT_WORDS_H
+
+#include <stdio.h>
+
+#include "report/rows.h"
+
+/* Returned by value, so that `uf_count_text(n).text` can stand in a call. */
+typedef struct {
+    char text[256];
+} uf_phrase;
+
+uf_phrase uf_say(const char *format, ...) UF_PRINTF(1, 2); /* cut, if need be, between characters */
+
+/* Three digits, and more close to 100. A bound is rounded away from what it bounds, and NaN is a dash. */
+uf_phrase uf_number_text(double value);
+uf_phrase uf_lower_text(double value);
+uf_phrase uf_upper_text(double value);
+uf_phrase uf_score_text(double value);
+uf_phrase uf_count_text(double count);
+uf_phrase uf_counted(double count, const char *noun); /* "1 run", "1,200 runs" */
+uf_phrase uf_duration_text(double seconds);
+uf_phrase uf_overhead_text(double percent);
+
+uf_phrase uf_value_text(const json_t *row, unsigned axis); /* "3", "attn.v", the end of a path */
+uf_phrase uf_axes_text(const json_t *row, unsigned axes);  /* "attn.v, layer 3" */
+uf_phrase uf_metric_text(const json_t *row);
+
+/* Of one of a campaign's worst runs. `key` is "clean" or "faulty"; a long text is cut. */
+uf_phrase uf_faults_text(const json_t *faults);
+uf_phrase uf_output_text(const json_t *run, const char *key);
+
+/* As uf_put_text, for HTML and SVG. */
+void uf_put_markup(FILE *file, const char *text);
+
+#endif
