@@ -179,7 +179,7 @@ static bool note_build(const campaign *c, unflip_error *err) {
     if (json_is_null(builds))
         builds = json_array();
     json_t *own = json_pack("{ss ss ss}", "version", UNFLIP_VERSION, "source", UF_SOURCE_HASH, "isa",
-                            c->study.graph->kernels->name);
+                            unflip_model_describe(c->study.model).isa);
     if (!json_equal(own, json_array_get(builds, json_array_size(builds) - 1)))
         uf_json_append(&builds, json_incref(own));
     const bool ok = uf_json_checked(builds, err) && uf_store_put(c->scan.store, "builds", builds, err);

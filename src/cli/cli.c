@@ -90,12 +90,15 @@ static void print_help(FILE *file, const uf_command *command) {
 
 unflip_model *uf_open_model(uf_args *args, const char *protect, unflip_error *err) {
     char *folder = unflip_download(args->operands[0], &args->campaign.progress, err);
+    char gpu[32];
+    snprintf(gpu, sizeof gpu, "cuda:%d", args->gpu);
     const unflip_model_options options = {protect,
                                           args->campaign.guard_sites,
                                           args->dtype,
                                           getenv("UNFLIP_ISA"),
                                           args->campaign.session.threads,
-                                          args->device};
+                                          args->device && !strcasecmp(args->device, "cuda") ? gpu
+                                                                                            : args->device};
     unflip_model *model = folder ? unflip_model_open(folder, &options, err) : NULL;
     unflip_free(folder);
     uf_progress_clear();
@@ -221,8 +224,8 @@ static bool dispatch(int argc, char **argv, uf_args *args, unflip_error *err) {
     return true;
 }
 
-bool uf_main(int argc, char **argv, const unflip_cluster *cluster, int threads, unflip_error *err) {
-    uf_args args = {.campaign = {.session.threads = threads, .cluster = cluster}};
+bool uf_main(int argc, char **argv, const unflip_cluster *cluster, int threads, int gpu, unflip_error *err) {
+    uf_args args = {.campaign = {.session.threads = threads, .cluster = cluster}, .gpu = gpu};
     signal(SIGXFSZ, SIG_IGN); /* so that a limit on file size is an error, as a full disk is */
     return dispatch(argc, argv, &args, err) &&
            ((!fflush(stdout) && !ferror(stdout)) || uf_fail_errno(err, "standard output"));

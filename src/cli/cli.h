@@ -35,6 +35,7 @@ typedef struct {
     const char *output, *dtype, *device, *prompt_name, *non_finite, *replay;
     double budget;
     size_t batch;
+    int gpu;
     bool json, quiet, help;
 } uf_args;
 
@@ -46,8 +47,9 @@ typedef struct {
     bool (*run)(uf_args *args, unflip_error *err);
 } uf_command;
 
-/* cli.c. `cluster` is NULL outside MPI; `threads` is the default of --threads. */
-bool uf_main(int argc, char **argv, const unflip_cluster *cluster, int threads, unflip_error *err);
+/* cli.c. `cluster` is NULL outside MPI; `threads` is the default of --threads, and `gpu` is the one that a
+ * plain `--device cuda` means. */
+bool uf_main(int argc, char **argv, const unflip_cluster *cluster, int threads, int gpu, unflip_error *err);
 int uf_complain(const unflip_error *err); /* returns the exit status */
 
 /* Downloads and opens the first operand, and turns --prompt into a prefix. */

@@ -101,7 +101,7 @@ static void warn_of_idle_processors(int used) {
 }
 
 /* Each processor is divided among the ranks that may run on it. */
-static int share_of_processors(int rank) {
+static int share_of_processors(int rank, int *local_rank) {
     int mine[CPU_SETSIZE], users[CPU_SETSIZE], used = 0;
     cpu_set_t set;
     const bool known = !sched_getaffinity(0, sizeof set, &set);
@@ -110,6 +110,7 @@ static int share_of_processors(int rank) {
     MPI_Comm machine;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
     MPI_Allreduce(mine, users, CPU_SETSIZE, MPI_INT, MPI_SUM, machine);
+    MPI_Comm_rank(machine, local_rank);
     MPI_Comm_free(&machine);
     double share = 0;
     for (size_t i = 0; i < CPU_SETSIZE; i++) {
@@ -129,10 +130,11 @@ int main(int argc, char **argv) {
     MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &threading);
     MPI_Comm_rank(MPI_COMM_WORLD, &cluster.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &cluster.size);
-    const int threads = share_of_processors(cluster.rank);
+    int local_rank;
+    const int threads = share_of_processors(cluster.rank, &local_rank);
     const bool ok = (threading >= MPI_THREAD_SERIALIZED ||
                      uf_fail(&err, UNFLIP_ERROR_UNSUPPORTED, "this MPI lacks MPI_THREAD_SERIALIZED")) &&
-                    uf_main(argc, argv, &cluster, threads, &err);
+                    uf_main(argc, argv, &cluster, threads, local_rank, &err);
     /* Rank 0 speaks for the job, so that a mistake which every rank finds is told once. */
     const int status = ok || cluster.rank ? 0 : uf_complain(p.cause.code ? &p.cause : &err);
     take_leave(&cluster, &p, &err);

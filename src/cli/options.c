@@ -98,7 +98,7 @@ static const option OPTIONS[] = {
     {"quiet", NULL, ALL, SWITCH, AT(quiet), "show no progress"},
     {"threads", "N", ALL, INT, AT(campaign.session.threads), "(one for each processor)"},
     {"dtype", "TYPE", MODELS, TEXT, AT(dtype), "f32 (the default), bf16 or int8"},
-    {"device", "DEVICE", MODELS, TEXT, AT(device), "cpu"},
+    {"device", "DEVICE", MODELS, TEXT, AT(device), "cpu (the default), cuda, or cuda:N for GPU N"},
     {"help", NULL, ALL, SWITCH, AT(help), "show this"},
 };
 // clang-format on

@@ -157,8 +157,8 @@ static void put_outcomes(FILE *file, const setting *s) {
             sampled ? " (a sample that favours large faults)" : "", faults, plural(faults));
     for (int o = 0; o < UF_NOT_LANDED; o++)
         fprintf(file, "%s %.0f %s", o ? "," : "", counts[o], UF_OUTCOME_NAMES[o]);
-    /* The runs of a weight trial are not independent, and give no such bound. */
-    if (activations && !sampled && counts[UF_SILENT] == 0)
+    /* Only one cell's activation faults are independent and count alike. A report bounds the others. */
+    if (activations && !sampled && counts[UF_SILENT] == 0 && s->end == s->first + 1)
         fprintf(file, " (under %.3g%%, at 95%% confidence)",
                 100 * uf_upper_95(0, runs - counts[UF_NOT_LANDED]));
     fputc('\n', file);
