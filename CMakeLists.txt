@@ -1,6 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
 project(unflip VERSION 0.1.0 LANGUAGES C)
 
+include(GNUInstallDirs)
+
+option(UNFLIP_CUDA "Build the CUDA module, if nvcc is on the PATH" ON)
 option(UNFLIP_TESTS "Build the tests" OFF)
 option(UNFLIP_WERROR "Treat warnings as errors" OFF)
 set(UNFLIP_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
@@ -14,6 +17,9 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Where dlopen finds the CUDA module.
+set(CMAKE_BUILD_RPATH "$ORIGIN;$ORIGIN/lib")
+set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
 
 # Contraction would let the compiler choose which products are fused, and so change bits.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes
@@ -43,7 +49,7 @@ endfunction()
 # Runs a protected model from a folder; needs neither SQLite nor libcurl.
 room_sources(sources base formats text kernels graph fault guard models runtime)
 add_library(unflip_runtime STATIC ${sources})
-target_link_libraries(unflip_runtime PUBLIC PkgConfig::RUNTIME pthreadpool csv Threads::Threads m)
+target_link_libraries(unflip_runtime PUBLIC PkgConfig::RUNTIME pthreadpool csv Threads::Threads m dl)
 
 # The kernels are one source, compiled for each instruction set that the target may have.
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/vec/*.c)
@@ -93,6 +99,7 @@ target_link_libraries(search PRIVATE unflip_runtime)
 
 include(cmake/install.cmake)
 include(cmake/python.cmake)
+include(cmake/cuda.cmake)
 
 if(UNFLIP_TESTS)
   enable_testing()

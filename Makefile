@@ -14,7 +14,7 @@ DEMO_MODEL := sentence-transformers/all-MiniLM-L6-v2
 C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
 .PHONY: all install wheel reproduce demo test test-build test-c test-reference test-sanitized lint format fuzz soak \
-    bench clean
+    bench gpu-check clean
 
 all:
 	@tools/packages.sh build
@@ -26,7 +26,7 @@ install: all
 
 wheel: $(VENV)/.installed
 	@tools/packages.sh build
-	$(VENV)/bin/python tools/wheel.py dist
+	$(VENV)/bin/python tools/make_wheel.py dist
 
 reproduce: all
 	@tools/packages.sh reproduce
@@ -76,6 +76,11 @@ fuzz: $(VENV)/.installed
 
 soak: test-build
 	build/tests/test_sharing $(SOAK_SECONDS) $(DEMO_MODEL)
+
+gpu-check: test-build
+	@test -f build/lib/libunflip_cuda.so || { echo "make gpu-check needs nvcc on the PATH" >&2; exit 1; }
+	cmake --build build --target cuda_cases
+	@tools/gpu_bundle.sh build
 
 bench: all $(VENV)/.installed
 	bench/install.sh $(VENV)

@@ -43,3 +43,10 @@ if(NOT UNFLIP_SANITIZE)
   add_subdirectory(races)
   add_subdirectory(failures)
 endif()
+
+add_subdirectory(cuda)
+add_dependencies(test_cuda cuda_standin)
+set_tests_properties(test_cuda PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/cuda COST 100)
+if(UNFLIP_SANITIZE)
+  set_tests_properties(test_cuda PROPERTIES DISABLED ON) # too slow to run twice
+endif()

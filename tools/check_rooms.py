@@ -4,7 +4,8 @@ import re
 import sys
 from pathlib import Path
 
-ROOMS = "base formats text kernels graph fault guard models runtime tasks campaign report hub cli".split()  # noqa: SIM905
+ROOMS = ["base", "formats", "text", "kernels", "graph", "cuda", "fault", "guard", "models", "runtime"]
+ROOMS += ["tasks", "campaign", "report", "hub", "cli"]
 APART = {"fault", "guard"}
 SOURCES = Path(__file__).resolve().parents[1] / "src"
 
@@ -27,5 +28,5 @@ def trespasses(path: Path) -> list[str]:
 
 
 if __name__ == "__main__":
-    problems = [line for path in sorted(SOURCES.rglob("*.[ch]")) for line in trespasses(path)]
+    problems = [line for path in sorted(SOURCES.rglob("*.[ch]*")) for line in trespasses(path)]
     sys.exit("\n".join(problems) or None)

@@ -33,8 +33,9 @@ size_t uf_chunk_end(const uf_worker *w, size_t row, const bool *needed) {
             work += token_work * s->tokens[i];
             bytes += keep ? (double)uf_team_trace_bytes(s->defences.items->team, s->tokens[i]) : 0;
         }
-        if (end > row && (end - row == most || work > CHUNK_WORK * threads ||
-                          bytes > UF_MIN(CHUNK_TRACE * threads, MOST_CHUNK_TRACE)))
+        if (end > row &&
+            (end - row == most || work > CHUNK_WORK * threads * (double)uf_graph_breadth(s->graph) ||
+             bytes > UF_MIN(CHUNK_TRACE * threads, MOST_CHUNK_TRACE)))
             return end;
     }
 }

@@ -10,8 +10,7 @@ typedef struct {
     size_t head_parts;
 } attention;
 
-/* Finds each key's row: in the encoder's records, in earlier steps' or in this batch. */
-static size_t find_rows(const uf_executor *e, int number, const uf_progress *progress, const float **rows) {
+size_t uf_find_keys(const uf_executor *e, int number, const uf_progress *progress, const float **rows) {
     const uf_op *op = &e->graph->ops.items[number];
     const uf_sequence *sequence = progress->sequence;
     const bool cross = op->part != e->part;
@@ -27,11 +26,8 @@ static size_t find_rows(const uf_executor *e, int number, const uf_progress *pro
 static void draw_bias_line(const uf_graph *graph, const uf_op *softmax, size_t head, size_t keys,
                            float *line) {
     const uf_param *table = &graph->params.items[softmax->weights];
-    for (ptrdiff_t distance = 1 - (ptrdiff_t)keys; distance < (ptrdiff_t)keys; distance++) {
-        ptrdiff_t near = UF_MAX(-UF_MAX_DISTANCE, UF_MIN(distance, UF_MAX_DISTANCE));
-        *line++ =
-            table->data[uf_param_index(table, graph->buckets[softmax->part][near + UF_MAX_DISTANCE], head)];
-    }
+    for (ptrdiff_t distance = 1 - (ptrdiff_t)keys; distance < (ptrdiff_t)keys; distance++)
+        *line++ = uf_relative_bias(table, graph->buckets[softmax->part], head, distance);
 }
 
 /* `region` names the queries, the head and the number of keys. */
@@ -76,12 +72,16 @@ static void run_task(void *context, size_t task, size_t worker) {
     const size_t group = heads / (size_t)e->graph->ops.items[output->in[1]].heads; /* heads that share keys */
     const size_t first = heads * part / a->head_parts, end = heads * (part + 1) / a->head_parts;
     uf_scratch *s = &e->scratch.items[worker];
-    uf_region region = {e, s, .keys = find_rows(e, a->scores->in[1], progress, s->key_rows)};
-    find_rows(e, output->in[1], progress, s->value_rows);
+    const float **keys = e->offload ? progress->key_rows : s->key_rows;
+    uf_region region = {
+        e, s, .keys = e->offload ? progress->keys : uf_find_keys(e, a->scores->in[1], progress, keys)};
+    if (!e->offload)
+        uf_find_keys(e, output->in[1], progress, keys + region.keys);
     for (size_t head = first; head < end; head++) {
         if (head == first || head % group == 0) {
-            kernels->pack_rows(s->keys.panels, s->key_rows, region.keys, head / group * width, width);
-            kernels->pack_columns(s->values.panels, s->value_rows, region.keys, head / group * width, width);
+            kernels->pack_rows(s->keys.panels, keys, region.keys, head / group * width, width);
+            kernels->pack_columns(s->values.panels, keys + region.keys, region.keys, head / group * width,
+                                  width);
             s->keys.summarized = s->values.summarized = false;
         }
         if (softmax->weights != UF_NONE)
@@ -95,8 +95,8 @@ static void run_task(void *context, size_t task, size_t worker) {
     }
 }
 
-void uf_run_attention(uf_executor *e, size_t stage) {
-    attention a = {e, uf_stage_op(e, e->schedule.stages.items[stage].first), 1};
+void uf_run_attention(uf_executor *e, const uf_stage *stage) {
+    attention a = {e, uf_stage_op(e, stage->first), 1};
     uf_pool *pool = e->chosen.count * e->most_keys * a.scores[2].width < WORTH_SHARING ? NULL : e->batch.pool;
     if (uf_pool_size(pool) > 1)
         a.head_parts =

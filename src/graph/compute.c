@@ -1,5 +1,5 @@
 /* What each kind of op computes, over a region. */
-#include "graph/run.h"
+#include "graph/offload.h"
 #include "kernels/scalar.h"
 
 static const float *param_data(const uf_graph *graph, int param) {
@@ -157,6 +157,9 @@ void uf_compute(const uf_region *region) {
     const uf_kernels *kernels = region->executor->graph->kernels;
     if (op->kind == UF_OP_CONTEXT && op->causal) {
         causal_context(region, kernels);
+    } else if (region->executor->offload && op->kind == UF_OP_LINEAR &&
+               region->executor->graph->params.items[op->weights].type == UF_BF16) {
+        uf_offload_redo(region); /* the CPU cannot round as tensor cores do */
     } else if (op->kind == UF_OP_LINEAR || op->kind == UF_OP_SCORES || op->kind == UF_OP_CONTEXT) {
         uf_product p;
         uf_region_product(region, &p);

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/pages.h"
-#include "graph/run.h"
+#include "graph/offload.h"
 
 uf_executor *uf_executor_new(const uf_graph *graph, unflip_mode mode, uf_part part, const uf_guard *guard,
                              unflip_error *err) {
@@ -15,7 +15,8 @@ uf_executor *uf_executor_new(const uf_graph *graph, unflip_mode mode, uf_part pa
     e->unwatched = UF_NEW(uf_watch, guard ? 0 : graph->ops.count, err);
     e->watches = guard ? guard->watches : e->unwatched;
     e->nan_row = UF_NEW(float, width, err);
-    if (!e->unwatched || !e->nan_row || !uf_schedule_plan(e, mode, err)) {
+    if (!e->unwatched || !e->nan_row || !uf_schedule_plan(e, mode, err) ||
+        (graph->device && !(e->offload = uf_offload_new(graph->device, err)))) {
         uf_executor_free(e);
         return NULL;
     }
@@ -29,7 +30,8 @@ void uf_executor_free(uf_executor *e) {
         return;
     for (size_t i = 0; i < e->scratch.count; i++)
         free(e->scratch.items[i].memory);
-    uf_pages_free(e->slots, e->slots_size);
+    uf_pages_free(e->offload ? NULL : e->slots, e->slots_size);
+    uf_offload_free(e->offload);
     void *owned[] = {e->scratch.items,
                      e->progress.items,
                      e->chosen.items,
@@ -64,8 +66,7 @@ static size_t lay_out(const uf_executor *e, uf_scratch *s, size_t keys) {
     s->keys.panels = carve(s, &used, keys * head);
     s->values.panels = carve(s, &used, keys * head);
     s->bias_line = carve(s, &used, 2 * keys);
-    s->key_rows = carve(s, &used, keys * sizeof(float *) / sizeof(float));
-    s->value_rows = carve(s, &used, keys * sizeof(float *) / sizeof(float));
+    s->key_rows = carve(s, &used, 2 * keys * sizeof(float *) / sizeof(float));
     if (e->guard) {
         s->keys.checksums = carve(s, &used, key_blocks * uf_checksum_size(head, UF_F32));
         s->values.checksums = carve(s, &used, uf_checksum_size(keys, UF_F32));
@@ -99,13 +100,14 @@ static bool reserve_scratch(uf_executor *e, unflip_error *err) {
 static bool reserve(uf_executor *e, unflip_error *err) {
     const size_t cells = e->graph->ops.count * e->rows,
                  size = e->schedule.slots_size * e->rows * sizeof(float);
-    if (size > e->slots_size) {
+    if (size > e->slots_size && !e->offload) {
         uf_pages_free(e->slots, e->slots_size);
         e->slots = uf_pages_new(2 * size, err); /* room to grow costs nothing until it is touched */
         e->slots_size = e->slots ? 2 * size : 0;
     }
-    return e->slots && UF_RESERVE(&e->chosen, e->rows, err) && UF_RESERVE(&e->wanted, e->rows, err) &&
-           UF_RESERVE(&e->row_of, cells, err) && UF_RESERVE(&e->own, cells, err) && reserve_scratch(e, err);
+    return (e->offload || e->slots) && UF_RESERVE(&e->chosen, e->rows, err) &&
+           UF_RESERVE(&e->wanted, e->rows, err) && UF_RESERVE(&e->row_of, cells, err) &&
+           UF_RESERVE(&e->own, cells, err) && reserve_scratch(e, err);
 }
 
 bool uf_executor_reserve(uf_executor *e, size_t sequences, size_t rows, size_t keys, uf_pool *pool,
@@ -128,7 +130,7 @@ static bool can_prune(const uf_executor *e, const uf_sequence *sequence) {
     return e->schedule.prunable && !sequence->keep_all;
 }
 
-static bool begin(uf_executor *e, const uf_batch *batch, unflip_error *err) {
+bool uf_begin_batch(uf_executor *e, const uf_batch *batch, unflip_error *err) {
     e->batch = *batch;
     e->rows = e->most_keys = e->progress.count = 0;
     for (size_t i = 0; i < batch->count; i++) {
@@ -137,34 +139,45 @@ static bool begin(uf_executor *e, const uf_batch *batch, unflip_error *err) {
         if (!UF_PUSH(&e->progress, progress, err))
             return false;
         e->rows += sequence->tokens;
-        e->most_keys =
-            UF_MAX(e->most_keys, UF_MAX(sequence->past + sequence->tokens, sequence->source_tokens));
+        e->most_keys = UF_MAX(e->most_keys, uf_most_keys(sequence));
     }
-    return reserve(e, err);
+    return reserve(e, err) && (!e->offload || uf_offload_reserve(e, err));
+}
+
+void uf_run_here(uf_executor *e, const uf_stage *stage) {
+    if (e->chosen.count)
+        (uf_op_is_attention(uf_stage_op(e, stage->first)) ? uf_run_attention : uf_run_rows)(e, stage);
+    if (e->guard && !stage->verifies && stage->first_dying < stage->end_dying)
+        uf_verify_inputs(e, stage);
+    for (size_t place = stage->first; e->guard && e->chosen.count && place < stage->end; place++)
+        uf_verify_weights(e, uf_stage_op(e, place));
+}
+
+void uf_run_stages(uf_executor *e) {
+    for (size_t stage = 0; stage < e->schedule.stages.count; stage++) {
+        uf_choose_stage_rows(e, stage);
+        if (e->offload)
+            uf_offload_stage(e, stage);
+        else
+            uf_run_here(e, &e->schedule.stages.items[stage]);
+        uf_settle_rows(e, stage);
+    }
+    uf_finish_twins(e);
 }
 
 bool uf_execute(uf_executor *e, const uf_batch *batch, unflip_error *err) {
     if (!batch->count)
         return true;
-    if (!begin(e, batch, err))
+    if (e->offload)
+        return uf_offload_execute(e, batch, err);
+    if (!uf_begin_batch(e, batch, err))
         return false;
-    for (size_t stage = 0; stage < e->schedule.stages.count; stage++) {
-        const uf_stage *s = &e->schedule.stages.items[stage];
-        uf_choose_stage_rows(e, stage);
-        if (e->chosen.count)
-            (uf_op_is_attention(uf_stage_op(e, s->first)) ? uf_run_attention : uf_run_rows)(e, stage);
-        if (e->guard) {
-            if (!s->verifies)
-                uf_verify_inputs(e, stage);
-            for (size_t place = s->first; e->chosen.count && place < s->end; place++)
-                uf_verify_weights(e, uf_stage_op(e, place));
-        }
-        uf_settle_rows(e, stage);
-    }
-    uf_finish_twins(e);
+    uf_run_stages(e);
     return true;
 }
 
 const float *uf_executor_output(const uf_executor *e, size_t sequence, size_t token) {
+    if (e->offload)
+        return uf_offload_output(e, sequence, token);
     return e->row_of.items[uf_cell(e, e->output, &e->progress.items[sequence], token)];
 }

@@ -55,11 +55,12 @@ uf_executor *uf_executor_new(const uf_graph *graph, unflip_mode mode, uf_part pa
                              unflip_error *err);
 void uf_executor_free(uf_executor *executor); /* NULL is allowed */
 
-/* Takes now the memory for any batch on this pool within so many sequences, rows in all and keys a row. */
+/* Takes now the host's memory for any batch on this pool within so many sequences, rows in all and keys a
+ * row. */
 bool uf_executor_reserve(uf_executor *executor, size_t sequences, size_t rows, size_t keys, uf_pool *pool,
                          unflip_error *err);
 
-/* Fails only for want of memory. */
+/* Fails only for want of memory, or if a device does. */
 bool uf_execute(uf_executor *executor, const uf_batch *batch, unflip_error *err);
 
 /* An output row of the last batch; `token` counts from the sequence's `past`. */
@@ -67,9 +68,9 @@ const float *uf_executor_output(const uf_executor *executor, size_t sequence, si
 
 /* For rows that outlive their batch: whether they still match their signatures, if the guard signs them. */
 bool uf_output_intact(const uf_executor *executor, const float *row);
-bool uf_cache_intact(const uf_executor *executor, const float *record);
+bool uf_cache_intact(const uf_executor *executor, float *const *records /* some may be NULL */, size_t count);
 
-/* Whether two records hold the same keys and values. */
+/* Whether two records are known to hold the same keys and values. A device's are not looked at. */
 bool uf_cache_same(const uf_executor *executor, const float *a, const float *b);
 
 #endif

@@ -93,7 +93,27 @@ bool uf_graph_finish(uf_graph *graph, unflip_error *err) {
     return graph->weights != NULL;
 }
 
+bool uf_op_refresh(const uf_graph *graph, const uf_op *op, unflip_error *err) {
+    const int numbers[] = {op->weights, op->bias};
+    for (size_t i = 0; i < UF_COUNT(numbers); i++) {
+        const uf_param *param = numbers[i] == UF_NONE ? NULL : &graph->params.items[numbers[i]];
+        if (param &&
+            !uf_mirror_refresh(&graph->mirror, param->data, uf_param_size(param) * sizeof(float), err))
+            return false;
+    }
+    return true;
+}
+
+bool uf_graph_refresh(const uf_graph *graph, const bool *ops, unflip_error *err) {
+    for (size_t i = 0; ops && graph->device && i < graph->ops.count; i++)
+        if (ops[i] && !uf_op_refresh(graph, &graph->ops.items[i], err))
+            return false;
+    return ops || uf_mirror_refresh(&graph->mirror, graph->weights, graph->mirror.size, err);
+}
+
 void uf_graph_free(uf_graph *graph) {
+    uf_mirror_close(&graph->mirror);
+    uf_device_close(graph->device);
     uf_pages_free(graph->weights, graph->weights_size * sizeof(float));
     free(graph->ops.items);
     free(graph->params.items);

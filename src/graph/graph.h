@@ -2,6 +2,7 @@
 #ifndef UF_GRAPH_GRAPH_H
 #define UF_GRAPH_GRAPH_H
 
+#include "graph/mirror.h"
 #include "graph/param.h"
 
 enum { UF_MAX_POOLINGS = 6, UF_MAX_HEAD_WIDTH = 256, UF_MAX_DISTANCE = 256 };
@@ -84,6 +85,9 @@ typedef struct {
     size_t cache_size[UF_PARTS], record_size[UF_PARTS];
     float *weights; /* every param, end to end */
     size_t weights_size;
+
+    uf_device *device; /* NULL on the CPU */
+    uf_mirror mirror;  /* of the weights */
 } uf_graph;
 
 /* Derives what the ops imply, and allocates the params' memory. */
@@ -95,14 +99,39 @@ static inline bool uf_op_is_attention(const uf_op *op) {
 }
 
 /* Whether a range of its columns can be computed alone. */
-static inline bool uf_op_splits(const uf_op *op) {
+UF_SHARED bool uf_op_splits(const uf_op *op) {
     return op->kind != UF_OP_NORM && op->kind != UF_OP_SOFTMAX && op->kind != UF_OP_POOL &&
            op->kind != UF_OP_SCALE && op->kind != UF_OP_QUANTIZE;
 }
 
-static inline size_t uf_op_blocks(const uf_op *op) {
+/* Whether each of its rows reads one row of the weights. */
+static inline bool uf_op_reads_table(const uf_op *op) {
+    return op->kind == UF_OP_LOOKUP || op->kind == UF_OP_ROTATE;
+}
+
+/* What a softmax adds to a key that lies `distance` after its query. */
+UF_SHARED float uf_relative_bias(const uf_param *table, const uint8_t *buckets, size_t head,
+                                 ptrdiff_t distance) {
+    const ptrdiff_t most = UF_MAX_DISTANCE;
+    return table->data[uf_param_index(table, buckets[UF_MAX(-most, UF_MIN(distance, most)) + most], head)];
+}
+
+UF_SHARED size_t uf_op_blocks(const uf_op *op) {
     return UF_CEIL_DIV(op->width, op->block);
 }
+
+static inline const char *uf_graph_isa(const uf_graph *graph) {
+    return graph->device ? "cuda" : graph->kernels->name;
+}
+
+/* How many times the work that suits a processor's thread it takes to fill the device. */
+static inline size_t uf_graph_breadth(const uf_graph *graph) {
+    return graph->device ? 32 : 1;
+}
+
+/* Copies the weights of the ops that are marked, or for NULL all, to the device again. */
+bool uf_graph_refresh(const uf_graph *graph, const bool *ops, unflip_error *err);
+bool uf_op_refresh(const uf_graph *graph, const uf_op *op, unflip_error *err);
 
 /* Multiply-adds, or element-wise steps, for one row that sees `keys` keys. */
 double uf_op_work(const uf_graph *graph, const uf_op *op, double keys);

@@ -13,16 +13,6 @@ bool uf_param_place(const uf_param *param, size_t index, size_t *row, size_t *co
     return *row < param->rows && *column < param->columns;
 }
 
-uint32_t uf_read_bits(const void *words, uf_type type, size_t index) {
-    if (type == UF_INT8)
-        return ((const uint8_t *)words)[index] ^ 0x80U;
-    uint16_t half;
-    uint32_t word;
-    return type == UF_BF16
-               ? *(uint16_t *)memcpy(&half, (const char *)words + index * sizeof half, sizeof half)
-               : *(uint32_t *)memcpy(&word, (const char *)words + index * sizeof word, sizeof word);
-}
-
 void uf_write_bits(void *words, uf_type type, size_t index, uint32_t bits) {
     const uint16_t half = (uint16_t)bits;
     if (type == UF_INT8)
@@ -48,14 +38,13 @@ const float *uf_param_row(const uf_param *param, size_t row, size_t first, size_
 }
 
 uint32_t uf_param_signature(const uf_kernels *kernels, const uf_param *param, size_t row) {
-    enum { PIECE = 1024 };
-    float scratch[PIECE];
+    float scratch[UF_SIGNED_PIECE];
     uint32_t total = 0, signature;
-    for (size_t first = 0; first < param->columns; first += PIECE) {
-        const size_t count = UF_MIN(PIECE, param->columns - first);
+    for (size_t first = 0; first < param->columns; first += UF_SIGNED_PIECE) {
+        const size_t count = UF_MIN(UF_SIGNED_PIECE, param->columns - first);
         const float *values = uf_param_row(param, row, first, count, scratch);
         kernels->sign(&values, 1, count, count, &signature);
-        total = total * 0x9E3779B1 + signature;
+        total = uf_chain_signature(total, signature);
     }
     return total;
 }

@@ -11,6 +11,11 @@ void uf_raise(uf_sequence *sequence, uf_verdict verdict) {
     }
 }
 
+void uf_raise_alarm(uf_sequence *sequence, uf_verdict verdict) {
+    sequence->alarms++;
+    uf_raise(sequence, verdict);
+}
+
 static const uf_watch *watch_of(const uf_region *region) {
     return &region->executor->watches[uf_op_number(region->executor, region->op)];
 }
@@ -149,9 +154,7 @@ static void examine(const uf_region *region, size_t blocks, int attempt, uf_evid
 }
 
 static bool passes(uf_evidence e, bool checksums) {
-    if (!checksums)
-        return uf_bits_of(e.expected) == uf_bits_of(e.observed);
-    return fabsf(e.observed - e.expected) <= e.tolerance && e.tolerance < INFINITY;
+    return checksums ? uf_evidence_holds(e) : uf_bits_of(e.expected) == uf_bits_of(e.observed);
 }
 
 static void recompute(const uf_region *block) {
@@ -255,10 +258,10 @@ void uf_run_input_check(const uf_region *region, uf_progress *progress) {
     const size_t depth = depth_of(region);
     float squares = 0;
     for (size_t r = 0; r < region->count; r++) {
-        float expected =
-            (region->in[1] ? *region->in[1][r] : 1) * kernels->dot(region->in[0][r], sums, depth) +
-            sums[depth];
-        float error = kernels->dot(region->out[r], NULL, region->width) - expected;
+        const float error = uf_row_sum_error(kernels->dot(region->out[r], NULL, region->width),
+                                             (region->in[1] ? *region->in[1][r] : 1) *
+                                                 kernels->dot(region->in[0][r], sums, depth),
+                                             sums[depth]);
         squares += error * error;
     }
     bool flagged = e->guard->flag(e->guard, uf_op_number(e, region->op), sqrtf(squares));

@@ -2,7 +2,7 @@
  * one look then covers every use. */
 #include <string.h>
 
-#include "graph/run.h"
+#include "graph/offload.h"
 
 size_t uf_signatures_at(const uf_region *region) {
     return uf_padded(region->op->width ? region->op->width : region->keys) - region->first +
@@ -28,11 +28,6 @@ void uf_store_signatures(const uf_region *region, size_t blocks, const uint32_t 
             memcpy(region->out[r] + at + b, signatures++, sizeof *signatures);
 }
 
-static void raise_alarm(uf_sequence *sequence, uf_verdict verdict) {
-    sequence->alarms++;
-    uf_raise(sequence, verdict);
-}
-
 void uf_verify_region(const uf_region *region) {
     const size_t blocks = UF_CEIL_DIV(region->width, region->op->block), at = uf_signatures_at(region);
     const uint32_t *now = region->scratch->signatures;
@@ -40,7 +35,7 @@ void uf_verify_region(const uf_region *region) {
     for (size_t r = 0; r < region->count; r++)
         for (size_t b = 0; b < blocks; b++)
             if (uf_bits_of(region->out[r][at + b]) != *now++)
-                raise_alarm(region->rows[r].of->sequence, UF_RERUN);
+                uf_raise_alarm(region->rows[r].of->sequence, UF_RERUN);
 }
 
 static bool row_intact(const uf_executor *e, const uf_op *op, const float *row) {
@@ -75,15 +70,14 @@ static void verify_part(void *context, size_t task, size_t worker) {
         const size_t cell = uf_cell(e, number, progress, 0);
         for (size_t t = task % v->parts; t < uf_rows_of(op, progress->sequence); t += v->parts)
             if (e->own.items[cell + t] && !row_intact(e, op, e->row_of.items[cell + t]))
-                raise_alarm(progress->sequence, UF_RERUN);
+                uf_raise_alarm(progress->sequence, UF_RERUN);
     }
 }
 
-void uf_verify_inputs(uf_executor *e, size_t stage) {
+void uf_verify_inputs(uf_executor *e, const uf_stage *stage) {
     enum { WORTH_SHARING = 16 }; /* rows */
     uf_pool *pool = e->rows < WORTH_SHARING ? NULL : e->batch.pool;
-    verification v = {e, &e->schedule.stages.items[stage],
-                      UF_CEIL_DIV(uf_pool_size(pool), e->progress.count)};
+    verification v = {e, stage, UF_CEIL_DIV(uf_pool_size(pool), e->progress.count)};
     uf_parallel(pool, e->progress.count * v.parts, verify_part, &v);
 }
 
@@ -91,12 +85,23 @@ bool uf_output_intact(const uf_executor *e, const float *row) {
     return row_intact(e, &e->graph->ops.items[e->output], row);
 }
 
-bool uf_cache_intact(const uf_executor *e, const float *record) {
-    for (size_t place = 0; e->guard && place < e->schedule.order.count; place++) {
+static bool record_intact(const uf_executor *e, const float *record) {
+    for (size_t place = 0; place < e->schedule.order.count; place++) {
         const uf_op *op = uf_stage_op(e, place);
         if (op->cached && !row_intact(e, op, record + op->offset))
             return false;
     }
+    return true;
+}
+
+bool uf_cache_intact(const uf_executor *e, float *const *records, size_t count) {
+    uf_offload *o = e->offload;
+    const size_t size = e->graph->cache_size[e->part];
+    if (!e->guard || (o && !uf_offload_fetch(o, records, count, size)))
+        return !e->guard;
+    for (size_t i = 0; i < count; i++)
+        if (records[i] && !record_intact(e, o ? (float *)o->guest_rows.memory + i * size : records[i]))
+            return false;
     return true;
 }
 
@@ -113,13 +118,13 @@ void uf_verify_weights(uf_executor *e, const uf_op *op) {
     const uf_watch *watch = &e->watches[uf_op_number(e, op)];
     if (!watch->weight_signatures)
         return;
-    const bool table = op->kind == UF_OP_LOOKUP || op->kind == UF_OP_ROTATE;
+    const bool table = uf_op_reads_table(op);
     if (!table && weights_intact(e, op->bias, watch->bias_signatures, 0, 1) &&
         weights_intact(e, op->weights, watch->weight_signatures, 0, e->graph->params.items[op->weights].rows))
         return;
     for (size_t i = 0; i < e->chosen.count; i++) {
         size_t row = table ? uf_table_row(e->graph, op, e->chosen.items[i]) : 0;
         if (!table || !weights_intact(e, op->weights, watch->weight_signatures, row, row + 1))
-            raise_alarm(e->chosen.items[i].of->sequence, UF_RESTORE);
+            uf_raise_alarm(e->chosen.items[i].of->sequence, UF_RESTORE);
     }
 }

@@ -48,12 +48,16 @@ typedef struct uf_progress {
     bool lost;                   /* wholly NaN */
     const struct uf_progress *twin;
     unsigned twin_alarms, twin_repairs; /* the twin's counts when they met */
+    const float **key_rows;             /* on a device: this stage's keys, then its values */
+    size_t keys;
 } uf_progress;
 
 typedef struct {
     uf_progress *of;
     size_t token; /* counted from the sequence's past */
 } uf_row;
+
+typedef UF_ARRAY(uf_row) uf_rows;
 
 /* One head's keys or values, ready for products. */
 typedef struct {
@@ -71,8 +75,10 @@ typedef struct {
     float *operand;
     float *scores, *softmax, *bias_line;
     uf_operand keys, values;
-    const float **key_rows, **value_rows;
+    const float **key_rows; /* then the values' */
 } uf_scratch;
+
+typedef struct uf_offload uf_offload;
 
 struct uf_executor {
     const uf_graph *graph;
@@ -87,7 +93,7 @@ struct uf_executor {
     size_t rows, most_keys;
     bool tapped; /* some sequence is, in this stage */
     UF_ARRAY(uf_progress) progress;
-    UF_ARRAY(uf_row) chosen;
+    uf_rows chosen;
     UF_ARRAY(float *) row_of; /* [op][row] */
     UF_ARRAY(bool) own;       /* [op][row]: computed here, and not a clean run's */
     UF_ARRAY(bool) wanted;    /* [row] */
@@ -95,6 +101,7 @@ struct uf_executor {
     float *slots, *nan_row;
     size_t slots_size;
     uf_watch *unwatched;
+    uf_offload *offload; /* NULL on the CPU */
 };
 
 /* Some rows of one op, and a range of their columns. */
@@ -130,12 +137,21 @@ static inline size_t uf_position(uf_row row) {
     return row.of->sequence->past + row.token;
 }
 
+static inline size_t uf_most_keys(const uf_sequence *sequence) {
+    return UF_MAX(sequence->past + sequence->tokens, sequence->source_tokens);
+}
+
 /* The columns of row r: a causal row of scores ends at its own token. */
 static inline size_t uf_region_width(const uf_region *region, size_t r) {
     if (region->op->width || !region->op->causal)
         return region->width;
     return UF_MIN(region->width, uf_position(region->rows[r]) + 1 - region->first);
 }
+
+/* executor.c */
+bool uf_begin_batch(uf_executor *e, const uf_batch *batch, unflip_error *err);
+void uf_run_stages(uf_executor *e);
+void uf_run_here(uf_executor *e, const uf_stage *stage); /* the chosen rows, on the CPU */
 
 /* schedule.c */
 bool uf_schedule_plan(uf_executor *e, unflip_mode mode, unflip_error *err);
@@ -149,18 +165,21 @@ size_t uf_table_row(const uf_graph *graph, const uf_op *op, uf_row row);
 void uf_finish_region(const uf_region *region); /* all that follows uf_compute */
 void uf_run_input_check(const uf_region *region, uf_progress *progress);
 void uf_raise(uf_sequence *sequence, uf_verdict verdict);
+void uf_raise_alarm(uf_sequence *sequence, uf_verdict verdict);
 
 /* rest.c. A row's signatures follow its padded values: this many floats after the region's first column. */
 size_t uf_signatures_at(const uf_region *region);
 void uf_compute_signatures(const uf_region *region, size_t blocks, uint32_t *signatures); /* [rows][blocks] */
 void uf_store_signatures(const uf_region *region, size_t blocks, const uint32_t *signatures);
 void uf_verify_region(const uf_region *region);
-void uf_verify_inputs(uf_executor *e, size_t stage);
+void uf_verify_inputs(uf_executor *e, const uf_stage *stage);
 void uf_verify_weights(uf_executor *e, const uf_op *op);
 
 /* stage.c and attention.c */
-void uf_run_rows(uf_executor *e, size_t stage);
-void uf_run_attention(uf_executor *e, size_t stage);
+void uf_run_rows(uf_executor *e, const uf_stage *stage);
+void uf_run_attention(uf_executor *e, const uf_stage *stage);
+/* Finds each key's row of an op: in the encoder's records, in earlier steps' or in this batch. */
+size_t uf_find_keys(const uf_executor *e, int number, const uf_progress *progress, const float **rows);
 
 /* skipping.c */
 void uf_choose_stage_rows(uf_executor *e, size_t stage);

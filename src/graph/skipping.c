@@ -1,7 +1,7 @@
 /* Which rows a stage computes. Beside a clean run, these are the rows that a fault has reached. */
 #include <string.h>
 
-#include "graph/run.h"
+#include "graph/offload.h"
 #include "kernels/scalar.h"
 
 static void want(bool *wanted, size_t first, size_t end) {
@@ -108,10 +108,10 @@ static bool same_row(const uf_executor *e, const uf_op *op, const float *a, cons
 
 static void drop_clean_rows(uf_executor *e, const uf_op *op, const uf_progress *progress) {
     for (size_t i = 0; i < progress->chosen; i++) {
-        const size_t token = e->chosen.items[progress->first_chosen + i].token;
-        const size_t cell = uf_cell(e, uf_op_number(e, op), progress, token);
-        float *clean = clean_row(op, progress->sequence, token);
-        if (same_row(e, op, e->row_of.items[cell], clean)) {
+        const uf_row row = e->chosen.items[progress->first_chosen + i];
+        const size_t cell = uf_cell(e, uf_op_number(e, op), progress, row.token);
+        float *clean = clean_row(op, progress->sequence, row.token);
+        if (e->offload ? !*uf_seen_flag(e->offload, row) : same_row(e, op, e->row_of.items[cell], clean)) {
             e->row_of.items[cell] = clean;
             e->own.items[cell] = false;
         }
@@ -122,7 +122,10 @@ static void keep_rows(const uf_executor *e, const uf_op *op, const uf_progress *
     uf_sequence *sequence = progress->sequence;
     for (size_t t = 0; (sequence->keep_all || op->cached) && t < uf_rows_of(op, sequence); t++) {
         const size_t cell = uf_cell(e, uf_op_number(e, op), progress, t);
-        memcpy(sequence->keep[t] + op->offset, e->row_of.items[cell], op->stride * sizeof(float));
+        if (e->offload)
+            uf_offload_copy(e->offload, sequence->keep[t] + op->offset, e->row_of.items[cell], op->stride);
+        else
+            memcpy(sequence->keep[t] + op->offset, e->row_of.items[cell], op->stride * sizeof(float));
         sequence->cache_changed |= e->own.items[cell];
     }
 }
@@ -130,7 +133,7 @@ static void keep_rows(const uf_executor *e, const uf_op *op, const uf_progress *
 bool uf_cache_same(const uf_executor *e, const float *a, const float *b) {
     for (size_t place = 0; place < e->schedule.order.count; place++) {
         const uf_op *op = uf_stage_op(e, place);
-        if (op->cached && !same_row(e, op, a + op->offset, b + op->offset))
+        if (op->cached && (e->offload || !same_row(e, op, a + op->offset, b + op->offset)))
             return false;
     }
     return true;
@@ -217,26 +220,38 @@ static void meet_twins(uf_executor *e, size_t stage, const state *live, uf_progr
         }
 }
 
+static void settle_op(uf_executor *e, size_t stage, const uf_op *op) {
+    const bool lasts = op->cached || e->schedule.lives[uf_op_number(e, op)].dies > stage;
+    if (lasts && e->offload)
+        uf_offload_compare(e, op);
+    for (uf_progress *progress = e->progress.items; progress < e->progress.items + e->progress.count;
+         progress++) {
+        progress->resolved |= progress->sequence->verdict != UF_ACCEPT;
+        if (!progress->resolved && progress->sequence->clean && lasts)
+            drop_clean_rows(e, op, progress);
+        if (!progress->resolved && progress->sequence->keep && op->width)
+            keep_rows(e, op, progress);
+    }
+}
+
 void uf_settle_rows(uf_executor *e, size_t stage) {
     const uf_stage *s = &e->schedule.stages.items[stage];
+    for (size_t place = s->first; place < s->end; place++)
+        settle_op(e, stage, uf_stage_op(e, place));
+    if (e->offload) { /* whose states are not at hand to compare */
+        uf_offload_flush(e->offload);
+        return;
+    }
     state live = {0};
-    bool comparable = uf_stage_op(e, s->first)->kind == UF_OP_NORM && e->part == UF_ENCODER &&
-                      (e->progress.items->sequence->clean || e->progress.items->sequence->may_abandon) &&
-                      find_state(e, stage, &live);
-    for (size_t i = 0; i < e->progress.count; i++) {
+    const bool comparable =
+        uf_stage_op(e, s->first)->kind == UF_OP_NORM && e->part == UF_ENCODER &&
+        (e->progress.items->sequence->clean || e->progress.items->sequence->may_abandon) &&
+        find_state(e, stage, &live);
+    for (size_t i = 0; comparable && i < e->progress.count; i++) {
         uf_progress *progress = &e->progress.items[i];
-        progress->resolved |= progress->sequence->verdict != UF_ACCEPT;
-        for (size_t place = s->first; !progress->resolved && place < s->end; place++) {
-            const uf_op *op = uf_stage_op(e, place);
-            if (progress->sequence->clean &&
-                (op->cached || e->schedule.lives[uf_op_number(e, op)].dies > stage))
-                drop_clean_rows(e, op, progress);
-            if (progress->sequence->keep && op->width)
-                keep_rows(e, op, progress);
-        }
-        if (comparable && abandon(e, stage, &live, progress))
+        if (abandon(e, stage, &live, progress))
             progress->resolved = progress->lost = true;
-        if (!comparable || !is_adrift(e, stage, progress))
+        if (!is_adrift(e, stage, progress))
             continue;
         if (!e->guard && wholly_nan(e, &live, progress))
             progress->resolved = progress->lost = true;

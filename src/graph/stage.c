@@ -10,7 +10,7 @@ enum {
 
 typedef struct {
     uf_executor *e;
-    size_t stage;
+    const uf_stage *stage;
     size_t row_parts, column_parts, units, unit; /* a unit: the columns that are never split */
 } cut;
 
@@ -55,7 +55,7 @@ static void verify_share(const cut *c, size_t column_part, const tile *t, const 
     float *rows[UF_STRIP_ROWS];
     uf_region region = t->region;
     size_t end = t->end;
-    if (c->e->schedule.lives[uf_op_number(c->e, op)].born != c->stage) {
+    if (c->e->schedule.stages.items + c->e->schedule.lives[uf_op_number(c->e, op)].born != c->stage) {
         region.first = uf_op_blocks(op) * column_part / c->column_parts * op->block;
         end = uf_op_blocks(op) * (column_part + 1) / c->column_parts * op->block;
     }
@@ -70,7 +70,7 @@ static void verify_share(const cut *c, size_t column_part, const tile *t, const 
 static void run_task(void *context, size_t task, size_t worker) {
     const cut *c = context;
     uf_executor *e = c->e;
-    const uf_stage *stage = &e->schedule.stages.items[c->stage];
+    const uf_stage *stage = c->stage;
     const size_t row_part = task % c->row_parts, column_part = task / c->row_parts;
     const size_t first_row = row_boundary(c, row_part), end_row = row_boundary(c, row_part + 1);
     tile t;
@@ -78,7 +78,7 @@ static void run_task(void *context, size_t task, size_t worker) {
                            .count = end_row - first_row,
                            .first = c->units * column_part / c->column_parts * c->unit};
     t.end = c->units * (column_part + 1) / c->column_parts * c->unit;
-    for (size_t place = stage->first; place < stage->end; place++)
+    for (size_t place = stage->first; !e->offload && place < stage->end; place++) /* a device does its own */
         if (uf_stage_op(e, place)->kind == UF_OP_LINEAR && aim(&t, uf_stage_op(e, place)))
             uf_compute(&t.region);
     for (size_t row = first_row; row < end_row; row += UF_STRIP_ROWS) {
@@ -101,7 +101,7 @@ static void check_input(void *context, size_t sequence, size_t worker) {
     const cut *c = context;
     uf_executor *e = c->e;
     uf_progress *progress = &e->progress.items[sequence];
-    const uf_op *op = uf_stage_op(e, e->schedule.stages.items[c->stage].first);
+    const uf_op *op = uf_stage_op(e, c->stage->first);
     if (!progress->chosen)
         return;
     uf_region region = {e,
@@ -117,8 +117,7 @@ static void check_input(void *context, size_t sequence, size_t worker) {
     uf_run_input_check(&region, progress);
 }
 
-void uf_run_rows(uf_executor *e, size_t stage) {
-    const uf_stage *s = &e->schedule.stages.items[stage];
+void uf_run_rows(uf_executor *e, const uf_stage *s) {
     const uf_op *leader = uf_stage_op(e, s->first);
     bool by_head = false;
     size_t width = 1, narrowest = SIZE_MAX, depth = 1, work = 0;
@@ -136,7 +135,7 @@ void uf_run_rows(uf_executor *e, size_t stage) {
     const size_t threads = uf_pool_size(pool), tiles = UF_CEIL_DIV(e->chosen.count, 6);
     const size_t most_tiles = UF_MAX(8, UF_MIN(UF_REGION_ROWS, INPUT_FLOATS / depth) / 6);
 
-    cut c = {e, stage, UF_CEIL_DIV(tiles, most_tiles),
+    cut c = {e, s, UF_CEIL_DIV(tiles, most_tiles),
              .unit = !uf_op_splits(leader) ? width
                      : e->guard || by_head ? leader->block
                                            : PANEL_COLUMNS};

@@ -20,6 +20,11 @@ typedef struct {
     bool sign; /* verify the rows after their last use; needs a check by block */
 } uf_watch;
 
+/* Under UF_CHECK_INPUT: a row's sum, less what its inputs and the bias predict. */
+UF_SHARED float uf_row_sum_error(float sum, float of_inputs, float of_bias) {
+    return sum - (of_inputs + of_bias);
+}
+
 /* From the mildest. A block can be redone in place; the others end the input's pass. */
 typedef enum { UF_ACCEPT, UF_REDO, UF_RERUN, UF_RESTORE } uf_verdict;
 
@@ -42,6 +47,9 @@ typedef struct uf_guard {
     bool (*flag)(const struct uf_guard *guard, int op, float norm);
     /* May change the values, and says whether it did. */
     bool (*screen)(const struct uf_guard *guard, int op, float *values, size_t first, size_t count);
+    /* A range within which `screen` has nothing to do, so that a device need not ask. */
+    void (*calm_range)(const struct uf_guard *guard, int op, float *low, float *high);
+    uf_mirror mirror; /* of what the watches point into */
 } uf_guard;
 
 #endif

@@ -57,6 +57,13 @@ static bool screen(const uf_guard *guard, int op, float *values, size_t first, s
     return changed;
 }
 
+static void calm_range(const uf_guard *guard, int op, float *low, float *high) {
+    const uf_protection *p = protection_of(guard);
+    const bool observes = p->plan->sites[op].method == UF_OBSERVE;
+    *low = observes ? INFINITY : voted(p, op, 1);
+    *high = observes ? -INFINITY : voted(p, op, 2);
+}
+
 static bool flag(const uf_guard *guard, int op, float norm) {
     uf_protection *p = protection_of(guard);
     uf_site_plan *site = &p->plan->sites[op];
@@ -87,5 +94,5 @@ static uf_verdict judge(const uf_guard *guard, const uf_failure *f) {
 }
 
 uf_guard uf_policy(const uf_watch *watches) {
-    return (uf_guard){watches, judge, flag, screen};
+    return (uf_guard){watches, judge, flag, screen, calm_range};
 }

@@ -133,7 +133,7 @@ static bool prepare(uf_protection *p, uf_pool *pool, unflip_error *err) {
                 return false;
             uf_code_encode(p->code, pool);
         }
-    return true;
+    return uf_mirror_open(&p->guard.mirror, graph->device, memory, size, err);
 }
 
 uf_protection *uf_protection_new(uf_plan *plan, uf_pool *pool, unflip_error *err) {
@@ -152,6 +152,7 @@ uf_protection *uf_protection_new(uf_plan *plan, uf_pool *pool, unflip_error *err
 void uf_protection_free(uf_protection *p) {
     if (!p)
         return;
+    uf_mirror_close(&p->guard.mirror);
     uf_code_free(p->code);
     uf_seal_free(&p->data);
     uf_pages_free(p->data.memory, p->data.size);

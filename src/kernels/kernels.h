@@ -13,7 +13,7 @@ enum {
     UF_BLOCK_ROUNDINGS = 64 /* what the sums over a block add to a product's own, in its tolerance */
 };
 
-static inline size_t uf_padded(size_t count) {
+UF_SHARED size_t uf_padded(size_t count) {
     return UF_ROUND_UP(count, UF_LANES);
 }
 
@@ -46,14 +46,17 @@ static inline size_t uf_operand_size(size_t depth) {
     return uf_padded(depth) + UF_LANES;
 }
 
-/* A block passes its check if |observed - expected| <= tolerance and the tolerance is finite. */
 typedef struct {
     float expected, observed, tolerance;
 } uf_evidence;
 
+UF_SHARED bool uf_evidence_holds(uf_evidence e) {
+    return fabsf(e.observed - e.expected) <= e.tolerance && e.tolerance < INFINITY;
+}
+
 /* Floats in the checksum of one block: a weighted sum for each input, one for the bias, and a scale. In int8,
  * an exact sum for each input lies between. */
-static inline size_t uf_checksum_size(size_t depth, uf_type type) {
+UF_SHARED size_t uf_checksum_size(size_t depth, uf_type type) {
     return uf_padded(depth + 2) + (type == UF_INT8 ? uf_padded(depth) : 0);
 }
 

@@ -12,7 +12,7 @@ static inline unsigned uf_type_bits(uf_type type) {
     return 32U >> type;
 }
 
-static inline size_t uf_per_word(uf_type type) {
+UF_SHARED size_t uf_per_word(uf_type type) {
     return (size_t)1 << type;
 }
 
@@ -35,7 +35,7 @@ static inline uint32_t uf_stored_bits(uf_type type, float value) {
                              : (uint8_t)(int32_t)value;
 }
 
-static inline float uf_stored_value(uf_type type, uint32_t bits) {
+UF_SHARED float uf_stored_value(uf_type type, uint32_t bits) {
     return type == UF_INT8 ? (float)((int32_t)(bits ^ 0x80) - 0x80)
                            : uf_float_of(type == UF_BF16 ? bits << 16 : bits);
 }

@@ -210,9 +210,8 @@ static void advance(void *context, size_t number, size_t worker) {
 }
 
 static void verify_records(const uf_executor *executor, const uf_records *records, uf_job *job) {
-    for (size_t i = 0; executor && job->verdict == UF_ACCEPT && i < records->count; i++)
-        if (records->items[i] && !uf_cache_intact(executor, records->items[i]))
-            uf_job_alarm(job);
+    if (executor && job->verdict == UF_ACCEPT && !uf_cache_intact(executor, records->items, records->count))
+        uf_job_alarm(job);
 }
 
 static bool write_text(uf_team *team, const uf_lane *lane, unflip_error *err) {
@@ -375,8 +374,7 @@ static bool reserve_blocks(uf_team *team, size_t count, unflip_error *err) {
     uf_records *spare = &team->spare_blocks;
     bool ok = UF_RESERVE(spare, count, err);
     while (ok && spare->count < count)
-        if ((ok = (spare->items[spare->count] = uf_alloc_aligned(team->block_size, sizeof(float), err)) !=
-                  NULL))
+        if ((ok = (spare->items[spare->count] = uf_new_block(team, err)) != NULL))
             spare->count++;
     return ok;
 }

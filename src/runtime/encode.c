@@ -110,10 +110,12 @@ bool uf_encode_jobs(uf_team *team, uf_job *const *jobs, size_t count, unflip_err
     size_t rows = 0;
     for (size_t i = 0; i < count; i++)
         rows += jobs[i]->input->tokens;
-    const bool apart = count >= LEAST_JOBS_A_THREAD * threads && rows >= LEAST_ROWS_A_THREAD * threads;
+    const size_t breadth = uf_graph_breadth(team->graph);
+    const bool apart =
+        count >= LEAST_JOBS_A_THREAD * threads && rows >= LEAST_ROWS_A_THREAD * breadth * threads;
     const bool sparse = jobs[0]->clean && jobs[0]->clean->trace.whole;
     const size_t batch_rows =
-        sparse ? UF_MAX(SPARSE_BATCH_ROWS, SPARSE_BATCH_JOBS * rows / count) : BATCH_ROWS;
+        breadth * (sparse ? UF_MAX(SPARSE_BATCH_ROWS, SPARSE_BATCH_JOBS * rows / count) : BATCH_ROWS);
     if (!cut(team, jobs, count, rows, UF_ROUND_UP(UF_CEIL_DIV(rows, batch_rows), apart ? threads : 1), err))
         return false;
     work w = {team, jobs, apart ? NULL : team->pool};

@@ -11,6 +11,7 @@ struct unflip_model {
     uf_protection *protection;
     char *protect;
     pthread_rwlock_t weights_lock; /* runs read; repairs and the injector write */
+    atomic_size_t scrubbed;        /* bytes of a device's weights */
     struct {
         _Atomic uint64_t alarms, repairs, reruns, restores, reloads, failures;
     } counts;

@@ -37,21 +37,35 @@ uf_protection *uf_protect(const uf_model *model, const char *protect, const char
     return uf_protection_new(plan, pool, err);
 }
 
+static bool open_device(const char *name, uf_type type, const uf_kernels *kernels, uf_device **device,
+                        unflip_error *err) {
+    if (!name || !strcasecmp(name, "cpu"))
+        return true;
+    const char *number = strncasecmp(name, "cuda:", 5) ? "" : name + 5;
+    if (strcasecmp(name, "cuda") != 0 &&
+        (!*number || strlen(number) > 4 || number[strspn(number, "0123456789")]))
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "--device: \"%s\" is not cpu, cuda or cuda:N", name);
+    if (type == UF_INT8)
+        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "--device cuda runs f32 and bf16; int8 needs the CPU");
+    return (*device = uf_device_open(atoi(number), kernels, err)) != NULL;
+}
+
 static bool load(unflip_model *model, const char *folder, const unflip_model_options *o, unflip_error *err) {
-    static const char *const devices[] = {"cpu", "cuda", NULL};
-    const int device = o->device ? uf_choice("--device", o->device, devices, err) : 0;
-    if (device)
-        return device > 0 &&
-               uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "--device cuda: this unflip has no CUDA back end");
     const int type = o->dtype ? uf_choice("--dtype", o->dtype, UF_TYPE_NAMES, err) : UF_F32;
     const uf_kernels *kernels = uf_kernels_choose(o->isa, err);
-    if (!kernels || type < 0 ||
+    uf_device *device = NULL;
+    if (!kernels || type < 0 || !open_device(o->device, (uf_type)type, kernels, &device, err) ||
         !(model->protect = uf_format(err, "%s", o->protect ? o->protect : "repair")) ||
-        !(model->loaded = uf_model_open(folder, kernels, (uf_type)type, err)))
+        !(model->loaded = uf_model_open(folder, kernels, (uf_type)type, err))) {
+        uf_device_close(device);
         return false;
+    }
+    uf_graph *graph = &model->loaded->graph;
+    graph->device = device;
     uf_pool *pool = uf_pool_new(o->threads, err);
     bool ok =
         pool && uf_model_load(model->loaded, pool, &model->loaded->weights_hash, err) &&
+        uf_mirror_open(&graph->mirror, device, graph->weights, graph->weights_size * sizeof(float), err) &&
         (model->protection = uf_protect(model->loaded, model->protect, o->guard_sites, NULL, pool, err));
     uf_pool_free(pool);
     return ok;
@@ -82,7 +96,7 @@ unflip_model_info unflip_model_describe(const unflip_model *model) {
     const uf_model *m = model->loaded;
     const uf_graph *graph = &m->graph;
     unflip_model_info info = {m->architecture,
-                              graph->kernels->name,
+                              uf_graph_isa(graph),
                               UF_TYPE_NAMES[graph->type],
                               model->protect,
                               .takes_images = m->vision.patch > 0,

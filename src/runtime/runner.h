@@ -56,6 +56,8 @@ bool uf_trace_add(uf_team *team, uf_trace *trace, uf_records *records, size_t en
 float *uf_trace_record(uf_team *team, uf_trace *trace, size_t size, unflip_error *err);
 void uf_trace_clear(uf_team *team, uf_trace *trace);
 void uf_trace_free(uf_trace *trace);
+float *uf_new_block(const uf_team *team, unflip_error *err);
+void uf_free_block(const uf_device *device, float *block);
 
 /* runner.c */
 void uf_runner_begin(uf_runner *runner);

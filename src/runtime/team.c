@@ -60,7 +60,7 @@ void uf_team_free(uf_team *team) {
     for (size_t i = 0; i < team->lanes.count; i++)
         free(team->lanes.items[i].histories.items);
     for (size_t i = 0; i < team->spare_blocks.count; i++)
-        free(team->spare_blocks.items[i]);
+        uf_free_block(team->graph->device, team->spare_blocks.items[i]);
     void *arrays[] = {team->runners,     team->pending.items,  team->batches.items,
                       team->lanes.items, team->admitted.items, team->spare_blocks.items};
     for (size_t i = 0; i < UF_COUNT(arrays); i++)

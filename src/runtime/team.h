@@ -23,6 +23,7 @@ typedef struct {
     UF_ARRAY(uf_decoding) steps; /* the state before each, where the run is kept */
     uf_records blocks;           /* the memory that its own records lie in */
     size_t block_used;
+    const uf_device *device; /* whose memory that is, or NULL */
 } uf_trace;
 
 /* All zeros to start; reusing one avoids allocation. */

@@ -5,7 +5,20 @@ static float *take_block(uf_team *team, unflip_error *err) {
     pthread_mutex_lock(&team->blocks_lock);
     float *block = team->spare_blocks.count ? team->spare_blocks.items[--team->spare_blocks.count] : NULL;
     pthread_mutex_unlock(&team->blocks_lock);
-    return block ? block : uf_alloc_aligned(team->block_size, sizeof(float), err);
+    return block ? block : uf_new_block(team, err);
+}
+
+float *uf_new_block(const uf_team *team, unflip_error *err) {
+    const uf_device *device = team->graph->device;
+    return device ? uf_device_alloc(device, team->block_size * sizeof(float), false, err)
+                  : uf_alloc_aligned(team->block_size, sizeof(float), err);
+}
+
+void uf_free_block(const uf_device *device, float *block) {
+    if (device)
+        uf_device_free(device, block, false);
+    else
+        free(block);
 }
 
 float *uf_trace_record(uf_team *team, uf_trace *trace, size_t size, unflip_error *err) {
@@ -16,6 +29,7 @@ float *uf_trace_record(uf_team *team, uf_trace *trace, size_t size, unflip_error
             return NULL;
         trace->blocks.items[trace->blocks.count++] = block;
         trace->block_used = 0;
+        trace->device = team->graph->device;
     }
     trace->block_used += size;
     return trace->blocks.items[trace->blocks.count - 1] + trace->block_used - size;
@@ -36,7 +50,7 @@ void uf_trace_clear(uf_team *team, uf_trace *trace) {
         pthread_mutex_lock(&team->blocks_lock);
         for (size_t i = 0; i < trace->blocks.count; i++)
             if (!UF_PUSH(&team->spare_blocks, trace->blocks.items[i], NULL))
-                free(trace->blocks.items[i]);
+                uf_free_block(trace->device, trace->blocks.items[i]);
         pthread_mutex_unlock(&team->blocks_lock);
     }
     trace->source.count = trace->prompt.count = trace->chosen.count = trace->steps.count =
@@ -46,7 +60,7 @@ void uf_trace_clear(uf_team *team, uf_trace *trace) {
 
 void uf_trace_free(uf_trace *trace) {
     for (size_t i = 0; i < trace->blocks.count; i++)
-        free(trace->blocks.items[i]);
+        uf_free_block(trace->device, trace->blocks.items[i]);
     void *arrays[] = {trace->source.items, trace->prompt.items, trace->nodes.items,
                       trace->chosen.items, trace->steps.items,  trace->blocks.items};
     for (size_t i = 0; i < UF_COUNT(arrays); i++)

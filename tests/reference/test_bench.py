@@ -1,39 +1,22 @@
 """`unflip bench` and the tables of `python -m bench`: what they count and print, never their speed."""
 
 import json
+import sys
 
 import pytest
 from conftest import ROOT
 
+sys.path.insert(0, str(ROOT))
+from bench.report import markdown  # noqa: E402
+from bench.seeded import Shape, write_bert  # noqa: E402
+
 WIDTH, INNER, LAYERS = 32, 48, 2
-WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "night", "train"]
 
 
 @pytest.fixture(scope="module")
 def bert(tmp_path_factory):
-    import numpy as np
-    from safetensors.numpy import save_file
-
     folder = tmp_path_factory.mktemp("bert")
-    tables = {"word": len(WORDS), "position": 256, "token_type": 2}
-    shapes = {f"embeddings.{name}_embeddings.weight": (rows, WIDTH) for name, rows in tables.items()}
-    parts = {"embeddings.LayerNorm": (WIDTH,)}
-    for layer in range(LAYERS):
-        names = dict.fromkeys(["self.query", "self.key", "self.value", "output.dense"], (WIDTH, WIDTH))
-        names = {f"attention.{name}": shape for name, shape in names.items()}
-        names |= {"intermediate.dense": (INNER, WIDTH), "output.dense": (WIDTH, INNER)}
-        names |= {"attention.output.LayerNorm": (WIDTH,), "output.LayerNorm": (WIDTH,)}
-        parts |= {f"encoder.layer.{layer}.{name}": shape for name, shape in names.items()}
-    for name, shape in parts.items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
-    draw = np.random.default_rng(0)
-    tensors = {name: draw.normal(0, 0.2, shape).astype("float32") for name, shape in shapes.items()}
-    save_file(tensors, folder / "model.safetensors")
-    config = {"model_type": "bert", "vocab_size": len(WORDS), "max_position_embeddings": 256}
-    config |= {"hidden_size": WIDTH, "intermediate_size": INNER}
-    config |= {"num_hidden_layers": LAYERS, "num_attention_heads": 2}
-    (folder / "config.json").write_text(json.dumps(config))
-    (folder / "vocab.txt").write_text("\n".join(WORDS) + "\n")
+    write_bert(folder, Shape(LAYERS, WIDTH, 2, INNER), ["the", "night", "train"])
     return folder
 
 
@@ -63,10 +46,7 @@ def test_refuses_a_sample_of_no_data(unflip, bert):
     assert "need --data" in unflip("bench", bert, "--sample", 2, status=2).stderr
 
 
-def test_tables_show_losses_and_problems(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT)
-    from bench.report import markdown
-
+def test_tables_show_losses_and_problems():
     row = {
         "model": "m",
         "dtype": "f32",

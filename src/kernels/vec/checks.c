@@ -4,7 +4,7 @@
 enum { ROWS_AT_ONCE = 2, BLOCKS_AT_ONCE = 2, PERIOD = 64 };
 
 /* Distinct sizes in [1, 2) with random signs, so that two like errors in a block do not cancel. */
-static const float MULTIPLIERS[UF_MAX_BLOCK] = {
+UF_VECTOR static const float MULTIPLIERS[UF_MAX_BLOCK] = {
     -1.3217F, -1.0637F, -1.1959F, 1.3088F,  -1.5806F, -1.6025F, -1.2318F, -1.4917F, 1.3479F,  1.8034F,
     1.0378F,  1.5129F,  -1.1168F, 1.8825F,  1.4036F,  -1.6390F, -1.0429F, -1.9399F, 1.4989F,  1.1387F,
     -1.2934F, -1.0336F, -1.6277F, 1.1076F,  -1.6478F, -1.2980F, -1.9871F, 1.9203F,  -1.7524F, -1.9544F,
@@ -27,7 +27,7 @@ static const float MULTIPLIERS[UF_MAX_BLOCK] = {
     1.4148F,  1.2694F};
 
 /* Distinct and odd, for the same reason: one for each half of each word. */
-static const int16_t FACTORS[2 * PERIOD] = {
+UF_VECTOR static const int16_t FACTORS[2 * PERIOD] = {
     29391, 11397, 21547, 21843, 29625, 20569, 14899, 24951, 11405, 24191, 30687, 29931, 28945, 32035, 10491,
     30509, 11941, 30911, 17225, 28341, 30419, 11525, 10647, 21057, 20243, 15747, 28049, 5045,  5011,  29987,
     13251, 19571, 12589, 10441, 26789, 23925, 15377, 18751, 30591, 27791, 15549, 16045, 6735,  11321, 7443,
@@ -61,7 +61,7 @@ UF_INLINE float weigh(const float *values, size_t stride, size_t width, uf_vec *
 }
 
 /* Input k's weights in a block of narrow columns, as floats. Returns their sum before any scaling. */
-static float widen(const uf_product *p, size_t column, size_t width, size_t k, float *row) {
+UF_VECTOR static float widen(const uf_product *p, size_t column, size_t width, size_t k, float *row) {
     const float *words = p->panels + column * p->panel_depth + k / uf_per_word(p->type) * UF_LANES;
     uf_vec sum = uf_vset(0);
     for (size_t j = 0; j < width; j += UF_LANES) {
@@ -74,7 +74,7 @@ static float widen(const uf_product *p, size_t column, size_t width, size_t k, f
     return uf_vsum(sum);
 }
 
-void UF_KERNEL(summarize)(const uf_product *p, float *checksums) {
+UF_VECTOR void UF_KERNEL(summarize)(const uf_product *p, float *checksums) {
     const size_t size = uf_checksum_size(p->depth, p->type);
     for (size_t column = 0; column < p->width; column += p->block, checksums += size) {
         const size_t width = UF_MIN(p->block, p->width - column);
@@ -99,7 +99,7 @@ void UF_KERNEL(summarize)(const uf_product *p, float *checksums) {
 }
 
 /* Integers need no tolerance. The checksums of floats then cover the scales and the bias. */
-static bool total_is_exact(const uf_product *p, size_t row, size_t block, const float *checksums) {
+UF_VECTOR static bool total_is_exact(const uf_product *p, size_t row, size_t block, const float *checksums) {
     const float *x = p->x[row] + p->x_first, *sums = checksums + uf_padded(p->depth);
     uf_vec total = uf_vset(0);
     for (size_t k = 0; k < p->depth; k += UF_LANES)
@@ -165,7 +165,7 @@ UF_INLINE void check_rows(const uf_product *p, size_t row, int rows, const float
     }
 }
 
-void UF_KERNEL(check)(const uf_product *p, const float *checksums, uf_evidence *evidence) {
+UF_VECTOR void UF_KERNEL(check)(const uf_product *p, const float *checksums, uf_evidence *evidence) {
     size_t row = 0;
     for (; row + ROWS_AT_ONCE <= p->rows; row += ROWS_AT_ONCE)
         check_rows(p, row, ROWS_AT_ONCE, checksums, evidence);
@@ -190,8 +190,8 @@ UF_INLINE uint32_t signature(const float *x, size_t count) {
     return uf_isum(sum);
 }
 
-void UF_KERNEL(sign)(const float *const *rows, size_t count, size_t width, size_t block,
-                     uint32_t *signatures) {
+UF_VECTOR void UF_KERNEL(sign)(const float *const *rows, size_t count, size_t width, size_t block,
+                               uint32_t *signatures) {
     for (size_t r = 0; r < count; r++)
         for (size_t i = 0; i < width; i += block)
             *signatures++ = signature(rows[r] + i, UF_MIN(block, width - i));

@@ -82,7 +82,7 @@ UF_INLINE void activate_all(float *y, const float *x, size_t count, uf_activatio
         activate_vectors(y + i, x + i, 1, activation);
 }
 
-void UF_KERNEL(activate)(float *y, const float *x, size_t count, uf_activation activation) {
+UF_VECTOR void UF_KERNEL(activate)(float *y, const float *x, size_t count, uf_activation activation) {
     switch (activation) { /* the common ones get loops of their own */
     case UF_GELU: activate_all(y, x, count, UF_GELU); break;
     case UF_RELU: activate_all(y, x, count, UF_RELU); break;
@@ -91,19 +91,20 @@ void UF_KERNEL(activate)(float *y, const float *x, size_t count, uf_activation a
     }
 }
 
-void UF_KERNEL(add_scaled)(float *y, const float *x, float scale, const float *addend, size_t count) {
+UF_VECTOR void UF_KERNEL(add_scaled)(float *y, const float *x, float scale, const float *addend,
+                                     size_t count) {
     for (size_t i = 0; i < count; i += UF_LANES) {
         uf_vec scaled = uf_vmul(uf_vload(x + i), uf_vset(scale));
         uf_vstore(y + i, addend ? uf_vadd(scaled, uf_vload(addend + i)) : scaled);
     }
 }
 
-void UF_KERNEL(multiply)(float *y, const float *a, const float *b, size_t count) {
+UF_VECTOR void UF_KERNEL(multiply)(float *y, const float *a, const float *b, size_t count) {
     for (size_t i = 0; i < count; i += UF_LANES)
         uf_vstore(y + i, uf_vmul(uf_vload(a + i), uf_vload(b + i)));
 }
 
-float UF_KERNEL(dot)(const float *a, const float *b, size_t count) {
+UF_VECTOR float UF_KERNEL(dot)(const float *a, const float *b, size_t count) {
     uf_vec sum = uf_vset(0);
     for (size_t i = 0; i < count; i += UF_LANES) {
         uf_vec x = uf_vload_first(a + i, count - i);
@@ -112,7 +113,7 @@ float UF_KERNEL(dot)(const float *a, const float *b, size_t count) {
     return uf_vsum(sum);
 }
 
-void UF_KERNEL(normalize)(float *y, const float *x, size_t count, const uf_norm *norm) {
+UF_VECTOR void UF_KERNEL(normalize)(float *y, const float *x, size_t count, const uf_norm *norm) {
     const uf_vec mean =
         uf_vset(norm->kind == UF_LAYER_NORM ? UF_KERNEL(dot)(x, NULL, count) / (float)count : 0);
     uf_vec squares = uf_vset(0);
@@ -158,11 +159,11 @@ UF_INLINE float exponentials(float *terms, const float *x, size_t count, float g
     return uf_vsum(sum);
 }
 
-float UF_KERNEL(sum_exp)(const float *x, size_t count, float greatest) {
+UF_VECTOR float UF_KERNEL(sum_exp)(const float *x, size_t count, float greatest) {
     return exponentials(NULL, x, count, greatest);
 }
 
-void UF_KERNEL(softmax)(float *y, const float *x, size_t count, float scale, const float *bias) {
+UF_VECTOR void UF_KERNEL(softmax)(float *y, const float *x, size_t count, float scale, const float *bias) {
     uf_vec greatest = uf_vset(-INFINITY); /* passes over a NaN, which then reaches every output by the sum */
     for (size_t i = 0; i < count; i += UF_LANES) {
         uf_vec v = uf_vmul(uf_vload(x + i), uf_vset(scale));
@@ -176,7 +177,7 @@ void UF_KERNEL(softmax)(float *y, const float *x, size_t count, float scale, con
         uf_vstore(y + i, uf_vmul(uf_vload(y + i), share));
 }
 
-void UF_KERNEL(rotate)(float *y, const float *x, const float *turn, size_t half) {
+UF_VECTOR void UF_KERNEL(rotate)(float *y, const float *x, const float *turn, size_t half) {
     for (size_t i = 0; i < half; i += UF_LANES) {
         uf_vec a = uf_vload(x + i), b = uf_vload(x + half + i);
         uf_vec cosine = uf_vload(turn + i), sine = uf_vload(turn + half + i);
@@ -185,7 +186,7 @@ void UF_KERNEL(rotate)(float *y, const float *x, const float *turn, size_t half)
     }
 }
 
-float UF_KERNEL(greatest)(const float *x, size_t count) {
+UF_VECTOR float UF_KERNEL(greatest)(const float *x, size_t count) {
     uf_vec greatest = uf_vset(-INFINITY), zeros = uf_vset(0); /* 0 x is NaN unless x is finite */
     for (size_t i = 0; i < count; i += UF_LANES) {
         uf_vec v = uf_vfirst(uf_vload(x + i), count - i, x[0]);
@@ -195,16 +196,16 @@ float UF_KERNEL(greatest)(const float *x, size_t count) {
     return uf_vgreatest(greatest) + uf_vsum(zeros);
 }
 
-size_t UF_KERNEL(find_outside)(const float *x, size_t count, float low, float high) {
+UF_VECTOR size_t UF_KERNEL(find_outside)(const float *x, size_t count, float low, float high) {
     for (size_t i = 0; i < count; i += UF_LANES) {
         unsigned outside = uf_vinside(uf_vload(x + i), uf_vset(low), uf_vset(high)) ^ 0xFFFF;
         if (outside)
-            return UF_MIN(count, i + (size_t)__builtin_ctz(outside));
+            return UF_MIN(count, i + uf_first_lane(outside));
     }
     return count;
 }
 
-void UF_KERNEL(round_to_bf16)(float *x, size_t count) {
+UF_VECTOR void UF_KERNEL(round_to_bf16)(float *x, size_t count) {
     for (size_t i = 0; i < count; i += UF_LANES) {
         const uf_vec v = uf_vload(x + i), odd = uf_vand(uf_vshift_right(v, 16), 1);
         const uf_vec rounded = uf_vadd_ints(v, uf_vadd_ints(odd, uf_vset(uf_float_of(0x7FFF))));
@@ -215,7 +216,7 @@ void UF_KERNEL(round_to_bf16)(float *x, size_t count) {
     }
 }
 
-float UF_KERNEL(int8_scale)(const float *x, size_t count) {
+UF_VECTOR float UF_KERNEL(int8_scale)(const float *x, size_t count) {
     uf_vec greatest[2] = {uf_vset(0), uf_vset(0)}, zeros = uf_vset(0); /* x - x is NaN unless x is finite */
     size_t i = 0;
     for (; i + 2 * UF_LANES <= count; i += 2 * UF_LANES) {
@@ -231,7 +232,7 @@ float UF_KERNEL(int8_scale)(const float *x, size_t count) {
     return uf_vgreatest(uf_vmax(greatest[0], greatest[1])) / 127 + uf_vsum(zeros);
 }
 
-void UF_KERNEL(quantize)(float *y, const float *x, size_t count, float scale) {
+UF_VECTOR void UF_KERNEL(quantize)(float *y, const float *x, size_t count, float scale) {
     const uf_vec factor = uf_vset(1 / scale), rounder = uf_vset(0x1.8p23F);
     for (size_t i = 0; i < count; i += UF_LANES) {
         const uf_vec v = uf_vmin(uf_vmax(uf_vmul(uf_vload(x + i), factor), uf_vset(-127)), uf_vset(127));

@@ -14,6 +14,8 @@
 
 #define UF_KERNEL(name) UF_PER_ISA(uf_##name)
 #define UF_DECLARE_KERNEL(name) extern __typeof__(*((uf_kernels *)0)->name) UF_KERNEL(name);
+#ifndef UF_ISA_cuda
 UF_KERNELS(UF_DECLARE_KERNEL)
+#endif
 
 #endif

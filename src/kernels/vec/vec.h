@@ -21,7 +21,16 @@
 #include "kernels/kernels.h"
 #include "kernels/scalar.h"
 
-#if defined(UF_ISA_plain) || defined(UF_INTRINSICS) || defined(__SANITIZE_ADDRESS__)
+#ifdef __CUDACC__
+#define UF_VECTOR __device__ /* marks what works on vectors, and its tables */
+#else
+#define UF_VECTOR
+#endif
+
+#if defined(__CUDACC__)
+#define UF_INLINE static __device__ __forceinline__
+#define UF_UNROLL _Pragma("unroll")
+#elif defined(UF_ISA_plain) || defined(UF_ISA_cuda) || defined(UF_INTRINSICS) || defined(__SANITIZE_ADDRESS__)
 #define UF_INLINE static inline /* with no vector registers to fill, unrolling would only slow the build */
 #define UF_UNROLL
 #else
@@ -35,6 +44,8 @@
 #include "kernels/vec/avx2.h"
 #elif defined(UF_ISA_neon)
 #include "kernels/vec/neon.h"
+#elif defined(UF_ISA_cuda)
+#include "kernels/vec/cuda.cuh"
 #else
 #include "kernels/vec/plain.h"
 #endif
@@ -43,15 +54,12 @@
 #define UF_JOIN(a, b) UF_JOIN_(a, b)
 #define UF_PER_ISA(name) UF_JOIN(name, UF_ISA)
 
+#ifndef UF_ISA_cuda /* where a lane is a thread, and knows its number */
 /* The first `count` lanes of a, and `fill` in the rest. */
 UF_INLINE uf_vec uf_vfirst(uf_vec a, size_t count, float fill) {
     static const float lanes[UF_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return count >= UF_LANES ? a
                              : uf_vpick_less(uf_vload(lanes), uf_vset((float)(int)count), a, uf_vset(fill));
-}
-
-UF_INLINE uf_vec uf_vload_first(const float *from, size_t count) {
-    return uf_vfirst(uf_vload(from), count, 0);
 }
 
 UF_INLINE void uf_vstore_first(float *to, size_t count, uf_vec a) {
@@ -62,6 +70,15 @@ UF_INLINE void uf_vstore_first(float *to, size_t count, uf_vec a) {
     float lanes[UF_LANES];
     uf_vstore(lanes, a);
     memcpy(to, lanes, count * sizeof *to);
+}
+
+UF_INLINE unsigned uf_first_lane(unsigned lanes) {
+    return (unsigned)__builtin_ctz(lanes);
+}
+#endif
+
+UF_INLINE uf_vec uf_vload_first(const float *from, size_t count) {
+    return uf_vfirst(uf_vload(from), count, 0);
 }
 
 #endif

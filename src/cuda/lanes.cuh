@@ -1,0 +1,75 @@
+/* The CPU's row kernels and checks, compiled for half-warps; and how work is dealt to those. */
+#ifndef UF_CUDA_LANES_CUH
+#define UF_CUDA_LANES_CUH
+
+#include <cuda_runtime.h>
+
+#include "graph/launch.h"
+
+#define UF_ISA cuda
+#define UF_ISA_cuda
+#include "kernels/vec/checks.c" // NOLINT(bugprone-suspicious-include)
+#include "kernels/vec/rows.c"   // NOLINT(bugprone-suspicious-include)
+
+enum { THREADS = 256, VECTORS = THREADS / UF_LANES, PIECE_BLOCKS = 2 };
+
+/* A kernel's one argument, which its threads read in place. */
+#define ARGUMENT const __grid_constant__
+
+template <typename argument>
+static void launch(void (*kernel)(argument), size_t blocks, const argument *value) {
+    void *arguments[] = {(void *)value};
+    if (blocks) /* a failure stays with the thread until `wait` asks */
+        cudaLaunchKernel(kernel, dim3((unsigned)blocks), dim3(THREADS), arguments, 0, cudaStreamPerThread);
+}
+
+template <typename argument>
+static void launch_vectors(void (*kernel)(argument), size_t vectors, const argument *value) {
+    launch(kernel, UF_CEIL_DIV(vectors, VECTORS), value);
+}
+
+UF_INLINE size_t vector_number(void) {
+    return (size_t)blockIdx.x * VECTORS + threadIdx.x / UF_LANES;
+}
+
+/* Some columns of one row. */
+typedef struct {
+    size_t row, first, width;
+} piece;
+
+UF_SHARED size_t piece_width(const uf_op *op, bool whole_rows) {
+    return whole_rows ? op->width : PIECE_BLOCKS * op->block;
+}
+
+static size_t piece_count(const uf_launch *l, bool whole_rows) {
+    return l->count * UF_CEIL_DIV(l->op.width, piece_width(&l->op, whole_rows));
+}
+
+UF_INLINE bool find_piece(const uf_launch *l, bool whole_rows, piece *p) {
+    const size_t width = piece_width(&l->op, whole_rows), pieces = UF_CEIL_DIV(l->op.width, width);
+    p->row = vector_number() / pieces;
+    p->first = vector_number() % pieces * width;
+    p->width = UF_MIN(width, l->op.width - p->first);
+    return p->row < l->count;
+}
+
+UF_INLINE float *result_row(const uf_launch *l, size_t row) {
+    return l->second ? l->again + row * l->op.stride : l->rows[row].out;
+}
+
+UF_INLINE void raise_flag(const uf_launch *l, size_t row, uint32_t flag) {
+    atomicOr(&l->flags[l->rows[row].flag], flag);
+}
+
+/* Columns of a param's row. A packed one's are gathered in `scratch`, each by the lane that will read it. */
+UF_INLINE const float *param_row(const uf_param *param, size_t row, size_t first, size_t count,
+                                 float *scratch) {
+    if (!param->packed)
+        return param->data + uf_param_index(param, row, first);
+    for (size_t i = uf_lane(); i < count; i += UF_LANES)
+        scratch[i] = uf_stored_value(
+            param->type, uf_read_bits(param->data, param->type, uf_param_index(param, row, first + i)));
+    return scratch;
+}
+
+#endif

@@ -1,0 +1,162 @@
+/* The module, and its kernels dressed as a table of the CPU's, so that the CPU's cases can be put to them. */
+#include "cuda/module.cu" // NOLINT(bugprone-suspicious-include)
+
+enum { POOL_SIZE = 32 << 20 };
+
+static char *pool;
+static size_t pool_used;
+
+/* A copy that the device can read, with room for whole vectors. */
+template <typename T> static T *lend(const T *values, size_t count) {
+    if (!pool)
+        pool = (char *)allocate(POOL_SIZE, true);
+    T *copy = (T *)(pool + pool_used);
+    pool_used += UF_ROUND_UP((count + UF_LANES) * sizeof(T), 256);
+    return values ? (T *)memcpy(copy, values, count * sizeof(T)) : NULL;
+}
+
+static void finish(void) {
+    if (wait_for_queue())
+        abort();
+    pool_used = 0;
+}
+
+template <typename work> static __global__ void one_vector(ARGUMENT work w) {
+    if (threadIdx.x / UF_LANES == 1) /* the upper half of a warp, whose mask is the less obvious */
+        w();
+}
+
+template <typename work> static void run(work w) {
+    launch(one_vector<work>, 1, &w);
+    finish();
+}
+
+/* Runs a kernel that makes a row from a row. */
+template <typename work> static void map_row(float *y, const float *x, size_t count, work w) {
+    const float *from = lend(x, count);
+    float *to = lend(x, count);
+    run([=] __device__() { w(to, from); });
+    memcpy(y, to, count * sizeof *y);
+}
+
+template <typename work> static float reduce_row(const float *x, size_t count, work w) {
+    const float *from = lend(x, count);
+    float *result = lend(x, 1);
+    run([=] __device__() { *result = w(from); });
+    return *result;
+}
+
+static uf_product lend_product(const uf_product *p) {
+    uf_product copy = *p;
+    const float **x = (const float **)lend(p->x, p->rows);
+    float **y = (float **)lend(p->y, p->rows);
+    for (size_t r = 0; r < p->rows; r++)
+        x[r] = lend(x[r], uf_padded(p->depth)), y[r] = lend(y[r], uf_padded(p->width));
+    copy.x = x, copy.y = y;
+    copy.panels = lend(p->panels, uf_padded(p->width) * p->panel_depth);
+    copy.bias = lend(p->bias, p->width);
+    return copy;
+}
+
+static void case_product(const uf_product *given) {
+    const uf_product p = lend_product(given);
+    uf_device_row *rows = (uf_device_row *)lend(pool, p.rows * sizeof *rows);
+    for (size_t r = 0; r < p.rows; r++)
+        rows[r].in[0] = p.x[r], rows[r].out = p.y[r];
+    uf_launch l = {};
+    l.op.kind = UF_OP_LINEAR, l.rows = rows, l.count = p.rows, l.end = p.width, l.bias.data = (float *)p.bias;
+    l.weights.columns = p.depth, l.weights.type = p.type, l.weights.data = (float *)p.panels;
+    compute(&l);
+    finish();
+    for (size_t r = 0; r < p.rows; r++)
+        memcpy(given->y[r], p.y[r], uf_padded(p.width) * sizeof(float));
+}
+
+static void case_check(const uf_product *given, const float *checksums, uf_evidence *evidence) {
+    const uf_product p = lend_product(given);
+    const size_t blocks = UF_CEIL_DIV(p.width, p.block);
+    const float *sums = lend(checksums, blocks * uf_checksum_size(p.depth, p.type));
+    uf_evidence *found = lend(evidence, p.rows * blocks);
+    run([=] __device__() { UF_KERNEL(check)(&p, sums, found); });
+    memcpy(evidence, found, p.rows * blocks * sizeof *found);
+}
+
+static void case_sign(const float *const *rows, size_t count, size_t width, size_t block,
+                      uint32_t *signatures) {
+    for (size_t r = 0, blocks = UF_CEIL_DIV(width, block); r < count; r++) {
+        const float *x = lend(rows[r], width);
+        uint32_t *found = lend(signatures, blocks);
+        run([=] __device__() { UF_KERNEL(sign)(&x, 1, width, block, found); });
+        memcpy(signatures + r * blocks, found, blocks * sizeof *found);
+    }
+}
+
+#define ROW [=] __device__(float *to, const float *from)
+
+static void case_activate(float *y, const float *x, size_t n, uf_activation activation) {
+    map_row(
+        y, x, n, ROW { UF_KERNEL(activate)
+                       (to, from, n, activation); });
+}
+
+static void case_add_scaled(float *y, const float *x, float scale, const float *addend, size_t n) {
+    addend = lend(addend, n);
+    map_row(
+        y, x, n, ROW { UF_KERNEL(add_scaled)
+                       (to, from, scale, addend, n); });
+}
+
+static void case_multiply(float *y, const float *a, const float *b, size_t n) {
+    b = lend(b, n);
+    map_row(
+        y, a, n, ROW { UF_KERNEL(multiply)
+                       (to, from, b, n); });
+}
+
+static void case_normalize(float *y, const float *x, size_t n, const uf_norm *given) {
+    const uf_norm norm = {given->kind, given->epsilon, lend(given->gain, n), lend(given->bias, n)};
+    map_row(
+        y, x, n, ROW { UF_KERNEL(normalize)
+                       (to, from, n, &norm); });
+}
+
+static void case_softmax(float *y, const float *x, size_t n, float scale, const float *bias) {
+    bias = lend(bias, n);
+    map_row(
+        y, x, n, ROW { UF_KERNEL(softmax)
+                       (to, from, n, scale, bias); });
+}
+
+static void case_rotate(float *y, const float *x, const float *turn, size_t half) {
+    turn = lend(turn, 2 * half);
+    map_row(
+        y, x, 2 * half, ROW { UF_KERNEL(rotate)
+                              (to, from, turn, half); });
+}
+
+static void case_round_to_bf16(float *x, size_t n) {
+    map_row(x, x, n, [=] __device__(float *to, const float *) { UF_KERNEL(round_to_bf16)(to, n); });
+}
+
+static float case_dot(const float *a, const float *b, size_t n) {
+    b = lend(b, n);
+    return reduce_row(a, n, [=] __device__(const float *x) { return UF_KERNEL(dot)(x, b, n); });
+}
+
+static size_t case_find_outside(const float *x, size_t n, float low, float high) {
+    return (size_t)reduce_row(x, n, [=] __device__(const float *from) {
+        return (float)UF_KERNEL(find_outside)(from, n, low, high);
+    });
+}
+
+/* Replaces the entries that the device has. */
+extern "C" UNFLIP_API void unflip_cuda_cases(uf_kernels *k) {
+    int number = 0;
+    char name[256];
+    find(&number, name);
+    k->name = "cuda";
+    k->product = case_product, k->check = case_check, k->sign = case_sign, k->activate = case_activate;
+    k->add_scaled = case_add_scaled, k->multiply = case_multiply, k->normalize = case_normalize;
+    k->softmax = case_softmax, k->rotate = case_rotate, k->round_to_bf16 = case_round_to_bf16;
+    k->dot = case_dot, k->find_outside = case_find_outside;
+}
