@@ -20,7 +20,7 @@ template <typename argument>
 static void launch(void (*kernel)(argument), size_t blocks, const argument *value) {
     void *arguments[] = {(void *)value};
     if (blocks) /* a failure stays with the thread until `wait` asks */
-        cudaLaunchKernel(kernel, dim3((unsigned)blocks), dim3(THREADS), arguments, 0, cudaStreamPerThread);
+        cudaLaunchKernel(kernel, dim3{(unsigned)blocks}, dim3{THREADS}, arguments, 0, cudaStreamPerThread);
 }
 
 template <typename argument>

@@ -75,16 +75,14 @@ static bool agrees(const uf_device *device, const uf_kernels *kernels, bench *b,
 }
 
 bool uf_device_agrees(const uf_device *device, const uf_kernels *kernels, unflip_error *err) {
-    static const uf_op trials[] = {{UF_OP_LINEAR, "an fp32 product"},
-                                   {UF_OP_LINEAR, "a bf16 product", .type = UF_BF16},
-                                   {UF_OP_ACTIVATE, "GELU", .activation = UF_GELU},
-                                   {UF_OP_ACTIVATE, "SiLU", .activation = UF_SILU},
-                                   {UF_OP_ACTIVATE, "ReLU", .activation = UF_RELU},
-                                   {UF_OP_NORM, "LayerNorm"}};
     bench *b = uf_device_alloc(device, sizeof *b, true, err);
-    bool ok = b != NULL;
-    for (size_t i = 0; ok && i < UF_COUNT(trials); i++)
-        ok = agrees(device, kernels, b, trials[i], err);
+    const bool ok =
+        b && agrees(device, kernels, b, (uf_op){UF_OP_LINEAR, "an fp32 product"}, err) &&
+        agrees(device, kernels, b, (uf_op){UF_OP_LINEAR, "a bf16 product", .type = UF_BF16}, err) &&
+        agrees(device, kernels, b, (uf_op){UF_OP_ACTIVATE, "GELU", .activation = UF_GELU}, err) &&
+        agrees(device, kernels, b, (uf_op){UF_OP_ACTIVATE, "SiLU", .activation = UF_SILU}, err) &&
+        agrees(device, kernels, b, (uf_op){UF_OP_ACTIVATE, "ReLU", .activation = UF_RELU}, err) &&
+        agrees(device, kernels, b, (uf_op){UF_OP_NORM, "LayerNorm"}, err);
     uf_device_free(device, b, true);
     return ok;
 }

@@ -16,7 +16,6 @@
 
 struct dim3 {
     unsigned x;
-    explicit dim3(unsigned size = 0) : x(size) {}
 };
 extern dim3 threadIdx, blockIdx, gridDim;
 

@@ -2,6 +2,7 @@
 #ifndef UF_TEST_SCANS_H
 #define UF_TEST_SCANS_H
 
+#include "base/memory.h"
 #include "formats/json.h"
 #include "support/tiny.h"
 
