@@ -51,6 +51,12 @@ bool uf_read_file(const char *path, size_t limit, uf_bytes *bytes, unflip_error 
     return ok;
 }
 
+bool uf_read_regular_file(const char *path, size_t limit, uf_bytes *bytes, unflip_error *err) {
+    if (!access(path, F_OK) && !uf_is_file(path))
+        return uf_fail(err, UNFLIP_ERROR_IO, "%s: not a regular file", path);
+    return uf_read_file(path, limit, bytes, err);
+}
+
 /* Replacing the file behind /dev/stdout would lose what the shell had put there. */
 static int stream_behind(const char *path) {
     return uf_same_file(path, "/dev/stdout")   ? STDOUT_FILENO

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "formats/checkpoint_file.h"
 #include "formats/json.h"
+#include "formats/stand_in.h"
 
 const char *const uf_weight_files[4] = {"model.safetensors", "model.safetensors.index.json",
                                         "pytorch_model.bin", "pytorch_model.bin.index.json"};
@@ -47,22 +48,10 @@ bool uf_add_tensor(const uf_weight_file *file, const char *name, uf_stored_tenso
     return index && UF_PUSH(&table->list, stored, err);
 }
 
-/* Names what a failed download tends to leave in place of the weights. */
-static bool check_start(const uf_weight_file *file, unflip_error *err) {
-    char start[32] = {0};
-    if (!file->size)
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "the file is empty");
-    if (!uf_read_at(file->descriptor, 0, UF_MIN(file->size, sizeof start - 1), start, err))
-        return false;
-    if (strstr(start, "version https://git-lfs") == start)
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "a Git LFS pointer, not the weights; run `git lfs pull`");
-    if (strcasestr(start, "<!doctype html") || strcasestr(start, "<html"))
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "a web page, not the weights; download the file again");
-    return true;
-}
-
 static bool read_tensors(const uf_weight_file *file, unflip_error *err) {
-    return check_start(file, err) &&
+    char start[64];
+    const size_t size = UF_MIN(file->size, sizeof start);
+    return uf_read_at(file->descriptor, 0, size, start, err) && uf_refuse_stand_in(start, size, err) &&
            (uf_has_suffix(file->path, ".safetensors") ? uf_read_safetensors : uf_read_torch)(file, err);
 }
 

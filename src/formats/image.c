@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "formats/image_codec.h"
+#include "formats/stand_in.h"
 
 enum { MAX_FILE_BYTES = 1 << 30, MAX_SIDE = 1000000 };
 
@@ -54,7 +55,8 @@ static bool decode(const uint8_t *bytes, size_t size, uf_image *image, int *orie
         return uf_decode_jpeg(bytes, size, image, orientation, err);
     if (size >= 4 && !memcmp(bytes, "\x89PNG", 4))
         return uf_decode_png(bytes, size, image, orientation, err);
-    return uf_fail(err, UNFLIP_ERROR_FORMAT, "not a JPEG or PNG image");
+    return uf_refuse_stand_in(bytes, size, err) &&
+           uf_fail(err, UNFLIP_ERROR_FORMAT, "not a JPEG or PNG image");
 }
 
 bool uf_image_decode(const void *bytes, size_t size, uf_image *image, unflip_error *err) {

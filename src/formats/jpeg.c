@@ -6,6 +6,7 @@
 #include <jerror.h>
 #include <jpeglib.h>
 
+#include "base/memory.h"
 #include "formats/image_codec.h"
 
 enum { MAX_SCANS = 100 }; /* each is a pass over the image; encoders write about ten */
@@ -15,6 +16,7 @@ typedef struct {
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr monitor;
     jmp_buf escape;
+    int exif, xmp; /* the orientation that each gives */
     unflip_error *err;
 } decoder;
 
@@ -44,15 +46,20 @@ static void on_progress(j_common_ptr jpeg) {
     }
 }
 
-static int find_orientation(jpeg_saved_marker_ptr markers) {
+/* In place, since the library's list of saved markers takes quadratic time. The source is all in memory. */
+static boolean on_metadata(j_decompress_ptr jpeg) {
     static const char xmp[] = "http://ns.adobe.com/xap/1.0/";
-    int orientation = UF_NO_ORIENTATION;
-    for (jpeg_saved_marker_ptr m = markers; m && orientation == UF_NO_ORIENTATION; m = m->next)
-        orientation = uf_exif_orientation(m->data, m->data_length);
-    for (jpeg_saved_marker_ptr m = markers; m && orientation == UF_NO_ORIENTATION; m = m->next)
-        if (m->data_length >= sizeof xmp && !memcmp(m->data, xmp, sizeof xmp))
-            orientation = uf_xmp_orientation(m->data, m->data_length);
-    return orientation;
+    decoder *d = (decoder *)jpeg;
+    const uint8_t *at = jpeg->src->next_input_byte;
+    const size_t size = jpeg->src->bytes_in_buffer < 2 ? 2 : UF_MAX((size_t)(at[0] << 8 | at[1]), 2);
+    if (size > jpeg->src->bytes_in_buffer)
+        ERREXIT(jpeg, JWRN_JPEG_EOF);
+    if (d->exif == UF_NO_ORIENTATION)
+        d->exif = uf_exif_orientation(at + 2, size - 2);
+    if (d->xmp == UF_NO_ORIENTATION && size - 2 >= sizeof xmp && !memcmp(at + 2, xmp, sizeof xmp))
+        d->xmp = uf_xmp_orientation(at + 2, size - 2);
+    jpeg->src->skip_input_data(jpeg, (long)size);
+    return TRUE;
 }
 
 /* Adobe stores the inks inverted, so a channel is the product of its own value and black's. */
@@ -82,9 +89,9 @@ static bool run(decoder *d, const uint8_t *bytes, size_t size, uf_image *image, 
     jpeg_create_decompress(&d->jpeg);
     d->jpeg.progress = &d->monitor;
     jpeg_mem_src(&d->jpeg, bytes, size);
-    jpeg_save_markers(&d->jpeg, JPEG_APP0 + 1, 0xFFFF);
+    jpeg_set_marker_processor(&d->jpeg, JPEG_APP0 + 1, on_metadata);
     jpeg_read_header(&d->jpeg, TRUE);
-    *orientation = find_orientation(d->jpeg.marker_list);
+    *orientation = d->exif != UF_NO_ORIENTATION ? d->exif : d->xmp;
     if (!uf_image_allocate(image, d->jpeg.image_width, d->jpeg.image_height, d->err))
         return false;
     read_rows(&d->jpeg, image);
@@ -92,7 +99,10 @@ static bool run(decoder *d, const uint8_t *bytes, size_t size, uf_image *image, 
 }
 
 bool uf_decode_jpeg(const uint8_t *bytes, size_t size, uf_image *image, int *orientation, unflip_error *err) {
-    decoder d = {.monitor.progress_monitor = on_progress, .err = err};
+    decoder d = {.monitor.progress_monitor = on_progress,
+                 .exif = UF_NO_ORIENTATION,
+                 .xmp = UF_NO_ORIENTATION,
+                 .err = err};
     d.jpeg.err = jpeg_std_error(&d.errors);
     d.errors.error_exit = on_error;
     d.errors.emit_message = on_message;

@@ -3,10 +3,11 @@
 #include <errno.h>
 #include <math.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "formats/lines.h"
+#include "formats/stand_in.h"
 
 enum { MAX_JSON_BYTES = 256 << 20 };
 
@@ -22,12 +23,18 @@ static json_t *parse(const char *path, const uf_bytes *bytes, size_t flags, unfl
     return root;
 }
 
-static json_t *load(const char *path, unflip_error *err) {
+static json_t *load(const char *path, json_type type, unflip_error *err) {
     uf_bytes bytes = {0};
-    json_t *root =
-        uf_read_file(path, MAX_JSON_BYTES, &bytes, err) ? parse(path, &bytes, JSON_ALLOW_NUL, err) : NULL;
+    json_t *root = uf_read_regular_file(path, MAX_JSON_BYTES, &bytes, err) &&
+                           (uf_refuse_stand_in(bytes.items, bytes.count, err) || uf_fail_at(err, "%s", path))
+                       ? parse(path, &bytes, JSON_ALLOW_NUL, err)
+                       : NULL;
     free(bytes.items);
-    return root;
+    if (!root || json_typeof(root) == type)
+        return root;
+    uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: not a JSON %s", path, type == JSON_ARRAY ? "list" : "object");
+    json_decref(root);
+    return NULL;
 }
 
 json_t *uf_json_load_saved(const char *path, unflip_error *err) {
@@ -89,24 +96,29 @@ json_t *uf_json_string(const char *text) {
     return json;
 }
 
-static json_t *load_in(const char *folder, const char *name, bool optional, unflip_error *err) {
+/* A link that leads nowhere, as when a cache has lost a blob, is a missing file and not an absent one. */
+static json_t *load_in(const char *folder, const char *name, json_type type, bool optional,
+                       unflip_error *err) {
     char *path = uf_format(err, "%s/%s", folder, name);
     if (!path)
         return NULL;
-    bool absent = optional && access(path, F_OK) && errno == ENOENT;
-    json_t *root = absent ? json_object() : load(path, err);
-    if (absent && !root)
-        uf_fail_memory(err);
+    const bool absent = optional && lstat(path, &(struct stat){0}) && errno == ENOENT;
+    json_t *root = absent ? uf_json_checked(type == JSON_ARRAY ? json_array() : json_object(), err)
+                          : load(path, type, err);
     free(path);
     return root;
 }
 
 json_t *uf_json_load(const char *folder, const char *name, unflip_error *err) {
-    return load_in(folder, name, false, err);
+    return load_in(folder, name, JSON_OBJECT, false, err);
 }
 
 json_t *uf_json_load_optional(const char *folder, const char *name, unflip_error *err) {
-    return load_in(folder, name, true, err);
+    return load_in(folder, name, JSON_OBJECT, true, err);
+}
+
+json_t *uf_json_load_list(const char *folder, const char *name, unflip_error *err) {
+    return load_in(folder, name, JSON_ARRAY, true, err);
 }
 
 bool uf_json_whole(const json_t *value, int64_t least, int64_t most, int64_t *out) {

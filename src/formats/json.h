@@ -6,12 +6,15 @@
 
 #include "base/error.h"
 
-/* Reads folder/name. Every number comes back as a real, because tokenizer_config.json often holds an integer
- * of 31 digits: read numbers with json_number_value. */
+/* Reads the object in folder/name. Every number comes back as a real, because tokenizer_config.json often
+ * holds an integer of 31 digits: read numbers with json_number_value. */
 json_t *uf_json_load(const char *folder, const char *name, unflip_error *err);
 
 /* As uf_json_load, but a file that does not exist gives an empty object. */
 json_t *uf_json_load_optional(const char *folder, const char *name, unflip_error *err);
+
+/* The same for a file that holds an array. */
+json_t *uf_json_load_list(const char *folder, const char *name, unflip_error *err);
 
 /* As uf_json_load, for a file that a person may have saved again with a byte-order mark or as UTF-16, or
  * edited so that a key stands twice, which is refused. */

@@ -9,6 +9,7 @@
 #include <utf8proc.h>
 
 #include "base/memory.h"
+#include "formats/stand_in.h"
 
 enum { CHUNK = 64 << 10 };
 
@@ -159,6 +160,8 @@ bool uf_lines_next(uf_lines *lines, uf_line *line, unflip_error *err) {
     const char *flaw = last && lines->undecodable ? "not valid UTF-16" : flaw_in(line);
     if (!flaw && last && line->number == 1 && strchr(line->text, '\r'))
         flaw = "lines end in CR alone; save the file with LF or CRLF line ends";
+    if (line->number == 1 && !strncmp(line->text, UF_LFS_START, strlen(UF_LFS_START)))
+        flaw = UF_LFS_ADVICE;
     if (flaw)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s:%zu: %s", lines->name, line->number, flaw);
     if (last && !line->length)

@@ -94,7 +94,7 @@ static bool fetch_module(uf_repo *repo, const json_t *module, const char **trans
 }
 
 static bool fetch_modules(uf_repo *repo, const char **transformer, unflip_error *err) {
-    json_t *modules = uf_json_load(repo->snapshot, "modules.json", err);
+    json_t *modules = uf_json_load_list(repo->snapshot, "modules.json", err);
     bool ok = modules && want(repo, "", "config_sentence_transformers.json", err);
     if (json_array_size(modules) > MAX_MODULES)
         ok = uf_fail(err, UNFLIP_ERROR_LIMIT, "modules.json: more than the limit of %d modules", MAX_MODULES);

@@ -48,17 +48,20 @@ static void read_ids(uf_settings settings, const char *key, uf_token_set *set) {
     }
 }
 
-static void read_settings(uf_settings settings, uf_generation *g) {
+static void read_ends(uf_settings settings, uf_generation *g) {
     const uf_settings config = uf_config(settings.builder);
     uf_token_set start = {0};
     read_ids(settings, "eos_token_id", &g->ends);
     read_ids(uf_setting(settings, "decoder_start_token_id") ? settings : config, "decoder_start_token_id",
              &start);
+    g->start = start.count ? start.ids[0] : UF_NONE;
+}
+
+static void read_search(uf_settings settings, uf_generation *g) {
     read_ids(settings, "bad_words_ids", &g->banned);
     read_ids(settings, "forced_eos_token_id", &g->forced_ends);
     if (g->forced_ends.count > 1)
         uf_refuse(settings, "forced_eos_token_id", "is not implemented for several tokens");
-    g->start = start.count ? start.ids[0] : UF_NONE;
     g->beams = (int)uf_size(settings, "num_beams", 1);
     g->max_length = uf_size(settings, "max_length", 0);
     g->max_new_tokens = uf_size(settings, "max_new_tokens", 0);
@@ -79,7 +82,12 @@ void uf_read_generation(uf_builder *b) {
     static const char FILE_NAME[] = "generation_config.json";
     json_t *json = b->failed ? NULL : uf_json_load_optional(b->folder, FILE_NAME, b->err);
     b->failed = !json;
-    read_settings(json_object_size(json) ? (uf_settings){b, FILE_NAME, json} : uf_config(b),
-                  &b->model->generation);
+    uf_settings settings = json_object_size(json) ? (uf_settings){b, FILE_NAME, json} : uf_config(b);
+    read_ends(settings, &b->model->generation);
+    /* The other options matter only to a search, so their refusal waits for one. */
+    uf_builder searching = *b;
+    searching.err = &b->model->cannot_write;
+    settings.builder = &searching;
+    read_search(settings, &b->model->generation);
     json_decref(json);
 }

@@ -107,11 +107,8 @@ static void read_prompts(uf_builder *b) {
 
 void uf_embed_sentences(uf_builder *b, uf_node tokens) {
     const uf_scope s = {b, UF_ENCODER, UF_OUTSIDE};
-    json_t *modules = b->failed ? NULL : uf_json_load_optional(b->folder, "modules.json", b->err);
+    json_t *modules = b->failed ? NULL : uf_json_load_list(b->folder, "modules.json", b->err);
     b->failed = !modules;
-    if (json_object_size(modules))
-        b->failed =
-            !uf_fail(b->err, UNFLIP_ERROR_FORMAT, "%s/modules.json: not a list of modules", b->folder);
     uf_node x = tokens;
     for (size_t i = 0; i < json_array_size(modules); i++)
         x = add_module(s, (uf_settings){b, "modules.json", json_array_get(modules, i)}, x != tokens, x);

@@ -1,6 +1,7 @@
 /* From a model folder's files to a tokenizer, as transformers' AutoTokenizer goes. */
 #include "base/file.h"
 #include "formats/json.h"
+#include "formats/stand_in.h"
 #include "text/pipeline.h"
 
 enum { MAX_SPM_BYTES = 64 << 20 };
@@ -26,12 +27,9 @@ static json_t *option(const loader *l, const char *key) {
 }
 
 static bool load_files(loader *l) {
-    for (int i = 0; i < JSON_FILES; i++) {
+    for (int i = 0; i < JSON_FILES; i++)
         if (!(l->json[i] = uf_json_load_optional(l->folder, file_names[i], l->err)))
             return false;
-        if (!json_is_object(l->json[i]))
-            return uf_fail(l->err, UNFLIP_ERROR_FORMAT, "not a JSON object") || fail_in(l, i);
-    }
     /* A config that lists the added tokens supersedes special_tokens_map.json and added_tokens.json. */
     return option(l, "added_tokens_decoder") ||
            !json_object_update(l->json[CONFIG], l->json[SPECIAL_TOKENS]) || uf_fail_memory(l->err);
@@ -98,8 +96,10 @@ static bool read_marian(const loader *l) {
     uf_span unknown = uf_added_text(option(l, "unk_token"));
     uf_bytes bytes = {0};
     char *path = uf_format(l->err, "%s/source.spm", l->folder);
-    bool ok = path && uf_read_file(path, MAX_SPM_BYTES, &bytes, l->err) &&
-              (uf_spm_read(l->tokenizer, uf_span_in(&bytes), l->err) || uf_fail_at(l->err, "%s", path));
+    bool ok = path && uf_read_regular_file(path, MAX_SPM_BYTES, &bytes, l->err) &&
+              ((uf_refuse_stand_in(bytes.items, bytes.count, l->err) &&
+                uf_spm_read(l->tokenizer, uf_span_in(&bytes), l->err)) ||
+               uf_fail_at(l->err, "%s", path));
     free(bytes.items);
     free(path);
     json_t *vocabulary = ok ? uf_json_load(l->folder, "vocab.json", l->err) : NULL;

@@ -17,6 +17,7 @@ fi
 status=0
 for name; do
     mkdir -p "corpus/$name"
+    [ ! -d "$here/finds/$name" ] || cp "$here/finds/$name"/* "seeds/$name"
     # `times` ends the log with the processor time that the fuzzer had.
     sh -c '"$@"; status=$?; times; exit $status' - "$build/tests/fuzz/fuzz_$name" "corpus/$name" "seeds/$name" \
         -max_total_time="$seconds" -timeout=60 -rss_limit_mb=4096 -print_final_stats=1 \

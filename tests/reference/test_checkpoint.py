@@ -140,7 +140,7 @@ def test_bad_shard_lists(refuses):
     for shard in ["../model.safetensors", "/model.safetensors", "a/b", "..", "", "a\0b", 3]:
         refuses(name, json.dumps({"weight_map": {"w": shard}}).encode(), "not a file in the same folder")
     refuses(name, b"{}", "weight_map")
-    refuses(name, b"<!DOCTYPE html>", "not valid JSON")
+    refuses(name, b"<!DOCTYPE html>", "web page")
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

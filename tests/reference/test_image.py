@@ -177,7 +177,8 @@ def test_refusals(run):
     jpeg = encode(noise(), "JPEG", progressive=True)
     frame, scan = jpeg.index(b"\xff\xc2") + 5, jpeg.rindex(b"\xff\xda")
     for data, words in [
-        (b"", "not a JPEG or PNG"),
+        (b"", "the file is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (encode(noise(), "GIF"), "not a JPEG or PNG"),
         (png_file(20000, 20000, 8, 2, 0, b""), "20000 x 20000 pixels is past the limit"),
         (png_file(2**31 - 1, 1, 8, 2, 0, b""), "past the limit"),

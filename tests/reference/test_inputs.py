@@ -87,6 +87,7 @@ def test_layouts(read, name, content, columns, expected):
         ("a.jsonl", '{"text": null}', 'a.jsonl:1: "text" is null'),
         ("a.json", '[{"text": "a"},', "the array has no end"),
         ("a.json", '["a"]', "expected an object"),
+        ("a.txt", "version https://git-lfs.github.com/spec/v1\nsize 9\n", "a.txt:1: a Git LFS pointer"),
         ("a.png", "", "these are images"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from pathlib import Path
 
 import hooks
@@ -173,15 +174,11 @@ def refused(unflip, folder, *words):
         ("vit", "preprocessor_config", "resample", 1),
         ("vit", "preprocessor_config", "size", 64),
         ("marian", "config", "share_encoder_decoder_embeddings", False),
-        ("marian", "generation_config", "no_repeat_ngram_size", 3),
-        ("marian", "generation_config", "bad_words_ids", [[3, 4]]),
-        ("marian", "generation_config", "forced_eos_token_id", [0, 1]),
         ("t5", "config", "architectures", ["T5EncoderModel"]),
         ("t5", "config", "relative_attention_max_distance", 1000),
         ("llama", "config", "architectures", ["LlamaForSequenceClassification"]),
         ("llama", "config", "partial_rotary_factor", 0.5),
         ("llama", "config", "is_causal", False),
-        ("llama", "generation_config", "repetition_penalty", 1.1),
         ("llama", "generation_config", "eos_token_id", 1000),
     ],
 )
@@ -192,12 +189,36 @@ def test_options_are_refused_by_name(unflip, tmp_path, name, file, key, value):
 
 
 @pytest.mark.parametrize(
+    ("name", "key", "value"),
+    [
+        ("marian", "no_repeat_ngram_size", 3),
+        ("marian", "bad_words_ids", [[3, 4]]),
+        ("marian", "forced_eos_token_id", [0, 1]),
+        ("llama", "repetition_penalty", 1.1),
+    ],
+)
+def test_a_generation_option_is_refused_only_when_text_is_written(unflip, tmp_path, name, key, value):
+    folder = tiny.copy(name, tmp_path)
+    tiny.edit(folder / "generation_config.json", **{key: value})
+    for command in [["generate", folder], ["eval", folder, "--data", "-"]]:
+        assert f'generation_config.json: "{key}"' in unflip(*command, input="a bit", status=1).stderr
+    assert unflip("sites", folder).stdout == unflip("sites", tiny.folder(name)).stdout
+    if name == "llama":
+        score = ["--task", "perplexity", "--data", "-", "--json"]
+        edited, plain = (
+            tiny.rows(unflip("eval", f, *score, input="a bit")) for f in [folder, tiny.folder(name)]
+        )
+        assert edited[0]["clean"] == plain[0]["clean"]
+
+
+@pytest.mark.parametrize(
     ("name", "changes", "words"),
     [
         ("llama", {"rope_parameters": {"rope_type": "yarn", "factor": 2}}, ["rope_type", "yarn"]),
         ("new", {"rope_scaling": {"type": "ntk", "factor": 2, "mixed_b": 0.5}}, ["mixed_b"]),
         ("bert", {"intermediate_size": 65}, ["intermediate.dense.weight", "[64, 32]", "[65, 32]"]),
         ("bert", {"num_hidden_layers": 3}, ["no tensor", "encoder.layer.2."]),
+        ("roberta-classifier", {"num_labels": 1 << 24}, ["out_proj.weight", "[16777216, 40]"]),
         ("bert", {"num_attention_heads": 5}, ["5 heads"]),
         ("llama", {"tie_word_embeddings": False}, ['no tensor "lm_head.weight"']),
         ("llama", {"num_key_value_heads": 4}, ["k_proj.weight", "[32, 64]"]),
@@ -223,3 +244,39 @@ def test_a_missing_file_is_named(unflip, tmp_path, path):
     folder = tiny.copy(str(Path(path).parent), tmp_path)
     (tmp_path / path).unlink()
     refused(unflip, folder, Path(path).name)
+
+
+DAMAGE = {
+    "empty": lambda path, data: path.write_bytes(b""),
+    "": lambda path, data: path.write_bytes(data[: len(data) // 2]),
+    "Git LFS pointer": lambda path, data: path.write_text("version https://git-lfs.github.com/spec/v1\n"),
+    "web page": lambda path, data: path.write_text("\n<!DOCTYPE html><html>Sign in</html>"),
+    "not a": lambda path, data: path.write_text('{"a": 1}' if data.startswith(b"[") else str([1] * 9)),
+    "not a regular file": lambda path, data: os.mkfifo(path),
+    "No such file": lambda path, data: path.symlink_to("lost-blob"),
+}
+
+
+@pytest.mark.parametrize("name", ["bert", "vit", "marian", "marian-legacy"])
+def test_every_damaged_file_is_named_with_its_cause(unflip, tmp_path, name):
+    folder = tiny.copy(name, tmp_path)
+    if name == "bert":
+        (folder / "modules.json").write_text(
+            '[{"path": "1", "type": "sentence_transformers.models.Pooling"}]'
+        )
+        for file in [
+            "1/config",
+            "sentence_bert_config",
+            "config_sentence_transformers",
+            "special_tokens_map",
+        ]:
+            tiny.edit(folder / f"{file}.json", unused=1)
+    for path in [path for path in folder.rglob("*.*") if path.name != "target.spm"]:
+        data = path.read_bytes()
+        for words, damage in DAMAGE.items():
+            path.unlink()
+            damage(path, data)
+            refused(unflip, folder, str(path), words)
+        path.unlink()
+        path.write_bytes(data)
+    unflip("sites", folder)

@@ -2,6 +2,7 @@
  *
  *     test_sharing                   a few rounds, on small models
  *     test_sharing SECONDS MODEL     the soak, on a quarter of a processor */
+#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -118,7 +119,9 @@ static long scrub_while_in_use(load *l) {
         const size_t bytes = resident_bytes(), half = 2 * elapsed > l->seconds;
         most[half] = UF_MAX(most[half], bytes);
         if (l->seconds && elapsed * MEMORY_READINGS >= l->seconds * (double)(readings + 1) && ++readings)
-            print_message("%5.0f s: %.1f MiB, %llu runs\n", elapsed, (double)bytes / (1 << 20),
+            print_message("%5.0f s: %.1f MiB resident, %.2f MiB allocated, %llu runs\n", elapsed,
+                          (double)bytes / (1 << 20),
+                          (double)(mallinfo2().uordblks + mallinfo2().hblkhd) / (1 << 20),
                           (unsigned long long)l->runs);
     }
     return (long)most[1] - (long)most[0];
@@ -127,6 +130,14 @@ static long scrub_while_in_use(load *l) {
 static uint64_t hash_weights(const unflip_model *model) {
     const uf_graph *graph = &model->loaded->graph;
     return XXH3_64bits(graph->weights, graph->weights_size * sizeof(float));
+}
+
+static size_t count_moved(const unflip_model *model) {
+    const uf_graph *graph = &model->loaded->graph;
+    size_t moved = 0;
+    for (size_t i = 0; i < graph->weights_size; i += UF_CHUNK / sizeof(float))
+        moved += uf_protection_moved(model->protection, graph->weights + i);
+    return moved;
 }
 
 static void print_totals(const load *l, unflip_counts counts, long growth) {
@@ -142,6 +153,7 @@ static void print_totals(const load *l, unflip_counts counts, long growth) {
                   {"inputs run again", counts.reruns},
                   {"restores", counts.restores},
                   {"reloads", counts.reloads},
+                  {"chunks moved to other memory", count_moved(l->model)},
                   {"results refused", l->refused},
                   {"silently harmed", l->harmed}};
     for (size_t i = 0; i < UF_COUNT(totals); i++)
@@ -175,7 +187,8 @@ static void share(const char *folder, const unflip_input *inputs, double seconds
     assert_true(!seconds || (growth < MOST_GROWTH && counts.restores * 2 * SCRUB_STEPS > l.rounds));
     /* A fault misses when damaged weights end the pass before its site. */
     assert_true(l.landed + l.missed == l.runs && l.landed > l.runs / 8);
-    assert_true(counts.repairs && counts.reruns && counts.restores && !counts.reloads);
+    assert_true(counts.repairs && counts.reruns && counts.restores);
+    assert_true(seconds || !counts.reloads); /* a flip in the middle of a repair may defeat the code */
     assert_true(l.refused <= l.runs / 4 && hash_weights(model) == hash);
     unflip_session_free(session);
     unflip_model_close(model);
