@@ -9,13 +9,14 @@ static const double CHUNK_WORK = 4e10;      /* multiply-adds for each thread: ab
 static const double CHUNK_TRACE = 32 << 20; /* bytes for each thread */
 static const double MOST_CHUNK_TRACE = 1 << 29;
 
-static bool reuses_clean(const uf_worker *w, const uf_cell *cell) {
-    return uf_cell_is_sparse(cell) && !w->study->options->no_skip;
-}
-
-/* A grid's struck cells are alike in this, so the last one speaks for them all. */
+/* At a rate, only an encoder's activations gain. Weights would be struck anew for each of the smaller chunks
+ * that kept runs need. Otherwise a grid's struck cells are alike, and the last one speaks for them all. */
 static bool keeps_traces(const uf_worker *w) {
-    return reuses_clean(w, &w->grid->cells.items[w->grid->cells.count - 1]);
+    const uf_cell *first = &w->grid->cells.items[w->grid->first_struck],
+                  *last = &w->grid->cells.items[w->grid->cells.count - 1];
+    return last->struck && !w->study->options->no_skip &&
+           (uf_cell_is_sparse(last) || (w->study->task->mode <= UNFLIP_CLASSIFY &&
+                                        !uf_cell_strikes_weights(first) && !uf_cell_strikes_weights(last)));
 }
 
 size_t uf_chunk_end(const uf_worker *w, size_t row, const bool *needed) {
@@ -110,7 +111,7 @@ static bool prepare_entry(void *context, size_t e, size_t thread, unflip_error *
         const size_t local = (entry->row - w->first_row) * per_row + k;
         uf_job *job = &w->jobs.items[w->job_of.items[e * per_row + k]];
         uf_job_reset(w->study->defences.items[cell->defence].team, job, &w->slice.encoded.items[local]);
-        job->clean = reuses_clean(w, cell) ? &b->clean[local] : NULL;
+        job->clean = keeps_traces(w) ? &b->clean[local] : NULL;
         job->strike.logging = w->log != NULL;
         job->may_abandon = !uf_cell_is_sparse(cell) && !w->log && !w->study->options->no_skip;
         /* Over the unprotected run's steps, so that every defence meets the same faults. */
@@ -262,7 +263,7 @@ bool uf_work(uf_worker *w, const uf_order *order, uf_bytes *pieces, unflip_error
         while (b.entries + b.count < end && runs_with(w, b.entries, b.entries + b.count))
             b.count++;
         const uf_cell *cell = cell_of(w, b.entries);
-        const bool needs_clean = !cell->struck || reuses_clean(w, cell);
+        const bool needs_clean = !cell->struck || keeps_traces(w);
         b.plain = b.clean = plain;
         ok = (!needs_clean || !cell->defence || (b.clean = clean_jobs(w, order, cell->defence, err))) &&
              (!cell->struck || run_faults(&b, err)) &&

@@ -60,11 +60,12 @@ static void strike(const uf_region *region, size_t r, target t) {
     t.place.op = uf_op_number(e, region->op);
     t.place.head = region->op->width ? 0 : region->head;
     t.place.token = (uint32_t)uf_position(region->rows[r]);
-    const uf_tap *tap = sequence->taps, *end = tap + sequence->tap_count;
-    tap += uf_taps_seek(tap, sequence->tap_count, t.place.op, t.place.head, t.place.token);
-    for (; tap < end && tap->op == t.place.op && tap->head == t.place.head && tap->token == t.place.token;
-         tap++)
-        land(e, sequence, &t, *tap);
+    const uf_tap *taps = sequence->taps;
+    for (size_t i = uf_taps_seek(taps, sequence->tap_count, t.place.op, t.place.head, t.place.token);
+         i < sequence->tap_count && taps[i].op == t.place.op && taps[i].head == t.place.head &&
+         taps[i].token == t.place.token;
+         i++)
+        land(e, sequence, &t, taps[i]);
     if (t.place.attempt && sequence->hooks.redraw) {
         uf_tap drawn[UF_MAX_HEAD_WIDTH];
         size_t count = sequence->hooks.redraw(sequence->hooks.context, &t.place, t.count, drawn);

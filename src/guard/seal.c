@@ -29,6 +29,7 @@ bool uf_seal_init(uf_seal *seal, void *memory, size_t size, unflip_error *err) {
     *seal = (uf_seal){memory, size, UF_CEIL_DIV(size, UF_CHUNK)};
     return (seal->crcs = UF_NEW(uint32_t, seal->chunks * UF_SEAL_COPIES, err)) &&
            (seal->damaged = UF_NEW(bool, seal->chunks, err)) &&
+           (seal->streaks = UF_NEW(uint8_t, seal->chunks, err)) &&
            (seal->retired = UF_NEW(void *, seal->chunks, err));
 }
 
@@ -36,6 +37,7 @@ void uf_seal_free(uf_seal *seal) {
     uf_seal_forget_moves(seal);
     free(seal->crcs);
     free(seal->damaged);
+    free(seal->streaks);
     free(seal->retired);
 }
 
@@ -69,14 +71,17 @@ size_t uf_seal_inspect(const uf_seal *seal, bool all, uf_pool *pool) {
         memset(seal->damaged, true, seal->chunks);
     uf_parallel(pool, seal->chunks, inspect_chunk, (void *)seal);
     size_t count = 0;
-    for (size_t i = 0; i < seal->chunks; i++)
+    for (size_t i = 0; i < seal->chunks; i++) {
         count += seal->damaged[i];
+        if (all)
+            seal->streaks[i] = seal->damaged[i] ? UF_MIN(seal->streaks[i] + 1, 2) : 0;
+    }
     return count;
 }
 
 bool uf_seal_move(const uf_seal *seal, unflip_error *err) {
     for (size_t i = 0; i < seal->chunks; i++) {
-        if (!seal->damaged[i])
+        if (seal->streaks[i] < 2) /* one that is newly damaged has only met another flip */
             continue;
         void *old = uf_pages_retire(seal->memory + i * UF_CHUNK, chunk_size(seal, i), err);
         if (!old)
