@@ -3,11 +3,12 @@
 import functools
 import json
 
-import hooks
 import numpy as np
 import pytest
 import tiny
 import torch
+
+from unflip import torch as hooks
 
 TEXT = tiny.TEXTS[1]
 LINEAR = ["attn.q", "attn.k", "attn.v", "attn.out", "ffn.up", "ffn.down"]
@@ -57,9 +58,9 @@ def output(name, inputs):
 
 
 def check_output(name, inputs, fault, got, old):
-    with hooks.striking(load(name)[0], fault) as struck:
+    with hooks.strike(load(name)[0], [fault]) as struck:
         want = output(name, inputs)
-    assert struck == [pytest.approx(old, rel=1e-4, abs=1e-5)], fault
+    assert [s.old for s in struck] == [pytest.approx(old, rel=1e-4, abs=1e-5)], fault
     error = np.abs((got["logits"] if isinstance(got, dict) else got) - want.numpy()).max()
     assert error < 1e-5 and error < (want - output(name, inputs)).abs().max() / 10, fault
 
@@ -111,12 +112,13 @@ def test_decoders(unflip, tmp_path, name):
     ]
     for site, row in places + [("encoder.1.attn.v", 2)] * (name != "llama"):
         faults = [at_greatest(clean, site, row, 31) | {"input": 0}, probe]
-        with hooks.striking(model, faults[0]) as struck, hooks.striking(model, probe) as later:
+        with hooks.strike(model, faults[:1]) as struck, hooks.strike(model, [probe]) as probed:
             text, _ = tiny.write(model, tokenizer, TEXT, **options)
+        later = [s.old for s in probed]
         faults = faults[: 1 + len(later)]  # the text may now end before the probe
         results, old = strike(unflip, tmp_path, "generate", name, faults, "--max-new-tokens", 8, input=TEXT)
         assert results[0]["text"] == text, site
-        assert old == pytest.approx(struck + later, rel=5e-5, abs=5e-5), site
+        assert old == pytest.approx([s.old for s in struck] + later, rel=5e-5, abs=5e-5), site
         if site.startswith("decoder") and site.endswith((".k", ".v")):
             assert later != pytest.approx([clean[state][0, last, 1]], abs=2e-4), site
 
@@ -125,7 +127,7 @@ def test_a_tied_table_is_struck_for_all_its_users(unflip, tmp_path):
     model, tokenizer = load("llama")
     word = tiny.prepare(tokenizer, TEXT)["input_ids"][0, -1].item()
     fault = {"target": "weights", "site": "decoder.embed", "index": [word, 3], "bit": 31}
-    with hooks.striking(model, fault):
+    with hooks.strike(model, [fault]):
         logits = model(**tiny.prepare(tokenizer, TEXT)).logits[0]
     probe = {"input": 0, "site": "head", "index": [len(logits) - 1, word], "bit": 0}
     _, old = strike(unflip, tmp_path, "generate", "llama", [fault, probe], "--max-new-tokens", 1, input=TEXT)

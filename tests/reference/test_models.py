@@ -5,7 +5,6 @@ import math
 import os
 from pathlib import Path
 
-import hooks
 import numpy as np
 import pytest
 import tiny
@@ -13,12 +12,14 @@ import torch
 from huggingface_hub import snapshot_download
 from tiny import full
 
+from unflip.torch import record
+
 EMBED, CLASSIFY, WRITE, SCORE = range(4)
 STEPS = 6
 SENTENCE = "A cosmic ray flipped one bit, and nobody noticed."
 
 # Sums and lookups that transformers does not keep apart; the next site depends on each.
-UNSEEN = {"position", "type", "class", "pixels", "embed", "scale", "pool", "dense", "dense.act", "normalize"}
+UNSEEN = {"type", "class", "pixels", "pool", "dense", "dense.act", "normalize"}
 
 
 def read_sites(drive, folder, mode, text, second, names):
@@ -33,10 +34,8 @@ def read_sites(drive, folder, mode, text, second, names):
 
 def reference_sites(model, inputs, mode):
     if mode == WRITE:
-        return hooks.record(model, lambda: model.generate(**inputs, num_beams=1, max_new_tokens=STEPS))
-    return hooks.record(
-        model, lambda: model(inputs["input_ids"][:, :-1]) if mode == SCORE else model(**inputs)
-    )
+        return record(model, lambda: model.generate(**inputs, num_beams=1, max_new_tokens=STEPS))
+    return record(model, lambda: model(inputs["input_ids"][:, :-1]) if mode == SCORE else model(**inputs))
 
 
 def check_sites(unflip, drive, name, texts, second=None, layers=None, tolerance=2e-5):

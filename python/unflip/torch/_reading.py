@@ -1,0 +1,36 @@
+"""Sites' values in transformers, laid out as unflip gives them."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from unflip._records import Floats
+from unflip.torch._modules import transformer, weights
+from unflip.torch._watch import watch_tokens
+
+
+def record(model: Any, run: Callable[[], object]) -> dict[str, Floats]:
+    """Each site's values while run() puts one input through the model, as [heads, rows, columns]. There is
+    one head except in scores and softmax. Masked keys, and rows that were not computed, are 0."""
+    pieces: dict[str, list[tuple[int, Floats]]] = defaultdict(list)
+
+    def keep(site: str, tensor: Any, first: int, parted: bool) -> None:
+        pieces[site].append((first, tensor[0].cpu().numpy().copy()))
+
+    with watch_tokens(model, keep):
+        run()
+    sites = {}
+    for site, parts in pieces.items():
+        first, last = parts[-1]
+        whole = np.zeros(
+            (len(last) if last.ndim == 3 else 1, first + last.shape[-2], last.shape[-1]), np.float32
+        )
+        for first, part in parts:
+            whole[:, first : first + part.shape[-2], : part.shape[-1]] = part
+        sites[site] = np.tril(whole) if site.startswith("decoder") and site.endswith("attn.scores") else whole
+    if (inner := transformer(model)).config.model_type == "vit" and sites:
+        # unflip projects a patch of zeros in the class token's place.
+        sites["encoder.embed"][0, 0] = weights(inner)["encoder.embed.bias"].cpu().numpy()
+    return sites

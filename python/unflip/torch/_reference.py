@@ -1,0 +1,91 @@
+"""A checkpoint as transformers and sentence-transformers run it: in fp32, one input at a time."""
+
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from unflip._model import Model
+from unflip._options import Mode, is_path
+
+
+class Reference:
+    """`module` is what to hook. Its outputs are those of Model.run, with logits in place of a Prediction."""
+
+    def __init__(self, model: Model, mode: Mode, options: Mapping[str, Any]) -> None:
+        folder, self._mode, self._info = os.fspath(model.folder), mode, model.info
+        self._prefix: str | None = options.get("prefix")
+        names = {"max_length": "max_length", "max_new_tokens": "max_new_tokens", "num_beams": "beams"}
+        self._search = {theirs: options[ours] for theirs, ours in names.items() if options.get(ours)}
+        loading = {"attn_implementation": "eager", "dtype": torch.float32}
+        if model.info.takes_images:
+            self._processor = transformers.ViTImageProcessorPil.from_pretrained(folder)
+            classifies = "classify" in model.info.can
+            kind = transformers.AutoModelForImageClassification if classifies else transformers.AutoModel
+        elif mode == "embed":
+            from sentence_transformers import SentenceTransformer
+
+            self.module = (
+                SentenceTransformer(folder, device="cpu", model_kwargs=loading).requires_grad_(False).eval()
+            )
+            return
+        else:
+            self._processor = transformers.AutoTokenizer.from_pretrained(folder)
+            writes = (
+                transformers.AutoModelForCausalLM
+                if "score" in model.info.can
+                else transformers.AutoModelForSeq2SeqLM
+            )
+            kind = transformers.AutoModelForSequenceClassification if mode == "classify" else writes
+        self.module = kind.from_pretrained(folder, **loading).requires_grad_(False)
+
+    def __call__(self, item: Any) -> Any:
+        with torch.no_grad():
+            if self._info.takes_images:
+                return self._look(item)
+            if self._mode == "embed":
+                return self.module.encode(item, prompt=self._prefix, show_progress_bar=False)
+            text, second = (item, None) if isinstance(item, str) else item
+            cut = {"truncation": True, "max_length": self._info.max_tokens}
+            inputs = self._processor((self._prefix or "") + text, second, return_tensors="pt", **cut)
+            if self._mode == "classify":
+                return self.module(**inputs).logits[0].numpy()
+            return (
+                self._write(inputs["input_ids"])
+                if self._mode == "write"
+                else self._score(inputs["input_ids"])
+            )
+
+    def _look(self, item: Any) -> Any:
+        import PIL.Image
+
+        if is_path(item):
+            with PIL.Image.open(item) as file:
+                item = transformers.image_utils.load_image(file)
+        image = PIL.Image.fromarray(item) if isinstance(item, np.ndarray) else item.convert("RGB")
+        inputs = self._processor(image, return_tensors="pt")
+        if self._mode == "classify":
+            return self.module(**inputs).logits[0].numpy()
+        return self.module.base_model(**inputs).last_hidden_state[0, 0].numpy()
+
+    def _write(self, ids: Any) -> str | None:
+        finite = []
+        with self.module.register_forward_hook(
+            lambda _, x, y: finite.append(bool(y.logits.isfinite().all()))
+        ):
+            written = self.module.generate(
+                ids, attention_mask=torch.ones_like(ids), do_sample=False, **self._search
+            )
+        start = 1 if self.module.config.is_encoder_decoder else ids.shape[1]
+        return self._processor.decode(written[0, start:], skip_special_tokens=True) if all(finite) else None
+
+    def _score(self, ids: Any) -> tuple[float, int] | None:
+        if ids.shape[1] < 2:
+            return 0.0, 0
+        logits = self.module(ids[:, :-1]).logits[0]
+        loss = torch.nn.functional.cross_entropy(logits, ids[0, 1:], reduction="sum").item()
+        return (loss, len(logits)) if math.isfinite(loss) and logits.isfinite().all() else None

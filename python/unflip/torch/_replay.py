@@ -1,0 +1,266 @@
+"""The same faults in unflip and in transformers, and whether they do the same harm."""
+
+import contextlib
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from unflip._data import Files, is_table
+from unflip._errors import FaultError, FormatError, UnsupportedError, UsageError
+from unflip._inputs import Batches, is_single
+from unflip._model import Model
+from unflip._options import STRIKING, Data, FileName, Mode, Options, is_path
+from unflip._records import Prediction
+from unflip._waiting import Display
+from unflip.torch._faults import Fault, bits_of, strike
+from unflip.torch._guard import guard, plan_file
+from unflip.torch._reference import Reference
+
+NEW_TOKENS = 128  # where no length is given, since the two engines' defaults differ
+PERPLEXITY_LIMIT = 0.01
+
+
+class Outcome(NamedTuple):
+    """A run, against the same engine's clean one."""
+
+    verdict: Literal["harmless", "harmful", "detected"]
+    finite: bool
+    distance: float  # 1 - cosine; 1 if the class or text changed; or the relative change in perplexity
+    output: Any
+
+
+@dataclass(frozen=True)
+class Comparison:
+    input: int
+    faults: list[Fault]  # those that landed in unflip, as its log has them
+    unflip: Outcome
+    torch: Outcome
+
+    @property
+    def agrees(self) -> bool:
+        return self.unflip.verdict == self.torch.verdict
+
+    def _shared(self, values: set[Any]) -> Any:
+        return values.pop() if len(values) == 1 else None
+
+    @property
+    def bit(self) -> int | None:
+        """None where the faults strike several."""
+        bit: int | None = self._shared({bit for fault in self.faults for bit in bits_of(fault)})
+        return bit
+
+    @property
+    def site(self) -> str | None:
+        site: str | None = self._shared({fault["site"] for fault in self.faults})
+        return site
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """A run is one input in one trial. `skipped` counts, by reason, the runs that could not be compared."""
+
+    runs: list[Comparison] = field(repr=False)
+    skipped: Counter[str]
+
+    @property
+    def rate(self) -> float:
+        return sum(run.agrees for run in self.runs) / len(self.runs) if self.runs else float("nan")
+
+    @property
+    def differences(self) -> list[Comparison]:
+        return [run for run in self.runs if not run.agrees]
+
+    def to_pandas(self) -> Any:
+        """A row for each run."""
+        import pandas
+
+        return pandas.DataFrame(
+            {
+                "input": run.input,
+                "site": run.site,
+                "bit": run.bit,
+                "faults": len(run.faults),
+                "agrees": run.agrees,
+            }
+            | {
+                f"{side}_{key}": getattr(getattr(run, side), key)
+                for side in ("unflip", "torch")
+                for key in Outcome._fields[:-1]
+            }
+            for run in self.runs
+        )
+
+    def __str__(self) -> str:
+        groups: dict[Any, list[Comparison]] = defaultdict(list)
+        for run in sorted(self.runs, key=lambda run: (run.bit is None, run.bit)):
+            groups["several" if run.bit is None else run.bit].append(run)
+        lines = ["    bit    runs   agree   harmful in: unflip    torch"]
+        for bit, runs in [*groups.items(), ("all", self.runs)]:
+            ours, theirs = (
+                sum(getattr(r, side).verdict == "harmful" for r in runs) for side in ("unflip", "torch")
+            )
+            lines.append(f"{bit:>7} {len(runs):7} {sum(run.agrees for run in runs):7} {ours:20} {theirs:8}")
+        return "\n".join([*lines, *(f"{count} not compared: {why}" for why, count in self.skipped.items())])
+
+
+def _distance(mode: Mode, clean: Any, output: Any) -> float:
+    if mode == "embed":
+        a, b = clean.astype(np.float64), output.astype(np.float64)
+        return max(0.0, float(1 - a @ b / np.sqrt((a @ a) * (b @ b)))) if a.any() and b.any() else 1.0
+    if mode == "score":
+        return float(abs(np.expm1(np.clip((output[0] - clean[0]) / max(clean[1], 1), -80, 80))))
+    return float(clean.argmax() != output.argmax() if mode == "classify" else clean != output)
+
+
+def _judge(mode: Mode, tolerance: float, clean: Any, output: Any, refused: bool) -> Outcome:
+    """The rule of docs/campaigns.md, for both engines."""
+    clean, output = (x.logits if isinstance(x, Prediction) else x for x in (clean, output))
+    finite = all(
+        np.isfinite(x).all() if isinstance(x, np.ndarray) else x is not None for x in (clean, output)
+    )
+    distance = _distance(mode, clean, output) if finite else 1.0
+    harmful = not finite or distance > {"embed": 1 - tolerance, "score": PERPLEXITY_LIMIT}.get(mode, 0)
+    return Outcome("detected" if refused else "harmful" if harmful else "harmless", finite, distance, output)
+
+
+def _read_list(path: FileName) -> Iterator[Fault]:
+    data = Path(path).read_bytes()
+    for number, line in enumerate(data.decode(json.detect_encoding(data), "replace").split("\n"), 1):
+        try:
+            yield from [json.loads(line)] if line.strip() else []
+        except ValueError as error:
+            raise FormatError(f"{os.fspath(path)}:{number}: {error}") from None
+
+
+def _trials(faults: FileName | Iterable[Fault]) -> list[list[Fault]]:
+    """A scan's log holds many cells, and each cell many trials."""
+    trials: dict[str, list[Fault]] = defaultdict(list)
+    for number, fault in enumerate(_read_list(faults) if isinstance(faults, str | os.PathLike) else faults):
+        if not isinstance(fault, Mapping):
+            raise FormatError(f"faults: row {number} is not a JSON object")
+        row = {key: value for key, value in fault.items() if key not in ("cell", "trial")}
+        trials[json.dumps([fault.get("cell"), fault.get("trial", 0)], default=int)].append(row)
+    return list(trials.values())
+
+
+def _items(model: Model, inputs: Data, options: dict[str, Any], files: Files) -> list[Any]:
+    """Files and tables go through the library's reader, which numbers their inputs."""
+    if is_single(inputs, model.info):
+        return [inputs]
+    if not (is_path(inputs) or is_table(inputs)):
+        inputs = list(inputs)[: options.get("limit")]  # type: ignore[arg-type]
+        if not inputs or not isinstance(inputs[0], Mapping):
+            return inputs
+    batches = Batches(inputs, options, model.info, files)
+    texts = ((slot.image_path or slot.text, slot.second_text) for batch in batches for slot in batch)
+    return [(os.fsdecode(a), os.fsdecode(b)) if b is not None else os.fsdecode(a) for a, b in texts]
+
+
+class _Replay:
+    def __init__(self, model: Model, mode: Mode, items: list[Any], tolerance: float, options: Any) -> None:
+        self.model, self.mode, self.items, self.tolerance, self.options = (
+            model,
+            mode,
+            items,
+            tolerance,
+            options,
+        )
+        self.reference = Reference(model, mode, options)
+        self.clean: dict[int, tuple[Any, Any]] = {}
+        self.result = Agreement([], Counter())
+
+    def _inputs_of(self, trial: list[Fault]) -> list[int]:
+        if not all(isinstance(fault.get("input"), int) for fault in trial):  # weights, which all inputs meet
+            return list(range(len(self.items)))
+        named = {fault["input"] for fault in trial}
+        if beyond := [number for number in named if not 0 <= number < len(self.items)]:
+            raise UsageError(f"faults: input {min(beyond)} is struck, but there are {len(self.items)} inputs")
+        return sorted(named)
+
+    def run_clean(self, trials: list[list[Fault]]) -> None:
+        numbers = sorted({number for trial in trials for number in self._inputs_of(trial)})
+        ours = self.model.run(
+            [self.items[n] for n in numbers], self.mode, **self.options | {"protect": "none"}
+        )
+        for number, output in zip(numbers, ours.outputs, strict=True):
+            self.clean[number] = output, self.reference(self.items[number])
+
+    def compare(self, trial: list[Fault]) -> None:
+        numbers = self._inputs_of(trial)
+        places = {number: place for place, number in enumerate(numbers)}
+        rows = [{**f, "input": places.get(f["input"], f["input"])} if "input" in f else f for f in trial]
+        options = self.options | {"faults": rows, "log_faults": True}
+        ours = self.model.run([self.items[number] for number in numbers], self.mode, **options)
+        landed: dict[int | None, list[Fault]] = defaultdict(list)
+        for fault in ours.faults or ():
+            landed[fault.get("input")].append(
+                fault | {"input": numbers[fault["input"]]} if "input" in fault else fault
+            )
+        for place, number in enumerate(numbers):
+            faults, clean = landed[None] + landed[place], self.clean[number]
+            try:
+                theirs = self._in_torch(number, faults)
+            except UnsupportedError as reason:
+                self.result.skipped[str(reason)] += 1
+                continue
+            sides = (ours.outputs[place], bool(ours.bad[place])), theirs
+            outcomes = (
+                _judge(self.mode, self.tolerance, c, *side) for c, side in zip(clean, sides, strict=True)
+            )
+            self.result.runs.append(Comparison(number, faults, *outcomes))
+
+    def _in_torch(self, number: int, faults: list[Fault]) -> tuple[Any, bool]:
+        if not faults:
+            raise UnsupportedError("no fault landed in unflip")
+        with strike(self.reference.module, faults) as struck:
+            try:
+                result = self.reference(self.items[number]), False
+            except FaultError:
+                result = None, True
+        # Of several, a later one may be missed because an earlier one has changed the text.
+        if len(struck) < (1 if self.mode == "write" else len(faults)):
+            raise UnsupportedError("a fault did not land in transformers")
+        return result
+
+
+def replay(
+    model: Model,
+    inputs: Data,
+    faults: FileName | Iterable[Fault],
+    *,
+    mode: Mode | None = None,
+    tolerance: float = 0.999,
+    **options: Any,
+) -> Agreement:
+    """Runs a fault list, or a campaign's log, in unflip and on the same checkpoint in transformers. The
+    options are Model.run's. Both are unprotected, unless `protect` is a plan."""
+    if model.info.dtype != "f32":
+        raise UnsupportedError(f"the model is in {model.info.dtype}; faults are replayed in f32")
+    if not 0 < tolerance <= 1:
+        raise UsageError(f"tolerance: {tolerance} is not a cosine above 0")
+    if drawn := STRIKING.intersection(options):
+        raise UsageError(f"{min(drawn)}: replay takes a list of faults; scan(log_faults=True) draws one")
+    plan, mode = options.get("protect") or "none", mode or model.info.usual_mode
+    given: dict[str, Any] = model._engine.options(options | {"faults": None}, Options)
+    run: dict[str, Any] = {key: given.get(key) for key in ("prefix", "beams", "max_length", "max_new_tokens")}
+    if mode == "write" and not run["max_length"]:
+        run["max_new_tokens"] = run["max_new_tokens"] or NEW_TOKENS
+    run |= dict.fromkeys(["faults", "calibrate", "guard_sites", "columns", "limit"]) | {"progress": False}
+    trials = _trials(faults)
+    with Files() as files, Display(given.get("progress")) as display, contextlib.ExitStack() as guarded:
+        run["protect"] = plan if plan == "none" else plan_file(plan, files)
+        model.run([], mode, **run)  # refuses a wrong mode or plan, before transformers is loaded
+        both = _Replay(model, mode, _items(model, inputs, given, files), tolerance, run)
+        both.run_clean(trials)
+        if plan != "none":
+            guarded.enter_context(guard(both.reference.module, run["protect"]))
+        for done, trial in enumerate(trials):
+            display("trials", done, len(trials))
+            both.compare(trial)
+    return both.result
