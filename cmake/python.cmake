@@ -5,5 +5,14 @@ endif()
 
 # A wheel cannot hold links, so the library has one name.
 set_property(TARGET unflip_shared PROPERTY SOVERSION)
-install(TARGETS unflip_shared LIBRARY DESTINATION unflip COMPONENT python)
-install(TARGETS unflip RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+install(TARGETS unflip unflip_shared DESTINATION unflip COMPONENT python)
+install(PROGRAMS python/launcher.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME unflip COMPONENT python)
+
+# Only under -C cmake.define.UNFLIP_CUDA=ON.
+function(add_cuda_to_wheel)
+  if(TARGET cuda_module)
+    add_dependencies(unflip_shared cuda_module)
+    install(TARGETS cuda_module DESTINATION unflip COMPONENT python)
+  endif()
+endfunction()
+cmake_language(DEFER CALL add_cuda_to_wheel)

@@ -10,7 +10,7 @@ from typing import Any
 from unflip import _c
 from unflip._data import Files
 from unflip._errors import UsageError, call
-from unflip._options import Mode, fill, is_path, spell, strikes, whole
+from unflip._options import STRIKING, Mode, fill, is_path, spell, strikes, whole
 from unflip._records import Info
 from unflip._reports import Plan, stamp
 
@@ -94,4 +94,6 @@ def command_line(verb: str, model: str, options: Mapping[str, Any]) -> str:
         words.append("--" + flags.get(name, name).replace("_", "-"))
         if value is not True:
             words.append(spell(name, value))
+    if options.get("faults") is True and not options.keys() & STRIKING - {"faults"} and verb == "eval":
+        words += ["--count", "1"]  # the default, which eval must be asked for
     return shlex.join(words)

@@ -80,7 +80,7 @@ def _rows(data: Any, name: str, class_names: bool) -> Iterable[Any]:
     if is_dataset(data):
         return _dataset_rows(data, class_names)
     if isinstance(data, Mapping):
-        if any(isinstance(c, str | Mapping) or not hasattr(c, "__len__") for c in data.values()):
+        if any(isinstance(c, str) or is_table(c) or not hasattr(c, "__len__") for c in data.values()):
             raise UsageError(
                 f"{name}: a dictionary holds columns, or splits named {', '.join(TESTS)} or train"
             )
@@ -142,7 +142,7 @@ class Files:
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def path(self, file: str, name: str | None = None) -> Path:
-        self.folder = self.folder or Path(tempfile.mkdtemp(prefix="unflip-"))
+        self.folder = self.folder or Path(tempfile.mkdtemp(prefix="unflip-data-"))
         path = self.folder / file
         path.parent.mkdir(parents=True, exist_ok=True)
         if name:
@@ -150,6 +150,8 @@ class Files:
         return path
 
     def rename(self, text: str) -> str:
+        if self.folder:
+            text = re.sub(re.escape(str(self.folder)) + r"/images/(\d+)\.image", r"image \1", text)
         for path, name in sorted(self._names.items(), reverse=True):  # a file before its folder
             text = re.sub(f"({re.escape(path)}):(\\d+)", _as_row, text)
             text = text.replace(path + "/", "").replace(path, name)
@@ -186,7 +188,7 @@ class Files:
 
     def _write_image(self, image: Any) -> str:
         number = next(self._images)
-        path = self.path(f"images/{number}.image", f"image {number}")
+        path = self.path(f"images/{number}.image")
         if isinstance(image, bytes):
             path.write_bytes(image)
         else:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +18,10 @@ from unflip._waiting import Display, Show, Watch, watched
 
 Value = TypeVar("Value")
 BEARS_ON_GUARD = frozenset({*GUARDING, *DECODING, "prefix", "prompt"})
+
+
+def _session_key(guard: Hashable, mode: Mode, options: Mapping[str, Any]) -> Hashable:
+    return guard, mode, *map(options.get, DECODING)
 
 
 class Engine:
@@ -56,6 +60,11 @@ class Engine:
             info = describe(model)
         self.info = dataclasses.replace(info, protect=files.rename(info.protect))
         self.guard = guard_key(options, info.usual_mode, files)
+        # For _running.embed_short: the key of its sessions, unless the defaults ask for more than it does.
+        asked = {name for name, value in self.defaults.items() if name != "progress" or callable(value)}
+        simple = asked <= BEARS_ON_GUARD and not info.takes_images and info.usual_mode == "embed"
+        self.plain = _session_key(self.guard, "embed", options) if simple else None
+        self.prefix = c_text("prefix", options["prefix"]) if "prefix" in options else None
 
     def close(self) -> None:
         self._handle = None
@@ -100,7 +109,7 @@ class Engine:
                 options = dict(options)
                 add_guards(options, self.info, files)
                 guard = guard_key(options, mode, files)
-            session = self.sharing.take((guard, mode, *map(options.get, DECODING)))
+            session = self.sharing.take(_session_key(guard, mode, options))
             if not session.handle:
                 settings = self._settings(options, guard != self.guard, files, session.watch)
                 settings.session.progress = session.watch.progress

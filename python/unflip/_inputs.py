@@ -23,7 +23,7 @@ def is_single(inputs: object, info: Info) -> bool:
     return info.takes_images and is_image(inputs)
 
 
-def _utf8(text: object, number: int) -> bytes:
+def utf8(text: object, number: int) -> bytes:
     if not isinstance(text, str):
         raise TypeError(f"input {number}: expected a text or a pair of texts, not {type(text).__name__}")
     if "\0" in text:
@@ -34,11 +34,15 @@ def _utf8(text: object, number: int) -> bytes:
         raise FormatError(f"input {number}: {error}") from None
 
 
+def guess_tokens(text: bytes) -> int:
+    return 4 + len(text) // 3
+
+
 def _set(slot: _c.Input, item: Any, number: int, images: bool) -> None:
     if not images and isinstance(item, tuple | list) and len(item) == 2:
-        slot.text, slot.second_text = _utf8(item[0], number), _utf8(item[1], number)
+        slot.text, slot.second_text = utf8(item[0], number), utf8(item[1], number)
     elif not images:
-        slot.text = _utf8(item, number)
+        slot.text = utf8(item, number)
     elif is_path(item):
         slot.image_path = c_text(f"input {number}", os.fsdecode(item))
     elif is_image(item):
@@ -93,7 +97,7 @@ class Batches:
         """About how many, for telling a short call from a long one."""
         if self._images or len(batch) > 64:
             return len(batch) * self._max_tokens
-        return sum(4 + len(b"".join((s.prompt or b"", s.text, s.second_text or b""))) // 3 for s in batch)
+        return sum(guess_tokens(b"".join((s.prompt or b"", s.text, s.second_text or b""))) for s in batch)
 
     def __iter__(self) -> Iterator[Any]:
         """Gives one batch at least, so that a mode is refused with no inputs too."""

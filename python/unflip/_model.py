@@ -67,7 +67,9 @@ class Model:
     def _outputs(self, mode: Mode, inputs: Data, options: Options) -> Any:
         if options.get("log_faults") is True:
             raise UsageError("log_faults: give a path here, or take the faults from Model.run")
-        run = _running.run(self._engine, inputs, mode, options)
+        return self._vouch(_running.run(self._engine, inputs, mode, options), inputs)
+
+    def _vouch(self, run: Run, inputs: Data) -> Any:
         count = len(run.bad)
         if bad := np.count_nonzero(run.bad):
             error = FaultError(
@@ -84,7 +86,12 @@ class Model:
     def encode(self, inputs: Data, **options: Unpack[Options]) -> Floats:
         """Embeddings of texts or images, a row each. One text or image gives one vector."""
         vectors: Floats
-        if "task_metadata" in dict(options):
+        short = None if options else _running.embed_short(self._engine, inputs)
+        if isinstance(short, np.ndarray):
+            vectors = short[0] if isinstance(inputs, str) else short
+        elif short:
+            vectors = self._vouch(short, inputs)
+        elif "task_metadata" in dict(options):
             vectors = _mteb().encode(self._engine, inputs, options)
         else:
             vectors = self._outputs("embed", inputs, options)

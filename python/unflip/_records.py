@@ -14,6 +14,7 @@ from unflip._options import Mode
 Floats: TypeAlias = NDArray[np.float32]
 Flags: TypeAlias = NDArray[np.bool_]
 Record = TypeVar("Record")
+NAN = np.float32("nan").tobytes()
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,13 @@ def floats(address: int, *shape: int) -> Floats:
     return copy
 
 
+def embeddings(results: Any, width: int) -> Floats:
+    rows = bytearray()
+    for result in results:
+        rows += NAN * width if result.bad else ctypes.string_at(result.vector, len(NAN) * width)
+    return np.ndarray((len(results), width), np.float32, rows)
+
+
 def output(result: _c.Result, mode: Mode, info: Info, any_class: bool = False) -> Any:
     """A copy, since the result's memory is the session's."""
     if result.bad:
@@ -139,9 +147,7 @@ def part(results: Any, mode: Mode, info: Info) -> Part:
     flags = np.array([(r.bad, r.alarm, r.finite, r.truncated) for r in results], bool).reshape(-1, 4)
     if mode != "embed":
         return [output(result, mode, info) for result in results], flags
-    blank = np.full(info.embedding_width, np.nan, np.float32).tobytes()
-    rows = bytearray().join(blank if r.bad else ctypes.string_at(r.vector, len(blank)) for r in results)
-    return np.frombuffer(rows, np.float32).reshape(len(results), info.embedding_width), flags
+    return embeddings(results, info.embedding_width), flags
 
 
 def join(parts: list[Part], injected: _c.Injected, faults: list[dict[str, Any]] | None) -> Run:

@@ -3,6 +3,7 @@
 import ctypes
 import html
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
@@ -62,7 +63,8 @@ class Report:
         """The same as a DataFrame."""
         import pandas
 
-        return pandas.DataFrame(self.rows(table, **options))
+        rows = self.rows(table, **options)  # a column of None alone would not be one of numbers
+        return pandas.DataFrame({k: math.nan if v is None else v for k, v in row.items()} for row in rows)
 
     def figure(self, figure: str | None = None, **options: Unpack[ReportOptions]) -> Figure:
         """One figure, named as --figure names it: "heat:role,layer", "curve:rate,protect"."""

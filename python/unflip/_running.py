@@ -10,8 +10,8 @@ from unflip._campaign import check_outputs, faults_of, read_log
 from unflip._data import Files
 from unflip._engine import Engine
 from unflip._errors import Error, FaultError, UsageError, call
-from unflip._inputs import Batches
-from unflip._options import Mode, Options, c_text, mode_number, strikes
+from unflip._inputs import Batches, guess_tokens, utf8
+from unflip._options import Mode, Options, c_text, merge, mode_number, strikes
 from unflip._records import Floats, Run
 from unflip._sharing import Session
 from unflip._waiting import Display
@@ -35,6 +35,30 @@ def run(engine: Engine, inputs: Any, mode: Mode, given: Mapping[str, Any]) -> Ru
             if faults:
                 call(_c.lib.inject_end, session.handle, injected)
         return _records.join(parts, injected, read_log(options, files))
+
+
+def embed_short(engine: Engine, inputs: Any) -> Floats | Run | None:
+    """A few short texts take so little time that the steps of `run` would show in it, so they are left out.
+    Gives a Run if there is anything to tell of the results, and None if `run` is needed after all."""
+    texts = [inputs] if isinstance(inputs, str) else inputs
+    if not (engine.plain and isinstance(texts, list) and len(texts) <= 16 and set(map(type, texts)) == {str}):
+        return None
+    engine.handle()
+    sharing, batch, tokens = engine.sharing, (_c.Input * len(texts))(), 0
+    for i, text in enumerate(texts):
+        slot, encoded = batch[i], utf8(text, i)
+        slot.text, slot.prompt = encoded, engine.prefix
+        tokens += guess_tokens(encoded)
+    if tokens * engine.info.weight_count >= QUICK_WORK or not (session := sharing.take(engine.plain)).handle:
+        return None
+    results = (_c.Result * len(texts))()
+    sharing.in_turn(lambda: _run_batch(session, "embed", batch, results), False, session.watch)
+    outputs: Floats | Run = _records.embeddings(results, engine.info.embedding_width)
+    for result in results:
+        if result.bad or result.truncated or not result.finite:
+            outputs = _records.join([_records.part(results, "embed", engine.info)], _c.Injected(), None)
+    sharing.give_back(session)
+    return outputs
 
 
 def _run_batches(
@@ -73,7 +97,7 @@ def _run_batch(session: Session, mode: Mode, batch: Any, results: Any) -> None:
 
 
 def read_site(engine: Engine, one: Any, site: str, mode: Mode, given: Mapping[str, Any]) -> Floats:
-    if strikes(given):
+    if strikes(merge({}, given, Options)):
         raise UsageError("a site is read without faults")
     options, tensor = engine.options(given, Options), _c.Tensor()
     with Files() as files, Display(False) as display:

@@ -26,7 +26,8 @@ class Session:
 class Sharing:
     def __init__(self) -> None:
         self.process = os.getpid()
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._turns: dict[object, bool] = {}  # in order of arrival: whether each must be alone
         self._idle: list[Session] = []
         self._most_idle = MOST_IDLE_SESSIONS
@@ -40,26 +41,26 @@ class Sharing:
         return Sharing()
 
     def take(self, key: Hashable) -> Session:
-        with self._changed:
+        with self._lock:
             for i in reversed(range(len(self._idle))):
                 if self._idle[i].key == key:
                     return self._idle.pop(i)
         return Session(key)
 
     def give_back(self, session: Session) -> None:
-        with self._changed:
+        with self._lock:
             self._idle.append(session)
             del self._idle[: max(0, len(self._idle) - self._most_idle)]
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self._most_idle = 0
             self._idle.clear()
 
     def in_turn(self, work: Callable[[], Value], alone: bool, watch: Watch) -> Value:
         turn = object()
         try:
-            with self._changed:
+            with self._lock:
                 self._turns[turn] = alone
                 while not self._may_go(turn):
                     if watch.stopped:
@@ -67,9 +68,10 @@ class Sharing:
                     self._changed.wait(POLL_SECONDS)
             return work()
         finally:
-            with self._changed:
+            with self._lock:
                 self._turns.pop(turn, None)
-                self._changed.notify_all()
+                if self._turns:
+                    self._changed.notify_all()
 
     def _may_go(self, turn: object) -> bool:
         for earlier, alone in self._turns.items():

@@ -171,6 +171,8 @@ static bool survey(uf_study *s, unflip_error *err) {
 static bool fit(uf_study *s, unflip_error *err) {
     const uf_model *model = s->model->loaded;
     const size_t count = s->task->train_count;
+    /* Short slices, since progress is reported, and Ctrl-C heard, only between them. */
+    const size_t most = UF_MIN(64 * uf_pool_size(s->pool), uf_slice_size(model, s->pool));
     uf_team *team = s->defences.items->team;
     uf_slice slice = {0};
     uf_result_store store = {0};
@@ -178,8 +180,8 @@ static bool fit(uf_study *s, unflip_error *err) {
     bool ok = results && uf_results_reset(&store, count, uf_model_vector_width(model, s->task->mode), err);
     for (size_t first = 0; ok && first < count; first += slice.count) {
         ok = uf_report(&s->options->progress, "training inputs", first, count, err) &&
-             uf_slice_fill(&slice, model, team, s->task->train + first,
-                           UF_MIN(count - first, uf_slice_size(model, s->pool)), first, s->pool, err) &&
+             uf_slice_fill(&slice, model, team, s->task->train + first, UF_MIN(count - first, most), first,
+                           s->pool, err) &&
              uf_team_run(team, slice.jobs.items, slice.count, NULL, err);
         for (size_t i = 0; ok && i < slice.count; i++)
             ok = uf_results_take(&store, &slice.jobs.items[i], &results[first + i], err);

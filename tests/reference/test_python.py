@@ -60,6 +60,7 @@ def test_structures_and_calls_match_the_headers():
     subprocess.run(["cc", "-fsyntax-only", "-xc", "-"], input=source, text=True, check=True)
     for name, (_, *arguments) in _c.PROTOTYPES.items():
         assert re.search(rf"\bunflip_{name}\(([^)]*)\)", declared)[1].count(",") + 1 == len(arguments), name
+        assert getattr(_c.lib, name)
 
 
 def test_importing_needs_only_numpy():
@@ -85,7 +86,9 @@ def test_embeddings_are_the_commands(unflip, tmp_path, options):
     unflip("embed", tiny.folder("bert"), *flags, "-o", tmp_path / "o.npy", input=tiny.lines(TEXTS))
     wanted, per_call = np.load(tmp_path / "o.npy"), dict(options)
     plain = load("bert", dtype=per_call.pop("dtype", None))
-    assert np.array_equal(load("bert", **options).encode(TEXTS), wanted)
+    own = load("bert", **options)
+    for _ in "first call", "a later one, which may take the short way":
+        assert np.array_equal(own.encode(TEXTS), wanted)
     assert np.array_equal(plain.encode(TEXTS, **per_call), wanted)
     assert np.array_equal(plain.encode(TEXTS), wanted) == (not options)
 
