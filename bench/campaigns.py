@@ -23,6 +23,8 @@ from bench.report import Record
 ROWS = [
     "exact",
     "exact-12",
+    "exact-bf16",
+    "exact-int8",
     "weights",
     "dense-vit",
     "dense-t5",
@@ -159,6 +161,14 @@ class Campaigns:
             self.hook_speed = record["peers"].get("hook")
         return record
 
+    def narrow(self, dtype: str) -> Record:
+        """Beside the fp32 hook loop, which is what users would otherwise run."""
+        bits = ["--bits", "exponent", *(["--layers", 5] if self.context.smoke else [])]
+        record = _record(
+            self._scan(*self._scan_args(MINILM, self.context.size(4, 2), *SAPKAL, *bits, "--dtype", dtype))
+        )
+        return record | {"peers": self._hook_loops(MINILM, ["hook"])}
+
     def weights(self) -> Record:
         faults = [
             "--target",
@@ -235,6 +245,8 @@ def measure(context: Context, names: list[str]) -> Iterator[Record]:
     rows = [
         lambda: campaigns.exact(MINILM, 8),
         lambda: campaigns.exact(MINILM_L12, 4),
+        lambda: campaigns.narrow("bf16"),
+        lambda: campaigns.narrow("int8"),
         campaigns.weights,
         lambda: campaigns.dense(MODELS["vit"]),
         lambda: campaigns.dense(MODELS["t5-small"]),

@@ -8,6 +8,8 @@ Record = dict[str, Any]
 CAMPAIGNS = {
     "exact": "Sapkal's grid, exact, MiniLM",
     "exact-12": "Sapkal's grid, exact, MiniLM-L12",
+    "exact-bf16": "the same in bf16, MiniLM",
+    "exact-int8": "the same in int8, MiniLM",
     "weights": "single weight faults, MiniLM",
     "dense-vit": "Ma's rates in activations, ViT",
     "dense-t5": "Ma's rates in weights, t5-small",

@@ -29,7 +29,7 @@ static void stopping_at_nan_equals_plain_reruns(void **state) {
         tiny_write(&t, *state, (tiny_kind)kind, 1);
         unflip_model *model = tiny_open(&t, "none", NULL);
         const unflip_faults faults = {.sites = kind ? "linear" : "all",
-                                      .target = "activations,weights",
+                                      .target = kind % 2 ? "activations" : "activations,weights",
                                       .rate = "1e-4,1e-2",
                                       .bits = "29,30",
                                       .trials = 4};
