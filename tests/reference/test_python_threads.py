@@ -24,8 +24,9 @@ ENDLESS = {
     "scan": "Model('model', threads=1).scan('texts.txt', trials=10**5, store=sys.argv[1], progress=tell)",
 }
 SCRIPT = """
-import sys
+import signal, sys
 from unflip import Model
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts without it
 def tell(what, done, total):
     if what in ("inputs", "runs"):  # and not a download
         print(done, total, flush=True)
