@@ -18,9 +18,9 @@ template <uf_type TYPE, int ROWS, int COLUMNS, int DEPTH> struct loader {
     };
     float4 x[X_QUADS], w[W_QUADS];
     const float *x_row;
-    size_t column;
+    unsigned column;
 
-    __device__ loader(const uf_launch *l, size_t first_row, size_t first_column)
+    __device__ loader(const uf_launch *l, unsigned first_row, unsigned first_column)
         : x(), w(), x_row(l->rows[UF_MIN(first_row + threadIdx.x % ROWS, l->count - 1)].in[0]),
           column(first_column) {}
 
@@ -29,11 +29,11 @@ template <uf_type TYPE, int ROWS, int COLUMNS, int DEPTH> struct loader {
     }
 
     /* Past the depth, x is -0 and the weights are +0: adding their product changes no sum, not even -0. */
-    __device__ void fetch(const uf_launch *l, size_t word) {
-        const size_t depth = l->weights.columns, words = uf_param_depth(&l->weights);
+    __device__ void fetch(const uf_launch *l, unsigned word) {
+        const unsigned depth = l->weights.columns, words = UF_CEIL_DIV(depth, PER_WORD), end = l->end;
         UF_UNROLL
         for (int i = 0; i < X_QUADS; i++) {
-            const size_t k = word * PER_WORD + x_step(i);
+            const unsigned k = word * PER_WORD + x_step(i);
             const float4 v = k < depth ? *(const float4 *)(x_row + k) : make_float4(0, 0, 0, 0);
             x[i] = make_float4(k < depth ? v.x : -0.0F, k + 1 < depth ? v.y : -0.0F,
                                k + 2 < depth ? v.z : -0.0F, k + 3 < depth ? v.w : -0.0F);
@@ -41,10 +41,10 @@ template <uf_type TYPE, int ROWS, int COLUMNS, int DEPTH> struct loader {
         UF_UNROLL
         for (int i = 0; i < W_QUADS; i++) {
             const unsigned quad = i * THREADS + threadIdx.x;
-            const size_t panel = column + quad / (4 * DEPTH) * UF_LANES, k = word + quad / 4 % DEPTH;
-            w[i] = panel < l->end && k < words
-                       ? *(const float4 *)(l->weights.data + panel * words + k * UF_LANES + quad % 4 * 4)
-                       : make_float4(0, 0, 0, 0);
+            const unsigned panel = column + quad / (4 * DEPTH) * UF_LANES, k = word + quad / 4 % DEPTH;
+            w[i] = panel < end && k < words ? *(const float4 *)(l->weights.data + (size_t)panel * words +
+                                                                (k * UF_LANES + quad % 4 * 4))
+                                            : make_float4(0, 0, 0, 0);
         }
     }
 
@@ -85,7 +85,8 @@ template <int ROWS, int COLUMNS> struct fused_sums {
         return place(WIDE, threadIdx.x % 16, j);
     }
 
-    template <int DEPTH> __device__ void add(const slices<ROWS, COLUMNS, DEPTH> *s, size_t /* words left */) {
+    template <int DEPTH>
+    __device__ void add(const slices<ROWS, COLUMNS, DEPTH> *s, unsigned /* words left */) {
         UF_UNROLL
         for (int k = 0; k < DEPTH; k++) {
             UF_UNROLL
@@ -126,7 +127,7 @@ template <int ROWS, int COLUMNS> struct tensor_sums {
     }
 
     /* Every shape of tile takes the same steps, so a result does not depend on the batch. */
-    template <int DEPTH> __device__ void add(const slices<ROWS, COLUMNS, DEPTH> *s, size_t words_left) {
+    template <int DEPTH> __device__ void add(const slices<ROWS, COLUMNS, DEPTH> *s, unsigned words_left) {
         UF_UNROLL
         for (unsigned step = 0; step < DEPTH; step += 8) {
             const unsigned k = step + threadIdx.x % 4;
@@ -151,8 +152,8 @@ template <uf_type TYPE, typename tile, int ROWS, int COLUMNS, int DEPTH>
 static __global__ void __launch_bounds__(THREADS, TYPE == UF_F32 ? 2 : 1)
     multiply_tiles(ARGUMENT uf_launch l) {
     __shared__ slices<ROWS, COLUMNS, DEPTH> both[2];
-    const size_t across = UF_CEIL_DIV(l.end - l.first, COLUMNS), words = uf_param_depth(&l.weights);
-    const size_t row = blockIdx.x / across * ROWS, column = l.first + blockIdx.x % across * COLUMNS;
+    const unsigned across = UF_CEIL_DIV(l.end - l.first, COLUMNS), words = uf_param_depth(&l.weights);
+    const unsigned row = blockIdx.x / across * ROWS, column = l.first + blockIdx.x % across * COLUMNS;
     tile t;
     UF_UNROLL
     for (int j = 0; j < tile::WIDE; j++) {
@@ -163,11 +164,11 @@ static __global__ void __launch_bounds__(THREADS, TYPE == UF_F32 ? 2 : 1)
     }
     loader<TYPE, ROWS, COLUMNS, DEPTH> next(&l, row, column);
     next.fetch(&l, 0);
-    for (size_t word = 0; word < words; word += DEPTH) {
+    for (unsigned word = 0; word < words; word += DEPTH) {
         next.put(&both[word / DEPTH % 2]);
         __syncthreads(); /* no thread is then still reading the other slices */
         next.fetch(&l, word + DEPTH);
-        if (TYPE != UF_F32 ||
+        if (TYPE != UF_F32 || ROWS > 16 ||
             row + tile::row(0) < l.count) /* a warp's lanes must take tensor steps together */
             t.add(&both[word / DEPTH % 2], words - word);
     }
