@@ -22,8 +22,7 @@ typedef struct {
     const char *const *documents; /* what unflip_scan and unflip_harden returned; these hold no runs */
     size_t document_count;
 
-    const char
-        *format; /* text, json, csv, html or svg. The default goes by the output's suffix, or is text */
+    const char *format; /* text, json, csv, html, svg or summary; by default as `output` is named, or text */
     const char *output; /* a file to write, whole or not at all */
 
     const char *table; /* cells, runs, coverage, mission or placement. As JSON, an array of flat objects */

@@ -127,9 +127,6 @@ static json_t *axes_of(const maker *m, const group *g, const uf_cell *cell) {
 }
 
 static bool add_cell(const maker *m, const group *g, uf_cell cell, unflip_error *err) {
-    if (m->grid->cells.count == UF_MAX_CELLS)
-        return uf_fail(err, UNFLIP_ERROR_LIMIT,
-                       "the grid has more than %d cells; narrow it, or take an axis from --by", UF_MAX_CELLS);
     if (!UF_RESERVE(&m->grid->cells, m->grid->cells.count + 1, err) ||
         !(cell.axes = uf_json_checked(axes_of(m, g, &cell), err)))
         return false;
@@ -180,6 +177,20 @@ static bool add_defence(const maker *m, size_t defence, unflip_error *err) {
     return true;
 }
 
+static bool check_size(const maker *m, size_t defences, unflip_error *err) {
+    const uf_fault_options *o = m->options;
+    size_t places = 0;
+    for (int weights = 0; weights < 2; weights++)
+        for (size_t i = 0; i < m->groups[weights].count; i++)
+            places += m->by[BY_BIT]
+                          ? (size_t)__builtin_popcount(o->model.bits[m->groups[weights].items[i].type])
+                          : 1;
+    return m->grid->cells.count + places * UF_MAX(o->rate_count, 1) * o->flips_count * defences <=
+               UF_MAX_CELLS ||
+           uf_fail(err, UNFLIP_ERROR_LIMIT,
+                   "the grid has more than %d cells; narrow it, or take an axis from --by", UF_MAX_CELLS);
+}
+
 bool uf_grid_make(uf_grid *grid, const uf_study *study, const uf_fault_options *faults,
                   const size_t *defences, size_t count, unflip_error *err) {
     *grid = (uf_grid){.first_struck = study->defences.count};
@@ -190,6 +201,7 @@ bool uf_grid_make(uf_grid *grid, const uf_study *study, const uf_fault_options *
     ok = ok && (!faults || parse_axes(&m, study->options->by, err));
     for (int weights = 0; ok && faults && !faults->list && weights < 2; weights++)
         ok = !faults->targets[weights] || make_groups(&m, weights, err);
+    ok = ok && (!faults || check_size(&m, count, err));
     for (size_t i = 0; ok && faults && i < count; i++)
         ok = add_defence(&m, defences[i], err);
     for (int weights = 0; weights < 2; weights++) {

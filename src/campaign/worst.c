@@ -117,21 +117,41 @@ json_t *uf_show_run(uf_scan *scan, uint32_t number, uint32_t trial, uint32_t inp
     return ok ? uf_json_checked(json, err) : NULL;
 }
 
+static void rank_cell(search *s) {
+    size_t i = s->count;
+    for (; i > 0 && is_worse(&s->best, &s->found[i - 1]); i--)
+        s->found[i] = s->found[i - 1];
+    s->found[i] = s->best;
+    s->count = UF_MIN(MOST_SHOWN, s->count + 1);
+}
+
+static bool add_run(json_t **worst, uf_scan *scan, const culprit *c, unflip_error *err) {
+    return uf_add_item(worst, uf_show_run(scan, c->cell, c->trial, c->run.input, err), err);
+}
+
+/* Unprotected runs tend to fill the list, so the worst of each protection that is not in it follows. */
 json_t *uf_worst_runs(uf_scan *scan, unflip_error *err) {
+    const uf_cell *cells = scan->grid.cells.items;
     search s = {scan->worker.limit};
-    for (size_t cell = scan->grid.first_struck; cell < scan->grid.cells.count; cell++) {
+    culprit *by_defence = UF_NEW(culprit, scan->grid.first_struck, err);
+    bool ok = by_defence != NULL;
+    for (size_t cell = scan->grid.first_struck; ok && cell < scan->grid.cells.count; cell++) {
+        culprit *own = &by_defence[cells[cell].defence];
         s.best = (culprit){0};
-        if (!uf_store_visit(scan->store, cell, 0, scan->grid.cells.items[cell].trials, look_at, &s, err))
-            return NULL;
-        size_t i = s.count;
-        for (; s.best.cell && i > 0 && is_worse(&s.best, &s.found[i - 1]); i--)
-            s.found[i] = s.found[i - 1];
-        s.found[i] = s.best;
-        s.count = UF_MIN(MOST_SHOWN, s.count + (s.best.cell != 0));
+        ok = uf_store_visit(scan->store, cell, 0, cells[cell].trials, look_at, &s, err);
+        if (s.best.cell)
+            rank_cell(&s);
+        if (s.best.cell && (!own->cell || is_worse(&s.best, own)))
+            *own = s.best;
     }
-    json_t *worst = uf_json_checked(json_array(), err);
-    for (size_t i = 0; worst && i < s.count; i++)
-        uf_add_item(&worst, uf_show_run(scan, s.found[i].cell, s.found[i].trial, s.found[i].run.input, err),
-                    err);
+    json_t *worst = ok ? uf_json_checked(json_array(), err) : NULL;
+    for (size_t i = 0; worst && i < s.count; i++) {
+        by_defence[cells[s.found[i].cell].defence].cell = 0;
+        add_run(&worst, scan, &s.found[i], err);
+    }
+    for (size_t d = 0; worst && d < scan->grid.first_struck; d++)
+        if (by_defence[d].cell)
+            add_run(&worst, scan, &by_defence[d], err);
+    free(by_defence);
     return worst;
 }

@@ -77,7 +77,7 @@ static const option OPTIONS[] = {
     {"replay", "C,T,I", UF_EVAL | UF_SCAN, TEXT, AT(replay), "make only the run of this cell, trial and input, show it, and write no file"},
     {"batch", "N", UF_BENCH, SIZE, AT(batch), "inputs a call"},
 
-    {"format", "FORMAT", UF_REPORT, TEXT, AT(report.format), "html, csv, json, svg or text (by the name of -o, else text)"},
+    {"format", "FORMAT", UF_REPORT, TEXT, AT(report.format), "html, csv, json, svg, text, or summary for what scan and harden print\n(by the name of -o, else text)"},
     {"table", "NAME", UF_REPORT, TEXT, AT(report.table), "cells (the default of CSV), runs, coverage, mission or placement"},
     {"where", "AXIS=V,...", UF_REPORT, ONCE, AT(report.where), "only these cells, as role=attn.v,attn.k,bit=23-29"},
     {"over", "AXES", UF_REPORT, ONCE, AT(report.over), "give the mean, least and greatest score over these axes"},

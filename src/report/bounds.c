@@ -1,11 +1,12 @@
 /* Shares of faults, with bounds that hold however a campaign spread its runs: silent harm, and coverage. */
 #include "campaign/stats.h"
 #include "report/review.h"
+#include "report/words.h"
 
 const char *uf_why_no_bound(const json_t *cell) {
     if (!json_object_get(cell, "target"))
         return "the faults were listed, and not drawn at random";
-    if (!json_is_true(json_object_get(cell, "sampled")))
+    if (!uf_is_sampled(cell))
         return NULL;
     return uf_strikes_weights(cell)
                ? "under --margin the results decided how many trials were run; scan with --trials instead"
@@ -57,7 +58,7 @@ static uf_term missed_term(const json_t *cell) {
 
 static const char *why_no_coverage(const uf_review *review, const json_t *cell, double dangerous) {
     if (uf_field_is(cell, "protect", "none"))
-        return "there is no protection";
+        return UF_NO_PROTECTION;
     if (!uf_source_of(review, cell)->store)
         return "pairing needs the runs, which only a campaign's file holds";
     if (isnan(dangerous))
@@ -87,6 +88,27 @@ static void set_cost(const uf_report_source *source, json_t **row) {
     uf_json_set(row, "overhead_percent", uf_json_number(uf_field(cost, "overhead_percent")));
 }
 
+/* A sample's counts favour large faults, and only its runs can weight them back. */
+static double share_of(const json_t *cell, int outcome) {
+    const json_t *shares = json_object_get(cell, "_shares");
+    if (uf_is_sampled(cell) && !uf_strikes_weights(cell))
+        return shares ? json_number_value(json_array_get(shares, (size_t)outcome)) : NAN;
+    return uf_field(cell, UF_OUTCOME_NAMES[outcome]) /
+           (uf_field(cell, "runs") - uf_field(cell, "not_landed"));
+}
+
+static void set_shares(json_t **row, const json_t *cells) {
+    for (int outcome = 0; outcome < UF_SILENT; outcome++) {
+        double sum = 0, weight = 0;
+        for (UF_EACH(cell, cells)) {
+            const double own = uf_silent_term(cell.json).weight;
+            sum += own > 0 ? own * share_of(cell.json, outcome) : 0, weight += own;
+        }
+        uf_json_set(row, uf_say("%s_percent", UF_OUTCOME_NAMES[outcome]).text,
+                    uf_json_number(100 * sum / weight));
+    }
+}
+
 static json_t *setting_row(const uf_review *review, const json_t *merged) {
     const json_t *cells = json_object_get(merged, "_cells"), *cell = uf_first(cells);
     const uf_report_source *source = uf_source_of(review, cell);
@@ -97,6 +119,7 @@ static json_t *setting_row(const uf_review *review, const json_t *merged) {
     uf_json_set(&row, "silent_method", uf_json_string(silent.method));
     uf_json_set(&row, "silent_note",
                 uf_json_string(uf_is_struck(source) ? uf_why_no_bound(cell) : "there were no faults"));
+    set_shares(&row, cells);
     set_coverage(review, &row, cells);
     set_cost(source, &row);
     return row;

@@ -170,7 +170,7 @@ static void put_sample(const key *k, const uf_figure *f, double x, const char *c
         put_marker(k->file, x + 11, k->y, shape, colour);
 }
 
-static double put_key(FILE *file, const uf_figure *f, double width) {
+double uf_draw_chart_key(FILE *file, const uf_figure *f, double width) {
     key k = {file, width, LEFT, 10};
     double x;
     for (UF_EACH(level, f->axes[1] ? f->levels[1] : NULL))
@@ -206,6 +206,7 @@ static void put_plot(chart *c) {
     const uf_figure *f = c->figure;
     double least, most, clean = NAN;
     find_range(c, &least, &most);
+    uf_widen_range(f, uf_first(c->rows), &least, &most);
     c->up = uf_svg_value_axis(c->file, c->plot, least, most, uf_plotted_label(f, uf_first(c->rows)).text);
     for (UF_EACH(row, uf_plots_score(f) ? c->rows : NULL))
         if (!(fabs(uf_field(row.json, "clean") - clean) < 1e-9) &&
@@ -232,7 +233,11 @@ uf_box uf_draw_chart(FILE *file, const uf_figure *f, const json_t *rows) {
     const double levels = (double)json_array_size(f->levels[0]), longest = uf_widest_level(f, 0),
                  bars = f->kind == UF_BARS ? levels * (6 + 9 * (double)json_array_size(f->levels[1])) : 0,
                  width = fmax(WIDTH, LEFT + RIGHT + bars);
-    chart c = {file, f, rows, {LEFT, put_key(file, f, width), width - LEFT - RIGHT, PLOT_HEIGHT}};
+    chart c = {
+        file,
+        f,
+        rows,
+        {LEFT, f->one_key ? 10 : uf_draw_chart_key(file, f, width), width - LEFT - RIGHT, PLOT_HEIGHT}};
     scale_across(&c);
     const bool slant = !c.numeric && longest + 4 > c.plot.width / levels && longest > 16;
     const double label_y = c.plot.y + c.plot.height + (slant ? 26 + 0.65 * longest : 33);

@@ -8,8 +8,7 @@ static const char *const VALUES[] = {"score",        "least",          "greatest
                                      "drop_percent", "silent_percent", NULL};
 static const char *const WHISKERS[] = {"interval", "range", "none", NULL};
 
-/* Cells are pooled over these unless the figure names them. The others make panels. */
-enum { POOLED = UF_AXIS_ROLE | UF_AXIS_LAYER | UF_AXIS_HEAD | UF_AXIS_BIT, TITLE_HEIGHT = 24 };
+enum { TITLE_HEIGHT = 24 };
 
 double uf_plotted_value(const uf_figure *figure, const json_t *row) {
     return uf_field(row, VALUES[figure->value]);
@@ -24,6 +23,17 @@ uf_phrase uf_plotted_label(const uf_figure *figure, const json_t *row) {
     case UF_SILENT_PERCENT: return uf_say("runs silently harmed (%%)");
     default: return uf_say("%s %s", VALUES[figure->value], metric.text);
     }
+}
+
+/* A scale spans a twentieth of the clean score at least, so that noise does not look like harm. */
+void uf_widen_range(const uf_figure *figure, const json_t *row, double *least, double *most) {
+    const double span = figure->value == UF_SILENT_PERCENT ? 0
+                        : figure->value == UF_DROP_PERCENT ? 5
+                                                           : fabs(uf_field(row, "clean")) / 20;
+    if (uf_plots_score(figure) && !uf_field_is(row, "task", "perplexity"))
+        *least = fmin(*least, *most - span);
+    else
+        *most = fmax(*most, *least + span);
 }
 
 uf_phrase uf_axis_label(unsigned axis) {
@@ -46,8 +56,7 @@ void uf_hover_point(FILE *file, const uf_figure *figure, const json_t *row) {
     if (!isnan(uf_field(row, "silent_percent")))
         lines[4] = uf_say("silently harmed: %.6g%%", uf_field(row, "silent_percent"));
     lines[5] = uf_say("%s%s, %s of them silent", uf_counted(uf_field(row, "runs"), "run").text,
-                      json_is_true(json_object_get(row, "sampled")) ? " in a sample" : "",
-                      uf_count_text(uf_field(row, "silent")).text);
+                      uf_is_sampled(row) ? " in a sample" : "", uf_count_text(uf_field(row, "silent")).text);
     uf_svg_hover(file, lines, UF_COUNT(lines));
 }
 
@@ -103,7 +112,7 @@ static bool check_axes(const uf_figure *f, const json_t *cells, unflip_error *er
 /* Files share a panel only where its axes tell their cells apart. */
 static bool pool_points(uf_figure *f, const json_t *cells, unsigned over, unflip_error *err) {
     const unsigned named = f->axes[0] | f->axes[1] | f->axes[2];
-    unsigned apart = UF_ALL_AXES & ~POOLED & ~over & ~UF_AXIS_FILE;
+    unsigned apart = UF_ALL_AXES & ~UF_POOLED_AXES & ~over & ~UF_AXIS_FILE;
     f->points = uf_merge_rows(cells, apart | named);
     if (mixes_files(f->points) && !(over & UF_AXIS_FILE)) {
         json_decref(f->points);
@@ -148,11 +157,18 @@ static uf_box draw(FILE *file, const uf_figure *f, const json_t *panel) {
     }
 }
 
+static uf_phrase description_of(const uf_figure *f) {
+    if (f->kind >= UF_OUTCOME_BARS)
+        return uf_say("%s", KINDS[f->kind]);
+    return uf_say("%s by %s%s%s", uf_plotted_label(f, uf_first(f->points)).text, uf_axis_name(f->axes[0]),
+                  f->axes[1] ? " and " : "", f->axes[1] ? uf_axis_name(f->axes[1]) : "");
+}
+
 static uf_phrase panel_title(const uf_figure *f, const json_t *panel) {
     return uf_axes_text(json_is_array(panel) ? uf_first(panel) : panel, f->titled);
 }
 
-static uf_box panel_size(const uf_figure *f, const json_t *panel) {
+uf_box uf_panel_size(const uf_figure *f, const json_t *panel) {
     const uf_box size = draw(NULL, f, panel);
     return (uf_box){0, 0, ceil(fmax(size.width, 1.1 * uf_text_width(panel_title(f, panel).text) + 16)),
                     ceil(size.height) + (f->titled ? TITLE_HEIGHT : 0)};
@@ -160,10 +176,10 @@ static uf_box panel_size(const uf_figure *f, const json_t *panel) {
 
 void uf_put_panel(FILE *file, const uf_figure *f, size_t number, double x, double y) {
     const json_t *panel = json_array_get(f->panels, number);
-    const uf_box size = panel_size(f, panel);
+    const uf_box size = uf_panel_size(f, panel);
     const uf_phrase title = panel_title(f, panel);
     uf_svg_open(file, (uf_box){x, y, size.width, size.height},
-                uf_say("%s%s%s", KINDS[f->kind], f->titled ? ": " : "", title.text).text);
+                uf_say("%s%s%s", description_of(f).text, f->titled ? ": " : "", title.text).text);
     if (f->titled)
         uf_svg_text(file, 8, 13, UF_BOLD, title.text);
     fprintf(file, "<g transform=\"translate(0 %d)\">\n", f->titled ? TITLE_HEIGHT : 0);
@@ -174,21 +190,27 @@ void uf_put_panel(FILE *file, const uf_figure *f, size_t number, double x, doubl
 static void put_grid(FILE *file, const uf_figure *f, const char *title) {
     enum { WIDEST = 1300 };
     const size_t count = json_array_size(f->panels);
-    const double top = title ? 32 : 0;
     uf_box each = {0};
     for (UF_EACH(panel, f->panels)) {
-        const uf_box size = panel_size(f, panel.json);
+        const uf_box size = uf_panel_size(f, panel.json);
         each.width = fmax(each.width, size.width), each.height = fmax(each.height, size.height + 8);
     }
     const size_t fit = (size_t)fmax(1, WIDEST / each.width), lines = UF_CEIL_DIV(count, fit),
                  columns = UF_CEIL_DIV(count, UF_MAX(lines, 1));
+    const int key = title ? 32 : 4;
+    const double top = key + (f->one_key ? uf_draw_chart_key(NULL, f, (double)columns * each.width) : 0);
     uf_svg_open(
         file,
         (uf_box){0, 0, ceil(fmax((double)columns * each.width, title ? 1.1 * uf_text_width(title) + 16 : 0)),
                  top + (double)lines * each.height},
-        title ? title : KINDS[f->kind]);
+        title ? title : description_of(f).text);
     if (title)
         uf_svg_text(file, 8, 16, UF_BOLD, title);
+    if (f->one_key) {
+        fprintf(file, "<g transform=\"translate(0 %d)\">\n", key);
+        uf_draw_chart_key(file, f, (double)columns * each.width);
+        fputs("</g>\n", file);
+    }
     for (size_t i = 0; i < count; i++) {
         const size_t line = i / columns;
         uf_put_panel(file, f, i, (double)(i % columns) * each.width, top + (double)line * each.height);
@@ -230,16 +252,19 @@ static bool read_figure(uf_figure *f, const unflip_report_options *o, unflip_err
     return read_axes(f, colon ? colon + 1 : NULL, err);
 }
 
+bool uf_series_fit(const uf_figure *f) {
+    const size_t series = json_array_size(f->levels[1]) * json_array_size(f->levels[2]);
+    return f->kind == UF_HEAT || series <= (f->kind == UF_BARS ? UF_COLOURS : UF_MOST_SERIES);
+}
+
 static bool check_size(const uf_figure *f, unflip_error *err) {
     if (!json_array_size(f->panels))
         return uf_fail(err, UNFLIP_ERROR_USAGE, "--figure %s needs %s", KINDS[f->kind],
                        f->kind == UF_PLACEMENT ? "a plan from harden" : "a campaign");
-    return (json_array_size(f->panels) <= UF_MOST_PANELS &&
-            (f->kind == UF_HEAT ||
-             json_array_size(f->levels[1]) * json_array_size(f->levels[2]) <= UF_MOST_SERIES)) ||
+    return (json_array_size(f->panels) <= UF_MOST_PANELS && uf_series_fit(f)) ||
            uf_fail(err, UNFLIP_ERROR_LIMIT,
-                   "--figure: more than %d panels or %d series; narrow it with --where", UF_MOST_PANELS,
-                   UF_MOST_SERIES);
+                   "--figure: more than %d panels, %d curves or %d colours of bars; narrow it with --where",
+                   UF_MOST_PANELS, UF_MOST_SERIES, UF_COLOURS);
 }
 
 bool uf_put_figure(FILE *file, const uf_review *review, unflip_error *err) {
@@ -251,6 +276,7 @@ bool uf_put_figure(FILE *file, const uf_review *review, unflip_error *err) {
                                                                   : review->cells,
                                       review->over, err) &&
                     check_size(&f, err);
+    f.one_key = (f.kind == UF_CURVE || f.kind == UF_BARS) && json_array_size(f.panels) > 1;
     if (ok)
         put_grid(file, &f, review->options->title);
     uf_figure_free(&f);

@@ -11,16 +11,26 @@ typedef struct {
     const char *about;
     FILE *text; /* the sentences in hand */
     uf_bytes bytes;
+    long lead; /* the length of the first, if the others are detail */
 } author;
+
+static void end_lead(author *a) {
+    a->lead = ftell(a->text);
+}
 
 /* Ends a finding. An empty one is dropped. */
 static void finish(author *a, const char *kind) {
-    if (fflush(a->text) || a->bytes.count)
-        uf_json_append(&a->review->findings, ferror(a->text)
-                                                 ? NULL
-                                                 : json_pack("{ss ss ss%}", "about", a->about, "kind", kind,
-                                                             "text", a->bytes.items, a->bytes.count));
+    if (fflush(a->text) || ferror(a->text)) {
+        uf_json_append(&a->review->findings, NULL);
+    } else if (a->bytes.count) {
+        const size_t all = a->bytes.count, lead = a->lead > 0 ? (size_t)a->lead : all,
+                     rest = UF_MIN(all, lead + 1);
+        uf_json_append(&a->review->findings,
+                       json_pack("{ss ss ss% ss%}", "about", a->about, "kind", kind, "text", a->bytes.items,
+                                 lead, "detail", a->bytes.items + rest, all - rest));
+    }
     rewind(a->text);
+    a->lead = 0;
 }
 
 static uf_phrase under(const json_t *row) {
@@ -44,45 +54,51 @@ static uf_phrase interval_text(const json_t *row) {
 }
 
 static void tell_silent(author *a, const json_t *setting) {
-    const bool sampled = json_is_true(json_object_get(setting, "sampled"));
-    const json_t *cells = json_object_get(setting, "_cells");
+    const uf_phrase runs = uf_counted(uf_field(setting, "runs"), "run");
     fprintf(a->text, "%s, %s silently harmed ", under(setting).text, faults_text(setting).text);
     if (uf_field(setting, "silent") == 0)
-        fprintf(a->text, "none of %s", uf_counted(uf_field(setting, "runs"), "run").text);
+        fprintf(a->text, "none of %s.", runs.text);
     else
-        fprintf(a->text, "%s%s%% of results, over %s", sampled ? "about " : "",
-                uf_number_text(uf_field(setting, "silent_percent")).text,
-                uf_counted(uf_field(setting, "runs"), "run").text);
-    if (uf_strikes_weights(setting))
-        fprintf(a->text, " in %s", uf_counted(uf_sum_of(cells, "trials"), "trial").text);
+        fprintf(a->text, "%s%s%% of results.", uf_is_sampled(setting) ? "about " : "",
+                uf_number_text(uf_field(setting, "silent_percent")).text);
+    end_lead(a);
     if (!isnan(uf_field(setting, "silent_high")))
-        fprintf(a->text, " (at most %s%%, at 95%% confidence)",
+        fprintf(a->text, " At 95%% confidence the share is at most %s%%, from ",
                 uf_upper_text(uf_field(setting, "silent_high")).text);
-    else if (sampled)
-        fputs(" (a sample, which gives no bound)", a->text);
+    else
+        fputs(uf_is_sampled(setting) ? " That is from a sample, which gives no bound, of " : " That is over ",
+              a->text);
+    fputs(runs.text, a->text);
+    if (uf_strikes_weights(setting))
+        fprintf(a->text, " in %s",
+                uf_counted(uf_sum_of(json_object_get(setting, "_cells"), "trials"), "trial").text);
     fputc('.', a->text);
     if (uf_field(setting, "not_landed") > 0)
         fprintf(a->text, " In %s no fault landed.", uf_counted(uf_field(setting, "not_landed"), "run").text);
 }
 
 static void tell_coverage(author *a, const json_t *setting) {
-    fprintf(a->text,
-            "%s, %s of the %s that did harm without it ended corrected or detected: a diagnostic coverage of "
-            "%s%%",
-            under(setting).text, uf_count_text(uf_field(setting, "covered")).text,
-            uf_counted(uf_field(setting, "dangerous"), uf_field(setting, "count") == 1 ? "fault"
-                                                       : uf_strikes_weights(setting)   ? "trial"
-                                                                                       : "run")
-                .text,
+    const char *noun = uf_field(setting, "count") == 1 ? "fault"
+                       : uf_strikes_weights(setting)   ? "trial"
+                                                       : "run";
+    const bool bounded = !isnan(uf_field(setting, "coverage_low"));
+    fprintf(a->text, "%s, the diagnostic coverage of %s is %s%s%%", under(setting).text,
+            faults_text(setting).text, uf_is_sampled(setting) ? "about " : "",
             uf_number_text(uf_field(setting, "coverage")).text);
+    if (bounded)
+        fprintf(a->text, ", and at least %s%% at 95%% confidence",
+                uf_lower_text(uf_field(setting, "coverage_low")).text);
+    fputc('.', a->text);
+    end_lead(a);
+    fprintf(a->text, " Of the %s that did harm without it, it corrected or detected %s.",
+            uf_counted(uf_field(setting, "dangerous"), noun).text,
+            uf_count_text(uf_field(setting, "covered")).text);
     if (fabs(uf_field(setting, "coverage") -
              100 * uf_field(setting, "covered") / uf_field(setting, "dangerous")) > 1e-6)
-        fputs(" once they are weighted", a->text);
-    if (isnan(uf_field(setting, "coverage_low")))
-        fprintf(a->text, ". There is no lower bound, since %s.", uf_json_text(setting, "coverage_note", ""));
-    else
-        fprintf(a->text, ", and at least %s%% at 95%% confidence.",
-                uf_lower_text(uf_field(setting, "coverage_low")).text);
+        fputs(" The percentage is weighted.", a->text);
+    if (!bounded)
+        fprintf(a->text, " There is no lower bound, since %s.", uf_json_text(setting, "coverage_note", ""));
+    finish(a, "coverage");
 }
 
 /* Names the few places that give most of the harm. */
@@ -98,7 +114,7 @@ static void tell_shares(author *a, const json_t *setting, unsigned axes, const c
                        : most;
         const double share = uf_field(json_array_get(places, most), "_harm") / uf_field(setting, "_harm");
         if (!i)
-            fprintf(a->text, " By %s, most of it comes from ", noun);
+            fprintf(a->text, " By %s, the largest share of the harm is that of ", noun);
         fprintf(a->text, "%s%s (%.0f%%)", i ? ", then " : "",
                 uf_axes_text(json_array_get(places, most), axes).text, 100 * share);
         json_array_remove(places, most);
@@ -120,9 +136,7 @@ static void tell_worst_cell(author *a, const json_t *cells, unsigned axes) {
         fprintf(a->text, " The worst of %s scores %s: %s.%s",
                 uf_counted((double)json_array_size(cells), "cell").text, interval_text(worst).text,
                 uf_axes_text(worst, axes).text,
-                json_is_true(json_object_get(worst, "sampled"))
-                    ? " The worst of many estimates tends to overstate the harm."
-                    : "");
+                uf_is_sampled(worst) ? " The worst of many estimates tends to overstate the harm." : "");
 }
 
 static void tell_setting(author *a, const json_t *setting) {
@@ -134,10 +148,8 @@ static void tell_setting(author *a, const json_t *setting) {
     }
     tell_worst_cell(a, cells, UF_PLACE_AXES);
     finish(a, "harm");
-    if (uf_field(setting, "dangerous") > 0) {
+    if (uf_field(setting, "dangerous") > 0)
         tell_coverage(a, setting);
-        finish(a, "coverage");
-    }
 }
 
 /* `settings` differ only in their rate. */
@@ -158,15 +170,17 @@ static void tell_rates(author *a, const json_t *settings) {
     fprintf(a->text, "%s, %s at a rate of %s leave a %sscore of %s.", under(highest).text,
             faults_text(highest).text, uf_value_text(highest, UF_AXIS_RATE).text, many ? "mean " : "",
             interval_text(highest).text);
+    end_lead(a);
     if (many)
         tell_worst_cell(a, json_object_get(highest, "_cells"), UF_PLACE_AXES);
-    if (holds && holds != highest)
+    if (holds && json_array_size(settings) > 1)
         fprintf(a->text, " Up to %s, %s loses more than a point.", uf_value_text(holds, UF_AXIS_RATE).text,
                 many ? "no cell" : "no tested rate");
     else if (!holds && json_array_size(settings) > 1)
         fprintf(a->text, " Even the lowest rate tested costs more than a point%s.",
                 many ? " in some cell" : "");
-    fprintf(a->text, " Over %s, %s silently harmed.", uf_counted(uf_sum_of(settings, "runs"), "run").text,
+    fprintf(a->text, " Of %s%s, %s silently harmed.", uf_counted(uf_sum_of(settings, "runs"), "run").text,
+            json_array_size(settings) > 1 ? " at all rates" : "",
             uf_sum_of(settings, "silent") == 0
                 ? "none was"
                 : uf_say("%s %s", uf_count_text(uf_sum_of(settings, "silent")).text,
@@ -178,12 +192,14 @@ static void tell_rates(author *a, const json_t *settings) {
 static void tell_cost(author *a, const json_t *setting) {
     if (uf_field_is(setting, "protect", "none"))
         return;
-    fprintf(a->text, "Without faults, %s adds %s and raises %s", uf_value_text(setting, UF_AXIS_PROTECT).text,
+    fprintf(a->text, "Without faults, %s costs %s and raises %s",
+            uf_value_text(setting, UF_AXIS_PROTECT).text,
             uf_overhead_text(uf_field(setting, "overhead_percent")).text,
             uf_field(setting, "false_alarms") > 0
                 ? uf_counted(uf_field(setting, "false_alarms"), "false alarm").text
                 : "no false alarm");
     fprintf(a->text, " on %s.", uf_counted(uf_field(setting, "inputs"), "input").text);
+    end_lead(a);
     if (uf_field(setting, "harmed") > 0)
         fprintf(a->text, " It harms %s of them itself, and scores %s.",
                 uf_count_text(uf_field(setting, "harmed")).text,
@@ -198,7 +214,9 @@ static void tell_scope(author *a, const uf_report_source *source) {
     if (!uf_field_is(about, "task", "fidelity"))
         fprintf(a->text, ", where its %s without faults is %s", uf_metric_text(about).text,
                 uf_score_text(uf_field(about, "clean")).text);
-    fprintf(a->text, ". %s", uf_json_text(about, "fault_model", ""));
+    fputc('.', a->text);
+    end_lead(a);
+    fprintf(a->text, " %s", uf_json_text(about, "fault_model", ""));
     if (a->review->options->where)
         fprintf(a->text, " Only the cells with %s are reported.", a->review->options->where);
     if (source->recounted)
@@ -240,9 +258,10 @@ static void tell_plan(author *a, const json_t *plan) {
             uf_json_text(search, "method", ""));
     for (UF_EACH(round, rounds))
         fprintf(a->text, "%s%s", round.index ? ", then " : "", uf_json_text(round.json, "chosen", ""));
+    fputs(json_array_size(rounds) ? "." : "no site.", a->text);
+    end_lead(a);
     fprintf(a->text,
-            "%s. On %s with %s faults, the plan scores %s, against %s unprotected and %s without faults. ",
-            json_array_size(rounds) ? "" : "no site",
+            " On %s with %s faults, the plan scores %s, against %s unprotected and %s without faults. ",
             json_is_true(json_object_get(check, "held_out")) ? "held-out inputs" : "the same inputs",
             json_is_true(json_object_get(check, "fresh_faults")) ? "fresh" : "the listed",
             interval_text(json_object_get(check, "protected")).text,
@@ -253,34 +272,43 @@ static void tell_plan(author *a, const json_t *plan) {
     finish(a, "placement");
 }
 
+static void tell_failure_rate(author *a, const json_t *row) {
+    const uf_phrase length = uf_duration_text(a->review->mission.length);
+    const bool bounded = !isnan(uf_field(row, "fit_high"));
+    fprintf(a->text, "upsets in the tested %s give %s %s FIT of silent failures: a chance of %s%% in %s.",
+            uf_json_text(row, "targets", ""), bounded ? "at most" : "an estimated",
+            (bounded ? uf_upper_text(uf_field(row, "fit_high")) : uf_number_text(uf_field(row, "fit"))).text,
+            (bounded ? uf_upper_text(uf_field(row, "failure_percent_high"))
+                     : uf_number_text(uf_field(row, "failure_percent")))
+                .text,
+            length.text);
+    end_lead(a);
+    if (!bounded)
+        fprintf(a->text, " There is no upper bound, since %s.", uf_json_text(row, "note", ""));
+    else if (uf_field(row, "fit") == 0)
+        fputs(" That is at 95% confidence. No silent failure was seen, and more runs would lower the bound.",
+              a->text);
+    else
+        fprintf(a->text, " That is at 95%% confidence; the estimate is %s FIT, or %s%%.",
+                uf_number_text(uf_field(row, "fit")).text,
+                uf_number_text(uf_field(row, "failure_percent")).text);
+    fputs(" Sites and bits that were not struck are not counted.", a->text);
+    if (uf_field(row, "overlap_fit") > uf_field(row, "fit_high") / 2)
+        fputs(" Most of the bound is for faults that build up in the weights, which a more frequent scrub "
+              "would prevent.",
+              a->text);
+    if (uf_sum_of(json_object_get(row, "_settings"), "harmed") > 0)
+        fputs(" The harm that this protection does without any fault comes on top of this.", a->text);
+}
+
 static void tell_mission(author *a, const json_t *row) {
     const uf_phrase which = uf_axes_text(row, uf_varying_axes(a->review->missions) & ~UF_AXIS_PROTECT);
     fprintf(a->text, *which.text ? "%s (%s), " : "%s, ", under(row).text, which.text);
-    if (isnan(uf_field(row, "fit"))) {
+    if (isnan(uf_field(row, "fit")))
         fprintf(a->text, "no failure rate can be given: %s.",
                 uf_json_text(row, "note", "its sizes are unknown"));
-    } else {
-        fprintf(a->text,
-                "upsets in the tested %s give an estimated %s FIT of silent failures, and a %s%% chance of "
-                "one in %s.",
-                uf_json_text(row, "targets", ""), uf_number_text(uf_field(row, "fit")).text,
-                uf_number_text(uf_field(row, "failure_percent")).text,
-                uf_duration_text(a->review->mission.length).text);
-        if (isnan(uf_field(row, "fit_high")))
-            fprintf(a->text, " There is no upper bound, since %s.", uf_json_text(row, "note", ""));
-        else
-            fprintf(a->text, " At 95%% confidence these are at most %s FIT and %s%%.",
-                    uf_upper_text(uf_field(row, "fit_high")).text,
-                    uf_upper_text(uf_field(row, "failure_percent_high")).text);
-        if (uf_field(row, "overlap_fit") > uf_field(row, "fit_high") / 2)
-            fputs(" Most of that bound is for faults that build up in the weights, which a more frequent "
-                  "scrub would prevent.",
-                  a->text);
-        if (uf_sum_of(json_object_get(row, "_settings"), "harmed") > 0)
-            fputs(" The harm that this protection does without any fault comes on top, and is far more "
-                  "frequent.",
-                  a->text);
-    }
+    else
+        tell_failure_rate(a, row);
     finish(a, "mission");
 }
 
@@ -302,13 +330,13 @@ static void tell_all(author *a, const json_t *campaigns) {
                     uf_json_text(s->about, "command", "the same call."));
             finish(a, "unfinished");
         }
+    a->about = "Mission";
+    for (UF_EACH(row, review->missions))
+        tell_mission(a, row.json);
     for (UF_EACH(settings, campaigns))
         tell_campaign(a, settings.json);
     for (UF_EACH(plan, review->plans))
         tell_plan(a, plan.json);
-    a->about = "Mission";
-    for (UF_EACH(row, review->missions))
-        tell_mission(a, row.json);
 }
 
 bool uf_write_findings(uf_review *review, unflip_error *err) {
@@ -337,6 +365,8 @@ bool uf_put_findings(FILE *file, const uf_review *review, unflip_error *err) {
             put_line(file, about ? "\n" : "", uf_json_text(finding.json, "about", ""));
         about = uf_json_text(finding.json, "about", "");
         put_line(file, "  - ", uf_json_text(finding.json, "text", ""));
+        if (!uf_field_is(finding.json, "detail", ""))
+            put_line(file, "    ", uf_json_text(finding.json, "detail", ""));
     }
     json_t *method = uf_json_checked(uf_mission_method(review), err);
     if (json_is_object(method))

@@ -11,6 +11,7 @@ static uf_scale shades_of(const uf_figure *f, const json_t *first) {
             most = fmax(most, uf_plotted_value(f, point.json));
         }
     least = uf_plots_score(f) ? least : 0; /* a gain is as light as no loss */
+    uf_widen_range(f, first, &least, &most);
     uf_round_range(&least, &most);
     const bool falls = uf_plots_score(f) && !uf_field_is(first, "task", "perplexity");
     return (uf_scale){least, most, falls, !falls};
@@ -27,6 +28,12 @@ static void put_key(FILE *file, double x, double y, const uf_scale *shades, cons
     uf_svg_text(file, x, y - 10, UF_FAINT, label);
 }
 
+/* "0" is kept for what is exactly that. */
+static uf_phrase tile_text(double value, int decimals) {
+    const bool slight = fabs(value) * pow(10, decimals) < 0.5;
+    return uf_say("%.*f", value == 0 || fabs(value) >= 99.95 ? 0 : decimals, slight ? 0 : value);
+}
+
 static void put_tile(FILE *file, const uf_figure *f, const json_t *row, uf_box box, const uf_scale *shades) {
     const double value = uf_plotted_value(f, row), shade = uf_place_on(shades, value);
     const int decimals = shades->most >= 20 && shades->most - shades->least >= 5 ? 1 : 2;
@@ -36,10 +43,10 @@ static void put_tile(FILE *file, const uf_figure *f, const json_t *row, uf_box b
     if (box.width >= 30 && fabs(value) < 1000)
         uf_svg_text(file, box.x + box.width / 2 - 0.5, box.y + box.height / 2 - 0.5,
                     UF_MIDDLE | UF_SMALL |
-                        (shade > 0.6  ? UF_WHITE
-                         : value == 0 ? UF_FAINT
-                                      : 0),
-                    uf_say("%.*f", value == 0 || fabs(value) >= 99.95 ? 0 : decimals, value).text);
+                        (shade > 0.6    ? UF_WHITE
+                         : shade < 0.01 ? UF_FAINT
+                                        : 0),
+                    tile_text(value, decimals).text);
     uf_svg_end_hover(file);
 }
 
@@ -47,7 +54,7 @@ uf_box uf_draw_heat(FILE *file, const uf_figure *f, const json_t *rows) {
     const double lines = (double)json_array_size(f->levels[0]),
                  columns = (double)json_array_size(f->levels[1]), left = 36 + uf_widest_level(f, 0),
                  label = uf_widest_level(f, 1) + 6,
-                 width = fmax(columns <= 16 ? 34 : 18, fmin(fmax(46, label), floor((420 - left) / columns))),
+                 width = fmax(columns <= 16 ? 34 : 18, fmin(fmax(56, label), floor((428 - left) / columns))),
                  height = lines > 30 ? 16 : 21, bottom = 4 + lines * height;
     const bool slant = label - 4 > width;
     const double below = bottom + (slant ? 0.65 * label + 20 : 30);

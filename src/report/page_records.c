@@ -14,7 +14,7 @@ static void put_code(FILE *file, const char *name, const char *text) {
         return;
     uf_put_element(file, "dt", name);
     fputs("<dd><pre>", file);
-    uf_put_markup(file, text);
+    uf_put_markup_words(file, text);
     fputs("</pre></dd>\n", file);
 }
 
@@ -37,16 +37,17 @@ static void put_fault(FILE *file, const json_t *run, size_t number) {
     fputs("</dl></div>\n", file);
 }
 
-void uf_put_worst_faults(FILE *file, const uf_report_source *source, const json_t *cells,
-                         const char *heading_end) {
+void uf_put_worst_faults(FILE *file, const uf_review *review, const uf_report_source *source) {
     size_t shown = 0;
     for (UF_EACH(run, json_object_get(source->about, "worst"))) {
         bool reported = false;
-        for (UF_EACH(cell, cells))
-            reported |= uf_field(cell.json, "cell") == uf_field(run.json, "id");
+        for (UF_EACH(cell, review->cells))
+            reported |= uf_source_of(review, cell.json) == source &&
+                        uf_field(cell.json, "cell") == uf_field(run.json, "id");
         if (reported && !shown) {
-            uf_put_element(file, "h2", uf_say("The worst faults%s", heading_end).text);
-            fputs("<p class=\"note\">The silent runs that went furthest from the clean ones, one a cell. A "
+            uf_put_heading(file, review, source, "The worst faults");
+            fputs("<p class=\"note\">The silent runs that went furthest from the clean ones, one a cell, and "
+                  "then the worst under each other protection. A "
                   "plausible wrong "
                   "answer comes before a NaN. Give a command in the folder where the campaign ran.</p>\n",
                   file);

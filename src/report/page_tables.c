@@ -35,16 +35,15 @@ static void put_table(FILE *file, const json_t *rows, unsigned axes, const colum
     fputs("</tbody></table></div>\n", file);
 }
 
-/* Says each of the protected rows' texts under this key once. */
+/* Says each of the rows' texts under this key once. */
 static void put_notes(FILE *file, const json_t *rows, const char *key, const char *format) {
     for (UF_EACH(row, rows)) {
         const char *note = uf_json_text(row.json, key, NULL);
-        bool fresh = note && !uf_field_is(row.json, "protect", "none");
-        for (size_t i = 0; fresh && i < row.index; i++)
-            fresh = !uf_field_is(json_array_get(rows, i), key, note) ||
-                    uf_field_is(json_array_get(rows, i), "protect", "none");
-        if (fresh)
-            uf_put_element(file, "p class=\"note\"", uf_say(format, note).text);
+        size_t first = 0;
+        while (note && !uf_field_is(json_array_get(rows, first), key, note))
+            first++;
+        if (note && first == row.index && strcmp(note, UF_NO_PROTECTION) != 0)
+            uf_put_markup(file, uf_say(format, note).text);
     }
 }
 
@@ -57,15 +56,18 @@ void uf_put_coverage_table(FILE *file, const json_t *settings) {
                                      {"of those, covered", "covered", uf_count_text},
                                      {"coverage (%)", "coverage", uf_number_text},
                                      {"at least (%)", "coverage_low", uf_lower_text},
-                                     {"harmful only if protected", "caused", uf_count_text},
+                                     {"silent only if protected", "caused", uf_count_text},
                                      {0}};
     put_table(file, settings, UF_SETTING_AXES, columns);
-    fputs("<p class=\"note\">Bounds are one-sided, at 95% confidence. Percentages are weighted, as the "
-          "method says, and "
-          "counts are not. In coverage, a trial of weight faults counts once.</p>\n",
-          file);
-    put_notes(file, settings, "coverage_method", "Coverage is bounded by the method of %s.");
-    put_notes(file, settings, "coverage_note", "Where coverage has no bound, it is because %s.");
+    fputs("<p class=\"note\">Percentages are weighted, as the last section says, and counts are not. ", file);
+    if (has_values(settings, "silent_high"))
+        fputs("Bounds are one-sided, at 95% confidence. ", file);
+    if (has_values(settings, "dangerous"))
+        fputs("From <i>harmful unprotected</i> on, a trial of weight faults counts once. ", file);
+    put_notes(file, settings, "silent_note", "Silent harm has no bound, since %s. ");
+    put_notes(file, settings, "coverage_method", "Coverage is bounded by the method of %s. ");
+    put_notes(file, settings, "coverage_note", "Where coverage has no bound, %s. ");
+    fputs("</p>\n", file);
 }
 
 bool uf_put_mission(FILE *file, const uf_review *review, unflip_error *err) {

@@ -7,7 +7,7 @@
 #include "report/tables.h"
 #include "report/terminal.h"
 
-static const char *const FORMATS[] = {"text", "json", "csv", "html", "svg", NULL};
+static const char *const FORMATS[] = {"text", "json", "csv", "html", "svg", "summary", NULL};
 
 typedef struct {
     uf_report_format format;
@@ -45,6 +45,8 @@ static bool read_request(const unflip_report_options *o, request *r, unflip_erro
            !misused(format != UF_AS_SVG && (o->figure || o->value || o->whiskers),
                     "--figure, --value and --whiskers are for an SVG file", err) &&
            !misused(format >= UF_AS_HTML && o->table, "--table is for CSV, JSON or text", err) &&
+           !misused(format == UF_AS_SUMMARY && (o->where || o->over),
+                    "a summary is of whole campaigns, without --where or --over", err) &&
            !misused(o->over && r->table > UF_TABLE_CELLS, "--over is for the table of cells", err) &&
            !misused(!(o->tolerance >= 0 && o->tolerance <= 1), "--tolerance is a cosine, from 0 to 1", err);
 }
@@ -67,7 +69,7 @@ static bool read_over(uf_review *review, unflip_error *err) {
 
 /* A table or a figure has no place to say that something is missing from it. */
 static bool check_contents(const uf_review *review, const request *r, unflip_error *err) {
-    for (size_t i = 0; (r->table >= 0 || r->format == UF_AS_SVG) && i < review->sources.count; i++) {
+    for (size_t i = 0; (r->table >= 0 || r->format >= UF_AS_SVG) && i < review->sources.count; i++) {
         const json_t *about = review->sources.items[i].about;
         if (!review->sources.items[i].cells)
             return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: the campaign is unfinished; resume it with %s",
@@ -81,25 +83,39 @@ static bool check_contents(const uf_review *review, const request *r, unflip_err
                     "--table mission needs an upset rate, --inference-rate and --mission", err);
 }
 
+static bool put_summaries(FILE *file, const json_t *documents, unflip_error *err) {
+    for (UF_EACH(document, documents)) {
+        fputs(document.index ? "\n" : "", file);
+        if (json_object_get(document.json, "search"))
+            uf_put_placement(file, document.json);
+        else if (!uf_put_summary(file, document.json, err))
+            return false;
+    }
+    return true;
+}
+
 static bool put_request(FILE *file, const uf_review *review, request r, unflip_error *err) {
     if (r.table >= 0)
         return uf_put_table(file, review, (uf_table_kind)r.table, r.format, err);
     switch (r.format) {
     case UF_AS_JSON: return uf_put_document(file, review, err);
     case UF_AS_HTML: return uf_put_page(file, review, err);
+    case UF_AS_SUMMARY: return put_summaries(file, review->originals, err);
     case UF_AS_SVG: return uf_put_figure(file, review, err);
     default: return uf_put_findings(file, review, err);
     }
 }
 
 static bool put_outputs(FILE *file, const uf_review *review, request r, bool json, unflip_error *err) {
-    if (!review->options->output)
-        return put_request(file, review, r, err);
+    const unflip_report_options *o = review->options;
     uf_output output = {0};
-    const bool ok = uf_output_open(&output, review->options->output, err) &&
-                    put_request(output.file, review, r, err) && uf_output_commit(&output, err);
+    const bool ok = (!o->output ||
+                     (uf_output_open(&output, o->output, err) && put_request(output.file, review, r, err))) &&
+                    uf_report(&o->progress, "writing", 1, 1, err) &&
+                    (!o->output || uf_output_commit(&output, err));
     uf_output_discard(&output);
-    return ok && (!file || put_request(file, review, (request){json ? UF_AS_JSON : UF_AS_TEXT, -1}, err));
+    return ok && (!file || put_request(file, review,
+                                       o->output ? (request){json ? UF_AS_JSON : UF_AS_TEXT, -1} : r, err));
 }
 
 bool uf_run_review(const unflip_report_options *o, FILE *file, bool json, unflip_error *missed,
@@ -113,12 +129,14 @@ bool uf_run_review(const unflip_report_options *o, FILE *file, bool json, unflip
     request r;
     const bool ok = read_request(o, &r, err) &&
                     unflip_check_outputs(&(unflip_campaign){0}, o->output, o->files, o->file_count, err) &&
+                    (r.format != UF_AS_SUMMARY || uf_json_checked(review.originals = json_array(), err)) &&
                     uf_read_mission(&review, err) && uf_read_sources(&review, err) &&
                     check_contents(&review, &r, err) && read_over(&review, err) &&
                     uf_gather_evidence(&review, err) && uf_work_out_coverage(&review, err) &&
                     uf_work_out_missions(&review, err) && uf_check_requirements(&review, missed, err) &&
                     uf_write_findings(&review, err) && put_outputs(file, &review, r, json, err);
-    json_t *made[] = {review.coverage, review.missions, review.requirements, review.findings};
+    json_t *made[] = {review.coverage, review.missions, review.requirements, review.findings,
+                      review.originals};
     for (size_t i = 0; i < UF_COUNT(made); i++)
         json_decref(made[i]);
     uf_close_sources(&review);
@@ -127,27 +145,13 @@ bool uf_run_review(const unflip_report_options *o, FILE *file, bool json, unflip
     return ok;
 }
 
-/* A dry run has no cells to report on, and only its estimate to print. */
-static json_t *dry_run_in(const unflip_report_options *o) {
-    const bool as_text = !o->output && (!o->format || !strcmp(o->format, FORMATS[UF_AS_TEXT]));
-    json_t *json =
-        as_text && o->document_count == 1 && !o->file_count ? json_loads(*o->documents, 0, NULL) : NULL;
-    if (json_object_get(json, "dry_run"))
-        return json;
-    json_decref(json);
-    return NULL;
-}
-
 char *unflip_report(const unflip_report_options *options, bool *met, unflip_error *err) {
     unflip_error unasked, missed = {0};
     uf_bytes text = {0};
     err = err ? err : &unasked;
-    json_t *dry_run = dry_run_in(options);
     FILE *file = open_memstream(&text.items, &text.count);
     bool ok = (file || uf_fail_memory(err)) &&
-              (dry_run ? uf_put_summary(file, dry_run, err)
-                       : uf_run_review(options, options->output ? NULL : file, false, &missed, err));
-    json_decref(dry_run);
+              uf_run_review(options, options->output ? NULL : file, false, &missed, err);
     if (file && (ferror(file) | fclose(file) || !text.items))
         ok = ok && uf_fail_memory(err);
     if (met)

@@ -53,19 +53,35 @@ static double value_in(const requirement *r, const json_t *row) {
                            : uf_field(row, COLUMNS[r->name].column);
 }
 
-/* Unprotected cells are the baseline, and are judged only where nothing else was run. */
-static const json_t *worst_row(const requirement *r, const json_t *rows) {
+/* Unprotected cells are the baseline, and are judged only where their model was run in no other way. */
+static bool is_judged(const uf_review *review, const json_t *row) {
+    for (UF_EACH(setting, uf_field_is(row, "protect", "none") ? review->coverage : NULL))
+        if (uf_same_axes(setting.json, row, UF_AXIS_MODEL) && !uf_field_is(setting.json, "protect", "none"))
+            return false;
+    return true;
+}
+
+static const json_t *worst_row(const uf_review *review, const requirement *r, const json_t *rows) {
     const json_t *worst = NULL;
-    bool protected = false;
-    for (UF_EACH(row, rows))
-    protected |= !uf_field_is(row.json, "protect", "none");
     for (UF_EACH(row, rows)) {
         const double value = value_in(r, row.json), known = value_in(r, worst);
-        if ((!protected || !uf_field_is(row.json, "protect", "none")) &&
-            (!worst || (!isnan(known) && !(r->at_least ? value >= known : value <= known))))
+        if ((!worst || (!isnan(known) && !(r->at_least ? value >= known : value <= known))) &&
+            is_judged(review, row.json))
             worst = row.json;
     }
     return worst;
+}
+
+/* Weights hold far more bits than activations, and a scan leaves them out unless it is told otherwise. So a
+ * rate for one target alone meets nothing, unless it was asked for. Returns that target, or NULL. */
+static const char *lone_target(const uf_review *review) {
+    const char *where = review->options->where;
+    for (UF_EACH(row, where && strstr(where, "target=") ? NULL : review->missions))
+        if ((uf_field_is(row.json, "targets", "weights") ||
+             uf_field_is(row.json, "targets", "activations")) &&
+            is_judged(review, row.json))
+            return uf_json_text(row.json, "targets", "");
+    return NULL;
 }
 
 static json_t *verdict(const char *text, bool met, double value, json_t *reason) {
@@ -82,9 +98,16 @@ static json_t *judge(const uf_review *review, const char *text, const requiremen
     const json_t *rows = r->name == FIT || r->name == FAILURE  ? review->missions
                          : r->name == SCORE || r->name == DROP ? review->cells
                                                                : review->coverage,
-                 *row = worst_row(r, rows);
+                 *row = worst_row(review, r, rows);
     if (!row)
         return verdict(text, false, NAN, json_string("no campaign was given"));
+    const char *lone = rows == review->missions ? lone_target(review) : NULL;
+    if (lone)
+        return verdict(
+            text, false, NAN,
+            json_sprintf(
+                "only the %s were struck; scan both targets, or ask about one with --where target=%s", lone,
+                lone));
     const double value = value_in(r, row);
     const uf_phrase which = uf_axes_text(row, uf_varying_axes(rows) | UF_AXIS_PROTECT);
     if (isnan(value))

@@ -10,6 +10,7 @@
 #include "unflip_report.h"
 
 #define UF_CONFIDENCE 0.95
+#define UF_NO_PROTECTION "there is no protection" /* and so no coverage */
 
 /* A campaign, from its file or from its results alone. */
 typedef struct {
@@ -32,7 +33,8 @@ typedef struct {
     uf_mission mission;
     UF_ARRAY(uf_report_source) sources;
     json_t *plans;
-    json_t *cells; /* of all campaigns, after --where */
+    json_t *originals; /* the documents as they came; NULL unless they are wanted */
+    json_t *cells;     /* of all campaigns, after --where */
     unsigned over;
     json_t *coverage, *missions, *requirements, *findings;
 } uf_review;

@@ -101,7 +101,7 @@ static void set_counts(json_t **merged, const json_t *rows) {
     double silent = 0, weight = 0;
     bool sampled = false;
     for (UF_EACH(row, rows)) {
-        sampled |= json_is_true(json_object_get(row.json, "sampled"));
+        sampled |= uf_is_sampled(row.json);
         if (!isnan(uf_field(row.json, "silent_percent"))) {
             silent += uf_field(row.json, "silent_percent") * uf_cell_weight(row.json);
             weight += uf_cell_weight(row.json);

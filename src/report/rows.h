@@ -57,6 +57,10 @@ static inline bool uf_field_is(const json_t *row, const char *key, const char *t
     return !strcmp(uf_json_text(row, key, ""), text);
 }
 
+static inline bool uf_is_sampled(const json_t *row) {
+    return json_is_true(json_object_get(row, "sampled"));
+}
+
 bool uf_same_axes(const json_t *a, const json_t *b, unsigned axes);
 unsigned uf_varying_axes(const json_t *rows);
 double uf_sum_of(const json_t *rows, const char *key); /* NaN if any lacks it */

@@ -44,7 +44,8 @@ static bool take_piece(void *context, const uf_piece *piece, unflip_error *err) 
     trial *t = context;
     for (const uf_run *run = piece->runs; run < piece->runs + piece->header.runs; run++) {
         if (run->input >= t->source->inputs || run->stratum >= UF_STRATA)
-            return damaged(t->source, piece->header.cell, err);
+            return uf_fail(err, UNFLIP_ERROR_FORMAT, "cell %u has a run of no known input",
+                           piece->header.cell);
         t->count += !t->present[run->input];
         t->runs[run->input] = *run;
         t->present[run->input] = true;
@@ -55,7 +56,7 @@ static bool take_piece(void *context, const uf_piece *piece, unflip_error *err) 
 
 static void weigh_strata(trial *t, const json_t *cell) {
     const uf_report_source *source = t->source;
-    const bool sampled = json_is_true(json_object_get(cell, "sampled")) && !uf_strikes_weights(cell);
+    const bool sampled = uf_is_sampled(cell) && !uf_strikes_weights(cell);
     double taken[UF_STRATA] = {0};
     for (size_t i = 0; sampled && i < source->inputs; i += source->inputs / source->rows)
         if (t->present[i])
@@ -103,7 +104,7 @@ static void set_fidelity(json_t **cell, const uf_moments *shares, double runs) {
                  good = round(shares->mean * runs), side = (1 + UF_CONFIDENCE) / 2;
     const bool drawn = json_object_get(*cell, "target") != NULL;
     double low = shares->mean, high = low;
-    if (json_is_true(json_object_get(*cell, "sampled")) || (trials == 1 && uf_strikes_weights(*cell))) {
+    if (uf_is_sampled(*cell) || (trials == 1 && uf_strikes_weights(*cell))) {
         low = high = NAN;
     } else if (trials > 1) {
         const double reach = uf_student_95(shares->count - 1) * sd / sqrt(trials);
@@ -173,7 +174,7 @@ typedef struct {
 typedef struct {
     trial own, plain;
     tally counted, weighted;
-    double runs, silent_use, detected_use;
+    double runs, shares[UF_OUTCOMES], silent_use, detected_use; /* summed over the trials */
 } evidence;
 
 static void add_fault(tally *t, double weight, bool dangerous, bool covered, bool silent) {
@@ -212,17 +213,19 @@ static void pair_trial(evidence *e, const json_t *cell) {
 
 static void follow_trial(evidence *e, const json_t *cell, const uf_mission *mission) {
     const trial *own = &e->own;
-    double all = 0, silent = 0, detected = 0;
+    double all = 0, weights[UF_OUTCOMES] = {0};
     for (size_t i = 0; i < own->source->inputs; i++)
         if (own->present[i]) {
-            const uf_outcome outcome = uf_outcome_of(&own->runs[i], own->source->limit);
-            const double weight = own->stands_for[own->runs[i].stratum];
-            all += weight;
-            silent += outcome == UF_SILENT ? weight : 0, detected += outcome == UF_DETECTED ? weight : 0;
+            all += own->stands_for[own->runs[i].stratum];
+            weights[uf_outcome_of(&own->runs[i], own->source->limit)] +=
+                own->stands_for[own->runs[i].stratum];
         }
+    for (int i = 0; i < UF_OUTCOMES; i++)
+        e->shares[i] += weights[i] / all;
+    const double silent = weights[UF_SILENT] / all, detected = weights[UF_DETECTED] / all;
     e->runs += (double)own->count;
-    e->silent_use += uf_strikes_weights(cell) ? uf_chance_of_use(mission, silent / all) : silent / all;
-    e->detected_use += uf_strikes_weights(cell) ? uf_chance_of_use(mission, detected / all) : detected / all;
+    e->silent_use += uf_strikes_weights(cell) ? uf_chance_of_use(mission, silent) : silent;
+    e->detected_use += uf_strikes_weights(cell) ? uf_chance_of_use(mission, detected) : detected;
 }
 
 static void set_pairs(json_t **row, const evidence *e) {
@@ -251,6 +254,10 @@ static bool gather_cell(evidence *e, const uf_mission *mission, json_t *cell, co
     json_t *row = json_incref(cell);
     uf_json_set(&row, "_silent_use", uf_json_number(e->silent_use / uf_field(cell, "trials")));
     uf_json_set(&row, "_detected_use", uf_json_number(e->detected_use / uf_field(cell, "trials")));
+    json_t *shares = json_array();
+    for (int i = 0; i < UF_OUTCOMES; i++)
+        uf_json_append(&shares, uf_json_number(e->shares[i] / uf_field(cell, "trials")));
+    uf_json_set(&row, "_shares", shares);
     if (plain)
         set_pairs(&row, e);
     const bool ok = uf_json_checked(row, err);
@@ -265,7 +272,8 @@ static bool gather_alike(evidence *e, const uf_mission *mission, const json_t *a
         plain = uf_field_is(cell.json, "protect", "none") ? cell.json : plain;
     for (UF_EACH(cell, alike)) {
         const json_t *partner = cell.json == plain ? NULL : plain;
-        if ((partner || mission->upsets > 0) && !gather_cell(e, mission, cell.json, partner, err))
+        if ((partner || mission->upsets > 0 || uf_is_sampled(cell.json)) &&
+            !gather_cell(e, mission, cell.json, partner, err))
             return false;
     }
     return true;

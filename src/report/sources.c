@@ -7,7 +7,7 @@
 #include "report/review.h"
 #include "report/shell.h"
 
-/* A JSON file's numbers are all read as reals. Whole ones are made alike here, wherever they came from. */
+/* A JSON file's numbers are all read as reals. Axes and counts are made whole again here. */
 static void copy_keys(json_t **to, const json_t *from, const char *const *keys) {
     for (int64_t whole; *keys; keys++) {
         json_t *value = json_object_get(from, *keys);
@@ -16,6 +16,11 @@ static void copy_keys(json_t **to, const json_t *from, const char *const *keys) 
         else if (value)
             uf_json_set(to, *keys, json_incref(value));
     }
+}
+
+static void copy_reals(json_t **to, const json_t *from, const char *const *keys) {
+    for (; *keys; keys++)
+        uf_json_set(to, *keys, uf_json_number(uf_field(from, *keys)));
 }
 
 static json_t *axes_of(const uf_report_source *source, const json_t *cell) {
@@ -40,14 +45,15 @@ static double bits_at_risk(const uf_report_source *source, const json_t *cell) {
 static json_t *flatten(const uf_report_source *source, size_t number, const json_t *cell) {
     json_t *row = axes_of(source, cell);
     uf_json_set(&row, "cell", uf_json_whole_number(uf_field(cell, "id")));
-    copy_keys(&row, source->about, (const char *const[]){"rows", "clean", NULL});
-    copy_keys(&row, cell, (const char *const[]){"score", "low", "high", "sd", NULL});
+    copy_keys(&row, source->about, (const char *const[]){"rows", NULL});
+    copy_reals(&row, source->about, (const char *const[]){"clean", NULL});
+    copy_reals(&row, cell, (const char *const[]){"score", "low", "high", "sd", NULL});
     uf_set_drop(&row);
     copy_keys(&row, cell, (const char *const[]){"sampled", "trials", "runs", NULL});
     for (int i = 0; i < UF_OUTCOMES; i++)
         uf_json_set(&row, UF_OUTCOME_NAMES[i],
                     uf_json_whole_number(uf_outcome_count(cell, UF_OUTCOME_NAMES[i])));
-    copy_keys(&row, cell, (const char *const[]){"silent_percent", NULL});
+    copy_reals(&row, cell, (const char *const[]){"silent_percent", NULL});
     for (int i = 0; i < UF_FIELDS; i++) {
         char key[32];
         snprintf(key, sizeof key, "silent_percent_%s", UF_FIELD_NAMES[i]);
@@ -55,9 +61,10 @@ static json_t *flatten(const uf_report_source *source, size_t number, const json
             &row, key,
             uf_json_number(uf_field(json_object_get(cell, "silent_percent_by_field"), UF_FIELD_NAMES[i])));
     }
-    copy_keys(&row, cell,
-              (const char *const[]){"faults", "missed", "guard_faults", "alarms", "non_finite", "reloads",
-                                    "values", "bits_at_risk", "lifetime", "unevenness", NULL});
+    copy_keys(
+        &row, cell,
+        (const char *const[]){"faults", "missed", "guard_faults", "alarms", "non_finite", "reloads", NULL});
+    copy_reals(&row, cell, (const char *const[]){"values", "bits_at_risk", "lifetime", "unevenness", NULL});
     if (!json_object_get(cell, "bits_at_risk"))
         uf_json_set(&row, "bits_at_risk", uf_json_number(bits_at_risk(source, cell)));
     uf_json_set(&row, "_source", uf_json_count(number));
@@ -128,6 +135,10 @@ static bool add_replays(uf_report_source *source, const json_t *cells, unflip_er
     return uf_json_checked(source->about, err);
 }
 
+static bool keep_original(const uf_review *review, json_t *document, unflip_error *err) {
+    return !review->originals || !json_array_append(review->originals, document) || uf_fail_memory(err);
+}
+
 static bool take_results(uf_review *review, uf_report_source *source, json_t *results, unflip_error *err) {
     json_t *cells = json_object_get(results, "cells");
     if (json_is_object(results) && json_object_update_missing(source->about, results))
@@ -143,7 +154,7 @@ static bool take_results(uf_review *review, uf_report_source *source, json_t *re
     source->cells = json_array();
     for (UF_EACH(cell, cells))
         uf_json_append(&source->cells, flatten(source, (size_t)(source - review->sources.items), cell.json));
-    return uf_json_checked(source->cells, err);
+    return uf_json_checked(source->cells, err) && keep_original(review, results, err);
 }
 
 static uf_report_source *new_source(uf_review *review, const char *name, unflip_error *err) {
@@ -183,7 +194,10 @@ static bool read_document(uf_review *review, const char *name, json_t *document,
         copy_keys(&plan, document, (const char *const[]){"model", "fingerprint", "search", NULL});
         uf_json_set(&plan, "guarded_sites",
                     uf_json_count(json_object_size(json_object_get(document, "sites"))));
-        ok = uf_add_item(&review->plans, uf_json_checked(plan, err), err);
+        ok = uf_add_item(&review->plans, uf_json_checked(plan, err), err) &&
+             keep_original(review, document, err);
+    } else if (json_object_get(document, "dry_run") && review->originals) {
+        ok = keep_original(review, document, err);
     } else if (json_object_get(document, "cells") && json_object_get(document, "settings")) {
         uf_report_source *source = new_source(review, name, err);
         json_object_del(document, "command");
@@ -214,7 +228,7 @@ static bool read_operand(uf_review *review, size_t number, unflip_error *err) {
 static bool read_text(uf_review *review, size_t number, unflip_error *err) {
     char name[32];
     json_error_t error;
-    snprintf(name, sizeof name, "results %zu", number + 1);
+    snprintf(name, sizeof name, review->options->document_count > 1 ? "results %zu" : "results", number + 1);
     json_t *document = json_loads(review->options->documents[number], 0, &error);
     return document ? read_document(review, name, document, err)
                     : uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: not valid JSON: %s", name, error.text);

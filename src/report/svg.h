@@ -6,7 +6,7 @@
 #include "report/words.h"
 
 #define UF_INK "#1c2430"
-#define UF_GREY "#5b6675"
+#define UF_GREY "#515c6b"
 #define UF_RULE "#dfe3e9"
 
 typedef struct {

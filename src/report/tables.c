@@ -8,11 +8,14 @@
 
 const char *const UF_TABLE_NAMES[] = {"cells", "runs", "coverage", "mission", "placement", NULL};
 
+enum { JSON_STYLE = JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(10) };
+
 typedef struct {
     FILE *file;
     uf_report_format format;
     json_t *columns; /* the width of each, by name */
     size_t written;
+    json_t *said; /* axes that a line above the table gives, since they never change */
 } writer;
 
 static uf_phrase brief(const json_t *value) {
@@ -27,7 +30,7 @@ static uf_phrase brief(const json_t *value) {
 static void add_column(writer *w, const char *key, const json_t *value) {
     const size_t known = (size_t)json_integer_value(json_object_get(w->columns, key)),
                  width = UF_MAX(strlen(key), w->format == UF_AS_TEXT ? strlen(brief(value).text) : 0);
-    if (*key != '_' && width > known)
+    if (*key != '_' && width > known && !json_object_get(w->said, key))
         uf_json_set(&w->columns, key, uf_json_count(width));
 }
 
@@ -41,12 +44,16 @@ static void add_columns(writer *w, const json_t *row) {
 
 /* Axes come first, in one order, whichever file has them. */
 static void add_axes(writer *w, const json_t *rows) {
+    if (w->format == UF_AS_TEXT && json_array_size(rows)) {
+        const unsigned same = UF_ALL_AXES & ~uf_varying_axes(rows);
+        w->said = uf_axes_of(uf_first(rows), same);
+        uf_put_text(w->file, uf_axes_text(w->said, same & ~UF_AXIS_METRIC).text);
+        fputc('\n', w->file);
+    }
     for (const char *const *axis = UF_AXIS_NAMES; *axis; axis++)
         for (UF_EACH(row, rows))
-            if (json_object_get(row.json, *axis)) {
-                add_column(w, *axis, NULL);
-                break;
-            }
+            if (json_object_get(row.json, *axis))
+                add_column(w, *axis, json_object_get(row.json, *axis));
 }
 
 /* A spreadsheet takes a field that starts with one of = + - @ for a formula, and in some countries starts a
@@ -78,11 +85,11 @@ static bool put_value(const writer *w, const json_t *value, int width, unflip_er
         const uf_phrase text = brief(value);
         fprintf(w->file, "%*s", width - (int)strlen(text.text), "");
         uf_put_text(w->file, text.text);
+    } else if (w->format == UF_AS_JSON) {
+        return !json_dumpf(value ? value : json_null(), w->file, JSON_STYLE) || ferror(w->file) ||
+               uf_fail_memory(err);
     } else if (json_is_number(value)) {
         fprintf(w->file, json_is_real(value) ? "%.10g" : "%.0f", json_number_value(value));
-    } else if (w->format == UF_AS_JSON) {
-        return !json_dumpf(value ? value : json_null(), w->file, JSON_ENCODE_ANY | JSON_ENSURE_ASCII) ||
-               ferror(w->file) || uf_fail_memory(err);
     } else if (json_is_boolean(value)) {
         fputs(json_is_true(value) ? "true" : "false", w->file);
     } else if (json_is_string(value)) {
@@ -132,10 +139,6 @@ static bool put_rows(FILE *file, const json_t *rows, const uf_review *runs, uf_r
     writer w = {file, format, json_object()};
     bool ok = true;
     add_axes(&w, rows);
-    for (UF_EACH(row, rows))
-        for (const char *const *axis = UF_AXIS_NAMES; runs && *axis; axis++)
-            if (json_object_get(row.json, *axis))
-                add_column(&w, *axis, json_object_get(row.json, *axis));
     for (UF_EACH(row, runs ? NULL : rows))
         add_columns(&w, row.json);
     fputs(format == UF_AS_JSON ? "[" : "", file);
@@ -146,6 +149,7 @@ static bool put_rows(FILE *file, const json_t *rows, const uf_review *runs, uf_r
                    : put_row(&w, row.json, err));
     fputs(format == UF_AS_JSON ? "]" : "", file);
     json_decref(w.columns);
+    json_decref(w.said);
     return ok;
 }
 
@@ -202,9 +206,7 @@ bool uf_put_table(FILE *file, const uf_review *review, uf_table_kind kind, uf_re
 /* Takes the value. */
 static bool put_member(FILE *file, const char *start, json_t *value, unflip_error *err) {
     fputs(start, file);
-    const bool ok =
-        value && (!json_dumpf(value, file, JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(10)) ||
-                  ferror(file));
+    const bool ok = value && (!json_dumpf(value, file, JSON_STYLE) || ferror(file));
     json_decref(value);
     return ok || uf_fail_memory(err);
 }

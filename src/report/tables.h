@@ -4,7 +4,7 @@
 
 #include "report/review.h"
 
-typedef enum { UF_AS_TEXT, UF_AS_JSON, UF_AS_CSV, UF_AS_HTML, UF_AS_SVG } uf_report_format;
+typedef enum { UF_AS_TEXT, UF_AS_JSON, UF_AS_CSV, UF_AS_HTML, UF_AS_SVG, UF_AS_SUMMARY } uf_report_format;
 typedef enum {
     UF_TABLE_CELLS,
     UF_TABLE_RUNS,

@@ -15,12 +15,14 @@ static bool upsets_markup(utf8proc_int32_t code) {
            code == 0xFFFF;
 }
 
-static void put_escaped(FILE *file, const char *text, bool markup) {
+static void put_escaped(FILE *file, const char *text, bool markup, const char *space) {
     for (utf8proc_ssize_t length; *text; text += length > 0 ? length : 1) {
         utf8proc_int32_t code;
         length = utf8proc_iterate((const utf8proc_uint8_t *)text, -1, &code);
         if (length <= 0)
             fputc('?', file);
+        else if (code == ' ')
+            fputs(space, file);
         else if (code == '\n' || code == '\t' || code == '\r')
             fputs(code == '\n' ? "\\n" : code == '\t' ? "\\t" : "\\r", file);
         else if (is_control(code) || (markup && upsets_markup(code)))
@@ -33,9 +35,15 @@ static void put_escaped(FILE *file, const char *text, bool markup) {
 }
 
 void uf_put_text(FILE *file, const char *text) {
-    put_escaped(file, text, false);
+    put_escaped(file, text, false, " ");
 }
 
 void uf_put_markup(FILE *file, const char *text) {
-    put_escaped(file, text, true);
+    put_escaped(file, text, true, " ");
+}
+
+void uf_put_markup_words(FILE *file, const char *text) {
+    fputs("<span>", file);
+    put_escaped(file, text, true, "</span> <span>");
+    fputs("</span>", file);
 }

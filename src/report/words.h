@@ -33,5 +33,6 @@ uf_phrase uf_output_text(const json_t *run, const char *key);
 
 /* As uf_put_text, for HTML and SVG. */
 void uf_put_markup(FILE *file, const char *text);
+void uf_put_markup_words(FILE *file, const char *text); /* each in a span, so that no line ends at a hyphen */
 
 #endif
