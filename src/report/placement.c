@@ -5,7 +5,7 @@
 #include "report/words.h"
 
 static void put_role(FILE *file, const json_t *rounds, const char *role) {
-    fprintf(file, "  %-16s", role);
+    fprintf(file, "  %-16s", uf_shown(role).text);
     for (size_t r = 0; r < json_array_size(rounds); r++) {
         const json_t *round = json_array_get(rounds, r), *candidates = json_object_get(round, "candidates"),
                      *own = NULL;
@@ -26,10 +26,11 @@ void uf_put_placement(FILE *file, const json_t *plan) {
     const char *stop = uf_json_text(search, "stopped_by", "");
     uf_put_text(file, uf_json_text(search, "fault_model", ""));
     fprintf(file, "\n%s: %.2f clean, %.2f with faults and no protection\n",
-            uf_json_text(search, "metric", ""), uf_field(search, "clean"), uf_field(search, "unprotected"));
+            uf_shown(uf_json_text(search, "metric", "")).text, uf_field(search, "clean"),
+            uf_field(search, "unprotected"));
     if (first) {
         fprintf(file, "\nThe score with %s on one more role (* was kept):\n  %-16s",
-                uf_json_text(search, "method", ""), "round");
+                uf_shown(uf_json_text(search, "method", "")).text, "round");
         for (size_t r = 0; r < json_array_size(rounds); r++)
             fprintf(file, "%9zu ", r + 1);
         fputc('\n', file);

@@ -125,8 +125,9 @@ static void put_pools(FILE *file, pools *all, const char *heading, unsigned fiel
     fprintf(file, " %11s\n", "worst score");
     for (size_t i = 0; i < UF_MIN(harmed, ROWS_SHOWN); i++) {
         const pool *p = &all->items[i];
-        fprintf(file, "  %-26s %5.1f%% %-*.*s", *p->name ? p->name : "the other sites",
-                100 * p->silent.sum / total, BAR, (int)ceil(BAR * p->silent.sum / all->items->silent.sum),
+        fprintf(file, "  %-26s %5.1f%% %-*.*s", *p->name ? uf_shown(p->name).text : "the other sites",
+                100 * p->silent.sum / total, BAR,
+                (int)fmax(0, fmin(BAR, ceil(BAR * p->silent.sum / all->items->silent.sum))),
                 "####################");
         put_percent(file, p->silent);
         for (int f = 0; f < UF_FIELDS; f++)
@@ -174,7 +175,7 @@ static void put_outcomes(FILE *file, const setting *s) {
 }
 
 static void put_score(FILE *file, const json_t *results, const json_t *cell) {
-    fprintf(file, "  %s %.2f", uf_json_text(results, "metric", ""), uf_field(cell, "score"));
+    fprintf(file, "  %s %.2f", uf_shown(uf_json_text(results, "metric", "")).text, uf_field(cell, "score"));
     if (uf_field(cell, "low") < uf_field(cell, "high"))
         fprintf(file, " (95%%: %.2f to %.2f)", uf_field(cell, "low"), uf_field(cell, "high"));
     if (uf_field(cell, "trials") > 1)
@@ -187,7 +188,7 @@ static bool put_setting(FILE *file, const setting *s, unflip_error *err) {
     fputs("\nProtection: ", file);
     uf_put_text(file, uf_json_text(cell, "protect", ""));
     if (json_object_get(cell, "target"))
-        fprintf(file, "; %s", uf_json_text(cell, "target", ""));
+        fprintf(file, "; %s", uf_shown(uf_json_text(cell, "target", "")).text);
     if (json_object_get(cell, "rate"))
         fprintf(file, " at rate %g", uf_field(cell, "rate"));
     if (uf_field(cell, "flips") > 1)
@@ -222,8 +223,8 @@ static bool same_setting(const json_t *a, const json_t *b) {
 /* A line a cell, where each is a setting of its own and they are there to be compared. */
 static void put_comparison(FILE *file, const json_t *results, const json_t *cells) {
     fprintf(file, "\n  %-10s %-11s %6s %5s %10s %17s %9s %9s %9s %9s\n", "protection", "target", "rate",
-            "flips", uf_json_text(results, "metric", ""), "95% interval", "runs", "corrected", "detected",
-            "silent");
+            "flips", uf_shown(uf_json_text(results, "metric", "")).text, "95% interval", "runs", "corrected",
+            "detected", "silent");
     for (size_t i = 0; i < json_array_size(cells); i++) {
         const json_t *cell = json_array_get(cells, i);
         const char *protect = uf_json_text(cell, "protect", "");
@@ -234,9 +235,10 @@ static void put_comparison(FILE *file, const json_t *results, const json_t *cell
         fputs("  ", file);
         uf_put_text(file, protect);
         fprintf(file, "%*s %-11s %6s %5s %10.2f %17s %9.0f %9.0f %9.0f %9.0f\n",
-                10 - (int)UF_MIN(strlen(protect), 10), "", uf_json_text(cell, "target", "-"),
-                uf_axis_text(cell, "rate", rate), uf_axis_text(cell, "flips", flips), uf_field(cell, "score"),
-                interval, uf_field(cell, "runs"), uf_outcome_count(cell, "corrected"),
+                10 - (int)UF_MIN(strlen(protect), 10), "", uf_shown(uf_json_text(cell, "target", "-")).text,
+                uf_shown(uf_axis_text(cell, "rate", rate)).text,
+                uf_shown(uf_axis_text(cell, "flips", flips)).text, uf_field(cell, "score"), interval,
+                uf_field(cell, "runs"), uf_outcome_count(cell, "corrected"),
                 uf_outcome_count(cell, "detected"), uf_outcome_count(cell, "silent"));
     }
 }
@@ -270,7 +272,7 @@ static bool put_settings(FILE *file, const json_t *results, unflip_error *err) {
 
 static void put_heading(FILE *file, const json_t *results) {
     uf_put_text(file, uf_json_text(results, "model", ""));
-    fprintf(file, ", task %s, %.0f inputs from ", uf_json_text(results, "task", ""),
+    fprintf(file, ", task %s, %.0f inputs from ", uf_shown(uf_json_text(results, "task", "")).text,
             uf_field(results, "inputs"));
     uf_put_text(file, uf_json_text(results, "data", ""));
     const char *const notes[][2] = {{"columns", ", columns "}, {"prefix", ", each after: "}};
@@ -291,7 +293,7 @@ static void put_costs(FILE *file, const json_t *results) {
     json_t *value;
     fputs("\nWithout faults:", file);
     json_object_foreach (json_object_get(results, "clean_metrics"), name, value) {
-        fprintf(file, "  %s %.2f", name, json_number_value(value));
+        fprintf(file, "  %s %.2f", uf_shown(name).text, json_number_value(value));
     }
     fputc('\n', file);
     json_object_foreach (json_object_get(results, "protections"), name, value) {
@@ -306,7 +308,7 @@ static void put_costs(FILE *file, const json_t *results) {
 }
 
 static void put_estimate(FILE *file, const json_t *dry) {
-    const long seconds = (long)ceil(uf_field(dry, "seconds"));
+    const long seconds = (long)fmax(0, fmin(1e15, ceil(uf_field(dry, "seconds"))));
     const char *bound = json_is_true(json_object_get(dry, "at_most")) ? "at most " : "";
     fprintf(file, "\n%.0f cell%s, %s%.0f runs, %sabout %ld:%02ld:%02ld in one process on this machine.\n",
             uf_field(dry, "cells"), plural(uf_field(dry, "cells")), bound, uf_field(dry, "runs"), bound,

@@ -38,6 +38,16 @@ void uf_put_text(FILE *file, const char *text) {
     put_escaped(file, text, false, " ");
 }
 
+uf_phrase uf_shown(const char *text) {
+    uf_phrase shown = {""};
+    FILE *file = fmemopen(shown.text, sizeof shown.text - 1, "w");
+    if (!file)
+        return uf_say("?");
+    uf_put_text(file, text);
+    fclose(file);
+    return shown;
+}
+
 void uf_put_markup(FILE *file, const char *text) {
     put_escaped(file, text, true, " ");
 }

@@ -31,6 +31,8 @@ uf_phrase uf_metric_text(const json_t *row);
 uf_phrase uf_faults_text(const json_t *faults);
 uf_phrase uf_output_text(const json_t *run, const char *key);
 
+uf_phrase uf_shown(const char *text); /* what uf_put_text writes, for a short name */
+
 /* As uf_put_text, for HTML and SVG. */
 void uf_put_markup(FILE *file, const char *text);
 void uf_put_markup_words(FILE *file, const char *text); /* each in a span, so that no line ends at a hyphen */
