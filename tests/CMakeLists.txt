@@ -3,6 +3,7 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 file(GLOB support CONFIGURE_DEPENDS unit/support/*.c)
 add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC unit)
+target_compile_definitions(test_support PUBLIC UF_STORED="${CMAKE_CURRENT_SOURCE_DIR}/stored")
 target_link_libraries(test_support PUBLIC unflip_study PkgConfig::CMOCKA)
 
 add_custom_target(unit_tests)
