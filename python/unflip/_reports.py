@@ -34,7 +34,7 @@ class Figure(str):
 class Report:
     """What `unflip report` makes of results, plans and campaigns' files."""
 
-    _usual_table = "cells"
+    _usual_table, _printed = "cells", "text"
 
     def __init__(self, *sources: "FileName | Document", **options: Unpack[ReportOptions]) -> None:
         check_names(options, ReportOptions.__annotations__)
@@ -82,7 +82,7 @@ class Report:
         return self._make(options, format="json", require=require)[1]
 
     def __repr__(self) -> str:
-        return self._make({}, format="text")[0].rstrip()
+        return self._make({}, format=self._printed)[0].rstrip()
 
     def _repr_html_(self) -> str | None:
         # A frame keeps the page's styles and the notebook's apart.
@@ -93,6 +93,8 @@ class Report:
 
 class Document(Report, Mapping[str, Any]):
     """The JSON that the command prints with --json, read as a dictionary."""
+
+    _printed = "summary"
 
     def __init__(self, text: str) -> None:
         super().__init__()

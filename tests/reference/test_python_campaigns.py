@@ -144,7 +144,8 @@ def test_frames_and_displays_are_the_reports(unflip, model, texts, tmp_path):
             results.figure("heat:layer,bit", where="protect=none")._repr_svg_()
         ).tag.endswith("svg")
     assert len(kept.to_pandas("runs")) == 8 * 60 and len(uf.Report(store, unkept).rows()) == 16
-    assert repr(kept) == unflip("report", store).stdout.rstrip()
+    assert repr(kept) == unflip("report", store, "--format", "summary").stdout.rstrip()
+    assert repr(uf.Report(store)) == unflip("report", store).stdout.rstrip() != repr(kept)
     assert kept.meets("silent<=50") and not kept.meets("silent<=0.001")
     kept.export(tmp_path / "run.html", title='<b>"&')
     page = html.unescape(
@@ -165,6 +166,7 @@ def test_a_plan_is_the_commands(unflip, model, texts, tmp_path):
     plan = model.harden(texts, calibrate=texts, method="range", **faults)
     assert plan["sites"] and plan["sites"] == json.loads((tmp_path / "wanted.json").read_text())["sites"]
     assert plan["search"]["rounds"][0]["chosen"] in set(plan.to_pandas()["role"])
+    assert "Stopped" in repr(plan)
     plan.save(tmp_path / "plan.json")
     runs = [model.run(texts, protect=protect, **faults) for protect in (plan, tmp_path / "plan.json")]
     runs.append(uf.Model(model.folder, protect=plan).run(texts, **faults))
