@@ -17,6 +17,15 @@ static inline bool uf_add_item(json_t **array, json_t *part, unflip_error *err) 
     return made && uf_json_checked(*array, err);
 }
 
+/* json_copy leaves keys out when memory is short. */
+static inline json_t *uf_copy_object(json_t *object) {
+    json_t *copy = json_object();
+    if (!json_object_update(copy, object))
+        return copy;
+    json_decref(copy);
+    return NULL;
+}
+
 static inline json_t *uf_json_count(size_t count) {
     return json_integer((json_int_t)count);
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "campaign/counts.h"
+#include "campaign/document.h"
 #include "campaign/scan.h"
 #include "fault/list.h"
 
@@ -60,7 +61,7 @@ json_t *uf_tally_cell(uf_scan *scan, size_t number, unflip_error *err) {
             return NULL;
     if (cell->faults.list)
         t.counts.missed += (json_int_t)uf_fault_list_beyond(cell->faults.list, scan->study->inputs);
-    json_t *json = json_copy(cell->axes);
+    json_t *json = uf_copy_object(cell->axes);
     add_interval(scan, cell, &t, &json);
     const struct {
         const char *key;

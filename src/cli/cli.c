@@ -232,6 +232,8 @@ bool uf_main(int argc, char **argv, const unflip_cluster *cluster, int threads, 
 }
 
 int uf_complain(const unflip_error *err) {
-    fprintf(stderr, "unflip: %s\n", err->message);
+    fputs("unflip: ", stderr);
+    uf_put_text(stderr, err->message);
+    fputc('\n', stderr);
     return err->code == UNFLIP_ERROR_USAGE ? 2 : err->code == UNFLIP_ERROR_FAULT ? 3 : 1;
 }

@@ -1,4 +1,5 @@
 /* Shares of faults, with bounds that hold however a campaign spread its runs: silent harm, and coverage. */
+#include "campaign/document.h"
 #include "campaign/stats.h"
 #include "report/review.h"
 #include "report/words.h"
@@ -16,7 +17,8 @@ const char *uf_why_no_bound(const json_t *cell) {
 
 /* The runs of a weight trial share one fault. */
 static double independent_faults(const json_t *cell) {
-    return uf_field(cell, uf_strikes_weights(cell) ? "trials" : "runs");
+    return uf_strikes_weights(cell) ? uf_field(cell, "trials")
+                                    : uf_field(cell, "runs") - uf_field(cell, "not_landed");
 }
 
 /* A fault counts for its cell's weight over the cell's faults. Cells that differ only in their bit, which lie
@@ -53,7 +55,7 @@ uf_term uf_silent_term(const json_t *cell) {
 
 static uf_term missed_term(const json_t *cell) {
     const double dangerous = uf_field(cell, "_dangerous");
-    return (uf_term){uf_cell_weight(cell), dangerous, dangerous - uf_field(cell, "_covered")};
+    return (uf_term){uf_silent_term(cell).weight, dangerous, dangerous - uf_field(cell, "_covered")};
 }
 
 static const char *why_no_coverage(const uf_review *review, const json_t *cell, double dangerous) {
@@ -109,11 +111,11 @@ static void set_shares(json_t **row, const json_t *cells) {
     }
 }
 
-static json_t *setting_row(const uf_review *review, const json_t *merged) {
+static json_t *setting_row(const uf_review *review, json_t *merged) {
     const json_t *cells = json_object_get(merged, "_cells"), *cell = uf_first(cells);
     const uf_report_source *source = uf_source_of(review, cell);
     const uf_ratio silent = uf_bound_ratio(cells, uf_silent_term, !uf_strikes_weights(cell), UF_CONFIDENCE);
-    json_t *row = json_copy((json_t *)merged);
+    json_t *row = uf_copy_object(merged);
     uf_json_set(&row, "_source", json_incref(json_object_get(cell, "_source")));
     uf_json_set(&row, "silent_high", uf_json_number(100 * silent.upper));
     uf_json_set(&row, "silent_method", uf_json_string(silent.method));

@@ -58,9 +58,13 @@ static double x_of(const chart *c, const json_t *row) {
                        c->numeric ? number_of(c->figure, row) : (double)uf_level_of(c->figure, 0, row));
 }
 
+static bool has_markers(const uf_figure *f) {
+    return json_array_size(f->levels[2]) > 1;
+}
+
 /* Markers repeat what colours say, for print in grey, unless they have an axis of their own. */
 static size_t shape_of(const uf_figure *f, size_t colour, size_t marker) {
-    return (f->axes[2] ? marker : colour + colour / UF_COLOURS) % SHAPES;
+    return (has_markers(f) ? marker : colour + colour / UF_COLOURS) % SHAPES;
 }
 
 static void put_marker(FILE *file, double x, double y, size_t shape, const char *colour) {
@@ -111,7 +115,7 @@ static void put_curve(const chart *c, size_t colour, size_t marker) {
                     uf_place_on(&c->up, uf_plotted_value(f, row)));
         move = row ? 'L' : move;
     }
-    end_stroke(c->file, ink, f->axes[2] ? marker : colour / UF_COLOURS);
+    end_stroke(c->file, ink, has_markers(f) ? marker : colour / UF_COLOURS);
     for (UF_EACH(level, f->levels[0])) {
         const json_t *row = point_at(c, level.json, colour, marker);
         if (!row)
@@ -176,9 +180,9 @@ double uf_draw_chart_key(FILE *file, const uf_figure *f, double width) {
     for (UF_EACH(level, f->axes[1] ? f->levels[1] : NULL))
         if (next_entry(&k, uf_axes_text(level.json, f->axes[1]).text, &x))
             put_sample(&k, f, x, UF_COLOUR[level.index % UF_COLOURS],
-                       f->axes[2] ? SHAPES : shape_of(f, level.index, 0),
-                       f->axes[2] ? 0 : level.index / UF_COLOURS);
-    for (UF_EACH(level, f->axes[2] ? f->levels[2] : NULL))
+                       has_markers(f) ? SHAPES : shape_of(f, level.index, 0),
+                       has_markers(f) ? 0 : level.index / UF_COLOURS);
+    for (UF_EACH(level, has_markers(f) ? f->levels[2] : NULL))
         if (next_entry(&k, uf_axes_text(level.json, f->axes[2]).text, &x))
             put_sample(&k, f, x, UF_GREY, level.index % SHAPES, level.index);
     if (uf_plots_score(f) && next_entry(&k, "no faults", &x))

@@ -83,7 +83,7 @@ static json_t *levels_of(const json_t *points, unsigned axis) {
         while (at && !isnan(value) &&
                !(uf_field(json_array_get(levels, at - 1), uf_axis_name(axis)) <= value))
             at--;
-        if (json_array_insert(levels, at, uf_first(group.json))) {
+        if (json_array_insert_new(levels, at, uf_axes_of(uf_first(group.json), axis))) {
             json_decref(levels);
             levels = NULL;
         }
@@ -125,6 +125,10 @@ static bool pool_points(uf_figure *f, const json_t *cells, unsigned over, unflip
     bool ok = (f->panels = uf_group_rows(f->points, apart)) != NULL;
     for (int i = 0; ok && i < UF_FIGURE_AXES; i++)
         ok = (f->levels[i] = levels_of(f->points, f->axes[i])) != NULL;
+    for (UF_EACH(panel, f->kind == UF_HEAT ? f->panels : NULL))
+        ok = ok && !json_object_set_new(uf_first(panel.json), "_levels",
+                                        json_pack("[oo]", levels_of(panel.json, f->axes[0]),
+                                                  levels_of(panel.json, f->axes[1])));
     return ok || uf_fail_memory(err);
 }
 
@@ -149,8 +153,11 @@ void uf_figure_free(uf_figure *figure) {
 }
 
 static uf_box draw(FILE *file, const uf_figure *f, const json_t *panel) {
+    uf_figure own = *f; /* a heat map has only the rows and columns that its panel fills */
+    for (UF_EACH(levels, f->kind == UF_HEAT ? json_object_get(uf_first(panel), "_levels") : NULL))
+        own.levels[levels.index] = levels.json;
     switch (f->kind) {
-    case UF_HEAT: return uf_draw_heat(file, f, panel);
+    case UF_HEAT: return uf_draw_heat(file, &own, panel);
     case UF_OUTCOME_BARS: return uf_draw_outcomes(file, f, panel);
     case UF_PLACEMENT: return uf_draw_placement(file, f, panel);
     default: return uf_draw_chart(file, f, panel);

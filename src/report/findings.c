@@ -96,6 +96,8 @@ static void tell_coverage(author *a, const json_t *setting) {
     if (fabs(uf_field(setting, "coverage") -
              100 * uf_field(setting, "covered") / uf_field(setting, "dangerous")) > 1e-6)
         fputs(" The percentage is weighted.", a->text);
+    if (uf_field_is(setting, "coverage_method", "Hoeffding"))
+        fputs(" A scan --by none would give a tighter bound.", a->text);
     if (!bounded)
         fprintf(a->text, " There is no lower bound, since %s.", uf_json_text(setting, "coverage_note", ""));
     finish(a, "coverage");

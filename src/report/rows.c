@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "base/map.h"
 #include "base/words.h"
 #include "campaign/outcome.h"
 
@@ -34,27 +35,38 @@ json_t *uf_axes_of(const json_t *row, unsigned axes) {
     return json;
 }
 
-static bool join_group(json_t *groups, json_t *by_key, json_t *row, unsigned axes) {
-    json_t *own = uf_axes_of(row, axes);
-    char *key = own ? json_dumps(own, JSON_COMPACT) : NULL;
-    const bool ok =
-        key &&
-        (json_object_get(by_key, key) || (!json_object_set_new(by_key, key, json_array()) &&
-                                          !json_array_append(groups, json_object_get(by_key, key)))) &&
-        !json_array_append(json_object_get(by_key, key), row);
-    json_decref(own);
-    free(key);
+static bool make_key(uf_bytes *key, const json_t *row, unsigned axes) {
+    key->count = 0;
+    bool ok = uf_append(key, "", 1, NULL);
+    for (; ok && axes; axes &= axes - 1) {
+        const json_t *value = json_object_get(row, uf_axis_name(axes));
+        const double number = json_number_value(value);
+        ok = uf_append(key, &(char){(char)(value ? (int)json_typeof(value) : -1)}, 1, NULL) &&
+             (json_is_string(value)
+                  ? uf_append(key, json_string_value(value), json_string_length(value) + 1, NULL)
+                  : uf_append(key, &number, sizeof number, NULL));
+    }
     return ok;
 }
 
 json_t *uf_group_rows(const json_t *rows, unsigned axes) {
-    json_t *groups = rows ? json_array() : NULL, *by_key = json_object();
-    for (UF_EACH(row, rows))
-        if (groups && !join_group(groups, by_key, row.json, axes)) {
+    json_t *groups = rows ? json_array() : NULL;
+    uf_map numbers = {0};
+    uf_bytes key = {0};
+    for (UF_EACH(row, rows)) {
+        const int32_t next = (int32_t)json_array_size(groups),
+                      *own = make_key(&key, row.json, axes)
+                                 ? uf_map_insert(&numbers, key.items, key.count, next, NULL)
+                                 : NULL;
+        if (own && *own == next)
+            uf_json_append(&groups, json_array());
+        if (!own || json_array_append(json_array_get(groups, (size_t)*own), row.json)) {
             json_decref(groups);
             groups = NULL;
         }
-    json_decref(by_key);
+    }
+    uf_map_free(&numbers);
+    free(key.items);
     return groups;
 }
 

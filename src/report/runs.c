@@ -194,7 +194,7 @@ static void pair_trial(evidence *e, const json_t *cell) {
         own->present[i] &= e->plain.present[i]; /* samples of the same faults differ only in length */
     weigh_strata(own, cell);
     for (size_t i = 0; i < own->source->inputs; i++) {
-        if (!own->present[i])
+        if (!own->present[i] || uf_outcome_of(&own->runs[i], limit) == UF_NOT_LANDED)
             continue;
         const uf_outcome outcome = uf_outcome_of(&own->runs[i], limit);
         const bool dangerous = uf_is_harmful(&e->plain.runs[i], limit), silent = outcome == UF_SILENT,
@@ -220,6 +220,7 @@ static void follow_trial(evidence *e, const json_t *cell, const uf_mission *miss
             weights[uf_outcome_of(&own->runs[i], own->source->limit)] +=
                 own->stands_for[own->runs[i].stratum];
         }
+    all = fmax(1, all - weights[UF_NOT_LANDED]);
     for (int i = 0; i < UF_OUTCOMES; i++)
         e->shares[i] += weights[i] / all;
     const double silent = weights[UF_SILENT] / all, detected = weights[UF_DETECTED] / all;

@@ -123,7 +123,7 @@ static bool add_replays(uf_report_source *source, const json_t *cells, unflip_er
                 id = uf_field(cell.json, "id");
         if (isnan(id) || (uf_field(run.json, "distance") <= source->limit && !json_is_null(faulty)))
             continue;
-        json_t *own = json_copy(run.json);
+        json_t *own = uf_copy_object(run.json);
         uf_json_set(&own, "id", uf_json_whole_number(id));
         uf_json_set(&own, "replay",
                     uf_replay_command(uf_json_text(source->about, "command", ""), id,
@@ -141,9 +141,13 @@ static bool keep_original(const uf_review *review, json_t *document, unflip_erro
 
 static bool take_results(uf_review *review, uf_report_source *source, json_t *results, unflip_error *err) {
     json_t *cells = json_object_get(results, "cells");
-    if (json_is_object(results) && json_object_update_missing(source->about, results))
-        return uf_fail_memory(err);
-    json_object_del(source->about, "cells");
+    const char *key;
+    json_t *value;
+    json_object_foreach (results, key, value) {
+        if (value != cells && !json_object_get(source->about, key) &&
+            json_object_set(source->about, key, value))
+            return uf_fail_memory(err);
+    }
     if (!check_results(source, cells, err))
         return false;
     for (UF_EACH(cell, cells))
@@ -152,8 +156,11 @@ static bool take_results(uf_review *review, uf_report_source *source, json_t *re
     if (!set_tolerance(review, source, cells, err) || !add_replays(source, cells, err))
         return false;
     source->cells = json_array();
-    for (UF_EACH(cell, cells))
+    for (UF_EACH(cell, cells)) {
         uf_json_append(&source->cells, flatten(source, (size_t)(source - review->sources.items), cell.json));
+        if (!review->originals) /* a large grid is not held twice */
+            json_array_set_new(cells, cell.index, json_null());
+    }
     return uf_json_checked(source->cells, err) && keep_original(review, results, err);
 }
 

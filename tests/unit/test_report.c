@@ -1,0 +1,130 @@
+/* Reports when memory runs out, and on documents that were tampered with. Their numbers are tested against
+ * SciPy, in tests/reference. */
+#include <errno.h>
+
+#include "formats/json.h"
+#include "report/review.h"
+#include "report/words.h"
+#include "support/scratch.h"
+
+enum { STRIDE = 61 }; /* 1 tries every case, in minutes */
+
+static const char CAMPAIGN[] = UF_STORED "/campaign-1.db", PLAN[] = UF_STORED "/plan-1.json";
+
+static const unflip_report_options KINDS[] = {
+    {.format = "html",
+     .fit_per_mbit = "20",
+     .inference_rate = "1",
+     .mission = "1y",
+     .require = "fit<=1,drop<=1"},
+    {.format = "json", .tolerance = 0.9},
+    {.format = "csv", .over = "role", .where = "target=w*"},
+    {.format = "csv", .table = "runs", .where = "role=attn.v,protect=none"},
+    {.format = "svg", .figure = "curve:role,protect,target"},
+    {.format = "svg", .figure = "heat:role,protect"},
+    {.format = "summary"}};
+
+static size_t allocations, doomed;
+
+/* jansson drops a character, and says nothing, if the buffer that it reads a string into cannot double. */
+static void *failing_malloc(size_t size) {
+    if ((size >= 32 && !(size & (size - 1))) || ++allocations != doomed)
+        return malloc(size);
+    errno = ENOMEM;
+    return NULL;
+}
+
+static void a_failed_allocation_gives_an_error_or_the_same_report(void **state) {
+    (void)state;
+    json_set_alloc_funcs(failing_malloc, free);
+    for (size_t kind = 0; kind < UF_COUNT(KINDS); kind++) {
+        unflip_report_options options = KINDS[kind];
+        unflip_error err = {0};
+        options.files = (const char *const[]){CAMPAIGN, PLAN}, options.file_count = 2;
+        allocations = doomed = 0;
+        char *whole = unflip_report(&options, NULL, &err);
+        assert_non_null(whole);
+        const size_t all = allocations;
+        for (doomed = 1 + kind; doomed <= all; doomed += STRIDE) {
+            allocations = 0, err = (unflip_error){0};
+            char *text = unflip_report(&options, NULL, &err);
+            if (text ? strcmp(text, whole) != 0 : err.code == UNFLIP_OK)
+                fail_msg("kind %zu, allocation %zu of %zu", kind, doomed, all);
+            unflip_free(text);
+        }
+        unflip_free(whole);
+    }
+    json_set_alloc_funcs(malloc, free);
+}
+
+/* Replaces the value that comes `*left`-th in a walk of the document. */
+static void tamper(json_t *json, size_t *left, json_t *odd) {
+    const char *key;
+    json_t *value;
+    json_object_foreach (json, key, value) {
+        if (!(*left)--)
+            json_object_set(json, key, odd);
+        else
+            tamper(value, left, odd);
+    }
+    for (UF_EACH(item, json))
+        if (!(*left)--)
+            json_array_set(json, item.index, odd);
+        else
+            tamper(item.json, left, odd);
+}
+
+static void report_on(const json_t *document, size_t kind) {
+    char *text = json_dumps(document, 0);
+    unflip_error err = {0};
+    unflip_report_options options = KINDS[kind];
+    options.documents = (const char *const[]){text}, options.document_count = 1;
+    options.fit_per_mbit = options.inference_rate = options.mission = options.require = NULL,
+    options.tolerance = 0;
+    char *report = unflip_report(&options, NULL, &err);
+    assert_true(report ? !strchr(report, '\033') && (*options.format != 'h' || !strstr(report, "<x>"))
+                       : err.code != UNFLIP_OK);
+    unflip_free(report);
+    free(text);
+}
+
+static void any_value_may_be_odd(void **state) {
+    (void)state;
+    uf_store *store = uf_store_read(CAMPAIGN, NULL);
+    assert_non_null(store);
+    json_t *documents =
+               json_pack("[oo]", uf_store_get(store, "results", NULL), uf_json_load_saved(PLAN, NULL)),
+           *odd = json_pack("[n s s f f f i [] {}]", "", "<x>\033%n", 1e308, -1e308, 1e-320, 0);
+    size_t cases = 0, left = 0;
+    for (UF_EACH(document, documents))
+        for (size_t turn = 0; turn == 0 || left > SIZE_MAX / 2; turn += STRIDE, cases++) {
+            json_t *copy = json_deep_copy(document.json);
+            left = turn / UF_COUNT(KINDS) / json_array_size(odd);
+            tamper(copy, &left, json_array_get(odd, turn % json_array_size(odd)));
+            report_on(copy, turn / json_array_size(odd) % UF_COUNT(KINDS));
+            json_decref(copy);
+        }
+    assert_true(cases > 400);
+    json_decref(odd);
+    json_decref(documents);
+    uf_store_close(store);
+}
+
+static void a_bound_is_rounded_away_from_what_it_bounds(void **state) {
+    (void)state;
+    assert_string_equal(uf_lower_text(99.99996).text, "99.99996");
+    assert_string_equal(uf_lower_text(99.9999999999).text, "99.9999999");
+    assert_string_equal(uf_lower_text(98.999).text, "98.9");
+    assert_string_equal(uf_upper_text(10.001).text, "10.1");
+    assert_string_equal(uf_upper_text(1234001).text, "1,240,000");
+    assert_string_equal(uf_upper_text(1.2301e-7).text, "1.24e-7");
+    assert_string_equal(uf_number_text(0.3).text, "0.3");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_failed_allocation_gives_an_error_or_the_same_report),
+        cmocka_unit_test(any_value_may_be_odd),
+        cmocka_unit_test(a_bound_is_rounded_away_from_what_it_bounds)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
