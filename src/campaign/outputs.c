@@ -4,13 +4,18 @@
 #include "base/file.h"
 #include "base/words.h"
 #include "campaign/store.h"
+#include "tasks/paths.h"
 #include "unflip_study.h"
 
 static bool is_among(const char *output, const char *const *paths, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (paths[i] && uf_same_file(output, paths[i]))
-            return true;
-    return false;
+    uf_arena arena = {0};
+    bool same = false;
+    for (size_t i = 0; i < count && !same; i++) {
+        const char *file = paths[i] ? uf_find_test(&arena, paths[i], false, NULL) : NULL; /* of a folder */
+        same = file && uf_same_file(output, file);
+    }
+    uf_arena_free(&arena);
+    return same;
 }
 
 static bool is_read_by(const unflip_campaign *c, const char *output) {
@@ -21,22 +26,71 @@ static bool is_read_by(const unflip_campaign *c, const char *output) {
     return is_among(output, inputs, UF_COUNT(inputs));
 }
 
+static bool is_model_file(const char *path) {
+    static const char *const endings[] = {
+        ".safetensors", ".bin",       ".index.json",  ".spm",         "config.json", "tokenizer.json",
+        "vocab.txt",    "vocab.json", "modules.json", "_tokens.json", "_map.json",   "_transformers.json"};
+    uf_arena arena = {0};
+    const char *config = uf_beside(&arena, path, "config.json", NULL);
+    bool named = false;
+    for (size_t i = 0; i < UF_COUNT(endings); i++)
+        named |= uf_has_suffix(path, endings[i]);
+    named = named && config && uf_is_file(config);
+    uf_arena_free(&arena);
+    return named;
+}
+
+/* Whether the file is empty, or has the key near its start. */
+static bool holds_key(const char *path, const char *key) {
+    char start[512] = "";
+    FILE *file = fopen(path, "rbe");
+    const size_t size = file ? fread(start, 1, sizeof start - 1, file) : 0;
+    if (file)
+        fclose(file);
+    return !size || strstr(start, key);
+}
+
+/* A data set is many files, which the caller does not name: a training set, references, labels, images. So a
+ * study's plan or log of faults replaces only one of its own kind. */
+static const char *objection(const unflip_campaign *c, const char *path) {
+    const bool log = c->faults && path == c->faults->log;
+    if (is_model_file(path))
+        return "this is one of a model's files";
+    if (path == c->store)
+        return NULL; /* which refuses any file but its own */
+    if (uf_is_store(path))
+        return "this is a campaign's file";
+    if (c->data && !holds_key(path, log ? "\"bit" : "\"unflip plan\""))
+        return log ? "this file is not a list of faults" : "this file is not a plan";
+    return NULL;
+}
+
+/* Neither need exist yet. */
+static bool is_same_place(const char *a, const char *b) {
+    uf_arena arena = {0};
+    const char *folders[] = {uf_beside(&arena, a, ".", NULL), uf_beside(&arena, b, ".", NULL)};
+    const bool same =
+        uf_same_file(a, b) || (!strcmp(uf_last_name(a), uf_last_name(b)) &&
+                               (!folders[0] || !folders[1] || uf_same_file(folders[0], folders[1])));
+    uf_arena_free(&arena);
+    return same;
+}
+
 bool unflip_check_outputs(const unflip_campaign *campaign, const char *output, const char *const *others,
                           size_t other_count, unflip_error *err) {
     const char *const outputs[] = {campaign->store, output, campaign->faults ? campaign->faults->log : NULL};
     for (size_t o = 0; o < UF_COUNT(outputs); o++) {
         const char *path = outputs[o];
         for (size_t before = 0; path && before < o; before++)
-            if (outputs[before] && (!strcmp(path, outputs[before]) || uf_same_file(path, outputs[before])))
+            if (outputs[before] && is_same_place(path, outputs[before]))
                 return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: -o and --log-faults name the same file", path);
         if (!path || !uf_is_file(path))
             continue;
-        if (is_read_by(campaign, path) || is_among(path, others, other_count))
-            return uf_fail(err, UNFLIP_ERROR_USAGE,
-                           "%s: the command reads this file, and will not write over it", path);
-        if (o && uf_is_store(path))
-            return uf_fail(err, UNFLIP_ERROR_USAGE,
-                           "%s: this is a campaign's file, and will not be written over", path);
+        const char *why = is_read_by(campaign, path) || is_among(path, others, other_count)
+                              ? "the command reads this file"
+                              : objection(campaign, path);
+        if (why)
+            return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: %s, and unflip will not write over it", path, why);
     }
     return true;
 }

@@ -59,15 +59,27 @@ static bool ask_number(const uf_store *store, const char *sql, int *number, unfl
     return ok;
 }
 
-static uf_store *connect(const char *path, int flags, unflip_error *err) {
+static uf_store *open_file(const char *path, int flags, unflip_error *err) {
     uf_store *store = UF_NEW(uf_store, 1, err);
     /* Behind "./", SQLite gives no name a meaning of its own, as it does ":memory:". */
     char *file = store ? uf_format(err, "%s%s", path && *path != '/' ? "./" : "", path ? path : "") : NULL;
     bool ok = file && (store->name = uf_format(err, "%s", path ? path : "the scan's temporary file")) &&
-              (sqlite3_open_v2(file, &store->db, flags, NULL) == SQLITE_OK || failed(store, err)) &&
-              execute(store, "PRAGMA trusted_schema = OFF; PRAGMA cache_size = -16384", err);
+              (sqlite3_open_v2(file, &store->db, flags, NULL) == SQLITE_OK || failed(store, err));
     free(file);
     if (ok)
+        return store;
+    uf_store_close(store);
+    return NULL;
+}
+
+/* The file may be a stranger's, so none of the SQL in it is run. */
+static uf_store *connect(const char *path, int flags, unflip_error *err) {
+    uf_store *store = open_file(path, flags, err);
+    if (!store)
+        return NULL;
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    if (execute(store, "PRAGMA trusted_schema = OFF; PRAGMA cache_size = -16384", err))
         return store;
     uf_store_close(store);
     return NULL;
@@ -162,13 +174,19 @@ void uf_store_close(uf_store *store) {
     free(store);
 }
 
+/* Without a lock, which a running scan holds; but through SQLite, since closing a descriptor of our own would
+ * release the lock of a scan in this process. */
 bool uf_is_store(const char *path) {
-    enum { ID_OFFSET = 68 }; /* in SQLite's header; read directly, since a running scan holds the lock */
-    char header[ID_OFFSET + 4] = "";
-    FILE *file = fopen(path, "rbe");
-    const bool whole = file && fread(header, sizeof header, 1, file) == 1;
-    if (file)
-        fclose(file);
+    enum { ID_OFFSET = 68 }; /* in SQLite's header */
+    char header[ID_OFFSET + 4];
+    unflip_error err = {0};
+    uf_store *store = uf_is_file(path) ? open_file(path, SQLITE_OPEN_READONLY, &err) : NULL;
+    if (err.code == UNFLIP_ERROR_MEMORY)
+        return true;
+    sqlite3_file *file = NULL;
+    const bool whole = store && !sqlite3_file_control(store->db, "main", SQLITE_FCNTL_FILE_POINTER, &file) &&
+                       file->pMethods && !file->pMethods->xRead(file, header, sizeof header, 0);
+    uf_store_close(store);
     return whole && !memcmp(header, "SQLite format 3", 16) && !memcmp(header + ID_OFFSET, "unfl", 4);
 }
 
@@ -198,6 +216,8 @@ bool uf_store_add(uf_store *store, const uf_piece *piece, unflip_error *err) {
 static bool copy_blob(sqlite3_stmt *statement, int column, uf_bytes *bytes, unflip_error *err) {
     const void *blob = sqlite3_column_blob(statement, column);
     bytes->count = 0;
+    if (!blob && sqlite3_errcode(sqlite3_db_handle(statement)) == SQLITE_NOMEM)
+        return uf_fail_memory(err);
     return uf_append(bytes, blob, blob ? (size_t)sqlite3_column_bytes(statement, column) : 0, err);
 }
 
@@ -211,8 +231,7 @@ static bool read_piece(uf_store *store, uf_piece *piece, unflip_error *err) {
     const size_t rows = numbers[2], runs = store->runs.count / sizeof(uf_run);
     if (!rows || !runs || store->runs.count % (rows * sizeof(uf_run)) ||
         store->observations.count % (rows * sizeof(float)))
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: the runs of cell %u are damaged", store->name,
-                       numbers[0]);
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "the runs of cell %u are damaged", numbers[0]);
     *piece = (uf_piece){{numbers[0], numbers[1], numbers[2], (uint32_t)runs,
                          (uint32_t)(store->observations.count / rows / sizeof(float)), numbers[3], numbers[4],
                          numbers[5]},
@@ -234,7 +253,7 @@ bool uf_store_visit(uf_store *store, size_t cell, size_t first, size_t end,
     for (uf_piece piece; (status = sqlite3_step(store->select)) == SQLITE_ROW;)
         if (!read_piece(store, &piece, err) || !visit(context, &piece, err)) {
             sqlite3_reset(store->select);
-            return false;
+            return err && err->code == UNFLIP_ERROR_FORMAT && uf_fail_at(err, "%s", store->name);
         }
     return finish(store, store->select, status, err);
 }
@@ -260,12 +279,10 @@ json_t *uf_store_get(uf_store *store, const char *key, unflip_error *err) {
         return NULL;
     sqlite3_bind_text(statement, 1, key, -1, SQLITE_STATIC);
     const int status = sqlite3_step(statement);
-    json_t *value = status == SQLITE_ROW
-                        ? json_loads((const char *)sqlite3_column_text(statement, 0), JSON_DECODE_ANY, NULL)
-                    : status == SQLITE_DONE ? json_null()
-                                            : NULL;
-    if (!value && status == SQLITE_ROW)
-        uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: its \"%s\" cannot be read", store->name, key);
+    const char *text = status == SQLITE_ROW ? (const char *)sqlite3_column_text(statement, 0) : NULL;
+    json_t *value = status == SQLITE_DONE ? json_null() : NULL;
+    if (text && !(value = uf_json_parse(text, strlen(text), JSON_DECODE_ANY, NULL, err)))
+        uf_fail_at(err, "%s: its \"%s\" cannot be read", store->name, key);
     else if (!value)
         failed(store, err);
     sqlite3_finalize(statement);

@@ -39,13 +39,13 @@ const char *uf_differing_setting(json_t *known, const json_t *settings);
 uf_store *uf_store_read(const char *path, unflip_error *err);
 void uf_store_close(uf_store *store); /* drops what was not committed; NULL is allowed */
 
-bool uf_is_store(const char *path);
+bool uf_is_store(const char *path); /* true too if memory is too short to tell, which is the safe answer */
 
 bool uf_store_add(uf_store *store, const uf_piece *piece, unflip_error *err);
 bool uf_store_commit(uf_store *store, unflip_error *err);
 
 /* Visits the pieces of trials [first, end) of a cell, by trial. A row may come more than once, always the
- * same. */
+ * same. If `visit` finds a piece malformed, the file's name is put before its message. */
 bool uf_store_visit(uf_store *store, size_t cell, size_t first, size_t end,
                     bool (*visit)(void *context, const uf_piece *piece, unflip_error *err), void *context,
                     unflip_error *err);

@@ -31,11 +31,14 @@ typedef struct {
 } inference;
 
 static bool put_json_text(FILE *out, const char *before, const char *text, unflip_error *err) {
-    json_t *json = uf_json_checked(uf_json_string(text), err);
-    fputs(before, out);
-    json_dumpf(json, out, JSON_ENCODE_ANY);
+    json_t *json = uf_json_string(text);
+    char *quoted = uf_json_dump(json, err);
+    const bool ok = quoted != NULL;
+    if (ok)
+        fprintf(out, "%s%s", before, quoted);
+    free(quoted);
     json_decref(json);
-    return json != NULL;
+    return ok;
 }
 
 static bool print_json(const inference *run, const unflip_input *input, const unflip_result *result,

@@ -178,13 +178,12 @@ static bool read_line(reader *r, const uf_line *line) {
     static const char *const targets[] = {"activations", "weights", "guard", NULL};
     if (line->length > MAX_LINE_BYTES)
         return uf_fail(r->err, UNFLIP_ERROR_LIMIT, "the line is longer than %d bytes", MAX_LINE_BYTES);
-    json_error_t error;
-    r->row = json_loads(line->text, JSON_REJECT_DUPLICATES, &error);
+    if (!(r->row = uf_json_parse(line->text, line->length, JSON_REJECT_DUPLICATES, NULL, r->err)))
+        return uf_fail_at(r->err, "a list has one JSON object a line");
     uf_listed fault = {.line = line->number};
     int target = 0;
     bool ok = (json_is_object(r->row) ||
-               uf_fail(r->err, UNFLIP_ERROR_FORMAT, "a list has one JSON object a line, and this is none%s%s",
-                       r->row ? "" : ": ", r->row ? "" : error.text)) &&
+               uf_fail(r->err, UNFLIP_ERROR_FORMAT, "a list has one JSON object a line, and this is none")) &&
               check_row(r) && choice(r, "target", targets, &target) &&
               whole(r, "trial", field(r, "trial"), MAX_TRIAL, &fault.trial) &&
               (target ? read_weight(r, target == 2, &fault) : read_tap(r, &fault));

@@ -11,15 +11,24 @@
 
 enum { MAX_JSON_BYTES = 256 << 20 };
 
-static json_t *parse(const char *path, const uf_bytes *bytes, size_t flags, unflip_error *err) {
-    json_error_t error;
+json_t *uf_json_parse(const char *text, size_t size, size_t flags, json_error_t *where, unflip_error *err) {
+    json_error_t unasked;
+    where = where ? where : &unasked;
     errno = 0;
-    json_t *root = json_loadb(bytes->items, bytes->count, JSON_DECODE_INT_AS_REAL | flags, &error);
-    if (!root && errno == ENOMEM)
+    json_t *root = json_loadb(text, size, flags, where);
+    /* jansson reports want of memory as a bad token, or not at all. */
+    if (!root && (errno == ENOMEM || !*where->text))
         uf_fail_memory(err);
     else if (!root)
-        uf_fail(err, UNFLIP_ERROR_FORMAT, "%s:%d:%d: not valid JSON: %s", path, error.line, error.column,
-                error.text);
+        uf_fail(err, UNFLIP_ERROR_FORMAT, "not valid JSON: %s", where->text);
+    return root;
+}
+
+static json_t *parse(const char *path, const uf_bytes *bytes, size_t flags, unflip_error *err) {
+    json_error_t where;
+    json_t *root = uf_json_parse(bytes->items, bytes->count, JSON_DECODE_INT_AS_REAL | flags, &where, err);
+    if (!root)
+        uf_fail_at(err, "%s:%d:%d", path, where.line, where.column);
     return root;
 }
 
@@ -58,8 +67,13 @@ static void release(json_t **container) {
 }
 
 void uf_json_set(json_t **object, const char *key, json_t *value) {
-    if (json_object_set_new(*object, key, value))
+    const char *c = key ? key : "";
+    while (*c && !(*c & 0x80))
+        c++;
+    json_t *valid = *c ? uf_json_string(key) : NULL; /* the key may be a path */
+    if (json_object_set_new(*object, *c ? json_string_value(valid) : key, value))
         release(object);
+    json_decref(valid);
 }
 
 void uf_json_append(json_t **array, json_t *value) {
@@ -87,8 +101,9 @@ json_t *uf_json_number(double value) {
 json_t *uf_json_string(const char *text) {
     if (!text)
         return json_null();
+    errno = 0;
     json_t *json = json_string(text);
-    char *plain = json ? NULL : strdup(text);
+    char *plain = json || errno == ENOMEM ? NULL : strdup(text);
     for (char *c = plain; c && *c; c++)
         *c = *c & 0x80 ? '?' : *c;
     json = json ? json : json_string(plain);

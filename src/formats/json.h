@@ -6,6 +6,9 @@
 
 #include "base/error.h"
 
+/* json_loadb, with bad JSON told from want of memory. `where` may be NULL. */
+json_t *uf_json_parse(const char *text, size_t size, size_t flags, json_error_t *where, unflip_error *err);
+
 /* Reads the object in folder/name. Every number comes back as a real, because tokenizer_config.json often
  * holds an integer of 31 digits: read numbers with json_number_value. */
 json_t *uf_json_load(const char *folder, const char *name, unflip_error *err);

@@ -63,7 +63,9 @@ static bool choose_encoding(uf_lines *lines, unflip_error *err) {
     if (utf16) {
         lines->decoder = iconv_open("UTF-8", "UTF-16");
         if ((intptr_t)lines->decoder == -1)
-            return uf_fail_errno(err, lines->name);
+            return uf_fail(err, UNFLIP_ERROR_IO,
+                           "%s: the C library lacks its converter for UTF-16, or the memory for it",
+                           lines->name);
     }
     lines->encoding = utf16 ? UTF16 : UTF8;
     return true;

@@ -91,12 +91,9 @@ static bool add_entries(const uf_weight_file *file, uint64_t data_start, json_t 
 static json_t *load_header(const uf_weight_file *file, size_t length, unflip_error *err) {
     char *text = UF_NEW(char, length, err);
     json_t *header = NULL;
-    if (text && uf_read_at(file->descriptor, sizeof(uint64_t), length, text, err)) {
-        json_error_t error;
-        header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
-        if (!header)
-            uf_fail(err, UNFLIP_ERROR_FORMAT, "the header is not valid JSON: %s", error.text);
-    }
+    if (text && uf_read_at(file->descriptor, sizeof(uint64_t), length, text, err) &&
+        !(header = uf_json_parse(text, length, JSON_REJECT_DUPLICATES, NULL, err)))
+        uf_fail_at(err, "the header");
     free(text);
     return header;
 }

@@ -1,7 +1,7 @@
 /* JSON Lines, or one array of objects. The first object settles the columns. */
-#include <jansson.h>
 #include <string.h>
 
+#include "formats/json.h"
 #include "formats/table_parts.h"
 
 struct uf_json_rows {
@@ -11,7 +11,8 @@ struct uf_json_rows {
     const char *keys[UF_MAX_COLUMNS];
     json_t *first; /* owns the keys */
     json_t *object;
-    size_t object_line, object_bytes;
+    uf_bytes object_text;
+    size_t object_line;
     size_t item, items; /* an object whose chosen values are all lists holds a row for each item */
     unflip_error *err;
     bool failed;
@@ -22,6 +23,7 @@ void uf_json_rows_free(struct uf_json_rows *json) {
         return;
     json_decref(json->first);
     json_decref(json->object);
+    free(json->object_text.items);
     free(json);
 }
 
@@ -54,16 +56,43 @@ static char skip_spaces(uf_table *table) {
     return c;
 }
 
-/* A byte at a time, because jansson does not give back what it reads past an object's end. */
-static size_t give_byte(void *buffer, size_t size, void *context) {
-    (void)size;
-    struct uf_json_rows *json = ((uf_table *)context)->json;
-    char c = peek(context);
-    if (!c || ++json->object_bytes > UF_MAX_LINE_BYTES)
-        return 0;
-    advance(json);
-    *(char *)buffer = c;
-    return 1;
+typedef struct {
+    size_t depth;
+    char before; /* the last mark outside strings */
+    bool ended;
+} extent;
+
+/* Passes over a line's share of an object. It ends early where the text cannot be JSON, as when a row has
+ * lost its brace, so that the parser names that place. */
+static const char *pass_over(const char *at, extent *e) {
+    for (; *at && !e->ended; at++) {
+        if (*at == '"') {
+            while (*(at += 1 + strcspn(at + 1, "\"\\")) == '\\' && at[1])
+                at++;
+            if ((e->ended = *at != '"'))
+                break;
+        }
+        e->ended = *at == '}' ? !--e->depth : *at == '{' && e->depth++ && !strchr("[,:", e->before);
+        e->before = *at > ' ' ? *at : e->before;
+    }
+    return at;
+}
+
+/* Found before it is parsed, since its values take many times the memory of its text. */
+static bool gather_object(uf_table *table, unflip_error *err) {
+    struct uf_json_rows *json = table->json;
+    uf_bytes *text = &json->object_text;
+    text->count = 0;
+    for (extent e = {0}; !e.ended && peek(table);) {
+        const char *start = json->at, *end = pass_over(start, &e);
+        json->at = e.ended && end[strspn(end, " \t\r")] ? end : NULL;
+        if (text->count + (size_t)(end - start) > UF_MAX_LINE_BYTES)
+            return uf_fail(err, UNFLIP_ERROR_LIMIT, "%s:%zu: the object is larger than the limit of %d MiB",
+                           uf_table_name(table), json->object_line, UF_MAX_LINE_BYTES >> 20);
+        if (!uf_append(text, start, (size_t)(end - start), err) || !uf_append(text, "\n", 1, err))
+            return false;
+    }
+    return !json->failed;
 }
 
 static bool fail_syntax(const uf_table *table, size_t line, const char *cause, unflip_error *err) {
@@ -105,18 +134,11 @@ static bool read_object(uf_table *table, unflip_error *err) {
     if (!found)
         return true;
     json->object_line = json->line;
-    json->object_bytes = 0;
-    json_error_t error;
+    if (!gather_object(table, err))
+        return false;
     json->object =
-        json_load_callback(give_byte, table, JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &error);
-    if (json->object_bytes > UF_MAX_LINE_BYTES)
-        return uf_fail(err, UNFLIP_ERROR_LIMIT, "%s:%zu: the object is larger than the limit of %d MiB",
-                       uf_table_name(table), json->object_line, UF_MAX_LINE_BYTES >> 20);
-    if (!json->object)
-        return *error.text ? fail_syntax(table, json->object_line, error.text, err) : uf_fail_memory(err);
-    if (json->at && !json->at[strspn(json->at, " \t\r")])
-        json->at = NULL;
-    return true;
+        uf_json_parse(json->object_text.items, json->object_text.count, JSON_REJECT_DUPLICATES, NULL, err);
+    return json->object || uf_fail_at(err, "%s:%zu", uf_table_name(table), json->object_line);
 }
 
 static json_t *value_of(const json_t *object, const char *key) {

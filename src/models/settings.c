@@ -68,7 +68,9 @@ void uf_only(uf_settings settings, const char *key, const char *json) {
     if (!value)
         return;
     json_t *implemented = json_loads(json, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
-    if (!json_equal(value, implemented))
+    if (!implemented)
+        settings.builder->failed = !uf_fail_memory(settings.builder->err);
+    else if (!json_equal(value, implemented))
         uf_refuse(settings, key, "is not implemented");
     json_decref(implemented);
 }

@@ -1,8 +1,11 @@
 /* Preloaded into the command, this fails its Nth allocation or write, in our code or in any library's.
- * FAIL_ALLOCATION or FAIL_WRITE gives N. With N = 0 nothing fails, and standard error ends with the count. */
+ * FAIL_ALLOCATION or FAIL_WRITE gives N. With N = 0 nothing fails, and standard error ends with a line of the
+ * numbers worth trying: every write, and the first allocation from each chain of callers. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <execinfo.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -12,15 +15,38 @@ typedef enum { NOTHING, ALLOCATION, WRITE } kind;
 
 static kind failing;
 static long chosen;
-static _Atomic long calls;
+static long calls; /* the command has one thread */
+
+enum { ROOM = 1 << 16 };
+static long noted[ROOM];
+static size_t noted_count;
+
+static bool has_new_callers(void) {
+    static uintptr_t seen[ROOM];
+    void *callers[32];
+    uintptr_t hash = 0;
+    for (int i = backtrace(callers, 32); i--;)
+        hash = hash * 1000003 + (uintptr_t)callers[i];
+    for (size_t i = 0; i < noted_count; i++)
+        if (seen[i] == hash)
+            return false;
+    seen[noted_count] = hash;
+    return true;
+}
 
 static bool fails(kind call) {
-    if (call != failing || ++calls != chosen)
+    if (call != failing)
+        return false;
+    calls++;
+    if (!chosen && noted_count < ROOM && (call == WRITE || has_new_callers()))
+        noted[noted_count++] = calls;
+    if (calls != chosen)
         return false;
     errno = call == WRITE ? ENOSPC : ENOMEM;
     return true;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses,bugprone-reserved-identifier)
 #define NEXT(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 #define FAIL(call, type, name, parameters, arguments, failure)                                               \
     type name parameters {                                                                                   \
@@ -30,7 +56,6 @@ static bool fails(kind call) {
         return fails(call) ? failure : real arguments;                                                       \
     }
 
-// NOLINTBEGIN(bugprone-macro-parentheses,bugprone-reserved-identifier)
 FAIL(ALLOCATION, void *, malloc, (size_t size), (size), NULL)
 FAIL(ALLOCATION, void *, calloc, (size_t count, size_t size), (count, size), NULL)
 FAIL(ALLOCATION, void *, realloc, (void *old, size_t size), (old, size), NULL)
@@ -56,11 +81,12 @@ static int counted_main(int argc, char **argv, char **environment) {
     const char *allocation = getenv("FAIL_ALLOCATION"),
                *given = allocation ? allocation : getenv("FAIL_WRITE");
     chosen = given ? strtol(given, NULL, 10) : 0;
+    backtrace((void *[1]){0}, 1); /* which allocates the first time */
     failing = allocation ? ALLOCATION : WRITE;
     const int status = real_main(argc, argv, environment);
     failing = NOTHING;
-    if (!chosen)
-        fprintf(stderr, "%ld\n", (long)calls);
+    for (size_t i = 0; i < noted_count; i++)
+        fprintf(stderr, "%ld%c", noted[i], i + 1 < noted_count ? ' ' : '\n');
     return status;
 }
 

@@ -34,6 +34,18 @@ def test_what_the_csv_module_writes(read, encoding, delimiter, quoting):
     assert read("a.csv", text.getvalue().encode(encoding), "first_text,second_text") == rows
 
 
+@pytest.mark.parametrize("indent", [None, 1])
+def test_what_the_json_module_writes(read, indent):
+    rng = random.Random(0)
+    texts = ["".join(rng.choices('a é{}[]:,"\\\n', k=rng.randrange(9))) for _ in range(2000)]
+    rows = [{"more": [{text: {}}, {}], "text": text} for text in texts]
+    for content in [
+        json.dumps(rows, indent=indent),
+        "\n".join(json.dumps(row, indent=indent) for row in rows),
+    ]:
+        assert read("a.json", content) == [[text] for text in texts]
+
+
 def test_a_tsv_with_stray_quotes_keeps_its_rows(read):
     rows = [
         ['"open', "a"],

@@ -9,7 +9,7 @@ import sqlite3
 import subprocess
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
@@ -61,6 +61,17 @@ def test_a_signal_stops_it_cleanly_and_a_second_scan_is_kept_out(unflip, study, 
     assert "stopped" in message and "the same command resumes" in message
     assert list(tmp_path.iterdir()) == [store]
     assert stored_rows(store) > 0
+
+
+def test_scans_that_start_at_once_do_not_corrupt_it(study, results, tmp_path):
+    store, whole = tmp_path / "run.db", tmp_path / "whole.db"
+    with ExitStack() as stack:
+        scans = [stack.enter_context(start(study, SHORT, "-o", store, "--threads", 1)) for _ in range(6)]
+        for scan in scans:
+            message = scan.communicate(timeout=60)[1]
+            assert scan.returncode == 0 or "another scan is using" in message
+    assert results(SHORT, "-o", store)["cells"] == results(SHORT, "-o", whole)["cells"]
+    assert stored_rows(store) == stored_rows(whole)
 
 
 @pytest.mark.parametrize("limit", [100, 6000, 40_000])
@@ -140,13 +151,22 @@ def test_another_file_is_never_overwritten(unflip, study, tmp_path, content):
     [
         ("PRAGMA user_version = 2", "version 2"),
         ("UPDATE pieces SET runs = x'00' WHERE cell = 2", "damaged"),
+        (
+            "UPDATE pieces SET observations = x'' WHERE cell = 2",
+            "run.db: the stored runs of cell 2 do not fit",
+        ),
+        (
+            "DROP TABLE pieces; CREATE VIEW pieces AS"
+            " WITH r(cell, trial) AS (SELECT -1, 0 UNION ALL SELECT * FROM r) SELECT * FROM r",
+            "run.db: ",
+        ),
         ("DELETE FROM documents", "settings are missing"),
     ],
 )
 def test_a_later_or_damaged_file_is_refused(unflip, study, finished, tmp_path, sql, words):
     store = shutil.copy(finished, tmp_path)
     execute(store, sql)
-    assert words in unflip(*SHORT.split(), "-o", store, cwd=study, status=1).stderr
+    assert words in unflip(*SHORT.split(), "-o", store, cwd=study, status=1, timeout=60).stderr
 
 
 def test_other_commands_do_not_write_over_it(unflip, study, finished):

@@ -58,7 +58,7 @@ static bool load_and_run(const tiny *t, unflip_error *err) {
         unflip_model_open(t->folder, &(unflip_model_options){.dtype = "int8", .threads = 1}, err);
     unflip_session *session = model ? unflip_session_new(model, &(unflip_session_options){1}, err) : NULL;
     const unflip_mode mode = model ? unflip_model_describe(model).usual_mode : UNFLIP_EMBED;
-    const bool ok = session &&
+    const bool ok = session && unflip_reserve(session, mode, &(unflip_limits){.inputs = 2}, err) &&
                     unflip_inject(session, mode, &(unflip_faults){.count = 2, .strike = "memory"}, err) &&
                     unflip_run(session, mode, t->inputs, 3, results, err);
     unflip_session_free(session);
