@@ -176,8 +176,8 @@ static void tell_rates(author *a, const json_t *settings) {
     if (many)
         tell_worst_cell(a, json_object_get(highest, "_cells"), UF_PLACE_AXES);
     if (holds && json_array_size(settings) > 1)
-        fprintf(a->text, " Up to %s, %s loses more than a point.", uf_value_text(holds, UF_AXIS_RATE).text,
-                many ? "no cell" : "no tested rate");
+        fprintf(a->text, " Up to %s, no measured score is over a point worse than the clean one.",
+                uf_value_text(holds, UF_AXIS_RATE).text);
     else if (!holds && json_array_size(settings) > 1)
         fprintf(a->text, " Even the lowest rate tested costs more than a point%s.",
                 many ? " in some cell" : "");

@@ -234,11 +234,10 @@ static bool read_operand(uf_review *review, size_t number, unflip_error *err) {
 
 static bool read_text(uf_review *review, size_t number, unflip_error *err) {
     char name[32];
-    json_error_t error;
     snprintf(name, sizeof name, review->options->document_count > 1 ? "results %zu" : "results", number + 1);
-    json_t *document = json_loads(review->options->documents[number], 0, &error);
-    return document ? read_document(review, name, document, err)
-                    : uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: not valid JSON: %s", name, error.text);
+    const char *text = review->options->documents[number];
+    json_t *document = uf_json_parse(text, strlen(text), 0, NULL, err);
+    return document ? read_document(review, name, document, err) : uf_fail_at(err, "%s", name);
 }
 
 bool uf_read_sources(uf_review *review, unflip_error *err) {
