@@ -68,9 +68,10 @@ static bool download(uf_http *http, const uf_blob *blob, unflip_error *err) {
     if (descriptor < 0)
         return uf_fail_errno(err, blob->partial);
     bool ok = complete(http, blob, descriptor, UF_MIN(size_of(blob->partial), blob->size), err);
-    if (ok && (ftruncate(descriptor, (off_t)blob->size) || fsync(descriptor) ||
-               (rename(blob->partial, blob->path) && !is_complete(blob))))
+    if (ok && (ftruncate(descriptor, (off_t)blob->size) || fsync(descriptor)))
         ok = uf_fail_errno(err, blob->path);
+    if (ok && rename(blob->partial, blob->path)) /* without locks, another writer may have been first */
+        ok = uf_fail_errno(err, blob->path) || is_complete(blob);
     close(descriptor);
     return ok;
 }

@@ -164,8 +164,13 @@ def store():
             f" --target activations,weights {flags} -o {way}.db"
         )
         with closing(sqlite3.connect(f"{way}.db")) as db:
+            yield (
+                b"\2\n"
+                + db.execute("SELECT json FROM documents WHERE key = 'results'").fetchone()[0].encode()
+            )
             db.executescript("DELETE FROM documents WHERE key = 'results'; PRAGMA page_size = 512; VACUUM")
         yield bytes([way]) + Path(f"{way}.db").read_bytes()
+    yield b"\2\n" + content(Path("plan.json"))
 
 
 def main():

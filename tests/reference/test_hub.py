@@ -3,12 +3,14 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import huggingface_hub
 import pytest
+from conftest import BUILD
 from huggingface_hub.utils import WeakFileLock
 from mock_hub import REPO, MockHub, etag
 
@@ -287,6 +289,20 @@ def test_cancels_and_resumes(hub, run, error, resolve, cached, damaged):
     assert f"model.safetensors {len(WEIGHTS)} {len(WEIGHTS)}" in run().stdout
     assert contents(resolve()) == PLAIN
     assert gets_of_weights(hub) == [None, "bytes=5000-"] + [None] * damaged
+
+
+def test_a_silent_connection_is_given_up(hub, resolve):
+    hub.scripts[GET_WEIGHTS] = [lambda handler: handler.rfile.read()]  # until the client hangs up
+    assert contents(resolve(HF_HUB_DOWNLOAD_TIMEOUT="1")) == PLAIN and len(gets_of_weights(hub)) == 2
+
+
+def test_a_failed_write_never_leaves_a_wrong_file(hub, error, resolve, cached):
+    hub.publish(files := PLAIN | {"model.safetensors": WEIGHTS[:999]})
+    failing = {"LD_PRELOAD": str(BUILD / "tests" / "failures" / "libfailing.so")}
+    for n in range(1, 3 * len(files) + 1):  # each is written, flushed and renamed
+        assert "No space left" in error(FAIL_WRITE=str(n), **failing)
+        assert contents(resolve()) == files
+        shutil.rmtree(cached)
 
 
 def test_fetches_a_deleted_blob_again(resolve, cached):

@@ -176,7 +176,7 @@ BELOW = {
         "",
         None,
         20,
-        True,
+        False,
     ),
     "pixels": (
         f"embed vit a.jpg {OUT}",
@@ -194,7 +194,7 @@ BELOW |= {
         MIB,
         False,
     )
-    for name in ["bert", "roberta", "t5", "marian"]
+    for name in ["bert", "roberta", "xlm-roberta", "marian"]
 }
 
 
