@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/words.h"
+#include "cli/json_memory.h"
 #include "report/shell.h"
 
 #define MINILM "sentence-transformers/all-MiniLM-L6-v2"
@@ -226,6 +227,7 @@ static bool dispatch(int argc, char **argv, uf_args *args, unflip_error *err) {
 
 bool uf_main(int argc, char **argv, const unflip_cluster *cluster, int threads, int gpu, unflip_error *err) {
     uf_args args = {.campaign = {.session.threads = threads, .cluster = cluster}, .gpu = gpu};
+    uf_guard_json_memory();
     signal(SIGXFSZ, SIG_IGN); /* so that a limit on file size is an error, as a full disk is */
     return dispatch(argc, argv, &args, err) &&
            ((!fflush(stdout) && !ferror(stdout)) || uf_fail_errno(err, "standard output"));
