@@ -1,24 +1,28 @@
-"""How often unflip and transformers agree on harm: python -m bench.agreement DATA_FOLDER [minilm] [vit] [t5]
+"""How often unflip and transformers agree on harm: python -m bench.agreement DATA_FOLDER [PART...]
 
-Prints the tables of docs/torch.md, and a line for each run on which the two differ."""
+Prints the tables of docs/torch.md, and a line for each run on which the two differ. The parts are
+the keys of SCANS, and "plans"."""
 
 import json
 import random
+import re
 import struct
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
+import torch
 
 import unflip
 import unflip.torch
-from unflip.torch._reference import Reference
 
+LAYER_NORM = torch.nn.functional.layer_norm
 MODELS = {
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    "rows": "sentence-transformers/all-MiniLM-L6-v2",
     "vit": "google/vit-base-patch16-224",
     "t5": "google-t5/t5-small",
 }
@@ -31,6 +35,7 @@ SCANS: dict[str, list[tuple[int, dict[str, Any]]]] = {
         (60, dict(by="role", bits=30)),
         (2, dict(by="bit", bits="23-31", target="weights", sites="linear", trials=40)),
     ],
+    "rows": [(60, dict(by="bit", bits="23-31", sites="attention", shape="row"))],
     "vit": [(8, dict(by="bit", bits="23-31")), (4, dict(by="role", bits=30, layers="0-11"))],
     "t5": [(16, dict(by="bit", bits="23-31")), (4, dict(by="role", bits=30))],
 }
@@ -41,49 +46,80 @@ def sample(key: str, data: Path, count: int) -> list[Any]:
     if key == "vit":
         pool = sorted((data / "imagenet-sample").glob("*/*"))
     else:
-        lines = (
-            (data / ("sts12" if key == "minilm" else "kde4-en-fr") / "test.jsonl").read_text().splitlines()
-        )
+        lines = (data / ("kde4-en-fr" if key == "t5" else "sts12") / "test.jsonl").read_text().splitlines()
         pool = [
-            row["sentence1"] if key == "minilm" else row["translation"]["en"]
-            for row in map(json.loads, lines)
+            row["translation"]["en"] if key == "t5" else row["sentence1"] for row in map(json.loads, lines)
         ]
     return random.Random(0).sample(pool, count)
 
 
-def first_not_finite(reference: Reference, item: Any, run: unflip.torch.Comparison) -> str | None:
-    """In transformers, after the struck site."""
-    with unflip.torch.strike(reference.module, run.faults):
-        sites = unflip.torch.record(reference.module, lambda: reference(item))
-    return next((s for s, values in sites.items() if s != run.site and not np.isfinite(values).all()), None)
-
-
-def differences(reference: Reference, inputs: list[Any], agreement: unflip.torch.Agreement) -> Iterator[str]:
-    for run in agreement.runs:
-        if run.agrees and run.unflip.finite == run.torch.finite:
-            continue
+def report(agreement: unflip.torch.Agreement) -> None:
+    finite = Counter((run.unflip.finite, run.torch.finite) for run in agreement.runs)
+    print(agreement, f"finite in unflip, torch: {dict(finite)}", sep="\n")
+    for run in agreement.differences:
         old, new = (struct.unpack(">f", bytes.fromhex(run.faults[0][key][2:]))[0] for key in ("old", "new"))
         ours, theirs = (
             f"{o.verdict} ({o.distance:.3g})" if o.finite else "not finite" for o in (run.unflip, run.torch)
         )
-        where = "" if run.torch.finite else f" from {first_not_finite(reference, inputs[run.input], run)}"
-        yield f"  {run.site} bit {run.bit}, {old:.3g} -> {new:.3g}: unflip {ours}, torch {theirs}{where}"
+        print(f"  {run.site} bit {run.bit}, {old:.3g} -> {new:.3g}: unflip {ours}, torch {theirs}")
+
+
+def strict_layer_norm(x: Any, *args: Any, **options: Any) -> Any:
+    """PyTorch's, but NaN wherever the sum of squares overflows, as unflip's is."""
+    squares = (x - x.mean(-1, keepdim=True)).square().sum(-1, keepdim=True)
+    return LAYER_NORM(x, *args, **options).where(squares.isfinite(), torch.nan)
 
 
 def measure(key: str, data: Path) -> None:
     model, options = unflip.Model(MODELS[key], progress=False), OPTIONS.get(key, {})
-    reference = Reference(model, model.info.usual_mode, options)
     for count, grid in SCANS[key]:
         inputs = sample(key, data, count)
         faults = model.scan(inputs, **grid, **options, log_faults=True).faults or []
-        agreement = unflip.torch.replay(model, inputs, faults, **options)
-        finite = Counter((run.unflip.finite, run.torch.finite) for run in agreement.runs)
-        print(
-            f"{key}, {count} inputs, {grid}", agreement, f"finite in unflip, torch: {dict(finite)}", sep="\n"
-        )
-        print(*differences(reference, inputs, agreement), "", sep="\n", flush=True)
+        print(f"\n{key}, {count} inputs, {grid}", flush=True)
+        report(agreement := unflip.torch.replay(model, inputs, faults, **options))
+        unlike = [run for run in agreement.runs if not run.agrees or run.unflip.finite != run.torch.finite]
+        if unlike and grid.get("target") != "weights":
+            roles = Counter(re.sub(r".*\d\.", "", run.site or "") for run in unlike)
+            print(f"the runs that differ in harm or in being finite, {dict(roles)}, with a strict LayerNorm:")
+            again = [{**fault, "trial": trial} for trial, run in enumerate(unlike) for fault in run.faults]
+            with mock.patch("torch.nn.functional.layer_norm", strict_layer_norm):
+                report(unflip.torch.replay(model, inputs, again, **options))
+
+
+def probe_layer_norm() -> None:
+    """Row i has one huge value, in column i."""
+    rows = torch.randn(384, 384, generator=torch.Generator().manual_seed(0)).fill_diagonal_(1e37)
+    result = LAYER_NORM(rows, (384,), torch.ones(384), torch.full((384,), 0.5))
+    lost = result.isnan().all(1).nonzero().flatten().tolist()
+    print(f"PyTorch's LayerNorm: {int((result == 0.5).all(1).sum())} rows of biases; NaN in rows {lost}")
+
+
+def measure_plans(data: Path) -> None:
+    """Each plan is made on other texts than it is tried on."""
+    model, texts = unflip.Model(MODELS["minilm"], progress=False), sample("minilm", data, 316)
+    search, calibration, inputs = texts[:16], texts[16:216], texts[216:]
+    faults: dict[str, Any] = dict(sites="linear", rate=1e-4)
+    drawn = model.eval(inputs, **faults, log_faults=True).faults or []
+    print("no plan", unflip.torch.replay(model, inputs, drawn), sep="\n")
+    for method in "clamp", "drop", "range":
+        plan = dict(model.harden(search, method=method, calibrate=calibration, **faults))
+        plans = {f"{method} on {len(plan['sites'])} sites": plan}
+        if method == "drop":  # to tell a difference in the alarms from one in what is done about them
+            sites = {site: entry | {"threshold": 0} for site, entry in plan["sites"].items()}
+            plans["the same, with every alarm always on"] = plan | {"sites": sites}
+        for title, tried in plans.items():
+            agreement = unflip.torch.replay(model, inputs, drawn, protect=tried)
+            gaps = [np.abs(run.unflip.output - run.torch.output).max() for run in agreement.runs]
+            print(title, agreement, sep="\n")
+            print(
+                "within 1e-5:", sum(gap < 1e-5 for gap in gaps), "greatest gap:", np.nanmax(gaps), flush=True
+            )
 
 
 if __name__ == "__main__":
-    for name in sys.argv[2:] or MODELS:
-        measure(name, Path(sys.argv[1]))
+    probe_layer_norm()
+    for part in sys.argv[2:] or [*SCANS, "plans"]:
+        if part == "plans":
+            measure_plans(Path(sys.argv[1]))
+        else:
+            measure(part, Path(sys.argv[1]))

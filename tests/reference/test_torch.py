@@ -155,17 +155,27 @@ def test_padding_raises_no_alarm_and_stays_masked(method, tmp_path):
     assert not np.isfinite(encoder.encode(tiny.TEXTS)).any()
 
 
-def test_range_refuses_an_output_that_is_not_finite():
-    model, tokenizer = tiny.load(folder("sentence"))
+def test_range_refuses_an_output_that_is_not_finite_under_fused_attention_too():
+    model, plan = tiny.hf.AutoModel.from_pretrained(folder("sentence")), plan_for("sentence", "range")
     sites = {
-        site: entry for site, entry in plan_for("sentence", "range")["sites"].items() if "encoder" in site
+        site: entry for site, entry in plan["sites"].items() if "encoder" in site and "softmax" not in site
     }
-    model.encoder.layer[1].output.LayerNorm.bias[0] = torch.nan
-    with (
-        unflip.torch.protect(model, dict(plan_for("sentence", "range")) | {"sites": sites}),
-        pytest.raises(unflip.FaultError),
-    ):
-        model(**tiny.prepare(tokenizer, "a"))
+    inputs = tiny.prepare(tiny.bert_tokenizer(), tiny.TEXTS[0])
+    clean = model(**inputs).last_hidden_state
+    with unflip.torch.protect(model, dict(plan) | {"sites": sites}) as guard:
+        assert torch.equal(model(**inputs).last_hidden_state, clean) and not guard.alarms
+        model.encoder.layer[1].output.LayerNorm.bias.data[0] = torch.nan
+        with pytest.raises(unflip.FaultError):
+            model(**inputs)
+
+
+def test_a_guarded_decoder_writes_padded_batches_as_it_writes_each_text():
+    model, tokenizer = tiny.load("marian")
+    texts = tiny.TEXTS[:4]
+    with unflip.torch.protect(model, plan_for("marian", "range")):
+        written = model.generate(**tokenizer(texts, padding=True, return_tensors="pt"), **SHORT)
+    ours = model_and_inputs("marian")[0].translate(texts, protect=plan_for("marian", "range"), **SHORT)
+    assert tokenizer.batch_decode(written, skip_special_tokens=True) == ours
 
 
 def test_what_cannot_be_done_is_refused(tmp_path):
