@@ -13,7 +13,7 @@ SOAK_SECONDS ?= 1200
 DEMO_MODEL := sentence-transformers/all-MiniLM-L6-v2
 C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
-.PHONY: all install wheel reproduce demo test test-build test-c test-reference test-sanitized lint format fuzz soak \
+.PHONY: all install wheel reproduce demo test test-native test-build test-c test-reference test-sanitized lint format fuzz soak \
     bench gpu-check clean
 
 all:
@@ -35,7 +35,14 @@ reproduce: all
 demo: all
 	build/unflip scan $(DEMO_MODEL) --data examples/texts.txt --by role,bit --bits 20-31 --protect none,repair
 
-test: lint test-c test-sanitized test-reference
+# The references take minutes to install on one processor, so the C tests run meanwhile.
+test:
+	@tools/packages.sh build test python
+	$(MAKE) -j 2 $(VENV)/.installed test-native
+	$(MAKE) lint test-reference
+
+test-native: test-c
+	$(MAKE) test-sanitized
 
 test-build:
 	@tools/packages.sh build test
