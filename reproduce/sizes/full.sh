@@ -1,4 +1,4 @@
-# The papers' grids, on every row of the data. Days of a large machine.
+# The papers' grids, on every row of the data. For large machines.
 
 TRAINING_IMAGES=3000 # for bounds, and for fitting a head
 SHOTS=100
