@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "campaign/scan.h"
 
 enum { APPLICATION_ID = 0x756E666C }; /* "unfl" */
 
@@ -229,8 +230,11 @@ static bool read_piece(uf_store *store, uf_piece *piece, unflip_error *err) {
         !copy_blob(store->select, 7, &store->observations, err))
         return false;
     const size_t rows = numbers[2], runs = store->runs.count / sizeof(uf_run);
-    if (!rows || !runs || store->runs.count % (rows * sizeof(uf_run)) ||
-        store->observations.count % (rows * sizeof(float)))
+    bool sound = rows && runs && !(store->runs.count % (rows * sizeof(uf_run))) &&
+                 !(store->observations.count % (rows * sizeof(float)));
+    for (size_t i = 0; sound && i < runs; i++)
+        sound = ((const uf_run *)store->runs.items)[i].stratum < UF_STRATA;
+    if (!sound)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "the runs of cell %u are damaged", numbers[0]);
     *piece = (uf_piece){{numbers[0], numbers[1], numbers[2], (uint32_t)runs,
                          (uint32_t)(store->observations.count / rows / sizeof(float)), numbers[3], numbers[4],

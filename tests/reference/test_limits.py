@@ -13,6 +13,7 @@ import small_study
 import tiny
 from conftest import BUILD
 from PIL import Image
+from test_checkpoint import LEGACY_HEADER
 from test_image import encode, noise, png_file
 
 study = small_study.study
@@ -89,6 +90,12 @@ PAST = {
     "vocabulary": (EVAL, "model/vocab.txt", lambda: "a" * 5000, "over 4096 bytes"),
     "header": (EVAL, "model/model.safetensors", lambda: header("{" + " " * 17 * MIB), "limit of 16777216"),
     "nested header": (EVAL, "model/model.safetensors", header('{"a":' + DEEP), "depth"),
+    "pickle": (
+        EVAL,
+        "model/pytorch_model.bin",
+        lambda: LEGACY_HEADER + b"N" + b"\x85" * 3 * MIB,
+        "2097152 steps",
+    ),
     "PNG": ("embed vit a.png", "a.png", png_file(20000, 20000, 8, 2, 0, b""), "past the limit"),
     "JPEG": ("embed vit a.jpg", "a.jpg", huge_jpeg, "past the limit"),
     "image file": ("embed vit a.png", "a.png", 4096 * MIB, "limit of 1073741824"),
@@ -106,6 +113,8 @@ def test_past_a_limit(capped, tmp_path, name):
     line, file, content, words = PAST[name]
     if " vit " in line:
         tiny.copy("vit", tmp_path)
+    if file.endswith(".bin"):
+        (tmp_path / "model" / "model.safetensors").unlink()
     if file:
         write(tmp_path / file, content)
     message, seconds, mib = capped(line, status=1)
