@@ -74,11 +74,11 @@ UF_INLINE bool weigh_keys(const uf_attention_launch *a, float *row, size_t keys,
     for (size_t key = uf_lane(); biases && key < keys; key += UF_LANES)
         biases[key] = uf_relative_bias(&a->biases, a->buckets, head, (ptrdiff_t)key - (ptrdiff_t)position);
     if (a->score_type == UF_BF16)
-        UF_KERNEL(round_to_bf16)(row, keys);
-    UF_KERNEL(softmax)(row, row, keys, a->scale, biases);
-    const bool calm = !a->screen || UF_KERNEL(find_outside)(row, keys, a->low, a->high) == keys;
+        uf_round_to_bf16_cuda(row, keys);
+    uf_softmax_cuda(row, row, keys, a->scale, biases);
+    const bool calm = !a->screen || uf_find_outside_cuda(row, keys, a->low, a->high) == keys;
     if (a->softmax_type == UF_BF16)
-        UF_KERNEL(round_to_bf16)(row, keys);
+        uf_round_to_bf16_cuda(row, keys);
     return calm;
 }
 

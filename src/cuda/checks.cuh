@@ -8,9 +8,10 @@ UF_INLINE bool checksums_hold(const uf_launch *l, const piece *p) {
     product.rows = 1, product.depth = l->weights.columns, product.width = p->width;
     product.bias = l->bias.data, product.block = l->op.block, product.type = l->weights.type;
     uf_evidence evidence[PIECE_BLOCKS] = {};
-    UF_KERNEL(check)
-    (&product, l->watch.checksums + p->first / product.block * uf_checksum_size(product.depth, product.type),
-     evidence);
+    uf_check_cuda(&product,
+                  l->watch.checksums +
+                      p->first / product.block * uf_checksum_size(product.depth, product.type),
+                  evidence);
     return uf_evidence_holds(evidence[0]) && uf_evidence_holds(evidence[1]);
 }
 
@@ -30,13 +31,13 @@ static __global__ void check_rows_of(ARGUMENT uf_launch l) {
     const float *y = row.out + p.first, *sums = l.watch.checksums;
     if (l.watch.check == UF_CHECK_INPUT)
         l.errors[row.flag] =
-            uf_row_sum_error(UF_KERNEL(dot)(y, NULL, p.width),
-                             UF_KERNEL(dot)(row.in[0], sums, l.weights.columns), sums[l.weights.columns]);
+            uf_row_sum_error(uf_dot_cuda(y, NULL, p.width), uf_dot_cuda(row.in[0], sums, l.weights.columns),
+                             sums[l.weights.columns]);
     if ((l.watch.check == UF_CHECK_BLOCKS && !checksums_hold(&l, &p)) ||
         (l.watch.check == UF_CHECK_AGAIN &&
          lane_differs(y, l.again + p.row * l.op.stride + p.first, p.width)))
         raise_flag(&l, p.row, UF_FLAG_FAILED);
-    if (l.watch.screen && UF_KERNEL(find_outside)(y, p.width, l.low, l.high) < p.width)
+    if (l.watch.screen && uf_find_outside_cuda(y, p.width, l.low, l.high) < p.width)
         raise_flag(&l, p.row, UF_FLAG_LOOK);
 }
 
@@ -47,7 +48,7 @@ UF_INLINE float *signatures_of(const uf_launch *l, const piece *p, const float *
 /* Returns how many there are. */
 UF_INLINE size_t sign_piece(const uf_launch *l, const piece *p, uint32_t signatures[PIECE_BLOCKS]) {
     const float *y = l->rows[p->row].out + p->first;
-    UF_KERNEL(sign)(&y, 1, p->width, l->op.block, signatures);
+    uf_sign_cuda(&y, 1, p->width, l->op.block, signatures);
     return UF_CEIL_DIV(p->width, l->op.block);
 }
 
@@ -57,7 +58,7 @@ static __global__ void seal_rows(ARGUMENT uf_launch l) {
         return;
     float *row = l.rows[p.row].out;
     if (l.op.type == UF_BF16) {
-        UF_KERNEL(round_to_bf16)(row + p.first, p.width);
+        uf_round_to_bf16_cuda(row + p.first, p.width);
         __syncwarp(uf_lane_mask()); /* a head's block may start at any lane */
     }
     uint32_t signatures[PIECE_BLOCKS] = {};
@@ -89,7 +90,7 @@ UF_INLINE uint32_t param_signature(const uf_param *param, size_t row, float *scr
     for (size_t first = 0; first < param->columns; first += UF_SIGNED_PIECE) {
         const size_t count = UF_MIN((size_t)UF_SIGNED_PIECE, param->columns - first);
         const float *values = param_row(param, row, first, count, scratch);
-        UF_KERNEL(sign)(&values, 1, count, count, &signature);
+        uf_sign_cuda(&values, 1, count, count, &signature);
         total = uf_chain_signature(total, signature);
     }
     return total;

@@ -1,4 +1,5 @@
-/* The CPU's row kernels and checks, compiled for half-warps; and how work is dealt to those. */
+/* The CPU's row kernels and checks, compiled for half-warps as uf_NAME_cuda; and how work is dealt to those.
+ */
 #ifndef UF_CUDA_LANES_CUH
 #define UF_CUDA_LANES_CUH
 

@@ -4,11 +4,10 @@
 UF_INLINE void look_up(const uf_launch *l, const piece *p, const float *addend, float *y) {
     const size_t index = l->rows[p->row].index;
     if (l->op.index == UF_BY_FIRST && index > 0)
-        UF_KERNEL(add_scaled)(y, addend, 1, NULL, p->width);
+        uf_add_scaled_cuda(y, addend, 1, NULL, p->width);
     else
-        UF_KERNEL(add_scaled)
-        (y, param_row(&l->weights, index, p->first, p->width, y), l->op.scale,
-         l->op.index == UF_BY_FIRST ? NULL : addend, p->width);
+        uf_add_scaled_cuda(y, param_row(&l->weights, index, p->first, p->width, y), l->op.scale,
+                           l->op.index == UF_BY_FIRST ? NULL : addend, p->width);
 }
 
 static __global__ void compute_rows(ARGUMENT uf_launch l) {
@@ -25,15 +24,15 @@ static __global__ void compute_rows(ARGUMENT uf_launch l) {
     if (!a)
         return;
     if (op->kind == UF_OP_ADD)
-        UF_KERNEL(add_scaled)(y, a, op->scale, b, p.width);
+        uf_add_scaled_cuda(y, a, op->scale, b, p.width);
     if (op->kind == UF_OP_MULTIPLY && b)
-        UF_KERNEL(multiply)(y, a, b, p.width);
+        uf_multiply_cuda(y, a, b, p.width);
     if (op->kind == UF_OP_ACTIVATE)
-        UF_KERNEL(activate)(y, a, p.width, op->activation);
+        uf_activate_cuda(y, a, p.width, op->activation);
     if (op->kind == UF_OP_NORM)
-        UF_KERNEL(normalize)(y, a, p.width, &norm);
+        uf_normalize_cuda(y, a, p.width, &norm);
     for (size_t i = 0; op->kind == UF_OP_ROTATE && i < p.width; i += op->block)
-        UF_KERNEL(rotate)(y + i, a + i, l.weights.data + row.index * uf_padded(op->block), op->block / 2);
+        uf_rotate_cuda(y + i, a + i, l.weights.data + row.index * uf_padded(op->block), op->block / 2);
 }
 
 typedef struct {

@@ -77,7 +77,7 @@ static void case_check(const uf_product *given, const float *checksums, uf_evide
     const size_t blocks = UF_CEIL_DIV(p.width, p.block);
     const float *sums = lend(checksums, blocks * uf_checksum_size(p.depth, p.type));
     uf_evidence *found = lend(evidence, p.rows * blocks);
-    run([=] __device__() { UF_KERNEL(check)(&p, sums, found); });
+    run([=] __device__() { uf_check_cuda(&p, sums, found); });
     memcpy(evidence, found, p.rows * blocks * sizeof *found);
 }
 
@@ -86,67 +86,56 @@ static void case_sign(const float *const *rows, size_t count, size_t width, size
     for (size_t r = 0, blocks = UF_CEIL_DIV(width, block); r < count; r++) {
         const float *x = lend(rows[r], width);
         uint32_t *found = lend(signatures, blocks);
-        run([=] __device__() { UF_KERNEL(sign)(&x, 1, width, block, found); });
+        run([=] __device__() { uf_sign_cuda(&x, 1, width, block, found); });
         memcpy(signatures + r * blocks, found, blocks * sizeof *found);
     }
 }
 
-#define ROW [=] __device__(float *to, const float *from)
-
 static void case_activate(float *y, const float *x, size_t n, uf_activation activation) {
-    map_row(
-        y, x, n, ROW { UF_KERNEL(activate)
-                       (to, from, n, activation); });
+    map_row(y, x, n,
+            [=] __device__(float *to, const float *from) { uf_activate_cuda(to, from, n, activation); });
 }
 
 static void case_add_scaled(float *y, const float *x, float scale, const float *addend, size_t n) {
     addend = lend(addend, n);
-    map_row(
-        y, x, n, ROW { UF_KERNEL(add_scaled)
-                       (to, from, scale, addend, n); });
+    map_row(y, x, n,
+            [=] __device__(float *to, const float *from) { uf_add_scaled_cuda(to, from, scale, addend, n); });
 }
 
 static void case_multiply(float *y, const float *a, const float *b, size_t n) {
     b = lend(b, n);
-    map_row(
-        y, a, n, ROW { UF_KERNEL(multiply)
-                       (to, from, b, n); });
+    map_row(y, a, n, [=] __device__(float *to, const float *from) { uf_multiply_cuda(to, from, b, n); });
 }
 
 static void case_normalize(float *y, const float *x, size_t n, const uf_norm *given) {
     const uf_norm norm = {given->kind, given->epsilon, lend(given->gain, n), lend(given->bias, n)};
-    map_row(
-        y, x, n, ROW { UF_KERNEL(normalize)
-                       (to, from, n, &norm); });
+    map_row(y, x, n, [=] __device__(float *to, const float *from) { uf_normalize_cuda(to, from, n, &norm); });
 }
 
 static void case_softmax(float *y, const float *x, size_t n, float scale, const float *bias) {
     bias = lend(bias, n);
-    map_row(
-        y, x, n, ROW { UF_KERNEL(softmax)
-                       (to, from, n, scale, bias); });
+    map_row(y, x, n,
+            [=] __device__(float *to, const float *from) { uf_softmax_cuda(to, from, n, scale, bias); });
 }
 
 static void case_rotate(float *y, const float *x, const float *turn, size_t half) {
     turn = lend(turn, 2 * half);
-    map_row(
-        y, x, 2 * half, ROW { UF_KERNEL(rotate)
-                              (to, from, turn, half); });
+    map_row(y, x, 2 * half,
+            [=] __device__(float *to, const float *from) { uf_rotate_cuda(to, from, turn, half); });
 }
 
 static void case_round_to_bf16(float *x, size_t n) {
-    map_row(x, x, n, [=] __device__(float *to, const float *) { UF_KERNEL(round_to_bf16)(to, n); });
+    map_row(x, x, n, [=] __device__(float *to, const float *) { uf_round_to_bf16_cuda(to, n); });
 }
 
 static float case_dot(const float *a, const float *b, size_t n) {
     b = lend(b, n);
-    return reduce_row(a, n, [=] __device__(const float *x) { return UF_KERNEL(dot)(x, b, n); });
+    return reduce_row(a, n, [=] __device__(const float *x) { return uf_dot_cuda(x, b, n); });
 }
 
 static size_t case_find_outside(const float *x, size_t n, float low, float high) {
-    return (size_t)reduce_row(x, n, [=] __device__(const float *from) {
-        return (float)UF_KERNEL(find_outside)(from, n, low, high);
-    });
+    return (size_t)reduce_row(
+        x, n, [=] __device__(const float *from) { return (float)uf_find_outside_cuda(from, n, low, high); });
 }
 
 /* Replaces the entries that the device has. */
