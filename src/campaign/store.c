@@ -222,6 +222,16 @@ static bool copy_blob(sqlite3_stmt *statement, int column, uf_bytes *bytes, unfl
     return uf_append(bytes, blob, blob ? (size_t)sqlite3_column_bytes(statement, column) : 0, err);
 }
 
+/* Readers index by a run's stratum and input, and check only that the first input of each row exists. */
+static bool are_sound(const uf_run *runs, size_t count, size_t row_inputs) {
+    for (size_t i = 0; i < count; i++) {
+        const size_t place = i % row_inputs, first = runs[i - place].input;
+        if (runs[i].stratum >= UF_STRATA || first % row_inputs || runs[i].input != first + place)
+            return false;
+    }
+    return true;
+}
+
 static bool read_piece(uf_store *store, uf_piece *piece, unflip_error *err) {
     uint32_t numbers[6];
     for (int i = 0; i < 6; i++)
@@ -230,11 +240,9 @@ static bool read_piece(uf_store *store, uf_piece *piece, unflip_error *err) {
         !copy_blob(store->select, 7, &store->observations, err))
         return false;
     const size_t rows = numbers[2], runs = store->runs.count / sizeof(uf_run);
-    bool sound = rows && runs && !(store->runs.count % (rows * sizeof(uf_run))) &&
-                 !(store->observations.count % (rows * sizeof(float)));
-    for (size_t i = 0; sound && i < runs; i++)
-        sound = ((const uf_run *)store->runs.items)[i].stratum < UF_STRATA;
-    if (!sound)
+    if (!rows || !runs || store->runs.count % (rows * sizeof(uf_run)) ||
+        store->observations.count % (rows * sizeof(float)) ||
+        !are_sound((const uf_run *)store->runs.items, runs, runs / rows))
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "the runs of cell %u are damaged", numbers[0]);
     *piece = (uf_piece){{numbers[0], numbers[1], numbers[2], (uint32_t)runs,
                          (uint32_t)(store->observations.count / rows / sizeof(float)), numbers[3], numbers[4],

@@ -169,11 +169,12 @@ def test_a_later_or_damaged_file_is_refused(unflip, study, finished, tmp_path, s
     assert words in unflip(*SHORT.split(), "-o", store, cwd=study, status=1, timeout=60).stderr
 
 
-def test_a_pairs_second_run_is_checked_too(unflip, study, results, tmp_path):
+@pytest.mark.parametrize("field", ["stratum", "input"])
+def test_a_pairs_second_run_is_checked_too(unflip, study, results, tmp_path, field):
     store, line = tmp_path / "run.db", f"{STS} --limit 3 --sites attn.v --by none"
     results(line, "-o", store)
     runs = np.frombuffer(query(store, "SELECT runs FROM pieces WHERE cell = 1")[0][0], small_study.RUN).copy()
-    runs["stratum"][1] = 249
+    runs[field][1] = 249
     execute(store, f"UPDATE pieces SET runs = x'{runs.tobytes().hex()}' WHERE cell = 1")
     assert (
         "run.db: the runs of cell 1 are damaged"
