@@ -168,6 +168,8 @@ static json_t *heading_json(const placement *p) {
     uf_json_set(&json, "metric", json_string(p->study.task->metric));
     uf_json_set(&json, "command", uf_json_string(o->command));
     uf_json_set(&json, "fault_model", uf_fault_model_json(&p->faults, o->faults));
+    uf_json_set(&json, "inputs", uf_json_count(p->study.inputs));
+    uf_json_set(&json, "truncated", uf_json_count(p->study.truncated));
     uf_json_set(&json, "clean", uf_json_number(p->clean));
     uf_json_set(&json, "unprotected", uf_json_number(p->score));
     return json;

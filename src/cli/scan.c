@@ -87,6 +87,7 @@ bool uf_run_harden(uf_args *args, unflip_error *err) {
     if (plan)
         fprintf(output.file, "%s\n", text);
     bool ok = plan && uf_output_commit(&output, err);
+    warn(json_object_get(plan, "search"));
     if (ok && args->json)
         ok = uf_print_json(json_incref(json_object_get(plan, "search")), err);
     else if (ok)

@@ -323,9 +323,9 @@ static void tell_all(author *a, const json_t *campaigns) {
                 uf_json_text(row.json, "reason", ""));
         finish(a, met ? "met" : "missed");
     }
-    for (const uf_report_source *s = review->sources.items; s < review->sources.items + review->sources.count;
-         s++)
-        if (!s->cells) {
+    for (size_t i = 0; i < review->sources.count; i++)
+        if (!review->sources.items[i].cells) {
+            const uf_report_source *s = &review->sources.items[i];
             a->about = uf_json_text(s->about, "file", "");
             fprintf(a->text,
                     "This campaign is unfinished, and none of its runs is counted here. Resume it with %s",

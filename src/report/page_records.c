@@ -159,8 +159,8 @@ static void put_definitions(FILE *file) {
 
 void uf_put_method(FILE *file, const uf_review *review) {
     fputs("<h2>Method, and what was not tested</h2>\n", file);
-    for (const uf_report_source *s = review->sources.items; s < review->sources.items + review->sources.count;
-         s++) {
+    for (size_t i = 0; i < review->sources.count; i++) {
+        const uf_report_source *s = &review->sources.items[i];
         uf_put_element(file, "h3", uf_json_text(s->about, "file", ""));
         fputs("<dl>", file);
         if (s->cells)

@@ -59,6 +59,12 @@ def test_every_score_is_a_scans_on_the_same_draws(results, tmp_path):
     assert check["protected"]["score"] == score(f"--seed 1 --protect {tmp_path / 'plan.json'}", 1)
 
 
+def test_it_says_how_many_texts_were_truncated(unflip, study, tmp_path):
+    data = write_lines(tmp_path / "texts.txt", ["ray " * 99, "a bit", "the ray", "bit " * 99])
+    line = ["harden", "model", "--data", data, "--calibrate", data, "--sites", "attn.v"]
+    assert "2 of 4 texts were truncated" in unflip(*line, "-o", tmp_path / "plan", cwd=study).stderr
+
+
 def test_it_stops_at_the_budget(plan):
     search = json.loads(plan.read_text())["search"]
     assert search["stopped_by"] == "budget" and 0 < search["check"]["cost_percent"] <= 3
