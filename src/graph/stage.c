@@ -4,6 +4,7 @@
 enum {
     INPUT_FLOATS = 48 << 10,  /* a region's input rows should stay in the second-level cache */
     WORTH_SHARING = 64 << 10, /* multiply-adds, below which waking a thread costs more than it saves */
+    OWN_ROWS = 48, /* for each thread */
     PANEL_COLUMNS = 64,       /* the widest tile of a product */
     STEPS_PER_VALUE = 32      /* an element-wise op's cost, in multiply-adds */
 };
@@ -12,6 +13,7 @@ typedef struct {
     uf_executor *e;
     const uf_stage *stage;
     size_t row_parts, column_parts, units, unit; /* a unit: the columns that are never split */
+    bool by_rows;
 } cut;
 
 static void gather(const uf_executor *e, int op, const uf_row *rows, size_t count, size_t first, float **to) {
@@ -71,7 +73,8 @@ static void run_task(void *context, size_t task, size_t worker) {
     const cut *c = context;
     uf_executor *e = c->e;
     const uf_stage *stage = c->stage;
-    const size_t row_part = task % c->row_parts, column_part = task / c->row_parts;
+    const size_t row_part = c->by_rows ? task / c->column_parts : task % c->row_parts,
+                 column_part = c->by_rows ? task % c->column_parts : task / c->row_parts;
     const size_t first_row = row_boundary(c, row_part), end_row = row_boundary(c, row_part + 1);
     tile t;
     t.region = (uf_region){e, &e->scratch.items[worker], .rows = e->chosen.items + first_row,
@@ -144,7 +147,10 @@ void uf_run_rows(uf_executor *e, const uf_stage *s) {
     c.column_parts = UF_CEIL_DIV(c.units, UF_MAX(1, UF_REGION_COLUMNS / c.unit));
     if (threads > 1 && narrowest < width) /* tasks differ in size, and small ones even that out */
         c.column_parts = c.units;
-    /* Threads share a product by columns, so that each reads its own weights. */
+    /* With many rows, each thread keeps its own from stage to stage. With few, threads share a product by columns,
+     * so that each reads its own weights. */
+    if ((c.by_rows = threads > 1 && e->chosen.count >= OWN_ROWS * threads))
+        c.row_parts = UF_ROUND_UP(c.row_parts, threads);
     while (c.column_parts < c.units && c.row_parts * c.column_parts % threads)
         c.column_parts++;
     while (c.row_parts < tiles && c.row_parts * c.column_parts < threads)

@@ -64,7 +64,7 @@ static bool pool_cells(const setting *s, const char *const *axes, size_t count, 
         pool new = {.worst_score = uf_field(cell, "score")};
         name_by(cell, axes, count, new.name);
         const int32_t *place = uf_map_insert(&places, new.name, strlen(new.name), (int32_t)all->count, err);
-        if (!(ok = place && ((size_t)*place < all->count || UF_PUSH(all, new, err))))
+        if (!(ok = place && ((size_t)*place < all->count || UF_PUSH(all, new, err)) && all->items))
             break;
         pool *p = &all->items[*place];
         p->worst_score = (lower_is_better ? fmax : fmin)(p->worst_score, new.worst_score);

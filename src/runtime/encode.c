@@ -9,7 +9,8 @@ enum {
     SPARSE_BATCH_ROWS = 768, /* beside a clean run, few rows are computed at first */
     SPARSE_BATCH_JOBS = 8,   /* enough for the faults of one place to meet as twins */
     LEAST_ROWS_A_THREAD = 96,
-    LEAST_JOBS_A_THREAD = 4
+    PLENTY_OF_JOBS = 4, /* for each thread */
+    SHARING_LOSS = 8 /* percent, when threads share each op */
 };
 
 typedef struct {
@@ -103,20 +104,36 @@ static bool cut(uf_team *team, uf_job *const *jobs, size_t count, size_t rows, s
     return UF_PUSH(&team->batches, count, err);
 }
 
+/* Whether threads that each take the next batch would end at about the same time. */
+static bool ends_evenly(const uf_team *team, uf_job *const *jobs, size_t rows, size_t threads) {
+    size_t loads[UF_MAX_THREADS] = {0}, most = 0;
+    for (size_t b = 0; b + 1 < team->batches.count; b++) {
+        size_t *least = loads;
+        for (size_t t = 1; t < threads; t++)
+            least = loads[t] < *least ? &loads[t] : least;
+        for (size_t i = team->batches.items[b]; i < team->batches.items[b + 1]; i++)
+            *least += jobs[i]->input->tokens;
+        most = UF_MAX(most, *least);
+    }
+    return 100 * most * threads <= (100 + SHARING_LOSS) * rows;
+}
+
 bool uf_encode_jobs(uf_team *team, uf_job *const *jobs, size_t count, unflip_error *err) {
     if (!count)
         return true;
-    const size_t threads = uf_pool_size(team->pool);
+    const size_t threads = uf_pool_size(team->pool), breadth = uf_graph_breadth(team->graph);
     size_t rows = 0;
     for (size_t i = 0; i < count; i++)
         rows += jobs[i]->input->tokens;
-    const size_t breadth = uf_graph_breadth(team->graph);
-    const bool apart =
-        count >= LEAST_JOBS_A_THREAD * threads && rows >= LEAST_ROWS_A_THREAD * breadth * threads;
     const bool sparse = jobs[0]->clean && jobs[0]->clean->trace.whole;
     const size_t batch_rows =
         breadth * (sparse ? UF_MAX(SPARSE_BATCH_ROWS, SPARSE_BATCH_JOBS * rows / count) : BATCH_ROWS);
-    if (!cut(team, jobs, count, rows, UF_ROUND_UP(UF_CEIL_DIV(rows, batch_rows), apart ? threads : 1), err))
+    const size_t batches = UF_CEIL_DIV(rows, batch_rows);
+    bool apart = count >= threads && rows >= LEAST_ROWS_A_THREAD * breadth * threads;
+    if (apart && !cut(team, jobs, count, rows, UF_ROUND_UP(batches, threads), err))
+        return false;
+    apart = apart && (count >= PLENTY_OF_JOBS * threads || (!sparse && ends_evenly(team, jobs, rows, threads)));
+    if (!apart && !cut(team, jobs, count, rows, batches, err))
         return false;
     work w = {team, jobs, apart ? NULL : team->pool};
     return uf_parallel_try(apart ? team->pool : NULL, team->batches.count - 1, run_batch, &w, err);
@@ -126,7 +143,7 @@ bool uf_encode_jobs(uf_team *team, uf_job *const *jobs, size_t count, unflip_err
 bool uf_encode_reserve(uf_team *team, size_t count, size_t tokens, unflip_error *err) {
     const size_t threads = uf_pool_size(team->pool), rows = UF_MIN(count * tokens, BATCH_ROWS + tokens + 1);
     bool ok = UF_RESERVE(&team->batches, count + 1, err);
-    for (size_t i = 0; ok && i < (count >= LEAST_JOBS_A_THREAD * threads ? threads : 1); i++)
+    for (size_t i = 0; ok && i < (count >= threads ? threads : 1); i++)
         ok = uf_runner_reserve(team, &team->runners[i], UF_ENCODER, UF_MIN(count, rows), rows, tokens,
                                i ? NULL : team->pool, err);
     return ok;
