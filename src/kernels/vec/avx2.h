@@ -55,8 +55,30 @@ UF_INLINE uf_vec uf_vfrom_ints(uf_vec a) {
 }
 
 UF_INLINE void uf_vstore_int8_operand(float *to, uf_vec ints) {
-    uf_store_pairs(to,
-                   _mm256_permute4x64_epi64(_mm256_packs_epi32(UF_INTS(ints.low), UF_INTS(ints.high)), 0xD8));
+    const __m256i halves = _mm256_packs_epi32(UF_INTS(ints.low), UF_INTS(ints.high));
+    const __m128i bytes =
+        _mm_packs_epi16(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+    _mm_storeu_si128((__m128i *)to, _mm_shuffle_epi32(bytes, 0xD8));
+}
+
+/* Two products of bytes are added in 16 bits, which saturate if the two inputs add up to over 128. */
+#define UF_PAIRS_SATURATE
+
+UF_INLINE uf_vec uf_vint8_dot(uf_vec x, uf_vec w, uf_vec sum) {
+    const uf_vec pairs = UF_PAIRS(_mm256_maddubs_epi16, w, x);
+    return uf_vadd_ints(sum, UF_EACH(_mm256_madd_epi16, pairs, _mm256_set1_epi16(1)));
+}
+
+/* Moves the second input of each such pair, in four words, to `excess`. Returns a bit for each word that lost
+ * one. */
+UF_INLINE unsigned uf_shed_excess(float *words, float *excess) {
+    const __m128i bytes = _mm_loadu_si128((const __m128i *)words);
+    const __m128i over =
+        _mm_cmpgt_epi16(_mm_abs_epi16(_mm_maddubs_epi16(_mm_set1_epi8(1), bytes)), _mm_set1_epi16(128));
+    const __m128i shed = _mm_and_si128(bytes, _mm_slli_epi16(over, 8));
+    _mm_storeu_si128((__m128i *)words, _mm_xor_si128(bytes, shed));
+    _mm_storeu_si128((__m128i *)excess, shed);
+    return (unsigned)_mm_movemask_ps(_mm_castsi128_ps(_mm_cmpeq_epi32(shed, _mm_setzero_si128()))) ^ 0xF;
 }
 
 UF_INLINE float uf_vsum(uf_vec a) {

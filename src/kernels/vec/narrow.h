@@ -16,12 +16,18 @@ UF_INLINE void uf_vstore_bf16_operand(float *to, uf_vec x) {
     uf_vstore(to, x);
 }
 
+#ifndef UF_PAIRS_SATURATE
 UF_INLINE uf_vec uf_vint8_dot(uf_vec x, uf_vec w, uf_vec sum) {
     return uf_vadd_ints(sum, uf_vmultiply_halves(x, w));
 }
 #endif
+#endif
 
 UF_INLINE int uf_parts(uf_type type) {
+#ifdef UF_PAIRS_SATURATE
+    if (type == UF_INT8)
+        return 1;
+#endif
     return type == UF_F32 ? 1 : UF_NARROW_PARTS;
 }
 

@@ -11,12 +11,38 @@ typedef struct {
     float (*totals)[UF_LANES]; /* of each row's integers, in this block */
 } tile;
 
+#ifdef UF_PAIRS_SATURATE
+/* The few inputs that could saturate a step get steps of their own, so sums stay exact. Each is a word and
+ * its place, listed in the room that bytes leave after the row. A word of 0 ends the list. */
+UF_INLINE void list_extra_steps(float *x, size_t depth) {
+    const size_t words = uf_padded(depth) / 4;
+    float *list = x + words;
+    for (size_t k = 0; k < words; k += 4) {
+        float excess[4];
+        for (unsigned left = uf_shed_excess(x + k, excess); left; left &= left - 1) {
+            *list++ = excess[uf_first_lane(left)];
+            *list++ = uf_float_of((uint32_t)k + uf_first_lane(left));
+        }
+    }
+    *list = 0;
+}
+
+UF_INLINE uf_vec take_extra_steps(const float *x, size_t depth, const float *panel, uf_vec sum) {
+    for (const float *list = x + uf_padded(depth) / 4; uf_bits_of(list[0]); list += 2)
+        sum = uf_vint8_dot(uf_vset(list[0]), uf_vload(panel + (size_t)uf_bits_of(list[1]) * UF_LANES), sum);
+    return sum;
+}
+#else
+#define list_extra_steps(x, depth) (void)0
+#define take_extra_steps(x, depth, panel, sum) (sum)
+#endif
+
 /* A narrow row as the steps read it. After it comes what undoes the 128 that is added to int8 weights. */
 UF_INLINE void prepare_operand(const uf_product *p, size_t row, uf_type type) {
     const float *x = p->x[row] + p->x_first;
     float *const start = p->operand + row * uf_operand_size(p->depth), *to = start;
     uf_vec total = uf_vset(0);
-    for (size_t k = 0; k < p->depth; k += UF_LANES, to += UF_LANES / uf_per_word(type) * UF_NARROW_PARTS) {
+    for (size_t k = 0; k < p->depth; k += UF_LANES, to += UF_LANES / uf_per_word(type) * uf_parts(type)) {
         const uf_vec v = uf_vload_first(x + k, p->depth - k);
         if (type == UF_BF16) {
             uf_vstore_bf16_operand(to, v);
@@ -25,12 +51,15 @@ UF_INLINE void prepare_operand(const uf_product *p, size_t row, uf_type type) {
             total = uf_vadd_ints(total, uf_vto_ints(v));
         }
     }
+    if (type == UF_INT8)
+        list_extra_steps(start, p->depth);
     start[uf_padded(p->depth)] = uf_float_of(0 - 128 * uf_isum(uf_ifold(total)));
 }
 
 UF_INLINE uf_vec first_sum(const uf_product *p, uf_type type, const float *x, size_t row, size_t column) {
     if (type == UF_INT8)
-        return uf_vset(x[uf_padded(p->depth)]);
+        return take_extra_steps(x, p->depth, p->panels + column * p->panel_depth,
+                                uf_vset(x[uf_padded(p->depth)]));
     if (p->resume)
         return uf_vload(p->y[row] + p->y_first + column);
     return p->bias ? uf_vload(p->bias + column) : uf_vset(0);
@@ -102,9 +131,9 @@ UF_INLINE void multiply_rows(const tile *t, uf_type type, int rows, size_t panel
         multiply_tile(t, type, rows, 1);
 }
 
-/* With 16 registers, taking words apart leaves room for a row less. */
+/* With 16 registers, a narrow step's working values leave room for a row less. */
 UF_INLINE size_t tallest(uf_type type) {
-    return (int)UF_ACCUMULATORS == TILE_ROWS && uf_parts(type) > 1 ? TILE_ROWS - 1 : TILE_ROWS;
+    return (int)UF_ACCUMULATORS == TILE_ROWS && type != UF_F32 ? TILE_ROWS - 1 : TILE_ROWS;
 }
 
 UF_INLINE void multiply(const tile *t, uf_type type, size_t rows, size_t panels) {
