@@ -4,7 +4,7 @@
 enum {
     INPUT_FLOATS = 48 << 10,  /* a region's input rows should stay in the second-level cache */
     WORTH_SHARING = 64 << 10, /* multiply-adds, below which waking a thread costs more than it saves */
-    OWN_ROWS = 48, /* for each thread */
+    OWN_ROWS = 48,            /* for each thread */
     PANEL_COLUMNS = 64,       /* the widest tile of a product */
     STEPS_PER_VALUE = 32      /* an element-wise op's cost, in multiply-adds */
 };
@@ -147,8 +147,8 @@ void uf_run_rows(uf_executor *e, const uf_stage *s) {
     c.column_parts = UF_CEIL_DIV(c.units, UF_MAX(1, UF_REGION_COLUMNS / c.unit));
     if (threads > 1 && narrowest < width) /* tasks differ in size, and small ones even that out */
         c.column_parts = c.units;
-    /* With many rows, each thread keeps its own from stage to stage. With few, threads share a product by columns,
-     * so that each reads its own weights. */
+    /* With many rows, each thread keeps its own from stage to stage. With few, threads share a product by
+     * columns, so that each reads its own weights. */
     if ((c.by_rows = threads > 1 && e->chosen.count >= OWN_ROWS * threads))
         c.row_parts = UF_ROUND_UP(c.row_parts, threads);
     while (c.column_parts < c.units && c.row_parts * c.column_parts % threads)

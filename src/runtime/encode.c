@@ -10,7 +10,7 @@ enum {
     SPARSE_BATCH_JOBS = 8,   /* enough for the faults of one place to meet as twins */
     LEAST_ROWS_A_THREAD = 96,
     PLENTY_OF_JOBS = 4, /* for each thread */
-    SHARING_LOSS = 8 /* percent, when threads share each op */
+    SHARING_LOSS = 8    /* percent, when threads share each op */
 };
 
 typedef struct {
@@ -132,7 +132,8 @@ bool uf_encode_jobs(uf_team *team, uf_job *const *jobs, size_t count, unflip_err
     bool apart = count >= threads && rows >= LEAST_ROWS_A_THREAD * breadth * threads;
     if (apart && !cut(team, jobs, count, rows, UF_ROUND_UP(batches, threads), err))
         return false;
-    apart = apart && (count >= PLENTY_OF_JOBS * threads || (!sparse && ends_evenly(team, jobs, rows, threads)));
+    apart =
+        apart && (count >= PLENTY_OF_JOBS * threads || (!sparse && ends_evenly(team, jobs, rows, threads)));
     if (!apart && !cut(team, jobs, count, rows, batches, err))
         return false;
     work w = {team, jobs, apart ? NULL : team->pool};
