@@ -74,6 +74,9 @@ void uf_svg_end_hover(FILE *file) {
 double uf_round_range(double *least, double *most) {
     if (!(fabs(*least) < 1e300 && fabs(*most) < 1e300))
         *least = *most = 0;
+    const double farthest = 1e300; /* so that the span stays finite, whatever a file holds */
+    *least = fmin(fmax(*least, -farthest), farthest);
+    *most = fmin(fmax(*most, *least), farthest);
     if (*most - *least <= 1e-6 * fabs(*most) + 1e-12)
         *least -= *least == 0 ? 0 : fmax(1, 0.01 * fabs(*most)), *most += *most == 100 ? 0 : 1;
     const double rough = (*most - *least) / 6, power = pow(10, floor(log10(rough))),
