@@ -42,7 +42,8 @@ pkg_check_modules(STUDY REQUIRED IMPORTED_TARGET libcurl libcrypto sqlite3)
 
 function(room_sources out)
   list(TRANSFORM ARGN REPLACE "(.+)" "src/\\1/*.c")
-  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+  list(FILTER sources EXCLUDE REGEX "/kernels/vec/")
   set(${out} ${sources} PARENT_SCOPE)
 endfunction()
 
@@ -70,7 +71,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
   add_kernels(unflip_runtime neon)
 endif()
 
-room_sources(sources tasks campaign report hub)
+room_sources(sources options tasks stats store campaign report hub)
 add_library(unflip_study STATIC ${sources})
 target_link_libraries(unflip_study PUBLIC unflip_runtime PkgConfig::STUDY lbfgs)
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 ROOMS = ["base", "formats", "text", "kernels", "graph", "cuda", "fault", "guard", "models", "runtime"]
-ROOMS += ["tasks", "campaign", "report", "hub", "cli"]
+ROOMS += ["options", "stats", "tasks", "store", "campaign", "report", "hub", "cli"]
 APART = {"fault", "guard"}
 SOURCES = Path(__file__).resolve().parents[1] / "src"
 

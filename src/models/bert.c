@@ -33,16 +33,6 @@ uf_node uf_bert_encoder(uf_builder *b) {
                      UF_NONE);
 }
 
-void uf_bert_head(uf_builder *b, const char *hidden, uf_activation activation, const char *last, uf_node x) {
-    if (!uf_is_classifier(b, "ForSequenceClassification")) {
-        uf_embed_sentences(b, x);
-        return;
-    }
-    const uf_scope s = {b, UF_ENCODER, UF_OUTSIDE};
-    x = uf_linear(s, "dense", (uf_matrix){hidden, uf_width(s, x)}, true, uf_pool_first(s, x));
-    uf_classify(s, last, uf_activate(s, "dense.act", activation, x));
-}
-
 void uf_build_bert(uf_builder *b) {
     uf_bert_head(b, "pooler.dense", UF_TANH, "classifier", uf_bert_encoder(b));
 }

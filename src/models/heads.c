@@ -43,10 +43,20 @@ void uf_classify(uf_scope s, const char *tensor, uf_node x) {
     read_labels(s.builder, count); /* once the weights have borne out their number */
     const char *problem = uf_json_text(m->config, "problem_type", "");
     if (!strcmp(problem, "regression"))
-        m->label_scores = UF_RAW_SCORES;
+        m->head.label_scores = UF_RAW_SCORES;
     else if (!strcmp(problem, "multi_label_classification") || m->labels.count == 1)
-        m->label_scores = UF_SIGMOID_SCORES;
+        m->head.label_scores = UF_SIGMOID_SCORES;
     m->usual_mode = UNFLIP_CLASSIFY;
+}
+
+void uf_bert_head(uf_builder *b, const char *hidden, uf_activation activation, const char *last, uf_node x) {
+    if (!uf_is_classifier(b, "ForSequenceClassification")) {
+        uf_embed_sentences(b, x);
+        return;
+    }
+    const uf_scope s = {b, UF_ENCODER, UF_OUTSIDE};
+    x = uf_linear(s, "dense", (uf_matrix){hidden, uf_width(s, x)}, true, uf_pool_first(s, x));
+    uf_classify(s, last, uf_activate(s, "dense.act", activation, x));
 }
 
 uf_node uf_predict_tokens(uf_scope s, const char *tied, uf_node x) {

@@ -7,6 +7,7 @@
 #include "formats/image.h"
 #include "formats/json.h"
 #include "graph/graph.h"
+#include "models/heads.h"
 #include "models/search.h"
 #include "text/tokenizer.h"
 
@@ -17,9 +18,6 @@ typedef struct {
     uf_filter filter;
     float levels[3][256]; /* what each channel's bytes become */
 } uf_vision;
-
-/* What turns a classifier's logits into scores, as in transformers' pipelines. */
-typedef enum { UF_SOFTMAX_SCORES, UF_SIGMOID_SCORES, UF_RAW_SCORES } uf_label_scores;
 
 /* Where a param's values come from: a checkpoint's tensor, or a table computed at load. */
 typedef struct {
@@ -43,7 +41,7 @@ typedef struct {
     const char *default_prompt;
     bool pools_prompt;
     UF_ARRAY(const char *) labels;
-    uf_label_scores label_scores;
+    uf_head head;
     uf_generation generation;
     unflip_error cannot_write; /* a generation option that is refused only when text is to be written */
 

@@ -77,7 +77,7 @@ bool unflip_run(unflip_session *s, unflip_mode mode, const unflip_input *inputs,
     const bool ran = run_slices(s, team, inputs, count, first, results, err);
     s->pulse.progress.report = NULL; /* the session's other calls report nothing */
     for (size_t i = 0; ran && mode == UNFLIP_CLASSIFY && i < count; i++)
-        results[i].probability = probability(model->label_scores, &results[i]);
+        results[i].probability = probability(model->head.label_scores, &results[i]);
     for (size_t i = 0; ran && i < count; i++)
         if (results[i].bad)
             return uf_fail(err, UNFLIP_ERROR_FAULT, "input %zu: a fault was found and could not be repaired",
