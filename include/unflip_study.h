@@ -96,6 +96,10 @@ typedef struct {
 
     const unflip_metric *metric; /* NULL for the task's own */
     const char *data_name;       /* as the results call the data; the default is its path */
+
+    const char *judge;                          /* what counts as harm; the model's head sets the default */
+    const char *query_prefix, *document_prefix; /* in retrieval and reranking; the default is `prefix` */
+    const char *quoting;                        /* whether a table's quotation marks enclose fields */
 } unflip_campaign;
 
 /* Returns the results as JSON: docs/campaigns.md has the keys. Other ranks than 0 return "". */

@@ -141,7 +141,7 @@ class Campaign(Structure):
         (Progress, "progress"),
         (address, "cluster"),
         (POINTER(Metric), "metric"),
-        (text, "data_name"),
+        (text, "data_name judge query_prefix document_prefix quoting"),
     )
 
 

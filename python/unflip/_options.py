@@ -59,6 +59,7 @@ class Options(Faults, total=False):
     max_length: int | None
     max_new_tokens: int | None
     columns: Numbers | None
+    quoting: str | None
     limit: int | None
     progress: Listener | None
 
@@ -67,6 +68,9 @@ class StudyOptions(Options, total=False):
     """What eval, scan and harden take."""
 
     task: str | None
+    judge: str | None
+    query_prefix: str | None
+    document_prefix: str | None
     metric: "Metric | Callable[[int, Any], float] | None"
     sample: int | None
     shots: int | None
@@ -198,4 +202,9 @@ def reword(message: str) -> str:
         name = flag[1].replace("-", "_")
         return name + ("=" if flag[2] else "") if name in _KEYWORDS else flag[0]
 
+    def field(found: re.Match[str]) -> str:
+        name = {"list": "faults", "log": "log_faults"}.get(found[1], found[1])
+        return name if name in _KEYWORDS or name == "store" else found[0]
+
+    message = re.sub(r'"[^"]*"|`([a-z_]+)`', field, message)
     return re.sub(r"(?<![^ (])--([a-z]+(?:-[a-z]+)*)( (?=[A-Z0-9']))?", keyword, message)

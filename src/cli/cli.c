@@ -229,8 +229,11 @@ bool uf_main(int argc, char **argv, const unflip_cluster *cluster, int threads, 
     uf_args args = {.campaign = {.session.threads = threads, .cluster = cluster}, .gpu = gpu};
     uf_guard_json_memory();
     signal(SIGXFSZ, SIG_IGN); /* so that a limit on file size is an error, as a full disk is */
-    return dispatch(argc, argv, &args, err) &&
-           ((!fflush(stdout) && !ferror(stdout)) || uf_fail_errno(err, "standard output"));
+    if (!dispatch(argc, argv, &args, err)) {
+        uf_spell_flags(err);
+        return false;
+    }
+    return (!fflush(stdout) && !ferror(stdout)) || uf_fail_errno(err, "standard output");
 }
 
 int uf_complain(const unflip_error *err) {

@@ -63,6 +63,7 @@ bool uf_print_json(json_t *json, unflip_error *err);
 
 /* options.c */
 bool uf_parse_args(const uf_command *command, int argc, char **argv, uf_args *args, unflip_error *err);
+void uf_spell_flags(unflip_error *err);
 void uf_print_options(FILE *file, uf_command_bit command);
 
 /* progress.c: a bar on a terminal, a line now and then elsewhere; it cancels on Ctrl-C. */

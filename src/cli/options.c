@@ -40,6 +40,10 @@ static const option OPTIONS[] = {
     {"strike-train", NULL, STUDIES, SWITCH, AT(campaign.strike_train), "classification: strike the training inputs too"},
     {"non-finite", "RULE", STUDIES, TEXT, AT(non_finite), "score non-finite logits as wrong (the default), or by argmax"},
     {"prefix", "TEXT", MODELS, TEXT, AT(campaign.prefix), "put before every text, as \"translate English to French: \""},
+    {"query-prefix", "TEXT", STUDIES, TEXT, AT(campaign.query_prefix), "retrieval and reranking: put before every query"},
+    {"document-prefix", "TEXT", STUDIES, TEXT, AT(campaign.document_prefix), "retrieval and reranking: put before every document"},
+    {"quoting", "RULE", MODELS, TEXT, AT(campaign.quoting), "whether a table's quotation marks enclose fields"},
+    {"judge", "WHAT", STUDIES, TEXT, AT(campaign.judge), "what counts as harm (set by the model's head)"},
     {"prompt", "NAME", UF_EMBED | STUDIES, TEXT, AT(prompt_name), "put the model's prompt of this name before every text"},
     {"beams", "N", WRITES, INT, AT(campaign.session.beams), "beams in the search; 1 is greedy (the checkpoint's)"},
     {"max-length", "N", WRITES, SIZE, AT(campaign.session.max_length), "tokens at most, counting the prompt or the start token"},
@@ -180,4 +184,39 @@ bool uf_parse_args(const uf_command *command, int argc, char **argv, uf_args *ar
     args->operands = argv + optind;
     args->operand_count = (size_t)(argc - optind);
     return true;
+}
+
+static const char *flag_of(const char *field, size_t length) {
+    static const char *const renamed[][2] = {{"list", "faults"}, {"log", "log-faults"}, {"store", "output"}};
+    char name[32];
+    if (length >= sizeof name)
+        return NULL;
+    for (size_t i = 0; i < length; i++)
+        name[i] = field[i] == '_' ? '-' : field[i];
+    name[length] = '\0';
+    for (size_t i = 0; i < UF_COUNT(renamed); i++)
+        if (!strcmp(name, renamed[i][0]))
+            return renamed[i][1];
+    for (size_t i = 0; i < UF_COUNT(OPTIONS); i++)
+        if (!strcmp(name, OPTIONS[i].name))
+            return OPTIONS[i].name;
+    return NULL;
+}
+
+void uf_spell_flags(unflip_error *err) {
+    const unflip_error given = *err;
+    bool quoted = false;
+    size_t used = 0;
+    for (const char *at = given.message; *at && used + 40 < sizeof err->message; at++) {
+        quoted ^= *at == '"';
+        const char *end = *at == '`' && !quoted ? strchr(at + 1, '`') : NULL;
+        const char *flag = end ? flag_of(at + 1, (size_t)(end - at - 1)) : NULL;
+        if (flag) {
+            used += (size_t)sprintf(err->message + used, "--%s", flag);
+            at = end;
+        } else {
+            err->message[used++] = *at;
+        }
+    }
+    err->message[used] = '\0';
 }
