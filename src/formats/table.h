@@ -14,6 +14,9 @@ typedef struct {
     const char *const *usual;
     bool plain; /* if none are given and the path does not name a table, each line is a row of one cell */
     const char *optional; /* in JSON, the key of one more cell, which is empty in the rows that lack it */
+    /* In CSV and TSV: "csv" if quotation marks enclose cells, "none" if they are text, or "auto" or NULL to
+     * let the file show which. */
+    const char *quoting;
 } uf_columns;
 
 typedef struct {
