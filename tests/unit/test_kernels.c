@@ -139,7 +139,7 @@ static void check_layer_norm(const uf_kernels *k, const float *x, size_t n) {
         mean += x[i] / (double)n;
     for (size_t i = 0; i < n; i++)
         squares += (x[i] - mean) * (x[i] - mean);
-    const double size = isinf((float)squares) ? NAN : sqrt(squares / (double)n + 1e-5);
+    const double size = isinf((float)squares) ? INFINITY : sqrt(squares / (double)n + 1e-5);
     for (size_t i = 0; i < n; i++)
         assert_near(y[i], (x[i] - mean) / size * c.weights[0][i] + c.weights[1][i], 5e-6);
 }

@@ -124,8 +124,8 @@ UF_VECTOR void UF_KERNEL(normalize)(float *y, const float *x, size_t count, cons
     float total = uf_vsum(squares);
     float size = norm->kind == UF_UNIT_LENGTH ? UF_MAX(norm->epsilon, sqrtf(total))
                                               : sqrtf(total / (float)count + norm->epsilon);
-    /* A variance that overflows gives NaN, and not a plausible row of biases. */
-    const uf_vec scale = uf_vset(norm->kind == UF_LAYER_NORM && isinf(size) ? NAN : 1 / size);
+    /* A variance that overflows makes this 0 and the row its bias, as in the engines that people deploy. */
+    const uf_vec scale = uf_vset(1 / size);
     const float *gain = norm->gain, *bias = norm->bias;
     for (size_t i = 0; i < count; i += UF_LANES) {
         uf_vec v = uf_vmul(uf_vsub(uf_vload(x + i), mean), scale);
