@@ -11,9 +11,8 @@
 
 enum { MAX_JSON_BYTES = 256 << 20 };
 
-json_t *uf_json_parse(const char *text, size_t size, size_t flags, json_error_t *where, unflip_error *err) {
-    json_error_t unasked;
-    where = where ? where : &unasked;
+static json_t *parse_strictly(const char *text, size_t size, size_t flags, json_error_t *where,
+                              unflip_error *err) {
     errno = 0;
     json_t *root = json_loadb(text, size, flags, where);
     /* jansson reports want of memory as a bad token, or not at all. */
@@ -24,9 +23,75 @@ json_t *uf_json_parse(const char *text, size_t size, size_t flags, json_error_t 
     return root;
 }
 
+static bool is_word_byte(char c) {
+    return c && strchr("+-.0123456789EINaefinty", c);
+}
+
+/* The size of the string, number or single byte that starts the text. */
+static size_t token_size(const char *text, size_t size) {
+    size_t end = 1;
+    if (*text == '"') {
+        while (end < size && text[end] != '"')
+            end += text[end] == '\\' ? 2 : 1;
+        return UF_MIN(end + 1, size);
+    }
+    while (is_word_byte(*text) && end < size && is_word_byte(text[end]))
+        end++;
+    return end;
+}
+
+static bool is_word(const char *token, size_t size, const char *word) {
+    return size == strlen(word) && !memcmp(token, word, size);
+}
+
+static bool overflows(const char *token, size_t size, size_t flags) {
+    if (*token != '-' && (*token < '0' || *token > '9'))
+        return false;
+    json_error_t why;
+    json_t *number = json_loadb(token, size, JSON_DECODE_ANY | (flags & JSON_DECODE_INT_AS_REAL), &why);
+    json_decref(number);
+    return !number && json_error_code(&why) == json_error_numeric_overflow;
+}
+
+static bool append_token(uf_bytes *out, const char *token, size_t size, size_t flags, bool as_text,
+                         unflip_error *err) {
+    const bool huge = overflows(token, size, flags);
+    if (!huge && !is_word(token, size, "NaN") && !is_word(token, size, "Infinity") &&
+        !is_word(token, size, "-Infinity"))
+        return uf_append(out, token, size, err);
+    const bool whole =
+        huge && !memchr(token, '.', size) && !memchr(token, 'e', size) && !memchr(token, 'E', size);
+    if (!as_text && !whole)
+        return uf_append(out, "null", 4, err);
+    return uf_append(out, "\"", 1, err) && uf_append(out, token, size, err) && uf_append(out, "\"", 1, err);
+}
+
+/* Python writes numbers that jansson refuses. They become null or, with `as_text`, strings. */
+static json_t *parse_as_python(const char *text, size_t size, size_t flags, bool as_text, json_error_t *where,
+                               unflip_error *err) {
+    unflip_error first;
+    json_t *root = parse_strictly(text, size, flags, where, &first);
+    if (root)
+        return root;
+    uf_bytes plain = {0};
+    bool ok = (first.code != UNFLIP_ERROR_MEMORY || uf_fail_memory(err)) && uf_append(&plain, "", 0, err);
+    for (size_t at = 0, length; ok && at < size; at += length) {
+        length = token_size(text + at, size - at);
+        ok = append_token(&plain, text + at, length, flags, as_text, err);
+    }
+    root = ok ? parse_strictly(plain.items, plain.count, flags, where, err) : NULL;
+    free(plain.items);
+    return root;
+}
+
+json_t *uf_json_parse(const char *text, size_t size, size_t flags, json_error_t *where, unflip_error *err) {
+    return parse_as_python(text, size, flags, false, where ? where : &(json_error_t){0}, err);
+}
+
 static json_t *parse(const char *path, const uf_bytes *bytes, size_t flags, unflip_error *err) {
     json_error_t where;
-    json_t *root = uf_json_parse(bytes->items, bytes->count, JSON_DECODE_INT_AS_REAL | flags, &where, err);
+    json_t *root =
+        parse_as_python(bytes->items, bytes->count, JSON_DECODE_INT_AS_REAL | flags, true, &where, err);
     if (!root)
         uf_fail_at(err, "%s:%d:%d", path, where.line, where.column);
     return root;

@@ -6,11 +6,13 @@
 
 #include "base/error.h"
 
-/* json_loadb, with bad JSON told from want of memory. `where` may be NULL. */
+/* json_loadb, with bad JSON told from want of memory. `where` may be NULL. NaN, Infinity and reals out of
+ * range become null; an integer of more than 64 bits becomes the string of its digits. */
 json_t *uf_json_parse(const char *text, size_t size, size_t flags, json_error_t *where, unflip_error *err);
 
 /* Reads the object in folder/name. Every number comes back as a real, because tokenizer_config.json often
- * holds an integer of 31 digits: read numbers with json_number_value. */
+ * holds an integer of 31 digits: read numbers with json_number_value. NaN and Infinity become strings, so
+ * that they are harmless in a key that nobody reads, and an error where a number is needed. */
 json_t *uf_json_load(const char *folder, const char *name, unflip_error *err);
 
 /* As uf_json_load, but a file that does not exist gives an empty object. */

@@ -53,7 +53,9 @@ static bool fill_template(const uf_template *template, size_t second_at, const s
         int32_t item = template->items[i];
         bool second = item == UF_SECOND_TEXT;
         tokens->closing = item < 0 ? 0 : tokens->closing + 1;
-        if (item >= 0)
+        if (item < 0)
+            tokens->texts[second].first = tokens->ids.count;
+        else
             tokens->ids.items[tokens->ids.count++] = item;
         for (size_t k = 0; item < 0 && k < kept[second]; k++)
             tokens->ids.items[tokens->ids.count++] = work->ids.items[second * second_at + k];
@@ -65,7 +67,9 @@ static bool fill_template(const uf_template *template, size_t second_at, const s
 
 bool uf_tokenize(const uf_tokenizer *tokenizer, const char *text, const char *second, uf_encoding encoding,
                  uf_tokens *tokens, unflip_error *err) {
-    const uf_template *template = &tokenizer->templates[second != NULL];
+    const uf_template bare = {
+        .items = {UF_FIRST_TEXT, UF_SECOND_TEXT}, .count = second ? 2 : 1, .type_zero = 1};
+    const uf_template *template = encoding.bare ? &bare : &tokenizer->templates[second != NULL];
     size_t specials = template->count - (second ? 2 : 1), room = encoding.limit - specials;
     tokens->ids.count = tokens->second_start = 0;
     if (encoding.limit < specials)
@@ -86,6 +90,8 @@ bool uf_tokenize(const uf_tokenizer *tokenizer, const char *text, const char *se
     size_t kept[2] = {first_count, work->ids.count - first_count};
     tokens->truncated = work->ids.count > room;
     share_room(kept, room, tokenizer->marian);
+    tokens->texts[0].count = kept[0];
+    tokens->texts[1].count = kept[1];
     if (!fill_template(template, first_count, kept, tokens))
         return false;
     if (!tokenizer->token_types)

@@ -11,6 +11,9 @@ typedef struct {
     UF_ARRAY(int32_t) ids;
     size_t second_start; /* ids from here on have token type 1; ids.count where none has */
     size_t closing;      /* how many special tokens end the ids */
+    struct {
+        size_t first, count;
+    } texts[2]; /* where each text's own ids lie */
     bool truncated;
     struct uf_token_scratch *scratch;
 } uf_tokens;
@@ -18,6 +21,7 @@ typedef struct {
 typedef struct {
     size_t limit; /* ids at most, special tokens included; text is cut on the right, a pair's longer first */
     bool lowercase; /* sentence-transformers' extra do_lower_case */
+    bool bare;      /* add no special tokens, as add_special_tokens=False */
 } uf_encoding;
 
 /* From tokenizer.json, BERT's vocab.txt, or Marian's source.spm and vocab.json. Threads may share it. */
