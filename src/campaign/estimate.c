@@ -105,7 +105,7 @@ void uf_sample_expansion(const uf_scan *scan, const uf_cell *cell, double expans
             taken[stratum_of(scan, row)]++;
     for (int h = 0; h < UF_STRATA; h++)
         expansion[h] = uf_scan_samples(scan, cell) && taken[h] > 0
-                           ? (double)uf_stratum_rows(scan, cell, h) / taken[h]
+                           ? (double)uf_cell_stratum_rows(scan, cell, h) / taken[h]
                            : 1;
 }
 

@@ -9,9 +9,9 @@ enum { FIRST_ROWS = 8, FIRST_ROWS_AT_TOP = 16, FIRST_ROWS_UNSTRATIFIED = 48, CHO
 static const double MOST_GROWTH = 2.5, LEAST_GROWTH = 1.25;
 
 static void want_first(const uf_scan *scan, const uf_cell *cell, uf_series *series) {
-    const size_t top = uf_stratum_rows(scan, cell, 1) ? FIRST_ROWS_AT_TOP : FIRST_ROWS_UNSTRATIFIED;
+    const size_t top = uf_cell_stratum_rows(scan, cell, 1) ? FIRST_ROWS_AT_TOP : FIRST_ROWS_UNSTRATIFIED;
     for (int h = 0; h < UF_STRATA; h++)
-        series->wanted[h] = (uint32_t)UF_MIN(uf_stratum_rows(scan, cell, h), h < 2 ? top : FIRST_ROWS);
+        series->wanted[h] = (uint32_t)UF_MIN(uf_cell_stratum_rows(scan, cell, h), h < 2 ? top : FIRST_ROWS);
 }
 
 /* Neyman's allocation, a row at a time: each goes where it takes most off the variance. */
@@ -19,7 +19,7 @@ static bool want_more(const uf_scan *scan, const uf_cell *cell, uf_series *serie
                       const uf_estimate *estimate, double excess) {
     double rows[UF_STRATA], variance = 0, taken = 0;
     for (int h = 0; h < UF_STRATA; h++) {
-        rows[h] = (double)uf_stratum_rows(scan, cell, h);
+        rows[h] = (double)uf_cell_stratum_rows(scan, cell, h);
         taken += series->wanted[h];
         variance += rows[h] > 0 ? estimate->need[h] * rows[h] * (rows[h] / series->wanted[h] - 1) : 0;
     }

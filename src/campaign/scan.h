@@ -2,10 +2,12 @@
 #ifndef UF_CAMPAIGN_SCAN_H
 #define UF_CAMPAIGN_SCAN_H
 
-#include "campaign/stats.h"
 #include "campaign/worker.h"
+#include "stats/distributions.h"
+#include "stats/intervals.h"
+#include "stats/strata.h"
 
-enum { UF_STRATA = 9, UF_TO_RUN = 0x80 };
+enum { UF_TO_RUN = 0x80 };
 
 /* One trial of one cell. A mark for each row holds its stratum, and UF_TO_RUN if this round runs it. */
 typedef struct {
@@ -68,8 +70,7 @@ uf_extent uf_stored_extent(const uf_scan *scan, size_t input);
 
 /* sizes.c: puts each row of the unsettled series in a stratum, by how much its faults change their values. */
 bool uf_stratify(uf_scan *scan, unflip_error *err);
-size_t uf_stratum_rows(const uf_scan *scan, const uf_cell *cell, int stratum);
-size_t uf_rows_up_to(size_t rows, int stratum); /* in this stratum and those before it */
+size_t uf_cell_stratum_rows(const uf_scan *scan, const uf_cell *cell, int stratum);
 
 /* estimate.c */
 typedef struct {

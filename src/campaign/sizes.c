@@ -6,20 +6,13 @@
 #include "campaign/scan.h"
 #include "kernels/scalar.h"
 
-enum { LEVELS = 256, LEAST_STRATUM = 4, RANKING = 0x73697A65 };
+enum { LEVELS = 256, RANKING = 0x73697A65 };
 
 static bool has_strata(const uf_cell *cell) {
     return cell->faults.model.count > 0; /* a rate's faults are too many to say anything */
 }
 
-/* Stratum 0 holds the largest faults. Each later one is as big as all before it, so the last holds half. */
-size_t uf_rows_up_to(size_t rows, int stratum) {
-    return stratum < 0 ? 0
-                       : UF_MIN(rows, UF_MAX(rows >> (UF_STRATA - 1 - stratum),
-                                             LEAST_STRATUM * ((size_t)stratum + 1)));
-}
-
-size_t uf_stratum_rows(const uf_scan *scan, const uf_cell *cell, int stratum) {
+size_t uf_cell_stratum_rows(const uf_scan *scan, const uf_cell *cell, int stratum) {
     const size_t rows = scan->study->task->rows;
     if (!uf_scan_samples(scan, cell) || !has_strata(cell))
         return stratum ? 0 : rows;

@@ -1,8 +1,8 @@
 /* Shares of faults, with bounds that hold however a campaign spread its runs: silent harm, and coverage. */
 #include "campaign/document.h"
-#include "campaign/stats.h"
 #include "report/review.h"
 #include "report/words.h"
+#include "stats/intervals.h"
 
 const char *uf_why_no_bound(const json_t *cell) {
     if (!json_object_get(cell, "target"))

@@ -4,10 +4,10 @@
 
 #include "base/map.h"
 #include "campaign/outcome.h"
-#include "campaign/stats.h"
 #include "kernels/types.h"
 #include "report/terminal.h"
 #include "report/words.h"
+#include "stats/intervals.h"
 
 enum { ROWS_SHOWN = 12, BAR = 20, NAME = 80 };
 static const char *const SETTING_AXES[] = {"target", "rate", "flips", "protect"};

@@ -1,7 +1,8 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "campaign/stats.h"
+#include "stats/distributions.h"
+#include "stats/intervals.h"
 #include "support/scratch.h"
 
 static void assert_close(double value, double expected) {

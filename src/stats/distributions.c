@@ -1,4 +1,4 @@
-#include "campaign/stats.h"
+#include "stats/distributions.h"
 
 #include <math.h>
 
@@ -24,7 +24,7 @@ static double incomplete_beta(double a, double b, double x) {
     return exp(a * log(x) + b * log1p(-x) + log_gamma(a + b) - log_gamma(a) - log_gamma(b)) / a / fraction;
 }
 
-static double beta_quantile(double a, double b, double probability) {
+double uf_beta_quantile(double a, double b, double probability) {
     double low = 0, high = 1;
     for (int i = 0; i < 64; i++) {
         const double middle = (low + high) / 2;
@@ -34,30 +34,6 @@ static double beta_quantile(double a, double b, double probability) {
 }
 
 double uf_student_95(size_t degrees) {
-    const double x = beta_quantile(0.5, (double)degrees / 2, 0.95); /* t^2 / (degrees + t^2) */
+    const double x = uf_beta_quantile(0.5, (double)degrees / 2, 0.95); /* t^2 / (degrees + t^2) */
     return sqrt((double)degrees * x / (1 - x));
-}
-
-double uf_exact_upper(double events, double trials, double confidence) {
-    return events >= trials ? 1 : beta_quantile(events + 1, trials - events, confidence);
-}
-
-double uf_hoeffding_upper(double sum, double count, double confidence) {
-    if (sum >= count)
-        return 1;
-    const double mean = sum / count;
-    double low = mean, high = 1;
-    for (int i = 0; i < 64; i++) {
-        const double middle = (low + high) / 2;
-        const double divergence =
-            (mean > 0 ? mean * log(mean / middle) : 0) + (1 - mean) * (log1p(-mean) - log1p(-middle));
-        *(count * divergence < -log1p(-confidence) ? &low : &high) = middle;
-    }
-    return high;
-}
-
-void uf_moments_add(uf_moments *m, double value) {
-    const double step = value - m->mean;
-    m->mean += step / (double)++m->count;
-    m->squares += step * (value - m->mean);
 }
