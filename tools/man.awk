@@ -29,9 +29,11 @@ function describe(line,    example) {
 # Commands share most options, so each is listed once, with the commands that take it.
 function note_options(name, lines, first, count,    i, entry) {
     for (i = first; i <= count; i++) {
+        if (lines[i] !~ /^  --/) # a group's heading, or the blank line before it
+            continue
         match(lines[i], /--[^ ]+( [^ ]+)?/)
         entry = ".TP\n.B " roff(substr(lines[i], RSTART, RLENGTH)) "\n" option_help(substr(lines[i], RSTART + RLENGTH))
-        while (i < count && lines[i + 1] !~ /^  --/)
+        while (i < count && lines[i + 1] ~ /^   /)
             entry = entry "\n" option_help(lines[++i])
         if (!(entry in takers))
             options[++option_count] = entry
@@ -48,7 +50,7 @@ function describe_command(name,    lines, count, i) {
     count = ask(name " --help", lines)
     print ".SS " roff(substr(lines[1], length("usage: ") + 1))
     print roff(toupper(substr(summaries[name], 1, 1)) substr(summaries[name], 2) ".")
-    for (i = 3; i < count && lines[i + 1] != "options:"; i++)
+    for (i = 3; i < count && lines[i + 1] !~ /^[a-z ]+:$/; i++)
         describe(lines[i])
     if (in_example)
         print ".EE"

@@ -9,10 +9,12 @@ from ctypes import CFUNCTYPE, POINTER, Structure, c_bool, c_char, c_double, c_fl
 from ctypes import c_char_p as text
 from ctypes import c_size_t as size
 from ctypes import c_void_p as address
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 VERSION = "0.1.0"
-MODES = ("embed", "classify", "write", "score")
+Mode: TypeAlias = Literal["embed", "classify", "write", "score"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+OPTION_TYPES = ("switch", "text", "list", "whole", "number")
 
 
 def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
@@ -45,10 +47,6 @@ class Result(Structure):
     )
 
 
-class ModelOptions(Structure):
-    _fields_ = _fields((text, "protect guard_sites dtype isa"), (c_int, "threads"), (text, "device"))
-
-
 class ModelInfo(Structure):
     _fields_ = _fields(
         (text, "architecture isa dtype protect"),
@@ -75,25 +73,12 @@ class Site(Structure):
     )
 
 
-class SessionOptions(Structure):
-    _fields_ = _fields((c_int, "threads beams"), (size, "max_length max_new_tokens"), (Progress, "progress"))
-
-
 class Tensor(Structure):
     _fields_ = _fields((size, "heads rows columns"), (address, "values"))
 
 
 class Counts(Structure):
     _fields_ = _fields((c_uint64, "alarms repairs reruns restores reloads failures"))
-
-
-class Faults(Structure):
-    _fields_ = _fields(
-        (text, "sites target layers heads bits rate flips shape kind strike"),
-        (size, "count trials"),
-        (c_uint64, "seed"),
-        (text, "list log"),
-    )
 
 
 class Injected(Structure):
@@ -123,47 +108,18 @@ class Metric(Structure):
     )
 
 
-class Campaign(Structure):
+class Option(Structure):
     _fields_ = _fields(
-        (text, "model_name command task data columns prefix"),
-        (size, "limit sample"),
-        (c_uint64, "sample_seed"),
-        (c_int, "shots"),
-        (c_bool, "strike_train argmax_non_finite"),
-        (POINTER(Faults), "faults"),
-        (text, "by"),
-        (c_double, "margin tolerance"),
-        (c_bool, "no_skip dry_run"),
-        (text, "protect guard_sites calibrate calibrate_columns"),
-        (size, "calibrate_limit"),
-        (text, "store"),
-        (SessionOptions, "session"),
-        (Progress, "progress"),
-        (address, "cluster"),
-        (POINTER(Metric), "metric"),
-        (text, "data_name judge query_prefix document_prefix quoting"),
+        (text, "name flag value help group commands field"), (c_int, "type"), (c_bool, "command_only")
     )
 
 
-class ReportOptions(Structure):
-    _fields_ = _fields(
-        (POINTER(text), "files"),
-        (size, "file_count"),
-        (POINTER(text), "documents"),
-        (size, "document_count"),
-        (text, "format output table where over"),
-        (c_double, "tolerance"),
-        (text, "figure value whiskers title"),
-        (text, "fit_per_mbit upsets_per_bit_day inference_rate mission scrub latency require"),
-        (Progress, "progress"),
-    )
-
-
-_error, _campaign = POINTER(Error), POINTER(Campaign)
+# Structures of options are filled in by the library, so here they are only addresses.
+_error, _campaign = POINTER(Error), address
 
 # The result, and then the arguments. A string that is the caller's to free comes as an address.
 PROTOTYPES: dict[str, tuple[Any, ...]] = {
-    "model_open": (address, text, POINTER(ModelOptions), _error),
+    "model_open": (address, text, address, _error),
     "model_close": (None, address),
     "model_describe": (ModelInfo, address),
     "model_prompt": (text, address, text),
@@ -174,8 +130,16 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "session_free": (None, address),
     "run": (c_bool, address, c_int, POINTER(Input), size, POINTER(Result), _error),
     "read_site": (c_bool, address, c_int, POINTER(Input), text, POINTER(Tensor), _error),
-    "inject": (c_bool, address, c_int, POINTER(Faults), _error),
+    "inject": (c_bool, address, c_int, address, _error),
     "inject_end": (c_bool, address, POINTER(Injected), _error),
+    "option_at": (POINTER(Option), size),
+    "options_new": (address, _error),
+    "options_free": (None, address),
+    "options_set": (c_bool, address, text, text, _error),
+    "options_model": (address, address),
+    "options_faults": (address, address),
+    "options_campaign": (address, address, POINTER(Progress), POINTER(Progress), POINTER(Metric)),
+    "options_report": (address, address, POINTER(text), size, POINTER(text), size, POINTER(Progress)),
     "free": (None, address),
     "watch_new": (address, _error),
     "watch_free": (None, address),
@@ -190,7 +154,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "calibrate": (c_bool, address, c_int, _campaign, _error),
     "check_outputs": (c_bool, _campaign, text, POINTER(text), size, _error),
     "save": (c_bool, text, text, _error),
-    "report": (address, POINTER(ReportOptions), POINTER(c_bool), _error),
+    "report": (address, address, POINTER(c_bool), _error),
 }
 
 
@@ -224,6 +188,17 @@ def take_text(owned: int) -> str:
         return os.fsdecode(ctypes.string_at(owned))
     finally:
         lib.free(owned)
+
+
+def texts(items: list[bytes]) -> Any:
+    return (text * len(items))(*items)
+
+
+class Borrowed:
+    """A pointer into memory that `owners` keep alive."""
+
+    def __init__(self, pointer: int, *owners: object) -> None:
+        self._as_parameter_, self._owners = pointer, owners
 
 
 class Owned:

@@ -1,6 +1,5 @@
 """A call's options as the library's unflip_campaign."""
 
-import ctypes
 import json
 import os
 import shlex
@@ -8,14 +7,12 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from unflip import _c
+from unflip._c import Mode
 from unflip._data import Files
 from unflip._errors import UsageError, call
-from unflip._options import STRIKING, Mode, fill, is_path, spell, strikes, whole
+from unflip._options import DECODING, GUARDING, INJECTING, TABLE, Settings, injects, is_path, spell
 from unflip._records import Info
 from unflip._reports import Plan, stamp
-
-DECODING = ("beams", "max_length", "max_new_tokens")
-GUARDING = ("protect", "guard_sites", "calibrate", "calibrate_columns", "calibrate_limit")
 
 
 def add_plans(options: dict[str, Any], files: Files) -> None:
@@ -49,32 +46,25 @@ def guard_key(options: Mapping[str, Any], mode: Mode, files: Files) -> Hashable:
     return *given, *stamps, "calibrate" in options and mode, files.digest()
 
 
-def faults_of(options: Mapping[str, Any], files: Files) -> _c.Faults:
+def settings_of(options: Mapping[str, Any], files: Files) -> Settings:
+    """A list of faults in memory, and a log that is wanted in memory, go through temporary files."""
     listed, log = options.get("faults"), options.get("log_faults")
     if listed is True:
         listed = None
     elif listed is not None and not is_path(listed):
         listed = files.write_rows(files.path("faults.jsonl", "faults"), listed)
     log = files.path("log.jsonl") if log is True else log
-    faults: _c.Faults = fill(_c.Faults(), {**options, "list": listed, "log": log})
-    return faults
+    return Settings({**options, "faults": listed, "log_faults": log, "inject": injects(options)})
 
 
-def campaign_of(options: Mapping[str, Any], files: Files, progress: _c.Progress) -> _c.Campaign:
-    campaign: _c.Campaign = fill(_c.Campaign(progress=progress), options)
-    fill(campaign.session, options)
-    if (rule := options.get("non_finite", "wrong")) not in ("wrong", "argmax"):
-        raise UsageError(f"non_finite: {rule!r} is none of wrong, argmax")
-    campaign.argmax_non_finite = rule == "argmax"
-    campaign.sample_seed = whole("seed", options.get("seed", 0), 0, 2**63 - 1)
-    if strikes(options):
-        campaign.faults = ctypes.pointer(faults_of(options, files))
-    return campaign
+def has_faults_in_memory(options: Mapping[str, Any]) -> bool:
+    listed = options.get("faults", True)
+    return options.get("log_faults") is True or not (listed is True or is_path(listed))
 
 
-def check_outputs(campaign: _c.Campaign, *inputs: Any) -> None:
+def check_outputs(campaign: _c.Borrowed, *inputs: Any) -> None:
     paths = [os.fsencode(path) for path in inputs if is_path(path)]
-    call(_c.lib.check_outputs, campaign, None, (ctypes.c_char_p * len(paths))(*paths), len(paths))
+    call(_c.lib.check_outputs, campaign, None, _c.texts(paths), len(paths))
 
 
 def read_log(options: Mapping[str, Any], files: Files) -> list[dict[str, Any]] | None:
@@ -87,13 +77,13 @@ def read_log(options: Mapping[str, Any], files: Files) -> list[dict[str, Any]] |
 def command_line(verb: str, model: str, options: Mapping[str, Any]) -> str:
     """The command that does the same, for a report's replays. Data must be in files."""
     words = ["unflip", verb, model]
-    flags = {"store": "output"} | ({"protect": "method"} if verb == "harden" else {})
     for name, value in options.items():
-        if name in ("progress", "threads") or value is False or (name, value) == ("faults", True):
+        if name in ("progress", "threads") or (name == "faults" and value is True):
             continue
-        words.append("--" + flags.get(name, name).replace("_", "-"))
-        if value is not True:
-            words.append(spell(name, value))
-    if options.get("faults") is True and not options.keys() & STRIKING - {"faults"} and verb == "eval":
+        if TABLE[name].type != "switch":
+            words += TABLE[name].flag, spell(name, value)
+        elif value:
+            words.append(TABLE[name].flag)
+    if options.get("faults") is True and not options.keys() & INJECTING - {"faults"} and verb == "eval":
         words += ["--count", "1"]  # the default, which eval must be asked for
     return shlex.join(words)

@@ -10,21 +10,31 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from unflip._chat import is_chat, is_message
 from unflip._errors import Error, UsageError
-from unflip._options import is_path, reword, spell
+from unflip._options import (
+    is_path,
+    name_keywords,
+    spell,
+)
 from unflip._records import Info
 
 TESTS = ("test", "validation", "dev")
 BEIR = ("corpus", "queries", "qrels")
 JUDGEMENT = ("query-id", "corpus-id", "score")
 LABELLED = ("sts", "pairs", "classification", "images")
+PAIR_KEYS = (("text", "text_pair"), ("question", "context"))  # as transformers' pipelines take a pair
+NO_CHATS = (
+    "this is a chat, which only generate and run take, as a list of messages; "
+    'columns="content" reads each message as a text of its own'
+)
 
 
 def is_a(value: object, module: str, *names: str) -> bool:
@@ -44,6 +54,15 @@ def is_table(data: object) -> bool:
 def is_image(value: object) -> bool:
     """A PIL image, or an array of [height, width, 3]."""
     return is_a(value, "PIL.Image", "Image") or (isinstance(value, np.ndarray) and value.ndim == 3)
+
+
+def as_pair(value: object) -> tuple[str, str] | None:
+    """The two texts of a dictionary that names a pair."""
+    for first, second in PAIR_KEYS if isinstance(value, Mapping) else ():
+        pair = value.get(first), value.get(second)  # type: ignore[attr-defined]
+        if all(isinstance(text, str) for text in pair):
+            return pair
+    return None
 
 
 def pixels(image: Any, place: str) -> Any:
@@ -87,7 +106,7 @@ def _rows(data: Any, name: str, class_names: bool) -> Iterable[Any]:
         if len(set(map(len, data.values()))) > 1:
             raise UsageError(f"{name}: the columns differ in length")
         return (dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True))
-    if isinstance(data, str | bytes) or not isinstance(data, Iterable):
+    if isinstance(data, str | bytes | Set) or not isinstance(data, Iterable):
         raise TypeError(f"{name}: expected a list, a frame or a data set, not {type(data).__name__}")
     return data
 
@@ -105,6 +124,8 @@ def _dataset_rows(data: Any, class_names: bool) -> Iterator[dict[str, Any]]:
 
 def _name_cells(row: Any, task: str | None, images: bool, place: str) -> Mapping[Any, Any]:
     """A row that is a text, an image or a tuple gets the usual names of its task's columns."""
+    if is_chat(row):
+        raise UsageError(f"{place}: {NO_CHATS}")
     if isinstance(row, Mapping):
         return row
     cells = list(row) if isinstance(row, tuple | list | np.ndarray) and not is_image(row) else [row]
@@ -117,6 +138,12 @@ def _name_cells(row: Any, task: str | None, images: bool, place: str) -> Mapping
     pair = ["source", "target"] if task == "translation" else ["sentence1", "sentence2"]
     names = ["image"] if images else ["text"] if texts == 1 else pair
     return dict(zip([*names, "label"], cells, strict=False))
+
+
+def _unless_message(row: Any, place: str) -> Any:
+    if is_message(row):
+        raise UsageError(f"{place}: {NO_CHATS}")
+    return row
 
 
 def _as_row(place: re.Match[str]) -> str:
@@ -137,7 +164,7 @@ class Files:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if isinstance(error, Error):
-            error.args = (reword(self.rename(str(error))),)
+            error.args = (name_keywords(self.rename(str(error))),)
         if self.folder:
             shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -224,6 +251,8 @@ class Files:
 
         def write(file: str, split: Any, label: str, most: int | None = None) -> Path:
             rows = enumerate(itertools.islice(_rows(split, label, class_names), most))
+            if columns not in options and not is_table(split):
+                rows = ((i, _unless_message(row, f"{label}, row {i}")) for i, row in rows)  # type: ignore[assignment]
             named = (_name_cells(row, task, info.takes_images, f"{label}, row {i}") for i, row in rows)
             return self.write_rows(self.path(f"{name}/{file}", label), named, info.takes_images)
 

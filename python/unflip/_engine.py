@@ -1,23 +1,33 @@
-"""A loaded model with its default options: it hands out sessions, and turns to use them."""
+"""A loaded model with its default options. It hands out sessions, and decides when each may run."""
 
 import dataclasses
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from unflip import _c
-from unflip._campaign import DECODING, GUARDING, add_guards, add_plans, campaign_of, guard_key
+from unflip._c import Mode
+from unflip._campaign import add_guards, add_plans, guard_key
+from unflip._chat import ChatTemplate
 from unflip._data import Files
 from unflip._errors import UsageError, call
-from unflip._options import Mode, Options, c_text, fill, merge, mode_number
+from unflip._options import (
+    DECODING,
+    GUARDING,
+    RUN_KEYWORDS,
+    Settings,
+    c_text,
+    merge,
+    mode_number,
+)
 from unflip._records import describe
 from unflip._sharing import Session, Sharing
 from unflip._waiting import Display, Show, Watch, watched
 
 Value = TypeVar("Value")
-BEARS_ON_GUARD = frozenset({*GUARDING, *DECODING, "prefix", "prompt"})
+AFFECTS_GUARD = frozenset({*GUARDING, *DECODING, "prefix", "prompt"})
 
 
 def _session_key(guard: Hashable, mode: Mode, options: Mapping[str, Any]) -> Hashable:
@@ -27,7 +37,7 @@ def _session_key(guard: Hashable, mode: Mode, options: Mapping[str, Any]) -> Has
 class Engine:
     def __init__(self, name: str, machine: dict[str, Any], defaults: Mapping[str, Any]) -> None:
         self.machine = {key: value for key, value in machine.items() if value is not None}
-        self.defaults = merge({}, defaults, Options)
+        self.defaults = merge({}, defaults, RUN_KEYWORDS)
         self.sharing = Sharing()
         watch, given = Watch(), c_text("name", name)
         with Files() as files, Display(self.defaults.get("progress")) as display:
@@ -35,14 +45,16 @@ class Engine:
                 lambda: _c.take_text(call(_c.lib.download, given, watch.progress)), watch, display
             )
             self.folder = Path(found).absolute()
+            self.chat_template = ChatTemplate(self.folder)
             self._load(files, watch, display)
 
     def _load(self, files: Files, watch: Watch, display: Display) -> None:
         options = dict(self.defaults)
         calibrated = "calibrate" in options
         add_plans(options, files)
-        wanted = options | self.machine | {"isa": os.environ.get("UNFLIP_ISA")}
-        opening = fill(_c.ModelOptions(), wanted | ({"protect": "none"} if calibrated else {}))
+        wanted = {name: options.get(name) for name in ("protect", "guard_sites")}
+        wanted |= self.machine | {"isa": os.environ.get("UNFLIP_ISA")}
+        opening = Settings(wanted | ({"protect": "none"} if calibrated else {})).model()
 
         def open_model() -> _c.Owned:
             return _c.Owned(call(_c.lib.model_open, os.fsencode(self.folder), opening), _c.lib.model_close)
@@ -53,17 +65,17 @@ class Engine:
         self._set_prefix(options)
         files.add_data("calibrate", options, info)
         if calibrated:
-            campaign = self._settings(options, True, files, watch)
+            campaign = self._settings(options, guarded=True).campaign(watch.progress)
             watched(
                 lambda: call(_c.lib.calibrate, model, mode_number(info.usual_mode), campaign), watch, display
             )
             info = describe(model)
         self.info = dataclasses.replace(info, protect=files.rename(info.protect))
         self.guard = guard_key(options, info.usual_mode, files)
-        # For _running.embed_short: the key of its sessions, unless the defaults ask for more than it does.
+        # The session key for _running.embed_short, or None if the defaults need more than that path does.
         asked = {name for name, value in self.defaults.items() if name != "progress" or callable(value)}
-        simple = asked <= BEARS_ON_GUARD and not info.takes_images and info.usual_mode == "embed"
-        self.plain = _session_key(self.guard, "embed", options) if simple else None
+        simple = asked <= AFFECTS_GUARD and not info.takes_images and info.usual_mode == "embed"
+        self.short_key = _session_key(self.guard, "embed", options) if simple else None
         self.prefix = c_text("prefix", options["prefix"]) if "prefix" in options else None
 
     def close(self) -> None:
@@ -79,8 +91,8 @@ class Engine:
         self.sharing.check_caller()
         return handle
 
-    def options(self, given: Mapping[str, Any], kind: type) -> dict[str, Any]:
-        options = merge(self.defaults, given, kind)
+    def options(self, given: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
+        options = merge(self.defaults, given, known)
         self._set_prefix(options)
         return options
 
@@ -91,28 +103,29 @@ class Engine:
             raise UsageError(f"prompt: the model has no prompt named {name!r}; prefix= takes a text")
         options["prefix"] = text.decode()
 
-    def _settings(self, options: Mapping[str, Any], guarded: bool, files: Files, watch: Watch) -> _c.Campaign:
-        names = (*DECODING, "prefix", *(GUARDING if guarded else ()))
+    def _settings(self, options: Mapping[str, Any], guarded: bool) -> Settings:
+        """What a session or a calibration reads."""
+        names = (*DECODING, "prefix", "quoting", *(GUARDING if guarded else ()))
         wanted = {name: options[name] for name in names if name in options}
         if guarded and "calibrate" not in wanted:
             wanted.setdefault("protect", "repair")
-        return campaign_of(wanted | self.machine, files, watch.progress)
+        return Settings(wanted | self.machine)
 
     @contextmanager
     def session(
         self, mode: Mode, options: dict[str, Any], given: Iterable[str], show: Show
     ) -> Iterator[Session]:
-        """An idle one that fits, or a new one. One that met an error is not used again."""
+        """An idle session that fits, or a new one. A session that met an error is not used again."""
         model, guard = self.handle(), self.guard
         with Files() as files:
-            if mode != self.info.usual_mode or not BEARS_ON_GUARD.isdisjoint(given):
+            if mode != self.info.usual_mode or not AFFECTS_GUARD.isdisjoint(given):
                 options = dict(options)
                 add_guards(options, self.info, files)
                 guard = guard_key(options, mode, files)
             session = self.sharing.take(_session_key(guard, mode, options))
             if not session.handle:
-                settings = self._settings(options, guard != self.guard, files, session.watch)
-                settings.session.progress = session.watch.progress
+                progress = session.watch.progress
+                settings = self._settings(options, guard != self.guard).campaign(progress, progress)
 
                 def make() -> _c.Owned:
                     made = call(_c.lib.session_protected, model, mode_number(mode), settings)

@@ -1,14 +1,13 @@
 """The library's errors as exceptions."""
 
+import inspect
 import os
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from unflip import _c
-
-if TYPE_CHECKING:
-    from unflip._records import Run
+from unflip._records import Run
 
 
 class Error(Exception):
@@ -42,7 +41,7 @@ class UsageError(Error, ValueError):
 class FaultError(Error):
     """A fault was found and could not be repaired. After a run, `run` holds the results that are good."""
 
-    run: "Run | None" = None
+    run: Run | None = None
 
 
 class Cancelled(Error):
@@ -67,8 +66,6 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def warn(message: str) -> None:
     """Points at the caller's line."""
-    import inspect
-
     frame, level, package = inspect.currentframe(), 1, os.path.dirname(__file__) + os.sep
     while frame and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1

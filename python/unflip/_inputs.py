@@ -3,13 +3,21 @@
 import ctypes
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Set, Sized
 from typing import Any
 
 from unflip import _c
-from unflip._data import Files, in_memory, is_image, is_table, pixels
+from unflip._c import Mode
+from unflip._chat import is_chat
+from unflip._data import NO_CHATS, Files, as_pair, in_memory, is_image, is_table, pixels
+from unflip._engine import Engine
 from unflip._errors import FormatError, UsageError, call
-from unflip._options import c_text, fill, is_path, whole
+from unflip._options import (
+    c_text,
+    is_path,
+    spell,
+    whole,
+)
 from unflip._records import Info
 
 # Enough to keep every thread busy, while memory stays flat.
@@ -17,10 +25,17 @@ BATCH_TEXTS = 4096
 BATCH_IMAGES = max(64, 8 * (os.cpu_count() or 1))
 
 
-def is_single(inputs: object, info: Info) -> bool:
+def is_single(inputs: object, info: Info, options: Mapping[str, Any]) -> bool:
+    """Whether this is one input, and not a collection. With `columns`, dictionaries are a table's rows."""
     if isinstance(inputs, str):
         return not (info.takes_images and os.path.isdir(inputs))
-    return info.takes_images and is_image(inputs)
+    if info.takes_images:
+        return is_image(inputs)
+    return "columns" not in options and (is_chat(inputs) or as_pair(inputs) is not None)
+
+
+def is_table_row(item: object, options: Mapping[str, Any]) -> bool:
+    return isinstance(item, Mapping) and ("columns" in options or as_pair(item) is None)
 
 
 def utf8(text: object, number: int) -> bytes:
@@ -38,12 +53,8 @@ def guess_tokens(text: bytes) -> int:
     return 4 + len(text) // 3
 
 
-def _set(slot: _c.Input, item: Any, number: int, images: bool) -> None:
-    if not images and isinstance(item, tuple | list) and len(item) == 2:
-        slot.text, slot.second_text = utf8(item[0], number), utf8(item[1], number)
-    elif not images:
-        slot.text = utf8(item, number)
-    elif is_path(item):
+def _set_image(slot: _c.Input, item: Any, number: int) -> None:
+    if is_path(item):
         slot.image_path = c_text(f"input {number}", os.fsdecode(item))
     elif is_image(item):
         array = pixels(item, f"input {number}")
@@ -58,25 +69,28 @@ def _set(slot: _c.Input, item: Any, number: int, images: bool) -> None:
 class Batches:
     """`total` is 0 where the number of inputs is not known beforehand."""
 
-    def __init__(self, inputs: Any, options: dict[str, Any], info: Info, files: Files) -> None:
+    def __init__(
+        self, inputs: Any, mode: Mode, options: dict[str, Any], engine: Engine, files: Files
+    ) -> None:
+        info, self._mode, self._chat_template = engine.info, mode, engine.chat_template
         self._images, self._max_tokens = info.takes_images, max(info.max_tokens, 128)
         self._size = BATCH_IMAGES if self._images else BATCH_TEXTS
         self._prefix = c_text("prefix", options["prefix"]) if "prefix" in options else None
         self._read: _c.Owned | None = None
         limit = whole("limit", options["limit"]) if "limit" in options else None
-        if is_single(inputs, info):
+        if is_single(inputs, info, options):
             inputs = [inputs]
         self.total = len(inputs) if isinstance(inputs, Sized) else 0
         tabular = is_path(inputs) or is_table(inputs)
         if not tabular:
-            if isinstance(inputs, bytes) or not isinstance(inputs, Iterable):
+            if isinstance(inputs, bytes | Set) or not isinstance(inputs, Iterable):
                 raise TypeError(
-                    f"expected inputs, a path, a frame or a data set, not {type(inputs).__name__}"
+                    f"expected a list of inputs, a path, a frame or a data set, not {type(inputs).__name__}"
                 )
             rest = itertools.islice(inputs, limit)
             first = list(itertools.islice(rest, 1))
             inputs = self._items = itertools.chain(first, rest)
-            tabular = bool(first) and isinstance(first[0], Mapping)
+            tabular = bool(first) and is_table_row(first[0], options)
         if tabular:
             self._read_table(inputs, options, info, files)
         elif "columns" in options:
@@ -89,8 +103,9 @@ class Batches:
         if table is not None and not os.path.getsize(source["inputs"]):
             self._items, self.total = itertools.chain(), 0
             return
-        given = fill(_c.Campaign(), {"data": source["inputs"], "columns": source.get("columns")})
-        read = call(_c.lib.inputs_read, given.data, given.columns, self._images, options.get("limit", 0))
+        path = c_text("inputs", os.fsdecode(source["inputs"]))
+        columns = c_text("columns", spell("columns", source["columns"])) if "columns" in source else None
+        read = call(_c.lib.inputs_read, path, columns, self._images, options.get("limit", 0))
         self._read, self.total = _c.Owned(read, _c.lib.inputs_free), read.contents.count
 
     def most_tokens(self, batch: Any) -> int:
@@ -121,5 +136,25 @@ class Batches:
         items = list(itertools.islice(self._items, self._size))
         batch = (_c.Input * len(items))()
         for number, item in enumerate(items):
-            _set(batch[number], item, first + number, self._images)
+            (_set_image if self._images else self._set_text)(batch[number], item, first + number)
         return batch
+
+    def _set_text(self, slot: _c.Input, item: Any, number: int) -> None:
+        if is_chat(item):
+            slot.text, slot.prompt, slot.bare = utf8(self._render(item, f"input {number}"), number), b"", True
+        elif pair := as_pair(item) or (isinstance(item, tuple | list) and len(item) == 2 and item):
+            if self._mode in ("write", "score"):
+                raise UsageError(
+                    f"input {number}: the model continues one text, and this is a pair; "
+                    'a chat is a list of {"role": ..., "content": ...}'
+                )
+            slot.text, slot.second_text = utf8(pair[0], number), utf8(pair[1], number)
+        else:
+            slot.text = utf8(item, number)
+
+    def _render(self, chat: Any, place: str) -> str:
+        if self._mode not in ("write", "score"):
+            raise UsageError(f"{place}: {NO_CHATS}")
+        if self._prefix:
+            raise UsageError("prefix: a chat's template decides how it begins; use a system message")
+        return self._chat_template.render(chat, self._mode == "write", place)

@@ -9,8 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from unflip import _c
+from unflip._c import Mode
 from unflip._errors import UsageError
-from unflip._options import Mode, fill, mode_number
+from unflip._options import (
+    c_text,
+    mode_number,
+    spell,
+    whole,
+)
 from unflip._records import Floats, Info, output
 from unflip._sharing import Sharing
 
@@ -49,9 +55,12 @@ class Callbacks:
     def structure(self) -> _c.Metric:
         metric = self._metric
         name = metric.name or getattr(metric.score or metric.observe, "__name__", "<")
-        named = {"name": "metric" if "<" in name and not metric.name else name, "version": metric.version}
-        structure: _c.Metric = fill(_c.Metric(), named | {"width": metric.width})
-        structure.mode = mode_number(self._mode)
+        structure = _c.Metric(
+            name=c_text("name", "metric" if "<" in name and not metric.name else name),
+            version=None if metric.version is None else c_text("version", spell("version", metric.version)),
+            mode=mode_number(self._mode),
+            width=whole("width", metric.width),
+        )
         structure.observe = _c.Observe(self._guard(self._observe))
         if metric.score:
             structure.score = _c.Score(self._guard(self._score))

@@ -1,25 +1,27 @@
 """A model, and all that can be asked of it."""
 
-import ctypes
 import functools
 import importlib
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self, Unpack, overload
+from typing import Any, Self, overload
 
 import numpy as np
 
 from unflip import _c, _campaign, _running
+from unflip._c import Mode
 from unflip._data import Files
 from unflip._engine import Engine
 from unflip._errors import Cancelled, FaultError, UsageError, call, warn, warn_of
 from unflip._inputs import is_single
 from unflip._metric import Callbacks
-from unflip._options import Data, FileName, Mode, Names, Options, StudyOptions, fill, is_path, positive, whole
+from unflip._options import RUN_KEYWORDS, STUDY_KEYWORDS, Data, FileName, Names, is_path, positive, whole
 from unflip._records import Counts, Floats, Info, Prediction, Run, Site, record
 from unflip._reports import Plan, Results
 from unflip._waiting import Display, Watch
+
+EVERYTHING = 2**63 - 1  # bytes; a scrub goes round once at most
 
 
 class Model:
@@ -35,7 +37,7 @@ class Model:
         dtype: str | None = None,
         device: str | None = None,
         threads: int | None = None,
-        **defaults: Unpack[Options],
+        **defaults: Any,
     ) -> None:
         self.name: str = os.fsdecode(name)
         self._engine = Engine(self.name, {"dtype": dtype, "device": device, "threads": threads}, defaults)
@@ -60,16 +62,19 @@ class Model:
         reopen = functools.partial(type(self), **self._engine.machine, **self._engine.defaults)
         return reopen, (self.folder,), {"name": self.name}
 
-    def run(self, inputs: Data, mode: Mode | None = None, **options: Unpack[Options]) -> Run:
+    def run(self, inputs: Data, mode: Mode | None = None, **options: Any) -> Run:
         """As `encode` and the like, with all that is known of each result. A bad one raises no error."""
         return _running.run(self._engine, inputs, mode or self.info.usual_mode, options)
 
-    def _outputs(self, mode: Mode, inputs: Data, options: Options) -> Any:
+    def _outputs(self, mode: Mode, inputs: Data, options: dict[str, Any]) -> Any:
         if options.get("log_faults") is True:
             raise UsageError("log_faults: give a path here, or take the faults from Model.run")
-        return self._vouch(_running.run(self._engine, inputs, mode, options), inputs)
+        outputs = self._trusted_outputs(_running.run(self._engine, inputs, mode, options))
+        single = is_single(inputs, self.info, self._engine.options(options, RUN_KEYWORDS))
+        return outputs[0] if single else outputs
 
-    def _vouch(self, run: Run, inputs: Data) -> Any:
+    def _trusted_outputs(self, run: Run) -> Any:
+        """Raises if a result is bad, and warns of lesser trouble."""
         count = len(run.bad)
         if bad := np.count_nonzero(run.bad):
             error = FaultError(
@@ -81,45 +86,43 @@ class Model:
         warn_of(count, int(np.count_nonzero(run.truncated)), run.missed)
         if lost := count - np.count_nonzero(run.finite):
             warn(f"{lost} of {count} results are not finite")
-        return run.outputs[0] if is_single(inputs, self.info) else run.outputs
+        return run.outputs
 
-    def encode(self, inputs: Data, **options: Unpack[Options]) -> Floats:
+    def encode(self, inputs: Data, **options: Any) -> Floats:
         """Embeddings of texts or images, a row each. One text or image gives one vector."""
         vectors: Floats
         short = None if options else _running.embed_short(self._engine, inputs)
-        if isinstance(short, np.ndarray):
-            vectors = short[0] if isinstance(inputs, str) else short
-        elif short:
-            vectors = self._vouch(short, inputs)
-        elif "task_metadata" in dict(options):
+        if short is not None:
+            rows = self._trusted_outputs(short) if isinstance(short, Run) else short
+            vectors = rows[0] if isinstance(inputs, str) else rows
+        elif "task_metadata" in options:
             vectors = _mteb().encode(self._engine, inputs, options)
         else:
             vectors = self._outputs("embed", inputs, options)
         return vectors
 
     @overload
-    def classify(self, inputs: str, **options: Unpack[Options]) -> Prediction: ...  # type: ignore[overload-overlap]
+    def classify(self, inputs: str, **options: Any) -> Prediction: ...  # type: ignore[overload-overlap]
     @overload
-    def classify(self, inputs: Data, **options: Unpack[Options]) -> list[Prediction]: ...
+    def classify(self, inputs: Data, **options: Any) -> list[Prediction]: ...
     @overload
-    def classify(self, inputs: Any, **options: Unpack[Options]) -> Any: ...
-    def classify(self, inputs: Any, **options: Unpack[Options]) -> Any:
+    def classify(self, inputs: Any, **options: Any) -> Any: ...
+    def classify(self, inputs: Any, **options: Any) -> Any:
         """The class of each text, pair of texts or image."""
         return self._outputs("classify", inputs, options)
 
     @overload
-    def generate(self, inputs: str, **options: Unpack[Options]) -> str | None: ...  # type: ignore[overload-overlap]
+    def generate(self, inputs: str, **options: Any) -> str | None: ...  # type: ignore[overload-overlap]
     @overload
-    def generate(self, inputs: Data, **options: Unpack[Options]) -> list[str | None]: ...
-    def generate(self, inputs: Data, **options: Unpack[Options]) -> Any:
-        """Each text's continuation or translation; None where the logits were not finite."""
+    def generate(self, inputs: Data, **options: Any) -> list[str | None]: ...
+    def generate(self, inputs: Data, **options: Any) -> Any:
+        """Each text's continuation or translation, or the reply to a chat; None where the logits were not
+        finite. A chat is a list of messages, each a dictionary with a "role" and a "content"."""
         return self._outputs("write", inputs, options)
 
     translate = generate
 
-    def read_site(
-        self, input: Any, site: str, mode: Mode | None = None, **options: Unpack[Options]
-    ) -> Floats:
+    def read_site(self, input: Any, site: str, mode: Mode | None = None, **options: Any) -> Floats:
         """A site's values for one input, without faults: [tokens, channels], or [heads, queries, keys]."""
         values = _running.read_site(self._engine, input, site, mode or self.info.usual_mode, options)
         return values if any(s.name == site and not s.width for s in self.sites()) else values[0]
@@ -134,8 +137,8 @@ class Model:
         return record(Counts, _c.lib.model_counts(self._engine.handle()))
 
     def scrub(self, size: int | None = None) -> None:
-        """Verifies `size` more bytes of the weights, or all, and restores any damage."""
-        size = self.info.weight_bytes if size is None else whole("size", size, 1, 2**63 - 1)
+        """Verifies the next `size` bytes of the weights and the guard's data, or all, and restores any damage."""
+        size = EVERYTHING if size is None else whole("size", size, 1, EVERYTHING)
         scrub = functools.partial(call, _c.lib.model_scrub, self._engine.handle(), size)
         self._engine.in_turn(scrub, Watch(), None)
 
@@ -146,7 +149,7 @@ class Model:
         margin: float | None = None,
         dry_run: bool = False,
         store: FileName | None = None,
-        **options: Unpack[StudyOptions],
+        **options: Any,
     ) -> Results:
         """The score on a task, with the faults that the options ask for or without any."""
         return self._scan("eval", options, data=data, margin=margin, dry_run=dry_run, store=store)
@@ -159,14 +162,16 @@ class Model:
         margin: float | None = None,
         dry_run: bool = False,
         store: FileName | None = None,
-        **options: Unpack[StudyOptions],
+        **options: Any,
     ) -> Results:
         """`eval` over a grid of cells: by role and layer, unless `by` says otherwise. A `store` keeps every
         run, and the same call resumes it."""
         return self._scan("scan", options, data=data, by=by, margin=margin, dry_run=dry_run, store=store)
 
     def _scan(self, verb: str, given: Mapping[str, Any], **own: Any) -> Results:
-        options = self._engine.options(given, StudyOptions) | {n: v for n, v in own.items() if v is not None}
+        options = self._engine.options(given, STUDY_KEYWORDS[verb]) | {
+            n: v for n, v in own.items() if v is not None
+        }
         if verb == "scan" and options.setdefault("faults", True) is True:
             options.setdefault("by", "role,layer")
         text, faults = self._study(verb, options, _c.lib.scan)
@@ -181,13 +186,13 @@ class Model:
         *,
         method: str = "drop",
         budget: float | None = None,
-        **options: Unpack[StudyOptions],
+        **options: Any,
     ) -> Plan:
         """Places `method` role by role, within `budget` percent more operations."""
         if "protect" in options or "log_faults" in options:
             raise TypeError("harden takes method= in place of protect=, and keeps no log of faults")
-        merged = self._engine.options(options, StudyOptions) | {"data": data, "protect": method}
-        merged.pop("log_faults", None)
+        merged = self._engine.options(options, STUDY_KEYWORDS["harden"]) | {"data": data, "method": method}
+        merged = {name: value for name, value in merged.items() if name not in ("protect", "log_faults")}
         if budget is not None:
             merged["budget"] = positive("budget", budget)
         return Plan(self._study("harden", merged, _c.lib.harden, merged.get("budget", 0))[0])
@@ -195,21 +200,22 @@ class Model:
     def _study(
         self, verb: str, options: dict[str, Any], function: Callable[..., int], *more: Any
     ) -> tuple[str, list[dict[str, Any]] | None]:
-        engine, data = self._engine, options.get("data")
+        engine = self._engine
+        data: Any = options.get("data")
         model, watch = engine.handle(), Watch()
         metric = Callbacks(options.pop("metric"), self.info, engine.sharing) if "metric" in options else None
         options |= engine.machine
         with Files() as files, Display(options.get("progress")) as display:
             _campaign.add_guards(options, self.info, files)
             files.add_data("data", options, self.info)
-            campaign = _campaign.campaign_of(options | {"model_name": self.name}, files, watch.progress)
-            _campaign.check_outputs(campaign, data)
+            names = {"model_name": self.name}
             if data is not options.get("data"):
-                fill(campaign, {"data_name": data if is_path(data) else f"<{type(data).__name__}>"})
-            if metric:
-                campaign.metric = ctypes.pointer(metric.structure())
-            elif not files.folder:
-                fill(campaign, {"command": _campaign.command_line(verb, self.name, options)})
+                names["data_name"] = os.fsdecode(data) if is_path(data) else f"<{type(data).__name__}>"
+            if not metric and not files.folder and not _campaign.has_faults_in_memory(options):
+                names["command"] = _campaign.command_line(verb, self.name, options)
+            settings = _campaign.settings_of(options | names, files)
+            campaign = settings.campaign(watch.progress, metric=metric.structure() if metric else None)
+            _campaign.check_outputs(campaign, data)
 
             def study() -> str:
                 return _c.take_text(call(function, model, campaign, *more))

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,17 @@ from mteb.models import ModelMeta
 from mteb.models.abs_encoder import AbsEncoder, get_prompt_name
 from mteb.models.model_meta import ScoringFunction
 
-from unflip import _c, _campaign, _running
+from unflip import _c, _running
 from unflip._data import Files
 from unflip._engine import Engine
 from unflip._errors import FaultError, UnsupportedError, UsageError, warn, warn_of
-from unflip._options import Faults, Options, spell, strikes
+from unflip._options import (
+    DRAW_KEYWORDS,
+    RUN_KEYWORDS,
+    injects,
+    is_path,
+    spell,
+)
 from unflip._records import Floats
 from unflip._reports import stamp
 
@@ -28,11 +35,14 @@ def _config(engine: Engine) -> Any:
 
 def _revision(engine: Engine) -> str:
     """mteb keeps results by name and revision, so this covers all that bears on an embedding."""
-    options = engine.options({}, Options)
-    with Files() as files:
-        faults = _campaign.faults_of(options, files)
-        drawn = [getattr(faults, name) for name in Faults.__annotations__] if strikes(options) else None
-        listed = faults.list and Path(os.fsdecode(faults.list)).read_bytes()
+    options = engine.options({}, RUN_KEYWORDS)
+    drawn = {name: spell(name, options[name]) for name in sorted(DRAW_KEYWORDS & options.keys())}
+    listed: Any = options.get("faults")
+    if is_path(listed):
+        listed = Path(listed).read_bytes()
+    elif isinstance(listed, Iterable):
+        with Files() as files:
+            listed = files.write_rows(files.path("faults.jsonl"), listed).read_bytes()
     stamps = [stamp(path) for path in sorted(engine.folder.rglob("*"))]
     facts = _c.VERSION, stamps, engine.info.dtype, engine.guard, options.get("prefix"), drawn, listed
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
@@ -64,13 +74,14 @@ class Similarity(AbsEncoder):  # type: ignore[misc]
 
 
 def encode(engine: Engine, batches: Any, given: dict[str, Any]) -> Floats:
-    if own := given.keys() & Options.__annotations__.keys():
+    if own := given.keys() & RUN_KEYWORDS:
         raise UsageError(
             f"{min(own)}: give it to the Model, or mteb would keep these results as another run's"
         )
     if given.get("precision", "float32") != "float32":
         raise UnsupportedError("precision: embeddings are float32")
-    defaults, options = engine.defaults, Options(limit=None, columns=None)
+    defaults = engine.defaults
+    options: dict[str, Any] = {"limit": None, "columns": None}
     prompts = _config(engine).get("prompts")
     if defaults.keys().isdisjoint({"prefix", "prompt"}) and (
         name := get_prompt_name(prompts, given["task_metadata"], given.get("prompt_type"))
@@ -83,7 +94,7 @@ def encode(engine: Engine, batches: Any, given: dict[str, Any]) -> Floats:
     first = list(itertools.islice(inputs, 64))
     # Each call numbers its inputs from 0, so under one seed both texts of a pair would meet the same fault.
     # Weight faults must be the same in every call.
-    if strikes(defaults) and "weights" not in spell("target", defaults.get("target", "")).lower():
+    if injects(defaults) and "weights" not in spell("target", defaults.get("target", "")).lower():
         digest = hashlib.sha256(str(defaults.get("seed", 0)).encode())
         for item in first:
             digest.update(repr(item).encode() if isinstance(item, str) else np.asarray(item).tobytes())
@@ -92,7 +103,7 @@ def encode(engine: Engine, batches: Any, given: dict[str, Any]) -> Floats:
 
     lost = run.bad | ~run.finite
     warn_of(len(lost), int(run.truncated.sum()), run.missed)
-    if lost.any() and not strikes(defaults):
+    if lost.any() and not injects(defaults):
         raise FaultError(
             f"input {lost.argmax()}: the embedding is bad or not finite, and no fault was injected"
         )

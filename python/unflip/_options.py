@@ -1,106 +1,86 @@
-"""Keywords, which are the command's flags, and their way into the library's structures."""
+"""Keywords, which come from the library's table of options, and their way into its structures."""
 
-import ctypes
 import difflib
+import itertools
 import numbers
 import operator
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict
+
+import numpy as np
 
 from unflip import _c
-from unflip._errors import UsageError
+from unflip._errors import UsageError, call
 
-if TYPE_CHECKING:
-    from unflip._metric import Metric
-    from unflip._reports import Plan
-
-Mode: TypeAlias = Literal["embed", "classify", "write", "score"]
 FileName: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = FileName | Iterable[Any]
 Names: TypeAlias = str | Iterable[str]
-Numbers: TypeAlias = str | int | Iterable[str | int]
-Protection: TypeAlias = "FileName | Plan"
 Listener: TypeAlias = bool | Callable[[str, int, int], object]
 
 
-class Faults(TypedDict, total=False):
-    """What to strike. Each is the flag of that name in docs/faults.md; a list stands for its commas."""
+class Option(NamedTuple):
+    """A row of the table: unflip_option in unflip_options.h."""
 
-    sites: Names | None
-    target: Names | None
-    layers: Numbers | None
-    heads: Numbers | None
-    bits: Numbers | None
-    rate: str | float | Iterable[float] | None
-    flips: Numbers | None
-    shape: str | None
-    kind: str | None
-    strike: str | None
-    count: int | None
-    trials: int | None
-    seed: int | None
+    flag: str
+    group: str
+    commands: list[str]
+    field: str
+    type: str
 
 
-class Options(Faults, total=False):
-    """What a model and each of its calls take. A call's own keywords come before the model's."""
-
-    faults: Faults | FileName | Iterable[Mapping[str, Any]] | None
-    log_faults: FileName | bool | None
-    protect: "Protection | Iterable[Protection] | None"
-    guard_sites: Names | None
-    calibrate: Data | None
-    calibrate_columns: Numbers | None
-    calibrate_limit: int | None
-    prefix: str | None
-    prompt: str | None
-    beams: int | None
-    max_length: int | None
-    max_new_tokens: int | None
-    columns: Numbers | None
-    quoting: str | None
-    limit: int | None
-    progress: Listener | None
+def _read_table() -> Iterator[tuple[str, Option]]:
+    for pointer in itertools.takewhile(bool, map(_c.lib.option_at, itertools.count())):
+        if (row := pointer.contents).command_only:
+            continue
+        yield (
+            row.name.decode(),
+            Option(
+                flag="--" + (row.flag or row.name).decode().replace("_", "-"),
+                group=(row.group or b"").decode(),
+                commands=(row.commands or b"").decode().split(),
+                field=row.field.decode().rpartition(".")[2],
+                type=_c.OPTION_TYPES[row.type],
+            ),
+        )
 
 
-class StudyOptions(Options, total=False):
-    """What eval, scan and harden take."""
-
-    task: str | None
-    judge: str | None
-    query_prefix: str | None
-    document_prefix: str | None
-    metric: "Metric | Callable[[int, Any], float] | None"
-    sample: int | None
-    shots: int | None
-    strike_train: bool
-    non_finite: Literal["wrong", "argmax"] | None
-    tolerance: float | None
-    no_skip: bool
+TABLE = dict(_read_table())
 
 
-class ReportOptions(TypedDict, total=False):
-    """Each is the flag of that name in docs/reports.md."""
-
-    where: Names | None
-    over: Names | None
-    tolerance: float | None
-    value: str | None
-    whiskers: str | None
-    title: str | None
-    fit_per_mbit: str | float | None
-    upsets_per_bit_day: str | float | None
-    inference_rate: str | float | None
-    mission: str | float | None
-    scrub: str | float | None
-    latency: str | float | None
-    require: Names | None
+def _group(group: str) -> frozenset[str]:
+    return frozenset(name for name, option in TABLE.items() if option.group == group)
 
 
-STRIKING = frozenset(Faults.__annotations__) - {"seed"} | {"faults", "log_faults"}
-_KEYWORDS = {*StudyOptions.__annotations__, *ReportOptions.__annotations__}
-_KEYWORDS |= {"by", "margin", "method", "budget", "data", "dtype", "device", "threads", "table", "figure"}
+def _taken_by(*commands: str) -> frozenset[str]:
+    """Without the machine's options, which belong to a Model, and the output file."""
+    taken = {name for name, option in TABLE.items() if set(commands) & set(option.commands)}
+    return frozenset(taken - _group("machine") - {"output"})
+
+
+RUN_KEYWORDS = _taken_by("embed", "classify", "translate", "generate") - {"sample"} | {"progress"}
+STUDY_KEYWORDS = {verb: _taken_by(verb) | {"metric", "progress"} for verb in ("eval", "scan", "harden")}
+REPORT_KEYWORDS = _taken_by("report") - {"format"}
+DRAW_KEYWORDS = _group("faults") - {"faults", "log_faults"}
+INJECTING = _group("faults") - {"seed"}
+DECODING = tuple(sorted(_group("decoding")))
+GUARDING = tuple(sorted(_group("protection") & RUN_KEYWORDS))
+
+if TYPE_CHECKING:  # a type checker cannot read the table
+    Faults: TypeAlias = dict[str, Any]
+    Options: TypeAlias = dict[str, Any]
+    StudyOptions: TypeAlias = dict[str, Any]
+    ReportOptions: TypeAlias = dict[str, Any]
+else:
+
+    def _typed(name: str, keywords: Iterable[str]) -> type:
+        return TypedDict(name, dict.fromkeys(sorted(keywords), Any), total=False)
+
+    Faults = _typed("Faults", DRAW_KEYWORDS)
+    Options = _typed("Options", RUN_KEYWORDS)
+    StudyOptions = _typed("StudyOptions", frozenset().union(*STUDY_KEYWORDS.values()))
+    ReportOptions = _typed("ReportOptions", REPORT_KEYWORDS)
 
 
 def check_names(given: Iterable[str], known: Collection[str]) -> None:
@@ -110,26 +90,26 @@ def check_names(given: Iterable[str], known: Collection[str]) -> None:
             raise TypeError(f"there is no option {name!r} here; did you mean {nearest!r}?")
 
 
-def merge(defaults: Mapping[str, Any], given: Mapping[str, Any], kind: type) -> dict[str, Any]:
+def merge(defaults: Mapping[str, Any], given: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
     """One flat set of options, without those that are None. `faults` is a list, or True if they are drawn."""
-    check_names(given, kind.__annotations__)
+    check_names(given, known)
     replaced = {"prefix", "prompt"} if "prefix" in given or "prompt" in given else set()
     if "faults" in given:
-        replaced |= STRIKING
+        replaced |= INJECTING
     options = {name: value for name, value in defaults.items() if name not in replaced}
     if isinstance(drawn := given.get("faults"), Mapping):
-        check_names(drawn, Faults.__annotations__)
+        check_names(drawn, DRAW_KEYWORDS)
         given = {**drawn, **given, "faults": True}
     options.update(given)
     for switch in ("faults", "log_faults"):
         if options.get(switch) is False:
             del options[switch]
-    # Options are read more than once.
+    # An iterator becomes a list, because options are read more than once.
     return {name: list(v) if isinstance(v, Iterator) else v for name, v in options.items() if v is not None}
 
 
-def strikes(options: Mapping[str, Any]) -> bool:
-    return not STRIKING.isdisjoint(options)
+def injects(options: Mapping[str, Any]) -> bool:
+    return not INJECTING.isdisjoint(options)
 
 
 def mode_number(mode: str) -> int:
@@ -142,11 +122,15 @@ def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
 def spell(name: str, value: Any) -> str:
-    """As the flag's value would be typed."""
+    """The value as it would be typed after its flag."""
     if is_path(value):
         return os.fsdecode(value)
-    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+    if _is_number(value):
         return str(value)
     if isinstance(value, bytes | Mapping) or not isinstance(value, Iterable):
         raise TypeError(f"{name}: expected a text, a number or a list of them, not {type(value).__name__}")
@@ -156,6 +140,8 @@ def spell(name: str, value: Any) -> str:
 
 
 def c_text(name: str, text: str) -> bytes:
+    if not isinstance(text, str):
+        raise TypeError(f"{name}: expected a text, not {type(text).__name__}")
     if "\0" in text:
         raise UsageError(f"{name}: the text holds a NUL character")
     return os.fsencode(text)
@@ -176,35 +162,58 @@ def positive(name: str, value: float) -> float:
     return float(value)
 
 
-_CONVERSIONS: dict[Any, Callable[[str, Any], Any]] = {
-    ctypes.c_char_p: lambda name, value: c_text(name, spell(name, value)),
-    ctypes.c_bool: lambda name, value: bool(value),
-    ctypes.c_int: whole,
-    ctypes.c_size_t: lambda name, value: (
-        whole(name, value, 0, 2**63 - 1) if "seed" in name else whole(name, value)
-    ),
-    ctypes.c_double: positive,
-}
+def _check_type(name: str, value: Any) -> None:
+    """The library checks the value. A list must not be joined where one text is meant."""
+    fits, expected = {
+        "switch": (isinstance(value, numbers.Integral | np.bool_), "True or False"),
+        "text": (is_path(value) or _is_number(value), "one text"),
+        "list": (True, ""),
+        "whole": (_is_number(value) and isinstance(value, numbers.Integral), "a whole number"),
+        "number": (_is_number(value), "a number"),
+    }[TABLE[name].type]
+    if not fits:
+        raise TypeError(f"{name}: expected {expected}, not {value!r:.60}")
 
 
-def fill(structure: Any, options: Mapping[str, Any]) -> Any:
-    """Sets each plain field that an option is named after."""
-    for name, kind in structure._fields_:
-        if options.get(name) is not None and kind in _CONVERSIONS:
-            setattr(structure, name, _CONVERSIONS[kind](name, options[name]))
-    return structure
+class Settings(_c.Owned):
+    """The library's unflip_options. Keywords that only Python knows are left out."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        super().__init__(call(_c.lib.options_new), _c.lib.options_free)
+        for name, value in options.items():
+            if name not in TABLE or value is None:
+                continue
+            _check_type(name, value)
+            if TABLE[name].type != "switch":
+                call(_c.lib.options_set, self, name.encode(), c_text(name, spell(name, value)))
+            elif value:
+                call(_c.lib.options_set, self, name.encode(), None)
+
+    def _structure(self, function: Callable[..., int], *arguments: Any) -> _c.Borrowed:
+        return _c.Borrowed(function(self, *arguments), self, *arguments)
+
+    def model(self) -> _c.Borrowed:
+        return self._structure(_c.lib.options_model)
+
+    def faults(self) -> _c.Borrowed:
+        return self._structure(_c.lib.options_faults)
+
+    def campaign(
+        self,
+        progress: _c.Progress | None = None,
+        run_progress: _c.Progress | None = None,
+        metric: _c.Metric | None = None,
+    ) -> _c.Borrowed:
+        return self._structure(_c.lib.options_campaign, progress, run_progress, metric)
+
+    def report(self, files: list[bytes], documents: list[bytes], progress: _c.Progress) -> _c.Borrowed:
+        sources = _c.texts(files), len(files), _c.texts(documents), len(documents)
+        return self._structure(_c.lib.options_report, *sources, progress)
 
 
-def reword(message: str) -> str:
-    """The library names flags; here they are keywords."""
-
-    def keyword(flag: re.Match[str]) -> str:
-        name = flag[1].replace("-", "_")
-        return name + ("=" if flag[2] else "") if name in _KEYWORDS else flag[0]
-
-    def field(found: re.Match[str]) -> str:
-        name = {"list": "faults", "log": "log_faults"}.get(found[1], found[1])
-        return name if name in _KEYWORDS or name == "store" else found[0]
-
-    message = re.sub(r'"[^"]*"|`([a-z_]+)`', field, message)
-    return re.sub(r"(?<![^ (])--([a-z]+(?:-[a-z]+)*)( (?=[A-Z0-9']))?", keyword, message)
+def name_keywords(message: str) -> str:
+    """The library names an option by its field, in backticks. Text in double quotes is the user's."""
+    keywords = {option.field: name for name, option in TABLE.items()} | {name: name for name in TABLE}
+    return re.sub(
+        r'"[^"]*"|(?<![^ (])`(\w+)`(?![/\w]|\.\w)', lambda found: keywords.get(found[1], found[0]), message
+    )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unflip import _c
-from unflip._options import Mode
+from unflip._c import Mode
 
 Floats: TypeAlias = NDArray[np.float32]
 Flags: TypeAlias = NDArray[np.bool_]

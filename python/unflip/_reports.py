@@ -6,12 +6,18 @@ import json
 import math
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any, Unpack
+from typing import Any, TypeAlias
 
 from unflip import _c
 from unflip._data import Files
 from unflip._errors import call
-from unflip._options import FileName, ReportOptions, c_text, check_names, fill
+from unflip._options import (
+    REPORT_KEYWORDS,
+    FileName,
+    Settings,
+    c_text,
+    check_names,
+)
 from unflip._waiting import Display, Watch, watched
 
 
@@ -36,48 +42,46 @@ class Report:
 
     _usual_table, _printed = "cells", "text"
 
-    def __init__(self, *sources: "FileName | Document", **options: Unpack[ReportOptions]) -> None:
-        check_names(options, ReportOptions.__annotations__)
+    def __init__(self, *sources: "FileName | Document", **options: Any) -> None:
+        check_names(options, REPORT_KEYWORDS)
         self._sources, self._options = sources, options
 
     def _parts(self) -> list["FileName | Document"]:
         return [source._part() if isinstance(source, Document) else source for source in self._sources]
 
     def _make(self, given: Mapping[str, Any], **own: Any) -> tuple[str, bool]:
-        check_names(given, ReportOptions.__annotations__)
+        check_names(given, REPORT_KEYWORDS)
         watch, met, parts = Watch(), ctypes.c_bool(), self._parts()
         files = [c_text("report", os.fsdecode(part)) for part in parts if not isinstance(part, Document)]
         documents = [part.json.encode() for part in parts if isinstance(part, Document)]
         with Files(), Display(None) as display:
-            options = fill(_c.ReportOptions(progress=watch.progress), {**self._options, **given, **own})
-            options.files, options.file_count = (ctypes.c_char_p * len(files))(*files), len(files)
-            options.documents = (ctypes.c_char_p * len(documents))(*documents)
-            options.document_count = len(documents)
+            own = {name: value for name, value in own.items() if value is not None}
+            options = Settings({**self._options, **given, **own}).report(files, documents, watch.progress)
             return watched(lambda: _c.take_text(call(_c.lib.report, options, met)), watch, display), met.value
 
-    def rows(self, table: str | None = None, **options: Unpack[ReportOptions]) -> list[dict[str, Any]]:
+    def rows(self, table: str | None = None, **options: Any) -> list[dict[str, Any]]:
         """A tidy table: cells, runs, coverage, mission or placement."""
         return list(json.loads(self._make(options, format="json", table=table or self._usual_table)[0]))
 
-    def to_pandas(self, table: str | None = None, **options: Unpack[ReportOptions]) -> Any:
+    def to_pandas(self, table: str | None = None, **options: Any) -> Any:
         """The same as a DataFrame."""
         import pandas
 
         rows = self.rows(table, **options)  # a column of None alone would not be one of numbers
         return pandas.DataFrame({k: math.nan if v is None else v for k, v in row.items()} for row in rows)
 
-    def figure(self, figure: str | None = None, **options: Unpack[ReportOptions]) -> Figure:
+    def figure(self, figure: str | None = None, **options: Any) -> Figure:
         """One figure, named as --figure names it: "heat:role,layer", "curve:rate,protect"."""
         return Figure(self._make(options, format="svg", figure=figure)[0])
 
-    def to_html(self, **options: Unpack[ReportOptions]) -> str:
+    def to_html(self, **options: Any) -> str:
         return self._make(options, format="html")[0]
 
-    def export(self, path: FileName, **options: Unpack[ReportOptions]) -> None:
+    def export(self, path: FileName, **options: Any) -> None:
         """Writes the report in the format that the suffix names."""
         self._make(options, output=path)
 
-    def meets(self, require: str, **options: Unpack[ReportOptions]) -> bool:  # type: ignore[misc]
+    def meets(self, require: str, **options: Any) -> bool:
         """Whether a requirement such as "coverage>=99" holds."""
         return self._make(options, format="json", require=require)[1]
 
@@ -140,3 +144,6 @@ class Plan(Document):
     """Of harden. Give it to `protect=`, or save it for the command and for C."""
 
     _usual_table = "placement"
+
+
+Protection: TypeAlias = FileName | Plan

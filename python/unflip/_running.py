@@ -1,17 +1,17 @@
 """Inputs through a session, batch by batch, with the faults that were asked for."""
 
-import ctypes
 import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from unflip import _c, _records
-from unflip._campaign import check_outputs, faults_of, read_log
+from unflip._c import Mode
+from unflip._campaign import check_outputs, read_log, settings_of
 from unflip._data import Files
 from unflip._engine import Engine
 from unflip._errors import Error, FaultError, UsageError, call
 from unflip._inputs import Batches, guess_tokens, utf8
-from unflip._options import Mode, Options, c_text, merge, mode_number, strikes
+from unflip._options import INJECTING, RUN_KEYWORDS, c_text, injects, merge, mode_number
 from unflip._records import Floats, Run
 from unflip._sharing import Session
 from unflip._waiting import Display
@@ -20,19 +20,19 @@ QUICK_WORK = 1e10  # tokens times weights: a fraction of a second, and not worth
 
 
 def run(engine: Engine, inputs: Any, mode: Mode, given: Mapping[str, Any]) -> Run:
-    options, injected = engine.options(given, Options), _c.Injected()
+    options, injected = engine.options(given, RUN_KEYWORDS), _c.Injected()
     with Files() as files, Display(options.get("progress")) as display:
-        batches = Batches(inputs, options, engine.info, files)
-        faults = faults_of(options, files) if strikes(options) else None
-        if faults and faults.log:
+        batches = Batches(inputs, mode, options, engine, files)
+        faults = {name: options[name] for name in (*INJECTING, "seed") if name in options}
+        settings = settings_of(faults, files) if injects(options) else None
+        if settings and "log_faults" in options:
             paths = inputs if isinstance(inputs, list | tuple) and engine.info.takes_images else [inputs]
-            logging = _c.Campaign(faults=ctypes.pointer(faults))
-            check_outputs(logging, options.get("protect"), options.get("calibrate"), *paths)
+            check_outputs(settings.campaign(), options.get("protect"), options.get("calibrate"), *paths)
         with engine.session(mode, options, given, display) as session:
-            if faults:
-                call(_c.lib.inject, session.handle, mode_number(mode), faults)
-            parts = list(_run_batches(engine, session, mode, batches, faults, display))
-            if faults:
+            if settings:
+                call(_c.lib.inject, session.handle, mode_number(mode), settings.faults())
+            parts = list(_run_batches(engine, session, mode, batches, options, display))
+            if settings:
                 call(_c.lib.inject_end, session.handle, injected)
         return _records.join(parts, injected, read_log(options, files))
 
@@ -41,7 +41,9 @@ def embed_short(engine: Engine, inputs: Any) -> Floats | Run | None:
     """A few short texts take so little time that the steps of `run` would show in it, so they are left out.
     Gives a Run if there is anything to tell of the results, and None if `run` is needed after all."""
     texts = [inputs] if isinstance(inputs, str) else inputs
-    if not (engine.plain and isinstance(texts, list) and len(texts) <= 16 and set(map(type, texts)) == {str}):
+    if not (
+        engine.short_key and isinstance(texts, list) and len(texts) <= 16 and set(map(type, texts)) == {str}
+    ):
         return None
     engine.handle()
     sharing, batch, tokens = engine.sharing, (_c.Input * len(texts))(), 0
@@ -49,7 +51,10 @@ def embed_short(engine: Engine, inputs: Any) -> Floats | Run | None:
         slot, encoded = batch[i], utf8(text, i)
         slot.text, slot.prompt = encoded, engine.prefix
         tokens += guess_tokens(encoded)
-    if tokens * engine.info.weight_count >= QUICK_WORK or not (session := sharing.take(engine.plain)).handle:
+    if (
+        tokens * engine.info.weight_count >= QUICK_WORK
+        or not (session := sharing.take(engine.short_key)).handle
+    ):
         return None
     results = (_c.Result * len(texts))()
     sharing.in_turn(lambda: _run_batch(session, "embed", batch, results), False, session.watch)
@@ -62,9 +67,15 @@ def embed_short(engine: Engine, inputs: Any) -> Floats | Run | None:
 
 
 def _run_batches(
-    engine: Engine, session: Session, mode: Mode, batches: Batches, faults: _c.Faults | None, display: Display
+    engine: Engine,
+    session: Session,
+    mode: Mode,
+    batches: Batches,
+    options: Mapping[str, Any],
+    display: Display,
 ) -> Iterator[_records.Part]:
-    alone = bool(faults and (faults.target or faults.list))  # other sessions would meet a weight fault too
+    # Other sessions would meet a weight fault too.
+    alone = "target" in options or options.get("faults", True) is not True
     first = 0
 
     def show(what: str, done: int, total: int) -> None:
@@ -77,7 +88,7 @@ def _run_batches(
         try:
             engine.in_turn(work, session.watch, None if quick else show, alone)
         except Error as error:
-            if first and not faults:  # an injection numbers the inputs of all batches
+            if first and not injects(options):  # an injection numbers the inputs of all batches
                 error.args = (f"counting from input {first}: {error}",)
             raise
         yield _records.part(results, mode, engine.info)
@@ -97,11 +108,11 @@ def _run_batch(session: Session, mode: Mode, batch: Any, results: Any) -> None:
 
 
 def read_site(engine: Engine, one: Any, site: str, mode: Mode, given: Mapping[str, Any]) -> Floats:
-    if strikes(merge({}, given, Options)):
+    if injects(merge({}, given, RUN_KEYWORDS)):
         raise UsageError("a site is read without faults")
-    options, tensor = engine.options(given, Options), _c.Tensor()
+    options, tensor = engine.options(given, RUN_KEYWORDS), _c.Tensor()
     with Files() as files, Display(False) as display:
-        batches = Batches([one], options, engine.info, files)
+        batches = Batches([one], mode, options, engine, files)
         wanted = mode_number(mode), next(iter(batches)), c_text("site", site)
         with engine.session(mode, options, given, display) as session:
             engine.in_turn(

@@ -9,7 +9,9 @@ from typing import Self, TypeAlias, TypeVar
 
 from unflip import _c
 from unflip._errors import call
-from unflip._options import Listener
+from unflip._options import (
+    Listener,
+)
 
 Value = TypeVar("Value")
 Show: TypeAlias = Callable[[str, int, int], None]

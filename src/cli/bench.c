@@ -21,8 +21,8 @@ typedef struct {
     unflip_mode mode;
     unflip_model *models[SIDES];
     unflip_session *sessions[SIDES];
-    double limit;      /* operations a second */
-    double latency[4]; /* as time_repairs orders them */
+    double limit;      /* the machine's peak, in operations a second */
+    double latency[4]; /* the longest run without a fault, and with one in compute, memory and weights */
     json_t *results, *rows;
 } bench;
 
@@ -53,8 +53,8 @@ static void multiply_tile(void *context, size_t task, size_t worker) {
     float *y[TILE_ROWS];
     for (size_t i = 0; i < TILE_ROWS; i++)
         x[i] = t->x[i], y[i] = t->y[i];
-    const uf_product product = {x,
-                                y,
+    const uf_product product = {.x = x,
+                                .y = y,
                                 .rows = TILE_ROWS,
                                 .depth = TILE_DEPTH,
                                 .width = TILE_WIDTH,
@@ -66,10 +66,10 @@ static void multiply_tile(void *context, size_t task, size_t worker) {
 
 /* The fp32 product kernel on every thread, with nothing to wait for from memory. */
 static bool measure_limit(bench *b, size_t *threads, unflip_error *err) {
-    uf_pool *pool = uf_pool_new(b->args->campaign.session.threads, err);
+    uf_pool *pool = uf_pool_new(b->args->options.campaign.session.threads, err);
     *threads = uf_pool_size(pool);
-    tile_work work = {b->models[UNPROTECTED]->loaded->graph.kernels,
-                      pool ? uf_alloc_aligned(*threads, sizeof(tile), err) : NULL};
+    tile_work work = {.kernels = b->models[UNPROTECTED]->loaded->graph.kernels,
+                      .tiles = pool ? uf_alloc_aligned(*threads, sizeof(tile), err) : NULL};
     const bool ok = work.tiles != NULL;
     /* Zeros would draw less power than real values, and so allow a higher clock. */
     for (size_t i = 0; ok && i < *threads * sizeof(tile) / sizeof(float); i++)
@@ -143,7 +143,7 @@ static bool time_row(bench *b, row r, unflip_error *err) {
     double seconds[SIDES] = {INFINITY, INFINITY};
     bool ok = (r.results = UF_NEW(unflip_result, r.count, err)) != NULL;
     for (int turn = 0; ok && turn < TURNS; turn++)
-        ok = uf_report(&b->args->campaign.progress, r.name, (uint64_t)turn, TURNS, err) &&
+        ok = uf_report(&b->args->options.campaign.progress, r.name, (uint64_t)turn, TURNS, err) &&
              take_turn(b, PROTECTED, &r, &seconds[PROTECTED], err) &&
              take_turn(b, UNPROTECTED, &r, &seconds[UNPROTECTED], err);
     ok = ok && count_work(b, &r, err);
@@ -187,20 +187,20 @@ static bool time_repairs(bench *b, const unflip_input *input, unflip_error *err)
 /* In calls of --batch inputs; without that, singly and then in calls of `batch`. */
 static bool time_inputs(bench *b, row r, size_t batch, unflip_error *err) {
     r.batch = 1;
-    if (!b->args->batch && !(time_row(b, r, err) && (b->latency[0] > 0 || b->mode == UNFLIP_WRITE ||
-                                                     time_repairs(b, r.inputs, err))))
+    if (!b->args->options.batch && !(time_row(b, r, err) && (b->latency[0] > 0 || b->mode == UNFLIP_WRITE ||
+                                                             time_repairs(b, r.inputs, err))))
         return false;
-    r.batch = UF_MIN(b->args->batch ? b->args->batch : batch, r.count);
-    return (r.batch == 1 && !b->args->batch) || time_row(b, r, err);
+    r.batch = UF_MIN(b->args->options.batch ? b->args->options.batch : batch, r.count);
+    return (r.batch == 1 && !b->args->options.batch) || time_row(b, r, err);
 }
 
 static bool time_data(bench *b, bool images, unflip_error *err) {
-    unflip_campaign options = b->args->campaign;
+    unflip_campaign options = b->args->options.campaign;
     uf_study study;
     if (!options.limit && !options.sample)
         options.limit = DATA_INPUTS;
     bool ok = uf_study_open(&study, b->models[UNPROTECTED], &options, err) &&
-              time_inputs(b, (row){"data", study.task->inputs, study.inputs},
+              time_inputs(b, (row){.name = "data", .inputs = study.task->inputs, .count = study.inputs},
                           images ? LARGE_BATCH : TEXT_BATCH, err);
     uf_study_close(&study);
     return ok;
@@ -225,9 +225,9 @@ static bool make_input(uf_arena *arena, size_t number, size_t words, unflip_inpu
     return true;
 }
 
-static bool time_own(bench *b, const char *name, size_t words, unflip_error *err) {
-    const unflip_campaign *options = &b->args->campaign;
-    const size_t batch = b->args->batch                                    ? b->args->batch
+static bool time_synthetic(bench *b, const char *name, size_t words, unflip_error *err) {
+    const unflip_campaign *options = &b->args->options.campaign;
+    const size_t batch = b->args->options.batch                            ? b->args->options.batch
                          : words == SHORT_WORDS && b->mode != UNFLIP_WRITE ? TEXT_BATCH
                                                                            : LARGE_BATCH;
     const size_t count = options->limit ? options->limit : batch;
@@ -238,18 +238,18 @@ static bool time_own(bench *b, const char *name, size_t words, unflip_error *err
         ok = make_input(&arena, i, words, &inputs[i], err);
         inputs[i].prompt = options->prefix;
     }
-    ok = ok && time_inputs(b, (row){name, inputs, count}, batch, err);
+    ok = ok && time_inputs(b, (row){.name = name, .inputs = inputs, .count = count}, batch, err);
     free(inputs);
     uf_arena_free(&arena);
     return ok;
 }
 
-static bool open_sides(bench *b, double seconds[SIDES], unflip_error *err) {
+static bool open_both_models(bench *b, double seconds[SIDES], unflip_error *err) {
     uf_args *args = b->args;
-    unflip_session_options *options = &args->campaign.session;
+    unflip_session_options *options = &args->options.campaign.session;
     if (!options->max_length && !options->max_new_tokens)
         options->max_new_tokens = NEW_TOKENS;
-    char *name = args->operands[0], *folder = unflip_download(name, &args->campaign.progress, err);
+    char *name = args->operands[0], *folder = unflip_download(name, &args->options.campaign.progress, err);
     bool ok = folder != NULL;
     args->operands[0] = folder; /* so that asking the Hub is no part of a load's time */
     for (int side = 0; ok && side < SIDES; side++) {
@@ -269,13 +269,13 @@ static bool open_sides(bench *b, double seconds[SIDES], unflip_error *err) {
 static bool measure(bench *b, unflip_error *err) {
     double load[SIDES];
     size_t threads;
-    if (!open_sides(b, load, err) || !measure_limit(b, &threads, err))
+    if (!open_both_models(b, load, err) || !measure_limit(b, &threads, err))
         return false;
     const unflip_model_info info = unflip_model_describe(b->models[PROTECTED]);
-    if (!(b->args->campaign.data ? time_data(b, info.takes_images, err)
+    if (!(b->args->options.campaign.data ? time_data(b, info.takes_images, err)
           : info.takes_images
-              ? time_own(b, "images", 0, err)
-              : time_own(b, "short", SHORT_WORDS, err) && time_own(b, "long", LONG_WORDS, err)))
+              ? time_synthetic(b, "images", 0, err)
+              : time_synthetic(b, "short", SHORT_WORDS, err) && time_synthetic(b, "long", LONG_WORDS, err)))
         return false;
     b->results = json_pack(
         "{so ss ss ss so sI sf s{sf sf} sI sI sf sO}", "model", uf_json_string(b->args->operands[0]),
@@ -321,12 +321,12 @@ static void print_results(const bench *b) {
 }
 
 bool uf_run_bench(uf_args *args, unflip_error *err) {
-    if (!args->campaign.data && (args->campaign.sample || args->campaign.columns))
+    if (!args->options.campaign.data && (args->options.campaign.sample || args->options.campaign.columns))
         return uf_fail(err, UNFLIP_ERROR_USAGE, "--sample and --columns need --data");
-    bench b = {args, .rows = json_array()};
+    bench b = {.args = args, .rows = json_array()};
     bool ok = measure(&b, err);
     uf_progress_clear();
-    if (ok && args->json)
+    if (ok && args->options.json)
         ok = uf_print_json(json_incref(b.results), err);
     else if (ok)
         print_results(&b);

@@ -6,10 +6,10 @@
 
 #include "base/memory.h"
 #include "formats/json.h"
+#include "options/options.h"
 #include "report/terminal.h"
-#include "unflip_report.h"
 
-/* Each option says which of these take it. */
+/* One bit each, so that a set of commands is a mask. */
 typedef enum {
     UF_EMBED = 1 << 0,
     UF_CLASSIFY = 1 << 1,
@@ -21,36 +21,30 @@ typedef enum {
     UF_HARDEN = 1 << 7,
     UF_REPORT = 1 << 8,
     UF_BENCH = 1 << 9
-} uf_command_bit;
+} uf_command_id;
+
+typedef struct uf_command uf_command;
 
 typedef struct {
-    uf_command_bit command;
+    const uf_command *command;
     char **operands;
     size_t operand_count;
-
-    unflip_campaign campaign; /* the data, protection and session options of every command */
-    unflip_faults faults;
-    unflip_report_options report;
-    bool inject; /* a fault flag other than --seed was given */
-    const char *output, *dtype, *device, *prompt_name, *non_finite, *replay;
-    double budget;
-    size_t batch;
-    int gpu;
-    bool json, quiet, help;
+    unflip_options options;
+    int gpu; /* the one that a plain `--device cuda` means */
 } uf_args;
 
-typedef struct {
+struct uf_command {
     const char *name;
-    uf_command_bit bit;
-    const char *operands, *summary, *details;
+    uf_command_id id;
+    const char *operands, *summary, *details; /* for the help */
     size_t least_operands, most_operands;
     bool (*run)(uf_args *args, unflip_error *err);
-} uf_command;
+};
 
 /* cli.c. `cluster` is NULL outside MPI; `threads` is the default of --threads, and `gpu` is the one that a
  * plain `--device cuda` means. */
 bool uf_main(int argc, char **argv, const unflip_cluster *cluster, int threads, int gpu, unflip_error *err);
-int uf_complain(const unflip_error *err); /* returns the exit status */
+int uf_print_error(const unflip_error *err); /* returns the exit status */
 
 /* Downloads and opens the first operand, and turns --prompt into a prefix. */
 unflip_model *uf_open_model(uf_args *args, const char *protect, unflip_error *err);
@@ -61,10 +55,17 @@ unflip_model *uf_open_protected(uf_args *args, unflip_mode mode, unflip_error *e
 /* Takes the document, which is NULL if memory ran out. */
 bool uf_print_json(json_t *json, unflip_error *err);
 
-/* options.c */
-bool uf_parse_args(const uf_command *command, int argc, char **argv, uf_args *args, unflip_error *err);
-void uf_spell_flags(unflip_error *err);
-void uf_print_options(FILE *file, uf_command_bit command);
+/* commands.c. The list ends with a command that has no name. */
+extern const uf_command UF_COMMANDS[];
+void uf_print_help(FILE *file, const uf_command *command); /* NULL for the list of commands */
+
+/* flags.c */
+bool uf_parse_flags(int argc, char **argv, uf_args *args, unflip_error *err);
+void uf_print_flags(FILE *file, const uf_command *command);
+
+/* Rewrites `max_length` in a library message as --max-length. Text in double quotes, and copies of the
+ * arguments, are the user's and stay as they are. */
+void uf_name_flags(const uf_command *command, int argc, char **argv, unflip_error *err);
 
 /* progress.c: a bar on a terminal, a line now and then elsewhere; it cancels on Ctrl-C. */
 unflip_progress uf_progress_start(bool quiet);

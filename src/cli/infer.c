@@ -90,11 +90,11 @@ static bool print_result(const inference *run, const unflip_input *input, unflip
         fputs("null", run->out);
     else if (run->mode == UNFLIP_EMBED)
         uf_write_json_vector(run->out, result->vector, result->width);
-    else if (run->args->json && !print_json(run, input, result, err))
+    else if (run->args->options.json && !print_json(run, input, result, err))
         return false;
-    else if (!run->args->json && run->mode == UNFLIP_CLASSIFY)
+    else if (!run->args->options.json && run->mode == UNFLIP_CLASSIFY)
         print_class(run, input, result);
-    else if (!run->args->json && !result->bad)
+    else if (!run->args->options.json && !result->bad)
         uf_put_text(run->out, result->text);
     fputc('\n', run->out);
     return true;
@@ -103,8 +103,8 @@ static bool print_result(const inference *run, const unflip_input *input, unflip
 static bool flush(inference *run, unflip_error *err) {
     if (!unflip_run(run->session, run->mode, run->inputs, run->waiting, run->results, err) &&
         err->code != UNFLIP_ERROR_FAULT)
-        return run->done && !run->args->inject ? uf_fail_at(err, "counting from input %zu", run->done)
-                                               : false;
+        return run->done && !run->args->options.inject ? uf_fail_at(err, "counting from input %zu", run->done)
+                                                       : false;
     uf_progress_clear();
     for (size_t i = 0; i < run->waiting; i++, run->done++) {
         unflip_result *result = &run->results[i];
@@ -119,8 +119,8 @@ static bool flush(inference *run, unflip_error *err) {
     run->waiting = run->waiting_bytes = 0;
     uf_arena_free(&run->arena);
     if (fflush(run->out) || ferror(run->out))
-        return uf_fail_errno(err, run->args->output ? run->args->output : "standard output");
-    return uf_report(&run->args->campaign.progress, "inputs", run->done, 0, err);
+        return uf_fail_errno(err, run->args->options.output ? run->args->options.output : "standard output");
+    return uf_report(&run->args->options.campaign.progress, "inputs", run->done, 0, err);
 }
 
 /* Decides for each input in turn whether it is taken, so that exactly --sample of them are. */
@@ -131,15 +131,15 @@ typedef struct {
 
 /* The images in a folder or a list are not among the operands, which were checked at the start. */
 static bool spare_image(const uf_args *args, const char *path, unflip_error *err) {
-    const bool written = path && ((args->output && uf_same_file(args->output, path)) ||
-                                  (args->faults.log && uf_same_file(args->faults.log, path)));
+    const bool written = path && ((args->options.output && uf_same_file(args->options.output, path)) ||
+                                  (args->options.faults.log && uf_same_file(args->options.faults.log, path)));
     return !written || uf_fail(err, UNFLIP_ERROR_USAGE,
                                "%s: the command reads this image, and will not write over it", path);
 }
 
 static bool read_inputs(inference *run, const char *path, selection *chosen, size_t *seen,
                         unflip_error *err) {
-    const unflip_campaign *options = &run->args->campaign;
+    const unflip_campaign *options = &run->args->options.campaign;
     uf_inputs *inputs = uf_inputs_open(path, options->columns, run->info.takes_images, err);
     bool ok = inputs != NULL, found = true;
     while (ok && (!options->limit || *seen < options->limit)) {
@@ -175,20 +175,20 @@ static bool read_all(inference *run, selection *chosen, size_t *seen, unflip_err
 
 static bool run_all(inference *run, unflip_error *err) {
     const uf_args *args = run->args;
-    selection chosen = {.wanted = args->campaign.sample,
-                        .random = uf_random_at(args->faults.seed, 0, 0, 0, 0)};
+    selection chosen = {.wanted = args->options.campaign.sample,
+                        .random = uf_random_at(args->options.faults.seed, 0, 0, 0, 0)};
     size_t seen;
-    for (size_t i = 1; args->campaign.sample && i < UF_MAX(2, args->operand_count); i++)
+    for (size_t i = 1; args->options.campaign.sample && i < UF_MAX(2, args->operand_count); i++)
         if (i == args->operand_count || !(uf_is_file(args->operands[i]) || uf_is_folder(args->operands[i])))
             return uf_fail(err, UNFLIP_ERROR_USAGE,
                            "--sample reads its inputs twice, so they must be in a file");
     if (run->npy)
         uf_write_npy_header(run->out, 0, 0);
-    if ((args->campaign.sample && !read_all(run, NULL, &chosen.left, err)) ||
+    if ((args->options.campaign.sample && !read_all(run, NULL, &chosen.left, err)) ||
         !read_all(run, &chosen, &seen, err))
         return false;
     if (run->npy && fseek(run->out, 0, SEEK_SET))
-        return uf_fail_errno(err, args->output);
+        return uf_fail_errno(err, args->options.output);
     if (run->npy)
         uf_write_npy_header(run->out, run->done, run->info.embedding_width);
     return true;
@@ -203,7 +203,7 @@ static bool finish(inference *run, unflip_error *err) {
     if (run->truncated)
         fprintf(stderr, "unflip: %zu of %zu texts were truncated to the model's %zu tokens\n", run->truncated,
                 run->done, run->info.max_tokens);
-    if (run->args->inject)
+    if (run->args->options.inject)
         fprintf(stderr, "unflip: %" PRIu64 " fault%s landed\n", injected.landed,
                 injected.landed == 1 ? "" : "s");
     if (injected.missed)
@@ -221,23 +221,23 @@ static bool finish(inference *run, unflip_error *err) {
 
 static bool start(inference *run, unflip_error *err) {
     uf_args *args = run->args;
-    run->mode = args->command == UF_EMBED      ? UNFLIP_EMBED
-                : args->command == UF_CLASSIFY ? UNFLIP_CLASSIFY
-                                               : UNFLIP_WRITE;
-    run->npy = args->output && uf_has_suffix(args->output, ".npy");
+    run->mode = args->command->id == UF_EMBED      ? UNFLIP_EMBED
+                : args->command->id == UF_CLASSIFY ? UNFLIP_CLASSIFY
+                                                   : UNFLIP_WRITE;
+    run->npy = args->options.output && uf_has_suffix(args->options.output, ".npy");
     if (run->npy && run->mode != UNFLIP_EMBED)
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: only embed writes .npy", args->output);
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: only embed writes .npy", args->options.output);
     if (!(run->model = uf_open_protected(args, run->mode, err)))
         return false;
     run->info = unflip_model_describe(run->model);
-    if (!(run->session = unflip_session_new(run->model, &args->campaign.session, err)) ||
+    if (!(run->session = unflip_session_new(run->model, &args->options.campaign.session, err)) ||
         !unflip_run(run->session, run->mode, NULL, 0, NULL,
                     err) || /* refuses a mode before any input is awaited */
-        (args->inject && !unflip_inject(run->session, run->mode, &args->faults, err)) ||
-        (args->output && !uf_output_open(&run->output, args->output, err)))
+        (args->options.inject && !unflip_inject(run->session, run->mode, &args->options.faults, err)) ||
+        (args->options.output && !uf_output_open(&run->output, args->options.output, err)))
         return false;
-    run->out = args->output ? run->output.file : stdout;
-    if (args->output || args->faults.log)
+    run->out = args->options.output ? run->output.file : stdout;
+    if (args->options.output || args->options.faults.log)
         uf_catch_interrupts(); /* to leave no partial file */
     return true;
 }

@@ -10,25 +10,25 @@
 
 #include "cli/cli.h"
 
-/* Whenever and however its command ends, a rank bids rank 0 farewell, with its error; and rank 0 bids all the
- * others. So no rank is left waiting for one that has gone. */
-enum { MESSAGE, FAREWELL };
+/* However its command ends, each rank sends rank 0 a last message with its error, and rank 0 sends one to
+ * each of the others. So no rank is left waiting for one that has gone. */
+enum { MESSAGE, FINISHED };
 
 typedef struct {
-    int farewells;
-    unflip_error cause; /* of the first farewell that cut the command short */
+    int finished;
+    unflip_error cause; /* the error of the first rank that finished early */
 } peers;
 
-static void rest(long *nanoseconds) {
+static void back_off(long *nanoseconds) {
     enum { SHORTEST = 20000, LONGEST = 2000000 };
     *nanoseconds = UF_MIN(*nanoseconds + *nanoseconds / 8 + SHORTEST, LONGEST);
-    nanosleep(&(struct timespec){0, *nanoseconds}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = *nanoseconds}, NULL);
 }
 
-static void rest_until_done(MPI_Request request) {
+static void sleep_until_done(MPI_Request request) {
     int done = 0;
     for (long pause = 0; !MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE) && !done;)
-        rest(&pause);
+        back_off(&pause);
 }
 
 static bool send_message(void *context, int to, const void *bytes, size_t size) {
@@ -37,23 +37,23 @@ static bool send_message(void *context, int to, const void *bytes, size_t size) 
         return false;
     MPI_Request request;
     MPI_Isend(bytes, (int)size, MPI_BYTE, to, MESSAGE, MPI_COMM_WORLD, &request);
-    rest_until_done(request);
+    sleep_until_done(request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     return true;
 }
 
-static void *take_next(MPI_Status *status, int *size) {
+static void *receive_any(MPI_Status *status, int *size) {
     int found = 0;
     for (long pause = 0; !MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, status) && !found;)
-        rest(&pause);
+        back_off(&pause);
     MPI_Get_count(status, MPI_BYTE, size);
     unflip_error err;
     void *bytes = uf_alloc((size_t)*size, 1, &err);
     if (!bytes) /* its sender would wait for ever */
-        MPI_Abort(MPI_COMM_WORLD, uf_complain(&err));
+        MPI_Abort(MPI_COMM_WORLD, uf_print_error(&err));
     MPI_Request request;
     MPI_Irecv(bytes, *size, MPI_BYTE, status->MPI_SOURCE, status->MPI_TAG, MPI_COMM_WORLD, &request);
-    rest_until_done(request);
+    sleep_until_done(request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     return bytes;
 }
@@ -62,11 +62,11 @@ static void *receive_message(void *context, int *from, size_t *size) {
     peers *p = context;
     MPI_Status status;
     int count;
-    void *bytes = take_next(&status, &count);
+    void *bytes = receive_any(&status, &count);
     *from = status.MPI_SOURCE, *size = (size_t)count;
     if (status.MPI_TAG == MESSAGE)
         return bytes;
-    if (!p->farewells++ && *size == sizeof p->cause) {
+    if (!p->finished++ && *size == sizeof p->cause) {
         p->cause = *(unflip_error *)bytes;
         uf_fail_at(&p->cause, "rank %d", *from);
     }
@@ -74,15 +74,15 @@ static void *receive_message(void *context, int *from, size_t *size) {
     return NULL;
 }
 
-static void take_leave(const unflip_cluster *cluster, peers *p, const unflip_error *err) {
+static void exchange_last_messages(const unflip_cluster *cluster, peers *p, const unflip_error *err) {
     const int partners = cluster->rank ? 1 : cluster->size - 1;
     // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it does not know MPI_Request_free
     for (int i = 0; i < partners; i++) {
         MPI_Request request;
-        MPI_Isend(err, sizeof *err, MPI_BYTE, cluster->rank ? 0 : i + 1, FAREWELL, MPI_COMM_WORLD, &request);
+        MPI_Isend(err, sizeof *err, MPI_BYTE, cluster->rank ? 0 : i + 1, FINISHED, MPI_COMM_WORLD, &request);
         MPI_Request_free(&request); /* the partner takes it before MPI_Finalize */
     }
-    while (p->farewells < partners) {
+    while (p->finished < partners) {
         int from;
         size_t size;
         free(receive_message(p, &from, &size));
@@ -135,9 +135,9 @@ int main(int argc, char **argv) {
     const bool ok = (threading >= MPI_THREAD_SERIALIZED ||
                      uf_fail(&err, UNFLIP_ERROR_UNSUPPORTED, "this MPI lacks MPI_THREAD_SERIALIZED")) &&
                     uf_main(argc, argv, &cluster, threads, local_rank, &err);
-    /* Rank 0 speaks for the job, so that a mistake which every rank finds is told once. */
-    const int status = ok || cluster.rank ? 0 : uf_complain(p.cause.code ? &p.cause : &err);
-    take_leave(&cluster, &p, &err);
+    /* Only rank 0 prints, so that an error which every rank meets is shown once. */
+    const int status = ok || cluster.rank ? 0 : uf_print_error(p.cause.code ? &p.cause : &err);
+    exchange_last_messages(&cluster, &p, &err);
     MPI_Finalize();
     return status;
 }

@@ -20,7 +20,7 @@ static struct {
 static void note_interrupt(int number) {
     (void)number;
     static const char NOTE[] =
-        "\r\033[Kunflip: stopping after the runs in hand; Ctrl-C again stops at once\n";
+        "\r\033[Kunflip: stopping after the current runs; Ctrl-C again stops at once\n";
     interrupted = 1;
     if (bar.terminal && write(STDERR_FILENO, NOTE, sizeof NOTE - 1) < 0)
         return;
@@ -84,5 +84,5 @@ unflip_progress uf_progress_start(bool quiet) {
     bar.quiet = quiet;
     bar.shown = uf_seconds();
     bar.terminal = isatty(STDERR_FILENO);
-    return (unflip_progress){report, NULL};
+    return (unflip_progress){.report = report};
 }

@@ -5,27 +5,26 @@
 /* The bar must be gone before anything is printed. */
 static bool show_progress(void *context, const char *what, uint64_t done, uint64_t total) {
     const uf_args *args = context;
-    const bool printing = !strcmp(what, "writing") && (!args->output || done == total);
-    const bool going =
-        (printing && !args->output) || uf_report(&args->campaign.progress, what, done, total, NULL);
+    const bool printing = !strcmp(what, "writing") && (!args->options.output || done == total);
+    const bool going = (printing && !args->options.output) ||
+                       uf_report(&args->options.campaign.progress, what, done, total, NULL);
     if (printing)
         uf_progress_clear();
     return going;
 }
 
 bool uf_run_report(uf_args *args, unflip_error *err) {
-    unflip_report_options *o = &args->report;
+    const unflip_progress progress = {.report = show_progress, .context = args};
+    unflip_report_options report = *unflip_options_report(&args->options, (const char *const *)args->operands,
+                                                          args->operand_count, NULL, 0, &progress);
     unflip_error missed = {0};
-    o->files = (const char *const *)args->operands, o->file_count = args->operand_count;
-    o->output = args->output, o->tolerance = args->campaign.tolerance,
-    o->progress = (unflip_progress){show_progress, args};
-    if (args->json && !o->output && o->format)
+    if (args->options.json && !report.output && report.format)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "give --json or --format, not both");
-    if (args->json && !o->output)
-        o->format = "json";
-    if (o->output)
+    if (args->options.json && !report.output)
+        report.format = "json";
+    if (report.output)
         uf_catch_interrupts();
-    if (!uf_run_review(o, stdout, args->json, &missed, err))
+    if (!uf_run_review(&report, stdout, args->options.json, &missed, err))
         return false;
     if (fflush(stdout) || ferror(stdout))
         return uf_fail_errno(err, "standard output");

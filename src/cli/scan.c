@@ -1,27 +1,22 @@
 /* eval, scan and harden. */
 #include "base/file.h"
-#include "base/words.h"
 #include "campaign/replay.h"
 #include "campaign/store.h"
 #include "cli/cli.h"
 #include "report/fields.h"
 
-static unflip_model *begin(uf_args *args, unflip_error *err) {
-    static const char *const rules[] = {"wrong", "argmax", NULL};
-    const int rule = args->non_finite ? uf_choice("--non-finite", args->non_finite, rules, err) : 0;
-    if (rule < 0)
-        return NULL;
-    if (!args->campaign.data) {
+static unflip_model *open_for_campaign(uf_args *args, unflip_error *err) {
+    if (!args->options.campaign.data) {
         uf_fail(err, UNFLIP_ERROR_USAGE, "--data is needed: a data set's file or folder");
         return NULL;
     }
-    args->campaign.argmax_non_finite = rule;
-    args->campaign.faults = args->inject || args->command != UF_EVAL ? &args->faults : NULL;
+    if (args->command->id != UF_EVAL) /* scan and harden inject faults without being asked */
+        args->options.campaign.faults = &args->options.faults;
     uf_catch_interrupts();
     return uf_open_model(args, "none", err);
 }
 
-static json_t *parse(const char *text, unflip_error *err) {
+static json_t *parse_results(const char *text, unflip_error *err) {
     uf_progress_clear();
     return text ? uf_json_checked(json_loads(text, 0, NULL), err) : NULL;
 }
@@ -39,35 +34,34 @@ static void warn(const json_t *results) {
 }
 
 static bool replay(uf_args *args, unflip_error *err) {
-    unflip_model *model = begin(args, err);
-    json_t *run = model ? uf_replay(model, &args->campaign, args->replay, err) : NULL;
+    unflip_model *model = open_for_campaign(args, err);
+    json_t *run = model ? uf_replay(model, &args->options.campaign, args->options.replay, err) : NULL;
     uf_progress_clear();
-    if (run && !args->json)
+    if (run && !args->options.json)
         uf_put_run(stdout, run);
-    const bool ok = run && (!args->json || uf_print_json(json_incref(run), err));
+    const bool ok = run && (!args->options.json || uf_print_json(json_incref(run), err));
     json_decref(run);
     unflip_model_close(model);
     return ok;
 }
 
 bool uf_run_scan(uf_args *args, unflip_error *err) {
-    unflip_campaign *campaign = &args->campaign;
-    campaign->store = args->output;
-    if (args->command == UF_SCAN && !campaign->by && !args->faults.list)
+    unflip_campaign *campaign = &args->options.campaign;
+    if (args->command->id == UF_SCAN && !campaign->by && !args->options.faults.list)
         campaign->by = "role,layer";
-    if (args->replay)
+    if (args->options.replay)
         return replay(args, err);
-    unflip_model *model = begin(args, err);
+    unflip_model *model = open_for_campaign(args, err);
     char *text = model ? unflip_scan(model, campaign, err) : NULL;
     if (!text && err->code == UNFLIP_ERROR_CANCELLED && campaign->store && uf_is_store(campaign->store))
         uf_fail(err, err->code, "stopped; %s holds the runs so far, and the same command resumes",
                 campaign->store);
-    json_t *results = text && *text ? parse(text, err) : NULL;
+    json_t *results = text && *text ? parse_results(text, err) : NULL;
     bool ok = results || (text && !*text);
     if (results) {
         warn(results);
-        ok = args->json ? puts(text) >= 0 || uf_fail_errno(err, "standard output")
-                        : uf_put_summary(stdout, results, err);
+        ok = args->options.json ? puts(text) >= 0 || uf_fail_errno(err, "standard output")
+                                : uf_put_summary(stdout, results, err);
     }
     json_decref(results);
     unflip_free(text);
@@ -77,18 +71,18 @@ bool uf_run_scan(uf_args *args, unflip_error *err) {
 
 bool uf_run_harden(uf_args *args, unflip_error *err) {
     uf_output output = {0};
-    if (!args->output)
+    if (!args->options.output)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "-o is needed: the file to write the plan to");
-    unflip_model *model = begin(args, err);
-    char *text = model && uf_output_open(&output, args->output, err)
-                     ? unflip_harden(model, &args->campaign, args->budget, err)
+    unflip_model *model = open_for_campaign(args, err);
+    char *text = model && uf_output_open(&output, args->options.output, err)
+                     ? unflip_harden(model, &args->options.campaign, args->options.budget, err)
                      : NULL;
-    json_t *plan = parse(text, err);
+    json_t *plan = parse_results(text, err);
     if (plan)
         fprintf(output.file, "%s\n", text);
     bool ok = plan && uf_output_commit(&output, err);
     warn(json_object_get(plan, "search"));
-    if (ok && args->json)
+    if (ok && args->options.json)
         ok = uf_print_json(json_incref(json_object_get(plan, "search")), err);
     else if (ok)
         uf_put_placement(stdout, plan);

@@ -52,20 +52,20 @@ static bool print_sites(const uf_args *args, const unflip_model *model, totals *
         const unflip_site site = unflip_model_site(model, i, all->tokens);
         all->values += site.values, all->operations += site.operations, all->weights += weights_of(&site);
     }
-    json_t *sites = args->json ? json_array() : NULL;
-    if (!args->json)
+    json_t *sites = args->options.json ? json_array() : NULL;
+    if (!args->options.json)
         printf(
             "%s, %zu weights. Shares are for inputs of %.0f tokens.\n\n%-26s %-21s %-5s %-29s %11s %8s %8s\n",
             info.architecture, info.weight_count, all->tokens, "site", "shape", "type", "its weights",
             "activations", "weights", "compute");
     for (size_t i = 0; i < info.site_count; i++) {
         const unflip_site site = unflip_model_site(model, i, all->tokens);
-        if (args->json)
+        if (args->options.json)
             uf_json_append(&sites, site_json(&site, all));
         else
             print_site(&site, all);
     }
-    return !args->json ||
+    return !args->options.json ||
            uf_print_json(json_pack("{so ss sI sf so}", "model", uf_json_string(args->operands[0]),
                                    "architecture", info.architecture, "weights",
                                    (json_int_t)info.weight_count, "tokens", all->tokens, "sites", sites),
@@ -78,8 +78,9 @@ bool uf_run_sites(uf_args *args, unflip_error *err) {
         return false;
     const unflip_model_info info = unflip_model_describe(model);
     totals all = {.tokens = (double)(info.takes_images ? info.max_tokens : USUAL_TOKENS)};
-    bool ok = (!args->campaign.data || uf_mean_tokens(model, &args->campaign, &all.tokens, err)) &&
-              print_sites(args, model, &all, err);
+    bool ok =
+        (!args->options.campaign.data || uf_mean_tokens(model, &args->options.campaign, &all.tokens, err)) &&
+        print_sites(args, model, &all, err);
     unflip_model_close(model);
     return ok;
 }

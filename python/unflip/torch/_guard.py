@@ -13,7 +13,10 @@ from torch.nn import functional
 from unflip._data import Files
 from unflip._errors import FaultError, UnsupportedError, UsageError
 from unflip._model import Model
-from unflip._options import FileName, Protection
+from unflip._options import (
+    FileName,
+)
+from unflip._reports import Protection
 from unflip.torch._modules import stacks, transformer, weights
 from unflip.torch._watch import Watch
 

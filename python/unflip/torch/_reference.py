@@ -9,8 +9,11 @@ import numpy as np
 import torch
 import transformers
 
+from unflip._c import Mode
 from unflip._model import Model
-from unflip._options import Mode, is_path
+from unflip._options import (
+    is_path,
+)
 
 
 class Reference:

@@ -11,11 +11,18 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from unflip._c import Mode
 from unflip._data import Files, is_table
 from unflip._errors import FaultError, FormatError, UnsupportedError, UsageError
-from unflip._inputs import Batches, is_single
+from unflip._inputs import Batches, is_single, is_table_row
 from unflip._model import Model
-from unflip._options import STRIKING, Data, FileName, Mode, Options, is_path
+from unflip._options import (
+    INJECTING,
+    RUN_KEYWORDS,
+    Data,
+    FileName,
+    is_path,
+)
 from unflip._records import Prediction
 from unflip._waiting import Display
 from unflip.torch._faults import Fault, bits_of, strike
@@ -149,15 +156,15 @@ def _trials(faults: FileName | Iterable[Fault]) -> list[list[Fault]]:
     return list(trials.values())
 
 
-def _items(model: Model, inputs: Data, options: dict[str, Any], files: Files) -> list[Any]:
+def _items(model: Model, mode: Mode, inputs: Data, options: dict[str, Any], files: Files) -> list[Any]:
     """Files and tables go through the library's reader, which numbers their inputs."""
-    if is_single(inputs, model.info):
+    if is_single(inputs, model.info, options):
         return [inputs]
     if not (is_path(inputs) or is_table(inputs)):
         inputs = list(inputs)[: options.get("limit")]  # type: ignore[arg-type]
-        if not inputs or not isinstance(inputs[0], Mapping):
+        if not inputs or not is_table_row(inputs[0], options):
             return inputs
-    batches = Batches(inputs, options, model.info, files)
+    batches = Batches(inputs, mode, options, model._engine, files)
     texts = ((slot.image_path or slot.text, slot.second_text) for batch in batches for slot in batch)
     return [(os.fsdecode(a), os.fsdecode(b)) if b is not None else os.fsdecode(a) for a, b in texts]
 
@@ -244,10 +251,10 @@ def replay(
         raise UnsupportedError(f"the model is in {model.info.dtype}; faults are replayed in f32")
     if not 0 < tolerance <= 1:
         raise UsageError(f"tolerance: {tolerance} is not a cosine above 0")
-    if drawn := STRIKING.intersection(options):
+    if drawn := INJECTING.intersection(options):
         raise UsageError(f"{min(drawn)}: replay takes a list of faults; scan(log_faults=True) draws one")
     plan, mode = options.get("protect") or "none", mode or model.info.usual_mode
-    given: dict[str, Any] = model._engine.options(options | {"faults": None}, Options)
+    given: dict[str, Any] = model._engine.options(options | {"faults": None}, RUN_KEYWORDS)
     run: dict[str, Any] = {key: given.get(key) for key in ("prefix", "beams", "max_length", "max_new_tokens")}
     if mode == "write" and not run["max_length"]:
         run["max_new_tokens"] = run["max_new_tokens"] or NEW_TOKENS
@@ -256,7 +263,7 @@ def replay(
     with Files() as files, Display(given.get("progress")) as display, contextlib.ExitStack() as guarded:
         run["protect"] = plan if plan == "none" else plan_file(plan, files)
         model.run([], mode, **run)  # refuses a wrong mode or plan, before transformers is loaded
-        both = _Replay(model, mode, _items(model, inputs, given, files), tolerance, run)
+        both = _Replay(model, mode, _items(model, mode, inputs, given, files), tolerance, run)
         both.run_clean(trials)
         if plan != "none":
             guarded.enter_context(guard(both.reference.module, run["protect"]))

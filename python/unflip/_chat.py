@@ -1,0 +1,165 @@
+"""A chat's messages as one text, through the checkpoint's template."""
+
+import datetime
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from unflip._errors import FormatError, UnsupportedError, UsageError
+
+# Added to an unfinished last message, to find where the template put its end.
+END_MARK = "UNFLIP_END_OF_LAST_MESSAGE"
+REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")  # names for one thing; the first is standard
+
+# What a tokenizer's class supplies where its files are silent.
+CLASS_TOKENS = {
+    "LlamaTokenizer": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
+    "GPT2Tokenizer": dict.fromkeys(["bos_token", "eos_token", "unk_token"], "<|endoftext|>"),
+}
+
+
+def is_message(value: object) -> bool:
+    return isinstance(value, Mapping) and isinstance(value.get("role"), str) and "content" in value
+
+
+def is_chat(value: object) -> bool:
+    listed = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return listed and is_message(next(iter(value), None))  # type: ignore[call-overload]
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    return dict(json.loads(path.read_bytes())) if path.exists() else {}  # the library has checked it
+
+
+def _special_tokens(folder: Path, config: dict[str, Any]) -> dict[str, str]:
+    named = CLASS_TOKENS.get(str(config.get("tokenizer_class")).removesuffix("Fast"), {}) | config
+    if "added_tokens_decoder" not in config:  # transformers reads the older file only then
+        named |= _read_json(folder / "special_tokens_map.json")
+    texts = {
+        name: token.get("content") if isinstance(token, dict) else token for name, token in named.items()
+    }
+    return {name: text for name, text in texts.items() if name.endswith("_token") and isinstance(text, str)}
+
+
+def _source(folder: Path, config: dict[str, Any]) -> str:
+    if (path := folder / "chat_template.jinja").exists():
+        return path.read_text(encoding="utf-8")
+    source = config.get("chat_template")
+    if isinstance(source, list):  # several, by name
+        source = {entry.get("name"): entry.get("template") for entry in source if isinstance(entry, dict)}
+    if isinstance(source, dict):
+        source = source.get("default")
+    if not isinstance(source, str):
+        raise UsageError(f"{folder}: the checkpoint has no default chat template; give it plain text")
+    return source
+
+
+def _refuse(message: str) -> NoReturn:
+    raise ValueError(message)
+
+
+def _to_json(value: Any, ensure_ascii: bool = False, **layout: Any) -> str:
+    """Jinja's own filter would escape HTML."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, **layout)
+
+
+def _sandbox() -> Any:
+    """A template comes from the Hub, so it gets Jinja's sandbox, with the additions that templates expect."""
+    try:
+        import jinja2.ext
+        import jinja2.sandbox
+    except ImportError as error:
+        raise ImportError("a chat needs Jinja2: pip install 'unflip[chat]'") from error
+
+    class GenerationTag(jinja2.ext.Extension):  # type: ignore[misc]
+        """{% generation %} marks the assistant's text for training, and changes nothing here."""
+
+        tags = {"generation"}
+
+        def parse(self, parser: Any) -> Any:
+            next(parser.stream)
+            return jinja2.nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
+
+    sandbox = jinja2.sandbox.ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=[GenerationTag, jinja2.ext.loopcontrols]
+    )
+    sandbox.filters["tojson"] = _to_json
+    sandbox.globals["raise_exception"] = _refuse
+    sandbox.globals["strftime_now"] = lambda pattern: datetime.datetime.now().strftime(pattern)
+    return sandbox
+
+
+def _plain_value(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"a message cannot hold a {type(value).__name__}")
+
+
+def _plain_message(message: Any) -> dict[str, Any]:
+    """A copy of JSON's types alone, so that the template reaches none of the caller's objects."""
+    if not (isinstance(message, Mapping) and "role" in message):
+        raise TypeError("each message of a chat is a dictionary with a role")
+    plain = json.loads(json.dumps(message, default=_plain_value))
+    plain = {key: value for key, value in plain.items() if value is not None}
+    if reasoning := [plain[key] for key in REASONING_KEYS if key in plain]:
+        return {"thinking": reasoning[0], **plain, "reasoning_content": reasoning[0]}
+    return plain
+
+
+def _mark_end(message: dict[str, Any]) -> None:
+    content = message.get("content")
+    parts = [part for part in content if "text" in part] if isinstance(content, list) else []
+    holder, key = (parts[-1], "text") if parts else (message, "content")
+    if not isinstance(holder.get(key), str):
+        raise ValueError("the last message is the assistant's, and has no text to continue")
+    holder[key] += END_MARK + " "
+
+
+def _cut_at_mark(text: str) -> str:
+    before, mark, after = text.rpartition(END_MARK)
+    if not mark:
+        raise ValueError("it leaves out the last message, which therefore cannot be continued")
+    return before if after.startswith(" ") else before.rstrip()  # the template trims each message
+
+
+class ChatTemplate:
+    """Read and compiled on first use."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @functools.cached_property
+    def _template(self) -> Any:
+        config, sandbox = _read_json(self._folder / "tokenizer_config.json"), _sandbox()
+        if config.get("sanitize_control_tokens"):
+            raise UnsupportedError('tokenizer_config.json: "sanitize_control_tokens" is not implemented')
+        source, tokens = _source(self._folder, config), _special_tokens(self._folder, config)
+        try:
+            return sandbox.from_string(source, globals=tokens)
+        except Exception as error:
+            raise FormatError(f"{self._folder}: the chat template is malformed: {error}") from None
+
+    def render(self, chat: Sequence[Any], reply: bool, place: str) -> str:
+        """With `reply`, the text ends where the assistant writes next: at the start of a new message, or at
+        the end of the last one if that is the assistant's own."""
+        template = self._template
+        try:
+            messages = [_plain_message(message) for message in chat]
+        except TypeError as error:
+            raise TypeError(f"{place}: {error}") from None
+        continues = reply and messages[-1]["role"] == "assistant"
+        try:
+            if continues:
+                _mark_end(messages[-1])
+            text: str = template.render(
+                messages=messages, tools=None, documents=None, add_generation_prompt=reply and not continues
+            )
+            return _cut_at_mark(text) if continues else text
+        except Exception as error:  # a template is a program, and may raise anything
+            raise FormatError(f"{place}: the checkpoint's chat template refuses this chat: {error}") from None

@@ -1,0 +1,129 @@
+/* The subcommands, with their help. */
+#include "cli/cli.h"
+
+#define MINILM "sentence-transformers/all-MiniLM-L6-v2"
+
+// clang-format off
+const uf_command UF_COMMANDS[] = {
+    {.name = "embed", .id = UF_EMBED, .run = uf_run_inputs,
+     .operands = "MODEL [FILE]", .least_operands = 1, .most_operands = 2,
+     .summary = "turn texts or images into vectors",
+     .details =
+         "FILE has one text on each line, or is a table. Without FILE, standard input is read.\n"
+         "Prints each vector as a JSON array on its own line, or writes a NumPy array with -o OUT.npy.\n"
+         "\n"
+         "  echo 'Bits flip.' | unflip embed " MINILM "\n"
+         "  unflip embed " MINILM " texts.txt \\\n"
+         "      --sites attn.v --bits 30 --protect none -o struck.npy\n"},
+
+    {.name = "classify", .id = UF_CLASSIFY, .run = uf_run_inputs,
+     .operands = "MODEL IMAGE... | FILE", .least_operands = 1, .most_operands = SIZE_MAX,
+     .summary = "classify images, texts or pairs of texts",
+     .details =
+         "Prints a label and its probability for each input.\n"
+         "\n"
+         "  unflip classify google/vit-base-patch16-224 cat.jpg photos/\n"
+         "  echo 'A fine film.' | unflip classify distilbert/distilbert-base-uncased-finetuned-sst-2-english\n"},
+
+    {.name = "translate", .id = UF_TRANSLATE, .run = uf_run_inputs,
+     .operands = "MODEL [FILE]", .least_operands = 1, .most_operands = 2,
+     .summary = "translate texts",
+     .details =
+         "Prints each text's translation on one line.\n"
+         "\n"
+         "  echo 'Good morning.' | unflip translate google-t5/t5-small \\\n"
+         "      --prefix 'translate English to French: ' --beams 4\n"},
+
+    {.name = "generate", .id = UF_GENERATE, .run = uf_run_inputs,
+     .operands = "MODEL [FILE]", .least_operands = 1, .most_operands = 2,
+     .summary = "continue texts with a language model",
+     .details =
+         "Prints each text's continuation on one line, with line breaks as \\n; --json gives it exactly.\n"
+         "\n"
+         "  echo 'Cosmic rays are' | unflip generate HuggingFaceTB/SmolLM2-135M-Instruct --max-new-tokens 20\n"},
+
+    {.name = "sites", .id = UF_SITES, .run = uf_run_sites,
+     .operands = "MODEL", .least_operands = 1, .most_operands = 1,
+     .summary = "list the sites: the tensors that faults can strike",
+     .details =
+         "Shows each site's shape, its weights, and its shares of memory and compute. The shares are for\n"
+         "inputs of 32 tokens, or as long as those of --data.\n"
+         "\n"
+         "  unflip sites " MINILM "\n"},
+
+    {.name = "eval", .id = UF_EVAL, .run = uf_run_scan,
+     .operands = "MODEL --data PATH", .least_operands = 1, .most_operands = 1,
+     .summary = "score a model on a task, with faults or without",
+     .details =
+         "Injects no faults unless a fault option other than --seed is given.\n"
+         "\n"
+         "  unflip eval " MINILM " --task sts --data pairs.jsonl\n"
+         "  unflip eval " MINILM " --data texts.txt --rate 1e-5 --protect repair\n"},
+
+    {.name = "scan", .id = UF_SCAN, .run = uf_run_scan,
+     .operands = "MODEL --data PATH", .least_operands = 1, .most_operands = 1,
+     .summary = "find in which sites and bits a fault hurts most",
+     .details =
+         "Injects faults and scores the model once for each cell of a grid. --by gives the grid's axes, and a\n"
+         "list given to --target, --rate, --flips or --protect adds another. With -o RUN.db every run is kept,\n"
+         "and the same command resumes a scan that was stopped.\n"
+         "\n"
+         "  unflip scan " MINILM " --data texts.txt \\\n"
+         "      --by role,bit --protect none,repair\n"
+         "  unflip scan " MINILM " --task sts --data pairs.jsonl \\\n"
+         "      --sites attention --bits 23-29 --by role,layer,head,bit --margin 1 -o run.db\n"},
+
+    {.name = "harden", .id = UF_HARDEN, .run = uf_run_harden,
+     .operands = "MODEL --data PATH -o PLAN.json", .least_operands = 1, .most_operands = 1,
+     .summary = "choose which sites to protect",
+     .details =
+         "In each round, protects the role (a kind of site, such as attn.v) that wins back the most score under\n"
+         "faults. Writes the result as a plan, which --protect takes.\n"
+         "\n"
+         "  unflip harden " MINILM " --task sts --data pairs.jsonl \\\n"
+         "      --calibrate texts.txt --sites linear --rate 1e-4 --method drop -o plan.json\n"},
+
+    {.name = "report", .id = UF_REPORT, .run = uf_run_report,
+     .operands = "RUN.db... [PLAN.json...]", .least_operands = 1, .most_operands = SIZE_MAX,
+     .summary = "turn saved results into a page, a table or a figure",
+     .details =
+         "Reads the files that eval, scan and harden wrote with -o, and prints the findings. With -o it writes\n"
+         "an .html, .csv, .json or .svg file too. It needs neither the model nor the data.\n"
+         "\n"
+         "  unflip report run.db plan.json -o report.html\n"
+         "  unflip report run.db --over layer,head -o table.csv\n"
+         "  unflip report run.db --figure curve:rate,protect -o rates.svg\n"
+         "  unflip report run.db --fit-per-mbit 20 --inference-rate 30 --mission 8000h --scrub 10s \\\n"
+         "      --require 'coverage>=99,fit<=10'\n"},
+
+    {.name = "bench", .id = UF_BENCH, .run = uf_run_bench,
+     .operands = "MODEL", .least_operands = 1, .most_operands = 1,
+     .summary = "time a model, unprotected and protected",
+     .details =
+         "Times the first 64 inputs of --data, or short and long inputs of its own, singly and in batches. Each\n"
+         "time is the fastest of at least three passes, and includes tokenizing. A model that writes text stops\n"
+         "after 32 tokens.\n"
+         "\n"
+         "  unflip bench " MINILM "\n"
+         "  unflip bench " MINILM " --data texts.txt \\\n"
+         "      --batch 8 --protect twice --threads 1\n"},
+
+    {.name = NULL}};
+// clang-format on
+
+void uf_print_help(FILE *file, const uf_command *command) {
+    if (command) {
+        fprintf(file, "usage: unflip %s %s [options]\n\n%s", command->name, command->operands,
+                command->details);
+        uf_print_flags(file, command);
+        return;
+    }
+    fputs("unflip measures which bit flips hurt a transformer, and runs it protected.\n\n"
+          "usage: unflip COMMAND MODEL [options]\n\n",
+          file);
+    for (command = UF_COMMANDS; command->name; command++)
+        fprintf(file, "  %-10s %s\n", command->name, command->summary);
+    fputs("\nMODEL is a Hugging Face name or a folder. `unflip COMMAND --help` has options and examples.\n"
+          "Exit status: 0 done, 1 failed, 2 wrong usage, 3 an unrepaired fault or a missed --require.\n",
+          file);
+}

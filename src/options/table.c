@@ -1,0 +1,212 @@
+/* Every option, once: its name, the commands that take it, the field that it sets and its help. */
+#include "options/options.h"
+
+#define RUNS "embed classify translate generate "
+#define STUDIES "eval scan harden "
+#define STRIKES RUNS STUDIES
+#define MODELS STRIKES "sites bench "
+#define WRITES STUDIES "translate generate bench"
+#define ALL MODELS "report"
+
+/* The headings of the help. Python knows an option's purpose by them too. */
+#define DATA "data"
+#define DECODING "decoding"
+#define FAULTS "faults"
+#define PROTECTION "protection"
+#define CAMPAIGN "campaign"
+#define REPORT "report"
+#define MISSION "failure rate over a mission"
+#define MACHINE "machine"
+#define OUTPUT "output"
+
+static const char *const NON_FINITE_RULES[] = {"wrong", "argmax", NULL};
+
+// clang-format off
+#define FLAG(group_, name_, value_, commands_) \
+    .about.group = (group_), .about.name = (name_), .about.value = (value_), .about.commands = (commands_)
+#define FIELD(path, option_type, stored_as) \
+    .about.field = #path, .about.type = (option_type), .field_type = (stored_as), .offset = offsetof(unflip_options, path)
+
+#define SWITCH(path) FIELD(path, UNFLIP_OPTION_SWITCH, UF_FIELD_BOOL)
+#define EITHER(path, words) FIELD(path, UNFLIP_OPTION_TEXT, UF_FIELD_BOOL), .choices = (words)
+#define TEXT(path) FIELD(path, UNFLIP_OPTION_TEXT, UF_FIELD_TEXT)
+#define LIST(path) FIELD(path, UNFLIP_OPTION_LIST, UF_FIELD_TEXT)
+#define INT(path) FIELD(path, UNFLIP_OPTION_WHOLE, UF_FIELD_INT)
+#define SIZE(path) FIELD(path, UNFLIP_OPTION_WHOLE, UF_FIELD_SIZE)
+#define SEED(path) FIELD(path, UNFLIP_OPTION_WHOLE, UF_FIELD_UINT64)
+#define NUMBER(path, greatest) FIELD(path, UNFLIP_OPTION_NUMBER, UF_FIELD_DOUBLE), .most = (greatest)
+
+const uf_option UF_OPTIONS[] = {
+    {FLAG(DATA, "task", "TASK", STUDIES), TEXT(campaign.task),
+     .about.help = "what to score: fidelity (the default; it compares with the fault-free outputs and needs "
+                   "no labels), sts, pairs, classification, retrieval, reranking, images, translation or "
+                   "perplexity"},
+    {FLAG(DATA, "data", "PATH", STUDIES "sites bench"), TEXT(campaign.data),
+     .about.help = "a data set's file or folder"},
+    {FLAG(DATA, "columns", "A,B,...", MODELS), LIST(campaign.columns),
+     .about.help = "which columns of a table to read, in the order that the task needs"},
+    {FLAG(DATA, "quoting", "RULE", MODELS), TEXT(campaign.quoting),
+     .about.help = "whether quotation marks in a CSV or TSV file enclose cells (csv) or are text (none); by "
+                   "default the file shows which (auto)"},
+    {FLAG(DATA, "limit", "N", MODELS), SIZE(campaign.limit),
+     .about.help = "use only the first N rows"},
+    {FLAG(DATA, "sample", "N", MODELS), SIZE(campaign.sample),
+     .about.help = "use only N rows, chosen at random"},
+    {FLAG(DATA, "prefix", "TEXT", MODELS), TEXT(campaign.prefix),
+     .about.help = "put this before every text, as \"translate English to French: \""},
+    {FLAG(DATA, "query_prefix", "TEXT", STUDIES), TEXT(campaign.query_prefix),
+     .about.help = "in retrieval and reranking, put this before every query"},
+    {FLAG(DATA, "document_prefix", "TEXT", STUDIES), TEXT(campaign.document_prefix),
+     .about.help = "in retrieval and reranking, put this before every document"},
+    {FLAG(DATA, "prompt", "NAME", STUDIES "embed"), TEXT(prompt),
+     .about.help = "put the model's own prompt of this name before every text"},
+    {FLAG(DATA, "shots", "N", STUDIES), INT(campaign.shots),
+     .about.help = "in classification, training rows for each label (default 8)"},
+    {FLAG(DATA, "strike_train", NULL, STUDIES), SWITCH(campaign.strike_train),
+     .about.help = "in classification, inject faults into the training inputs too"},
+
+    {FLAG(DECODING, "beams", "N", WRITES), INT(campaign.session.beams),
+     .about.help = "beams in the search; 1 is greedy (default: the checkpoint's)"},
+    {FLAG(DECODING, "max_length", "N", WRITES), SIZE(campaign.session.max_length),
+     .about.help = "stop at N tokens, counting the prompt or the start token"},
+    {FLAG(DECODING, "max_new_tokens", "N", WRITES), SIZE(campaign.session.max_new_tokens),
+     .about.help = "stop after writing N tokens"},
+
+    {FLAG(FAULTS, "sites", "LIST", STRIKES), LIST(faults.sites), .injects = true,
+     .about.help = "the tensors to strike: roles (attn.v), groups (linear, attention, all), names or globs "
+                   "(default all); `unflip sites` lists them"},
+    {FLAG(FAULTS, "target", "WHAT", STRIKES), LIST(faults.target), .injects = true,
+     .about.help = "strike activations (the default) or weights"},
+    {FLAG(FAULTS, "layers", "LIST", STRIKES), LIST(faults.layers), .injects = true,
+     .about.help = "strike only these layers, as 0,3-5"},
+    {FLAG(FAULTS, "heads", "LIST", STRIKES), LIST(faults.heads), .injects = true,
+     .about.help = "strike only these attention heads"},
+    {FLAG(FAULTS, "bits", "LIST", STRIKES), LIST(faults.bits), .injects = true,
+     .about.help = "strike only these bits, 0 being the lowest; or sign, exponent, mantissa"},
+    {FLAG(FAULTS, "count", "N", STRIKES), SIZE(faults.count), .injects = true,
+     .about.help = "faults for each input, or for each trial of weight faults (default 1)"},
+    {FLAG(FAULTS, "rate", "P", STRIKES), LIST(faults.rate), .injects = true,
+     .about.help = "strike each value (not each bit) with probability P, in place of a count"},
+    {FLAG(FAULTS, "flips", "N", STRIKES), LIST(faults.flips), .injects = true,
+     .about.help = "how many bits flip in a struck value (default 1)"},
+    {FLAG(FAULTS, "shape", "SHAPE", STRIKES), TEXT(faults.shape), .injects = true,
+     .about.help = "what one fault covers: a value (the default), a row, or burst:N for N adjacent bits"},
+    {FLAG(FAULTS, "kind", "KIND", STRIKES), TEXT(faults.kind), .injects = true,
+     .about.help = "what happens to a bit: flip (the default), stuck0 or stuck1"},
+    {FLAG(FAULTS, "strike", "WHEN", STRIKES), TEXT(faults.strike), .injects = true,
+     .about.help = "strike a value as it is computed (compute, the default), or after its check, while it "
+                   "waits in memory (memory)"},
+    {FLAG(FAULTS, "trials", "N", STRIKES), SIZE(faults.trials), .injects = true,
+     .about.help = "repeat N times with new faults (default 1; for weights 100)"},
+    {FLAG(FAULTS, "seed", "N", MODELS), SEED(faults.seed),
+     .about.help = "seed for the faults and for sampling rows (default 0)"},
+    {FLAG(FAULTS, "faults", "FILE", STRIKES), TEXT(faults.list), .injects = true,
+     .about.help = "inject the faults listed in this file, and draw none"},
+    {FLAG(FAULTS, "log_faults", "FILE", RUNS "eval scan"), TEXT(faults.log), .injects = true,
+     .about.help = "write the faults that landed, with their old and new bits"},
+
+    {FLAG(PROTECTION, "protect", "METHOD", RUNS "eval scan bench"), LIST(campaign.protect),
+     .about.help = "none, finite, twice, clamp, drop, range, repair, or a plan's file. eval and scan take a "
+                   "list, and default to none; the other commands default to repair"},
+    {FLAG(PROTECTION, "method", "METHOD", "harden"), TEXT(campaign.protect),
+     .about.help = "the protection to place: clamp, drop (the default), range or repair"},
+    {FLAG(PROTECTION, "budget", "PERCENT", "harden"), NUMBER(budget, 1000),
+     .about.help = "stop when the protection adds this share of operations"},
+    {FLAG(PROTECTION, "guard_sites", "LIST", STRIKES "bench"), LIST(campaign.guard_sites),
+     .about.help = "protect only these sites"},
+    {FLAG(PROTECTION, "calibrate", "PATH", STRIKES "bench"), TEXT(campaign.calibrate),
+     .about.help = "inputs from which clamp, drop and range learn each site's bounds"},
+    {FLAG(PROTECTION, "calibrate_columns", "A,B", STRIKES "bench"), LIST(campaign.calibrate_columns),
+     .about.help = "which columns of that table to read"},
+    {FLAG(PROTECTION, "calibrate_limit", "N", STRIKES "bench"), SIZE(campaign.calibrate_limit),
+     .about.help = "how many of those inputs to use, chosen at random (default 1000 texts or 200 images)"},
+
+    {FLAG(CAMPAIGN, "judge", "WHAT", STUDIES), TEXT(campaign.judge),
+     .about.help = "which change of the output counts as harm: class, labels, tokens, embedding, text or "
+                   "values (default: what suits the model's head)"},
+    {FLAG(CAMPAIGN, "tolerance", "X", STUDIES "report"), NUMBER(campaign.tolerance, 1),
+     .about.help = "an embedding is harmed below this cosine to the fault-free one (default 0.999)"},
+    {FLAG(CAMPAIGN, "non_finite", "RULE", STUDIES), EITHER(campaign.argmax_non_finite, NON_FINITE_RULES),
+     .about.help = "score logits that hold a NaN or an infinity as wrong (the default), or by their argmax"},
+    {FLAG(CAMPAIGN, "by", "AXES", "scan"), LIST(campaign.by),
+     .about.help = "split the results by any of stack, role, layer, head and bit, or by none (default "
+                   "role,layer); each combination is a cell"},
+    {FLAG(CAMPAIGN, "margin", "X", "eval scan"), NUMBER(campaign.margin, 100),
+     .about.help = "sample runs until each cell's 95% interval is within X points"},
+    {FLAG(CAMPAIGN, "no_skip", NULL, STUDIES), SWITCH(campaign.no_skip),
+     .about.help = "recompute what a fault cannot have changed too; slower, with the same results"},
+    {FLAG(CAMPAIGN, "dry_run", NULL, "eval scan"), SWITCH(campaign.dry_run),
+     .about.help = "only count the runs and estimate their time"},
+    {FLAG(CAMPAIGN, "replay", "CELL,TRIAL,INPUT", "eval scan"), LIST(replay), .about.command_only = true,
+     .about.help = "make only this one run, show it, and write no file"},
+
+    {FLAG(REPORT, "format", "FORMAT", "report"), TEXT(report.format),
+     .about.help = "html, csv, json, svg, text, or summary for what scan and harden print (default: by the "
+                   "output file's suffix, else text)"},
+    {FLAG(REPORT, "table", "NAME", "report"), TEXT(report.table),
+     .about.help = "which table to write: cells (the default in CSV), runs, coverage, mission or placement"},
+    {FLAG(REPORT, "where", "AXIS=V,...", "report"), LIST(report.where), .once = true,
+     .about.help = "use only these cells, as role=attn.v,attn.k,bit=23-29"},
+    {FLAG(REPORT, "over", "AXES", "report"), LIST(report.over), .once = true,
+     .about.help = "give the mean, least and greatest score over these axes"},
+    {FLAG(REPORT, "figure", "KIND:AXES", "report"), TEXT(report.figure),
+     .about.help = "which figure to draw: heat:ROWS,COLUMNS, curve:X,COLOUR,MARKER, bars:X,COLOUR, outcomes "
+                   "or placement"},
+    {FLAG(REPORT, "value", "NAME", "report"), TEXT(report.value),
+     .about.help = "what the figure shows: score (the default), least, greatest, drop, drop_percent or "
+                   "silent_percent"},
+    {FLAG(REPORT, "whiskers", "WHAT", "report"), TEXT(report.whiskers),
+     .about.help = "what its error bars show: interval (the default), range or none"},
+    {FLAG(REPORT, "title", "TEXT", "report"), TEXT(report.title),
+     .about.help = "the title of the page or the figure"},
+    {FLAG(REPORT, "require", "BOUNDS", "report"), LIST(report.require), .once = true,
+     .about.help = "exit with status 3 unless these hold, as 'coverage>=99,fit<=10'; silent, failure, score, "
+                   "drop, overhead and false_alarms can be bounded too"},
+
+    {FLAG(MISSION, "fit_per_mbit", "X", "report"), TEXT(report.fit_per_mbit),
+     .about.help = "the memory's upset rate, in upsets for each megabit in a billion hours"},
+    {FLAG(MISSION, "upsets_per_bit_day", "X", "report"), TEXT(report.upsets_per_bit_day),
+     .about.help = "the same rate, in upsets for each bit in a day"},
+    {FLAG(MISSION, "inference_rate", "N", "report"), TEXT(report.inference_rate),
+     .about.help = "inferences a second"},
+    {FLAG(MISSION, "mission", "TIME", "report"), TEXT(report.mission),
+     .about.help = "how long the system runs, as 8000h, 30d or 5y"},
+    {FLAG(MISSION, "scrub", "TIME", "report"), TEXT(report.scrub),
+     .about.help = "the time between scrubs or reloads of the weights, as 10s (default never)"},
+    {FLAG(MISSION, "latency", "TIME", "report"), TEXT(report.latency),
+     .about.help = "how long one inference takes, as 20ms (default: the time between two)"},
+
+    {FLAG(MACHINE, "threads", "N", ALL), INT(campaign.session.threads),
+     .about.help = "how many threads to use (default: one for each processor)"},
+    {FLAG(MACHINE, "dtype", "TYPE", MODELS), TEXT(model.dtype),
+     .about.help = "the number type to compute in: f32 (the default), bf16 or int8"},
+    {FLAG(MACHINE, "device", "DEVICE", MODELS), TEXT(model.device),
+     .about.help = "cpu (the default), cuda, or cuda:N for GPU N"},
+    {FLAG(MACHINE, "batch", "N", "bench"), SIZE(batch), .about.command_only = true,
+     .about.help = "time calls of N inputs each"},
+
+    {FLAG(OUTPUT, "output", "FILE", RUNS "harden report"), TEXT(output),
+     .about.help = "the file to write; -o for short"},
+    {FLAG(OUTPUT, "store", "FILE", "eval scan"), TEXT(campaign.store), .about.flag = "output",
+     .about.help = "keep every run in this file, for reports and for resuming; -o for short"},
+    {FLAG(OUTPUT, "json", NULL, ALL), SWITCH(json), .about.command_only = true,
+     .about.help = "print JSON"},
+    {FLAG(OUTPUT, "quiet", NULL, ALL), SWITCH(quiet), .about.command_only = true,
+     .about.help = "show no progress"},
+    {FLAG(OUTPUT, "help", NULL, ALL), SWITCH(help), .about.command_only = true,
+     .about.help = "show this help"},
+
+    /* These have no flag: the command works them out, and a binding sets them. */
+    {.about.name = "inject", SWITCH(inject), .about.help = "inject faults though no fault option is set"},
+    {.about.name = "isa", TEXT(model.isa), .about.help = "the instruction set"},
+    {.about.name = "model_name", TEXT(campaign.model_name), .about.help = "what results call the model"},
+    {.about.name = "data_name", TEXT(campaign.data_name), .about.help = "what results call the data"},
+    {.about.name = "command", TEXT(campaign.command), .about.help = "the command line that reports show"},
+};
+// clang-format on
+
+const size_t UF_OPTION_COUNT = UF_COUNT(UF_OPTIONS);
+
+const unflip_option *unflip_option_at(size_t index) {
+    return index < UF_OPTION_COUNT ? &UF_OPTIONS[index].about : NULL;
+}
