@@ -102,6 +102,11 @@ typedef struct {
     const char *quoting;                        /* whether a table's quotation marks enclose fields */
 } unflip_campaign;
 
+/* As unflip_inputs_read, for this model, which decides between texts, pairs and images. Reads the fields
+ * `data`, `columns`, `quoting` and `limit`. */
+UNFLIP_API unflip_inputs *unflip_inputs_read_for(const unflip_model *model, const unflip_campaign *campaign,
+                                                 unflip_error *err);
+
 /* Returns the results as JSON: docs/campaigns.md has the keys. Other ranks than 0 return "". */
 UNFLIP_API char *unflip_scan(unflip_model *model, const unflip_campaign *campaign, unflip_error *err);
 

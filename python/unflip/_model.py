@@ -137,7 +137,7 @@ class Model:
         return record(Counts, _c.lib.model_counts(self._engine.handle()))
 
     def scrub(self, size: int | None = None) -> None:
-        """Verifies the next `size` bytes of the weights and the guard's data, or all, and restores any damage."""
+        """Verifies the next `size` bytes of the weights and the guard's data, or all. Restores any damage."""
         size = EVERYTHING if size is None else whole("size", size, 1, EVERYTHING)
         scrub = functools.partial(call, _c.lib.model_scrub, self._engine.handle(), size)
         self._engine.in_turn(scrub, Watch(), None)

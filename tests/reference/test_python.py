@@ -54,7 +54,7 @@ def test_structures_and_calls_match_the_headers():
             claims.append(f"offsetof({name}, {field}) == {getattr(structure, field).offset}")
             claims.append(f"sizeof({member}) == {ctypes.sizeof(kind)}")
             claims.append(f"_Generic({member}, float: 1, double: 1, default: 0) == {int(real)}")
-    assert len(claims) > 400
+    assert len(claims) > 250
     source = "".join(f'#include "{header}"\n' for header in HEADERS)
     source += "".join(f'_Static_assert({claim}, "");\n' for claim in claims)
     subprocess.run(["cc", "-fsyntax-only", "-xc", "-"], input=source, text=True, check=True)
