@@ -130,6 +130,20 @@ UNFLIP_API unflip_session *unflip_session_protected(unflip_model *model, unflip_
 UNFLIP_API bool unflip_check_outputs(const unflip_campaign *campaign, const char *output,
                                      const char *const *others, size_t other_count, unflip_error *err);
 
+/* For a guard in another engine: how `range` and `repair` check a linear site. Each block of an output row is
+ * summed with the multipliers as weights, and compared with what the input row predicts. */
+typedef struct {
+    size_t columns;           /* in a block */
+    const float *multipliers; /* one for each of them */
+    float floor;              /* added to every tolerance */
+} unflip_block_check;
+
+UNFLIP_API unflip_block_check unflip_model_block_check(const unflip_model *model);
+
+/* The two may differ by this times the input row's length, in which a bias counts as an input of 1. `depth`
+ * is the number of inputs, and `squares` sums the squares of the block's weights and bias. */
+UNFLIP_API float unflip_block_tolerance(size_t depth, float squares);
+
 /* Writes a file that appears whole or not at all. */
 UNFLIP_API bool unflip_save(const char *path, const char *text, unflip_error *err);
 

@@ -108,6 +108,10 @@ class Metric(Structure):
     )
 
 
+class BlockCheck(Structure):
+    _fields_ = _fields((size, "columns"), (POINTER(c_float), "multipliers"), (c_float, "floor"))
+
+
 class Option(Structure):
     _fields_ = _fields(
         (text, "name flag value help group commands field"), (c_int, "type"), (c_bool, "command_only")
@@ -125,6 +129,8 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "model_prompt": (text, address, text),
     "model_site": (Site, address, size, c_double),
     "model_counts": (Counts, address),
+    "model_block_check": (BlockCheck, address),
+    "block_tolerance": (c_float, size, c_float),
     "model_scrub": (c_bool, address, size, _error),
     "session_protected": (address, address, c_int, _campaign, _error),
     "session_free": (None, address),

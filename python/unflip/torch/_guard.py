@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
+from unflip import _c
 from unflip._data import Files
 from unflip._errors import FaultError, UnsupportedError, UsageError
 from unflip._model import Model
@@ -25,10 +26,11 @@ SLACK = 1e-5
 
 
 class _RowSums:
-    """Ma's check: the norm of the errors in plain row sums, over all the rows of an input."""
+    """The check of clamp and drop: the norm of the errors in plain row sums, over all the rows of an input."""
 
     def __init__(self, weight: Any, bias: Any, threshold: float) -> None:
-        self.sums, self.bias, self.threshold = weight.double().sum(0), bias.double().sum(), threshold
+        self.sums, self.threshold = weight.double().sum(0), threshold
+        self.bias = 0 if bias is None else bias.double().sum()
 
     def failed(self, x: Any, y: Any, real: Any) -> Any:
         errors = y.double().sum(-1) - (x.double() @ self.sums + self.bias)
@@ -39,28 +41,31 @@ class _RowSums:
 class _Blocks:
     """The weighted checksum of each block of each row, against the tolerance for rounding."""
 
-    def __init__(self, weight: Any, bias: Any, block: int) -> None:
-        draws = torch.rand(2, block, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
-        self.multipliers = ((1 + draws[0]) * (draws[1] - 0.5).sign()).to(weight.device)
-        blocks = self._cut(torch.cat([weight, bias[:, None]], 1).T)  # [inputs and bias, blocks, block]
+    def __init__(self, weight: Any, bias: Any | None, rule: _c.BlockCheck) -> None:
+        self.multipliers = weight.new_tensor(rule.multipliers[: rule.columns], dtype=torch.float64)
+        self.floor, self.bias_input = rule.floor, float(bias is not None)
+        bias = weight.new_zeros(len(weight)) if bias is None else bias
+        blocks = self._cut(torch.cat([weight, bias[:, None]], 1).T)  # [inputs and bias, blocks, columns]
         self.sums = blocks @ self.multipliers
-        mean_square, roundings = 7 / 3, weight.shape[1] + 64
-        self.tolerance = 8 * 2**-24 * (roundings * mean_square * blocks.square().sum((0, 2))).sqrt()
+        squares = blocks.square().sum((0, 2)).tolist()
+        self.tolerance = blocks.new_tensor([_c.lib.block_tolerance(weight.shape[1], s) for s in squares])
 
     def _cut(self, rows: Any) -> Any:
         block = len(self.multipliers)
         return functional.pad(rows.double(), (0, -rows.shape[-1] % block)).unflatten(-1, (-1, block))
 
     def failed(self, x: Any, y: Any, real: Any) -> Any:
-        x = functional.pad(x.double(), (0, 1), value=1)
+        x = functional.pad(x.double(), (0, 1), value=self.bias_input)
         errors = self._cut(y) @ self.multipliers - x @ self.sums
-        limits = x.float().square().sum(-1, keepdim=True).sqrt() * self.tolerance + 1e-30
+        limits = x.float().square().sum(-1, keepdim=True).sqrt() * self.tolerance + self.floor
         passed = (errors.abs() <= limits) & limits.isfinite()
         return ~passed.repeat_interleave(len(self.multipliers), -1)[..., : y.shape[-1]]
 
 
 class _Site:
-    def __init__(self, entry: Mapping[str, Any], weight: Any, bias: Any, block: int, device: Any) -> None:
+    def __init__(
+        self, entry: Mapping[str, Any], weight: Any, bias: Any, rule: _c.BlockCheck, device: Any
+    ) -> None:
         self.clamps = entry["method"] == "clamp"
         self.low, self.high = (
             torch.tensor(entry[key], dtype=torch.float32, device=device) for key in ("low", "high")
@@ -68,10 +73,9 @@ class _Site:
         self.slack = SLACK * torch.maximum(self.low.abs(), self.high.abs())
         self.check: _RowSums | _Blocks | None = None  # without one, the bounds always hold
         if weight is not None:
-            bias = weight.new_zeros(len(weight)) if bias is None else bias
             by_block = entry["method"] == "range"
             self.check = (
-                _Blocks(weight, bias, block) if by_block else _RowSums(weight, bias, entry["threshold"])
+                _Blocks(weight, bias, rule) if by_block else _RowSums(weight, bias, entry["threshold"])
             )
 
     def apply(self, y: Any, x: Any, real: Any) -> int:
@@ -92,10 +96,8 @@ class Guard(Watch):
     """A plan's hooks. `alarms` counts, for each site and step, the inputs that failed its check or had a
     value suppressed. remove(), or the end of a `with` block, takes the hooks off."""
 
-    def __init__(self, model: Any, plan: Mapping[str, Mapping[str, Any]]) -> None:
+    def __init__(self, model: Any, plan: Mapping[str, Mapping[str, Any]], rule: _c.BlockCheck) -> None:
         inner, tensors = transformer(model), weights(model)
-        width = inner.config.hidden_size
-        block = 192 if width % 384 == 0 else 128 if width >= 256 else 64
         self.alarms = 0
         self._masks = threading.local()
         self._guards = {
@@ -103,7 +105,7 @@ class Guard(Watch):
                 entry,
                 None if site.endswith(".softmax") else tensors.get(site),
                 tensors.get(site + ".bias"),
-                block,
+                rule,
                 inner.device,
             )
             for site, entry in plan.items()
@@ -149,13 +151,14 @@ def plan_file(plan: Protection, files: Files) -> Path:
     return Path(plan).absolute()
 
 
-def guard(model: Any, plan: Path) -> Guard:
-    """For a plan that the library has accepted."""
+def guard(model: Any, plan: Path, native: Model) -> Guard:
+    """For a plan that `native`, the same checkpoint in unflip, has accepted."""
     document = json.loads(plan.read_bytes())
     sites = {site: entry | {"method": entry["method"].lower()} for site, entry in document["sites"].items()}
     if repaired := [site for site, entry in sites.items() if entry["method"] == "repair"]:
         raise UnsupportedError(f"{repaired[0]}: repair runs only in unflip; hooks can clamp, drop or range")
-    return Guard(model, {site: entry for site, entry in sites.items() if entry["method"] != "none"})
+    guarded = {site: entry for site, entry in sites.items() if entry["method"] != "none"}
+    return Guard(model, guarded, _c.lib.model_block_check(native._engine.handle()))
 
 
 def protect(model: Any, plan: Protection, *, checkpoint: FileName | None = None) -> Guard:
@@ -166,5 +169,5 @@ def protect(model: Any, plan: Protection, *, checkpoint: FileName | None = None)
         raise UsageError("checkpoint: give the name or folder of the model that the plan was made for")
     with Files() as files:
         path = plan_file(plan, files)
-        Model(checkpoint, protect=path, progress=False).close()
-        return guard(model, path)
+        with Model(checkpoint, protect=path, progress=False) as native:
+            return guard(model, path, native)

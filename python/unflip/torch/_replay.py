@@ -266,7 +266,7 @@ def replay(
         both = _Replay(model, mode, _items(model, mode, inputs, given, files), tolerance, run)
         both.run_clean(trials)
         if plan != "none":
-            guarded.enter_context(guard(both.reference.module, run["protect"]))
+            guarded.enter_context(guard(both.reference.module, run["protect"], model))
         for done, trial in enumerate(trials):
             display("trials", done, len(trials))
             both.compare(trial)
