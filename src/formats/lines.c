@@ -11,7 +11,7 @@
 #include "base/memory.h"
 #include "formats/stand_in.h"
 
-enum { CHUNK = 64 << 10 };
+enum { CHUNK = 64 << 10, CONVINCING_CRS = 100 };
 
 struct uf_lines {
     char *name;
@@ -23,6 +23,9 @@ struct uf_lines {
     uf_bytes text;
     size_t start, scanned; /* the next line starts at text[start], and has no LF before text[scanned] */
     size_t number;
+    enum { ENDS_UNKNOWN, ENDS_IN_LF, ENDS_IN_CR } line_ends;
+    size_t lone_crs; /* seen while the line ends were unknown */
+    bool after_cr;   /* the last byte that was examined is a CR */
     bool ended, undecodable;
 };
 
@@ -85,6 +88,36 @@ static void decode(uf_lines *lines) {
     lines->text.count = (size_t)(to - lines->text.items);
 }
 
+/* Decides by the commoner line end in the first piece that holds an LF, since a file of either kind may have
+ * the other character inside a cell. */
+static void choose_line_ends(uf_lines *lines, size_t from) {
+    size_t line_feeds = 0;
+    for (size_t i = from; i < lines->text.count; i++) {
+        const char c = lines->text.items[i];
+        line_feeds += c == '\n';
+        lines->lone_crs += lines->after_cr && c != '\n' && c != '\r';
+        lines->after_cr = c == '\r';
+    }
+    if (line_feeds || lines->ended || lines->lone_crs >= CONVINCING_CRS) {
+        lines->line_ends = lines->lone_crs > line_feeds ? ENDS_IN_CR : ENDS_IN_LF;
+        lines->after_cr = false;
+        lines->scanned = 0;
+    }
+}
+
+/* Turns each CR or CRLF into one LF. */
+static void replace_crs(uf_lines *lines, size_t from) {
+    uf_bytes *text = &lines->text;
+    size_t kept = from;
+    for (size_t i = from; i < text->count; i++) {
+        const char c = text->items[i];
+        if (c != '\n' || !lines->after_cr)
+            text->items[kept++] = c == '\r' ? '\n' : c;
+        lines->after_cr = c == '\r';
+    }
+    text->count = kept;
+}
+
 static bool read_more(uf_lines *lines, unflip_error *err) {
     uf_bytes *text = &lines->text;
     if (lines->start) {
@@ -102,7 +135,13 @@ static bool read_more(uf_lines *lines, unflip_error *err) {
     if (lines->encoding == UNDECIDED && !choose_encoding(lines, err))
         return false;
     lines->ended = !got;
+    const size_t old_count = text->count;
+    const bool ends_known = lines->line_ends != ENDS_UNKNOWN;
     decode(lines);
+    if (!ends_known)
+        choose_line_ends(lines, old_count);
+    if (lines->line_ends == ENDS_IN_CR)
+        replace_crs(lines, ends_known ? old_count : 0);
     return true;
 }
 
@@ -124,7 +163,7 @@ bool uf_lines_ready(uf_lines *lines) {
     return true;
 }
 
-static const char *flaw_in(const uf_line *line) {
+static const char *find_encoding_flaw(const uf_line *line) {
     const utf8proc_uint8_t *at = (const utf8proc_uint8_t *)line->text, *end = at + line->length;
     while (at < end) {
         utf8proc_int32_t code;
@@ -138,8 +177,8 @@ static const char *flaw_in(const uf_line *line) {
     return NULL;
 }
 
-static void trim_marks(uf_line *line) {
-    if (line->length && line->text[line->length - 1] == '\r')
+static void trim_cr_and_bom(uf_line *line) {
+    while (line->length && line->text[line->length - 1] == '\r') /* Python's csv on Windows may write two */
         line->length--;
     line->text[line->length] = '\0';
     if (line->number == 1 && !strncmp(line->text, "\xEF\xBB\xBF", 3)) {
@@ -153,15 +192,15 @@ bool uf_lines_next(uf_lines *lines, uf_line *line, unflip_error *err) {
         if (!read_more(lines, err))
             return false;
     bool last = lines->scanned == lines->text.count;
-    *line = (uf_line){lines->text.items + lines->start, lines->scanned - lines->start, ++lines->number};
+    *line = (uf_line){.text = lines->text.items + lines->start,
+                      .length = lines->scanned - lines->start,
+                      .number = ++lines->number};
     if (line->length > UF_MAX_LINE_BYTES)
         return uf_fail(err, UNFLIP_ERROR_LIMIT, "%s:%zu: the line is longer than the limit of %d MiB",
                        lines->name, line->number, UF_MAX_LINE_BYTES >> 20);
     lines->start = lines->scanned += !last;
-    trim_marks(line);
-    const char *flaw = last && lines->undecodable ? "not valid UTF-16" : flaw_in(line);
-    if (!flaw && last && line->number == 1 && strchr(line->text, '\r'))
-        flaw = "lines end in CR alone; save the file with LF or CRLF line ends";
+    trim_cr_and_bom(line);
+    const char *flaw = last && lines->undecodable ? "not valid UTF-16" : find_encoding_flaw(line);
     if (line->number == 1 && !strncmp(line->text, UF_LFS_START, strlen(UF_LFS_START)))
         flaw = UF_LFS_ADVICE;
     if (flaw)

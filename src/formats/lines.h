@@ -1,5 +1,5 @@
 /* A text file, a line at a time, in constant memory. It is UTF-8, or UTF-16 with a byte-order mark, and its
- * lines end in LF or CRLF. */
+ * lines end in LF, CRLF or CR. In a file whose first lines end in LF, a CR inside a line is text. */
 #ifndef UF_FORMATS_LINES_H
 #define UF_FORMATS_LINES_H
 

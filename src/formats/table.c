@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/words.h"
 #include "formats/table_parts.h"
 
 static bool names_json(const char *path) {
@@ -39,7 +40,7 @@ static size_t count_columns(const char *layout) {
     return count;
 }
 
-static bool check_given(const uf_columns *columns, unflip_error *err) {
+static bool check_column_count(const uf_columns *columns, unflip_error *err) {
     size_t least = UF_MAX_COLUMNS, most = 0, given = count_columns(columns->given);
     for (const char *const *layout = columns->usual; *layout; layout++) {
         least = UF_MIN(least, count_columns(*layout));
@@ -47,14 +48,14 @@ static bool check_given(const uf_columns *columns, unflip_error *err) {
     }
     if (given >= least && given <= most)
         return true;
-    return uf_fail(err, UNFLIP_ERROR_USAGE, "--columns %s: %s %zu must be named here", columns->given,
+    return uf_fail(err, UNFLIP_ERROR_USAGE, "`columns` %s: %s %zu must be named here", columns->given,
                    least == most  ? "exactly"
                    : given > most ? "at most"
                                   : "at least",
                    given > most ? most : least);
 }
 
-static bool start(uf_table *table, const char *path, unflip_error *err) {
+static bool start_reader(uf_table *table, const char *path, unflip_error *err) {
     const char *first = "";
     while (!*first) {
         if (!uf_lines_next(table->lines, &table->ahead, err))
@@ -68,15 +69,20 @@ static bool start(uf_table *table, const char *path, unflip_error *err) {
 }
 
 uf_table *uf_table_open(const char *path, const uf_columns *columns, unflip_error *err) {
-    if (columns->given && !check_given(columns, err))
+    static const char *const quotings[] = {
+        [UF_QUOTING_AUTO] = "auto", [UF_QUOTING_CSV] = "csv", [UF_QUOTING_NONE] = "none", NULL};
+    const int quoting = uf_choice("`quoting`", columns->quoting ? columns->quoting : "auto", quotings, err);
+    if (quoting < 0 || (columns->given && !check_column_count(columns, err)))
         return NULL;
     uf_table *table = UF_NEW(uf_table, 1, err);
     if (!table)
         return NULL;
     table->wanted = *columns;
+    table->quoting = (uf_quoting)quoting;
+    table->rereadable = strcmp(path, "-") != 0 && uf_is_file(path);
     table->lines = uf_lines_open(path, err);
     bool plain = columns->plain && !columns->given && !uf_names_table(path);
-    if (table->lines && (plain || start(table, path, err)))
+    if (table->lines && (plain || start_reader(table, path, err)))
         return table;
     uf_table_close(table);
     return NULL;

@@ -9,7 +9,7 @@ enum { UF_MAX_COLUMNS = 3 };
 typedef struct uf_table uf_table;
 
 typedef struct {
-    const char *given; /* --columns: names, or numbers from 1 if there is no header; may be NULL */
+    const char *given; /* the `columns` option: names, or numbers from 1 if there is no header; may be NULL */
     /* The layouts to look for otherwise, best first and ended by NULL, such as "text|sentence,label". */
     const char *const *usual;
     bool plain; /* if none are given and the path does not name a table, each line is a row of one cell */

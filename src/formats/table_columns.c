@@ -104,7 +104,7 @@ bool uf_fail_columns(const uf_table *table, const char *list, unflip_error *err)
     char example[64];
     first_choices(table->wanted.usual[0], example, sizeof example);
     return uf_fail(err, UNFLIP_ERROR_FORMAT,
-                   "%s: cannot find %s among the columns (%s); name them with --columns%s",
+                   "%s: cannot find %s among the columns (%s); name them with `columns`%s",
                    uf_table_name(table), table->wanted.given ? table->wanted.given : example, list,
                    table->csv ? ", or number them from 1 if there is no header" : "");
 }

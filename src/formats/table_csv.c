@@ -1,4 +1,7 @@
-/* CSV and TSV, through libcsv. The header settles the delimiter. */
+/* CSV and TSV, through libcsv. The header settles the delimiter.
+ *
+ * Many files, TSV above all, quote nothing, and their quotation marks are text. Most rows can be read in only
+ * one way. For a row that can be read in both, such as `"Yes."<tab>1`, the file's other rows decide. */
 #include <csv.h>
 #include <string.h>
 
@@ -7,13 +10,24 @@
 
 enum { HEADER_LINES = 20, MAX_CELLS = 1 << 16, PARSER_STEP = 64 << 10 };
 
+/* Counts of the rows that show whether the file quotes its cells. */
+typedef struct {
+    size_t need_quoting;  /* a quoted cell holds a delimiter or a line end */
+    size_t look_quoted;   /* marks are doubled, or every cell is enclosed */
+    size_t break_quoting; /* the row can be read only with its marks as text */
+} quoting_evidence;
+
 struct uf_csv {
     struct csv_parser parser;
-    uf_bytes first_line; /* of the row in hand */
+    uf_bytes first_line; /* of the current row */
     char delimiter;      /* NUL in a table of one column */
     size_t least, most;  /* cells in a row: unnamed columns at the end may be left out */
     enum { OPEN, CLOSED, MISQUOTED } row;
     bool out_of_memory;
+    quoting_evidence evidence; /* of the rows so far */
+    enum { NOT_SURVEYED, SURVEYING, SURVEYED } survey;
+    uf_quoting surveyed_quoting;
+    size_t assumed_quoted; /* in a pipe, the first line of two readings that was taken as quoted, or 0 */
 };
 
 void uf_csv_free(struct uf_csv *csv) {
@@ -100,7 +114,8 @@ static bool fits(const uf_table *table) {
  * one are both whole rows, the quotation mark was a stray one. */
 static bool read_quoted(uf_table *table, bool *joined, unflip_error *err) {
     struct uf_csv *csv = table->csv;
-    bool may_be_stray = csv->delimiter == '\t' && count_pieces(csv->first_line.items, '\t') >= csv->least;
+    bool may_be_stray = table->quoting == UF_QUOTING_AUTO && csv->delimiter == '\t' &&
+                        count_pieces(csv->first_line.items, '\t') >= csv->least;
     for (size_t size = 0; csv->row == OPEN && size <= UF_MAX_LINE_BYTES;) {
         uf_line line;
         if (!uf_table_line(table, &line, err))
@@ -117,29 +132,136 @@ static bool read_quoted(uf_table *table, bool *joined, unflip_error *err) {
     return true;
 }
 
+static bool fail_row(const uf_table *table, size_t line, bool closed, size_t cells, unflip_error *err) {
+    if (closed)
+        return uf_fail(err, UNFLIP_ERROR_FORMAT,
+                       "%s:%zu: the row has %zu cells, but the table has %zu columns", uf_table_name(table),
+                       line, cells, table->csv->least);
+    return uf_fail(err, UNFLIP_ERROR_FORMAT,
+                   "%s:%zu: a quotation mark is not closed, or is not doubled inside a quoted cell; if the "
+                   "file's quotation marks are text, give `quoting` none",
+                   uf_table_name(table), line);
+}
+
+static bool fail_ambiguous(const uf_table *table, size_t line, unflip_error *err) {
+    return uf_fail(err, UNFLIP_ERROR_FORMAT,
+                   "%s:%zu: cannot tell whether the quotation marks around a cell belong to its text; give "
+                   "`quoting` none to keep them, or `quoting` csv to remove them",
+                   uf_table_name(table), line);
+}
+
+static bool fits_or_is_empty(const uf_table *table) {
+    return fits(table) || (table->csv->row == CLOSED && !count_filled(table, 0));
+}
+
+static bool is_enclosed(const char *cell) {
+    const size_t length = strlen(cell);
+    return length > 1 && cell[0] == '"' && cell[length - 1] == '"';
+}
+
+/* This and the next look at a row that was split with its marks as text. */
+static bool has_enclosed_choice(const uf_table *table) {
+    for (size_t i = 0; i < table->count; i++)
+        if (is_enclosed(uf_cell(table, table->chosen[i])))
+            return true;
+    return false;
+}
+
+static bool looks_quoted(const uf_table *table) {
+    const char *line = table->csv->first_line.items;
+    if (!table->csv->delimiter && strchr(line, ','))
+        return true; /* a CSV of one column */
+    size_t enclosed = 0;
+    for (size_t i = 0; i < table->starts.count; i++)
+        enclosed += is_enclosed(uf_cell(table, i));
+    return strstr(line, "\"\"") || (enclosed > 1 && enclosed == table->starts.count);
+}
+
+/* UF_QUOTING_AUTO if the evidence does not tell. RFC 4180 gives CSV a default, which TSV lacks. */
+static uf_quoting weigh_evidence(const struct uf_csv *csv) {
+    const quoting_evidence *rows = &csv->evidence;
+    const size_t quoted = rows->need_quoting + rows->look_quoted;
+    if (csv->delimiter != '\t')
+        return rows->break_quoting && !quoted ? UF_QUOTING_NONE : UF_QUOTING_CSV;
+    if (!rows->need_quoting && rows->break_quoting > rows->look_quoted)
+        return UF_QUOTING_NONE;
+    return quoted && !rows->break_quoting ? UF_QUOTING_CSV : UF_QUOTING_AUTO;
+}
+
+/* Weighs the evidence of the whole file with a second reader. A bad row ends the survey, and is reported
+ * when the first reader gets there. */
+static bool survey_file(uf_table *table, unflip_error *err) {
+    uf_table *second = uf_table_open(uf_table_name(table), &table->wanted, err);
+    if (!second)
+        return false;
+    unflip_error problem = {0};
+    if (second->csv) {
+        second->csv->survey = SURVEYING;
+        for (uf_row row; uf_table_next(second, &row, &problem) && row.count;)
+            continue;
+        table->csv->surveyed_quoting = weigh_evidence(second->csv);
+    }
+    table->csv->survey = SURVEYED;
+    uf_table_close(second);
+    return problem.code != UNFLIP_ERROR_MEMORY || uf_fail_memory(err);
+}
+
+/* The row fits the table when it is read as quoted. Checks the other reading, and leaves the right one. */
+static bool choose_reading(uf_table *table, size_t line, unflip_error *err) {
+    struct uf_csv *csv = table->csv;
+    const size_t quoted_cells = table->starts.count;
+    if (!begin_row(table, csv->first_line.items, '\0', err))
+        return false;
+    if (!fits(table)) {
+        csv->evidence.need_quoting++;
+        return begin_row(table, csv->first_line.items, '"', err);
+    }
+    csv->evidence.look_quoted += looks_quoted(table);
+    if (csv->survey == SURVEYING || (table->starts.count == quoted_cells && !has_enclosed_choice(table)))
+        return true;
+    if (csv->survey == NOT_SURVEYED && table->rereadable && !survey_file(table, err))
+        return false;
+    const uf_quoting quoting = table->rereadable ? csv->surveyed_quoting : weigh_evidence(csv);
+    if (quoting == UF_QUOTING_AUTO)
+        return fail_ambiguous(table, line, err);
+    if (quoting == UF_QUOTING_CSV && !table->rereadable && !csv->assumed_quoted)
+        csv->assumed_quoted = line;
+    return quoting == UF_QUOTING_NONE || begin_row(table, csv->first_line.items, '"', err);
+}
+
+/* The row fits the table only with its marks as text, and has been split so. */
+static bool accept_stray_marks(uf_table *table, size_t line, unflip_error *err) {
+    struct uf_csv *csv = table->csv;
+    if (table->quoting == UF_QUOTING_CSV)
+        return !has_enclosed_choice(table) || fail_row(table, line, false, 0, err);
+    csv->evidence.break_quoting++;
+    return !csv->assumed_quoted || weigh_evidence(csv) == UF_QUOTING_CSV ||
+           fail_ambiguous(table, csv->assumed_quoted, err);
+}
+
 static bool read_row(uf_table *table, const uf_line *line, unflip_error *err) {
     struct uf_csv *csv = table->csv;
+    if (table->quoting == UF_QUOTING_NONE || !strchr(line->text, '"'))
+        return begin_row(table, line->text, '\0', err) &&
+               (fits_or_is_empty(table) || fail_row(table, line->number, true, table->starts.count, err));
     bool joined = false;
     csv->first_line.count = 0;
     if (!uf_append(&csv->first_line, line->text, line->length, err) ||
         !begin_row(table, line->text, '"', err) || !read_quoted(table, &joined, err))
         return false;
-    bool closed = csv->row == CLOSED;
-    size_t cells = table->starts.count;
-    if (fits(table) || (closed && !count_filled(table, 0)))
-        return true;
+    if (fits_or_is_empty(table)) {
+        csv->evidence.need_quoting += joined;
+        return joined || table->quoting == UF_QUOTING_CSV || choose_reading(table, line->number, err);
+    }
+    const bool closed = csv->row == CLOSED;
+    const size_t cells = table->starts.count;
     if (!joined && (!closed || csv->delimiter == '\t')) {
         if (!begin_row(table, csv->first_line.items, '\0', err))
             return false;
         if (fits(table))
-            return true;
+            return accept_stray_marks(table, line->number, err);
     }
-    if (!closed)
-        return uf_fail(err, UNFLIP_ERROR_FORMAT,
-                       "%s:%zu: a quotation mark is not closed, or is not doubled inside a quoted cell",
-                       uf_table_name(table), line->number);
-    return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s:%zu: the row has %zu cells, but the table has %zu columns",
-                   uf_table_name(table), line->number, cells, csv->least);
+    return fail_row(table, line->number, closed, cells, err);
 }
 
 bool uf_csv_next(uf_table *table, uf_row *row, unflip_error *err) {
@@ -156,15 +278,16 @@ bool uf_csv_next(uf_table *table, uf_row *row, unflip_error *err) {
     return true;
 }
 
-/* A tab wins. Otherwise it is the mark that cuts the line into most cells. */
+/* The delimiter is a tab if the line has one, and otherwise the mark that cuts it into most cells. */
 static bool split_header(uf_table *table, const char *line, unflip_error *err) {
     struct uf_csv *csv = table->csv;
     char best = uf_has_suffix(uf_table_name(table), ".tsv") ? '\t' : '\0';
+    const char quote = table->quoting == UF_QUOTING_NONE ? '\0' : '"';
     size_t most = 1;
     csv_set_space_func(&csv->parser, is_space);
     for (const char *mark = ";,|"; *mark; mark++) {
         csv->delimiter = *mark;
-        if (!begin_row(table, line, '"', err))
+        if (!begin_row(table, line, quote, err))
             return false;
         if (table->starts.count > most && csv->row == CLOSED) {
             most = table->starts.count;
@@ -172,11 +295,16 @@ static bool split_header(uf_table *table, const char *line, unflip_error *err) {
         }
     }
     csv->delimiter = strchr(line, '\t') ? '\t' : best;
-    return begin_row(table, line, '"', err) && (csv->row == CLOSED || begin_row(table, line, '\0', err));
+    return begin_row(table, line, quote, err) && (csv->row == CLOSED || begin_row(table, line, '\0', err));
 }
 
 static bool adopt_header(uf_table *table, const char *line, unflip_error *err) {
     struct uf_csv *csv = table->csv;
+    bool marks_removed = strchr(line, '"');
+    for (size_t i = 0; i < table->starts.count; i++)
+        marks_removed &= !strchr(uf_cell(table, i), '"');
+    if (marks_removed)
+        table->quoting = UF_QUOTING_CSV; /* a quoted header settles it */
     csv->least = csv->most = table->starts.count;
     while (csv->least > 1 && is_blank(uf_cell(table, csv->least - 1)))
         csv->least--;
@@ -224,7 +352,7 @@ static bool number_columns(uf_table *table, unflip_error *err) {
     for (const char *at = table->wanted.given;; at = end + 1) {
         size_t number = strtoul(at, &end, 10);
         if (!number || number > csv->most || (*end && *end != ','))
-            return uf_fail(err, UNFLIP_ERROR_USAGE, "--columns %s: the columns of %s are numbered 1 to %zu",
+            return uf_fail(err, UNFLIP_ERROR_USAGE, "`columns` %s: the columns of %s are numbered 1 to %zu",
                            table->wanted.given, uf_table_name(table), csv->most);
         table->chosen[table->count++] = number - 1;
         csv->least = UF_MAX(csv->least, number);

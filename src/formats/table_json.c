@@ -60,32 +60,33 @@ typedef struct {
     size_t depth;
     char before; /* the last mark outside strings */
     bool ended;
-} extent;
+} object_scan;
 
-/* Passes over a line's share of an object. It ends early where the text cannot be JSON, as when a row has
- * lost its brace, so that the parser names that place. */
-static const char *pass_over(const char *at, extent *e) {
-    for (; *at && !e->ended; at++) {
+/* Skips the part of an object that lies in this line. It ends early where the text cannot be JSON, as when a
+ * row has lost its brace, so that the parser names that place. */
+static const char *skip_object_part(const char *at, object_scan *scan) {
+    for (; *at && !scan->ended; at++) {
         if (*at == '"') {
             while (*(at += 1 + strcspn(at + 1, "\"\\")) == '\\' && at[1])
                 at++;
-            if ((e->ended = *at != '"'))
+            if ((scan->ended = *at != '"'))
                 break;
         }
-        e->ended = *at == '}' ? !--e->depth : *at == '{' && e->depth++ && !strchr("[,:", e->before);
-        e->before = *at > ' ' ? *at : e->before;
+        scan->ended =
+            *at == '}' ? !--scan->depth : *at == '{' && scan->depth++ && !strchr("[,:", scan->before);
+        scan->before = *at > ' ' ? *at : scan->before;
     }
     return at;
 }
 
-/* Found before it is parsed, since its values take many times the memory of its text. */
+/* Collects the object's text first, so that its size is checked before parsing multiplies it. */
 static bool gather_object(uf_table *table, unflip_error *err) {
     struct uf_json_rows *json = table->json;
     uf_bytes *text = &json->object_text;
     text->count = 0;
-    for (extent e = {0}; !e.ended && peek(table);) {
-        const char *start = json->at, *end = pass_over(start, &e);
-        json->at = e.ended && end[strspn(end, " \t\r")] ? end : NULL;
+    for (object_scan scan = {0}; !scan.ended && peek(table);) {
+        const char *start = json->at, *end = skip_object_part(start, &scan);
+        json->at = scan.ended && end[strspn(end, " \t\r")] ? end : NULL;
         if (text->count + (size_t)(end - start) > UF_MAX_LINE_BYTES)
             return uf_fail(err, UNFLIP_ERROR_LIMIT, "%s:%zu: the object is larger than the limit of %d MiB",
                            uf_table_name(table), json->object_line, UF_MAX_LINE_BYTES >> 20);
@@ -174,7 +175,7 @@ static bool add_value(uf_table *table, const char *key, unflip_error *err) {
     return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s:%zu: \"%s\" is %s", uf_table_name(table), json->object_line,
                    key,
                    !value                ? "missing"
-                   : json_is_null(value) ? "null"
+                   : json_is_null(value) ? "null or not a finite number"
                                          : "neither a text nor a number");
 }
 

@@ -6,18 +6,23 @@
 #include "formats/lines.h"
 #include "formats/table.h"
 
+typedef enum { UF_QUOTING_AUTO, UF_QUOTING_CSV, UF_QUOTING_NONE } uf_quoting;
+
 struct uf_table {
     uf_lines *lines;
     uf_line ahead; /* read and not yet used, unless its text is NULL */
     uf_columns wanted;
-    size_t chosen[UF_MAX_COLUMNS], count;
+    uf_quoting quoting;                   /* as the user gave it, or as the file has shown */
+    bool rereadable;                      /* a regular file, and not a pipe */
+    size_t chosen[UF_MAX_COLUMNS], count; /* where the wanted columns are in a row */
     uf_bytes chosen_names;
-    uf_bytes text; /* the cells in hand, each ended by a NUL */
+    uf_bytes text; /* the current row's cells, each ended by a NUL */
     UF_ARRAY(size_t) starts;
     struct uf_csv *csv;
     struct uf_json_rows *json;
 };
 
+/* The line that was read ahead, or else the next. */
 bool uf_table_line(uf_table *table, uf_line *line, unflip_error *err);
 
 void uf_clear_cells(uf_table *table);
@@ -26,7 +31,7 @@ static inline const char *uf_cell(const uf_table *table, size_t i) {
     return table->text.items + table->starts.items[i];
 }
 
-/* Takes the cells in hand for a header. Leaves `count` 0 if it lacks the wanted columns. */
+/* Reads the current row as a header. Leaves `count` 0 if it lacks the wanted columns. */
 bool uf_choose_columns(uf_table *table, unflip_error *err);
 bool uf_name_column(uf_table *table, const char *name, unflip_error *err); /* adds to chosen_names */
 bool uf_list_cells(const uf_table *table, uf_bytes *list, unflip_error *err);
@@ -38,7 +43,7 @@ void uf_csv_free(struct uf_csv *csv);
 
 bool uf_json_rows_start(uf_table *table, unflip_error *err);
 bool uf_json_rows_next(uf_table *table, uf_row *row, unflip_error *err);
-bool uf_json_rows_waiting(const struct uf_json_rows *json); /* a row is in hand */
+bool uf_json_rows_waiting(const struct uf_json_rows *json); /* a row can be had without reading */
 void uf_json_rows_free(struct uf_json_rows *json);
 
 #endif

@@ -37,12 +37,27 @@ static void keeps_every_line(void **state) {
     READS("\xFE\xFF\0x\0\n\xD8\x3D\xDE\x00", "x|\xF0\x9F\x98\x80|");
 }
 
+static void reads_lines_that_end_in_cr(void **state) {
+    READS("a\r\rb\r", "a||b|");
+    READS("a\rb", "a|b|");
+    READS("a\rb\rc\rd\r\ne\n", "a|b|c|d|e|");
+    READS("\xFF\xFEx\0\r\0y\0\r\0", "x|y|");
+    READS("a\rb\nc\n", "a\rb|c|");
+    READS("a\r\r\nb\r\r\n", "a|b|");
+    uf_bytes file = {0}, expected = {0};
+    for (int i = 0; i < 50000; i++) /* several reads */
+        assert_true(uf_append(&file, "ab\r", 3, NULL) && uf_append(&expected, "ab|", 3, NULL));
+    assert_reads(*state, file.items, file.count, true, expected.items);
+    free(file.items);
+    free(expected.items);
+}
+
 static void names_the_bad_line(void **state) {
     FAILS("a\ncaf\xE9\n", "a.txt:2: not valid UTF-8");
     FAILS("a\0\n\0", "a.txt:1: a NUL");
     FAILS("\xFF\xFEx\0\n\0\x3D\xD8x\0", "a.txt:2: not valid UTF-16");
     FAILS("\xFF\xFEx\0\n\0y", "a.txt:2: not valid UTF-16");
-    FAILS("a\rb\r", "CR alone");
+    FAILS("a\rb\r\xE9\r", "a.txt:3: not valid UTF-8");
 }
 
 static void refuses_a_line_past_the_limit(void **state) {
@@ -74,9 +89,8 @@ static void half_a_line_is_not_ready(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(keeps_every_line),
-        cmocka_unit_test(names_the_bad_line),
-        cmocka_unit_test(refuses_a_line_past_the_limit),
+        cmocka_unit_test(keeps_every_line),         cmocka_unit_test(reads_lines_that_end_in_cr),
+        cmocka_unit_test(names_the_bad_line),       cmocka_unit_test(refuses_a_line_past_the_limit),
         cmocka_unit_test(half_a_line_is_not_ready),
     };
     return cmocka_run_group_tests(tests, scratch_setup, scratch_teardown);
