@@ -64,15 +64,15 @@ static int stream_behind(const char *path) {
                                                : -1;
 }
 
-/* Never through a link that another user has planted, and no more open to others than the file it replaces.
- */
+/* The file is always new, so a link that another user has planted is not followed. It takes the permissions
+ * of the file that it replaces. */
 static int create_temporary(uf_output *output, const struct stat *replaced, unflip_error *err) {
     if (replaced && access(output->path, W_OK))
         return -1;
     char *name = uf_format(err, "%s.%d.partial", output->path, (int)gettid());
     if (!name)
         return -1;
-    unlink(name); /* a killed process may have had our number */
+    unlink(name); /* a killed process may have had our thread id */
     const int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaced ? 0600 : 0666);
     if (descriptor >= 0 && replaced)
         fchmod(descriptor, replaced->st_mode & 0777);

@@ -13,7 +13,7 @@ bool uf_has_suffix(const char *path, const char *suffix); /* in either letter ca
 
 /* Replaces the bytes with the file's; a file of more than `limit` bytes is refused. */
 bool uf_read_file(const char *path, size_t limit, uf_bytes *bytes, unflip_error *err);
-/* The same for a file in a stranger's folder, where a pipe or a device must not hang us. */
+/* The same for an untrusted path: a pipe or a device, which could block, is refused. */
 bool uf_read_regular_file(const char *path, size_t limit, uf_bytes *bytes, unflip_error *err);
 
 /* Written beside its destination and renamed over it. A device, a pipe or a standard stream is

@@ -50,7 +50,7 @@ int32_t *uf_map_insert(uf_map *map, const void *key, size_t length, int32_t init
         const char *copy = uf_arena_text(&map->keys, key, length, err);
         if (!copy)
             return NULL;
-        *slot = (struct uf_map_slot){copy, length, hash, initial};
+        *slot = (struct uf_map_slot){.key = copy, .length = length, .hash = hash, .value = initial};
         map->count++;
     }
     return &slot->value;

@@ -22,10 +22,10 @@ uint64_t uf_random_bits(uf_random *random) {
 }
 
 uint64_t uf_random_below(uf_random *random, uint64_t limit) {
-    uint64_t uneven = -limit % limit, bits;
+    uint64_t biased_below = -limit % limit, bits;
     do
         bits = uf_random_bits(random);
-    while (bits < uneven);
+    while (bits < biased_below);
     return bits % limit;
 }
 

@@ -1,64 +1,36 @@
 #include "base/threads.h"
 
 #include <pthread.h>
-#include <pthreadpool.h>
 #include <sched.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <time.h>
 
 #include "base/memory.h"
+#include "base/processors.h"
 
+/* A thread, and the tasks that it takes first. Worker 0 is whichever thread calls the pool. */
 typedef struct {
-    alignas(64) atomic_size_t next;
-    size_t end;
-} stretch;
+    alignas(64) atomic_size_t next_task;
+    size_t end_task;
+    uf_pool *pool;
+    pthread_t thread;
+} pool_worker;
 
-/* pthreadpool waits for every thread at the end of each call, even one that the system has put aside. A model
- * takes hundreds of short steps, so it makes one call, and within it waits only for threads that hold a task.
- */
+/* A model takes hundreds of short steps, so the workers are woken once and spin between steps. A step waits
+ * only for workers that hold a task, never for one that the system has put aside. */
 struct uf_pool {
     alignas(64) atomic_size_t step; /* odd while its tasks may be taken */
     void (*task)(void *, size_t, size_t);
     void *context;
     size_t size;
-    stretch *stretches;
-    atomic_bool gathered;
-    alignas(64) atomic_size_t helping;
-    pthreadpool_t threads;
-    void (*lead)(void *), *lead_context;
+    pool_worker *workers;
+    atomic_bool awake;
+    alignas(64) atomic_size_t helping; /* workers inside the current step */
+    pthread_mutex_t lock;              /* guards `closing`, and the raising of `awake` */
+    pthread_cond_t wake;
+    bool closing;
 };
-
-static size_t usable_processors(void) {
-    cpu_set_t set;
-    return sched_getaffinity(0, sizeof set, &set) ? 1 : (size_t)CPU_COUNT(&set);
-}
-
-uf_pool *uf_pool_new(int threads, unflip_error *err) {
-    if (threads < 0 || threads > UF_MAX_THREADS) {
-        uf_fail(err, UNFLIP_ERROR_USAGE, "%d threads: the limit is %d", threads, UF_MAX_THREADS);
-        return NULL;
-    }
-    uf_pool *pool = uf_alloc_aligned(1, sizeof *pool, err);
-    if (!pool)
-        return NULL;
-    *pool = (uf_pool){.size = threads ? (size_t)threads : usable_processors()};
-    pool->stretches = uf_alloc_aligned(pool->size, sizeof *pool->stretches, err);
-    pool->threads = pthreadpool_create(pool->size);
-    if (pool->stretches && pool->threads)
-        return pool;
-    uf_fail_memory(err);
-    uf_pool_free(pool);
-    return NULL;
-}
-
-void uf_pool_free(uf_pool *pool) {
-    if (!pool)
-        return;
-    pthreadpool_destroy(pool->threads);
-    free(pool->stretches);
-    free(pool);
-}
 
 size_t uf_pool_size(const uf_pool *pool) {
     return pool ? pool->size : 1;
@@ -75,20 +47,16 @@ static void wait_a_moment(unsigned *spins) {
 
 static void take_tasks(uf_pool *pool, size_t worker) {
     for (size_t i = 0; i < pool->size; i++) {
-        stretch *s = &pool->stretches[(worker + i) % pool->size];
-        for (size_t task; s->next < s->end && (task = s->next++) < s->end;)
+        pool_worker *owner = &pool->workers[(worker + i) % pool->size];
+        for (size_t task;
+             owner->next_task < owner->end_task && (task = owner->next_task++) < owner->end_task;)
             pool->task(pool->context, task, worker);
     }
 }
 
-static void join(void *context, size_t worker) {
-    uf_pool *pool = context;
-    if (pool->gathered && !worker) {
-        pool->lead(pool->lead_context);
-        pool->gathered = false;
-    }
+static void help_while_awake(uf_pool *pool, size_t worker) {
     size_t seen = 0;
-    for (unsigned spins = 0; pool->gathered;) {
+    for (unsigned spins = 0; pool->awake;) {
         const size_t step = pool->step;
         if (step % 2 == 0 || step == seen) {
             wait_a_moment(&spins);
@@ -102,14 +70,84 @@ static void join(void *context, size_t worker) {
     }
 }
 
+/* False when the pool closes. */
+static bool sleep_until_needed(uf_pool *pool) {
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->awake && !pool->closing)
+        pthread_cond_wait(&pool->wake, &pool->lock);
+    const bool needed = !pool->closing;
+    pthread_mutex_unlock(&pool->lock);
+    return needed;
+}
+
+static void *run_worker(void *context) {
+    const pool_worker *worker = context;
+    uf_pool *pool = worker->pool;
+    while (sleep_until_needed(pool))
+        help_while_awake(pool, (size_t)(worker - pool->workers));
+    return NULL;
+}
+
+static bool start_workers(uf_pool *pool, size_t wanted) {
+    for (; pool->size < wanted; pool->size++) {
+        pool_worker *worker = &pool->workers[pool->size];
+        worker->pool = pool;
+        if (pthread_create(&worker->thread, NULL, run_worker, worker))
+            return false;
+    }
+    return true;
+}
+
+uf_pool *uf_pool_new(int threads, unflip_error *err) {
+    if (threads < 0 || threads > UF_MAX_THREADS) {
+        uf_fail(err, UNFLIP_ERROR_USAGE, "%d threads: the limit is %d", threads, UF_MAX_THREADS);
+        return NULL;
+    }
+    const size_t wanted = threads ? (size_t)threads : uf_usable_processors();
+    uf_pool *pool = uf_alloc_aligned(1, sizeof *pool, err);
+    if (!pool)
+        return NULL;
+    *pool = (uf_pool){.size = 1,
+                      .workers = uf_alloc_aligned(wanted, sizeof *pool->workers, err),
+                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                      .wake = PTHREAD_COND_INITIALIZER};
+    if (pool->workers && (start_workers(pool, wanted) || !threads))
+        return pool;
+    if (pool->workers)
+        uf_fail(
+            err, UNFLIP_ERROR_MEMORY,
+            "out of memory, or at the limit on processes, after starting %zu of %zu threads; lower `threads`",
+            pool->size, wanted);
+    uf_pool_free(pool);
+    return NULL;
+}
+
+void uf_pool_free(uf_pool *pool) {
+    if (!pool)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pool->closing = true;
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_broadcast(&pool->wake);
+    for (size_t i = 1; i < pool->size; i++)
+        pthread_join(pool->workers[i].thread, NULL);
+    pthread_cond_destroy(&pool->wake);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool->workers);
+    free(pool);
+}
+
 void uf_gather(uf_pool *pool, void (*lead)(void *), void *context) {
-    if (uf_pool_size(pool) == 1 || pool->gathered) {
+    if (uf_pool_size(pool) == 1 || pool->awake) {
         lead(context);
         return;
     }
-    pool->lead = lead, pool->lead_context = context;
-    pool->gathered = true;
-    pthreadpool_parallelize_1d(pool->threads, join, pool, pool->size, PTHREADPOOL_FLAG_YIELD_WORKERS);
+    pthread_mutex_lock(&pool->lock);
+    pool->awake = true;
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_broadcast(&pool->wake);
+    lead(context);
+    pool->awake = false;
 }
 
 static void run_step(void *context) {
@@ -128,8 +166,8 @@ void uf_parallel(uf_pool *pool, size_t count, void (*task)(void *, size_t, size_
         return;
     }
     for (size_t i = 0; i < pool->size; i++) {
-        atomic_store_explicit(&pool->stretches[i].next, count * i / pool->size, memory_order_relaxed);
-        pool->stretches[i].end = count * (i + 1) / pool->size;
+        atomic_store_explicit(&pool->workers[i].next_task, count * i / pool->size, memory_order_relaxed);
+        pool->workers[i].end_task = count * (i + 1) / pool->size;
     }
     pool->task = task, pool->context = context;
     uf_gather(pool, run_step, pool);
@@ -138,33 +176,38 @@ void uf_parallel(uf_pool *pool, size_t count, void (*task)(void *, size_t, size_
 typedef struct {
     bool (*task)(void *, size_t, size_t, unflip_error *);
     void *context;
-    size_t count, failed;
+    size_t count, first_failed;
     atomic_size_t next;
     pthread_mutex_t lock;
     unflip_error *err;
-} attempt;
+} fallible_tasks;
 
 static void try_tasks(void *context, size_t unused, size_t worker) {
     (void)unused;
-    attempt *a = context;
+    fallible_tasks *tasks = context;
     unflip_error own;
-    for (size_t task; (task = a->next++) < a->count;) {
-        if (a->task(a->context, task, worker, &own))
+    for (size_t task; (task = tasks->next++) < tasks->count;) {
+        if (tasks->task(tasks->context, task, worker, &own))
             continue;
-        a->next = a->count;
-        pthread_mutex_lock(&a->lock);
-        if (task < a->failed && a->err)
-            *a->err = own;
-        a->failed = UF_MIN(a->failed, task);
-        pthread_mutex_unlock(&a->lock);
+        tasks->next = tasks->count;
+        pthread_mutex_lock(&tasks->lock);
+        if (task < tasks->first_failed && tasks->err)
+            *tasks->err = own;
+        tasks->first_failed = UF_MIN(tasks->first_failed, task);
+        pthread_mutex_unlock(&tasks->lock);
     }
 }
 
 bool uf_parallel_try(uf_pool *pool, size_t count, bool (*task)(void *, size_t, size_t, unflip_error *),
                      void *context, unflip_error *err) {
-    attempt a = {task, context, count, .failed = count, .lock = PTHREAD_MUTEX_INITIALIZER, .err = err};
-    uf_parallel(pool, UF_MIN(count, uf_pool_size(pool)), try_tasks, &a);
-    return a.failed == count;
+    fallible_tasks tasks = {.task = task,
+                            .context = context,
+                            .count = count,
+                            .first_failed = count,
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .err = err};
+    uf_parallel(pool, UF_MIN(count, uf_pool_size(pool)), try_tasks, &tasks);
+    return tasks.first_failed == count;
 }
 
 double uf_seconds(void) {

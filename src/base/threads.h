@@ -8,18 +8,19 @@ enum { UF_MAX_THREADS = 1024 };
 
 typedef struct uf_pool uf_pool;
 
-/* 0 threads means one for each processor that this process may use. One caller at a time. */
+/* 0 threads means uf_usable_processors(), or as many of those as the system lets start. Any other number is
+ * met or refused. A pool serves one caller at a time. */
 uf_pool *uf_pool_new(int threads, unflip_error *err);
 void uf_pool_free(uf_pool *pool); /* NULL is allowed */
 
 /* A NULL pool is the calling thread alone. */
 size_t uf_pool_size(const uf_pool *pool);
 
-/* Runs tasks 0 to count - 1. Each worker starts on its own stretch of them, then helps the others. */
+/* Runs tasks 0 to count - 1. Each worker starts on its own range of them, then helps the others. */
 void uf_parallel(uf_pool *pool, size_t count, void (*task)(void *context, size_t task, size_t worker),
                  void *context);
 
-/* Calls `lead` with the threads standing by, so that its calls of uf_parallel start at once. */
+/* Calls `lead` on this thread while the others stay awake, so that its calls of uf_parallel start at once. */
 void uf_gather(uf_pool *pool, void (*lead)(void *context), void *context);
 
 /* For tasks that can fail: they start in order, none starts after a failure, and the first one's error is

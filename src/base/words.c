@@ -89,5 +89,5 @@ void uf_consider(uf_nearest *nearest, const char *candidate) {
     size_t distance =
         2 * edits[length] - (strncasecmp(nearest->word, candidate, strlen(candidate)) ? 0 : edits[length]);
     if (!nearest->best || distance < nearest->distance)
-        *nearest = (uf_nearest){nearest->word, candidate, distance};
+        *nearest = (uf_nearest){.word = nearest->word, .best = candidate, .distance = distance};
 }

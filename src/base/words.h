@@ -1,4 +1,5 @@
-/* The small languages of options: lists, choices, numbers and ranges. Errors name the option. */
+/* Parses the values of options: lists, choices, numbers and ranges. An error starts with `option` as it is
+ * given, which in the library is a field's name in backticks. */
 #ifndef UF_BASE_WORDS_H
 #define UF_BASE_WORDS_H
 
