@@ -56,34 +56,57 @@ typedef struct {
 /* What to ask of a model. */
 typedef enum {
     UNFLIP_EMBED,    /* a vector: a sentence embedding, or an image's features */
-    UNFLIP_CLASSIFY, /* logits and a label */
+    UNFLIP_CLASSIFY, /* logits, and what they mean: see unflip_head */
     UNFLIP_WRITE,    /* text: a translation, or a prompt's continuation */
     UNFLIP_SCORE     /* the text's negative log-likelihood */
 } unflip_mode;
 
+/* What a checkpoint's head gives in UNFLIP_CLASSIFY. */
+typedef enum {
+    UNFLIP_HEAD_NONE,
+    UNFLIP_HEAD_CLASS,  /* one of several classes: `label` */
+    UNFLIP_HEAD_LABELS, /* any number of labels: a prediction for each whose probability is over 0.5 */
+    UNFLIP_HEAD_VALUES, /* a reranker's score or a regression's values: `vector` */
+    UNFLIP_HEAD_TOKENS, /* a prediction for each of the text's tokens */
+    UNFLIP_HEAD_ANSWER  /* the part of `second_text` that answers the question: `text`, and one prediction */
+} unflip_head;
+
 /* A text, an image file or an image in memory. Leave the other fields zero. */
 typedef struct {
     const char *text;        /* UTF-8 */
-    const char *second_text; /* for classifiers of text pairs */
+    const char *second_text; /* a pair's second text: a document to score, or a question's passage */
     const char *prompt;      /* put before the text; NULL means the model's default prompt */
     const char *image_path;  /* JPEG or PNG */
     const uint8_t *pixels;   /* [height, width, 3], RGB */
     int width, height;
+    bool bare; /* the text holds its own special tokens, as a rendered chat does, so none are added */
 } unflip_input;
 
+/* A label or an answer. In UNFLIP_HEAD_LABELS only the first two fields are set. */
 typedef struct {
-    float *vector; /* EMBED: the embedding; CLASSIFY: the logits */
+    int label;
+    double probability;
+    size_t token;        /* its row of logits; for an answer, the first */
+    size_t start, end;   /* in bytes of the input's text, without the spaces around it */
+    bool in_second_text; /* which text that is */
+} unflip_prediction;
+
+typedef struct {
+    float *vector; /* EMBED: the embedding; CLASSIFY: the logits, [tokens, labels] if each token has some */
     size_t width;
     int label;          /* CLASSIFY: the first greatest logit, a NaN counting as greatest */
-    char *text;         /* WRITE */
+    char *text;         /* WRITE; CLASSIFY: an answer */
     double loss;        /* SCORE: in nats, summed over `tokens` */
-    size_t tokens;      /* WRITE: tokens written; SCORE: tokens predicted */
+    size_t tokens;      /* WRITE: tokens written; SCORE: tokens predicted; CLASSIFY: see `vector` */
     float margin;       /* CLASSIFY, WRITE: the least lead of a choice over its runner-up */
     bool finite;        /* no NaN or infinity in the output */
     bool truncated;     /* the text was cut to the model's limit */
     bool alarm;         /* a check failed, or a value was suppressed */
     bool bad;           /* known to be wrong: do not use it */
-    double probability; /* CLASSIFY: of the label, as transformers' pipeline scores it */
+    double probability; /* CLASSIFY: of the label, as transformers' pipeline scores it, or of the answer */
+    unflip_prediction *predictions; /* CLASSIFY: see unflip_head. None if the result is bad or not finite */
+    size_t prediction_count;
+    bool reached_limit; /* WRITE: the length limit ended the text, and not the model */
 } unflip_result;
 
 /* Models */
@@ -114,6 +137,8 @@ typedef struct {
     size_t weight_bytes, guard_bytes;
     const char *const *labels;
     size_t label_count;
+    unflip_head head; /* a model with a head reads `text` and `second_text` as one pair */
+    const char *similarity; /* how its embeddings are compared: "cosine", "dot", "euclidean" or "manhattan" */
 } unflip_model_info;
 
 UNFLIP_API unflip_model_info unflip_model_describe(const unflip_model *model);
@@ -152,7 +177,7 @@ UNFLIP_API unflip_session *unflip_session_new(unflip_model *model, const unflip_
                                               unflip_error *err);
 UNFLIP_API void unflip_session_free(unflip_session *session); /* NULL is allowed */
 
-/* Fills in results[count], whose vectors and texts belong to the session until its next call. A result does
+/* Fills in results[count], whose vectors, texts and predictions belong to the session until its next call. A result does
  * not depend on the other inputs, the threads or, in f32 and int8, the instruction set. Fails with
  * UNFLIP_ERROR_FAULT if any result is `bad`; the others are then still good. */
 UNFLIP_API bool unflip_run(unflip_session *session, unflip_mode mode, const unflip_input *inputs,
@@ -199,8 +224,9 @@ typedef struct {
 
 UNFLIP_API unflip_counts unflip_model_counts(const unflip_model *model);
 
-/* Verifies about `bytes` more of the weights, going round and round, and restores any damage that it finds.
- * Call it when idle, or from a thread of its own: a flip that no input has met yet raises no alarm. */
+/* Verifies about `bytes` more of the weights and the guard's data, going round and round, and restores any
+ * damage that it finds. SIZE_MAX verifies all of both. Call it when idle, or from a thread of its own: a flip
+ * that no input has met yet raises no alarm. */
 UNFLIP_API bool unflip_model_scrub(unflip_model *model, size_t bytes, unflip_error *err);
 
 /* Faults */

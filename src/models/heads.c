@@ -4,6 +4,8 @@
 #include "base/file.h"
 #include "models/blocks.h"
 
+const char *const UF_SIMILARITY_NAMES[] = {"cosine", "dot", "euclidean", "manhattan", NULL};
+
 bool uf_is_classifier(uf_builder *b, const char *class_suffix) {
     const char *name = json_string_value(json_array_get(uf_setting(uf_config(b), "architectures"), 0));
     return name && uf_has_suffix(name, class_suffix);
@@ -36,31 +38,93 @@ static void read_labels(uf_builder *b, size_t count) {
     }
 }
 
-void uf_classify(uf_scope s, const char *tensor, uf_node x) {
+/* sentence-transformers' CrossEncoder names the function of its scores in one of three places. Identity
+ * leaves the logits, which every result holds, so only a sigmoid changes anything. */
+static bool asks_for_sigmoid(uf_builder *b) {
+    const uf_settings config = uf_config(b);
+    const struct {
+        uf_settings settings;
+        const char *key;
+    } places[] = {
+        {{b, "config_sentence_transformers.json", b->model->sentence_config}, "activation_fn"},
+        {{b, config.file, uf_setting(config, "sentence_transformers")}, "activation_fn"},
+        {config, "sbert_ce_default_activation_function"},
+    };
+    for (size_t i = 0; i < UF_COUNT(places); i++) {
+        const char *function = json_string_value(uf_setting(places[i].settings, places[i].key));
+        if (!function)
+            continue;
+        const bool sigmoid = uf_has_suffix(function, ".Sigmoid");
+        if (strncmp(function, "torch.", 6) != 0 || !(sigmoid || uf_has_suffix(function, ".Identity")))
+            uf_refuse(places[i].settings, places[i].key, "is not implemented; Sigmoid and Identity are");
+        return sigmoid;
+    }
+    return false;
+}
+
+static void read_problem(uf_builder *b, size_t labels) {
+    uf_head *head = &b->model->head;
+    const char *problem = json_string_value(uf_setting(uf_config(b), "problem_type"));
+    const bool regression = problem && !strcmp(problem, "regression"),
+               multi_label = problem && !strcmp(problem, "multi_label_classification");
+    if (problem && !regression && !multi_label && strcmp(problem, "single_label_classification") != 0)
+        uf_refuse(uf_config(b), "problem_type", "is not implemented");
+    const bool sigmoid = asks_for_sigmoid(b) || multi_label || (labels == 1 && !regression);
+    head->label_scores = sigmoid ? UF_SIGMOID_SCORES : regression ? UF_RAW_SCORES : UF_SOFTMAX_SCORES;
+    head->kind = regression || labels == 1 ? UNFLIP_HEAD_VALUES
+                 : sigmoid                 ? UNFLIP_HEAD_LABELS
+                                           : UNFLIP_HEAD_CLASS;
+}
+
+static void add_logits(uf_scope s, const char *tensor, size_t count, uf_node x) {
     uf_model *m = s.builder->model;
-    const size_t count = count_labels(uf_config(s.builder));
     m->graph.outputs[UNFLIP_CLASSIFY] = uf_linear(s, "head", (uf_matrix){tensor, count}, true, x);
-    read_labels(s.builder, count); /* once the weights have borne out their number */
-    const char *problem = uf_json_text(m->config, "problem_type", "");
-    if (!strcmp(problem, "regression"))
-        m->head.label_scores = UF_RAW_SCORES;
-    else if (!strcmp(problem, "multi_label_classification") || m->labels.count == 1)
-        m->head.label_scores = UF_SIGMOID_SCORES;
     m->usual_mode = UNFLIP_CLASSIFY;
 }
 
+void uf_classify(uf_scope s, const char *tensor, uf_node x) {
+    const size_t count = count_labels(uf_config(s.builder));
+    add_logits(s, tensor, count, x);
+    read_labels(s.builder, count); /* once the weights have borne out their number */
+    read_problem(s.builder, count);
+}
+
+static void classify_tokens(uf_scope s, uf_node x) {
+    const size_t count = count_labels(uf_config(s.builder));
+    add_logits(s, "classifier", count, x);
+    read_labels(s.builder, count);
+    s.builder->model->head.kind = UNFLIP_HEAD_TOKENS;
+}
+
+static void find_answers(uf_scope s, uf_node x) {
+    static const char *const labels[] = {"start", "end"};
+    uf_builder *b = s.builder;
+    add_logits(s, "qa_outputs", UF_COUNT(labels), x);
+    for (size_t i = 0; !b->failed && i < UF_COUNT(labels); i++)
+        b->failed = !UF_PUSH(&b->model->labels, labels[i], b->err);
+    b->model->head.kind = UNFLIP_HEAD_ANSWER;
+}
+
 void uf_bert_head(uf_builder *b, const char *hidden, uf_activation activation, const char *last, uf_node x) {
-    if (!uf_is_classifier(b, "ForSequenceClassification")) {
-        uf_embed_sentences(b, x);
-        return;
-    }
     const uf_scope s = {b, UF_ENCODER, UF_OUTSIDE};
-    x = uf_linear(s, "dense", (uf_matrix){hidden, uf_width(s, x)}, true, uf_pool_first(s, x));
-    uf_classify(s, last, uf_activate(s, "dense.act", activation, x));
+    if (uf_is_classifier(b, "ForSequenceClassification")) {
+        x = uf_linear(s, "dense", (uf_matrix){hidden, uf_width(s, x)}, true, uf_pool_first(s, x));
+        uf_classify(s, last, uf_activate(s, "dense.act", activation, x));
+    } else if (uf_is_classifier(b, "ForTokenClassification")) {
+        classify_tokens(s, x);
+    } else if (uf_is_classifier(b, "ForQuestionAnswering")) {
+        find_answers(s, x);
+    } else if (uf_is_classifier(b, "ForMultipleChoice") || uf_is_classifier(b, "ForNextSentencePrediction")) {
+        uf_refuse(uf_config(b), "architectures", "has a head that is not implemented");
+    } else {
+        uf_embed_sentences(b, x);
+    }
 }
 
 uf_node uf_predict_tokens(uf_scope s, const char *tied, uf_node x) {
     uf_model *m = s.builder->model;
+    if (uf_is_classifier(s.builder, "Classification") || uf_is_classifier(s.builder, "QuestionAnswering"))
+        uf_refuse(uf_config(s.builder), "architectures", "has a head that is not implemented");
     /* transformers leaves a head untied, whatever the config says, if it has values of its own. */
     const char *tensor = !tied || uf_tensors_differ(s, tied, "lm_head.weight") ? "lm_head" : tied;
     uf_node logits = uf_linear(s, "head", (uf_matrix){tensor, m->vocabulary}, false, x);

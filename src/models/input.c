@@ -54,6 +54,36 @@ static bool number_after_padding(int padding_id, uf_encoded *out, unflip_error *
     return true;
 }
 
+/* `text` is the first (0) or the second (1) as it was tokenized; its first `prompt_size` bytes are the prompt. */
+static bool place_tokens(const uf_model *m, const char *text, size_t which, size_t prompt_size,
+                         uf_encoder *encoder, uf_encoded *out, unflip_error *err) {
+    if (!uf_align_tokens(m->tokenizer, text, which, m->encoding, &encoder->tokens, &encoder->alignment, err))
+        return false;
+    for (size_t i = 0; i < encoder->alignment.offsets.count; i++) {
+        const uf_offsets offsets = encoder->alignment.offsets.items[i];
+        if (prompt_size && offsets.end <= prompt_size)
+            continue;
+        const unflip_prediction place = {.token = encoder->tokens.texts[which].first + i,
+                                         .start = UF_MAX(offsets.start, prompt_size) - prompt_size,
+                                         .end = offsets.end - prompt_size,
+                                         .in_second_text = which};
+        if (!UF_PUSH(&out->places, place, err))
+            return false;
+    }
+    return true;
+}
+
+/* An answer lies in the passage: the second text, or the only one. */
+static bool place_texts(const uf_model *m, const unflip_input *input, const char *prompted, uf_encoder *encoder,
+                        uf_encoded *out, unflip_error *err) {
+    const bool first_is_question = m->head.kind == UNFLIP_HEAD_ANSWER && input->second_text;
+    out->passage = input->second_text ? input->second_text : input->text;
+    out->places.count = 0;
+    return (first_is_question ||
+            place_tokens(m, prompted, 0, strlen(prompted) - strlen(input->text), encoder, out, err)) &&
+           (!input->second_text || place_tokens(m, input->second_text, 1, 0, encoder, out, err));
+}
+
 static bool encode_text(const uf_model *m, const unflip_input *input, uf_encoder *encoder, uf_encoded *out,
                         unflip_error *err) {
     const char *prompt = input->prompt ? input->prompt : m->default_prompt, *text = input->text;
@@ -69,7 +99,9 @@ static bool encode_text(const uf_model *m, const unflip_input *input, uf_encoder
         text = encoder->text.items;
         out->pool_first = m->pools_prompt ? 0 : tokens->ids.count - tokens->closing;
     }
-    if (!uf_tokenize(m->tokenizer, text, input->second_text, m->encoding, tokens, err) ||
+    uf_encoding encoding = m->encoding;
+    encoding.bare = input->bare;
+    if (!uf_tokenize(m->tokenizer, text, input->second_text, encoding, tokens, err) ||
         !UF_RESERVE(&out->ids, tokens->ids.count, err))
         return false;
     out->tokens = out->ids.count = tokens->ids.count;
@@ -85,6 +117,8 @@ static bool encode_text(const uf_model *m, const unflip_input *input, uf_encoder
     /* Only a language model can do without tokens: it then has nothing to continue or to score. */
     if (!out->tokens && !uf_model_can(m, UNFLIP_SCORE))
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "the text has no tokens");
+    if (uf_head_reads_tokens(m->head.kind) && !place_texts(m, input, text, encoder, out, err))
+        return false;
     return m->padding_id == UF_NONE || number_after_padding(m->padding_id, out, err);
 }
 
@@ -100,7 +134,8 @@ bool uf_encoded_reserve(const uf_model *m, const unflip_limits *limits, uf_encod
     if (m->vision.patch)
         return UF_RESERVE(&encoded->pixels, m->positions * patch_stride(&m->vision), err);
     return UF_RESERVE(&encoded->ids, limits->tokens, err) &&
-           UF_RESERVE(&encoded->positions, limits->tokens, err);
+           UF_RESERVE(&encoded->positions, limits->tokens, err) &&
+           (!uf_head_reads_tokens(m->head.kind) || UF_RESERVE(&encoded->places, limits->tokens, err));
 }
 
 bool uf_encoder_reserve(const uf_model *m, const unflip_limits *limits, uf_encoder *encoder,
@@ -112,17 +147,21 @@ bool uf_encoder_reserve(const uf_model *m, const unflip_limits *limits, uf_encod
                           err);
     const size_t bytes = limits->text_bytes + (m->default_prompt ? strlen(m->default_prompt) : 0);
     return UF_RESERVE(&encoder->text, bytes + 1, err) &&
-           uf_tokenize_reserve(m->tokenizer, bytes, limits->tokens, &encoder->tokens, err);
+           uf_tokenize_reserve(m->tokenizer, bytes, limits->tokens, &encoder->tokens, err) &&
+           (!uf_head_reads_tokens(m->head.kind) ||
+            uf_alignment_reserve(&encoder->alignment, bytes, limits->tokens, err));
 }
 
 void uf_encoded_free(uf_encoded *encoded) {
     free(encoded->ids.items);
     free(encoded->positions.items);
     free(encoded->pixels.items);
+    free(encoded->places.items);
 }
 
 void uf_encoder_free(uf_encoder *encoder) {
     uf_tokens_free(&encoder->tokens);
+    uf_alignment_free(&encoder->alignment);
     free(encoder->text.items);
     free(encoder->image.items);
     free(encoder->resizing.items);

@@ -3,6 +3,7 @@
 #define UF_MODELS_INPUT_H
 
 #include "models/model.h"
+#include "text/offsets.h"
 
 /* All zeros to start; reusing one avoids allocation. */
 typedef struct {
@@ -11,11 +12,15 @@ typedef struct {
     UF_ARRAY(float) pixels;           /* [tokens, padded patch]; row 0, the class token's, is zeros */
     size_t second_start, pool_first;
     bool truncated;
+    /* For heads that read tokens: those that can get a label or be part of an answer, as yet unlabelled. */
+    UF_ARRAY(unflip_prediction) places;
+    const char *passage; /* the caller's text, in which an answer lies */
 } uf_encoded;
 
 /* One thread's working memory; all zeros to start. */
 typedef struct {
     uf_tokens tokens;
+    uf_alignment alignment;
     uf_bytes text;
     UF_ARRAY(uint8_t) image;
     uf_bytes resizing;

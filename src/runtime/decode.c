@@ -21,8 +21,8 @@ static bool count_steps(const uf_team *team, uf_lane *lane, unflip_error *err) {
     const size_t length = lane->prompt_length;
     if (!g->max_new_tokens && g->max_length <= length)
         return uf_fail(err, UNFLIP_ERROR_USAGE,
-                       "--max-length %zu leaves no room after a prompt of %zu tokens; "
-                       "raise it, or give --max-new-tokens",
+                       "`max_length` %zu leaves no room after a prompt of %zu tokens; "
+                       "raise it, or give `max_new_tokens`",
                        g->max_length, length);
     lane->most_steps = UF_MIN(g->max_new_tokens ? g->max_new_tokens : g->max_length - length,
                               team->graph->most_tokens[UF_DECODER] + 1 - length);
@@ -31,7 +31,7 @@ static bool count_steps(const uf_team *team, uf_lane *lane, unflip_error *err) {
 
 static bool open_lane(const uf_team *team, uf_lane *lane, uf_job *job, unflip_error *err) {
     *lane = (uf_lane){
-        job, {.search = {.live_count = 1, .live = {{-1}}, .margin = INFINITY}}, .histories = lane->histories};
+        .job = job, .state = {.search = {.live_count = 1, .live = {{-1}}, .margin = INFINITY}}, .histories = lane->histories};
     lane->prompt = has_encoder(team) ? &team->generation.start : job->input->ids.items;
     job->result.tokens = lane->prompt_length = job->extent.prompt;
     lane->done = !lane->prompt_length;
@@ -151,7 +151,7 @@ static bool add_step(uf_team *team, uf_lane *lane, unflip_error *err) {
     lane->sequences = 0;
     if (prompting && runner->rows + UF_MIN(PROMPT_CHUNK, lane->prompt_length - lane->state.fed) > PROMPT_ROWS)
         return true; /* it waits a step */
-    const uf_sequence sequence = {1, lane->state.fed, .output_end = 1,
+    const uf_sequence sequence = {.tokens = 1, .past = lane->state.fed, .output_end = 1,
                                   .source = (const float *const *)trace->source.items,
                                   .source_tokens = trace->source.count};
     bool ok = UF_RESERVE(&trace->nodes, room, err) && UF_RESERVE(&trace->chosen, room, err) &&
@@ -228,6 +228,10 @@ static bool write_text(uf_team *team, const uf_lane *lane, unflip_error *err) {
     for (int32_t n = last, at = (int32_t)count; n >= 0; n = nodes[n].parent)
         ids[--at] = nodes[n].token;
     job->result.tokens = count;
+    /* At the limit some checkpoints force the end token, which is then no choice of the model's. */
+    const uf_generation *g = &team->generation;
+    job->result.reached_limit =
+        count && count == lane->most_steps && (g->forced_ends.count || !uf_set_has(&g->ends, ids[count - 1]));
     job->result.margin = lane->state.search.margin;
     const char *text = uf_detokenize(team->model->loaded->tokenizer, ids, count, &team->written, err);
     return text && uf_job_set_text(job, text, err);
@@ -353,7 +357,7 @@ static size_t blocks_for(const uf_team *team, size_t records, uf_part part) {
 
 static job_room room_for(const uf_team *team, size_t tokens) {
     const uf_generation *g = &team->generation;
-    job_room room = {has_encoder(team) ? tokens : 0, has_encoder(team) ? 1 : tokens};
+    job_room room = {.source = has_encoder(team) ? tokens : 0, .prompt = has_encoder(team) ? 1 : tokens};
     if (team->mode == UNFLIP_WRITE)
         room.steps = UF_MIN(g->max_new_tokens ? g->max_new_tokens : g->max_length,
                             team->graph->most_tokens[UF_DECODER]);

@@ -23,16 +23,21 @@ static bool has_decoder(const uf_team *team) {
     return team->mode == UNFLIP_WRITE;
 }
 
+static size_t output_rows(const uf_team *team, const uf_encoded *input) {
+    const bool by_token = team->mode == UNFLIP_CLASSIFY && uf_head_reads_tokens(team->model->loaded->head.kind);
+    return by_token ? input->tokens : 1;
+}
+
 static bool add_job(uf_team *team, uf_runner *runner, uf_job *job, unflip_error *err) {
     const uf_encoded *input = job->input;
     uf_trace *trace = &job->trace;
-    uf_sequence sequence = {input->tokens,
+    uf_sequence sequence = {.tokens = input->tokens,
                             .ids = input->ids.items,
                             .pixels = input->pixels.items,
                             .positions = input->positions.count ? input->positions.items : NULL,
                             .second_start = input->second_start,
                             .pool_first = input->pool_first,
-                            .output_end = 1};
+                            .output_end = output_rows(team, input)};
     if (job->clean && job->clean->trace.whole)
         sequence.clean = (const float *const *)job->clean->trace.source.items;
     sequence.keep_all = trace->whole = job->keep && uf_team_trace_bytes(team, input->tokens) > 0;
@@ -45,28 +50,19 @@ static bool add_job(uf_team *team, uf_runner *runner, uf_job *job, unflip_error 
     return uf_runner_add(team, runner, job, UF_ENCODER, sequence, 0, err);
 }
 
-static void rank(unflip_result *result) {
-    float best = -INFINITY, second = -INFINITY;
-    result->label = 0;
-    for (size_t i = 0; i < result->width && !isnan(best); i++) {
-        const float logit = result->vector[i];
-        if (logit > best || isnan(logit))
-            second = best, best = logit, result->label = (int)i;
-        else if (logit > second)
-            second = logit;
-    }
-    result->margin = uf_canonical(best - second);
-}
-
 static void read_output(const uf_team *team, const uf_executor *executor, size_t sequence, uf_job *job) {
     unflip_result *result = &job->result;
-    const float *row = uf_executor_output(executor, sequence, 0);
-    for (size_t i = 0; i < result->width; i++)
-        result->vector[i] = uf_canonical(row[i]);
-    result->finite = !isnan(team->graph->kernels->greatest(row, result->width));
-    if (team->mode == UNFLIP_CLASSIFY)
-        rank(result);
-    if (!uf_output_intact(executor, row))
+    const size_t rows = output_rows(team, job->input), width = result->width / rows;
+    bool intact = true;
+    result->finite = true;
+    for (size_t token = 0; token < rows; token++) {
+        const float *row = uf_executor_output(executor, sequence, token);
+        for (size_t i = 0; i < width; i++)
+            result->vector[token * width + i] = uf_canonical(row[i]);
+        result->finite &= !isnan(team->graph->kernels->greatest(row, width));
+        intact &= uf_output_intact(executor, row);
+    }
+    if (!intact)
         uf_job_alarm(job);
 }
 

@@ -14,20 +14,20 @@ uf_method uf_method_named(const char *protect) {
 uf_protection *uf_protect(const uf_model *model, const char *protect, const char *guard_sites,
                           const uf_plan *observed, uf_pool *pool, unflip_error *err) {
     const uf_graph *graph = &model->graph;
-    const int method = uf_choice("--protect", protect, UF_METHOD_NAMES, err);
+    const int method = uf_choice("`protect`", protect, UF_METHOD_NAMES, err);
     if (method < 0) {
         if (!uf_is_file(protect) && !strpbrk(protect, "./"))
             return NULL;
         if (guard_sites) {
             uf_fail(err, UNFLIP_ERROR_USAGE,
-                    "--guard-sites narrows a method; the plan %s names its own sites", protect);
+                    "`guard_sites` narrows a method; the plan %s names its own sites", protect);
             return NULL;
         }
         return uf_protection_new(uf_plan_read(protect, graph, uf_model_fingerprint(model), err), pool, err);
     }
     if (uf_method_needs_bounds((uf_method)method) && !observed) {
         uf_fail(err, UNFLIP_ERROR_USAGE,
-                "--protect %s needs bounds: give --calibrate DATA, or a plan from `unflip harden`", protect);
+                "`protect` %s needs bounds: give `calibrate` DATA, or a plan from `unflip harden`", protect);
         return NULL;
     }
     uint8_t *marks = guard_sites ? uf_select_sites(graph, guard_sites, err) : NULL;
@@ -44,14 +44,28 @@ static bool open_device(const char *name, uf_type type, const uf_kernels *kernel
     const char *number = strncasecmp(name, "cuda:", 5) ? "" : name + 5;
     if (strcasecmp(name, "cuda") != 0 &&
         (!*number || strlen(number) > 4 || number[strspn(number, "0123456789")]))
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "--device: \"%s\" is not cpu, cuda or cuda:N", name);
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "`device`: \"%s\" is not cpu, cuda or cuda:N", name);
     if (type == UF_INT8)
-        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "--device cuda runs f32 and bf16; int8 needs the CPU");
+        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "`device` cuda runs f32 and bf16; int8 needs the CPU");
     return (*device = uf_device_open(atoi(number), kernels, err)) != NULL;
 }
 
+/* Takes PyTorch's and NumPy's names too. */
+static int type_named(const char *name, unflip_error *err) {
+    static const struct {
+        const char *name;
+        uf_type type;
+    } spellings[] = {{"fp32", UF_F32},  {"float32", UF_F32}, {"float", UF_F32}, {"bfloat16", UF_BF16},
+                     {"i8", UF_INT8},     {"qint8", UF_INT8}};
+    const char *bare = strncasecmp(name, "torch.", 6) ? name : name + 6;
+    for (size_t i = 0; i < UF_COUNT(spellings); i++)
+        if (!strcasecmp(bare, spellings[i].name))
+            return (int)spellings[i].type;
+    return uf_choice("`dtype`", bare, UF_TYPE_NAMES, err);
+}
+
 static bool load(unflip_model *model, const char *folder, const unflip_model_options *o, unflip_error *err) {
-    const int type = o->dtype ? uf_choice("--dtype", o->dtype, UF_TYPE_NAMES, err) : UF_F32;
+    const int type = o->dtype ? type_named(o->dtype, err) : UF_F32;
     const uf_kernels *kernels = uf_kernels_choose(o->isa, err);
     uf_device *device = NULL;
     if (!kernels || type < 0 || !open_device(o->device, (uf_type)type, kernels, &device, err) ||
@@ -95,17 +109,17 @@ void unflip_model_close(unflip_model *model) {
 unflip_model_info unflip_model_describe(const unflip_model *model) {
     const uf_model *m = model->loaded;
     const uf_graph *graph = &m->graph;
-    unflip_model_info info = {m->architecture,
-                              uf_graph_isa(graph),
-                              UF_TYPE_NAMES[graph->type],
-                              model->protect,
+    unflip_model_info info = {.architecture = m->architecture,
+                              .isa = uf_graph_isa(graph),
+                              .dtype = UF_TYPE_NAMES[graph->type],
+                              .protect = model->protect,
                               .takes_images = m->vision.patch > 0,
                               .usual_mode = m->usual_mode,
                               .max_tokens = graph->most_tokens[UF_ENCODER],
                               .site_count = graph->ops.count,
                               .weight_bytes = graph->weights_size * sizeof(float),
                               .labels = m->labels.items,
-                              .label_count = m->labels.count};
+                              .label_count = m->labels.count, .head = m->head.kind, .similarity = UF_SIMILARITY_NAMES[m->head.similarity]};
     for (size_t mode = 0; mode < UF_COUNT(info.can); mode++)
         info.can[mode] = uf_model_can(m, (unflip_mode)mode);
     info.embedding_width = uf_model_vector_width(m, UNFLIP_EMBED);
@@ -129,14 +143,7 @@ unflip_site unflip_model_site(const unflip_model *model, size_t index, double to
         return (unflip_site){0};
     const uf_op *op = &graph->ops.items[index];
     const double rows = op->single ? 1 : tokens, keys = op->causal ? (tokens + 1) / 2 : tokens;
-    unflip_site site = {op->name,
-                        op->role,
-                        UF_PART_NAMES[op->stack],
-                        UF_TYPE_NAMES[op->type],
-                        op->layer,
-                        op->heads,
-                        op->width,
-                        op->single,
+    unflip_site site = {.name = op->name, .role = op->role, .stack = UF_PART_NAMES[op->stack], .type = UF_TYPE_NAMES[op->type], .layer = op->layer, .heads = op->heads, .width = op->width, .single = op->single,
                         .values = rows * (op->width ? (double)op->width : op->heads * keys),
                         .operations = rows * uf_op_work(graph, op, keys)};
     const uf_param *weights = op->weights == UF_NONE ? NULL : &graph->params.items[op->weights];
@@ -151,15 +158,14 @@ unflip_site unflip_model_site(const unflip_model *model, size_t index, double to
 }
 
 unflip_counts unflip_model_counts(const unflip_model *model) {
-    return (unflip_counts){model->counts.alarms,   model->counts.repairs, model->counts.reruns,
-                           model->counts.restores, model->counts.reloads, model->counts.failures};
+    return (unflip_counts){.alarms = model->counts.alarms, .repairs = model->counts.repairs, .reruns = model->counts.reruns, .restores = model->counts.restores, .reloads = model->counts.reloads, .failures = model->counts.failures};
 }
 
 bool uf_check_mode(const uf_model *model, unflip_mode mode, unflip_error *err) {
-    static const char *const deeds[] = {"give embeddings", "classify", "write text", "score text"};
-    if ((unsigned)mode >= UF_COUNT(deeds))
+    static const char *const abilities[] = {"give embeddings", "classify", "write text", "score text"};
+    if ((unsigned)mode >= UF_COUNT(abilities))
         return uf_fail(err, UNFLIP_ERROR_USAGE, "there is no mode %d", (int)mode);
     return uf_model_can(model, mode) ||
            uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "this %s checkpoint cannot %s; it can %s",
-                   model->architecture, deeds[mode], deeds[model->usual_mode]);
+                   model->architecture, abilities[mode], abilities[model->usual_mode]);
 }

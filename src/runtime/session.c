@@ -1,7 +1,5 @@
 #include "runtime/session.h"
 
-#include <math.h>
-
 #include "runtime/runner.h"
 
 unflip_session *unflip_session_new(unflip_model *model, const unflip_session_options *options,
@@ -9,7 +7,7 @@ unflip_session *unflip_session_new(unflip_model *model, const unflip_session_opt
     unflip_session *session = UF_NEW(unflip_session, 1, err);
     if (!session)
         return NULL;
-    *session = (unflip_session){model, options ? *options : (unflip_session_options){0}};
+    *session = (unflip_session){.model = model, .options = options ? *options : (unflip_session_options){0}};
     if ((session->pool = uf_pool_new(session->options.threads, err)))
         return session;
     free(session);
@@ -39,16 +37,6 @@ uf_team *uf_session_team(unflip_session *s, unflip_mode mode, unflip_error *err)
     return s->teams[mode];
 }
 
-static double probability(uf_label_scores scores, const unflip_result *result) {
-    const double best = result->vector[result->label];
-    if (scores != UF_SOFTMAX_SCORES)
-        return scores == UF_RAW_SCORES ? best : 1 / (1 + exp(-best));
-    double total = 0;
-    for (size_t i = 0; i < result->width; i++)
-        total += exp(result->vector[i] - best);
-    return 1 / total;
-}
-
 static bool run_slices(unflip_session *s, uf_team *team, const unflip_input *inputs, size_t count,
                        size_t first, unflip_result *results, unflip_error *err) {
     const uf_model *model = s->model->loaded;
@@ -76,8 +64,6 @@ bool unflip_run(unflip_session *s, unflip_mode mode, const unflip_input *inputs,
     uf_pulse_start(&s->pulse, s->options.progress, count);
     const bool ran = run_slices(s, team, inputs, count, first, results, err);
     s->pulse.progress.report = NULL; /* the session's other calls report nothing */
-    for (size_t i = 0; ran && mode == UNFLIP_CLASSIFY && i < count; i++)
-        results[i].probability = probability(model->head.label_scores, &results[i]);
     for (size_t i = 0; ran && i < count; i++)
         if (results[i].bad)
             return uf_fail(err, UNFLIP_ERROR_FAULT, "input %zu: a fault was found and could not be repaired",

@@ -49,7 +49,7 @@ void uf_slice_free(uf_slice *slice) {
 }
 
 bool uf_results_reset(uf_result_store *store, size_t count, size_t width, unflip_error *err) {
-    store->vectors.count = store->texts_used = 0;
+    store->vectors.count = store->texts_used = store->token_logits_used = store->predictions_used = 0;
     return UF_RESERVE(&store->vectors, count * width, err);
 }
 
@@ -61,23 +61,61 @@ static char *keep_text(uf_result_store *store, const char *text, unflip_error *e
     return uf_append(copy, text, strlen(text), err) ? copy->items : NULL;
 }
 
-bool uf_results_take(uf_result_store *store, const uf_job *job, unflip_result *result, unflip_error *err) {
-    *result = job->result;
-    if (result->text && !(result->text = keep_text(store, result->text, err)))
-        return false;
-    if (result->vector) {
-        result->vector = memcpy(store->vectors.items + store->vectors.count, result->vector,
-                                result->width * sizeof(float));
+static float *keep_vector(uf_result_store *store, const unflip_result *result, unflip_error *err) {
+    const size_t size = result->width * sizeof(float);
+    if (!result->tokens) {
         store->vectors.count += result->width;
+        return memcpy(store->vectors.items + store->vectors.count - result->width, result->vector, size);
     }
-    return true;
+    if (!UF_EXTEND(&store->token_logits, store->token_logits_used + 1, err))
+        return NULL;
+    uf_token_logits *copy = &store->token_logits.items[store->token_logits_used++];
+    return UF_RESERVE(copy, result->width, err) ? memcpy(copy->items, result->vector, size) : NULL;
+}
+
+static unflip_prediction *keep_predictions(uf_result_store *store, const unflip_result *result, unflip_error *err) {
+    if (!UF_EXTEND(&store->predictions, store->predictions_used + 1, err))
+        return NULL;
+    uf_prediction_list *copy = &store->predictions.items[store->predictions_used++];
+    return UF_RESERVE(copy, result->prediction_count, err)
+               ? memcpy(copy->items, result->predictions, result->prediction_count * sizeof *copy->items)
+               : NULL;
+}
+
+bool uf_results_take(uf_result_store *store, const uf_job *job, unflip_result *result, unflip_error *err) {
+    const unflip_result *own = &job->result;
+    *result = *own;
+    result->predictions = NULL;
+    return (!own->text || (result->text = keep_text(store, own->text, err))) &&
+           (!own->vector || (result->vector = keep_vector(store, own, err))) &&
+           (!own->prediction_count || (result->predictions = keep_predictions(store, own, err)));
+}
+
+bool uf_results_reserve(uf_result_store *store, size_t count, const uf_job *job, unflip_error *err) {
+    const size_t text_bytes = UF_MAX(job->text.capacity, job->predicted.answer.capacity),
+                 predictions = job->predicted.predictions.capacity;
+    if (!text_bytes && !predictions)
+        return true;
+    bool ok = UF_EXTEND(&store->texts, count, err) && UF_EXTEND(&store->token_logits, count, err) &&
+              UF_EXTEND(&store->predictions, count, err);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = UF_RESERVE(&store->texts.items[i], text_bytes, err) &&
+             UF_RESERVE(&store->token_logits.items[i], job->vector.capacity, err) &&
+             UF_RESERVE(&store->predictions.items[i], predictions, err);
+    return ok;
 }
 
 void uf_results_free(uf_result_store *store) {
     for (size_t i = 0; i < store->texts.count; i++)
         free(store->texts.items[i].items);
+    for (size_t i = 0; i < store->token_logits.count; i++)
+        free(store->token_logits.items[i].items);
+    for (size_t i = 0; i < store->predictions.count; i++)
+        free(store->predictions.items[i].items);
     free(store->vectors.items);
     free(store->texts.items);
+    free(store->token_logits.items);
+    free(store->predictions.items);
 }
 
 uf_protection *uf_calibrate(unflip_model *model, unflip_mode mode, const unflip_session_options *options,

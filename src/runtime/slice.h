@@ -22,15 +22,24 @@ bool uf_slice_fill(uf_slice *slice, const uf_model *model, uf_team *team, const 
                    size_t count, size_t first, uf_pool *pool, unflip_error *err);
 void uf_slice_free(uf_slice *slice);
 
+typedef UF_ARRAY(float) uf_token_logits;
+typedef UF_ARRAY(unflip_prediction) uf_prediction_list;
+
 /* Results that outlive their jobs; all zeros to start. */
 typedef struct {
-    UF_ARRAY(float) vectors;
+    UF_ARRAY(float) vectors; /* end to end, where all have one width */
+    /* What differs in size from result to result has an array for each. */
     UF_ARRAY(uf_bytes) texts;
-    size_t texts_used;
+    UF_ARRAY(uf_token_logits) token_logits;
+    UF_ARRAY(uf_prediction_list) predictions;
+    size_t texts_used, token_logits_used, predictions_used;
 } uf_result_store;
 
+/* `width` is that of the model's output: for a head that reads tokens, of one token's. */
 bool uf_results_reset(uf_result_store *store, size_t count, size_t width, unflip_error *err);
 bool uf_results_take(uf_result_store *store, const uf_job *job, unflip_result *result, unflip_error *err);
+/* Room for `count` results as large as the one that `job` has room for. */
+bool uf_results_reserve(uf_result_store *store, size_t count, const uf_job *job, unflip_error *err);
 void uf_results_free(uf_result_store *store);
 
 /* Runs the inputs without faults, and returns a protection whose plan has observed their values. */

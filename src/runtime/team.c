@@ -24,12 +24,12 @@ static bool settle_generation(uf_team *team, const unflip_session_options *o, un
         g->max_new_tokens = translates ? USUAL_TRANSLATION : USUAL_CONTINUATION;
     if (g->samples && !o->beams)
         return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
-                       "generation_config.json: \"do_sample\": true is not implemented; give --beams 1 for "
+                       "generation_config.json: \"do_sample\": true is not implemented; give `beams` 1 for "
                        "greedy search");
     if (translates && g->start == UF_NONE)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "config.json: \"decoder_start_token_id\" is missing");
     return (g->beams >= 1 && g->beams <= UF_MAX_BEAMS) ||
-           uf_fail(err, UNFLIP_ERROR_USAGE, "--beams: %d is outside 1 to %d", g->beams, UF_MAX_BEAMS);
+           uf_fail(err, UNFLIP_ERROR_USAGE, "`beams`: %d is outside 1 to %d", g->beams, UF_MAX_BEAMS);
 }
 
 uf_team *uf_team_new(unflip_model *model, const uf_protection *protection, unflip_mode mode,
@@ -38,10 +38,10 @@ uf_team *uf_team_new(unflip_model *model, const uf_protection *protection, unfli
     uf_team *team = uf_check_mode(model->loaded, mode, err) ? UF_NEW(uf_team, 1, err) : NULL;
     if (!team)
         return NULL;
-    *team = (uf_team){model,
-                      graph,
-                      protection,
-                      mode,
+    *team = (uf_team){.model = model,
+                      .graph = graph,
+                      .protection = protection,
+                      .mode = mode,
                       .pool = pool,
                       .blocks_lock = PTHREAD_MUTEX_INITIALIZER,
                       .block_size = UF_MAX(BLOCK_FLOATS, UF_MAX(graph->record_size[UF_ENCODER],
@@ -80,7 +80,7 @@ uf_extent uf_team_extent(const uf_team *team, size_t tokens, size_t fed) {
     const bool encodes = team->graph->record_size[UF_ENCODER] > 0, scores = team->mode == UNFLIP_SCORE;
     const size_t prompt = encodes ? 1 : tokens - (scores && tokens); /* the last token is only predicted */
     return (uf_extent){
-        {encodes ? tokens : 0, fed}, prompt, scores || !prompt ? 0 : prompt - 1, team->generation.beams};
+        .tokens = {encodes ? tokens : 0, fed}, .prompt = prompt, .first_output = scores || !prompt ? 0 : prompt - 1, .beams = team->generation.beams};
 }
 
 uint64_t uf_team_decoding_hash(const uf_team *team) {
@@ -110,14 +110,15 @@ void uf_job_free(uf_job *job) {
     uf_trace_free(&job->trace);
     free(job->vector.items);
     free(job->text.items);
+    uf_predictions_free(&job->predicted);
 }
 
 static bool begin_job(const uf_team *team, uf_job *job, unflip_error *err) {
-    const size_t width = uf_model_vector_width(team->model->loaded, team->mode);
+    const size_t width = uf_output_width(team->model->loaded, team->mode, job->input->tokens);
     if (!UF_RESERVE(&job->vector, width, err))
         return false;
     job->result =
-        (unflip_result){width ? job->vector.items : NULL, width, .truncated = job->input->truncated};
+        (unflip_result){.vector = width ? job->vector.items : NULL, .width = width, .truncated = job->input->truncated};
     job->alarms = job->repairs = 0;
     job->pass = 0;
     job->weights_verified = false;
@@ -146,13 +147,23 @@ static bool run_pass(uf_team *team, unflip_error *err) {
 }
 
 static uint64_t digest_of(const unflip_result *result) {
-    if (result->text)
-        return XXH3_64bits_withSeed(result->text, strlen(result->text), result->finite);
-    return result->vector ? XXH3_64bits(result->vector, result->width * sizeof(float))
+    if (result->vector)
+        return XXH3_64bits(result->vector, result->width * sizeof(float));
+    return result->text ? XXH3_64bits_withSeed(result->text, strlen(result->text), result->finite)
                           : XXH3_64bits(&result->loss, sizeof result->loss);
 }
 
 /* A refused result is overwritten, so that it cannot be used by mistake. */
+static bool erase_result(const uf_team *team, uf_job *job, unflip_error *err) {
+    unflip_result *result = &job->result;
+    for (size_t i = 0; i < result->width; i++)
+        result->vector[i] = NAN;
+    result->finite = result->reached_limit = false;
+    result->margin = NAN;
+    result->loss = team->mode == UNFLIP_SCORE ? NAN : 0;
+    return team->mode != UNFLIP_WRITE || uf_job_set_text(job, "", err);
+}
+
 static bool end_job(const uf_team *team, uf_job *job, unflip_error *err) {
     unflip_result *result = &job->result;
     const uf_plan *plan = team->protection->plan;
@@ -166,15 +177,10 @@ static bool end_job(const uf_team *team, uf_job *job, unflip_error *err) {
         team->model->counts.repairs += job->repairs;
         team->model->counts.failures += result->bad;
     }
-    if (!refused)
-        return true;
-    for (size_t i = 0; i < result->width; i++)
-        result->vector[i] = NAN;
-    result->finite = false;
-    result->label = 0;
-    result->margin = NAN;
-    result->loss = team->mode == UNFLIP_SCORE ? NAN : 0;
-    return team->mode != UNFLIP_WRITE || uf_job_set_text(job, "", err);
+    if (refused && !erase_result(team, job, err))
+        return false;
+    return team->mode != UNFLIP_CLASSIFY ||
+           uf_predict(team->model->loaded, job->input, &job->predicted, result, err);
 }
 
 /* Keeps the jobs that get another pass, and ends the rest. */

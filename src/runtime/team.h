@@ -4,6 +4,7 @@
 #define UF_RUNTIME_TEAM_H
 
 #include "fault/activations.h"
+#include "models/predictions.h"
 #include "runtime/engine.h"
 
 typedef UF_ARRAY(float *) uf_records;
@@ -35,13 +36,14 @@ typedef struct uf_job {
     bool may_abandon; /* as a sequence may */
     bool idle;        /* left as it is by uf_team_run */
 
-    unflip_result result; /* the vector and the text are the job's */
+    unflip_result result; /* its vector, text and predictions are the job's */
     uf_extent extent;
     unsigned alarms, repairs;
 
     uf_trace trace;
     UF_ARRAY(float) vector;
     uf_bytes text;
+    uf_prediction_memory predicted;
     uf_verdict verdict;
     int pass;
     bool weights_verified, source_changed;
