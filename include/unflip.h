@@ -137,7 +137,7 @@ typedef struct {
     size_t weight_bytes, guard_bytes;
     const char *const *labels;
     size_t label_count;
-    unflip_head head; /* a model with a head reads `text` and `second_text` as one pair */
+    unflip_head head;       /* a model with a head reads `text` and `second_text` as one pair */
     const char *similarity; /* how its embeddings are compared: "cosine", "dot", "euclidean" or "manhattan" */
 } unflip_model_info;
 
@@ -177,9 +177,9 @@ UNFLIP_API unflip_session *unflip_session_new(unflip_model *model, const unflip_
                                               unflip_error *err);
 UNFLIP_API void unflip_session_free(unflip_session *session); /* NULL is allowed */
 
-/* Fills in results[count], whose vectors, texts and predictions belong to the session until its next call. A result does
- * not depend on the other inputs, the threads or, in f32 and int8, the instruction set. Fails with
- * UNFLIP_ERROR_FAULT if any result is `bad`; the others are then still good. */
+/* Fills in results[count], whose vectors, texts and predictions belong to the session until its next call. A
+ * result does not depend on the other inputs, the threads or, in f32 and int8, the instruction set. Fails
+ * with UNFLIP_ERROR_FAULT if any result is `bad`; the others are then still good. */
 UNFLIP_API bool unflip_run(unflip_session *session, unflip_mode mode, const unflip_input *inputs,
                            size_t count, unflip_result *results, unflip_error *err);
 

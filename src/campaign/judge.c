@@ -98,13 +98,16 @@ static const struct {
     [UF_MEASURE_LABELS] = {"labels", "labels", label_set_distance, NO_TOLERANCE, "its set of labels changes"},
     [UF_MEASURE_TOKEN_LABELS] = {"tokens", "token_labels", prediction_distance, NO_TOLERANCE,
                                  "a token's label changes"},
-    [UF_MEASURE_ANSWER] = {"tokens", "answer", prediction_distance, NO_TOLERANCE, "its answer's span changes"},
+    [UF_MEASURE_ANSWER] = {"tokens", "answer", prediction_distance, NO_TOLERANCE,
+                           "its answer's span changes"},
     [UF_MEASURE_COSINE] = {"embedding", "cosine", cosine_distance, LEAST_COSINE,
                            "its cosine to the clean embedding is below"},
-    [UF_MEASURE_EUCLIDEAN] = {"embedding", "euclidean", euclidean_distance, LEAST_COSINE,
-                              "its embedding moves, in length or direction, further than a turn to a cosine of"},
-    [UF_MEASURE_MANHATTAN] = {"embedding", "manhattan", manhattan_distance, LEAST_COSINE,
-                              "its embedding moves, by Manhattan distance, further than a turn to a cosine of"},
+    [UF_MEASURE_EUCLIDEAN] =
+        {"embedding", "euclidean", euclidean_distance, LEAST_COSINE,
+         "its embedding moves, in length or direction, further than a turn to a cosine of"},
+    [UF_MEASURE_MANHATTAN] =
+        {"embedding", "manhattan", manhattan_distance, LEAST_COSINE,
+         "its embedding moves, by Manhattan distance, further than a turn to a cosine of"},
     [UF_MEASURE_TEXT] = {"text", "text", text_distance, NO_TOLERANCE, "its text changes"},
     [UF_MEASURE_VALUES] = {"values", "values", relative_move, MOST_RELATIVE_CHANGE,
                            "its values move by more than"},
@@ -160,14 +163,16 @@ static measure_list measures_of(const uf_model *model, unflip_mode mode) {
                                                [UF_BY_EUCLIDEAN] = UF_MEASURE_EUCLIDEAN,
                                                [UF_BY_MANHATTAN] = UF_MEASURE_MANHATTAN};
     switch (mode) {
-    case UNFLIP_EMBED: return (measure_list){{by_similarity[model->head.similarity], UF_MEASURE_VALUES, UF_MEASURES}};
+    case UNFLIP_EMBED:
+        return (measure_list){{by_similarity[model->head.similarity], UF_MEASURE_VALUES, UF_MEASURES}};
     case UNFLIP_CLASSIFY: return measures_of_head(model);
     case UNFLIP_WRITE: return (measure_list){{UF_MEASURE_TEXT, UF_MEASURES}};
     default: return (measure_list){{UF_MEASURE_PERPLEXITY, UF_MEASURES}};
     }
 }
 
-static bool find_measure(const measure_list *suitable, const char *name, uf_measure *measure, unflip_error *err) {
+static bool find_measure(const measure_list *suitable, const char *name, uf_measure *measure,
+                         unflip_error *err) {
     static const char *const judges[] = {"class", "labels", "tokens", "embedding", "text", "values", NULL};
     const char *names[UF_COUNT(suitable->items)] = {0};
     for (size_t i = 0; suitable->items[i] != UF_MEASURES; i++)
@@ -184,16 +189,18 @@ static double usual_tolerance(uf_measure measure) {
     return kind == NO_TOLERANCE ? 0 : kind == LEAST_COSINE ? USUAL_COSINE : USUAL_CHANGE;
 }
 
-bool uf_judge_of_mode(uf_judge *judge, const unflip_model *model, unflip_mode mode, const unflip_campaign *options,
-                      unflip_error *err) {
+bool uf_judge_of_mode(uf_judge *judge, const unflip_model *model, unflip_mode mode,
+                      const unflip_campaign *options, unflip_error *err) {
     const measure_list suitable = measures_of(model->loaded, mode);
     *judge = (uf_judge){0};
-    if (!uf_check_mode(model->loaded, mode, err) || !find_measure(&suitable, options->judge, &judge->measure, err))
+    if (!uf_check_mode(model->loaded, mode, err) ||
+        !find_measure(&suitable, options->judge, &judge->measure, err))
         return false;
     if (!(options->tolerance >= 0 && options->tolerance <= 1))
         return uf_fail(err, UNFLIP_ERROR_USAGE, "`tolerance`: %g is no %s from 0 to 1", options->tolerance,
                        MEASURES[judge->measure].tolerance >= MOST_CHANGE ? "change" : "cosine");
-    uf_judge_set_tolerance(judge, options->tolerance > 0 ? options->tolerance : usual_tolerance(judge->measure));
+    uf_judge_set_tolerance(judge,
+                           options->tolerance > 0 ? options->tolerance : usual_tolerance(judge->measure));
     return true;
 }
 
@@ -238,7 +245,8 @@ void uf_judge_describe(const uf_judge *judge, char text[UF_HARM_TEXT_SIZE]) {
     if (uf_judge_has_tolerance(judge))
         snprintf(text, UF_HARM_TEXT_SIZE, "%s %.10g%s%s", harm, (percent ? 100 : 1) * judge->tolerance,
                  percent ? "%" : "",
-                 judge->rounding_noise > 0 ? ", a tolerance that allows for this number type's rounding noise" : "");
+                 judge->rounding_noise > 0 ? ", a tolerance that allows for this number type's rounding noise"
+                                           : "");
     else
         snprintf(text, UF_HARM_TEXT_SIZE, "%s", harm);
 }

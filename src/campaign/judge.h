@@ -24,13 +24,13 @@ typedef enum {
 
 typedef struct {
     uf_measure measure;
-    double tolerance;      /* the least cosine of an embedding, the most that values may move, or 0 for none */
+    double tolerance; /* the least cosine of an embedding, the most that values may move, or 0 for none */
     double rounding_noise; /* the distance that the tolerance was widened for, or 0 */
 } uf_judge;
 
 /* By the options `judge` and `tolerance`, or else by the model's head. */
-bool uf_judge_of_mode(uf_judge *judge, const unflip_model *model, unflip_mode mode, const unflip_campaign *options,
-                      unflip_error *err);
+bool uf_judge_of_mode(uf_judge *judge, const unflip_model *model, unflip_mode mode,
+                      const unflip_campaign *options, unflip_error *err);
 bool uf_judge_choose(uf_judge *judge, const unflip_model *model, const unflip_campaign *options,
                      const uf_task *task, unflip_error *err);
 
@@ -54,8 +54,8 @@ void uf_judge_widen(uf_judge *judge, double rounding_noise);
 enum { UF_HARM_TEXT_SIZE = 256 };
 void uf_judge_describe(const uf_judge *judge, char text[UF_HARM_TEXT_SIZE]);
 
-/* As keys of a campaign's settings. Settings from before there were judges give the judge that their runs had.
- * Reading is false if the keys are damaged. */
+/* As keys of a campaign's settings. Settings from before there were judges give the judge that their runs
+ * had. Reading is false if the keys are damaged. */
 void uf_judge_record(const uf_judge *judge, json_t **settings);
 bool uf_judge_read(const json_t *settings, uf_judge *judge);
 

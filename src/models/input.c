@@ -54,7 +54,8 @@ static bool number_after_padding(int padding_id, uf_encoded *out, unflip_error *
     return true;
 }
 
-/* `text` is the first (0) or the second (1) as it was tokenized; its first `prompt_size` bytes are the prompt. */
+/* `text` is the first (0) or the second (1) as it was tokenized; its first `prompt_size` bytes are the
+ * prompt. */
 static bool place_tokens(const uf_model *m, const char *text, size_t which, size_t prompt_size,
                          uf_encoder *encoder, uf_encoded *out, unflip_error *err) {
     if (!uf_align_tokens(m->tokenizer, text, which, m->encoding, &encoder->tokens, &encoder->alignment, err))
@@ -74,8 +75,8 @@ static bool place_tokens(const uf_model *m, const char *text, size_t which, size
 }
 
 /* An answer lies in the passage: the second text, or the only one. */
-static bool place_texts(const uf_model *m, const unflip_input *input, const char *prompted, uf_encoder *encoder,
-                        uf_encoded *out, unflip_error *err) {
+static bool place_texts(const uf_model *m, const unflip_input *input, const char *prompted,
+                        uf_encoder *encoder, uf_encoded *out, unflip_error *err) {
     const bool first_is_question = m->head.kind == UNFLIP_HEAD_ANSWER && input->second_text;
     out->passage = input->second_text ? input->second_text : input->text;
     out->places.count = 0;

@@ -155,7 +155,8 @@ bool uf_predict(const uf_model *model, const uf_encoded *input, uf_prediction_me
 bool uf_predictions_reserve(const uf_model *model, const unflip_limits *limits, uf_prediction_memory *memory,
                             unflip_error *err) {
     return UF_RESERVE(&memory->predictions, most_predictions(model, limits->tokens), err) &&
-           (model->head.kind != UNFLIP_HEAD_ANSWER || UF_RESERVE(&memory->answer, limits->text_bytes + 1, err));
+           (model->head.kind != UNFLIP_HEAD_ANSWER ||
+            UF_RESERVE(&memory->answer, limits->text_bytes + 1, err));
 }
 
 void uf_predictions_free(uf_prediction_memory *memory) {

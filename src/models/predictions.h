@@ -1,4 +1,5 @@
-/* From a head's logits to what its user takes: a class, a set of labels, a label for each token, an answer. */
+/* From a head's logits to what its user takes: a class, a set of labels, a label for each token, an answer.
+ */
 #ifndef UF_MODELS_PREDICTIONS_H
 #define UF_MODELS_PREDICTIONS_H
 
@@ -13,7 +14,8 @@ typedef struct {
 /* How many floats the input's result has in its `vector`. */
 size_t uf_output_width(const uf_model *model, unflip_mode mode, size_t tokens);
 
-/* Given the `vector`, `width` and `finite` of a result of UNFLIP_CLASSIFY, fills in what follows from them. */
+/* Given the `vector`, `width` and `finite` of a result of UNFLIP_CLASSIFY, fills in what follows from them.
+ */
 bool uf_predict(const uf_model *model, const uf_encoded *input, uf_prediction_memory *memory,
                 unflip_result *result, unflip_error *err);
 

@@ -30,8 +30,9 @@ static bool count_steps(const uf_team *team, uf_lane *lane, unflip_error *err) {
 }
 
 static bool open_lane(const uf_team *team, uf_lane *lane, uf_job *job, unflip_error *err) {
-    *lane = (uf_lane){
-        .job = job, .state = {.search = {.live_count = 1, .live = {{-1}}, .margin = INFINITY}}, .histories = lane->histories};
+    *lane = (uf_lane){.job = job,
+                      .state = {.search = {.live_count = 1, .live = {{-1}}, .margin = INFINITY}},
+                      .histories = lane->histories};
     lane->prompt = has_encoder(team) ? &team->generation.start : job->input->ids.items;
     job->result.tokens = lane->prompt_length = job->extent.prompt;
     lane->done = !lane->prompt_length;
@@ -151,7 +152,9 @@ static bool add_step(uf_team *team, uf_lane *lane, unflip_error *err) {
     lane->sequences = 0;
     if (prompting && runner->rows + UF_MIN(PROMPT_CHUNK, lane->prompt_length - lane->state.fed) > PROMPT_ROWS)
         return true; /* it waits a step */
-    const uf_sequence sequence = {.tokens = 1, .past = lane->state.fed, .output_end = 1,
+    const uf_sequence sequence = {.tokens = 1,
+                                  .past = lane->state.fed,
+                                  .output_end = 1,
                                   .source = (const float *const *)trace->source.items,
                                   .source_tokens = trace->source.count};
     bool ok = UF_RESERVE(&trace->nodes, room, err) && UF_RESERVE(&trace->chosen, room, err) &&

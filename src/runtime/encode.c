@@ -24,7 +24,8 @@ static bool has_decoder(const uf_team *team) {
 }
 
 static size_t output_rows(const uf_team *team, const uf_encoded *input) {
-    const bool by_token = team->mode == UNFLIP_CLASSIFY && uf_head_reads_tokens(team->model->loaded->head.kind);
+    const bool by_token =
+        team->mode == UNFLIP_CLASSIFY && uf_head_reads_tokens(team->model->loaded->head.kind);
     return by_token ? input->tokens : 1;
 }
 

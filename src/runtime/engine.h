@@ -17,7 +17,8 @@ struct unflip_model {
     } counts;
 };
 
-/* The protection that `protect` and `guard_sites` name. `observed` may be NULL unless the method needs bounds. */
+/* The protection that `protect` and `guard_sites` name. `observed` may be NULL unless the method needs
+ * bounds. */
 uf_protection *uf_protect(const uf_model *model, const char *protect, const char *guard_sites,
                           const uf_plan *observed, uf_pool *pool, unflip_error *err);
 

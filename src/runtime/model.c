@@ -55,8 +55,8 @@ static int type_named(const char *name, unflip_error *err) {
     static const struct {
         const char *name;
         uf_type type;
-    } spellings[] = {{"fp32", UF_F32},  {"float32", UF_F32}, {"float", UF_F32}, {"bfloat16", UF_BF16},
-                     {"i8", UF_INT8},     {"qint8", UF_INT8}};
+    } spellings[] = {{"fp32", UF_F32},      {"float32", UF_F32}, {"float", UF_F32},
+                     {"bfloat16", UF_BF16}, {"i8", UF_INT8},     {"qint8", UF_INT8}};
     const char *bare = strncasecmp(name, "torch.", 6) ? name : name + 6;
     for (size_t i = 0; i < UF_COUNT(spellings); i++)
         if (!strcasecmp(bare, spellings[i].name))
@@ -119,7 +119,9 @@ unflip_model_info unflip_model_describe(const unflip_model *model) {
                               .site_count = graph->ops.count,
                               .weight_bytes = graph->weights_size * sizeof(float),
                               .labels = m->labels.items,
-                              .label_count = m->labels.count, .head = m->head.kind, .similarity = UF_SIMILARITY_NAMES[m->head.similarity]};
+                              .label_count = m->labels.count,
+                              .head = m->head.kind,
+                              .similarity = UF_SIMILARITY_NAMES[m->head.similarity]};
     for (size_t mode = 0; mode < UF_COUNT(info.can); mode++)
         info.can[mode] = uf_model_can(m, (unflip_mode)mode);
     info.embedding_width = uf_model_vector_width(m, UNFLIP_EMBED);
@@ -143,7 +145,14 @@ unflip_site unflip_model_site(const unflip_model *model, size_t index, double to
         return (unflip_site){0};
     const uf_op *op = &graph->ops.items[index];
     const double rows = op->single ? 1 : tokens, keys = op->causal ? (tokens + 1) / 2 : tokens;
-    unflip_site site = {.name = op->name, .role = op->role, .stack = UF_PART_NAMES[op->stack], .type = UF_TYPE_NAMES[op->type], .layer = op->layer, .heads = op->heads, .width = op->width, .single = op->single,
+    unflip_site site = {.name = op->name,
+                        .role = op->role,
+                        .stack = UF_PART_NAMES[op->stack],
+                        .type = UF_TYPE_NAMES[op->type],
+                        .layer = op->layer,
+                        .heads = op->heads,
+                        .width = op->width,
+                        .single = op->single,
                         .values = rows * (op->width ? (double)op->width : op->heads * keys),
                         .operations = rows * uf_op_work(graph, op, keys)};
     const uf_param *weights = op->weights == UF_NONE ? NULL : &graph->params.items[op->weights];
@@ -158,7 +167,12 @@ unflip_site unflip_model_site(const unflip_model *model, size_t index, double to
 }
 
 unflip_counts unflip_model_counts(const unflip_model *model) {
-    return (unflip_counts){.alarms = model->counts.alarms, .repairs = model->counts.repairs, .reruns = model->counts.reruns, .restores = model->counts.restores, .reloads = model->counts.reloads, .failures = model->counts.failures};
+    return (unflip_counts){.alarms = model->counts.alarms,
+                           .repairs = model->counts.repairs,
+                           .reruns = model->counts.reruns,
+                           .restores = model->counts.restores,
+                           .reloads = model->counts.reloads,
+                           .failures = model->counts.failures};
 }
 
 bool uf_check_mode(const uf_model *model, unflip_mode mode, unflip_error *err) {

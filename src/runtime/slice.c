@@ -73,7 +73,8 @@ static float *keep_vector(uf_result_store *store, const unflip_result *result, u
     return UF_RESERVE(copy, result->width, err) ? memcpy(copy->items, result->vector, size) : NULL;
 }
 
-static unflip_prediction *keep_predictions(uf_result_store *store, const unflip_result *result, unflip_error *err) {
+static unflip_prediction *keep_predictions(uf_result_store *store, const unflip_result *result,
+                                           unflip_error *err) {
     if (!UF_EXTEND(&store->predictions, store->predictions_used + 1, err))
         return NULL;
     uf_prediction_list *copy = &store->predictions.items[store->predictions_used++];

@@ -79,8 +79,10 @@ size_t uf_team_trace_bytes(const uf_team *team, size_t tokens) {
 uf_extent uf_team_extent(const uf_team *team, size_t tokens, size_t fed) {
     const bool encodes = team->graph->record_size[UF_ENCODER] > 0, scores = team->mode == UNFLIP_SCORE;
     const size_t prompt = encodes ? 1 : tokens - (scores && tokens); /* the last token is only predicted */
-    return (uf_extent){
-        .tokens = {encodes ? tokens : 0, fed}, .prompt = prompt, .first_output = scores || !prompt ? 0 : prompt - 1, .beams = team->generation.beams};
+    return (uf_extent){.tokens = {encodes ? tokens : 0, fed},
+                       .prompt = prompt,
+                       .first_output = scores || !prompt ? 0 : prompt - 1,
+                       .beams = team->generation.beams};
 }
 
 uint64_t uf_team_decoding_hash(const uf_team *team) {
@@ -117,8 +119,8 @@ static bool begin_job(const uf_team *team, uf_job *job, unflip_error *err) {
     const size_t width = uf_output_width(team->model->loaded, team->mode, job->input->tokens);
     if (!UF_RESERVE(&job->vector, width, err))
         return false;
-    job->result =
-        (unflip_result){.vector = width ? job->vector.items : NULL, .width = width, .truncated = job->input->truncated};
+    job->result = (unflip_result){
+        .vector = width ? job->vector.items : NULL, .width = width, .truncated = job->input->truncated};
     job->alarms = job->repairs = 0;
     job->pass = 0;
     job->weights_verified = false;
@@ -150,7 +152,7 @@ static uint64_t digest_of(const unflip_result *result) {
     if (result->vector)
         return XXH3_64bits(result->vector, result->width * sizeof(float));
     return result->text ? XXH3_64bits_withSeed(result->text, strlen(result->text), result->finite)
-                          : XXH3_64bits(&result->loss, sizeof result->loss);
+                        : XXH3_64bits(&result->loss, sizeof result->loss);
 }
 
 /* A refused result is overwritten, so that it cannot be used by mistake. */

@@ -139,7 +139,8 @@ static bool is_spelled_at(const uf_alignment *memory, size_t at) {
 
 /* The normalized character at `at`, copied into `bytes`. */
 static uf_span char_at(const uf_alignment *memory, size_t at, char bytes[MOST_CHAR_BYTES]) {
-    const size_t size = UF_MIN(uf_char_size(memory->normalized.items[at].byte), memory->normalized.count - at);
+    const size_t size =
+        UF_MIN(uf_char_size(memory->normalized.items[at].byte), memory->normalized.count - at);
     for (size_t i = 0; i < size; i++)
         bytes[i] = memory->normalized.items[at + i].byte;
     return (uf_span){bytes, size};
@@ -173,7 +174,8 @@ static bool take_unknown(aligner *a, bool another_follows) {
     }
 }
 
-/* Where the token ends in the text, if it is one that is sought before normalizing and it stands next; or 0. */
+/* Where the token ends in the text, if it is one that is sought before normalizing and it stands next; or 0.
+ */
 static size_t end_as_written(const aligner *a, const uf_added_token *added) {
     if (!added || added->normalized || a->next == a->memory->normalized.count)
         return 0;
