@@ -51,14 +51,16 @@ static bool compare_hash(const uf_blob *blob, int descriptor, bool *equal, unfli
 }
 
 /* What an earlier run left may be damaged, so a resumed download with the wrong hash starts once more. */
-static bool complete(uf_http *http, const uf_blob *blob, int descriptor, uint64_t kept, unflip_error *err) {
-    uf_download download = {blob->name, descriptor, kept, blob->size};
+static bool fetch_and_verify(uf_http *http, const uf_blob *blob, int descriptor, uint64_t kept,
+                             unflip_error *err) {
+    uf_download download = {.name = blob->name, .descriptor = descriptor, .done = kept, .size = blob->size};
+    uf_reply reply;
     bool intact;
-    if ((kept < blob->size && !uf_http_get(http, blob->remote, &download, err)) ||
+    if ((kept < blob->size && !uf_http_get(http, blob->remote, &download, &reply, err)) ||
         !compare_hash(blob, descriptor, &intact, err))
         return false;
     if (intact || kept)
-        return intact || complete(http, blob, descriptor, 0, err);
+        return intact || fetch_and_verify(http, blob, descriptor, 0, err);
     unlink(blob->partial);
     return uf_fail(err, UNFLIP_ERROR_IO, "the download does not have the hash that the Hub announced");
 }
@@ -67,7 +69,7 @@ static bool download(uf_http *http, const uf_blob *blob, unflip_error *err) {
     int descriptor = open(blob->partial, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
     if (descriptor < 0)
         return uf_fail_errno(err, blob->partial);
-    bool ok = complete(http, blob, descriptor, UF_MIN(size_of(blob->partial), blob->size), err);
+    bool ok = fetch_and_verify(http, blob, descriptor, UF_MIN(size_of(blob->partial), blob->size), err);
     if (ok && (ftruncate(descriptor, (off_t)blob->size) || fsync(descriptor)))
         ok = uf_fail_errno(err, blob->path);
     if (ok && rename(blob->partial, blob->path)) /* without locks, another writer may have been first */
@@ -79,7 +81,8 @@ static bool download(uf_http *http, const uf_blob *blob, unflip_error *err) {
 /* Some cluster file systems have no locks. Writers then put the same bytes in the same places. */
 static bool take_lock(const uf_http *http, const uf_blob *blob, int lock, unflip_error *err) {
     while (flock(lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
-        uf_download theirs = {blob->name, -1, UF_MIN(size_of(blob->partial), blob->size), blob->size};
+        uf_download theirs = {
+            .name = blob->name, .done = UF_MIN(size_of(blob->partial), blob->size), .size = blob->size};
         if (!uf_http_wait(http, &theirs, LOCK_POLL_MS, err))
             return false;
     }

@@ -1,11 +1,8 @@
-/* One file's bytes in the cache: downloaded under a lock, resumed, and verified before they get their name.
- */
+/* Downloads one file into the cache. It takes a lock, resumes, and verifies the hash before renaming. */
 #ifndef UF_HUB_BLOB_H
 #define UF_HUB_BLOB_H
 
 #include "hub/http.h"
-
-enum { UF_SHA1_DIGITS = 40, UF_SHA256_DIGITS = 64 };
 
 typedef struct {
     const char *name, *remote;         /* for progress; the path on the Hub */

@@ -10,7 +10,8 @@ enum {
     MAX_REDIRECTS = 10,
     MAX_RETRIES = 4,
     FIRST_WAIT_MS = 250,
-    MAX_WAIT_MS = 60000,
+    MAX_WAIT_SECONDS = 600, /* the Hub counts requests in windows of five minutes */
+    MAX_TIMEOUT_SECONDS = 12 * 3600,
     TICK_MS = 50,
     CONNECT_SECONDS = 10,
     STALL_SECONDS = 30,
@@ -23,16 +24,13 @@ typedef struct {
     uf_download *download;
     uf_reply reply;
     bool linked_etag, linked_size, receiving;
-    bool stopped; /* by a callback, which has set the error */
-    bool transient;
+    bool stopped;       /* by a callback, which has set the error */
+    bool transient;     /* the failure is worth a retry */
+    bool sent_token;    /* on the last hop */
+    long reset_seconds; /* until a rate limit that is used up is renewed, or 0 */
     size_t discarded;
     unflip_error *err;
 } request;
-
-const char *uf_hub_setting(const char *name, const char *older) {
-    const char *value = getenv(name);
-    return value && *value ? value : older ? uf_hub_setting(older, NULL) : NULL;
-}
 
 static bool set_token(uf_http *http, const char *token, unflip_error *err) {
     static const char blanks[] = " \t\r\n";
@@ -49,6 +47,8 @@ static bool set_token(uf_http *http, const char *token, unflip_error *err) {
 }
 
 static bool load_token(uf_http *http, unflip_error *err) {
+    if (uf_hub_flag("HF_HUB_DISABLE_IMPLICIT_TOKEN", NULL))
+        return true;
     const char *token = uf_hub_setting("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
     if (token || !uf_is_file(http->token_path))
         return !token || set_token(http, token, err);
@@ -72,6 +72,15 @@ static void take_etag(request *r, const char *value) {
     copy_word(r->reply.etag, sizeof r->reply.etag, value + (*value == '"'));
 }
 
+/* In `"api";r=0;t=55`, r requests remain and the window ends in t seconds. Several limits may be listed. */
+static void take_rate_limit(request *r, const char *value) {
+    for (; (value = strchr(value, ';')) != NULL; value++) {
+        char seconds[10];
+        if (sscanf(value, "; r = 0 ; t = %9[0-9]", seconds) == 1) /* one more, since t is rounded */
+            r->reset_seconds = UF_MAX(r->reset_seconds, strtol(seconds, NULL, 10) + 1);
+    }
+}
+
 /* The X-Linked headers describe a large file; the plain ones beside them describe only its pointer. */
 static size_t on_header(char *bytes, size_t one, size_t size, void *context) {
     request *r = context;
@@ -82,6 +91,10 @@ static size_t on_header(char *bytes, size_t one, size_t size, void *context) {
         copy_word(r->reply.commit, sizeof r->reply.commit, value);
     if ((value = header_value(line, "X-Error-Code:")) != NULL)
         copy_word(r->reply.error_code, sizeof r->reply.error_code, value);
+    if ((value = header_value(line, "RateLimit:")) != NULL)
+        take_rate_limit(r, value);
+    if (header_value(line, "Link:") && memmem(bytes, size, "rel=\"next\"", strlen("rel=\"next\"")))
+        r->reply.has_next_page = true;
     if ((value = header_value(line, "ETag:")) != NULL && !r->linked_etag)
         take_etag(r, value);
     if ((value = header_value(line, "X-Linked-Etag:")) != NULL) {
@@ -98,6 +111,11 @@ static size_t on_header(char *bytes, size_t one, size_t size, void *context) {
 static bool write_body(uf_download *download, const char *bytes, size_t size, unflip_error *err) {
     if (size > download->size - download->done)
         return uf_fail(err, UNFLIP_ERROR_IO, "the Hub sent more bytes than it announced");
+    if (download->memory) {
+        download->memory->count = download->done;
+        download->done += size;
+        return uf_append(download->memory, bytes, size, err);
+    }
     while (size) {
         ssize_t written = pwrite(download->descriptor, bytes, size, (off_t)download->done);
         if (written < 0)
@@ -125,6 +143,8 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
 }
 
 static bool report(const uf_http *http, const uf_download *download, unflip_error *err) {
+    if (download && download->memory) /* its size is unknown */
+        return uf_report(http->progress, download->name, 0, 0, err);
     return !download || uf_report(http->progress, download->name, download->done, download->size, err);
 }
 
@@ -135,21 +155,20 @@ static int on_tick(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl
     return r->stopped;
 }
 
-static bool start(uf_http *http, unflip_error *err) {
+static bool open_connection(uf_http *http, unflip_error *err) {
     if (!load_token(http, err))
         return false;
     CURL *curl = http->curl = curl_easy_init();
     const char *certificates = uf_hub_setting("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE");
-    const char *timeout = uf_hub_setting("HF_HUB_DOWNLOAD_TIMEOUT", NULL);
-    long stall = timeout ? strtol(timeout, NULL, 10) : 0;
+    const char *certificate_folder = uf_hub_setting("SSL_CERT_DIR", NULL);
     if (!curl || curl_easy_setopt(curl, CURLOPT_USERAGENT, "unflip/" UNFLIP_VERSION) ||
-        (certificates && curl_easy_setopt(curl, CURLOPT_CAINFO, certificates)))
+        (certificates && curl_easy_setopt(curl, CURLOPT_CAINFO, certificates)) ||
+        (certificate_folder && curl_easy_setopt(curl, CURLOPT_CAPATH, certificate_folder)))
         return uf_fail_memory(err);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, stall > 0 ? stall : (long)STALL_SECONDS);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)CURL_MAX_READ_SIZE);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
@@ -172,6 +191,12 @@ static bool is_on_hub(const uf_http *http, const char *url) {
     return !strncmp(url, http->endpoint, origin) && url[origin] == '/';
 }
 
+static long stall_seconds(const char *variable) {
+    const char *given = uf_hub_setting(variable, NULL);
+    const long seconds = given ? strtol(given, NULL, 10) : 0;
+    return seconds > 0 ? UF_MIN(seconds, MAX_TIMEOUT_SECONDS) : STALL_SECONDS;
+}
+
 static CURLcode perform(request *r, const char *url) {
     CURL *curl = r->http->curl;
     char range[32];
@@ -180,7 +205,10 @@ static CURLcode perform(request *r, const char *url) {
     if (curl_easy_setopt(curl, CURLOPT_URL, url) ||
         curl_easy_setopt(curl, CURLOPT_RANGE, from ? range : NULL))
         return CURLE_OUT_OF_MEMORY;
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, is_on_hub(r->http, url) ? r->http->authorization : NULL);
+    r->sent_token = r->http->authorization && !r->http->token_refused && is_on_hub(r->http, url);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, r->sent_token ? r->http->authorization : NULL);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME,
+                     stall_seconds(r->download ? "HF_HUB_DOWNLOAD_TIMEOUT" : "HF_HUB_ETAG_TIMEOUT"));
     curl_easy_setopt(curl, r->download ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, r);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, r);
@@ -201,11 +229,13 @@ static bool fail_transfer(request *r, CURLcode code) {
 static bool check_status(request *r) {
     long status = r->reply.status;
     bool arrived = status == 200 || status == 206, denied = status == 401 || status == 403 || status == 404;
-    if (arrived && r->download && r->download->done < r->download->size)
+    if (arrived && r->download && !r->download->memory && r->download->done < r->download->size)
         return fail_transfer(r, CURLE_PARTIAL_FILE);
     r->transient = status == 408 || status == 429 || status >= 500;
     if (!arrived && (r->download || !denied))
-        return uf_fail(r->err, UNFLIP_ERROR_IO, "the Hub answered HTTP %ld", status);
+        return uf_fail(r->err, UNFLIP_ERROR_IO, "the Hub answered HTTP %ld%s", status,
+                       status == 401 && r->http->token_refused ? ", and refused the token: renew HF_TOKEN"
+                                                               : "");
     curl_off_t length = -1;
     curl_easy_getinfo(r->http->curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
     if (!r->linked_size)
@@ -220,6 +250,12 @@ static bool follow(request *r, const char *url, int hops_left) {
     CURLcode code = perform(r, url);
     if (r->stopped || code)
         return !r->stopped && fail_transfer(r, code);
+    if (r->reply.status == 401 &&
+        r->sent_token) { /* a public model needs no token, but a stale one is refused */
+        r->http->token_refused = true;
+        *r = (request){.http = r->http, .download = r->download, .err = r->err};
+        return follow(r, url, hops_left);
+    }
     const char *location = NULL;
     curl_easy_getinfo(r->http->curl, CURLINFO_REDIRECT_URL, &location);
     if (!location)
@@ -245,16 +281,22 @@ bool uf_http_wait(const uf_http *http, const uf_download *download, long millise
     return true;
 }
 
-static bool back_off(const uf_http *http, const uf_download *download, int retries, unflip_error *err) {
-    curl_off_t asked = 0;
-    curl_easy_getinfo(http->curl, CURLINFO_RETRY_AFTER, &asked);
-    long wait = UF_MAX(FIRST_WAIT_MS << retries, UF_MIN(UF_MAX(asked, 0), MAX_WAIT_MS / 1000) * 1000);
-    return uf_http_wait(http, download ? download : &(uf_download){.name = "waiting for the Hub"}, wait, err);
+static bool back_off(const request *r, int retries) {
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(r->http->curl, CURLINFO_RETRY_AFTER, &seconds);
+    if (r->reply.status == 429 && r->reset_seconds)
+        seconds = r->reset_seconds;
+    if (seconds > MAX_WAIT_SECONDS)
+        return uf_fail(r->err, UNFLIP_ERROR_IO, "the Hub answered HTTP %ld: try again in %lld minutes",
+                       r->reply.status, (long long)seconds / 60);
+    const uf_download waiting = {.name = "waiting for the Hub"};
+    return uf_http_wait(r->http, r->download ? r->download : &waiting,
+                        UF_MAX(FIRST_WAIT_MS << retries, UF_MAX(seconds, 0) * 1000), r->err);
 }
 
 /* An attempt that got further than any before it does not count against the retries. */
-static bool persist(uf_http *http, const char *url, uf_download *download, uf_reply *reply,
-                    unflip_error *err) {
+static bool send_with_retries(uf_http *http, const char *url, uf_download *download, uf_reply *reply,
+                              unflip_error *err) {
     uint64_t furthest = download ? download->done : 0;
     for (int retries = 0;; retries++) {
         request r = {.http = http, .download = download, .err = err};
@@ -267,7 +309,7 @@ static bool persist(uf_http *http, const char *url, uf_download *download, uf_re
             retries = 0;
         }
         if (!r.transient || retries == MAX_RETRIES || (http->impatient && !http->answered) ||
-            !back_off(http, download, retries, err))
+            !back_off(&r, retries))
             return false;
     }
 }
@@ -275,7 +317,8 @@ static bool persist(uf_http *http, const char *url, uf_download *download, uf_re
 static bool send_request(uf_http *http, const char *path, uf_download *download, uf_reply *reply,
                          unflip_error *err) {
     char *url = uf_format(err, "%s/%s", http->endpoint, path);
-    bool ok = url && (http->curl || start(http, err)) && persist(http, url, download, reply, err);
+    bool ok = url && (http->curl || open_connection(http, err)) &&
+              send_with_retries(http, url, download, reply, err);
     free(url);
     http->answered = http->answered || (ok && reply->status == 200);
     return ok;
@@ -285,9 +328,8 @@ bool uf_http_head(uf_http *http, const char *path, uf_reply *reply, unflip_error
     return send_request(http, path, NULL, reply, err);
 }
 
-bool uf_http_get(uf_http *http, const char *path, uf_download *download, unflip_error *err) {
-    uf_reply reply;
-    return send_request(http, path, download, &reply, err) && report(http, download, err);
+bool uf_http_get(uf_http *http, const char *path, uf_download *download, uf_reply *reply, unflip_error *err) {
+    return send_request(http, path, download, reply, err) && report(http, download, err);
 }
 
 void uf_http_close(uf_http *http) {

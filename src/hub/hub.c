@@ -7,9 +7,7 @@
 #include "hub/model_files.h"
 
 static bool is_offline(void) {
-    const char *value = uf_hub_setting("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE");
-    return value && (!strcmp(value, "1") || !strcasecmp(value, "on") || !strcasecmp(value, "yes") ||
-                     !strcasecmp(value, "true"));
+    return uf_hub_flag("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE");
 }
 
 static bool check_cache(uf_repo *repo, unflip_error *err) {
@@ -42,16 +40,11 @@ static const char *find_snapshot(uf_repo *repo, bool refresh, unflip_error *err)
     return err->code == UNFLIP_ERROR_IO && !repo->http.answered ? cached : NULL;
 }
 
-static bool is_hub_name(const char *name) {
-    return uf_is_safe_path(name) && strchr(name, '/') == strrchr(name, '/') && !strstr(name, "--") &&
-           !strstr(name, "..");
-}
-
 static char *resolve_name(char *name, const unflip_progress *progress, unflip_error *err) {
     char *revision = strchr(name, '@');
     if (revision)
         *revision++ = '\0';
-    if (!is_hub_name(name) || (revision && !uf_is_safe_path(revision))) {
+    if (!uf_is_hub_name(name) || (revision && !uf_is_safe_path(revision))) {
         uf_fail(err, UNFLIP_ERROR_IO, "no such folder, and not a Hub name of the form org/name[@revision]");
         return NULL;
     }

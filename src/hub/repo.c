@@ -8,23 +8,7 @@
 
 #include "base/file.h"
 #include "formats/json.h"
-
-enum { MAX_NAME_BYTES = 200 };
-
-bool uf_is_safe_path(const char *path) {
-    static const char allowed[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./";
-    size_t length = strlen(path);
-    return length && length <= MAX_NAME_BYTES && strspn(path, allowed) == length && !strchr("./", *path) &&
-           path[length - 1] != '/' && !strstr(path, "/.") && !strstr(path, "//");
-}
-
-static bool is_hex(const char *text, size_t digits) {
-    return strspn(text, "0123456789abcdef") == digits && !text[digits];
-}
-
-bool uf_is_commit(const char *text) {
-    return is_hex(text, UF_SHA1_DIGITS);
-}
+#include "hub/file_list.h"
 
 char *uf_repo_text(uf_repo *repo, unflip_error *err, const char *format, ...) {
     va_list args, again;
@@ -39,18 +23,17 @@ char *uf_repo_text(uf_repo *repo, unflip_error *err, const char *format, ...) {
     return text;
 }
 
-static const char *replace_slashes(uf_repo *repo, const char *text, const char *with, unflip_error *err) {
+static const char *escape_slashes(uf_repo *repo, const char *text, unflip_error *err) {
     for (const char *slash; text && (slash = strchr(text, '/')) != NULL;)
-        text = uf_repo_text(repo, err, "%.*s%s%s", (int)(slash - text), text, with, slash + 1);
+        text = uf_repo_text(repo, err, "%.*s%%2F%s", (int)(slash - text), text, slash + 1);
     return text;
 }
 
-/* A path from the environment, or else base/name. A leading ~ is expanded, as the Python client does. */
-static const char *place(uf_repo *repo, const char *given, const char *base, const char *name,
-                         unflip_error *err) {
-    const char *home = uf_hub_setting("HOME", NULL);
-    const char *path = given ? given : base ? uf_repo_text(repo, err, "%s/%s", base, name) : NULL;
-    return path && home && !strncmp(path, "~/", 2) ? uf_repo_text(repo, err, "%s%s", home, path + 1) : path;
+/* Moves an allocated text, which may be NULL, among the repository's. */
+static const char *adopt(uf_repo *repo, char *text, unflip_error *err) {
+    const char *copy = text ? uf_repo_text(repo, err, "%s", text) : NULL;
+    free(text);
+    return copy;
 }
 
 static const char *find_endpoint(uf_repo *repo, unflip_error *err) {
@@ -63,18 +46,9 @@ static const char *find_endpoint(uf_repo *repo, unflip_error *err) {
 bool uf_repo_open(uf_repo *repo, const char *name, const char *revision, const unflip_progress *progress,
                   unflip_error *err) {
     *repo = (uf_repo){.name = name, .revision = revision, .http.progress = progress};
-    const char *caches = place(repo, uf_hub_setting("XDG_CACHE_HOME", NULL), "~", ".cache", err);
-    const char *home = place(repo, uf_hub_setting("HF_HOME", NULL), caches, "huggingface", err);
-    const char *cache =
-        place(repo, uf_hub_setting("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), home, "hub", err);
-    const char *flat = replace_slashes(repo, name, "--", err);
-    if (!cache || !flat)
-        return false;
-    if (!strncmp(cache, "~/", 2))
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "there is no place for the cache: set HF_HOME");
-    repo->folder = uf_repo_text(repo, err, "%s/models--%s", cache, flat);
-    repo->locks = uf_repo_text(repo, err, "%s/.locks/models--%s", cache, flat);
-    repo->http.token_path = place(repo, uf_hub_setting("HF_TOKEN_PATH", NULL), home, "token", err);
+    repo->folder = adopt(repo, uf_cached_model_folder(name, err), err);
+    repo->locks = adopt(repo, uf_cached_locks_folder(name, err), err);
+    repo->http.token_path = adopt(repo, uf_hub_token_path(err), err);
     repo->http.endpoint = find_endpoint(repo, err);
     return repo->folder && repo->locks && repo->http.token_path && repo->http.endpoint;
 }
@@ -109,42 +83,44 @@ static bool pin(uf_repo *repo, const char *commit, unflip_error *err) {
 }
 
 bool uf_repo_pin_cached(uf_repo *repo, unflip_error *err) {
-    if (uf_is_commit(repo->revision))
-        return pin(repo, repo->revision, err);
-    const char *path = uf_repo_text(repo, err, "%s/refs/%s", repo->folder, repo->revision);
-    if (!path || !uf_is_file(path))
-        return path;
-    uf_bytes commit = {0};
-    bool ok = uf_read_file(path, MAX_NAME_BYTES, &commit, err) &&
-              (!uf_is_commit(commit.items) || pin(repo, commit.items, err));
-    free(commit.items);
-    return ok;
+    char commit[UF_SHA1_DIGITS + 1];
+    return uf_cached_commit(repo->folder, repo->revision, commit, err) &&
+           (!*commit || pin(repo, commit, err));
 }
 
-static bool lacks_file(const uf_reply *reply) {
-    return reply->status == 404 && (!*reply->error_code || !strcmp(reply->error_code, "EntryNotFound"));
+/* Any other 404 may come from a proxy or a passing failure. */
+static bool says_file_is_absent(const uf_reply *reply) {
+    return reply->status == 404 && !strcmp(reply->error_code, "EntryNotFound") && *reply->commit;
+}
+
+static const char *token_advice(const uf_http *http) {
+    if (http->token_refused)
+        return "the token in HF_TOKEN or the token file was refused, so renew it";
+    if (uf_hub_flag("HF_HUB_DISABLE_IMPLICIT_TOKEN", NULL))
+        return "no token was sent, since HF_HUB_DISABLE_IMPLICIT_TOKEN is set";
+    return http->authorization ? "check that HF_TOKEN gives access" : "set HF_TOKEN for access";
 }
 
 static bool fail_denied(const uf_repo *repo, const uf_reply *reply, unflip_error *err) {
     if (!strcmp(reply->error_code, "RevisionNotFound"))
         return uf_fail(err, UNFLIP_ERROR_IO, "the Hub has no revision %s of it", repo->revision);
     if (!strcmp(reply->error_code, "GatedRepo"))
-        return uf_fail(err, UNFLIP_ERROR_IO,
-                       "the model is gated: accept its terms on the Hub and set HF_TOKEN");
+        return uf_fail(err, UNFLIP_ERROR_IO, "the model is gated: accept its terms on the Hub; %s",
+                       token_advice(&repo->http));
     return uf_fail(err, UNFLIP_ERROR_IO,
                    "no such folder, and the Hub has no such model or keeps it private (HTTP %ld); "
-                   "check the name%s HF_TOKEN",
-                   reply->status, repo->http.authorization ? " and" : ", or set");
+                   "check the name; %s",
+                   reply->status, token_advice(&repo->http));
 }
 
 bool uf_repo_pin_latest(uf_repo *repo, unflip_error *err) {
-    const char *revision = replace_slashes(repo, repo->revision, "%2F", err);
+    const char *revision = escape_slashes(repo, repo->revision, err);
     const char *remote =
         revision ? uf_repo_text(repo, err, "%s/resolve/%s/config.json", repo->name, revision) : NULL;
     uf_reply reply;
     if (!remote || !uf_http_head(&repo->http, remote, &reply, err))
         return false;
-    if (reply.status != 200 && !(lacks_file(&reply) && *reply.commit))
+    if (reply.status != 200 && !says_file_is_absent(&reply))
         return fail_denied(repo, &reply, err);
     if (!uf_is_commit(reply.commit))
         return uf_fail(err, UNFLIP_ERROR_IO, "the Hub's answer names no valid commit");
@@ -153,29 +129,52 @@ bool uf_repo_pin_latest(uf_repo *repo, unflip_error *err) {
 
 /* The link is relative, so that the cache can be moved. Where there are no links the blob itself moves. */
 static bool link_blob(uf_repo *repo, const uf_blob *blob, unflip_error *err) {
-    char *link = uf_repo_text(repo, err, "%s/%s", repo->snapshot, blob->name);
+    char *entry = uf_repo_text(repo, err, "%s/%s", repo->snapshot, blob->name);
     char *target = uf_repo_text(repo, err, "../../blobs/%s", blob->hash);
     for (const char *c = blob->name; target && *c; c++)
         target = *c == '/' ? uf_repo_text(repo, err, "../%s", target) : target;
-    if (!target || !make_parents(link, err))
+    if (!target || !make_parents(entry, err))
         return false;
-    if (!uf_is_file(link))
-        unlink(link); /* it may be a link whose blob was deleted */
-    if (symlink(target, link) && errno != EEXIST && rename(blob->path, link))
-        return uf_fail_errno(err, link);
-    return uf_is_file(link) || uf_fail(err, UNFLIP_ERROR_IO, "%s: not a regular file", link);
+    if (!uf_is_file(entry))
+        unlink(entry); /* it may be a link whose blob was deleted */
+    const bool symbolic = !uf_hub_flag("HF_HUB_DISABLE_SYMLINKS", NULL);
+    if ((symbolic ? symlink(target, entry) : link(blob->path, entry)) && errno != EEXIST &&
+        rename(blob->path, entry))
+        return uf_fail_errno(err, entry);
+    return uf_is_file(entry) || uf_fail(err, UNFLIP_ERROR_IO, "%s: not a regular file", entry);
 }
 
 static bool store(uf_repo *repo, const char *file, const char *remote, const uf_reply *reply,
                   unflip_error *err) {
-    if (reply->size < 0 || !(is_hex(reply->etag, UF_SHA1_DIGITS) || is_hex(reply->etag, UF_SHA256_DIGITS)))
+    if (reply->size < 0 ||
+        !(uf_is_hex(reply->etag, UF_SHA1_DIGITS) || uf_is_hex(reply->etag, UF_SHA256_DIGITS)))
         return uf_fail(err, UNFLIP_ERROR_IO, "the Hub's answer has no valid hash or size");
     char *path = uf_repo_text(repo, err, "%s/blobs/%s", repo->folder, reply->etag);
     char *partial = uf_repo_text(repo, err, "%s/blobs/%s.incomplete", repo->folder, reply->etag);
     char *lock = uf_repo_text(repo, err, "%s/%s.lock", repo->locks, reply->etag);
-    uf_blob blob = {file, remote, path, partial, lock, reply->etag, (uint64_t)reply->size};
+    uf_blob blob = {.name = file,
+                    .remote = remote,
+                    .path = path,
+                    .partial = partial,
+                    .lock = lock,
+                    .hash = reply->etag,
+                    .size = (uint64_t)reply->size};
     return partial && make_parents(path, err) && make_parents(lock, err) &&
            uf_blob_fetch(&repo->http, &blob, err) && link_blob(repo, &blob, err);
+}
+
+/* Some mirrors answer a bare 404 for every file that is absent. The commit's list of files tells. */
+static bool confirm_absence(uf_repo *repo, const char *file, unflip_error *err) {
+    if (!json_object_size(json_object_get(repo->tree, "files"))) {
+        json_decref(repo->tree);
+        repo->tree = uf_fetch_file_list(&repo->http, repo->name, repo->commit, err);
+        if (!repo->tree)
+            return uf_fail_at(
+                err, "HTTP 404 without the Hub's word that the file is absent, and no list of files");
+        repo->tree_is_new = true;
+    }
+    return !json_object_get(json_object_get(repo->tree, "files"), file) ||
+           uf_fail(err, UNFLIP_ERROR_IO, "the Hub lists the file, but answered HTTP 404 for it; try again");
 }
 
 static bool ask_hub(uf_repo *repo, const char *file, const char *mark, bool *found, unflip_error *err) {
@@ -183,8 +182,10 @@ static bool ask_hub(uf_repo *repo, const char *file, const char *mark, bool *fou
     uf_reply reply;
     if (!remote || !uf_http_head(&repo->http, remote, &reply, err))
         return false;
-    if (lacks_file(&reply))
+    if (says_file_is_absent(&reply) && !strcmp(reply.commit, repo->commit))
         return UF_PUSH(&repo->absent, mark, err);
+    if (reply.status == 404 && (!*reply.error_code || !strcmp(reply.error_code, "EntryNotFound")))
+        return confirm_absence(repo, file, err);
     *found = reply.status == 200;
     return *found ? store(repo, file, remote, &reply, err) : fail_denied(repo, &reply, err);
 }
@@ -223,6 +224,10 @@ static void write_note(char *path, const char *text) {
 void uf_repo_remember(uf_repo *repo) {
     for (size_t i = 0; i < repo->absent.count; i++)
         write_note(uf_repo_text(repo, NULL, "%s", repo->absent.items[i]), "");
+    char *tree = repo->tree_is_new ? uf_json_dump(repo->tree, NULL) : NULL;
+    if (tree)
+        write_note(uf_repo_text(repo, NULL, "%s/trees/%s.json", repo->folder, repo->commit), tree);
+    free(tree);
     if (!uf_is_commit(repo->revision))
         write_note(uf_repo_text(repo, NULL, "%s/refs/%s", repo->folder, repo->revision), repo->commit);
 }

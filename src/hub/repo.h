@@ -11,17 +11,14 @@ typedef struct {
     const char *folder, *locks;
     char commit[UF_SHA1_DIGITS + 1];
     const char *snapshot;           /* NULL until a commit is chosen */
-    json_t *tree;                   /* the Python client's list of the commit's files, if it left one */
+    json_t *tree;                   /* the list of the commit's files, if there is one: see file_list.h */
+    bool tree_is_new;               /* it came from the Hub, and is not yet in the cache */
     bool online;                    /* else only the cache is consulted */
-    UF_ARRAY(const char *) absent;  /* the notes to leave of files that the Hub lacks */
+    UF_ARRAY(const char *) absent;  /* paths of the .no_exist marks to write, for files that the Hub lacks */
     UF_ARRAY(const char *) unknown; /* files that are not cached, and that the Hub may have */
     uf_http http;
     uf_arena texts;
 } uf_repo;
-
-/* Whether a name from outside can become part of a path or URL: ordinary characters, and no way upwards. */
-bool uf_is_safe_path(const char *path);
-bool uf_is_commit(const char *text);
 
 /* Finds the cache from the environment. Close the repository even if this fails. */
 bool uf_repo_open(uf_repo *repo, const char *name, const char *revision, const unflip_progress *progress,

@@ -1,6 +1,7 @@
 """A Hub on loopback with one repository, and a second server that stores its large files."""
 
 import hashlib
+import json
 import threading
 from collections import defaultdict, namedtuple
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -44,8 +45,22 @@ class Handler(BaseHTTPRequestHandler):
         span = {"Content-Range": f"bytes {start}-{len(content) - 1}/{len(content)}"}
         self.reply(206, (headers or {}) | span, content[start:], cut)
 
+    def send_tree(self):
+        hub = self.server.hub
+        hub.requests.append(Request("hub", "GET", "tree", self.headers))
+        if script := hub.scripts["hub", "GET", "tree"]:
+            return script.pop(0)(self)
+        commit = self.path.split("?")[0].rsplit("/", 1)[1]
+        listed = [
+            {"type": "file", "path": file, "size": len(content), "oid": etag("", content)}
+            for file, content in hub.commits[commit].items()
+        ]
+        self.reply(200, body=json.dumps(listed).encode())
+
     def do_GET(self):
         hub = self.server.hub
+        if self.path.startswith(f"/api/models/{REPO}/tree/"):
+            return self.send_tree()
         org, name, route, revision, file = self.path[1:].split("?")[0].split("/", 4)
         request = Request(
             "hub" if self.server is hub.servers[0] else "store", self.command, file, self.headers
@@ -54,6 +69,8 @@ class Handler(BaseHTTPRequestHandler):
         commit = hub.refs.get(unquote(revision), revision)
         if script := hub.scripts[request[:3]]:
             return script.pop(0)(self)
+        if hub.refuses_tokens and "Authorization" in self.headers:
+            return self.reply(401, {"X-Error-Message": "Invalid credentials in Authorization header"})
         if f"{org}/{name}" != REPO:
             return self.reply(401, {"X-Error-Code": "RepoNotFound"})
         if commit not in hub.commits:
@@ -86,6 +103,7 @@ class Server(ThreadingHTTPServer):
 class MockHub:
     def __init__(self):
         self.commits, self.refs, self.requests = {}, {}, []
+        self.refuses_tokens = False
         # (server, method, file): functions of the handler, which answer the next such requests
         self.scripts = defaultdict(list)
         self.servers = [Server(("127.0.0.1", 0), Handler) for _ in range(2)]

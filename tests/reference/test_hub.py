@@ -5,12 +5,14 @@ import os
 import random
 import shutil
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import huggingface_hub
 import pytest
 from conftest import BUILD
+from huggingface_hub._tree_cache import read_tree_cache
 from huggingface_hub.utils import WeakFileLock
 from mock_hub import REPO, MockHub, etag
 
@@ -207,6 +209,7 @@ def test_a_named_revision_updates(hub, resolve):
 def test_places_from_the_environment(hub, resolve, tmp_path):
     for settings, cache in [
         ({"HF_HUB_CACHE": "~/a"}, "a"),
+        ({"HF_HOME": "$HOME/${PART}x/$UNSET", "PART": "c"}, "cx/$UNSET/hub"),
         ({"HF_HOME": "", "XDG_CACHE_HOME": str(tmp_path / "b")}, "b/huggingface/hub"),
         ({"HF_HOME": "", "HF_ENDPOINT": hub.endpoint + "/"}, ".cache/huggingface/hub"),
     ]:
@@ -221,6 +224,64 @@ def test_token(hub, resolve, error, tmp_path):
     assert contents(resolve(HF_TOKEN="")) == PLAIN
     assert {r.headers["Authorization"] for r in hub.requests if r.server == "hub"} == {f"Bearer {TOKEN}"}
     assert {r.file for r in hub.requests if r.server == "store"} == {"tokenizer.json", "model.safetensors"}
+
+
+def test_the_token_can_be_withheld(hub, resolve, error, tmp_path):
+    (tmp_path / "token").write_text(TOKEN)
+    assert contents(resolve(HF_HUB_DISABLE_IMPLICIT_TOKEN="1")) == PLAIN
+    assert "HF_HUB_DISABLE_IMPLICIT_TOKEN" in error("org/private", HF_HUB_DISABLE_IMPLICIT_TOKEN="on")
+    assert not any("Authorization" in request.headers for request in hub.requests)
+
+
+def test_a_stale_token_does_not_hide_a_public_model(hub, resolve, error):
+    hub.refuses_tokens = True
+    assert contents(resolve()) == PLAIN
+    assert sum("Authorization" in request.headers for request in hub.requests) == 1
+    assert "token file was refused" in error("org/private")
+
+
+def test_a_cache_without_symbolic_links(resolve):
+    folder = resolve(HF_HUB_DISABLE_SYMLINKS="1")
+    assert contents(folder) == PLAIN and not any(path.is_symlink() for path in folder.iterdir())
+
+
+@pytest.mark.parametrize("headers", [{}, {"X-Error-Code": "EntryNotFound"}, {"X-Repo-Commit": "0" * 40}])
+def test_an_unexplained_404_is_not_recorded(hub, resolve, error, cached, headers):
+    hub.publish(files := PLAIN | modules(Transformer=""))
+    hub.scripts["hub", "HEAD", "modules.json"] = [answer(404, headers)] * 4
+    assert "modules.json: the Hub lists the file" in error()
+    next_page = answer(200, {"Link": '<x>; rel="next"'}, b'[{"type": "file", "path": "a"}]')
+    for listing in [answer(404), answer(200, body=b"[]"), next_page]:
+        hub.scripts["hub", "GET", "tree"] = [listing]
+        assert "modules.json: HTTP 404" in error()
+    assert not (cached / ".no_exist").exists() and not (cached / "trees").exists()
+    assert contents(resolve()) == files
+
+
+def test_a_mirror_of_bare_404s_is_asked_for_its_list(hub, resolve, cached):
+    hub.scripts["hub", "HEAD", "modules.json"] = [answer(404)]
+    folder = resolve()
+    assert contents(folder) == PLAIN and not (cached / ".no_exist" / folder.name / "modules.json").exists()
+    sizes = {file: entry.size for file, entry in read_tree_cache(str(cached), folder.name).items()}
+    assert sizes == {file: len(content) for file, content in PLAIN.items()}
+    hub.requests.clear()
+    assert resolve() == folder and not hub.requests
+
+
+@pytest.mark.parametrize("header", [{"RateLimit": '"resolvers";r=0;t=0'}, {"Retry-After": 1}])
+def test_waits_as_long_as_a_rate_limit_asks(hub, resolve, header):
+    times = []
+
+    def refuse(headers):
+        return lambda handler: (times.append(time.monotonic()), handler.reply(429, headers))
+
+    hub.scripts[HEAD_CONFIG] = [refuse(header), refuse({"RateLimit": '"api";r=7;t=9999'})]
+    assert contents(resolve()) == PLAIN and times[1] - times[0] >= 1
+
+
+def test_a_long_rate_limit_is_named(hub, error):
+    hub.scripts[HEAD_CONFIG] = [answer(429, {"ratelimit": '"api";r=5;t=1, "resolvers"; r=0; t=3600'})]
+    assert "try again in 60 minutes" in error()
 
 
 def test_names_and_folders(hub, resolve, error, tmp_path):
