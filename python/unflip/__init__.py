@@ -20,7 +20,7 @@ from unflip._errors import (
 from unflip._metric import Metric
 from unflip._model import Model
 from unflip._options import Faults, Options, ReportOptions, StudyOptions
-from unflip._records import Counts, Info, Prediction, Run, Site
+from unflip._records import Counts, Info, Label, Prediction, Run, Site, Token
 from unflip._reports import Figure, Plan, Report, Results
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "FileError",
     "FormatError",
     "Info",
+    "Label",
     "LimitError",
     "Metric",
     "Model",
@@ -46,6 +47,7 @@ __all__ = [
     "Run",
     "Site",
     "StudyOptions",
+    "Token",
     "UnsupportedError",
     "UsageError",
     "__version__",

@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeAlias, get_args
 VERSION = "0.1.0"
 Mode: TypeAlias = Literal["embed", "classify", "write", "score"]
 MODES: tuple[Mode, ...] = get_args(Mode)
+HEADS = (None, "class", "labels", "values", "tokens", "answer")
 OPTION_TYPES = ("switch", "text", "list", "whole", "number")
 
 
@@ -30,7 +31,15 @@ class Progress(Structure):
 
 
 class Input(Structure):
-    _fields_ = _fields((text, "text second_text prompt image_path pixels"), (c_int, "width height"))
+    _fields_ = _fields(
+        (text, "text second_text prompt image_path pixels"), (c_int, "width height"), (c_bool, "bare")
+    )
+
+
+class Prediction(Structure):
+    _fields_ = _fields(
+        (c_int, "label"), (c_double, "probability"), (size, "token start end"), (c_bool, "in_second_text")
+    )
 
 
 class Result(Structure):
@@ -44,6 +53,9 @@ class Result(Structure):
         (c_float, "margin"),
         (c_bool, "finite truncated alarm bad"),
         (c_double, "probability"),
+        (POINTER(Prediction), "predictions"),
+        (size, "prediction_count"),
+        (c_bool, "reached_limit"),
     )
 
 
@@ -56,6 +68,8 @@ class ModelInfo(Structure):
         (size, "embedding_width max_tokens weight_count site_count weight_bytes guard_bytes"),
         (POINTER(text), "labels"),
         (size, "label_count"),
+        (c_int, "head"),
+        (text, "similarity"),
     )
 
 
@@ -153,7 +167,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "watch_take": (Stage, address),
     "watch_stop": (None, address),
     "download": (address, text, POINTER(Progress), _error),
-    "inputs_read": (POINTER(Inputs), text, text, c_bool, size, _error),
+    "inputs_read_for": (POINTER(Inputs), address, _campaign, _error),
     "inputs_free": (None, POINTER(Inputs)),
     "scan": (address, address, _campaign, _error),
     "harden": (address, address, _campaign, c_double, _error),

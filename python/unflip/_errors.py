@@ -49,7 +49,7 @@ class Cancelled(Error):
 
 
 class ResultWarning(UserWarning):
-    """Texts were truncated, faults did not land, or results are not finite."""
+    """Texts were truncated, outputs were cut off, faults did not land, or results are not finite."""
 
 
 # By unflip_status.

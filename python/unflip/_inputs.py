@@ -12,7 +12,7 @@ from unflip._chat import is_chat
 from unflip._data import NO_CHATS, Files, as_pair, in_memory, is_image, is_table, pixels
 from unflip._engine import Engine
 from unflip._errors import FormatError, UsageError, call
-from unflip._options import (
+from unflip._options import Settings, (
     c_text,
     is_path,
     spell,
@@ -92,20 +92,20 @@ class Batches:
             inputs = self._items = itertools.chain(first, rest)
             tabular = bool(first) and is_table_row(first[0], options)
         if tabular:
-            self._read_table(inputs, options, info, files)
+            self._read_table(inputs, options, engine, files)
         elif "columns" in options:
             raise UsageError("columns: these inputs are not a table")
         self.total = min(self.total, limit or self.total)
 
-    def _read_table(self, inputs: Any, options: dict[str, Any], info: Info, files: Files) -> None:
+    def _read_table(self, inputs: Any, options: dict[str, Any], engine: Engine, files: Files) -> None:
         source = options | {"inputs": inputs if (table := in_memory(inputs)) is None else table}
-        files.add_data("inputs", source, info)
+        files.add_data("inputs", source, engine.info)
         if table is not None and not os.path.getsize(source["inputs"]):
             self._items, self.total = itertools.chain(), 0
             return
-        path = c_text("inputs", os.fsdecode(source["inputs"]))
-        columns = c_text("columns", spell("columns", source["columns"])) if "columns" in source else None
-        read = call(_c.lib.inputs_read, path, columns, self._images, options.get("limit", 0))
+        reading = {name: source.get(name) for name in ("columns", "quoting", "limit")}
+        campaign = Settings(reading | {"data": source["inputs"]}).campaign()
+        read = call(_c.lib.inputs_read_for, engine.handle(), campaign)
         self._read, self.total = _c.Owned(read, _c.lib.inputs_free), read.contents.count
 
     def most_tokens(self, batch: Any) -> int:

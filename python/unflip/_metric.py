@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -61,13 +61,13 @@ class Callbacks:
             mode=mode_number(self._mode),
             width=whole("width", metric.width),
         )
-        structure.observe = _c.Observe(self._guard(self._observe))
+        structure.observe = _c.Observe(self._serialized(self._observe))
         if metric.score:
-            structure.score = _c.Score(self._guard(self._score))
+            structure.score = _c.Score(self._serialized(self._score))
         return structure
 
-    def _guard(self, function: Callable[..., None]) -> Callable[..., bool]:
-        def guarded(context: object, *arguments: Any) -> bool:
+    def _serialized(self, function: Callable[..., None]) -> Callable[..., bool]:
+        def callback(context: object, *arguments: Any) -> bool:
             with self._lock, self._sharing.calling_back():
                 try:
                     if self.error is None:
@@ -76,10 +76,18 @@ class Callbacks:
                     self.error = error
                 return self.error is None
 
-        return guarded
+        return callback
+
+    def _output(self, result: _c.Result) -> Any:
+        found = output(result, self._mode, self._info)
+        if self._mode != "classify" or result.finite or found.logits.ndim > 1:
+            return found
+        # Under non_finite="argmax", such logits have a class too.
+        label = self._info.labels[result.label]
+        return replace(found, label=label, index=result.label, probability=result.probability)
 
     def _observe(self, row: int, results: Any, count: int, values: Any) -> None:
-        outputs = [output(results[i], self._mode, self._info, any_class=True) for i in range(count)]
+        outputs = [self._output(results[i]) for i in range(count)]
         seen = self._metric.observe(row, np.stack(outputs) if count > 1 else outputs[0])
         numbers = np.asarray(seen).ravel()
         if numbers.dtype.kind not in "biuf" or len(numbers) != self._metric.width:

@@ -84,6 +84,8 @@ class Model:
             error.run = run
             raise error
         warn_of(count, int(np.count_nonzero(run.truncated)), run.missed)
+        if cut := np.count_nonzero(run.reached_limit):
+            warn(f"{cut} of {count} outputs were cut off by the length limit; max_new_tokens sets it")
         if lost := count - np.count_nonzero(run.finite):
             warn(f"{lost} of {count} results are not finite")
         return run.outputs
@@ -108,7 +110,7 @@ class Model:
     @overload
     def classify(self, inputs: Any, **options: Any) -> Any: ...
     def classify(self, inputs: Any, **options: Any) -> Any:
-        """The class of each text, pair of texts or image."""
+        """What the model's head says of each text, pair of texts or image: see Prediction."""
         return self._outputs("classify", inputs, options)
 
     @overload

@@ -58,7 +58,7 @@ def meta(engine: Engine, name: str) -> Any:
             "max_tokens": info.max_tokens,
             "embed_dim": info.embedding_width,
             "modalities": ["image" if info.takes_images else "text"],
-            "similarity_fn_name": ScoringFunction(_config(engine).get("similarity_fn_name") or "cosine"),
+            "similarity_fn_name": ScoringFunction(info.similarity or "cosine"),
         }
     )
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import itertools
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -33,6 +33,8 @@ class Info:
     weight_bytes: int
     guard_bytes: int
     labels: tuple[str, ...] = field(repr=False)
+    head: str | None  # what classify gives: "class", "labels", "values", "tokens" or "answer"
+    similarity: str | None  # of embeddings: "cosine", "dot", "euclidean" or "manhattan"
 
 
 @dataclass(frozen=True)
@@ -66,14 +68,40 @@ class Counts:
     failures: int
 
 
+@dataclass(frozen=True)
+class Label:
+    label: str
+    index: int
+    probability: float
+
+
+@dataclass(frozen=True)
+class Token(Label):
+    """A token's label, and its characters in the input. A metric does not see the input, and gets None."""
+
+    text: str | None = None
+    start: int | None = None
+    end: int | None = None
+    in_second_text: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """Where the logits are not finite there is no class: `label` and `index` are None."""
+    """What a model's head says of one input. Where the logits are not finite, it says nothing else."""
 
-    label: str | None
+    label: str | None  # the first class; None for the heads "tokens" and "answer"
     index: int | None
-    probability: float
-    logits: Floats = field(repr=False)
+    probability: float  # of that class, or of the answer; a reranker's or a regression's score
+    logits: Floats = field(repr=False)  # [labels]; [tokens, labels] for the heads "tokens" and "answer"
+    labels: tuple[Label, ...] | None = None  # head "labels": each label that applies
+    tokens: tuple[Token, ...] | None = None  # head "tokens"
+    answer: str | None = None  # head "answer": passage[start:end]
+    start: int | None = None
+    end: int | None = None
+
+    def __repr__(self) -> str:
+        shown = {f.name: getattr(self, f.name) for f in fields(self) if f.repr}
+        return f"Prediction({', '.join(f'{k}={v!r}' for k, v in shown.items() if v is not None)})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +112,8 @@ class Run:
     bad: Flags
     alarm: Flags
     finite: Flags
-    truncated: Flags
+    truncated: Flags  # the input was cut to the model's limit
+    reached_limit: Flags  # the output was cut off by the length limit
     landed: int
     missed: int
     faults: list[dict[str, Any]] | None  # those that landed, under log_faults=True
@@ -106,6 +135,7 @@ def describe(model: _c.Owned) -> Info:
         info,
         can=frozenset(mode for mode, can in zip(_c.MODES, info.can, strict=True) if can),
         usual_mode=_c.MODES[info.usual_mode],
+        head=_c.HEADS[info.head],
         labels=tuple(info.labels[i].decode() for i in range(info.label_count)),
     )
 
@@ -124,17 +154,45 @@ def embeddings(results: Any, width: int) -> Floats:
     return np.ndarray((len(results), width), np.float32, rows)
 
 
-def output(result: _c.Result, mode: Mode, info: Info, any_class: bool = False) -> Any:
+def _span(found: _c.Prediction, given: _c.Input | None) -> tuple[str | None, int | None, int | None]:
+    """The library counts bytes, and Python characters."""
+    if given is None:
+        return None, None, None
+    utf8 = given.second_text if found.in_second_text else given.text
+    start, end = (len(utf8[:offset].decode(errors="replace")) for offset in (found.start, found.end))
+    return utf8.decode()[start:end], start, end
+
+
+def _prediction(result: _c.Result, info: Info, given: _c.Input | None) -> Prediction:
+    logits, by_token = floats(result.vector, result.width), info.head in ("tokens", "answer")
+    logits = logits.reshape(-1, len(info.labels)) if by_token else logits
+    nothing = Prediction(None, None, float("nan"), logits)
+    if not result.finite:
+        return nothing
+    found = result.predictions[: result.prediction_count]
+    if info.head == "tokens":
+        tokens = (
+            Token(info.labels[t.label], t.label, t.probability, *_span(t, given), t.in_second_text)
+            for t in found
+        )
+        return replace(nothing, tokens=tuple(tokens))
+    if info.head == "answer":
+        _, start, end = _span(found[0], given) if found else (None, None, None)
+        answer = (result.text or b"").decode(errors="replace")
+        return replace(nothing, probability=result.probability, answer=answer, start=start, end=end)
+    labels = tuple(Label(info.labels[each.label], each.label, each.probability) for each in found)
+    first = info.labels[result.label], result.label, result.probability
+    return Prediction(*first, logits, labels=labels if info.head == "labels" else None)
+
+
+def output(result: _c.Result, mode: Mode, info: Info, given: _c.Input | None = None) -> Any:
     """A copy, since the result's memory is the session's."""
     if result.bad:
         return None
     if mode == "embed":
         return floats(result.vector, result.width)
     if mode == "classify":
-        logits = floats(result.vector, result.width)
-        if not (result.finite or any_class):
-            return Prediction(None, None, float("nan"), logits)
-        return Prediction(info.labels[result.label], result.label, result.probability, logits)
+        return _prediction(result, info, given)
     if not result.finite:
         return None
     return result.text.decode(errors="replace") if mode == "write" else (result.loss, result.tokens)
@@ -143,10 +201,13 @@ def output(result: _c.Result, mode: Mode, info: Info, any_class: bool = False) -
 Part: TypeAlias = tuple[Any, Flags]  # a batch's outputs, and a row of flags for each
 
 
-def part(results: Any, mode: Mode, info: Info) -> Part:
-    flags = np.array([(r.bad, r.alarm, r.finite, r.truncated) for r in results], bool).reshape(-1, 4)
+def part(batch: Any, results: Any, mode: Mode, info: Info) -> Part:
+    rows = [(r.bad, r.alarm, r.finite, r.truncated, r.reached_limit) for r in results]
+    flags = np.array(rows, bool).reshape(-1, 5)
     if mode != "embed":
-        return [output(result, mode, info) for result in results], flags
+        return [
+            output(result, mode, info, given) for given, result in zip(batch, results, strict=True)
+        ], flags
     return embeddings(results, info.embedding_width), flags
 
 
@@ -156,5 +217,7 @@ def join(parts: list[Part], injected: _c.Injected, faults: list[dict[str, Any]] 
         each = [outputs for outputs, _ in parts]
         outputs = list(itertools.chain(*each)) if isinstance(outputs, list) else np.concatenate(each)
         flags = np.concatenate([flags for _, flags in parts])
-    bad, alarm, finite, truncated = flags.T
-    return Run(outputs, bad, alarm, finite, truncated, injected.landed, injected.missed, faults)
+    bad, alarm, finite, truncated, reached_limit = flags.T
+    return Run(
+        outputs, bad, alarm, finite, truncated, reached_limit, injected.landed, injected.missed, faults
+    )

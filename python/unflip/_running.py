@@ -61,7 +61,9 @@ def embed_short(engine: Engine, inputs: Any) -> Floats | Run | None:
     outputs: Floats | Run = _records.embeddings(results, engine.info.embedding_width)
     for result in results:
         if result.bad or result.truncated or not result.finite:
-            outputs = _records.join([_records.part(results, "embed", engine.info)], _c.Injected(), None)
+            outputs = _records.join(
+                [_records.part(batch, results, "embed", engine.info)], _c.Injected(), None
+            )
     sharing.give_back(session)
     return outputs
 
@@ -91,7 +93,7 @@ def _run_batches(
             if first and not injects(options):  # an injection numbers the inputs of all batches
                 error.args = (f"counting from input {first}: {error}",)
             raise
-        yield _records.part(results, mode, engine.info)
+        yield _records.part(batch, results, mode, engine.info)
         first += len(batch)
         with engine.sharing.calling_back():
             display("inputs", first, batches.total)

@@ -1,4 +1,4 @@
-/* embed, classify, translate and generate: inputs in and results out, a slice at a time. */
+/* embed, classify, translate and generate: inputs in and results out, a batch at a time. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -6,12 +6,12 @@
 #include "base/file.h"
 #include "base/random.h"
 #include "cli/cli.h"
-#include "formats/json.h"
+#include "cli/results.h"
 #include "formats/vectors.h"
 #include "runtime/engine.h"
 #include "tasks/inputs.h"
 
-enum { SLICE_INPUTS = 1024, SLICE_IMAGES = 64, SLICE_BYTES = 8 << 20, BAD_INPUTS_NAMED = 10 };
+enum { BATCH_INPUTS = 1024, BATCH_IMAGES = 64, BATCH_BYTES = 8 << 20, BAD_INPUTS_NAMED = 10 };
 
 typedef struct {
     uf_args *args;
@@ -24,83 +24,20 @@ typedef struct {
     bool npy;
 
     uf_arena arena;
-    unflip_input inputs[SLICE_INPUTS];
-    unflip_result results[SLICE_INPUTS];
+    unflip_input inputs[BATCH_INPUTS];
+    unflip_result results[BATCH_INPUTS];
     size_t waiting, waiting_bytes;
-    size_t done, truncated, alarmed, not_finite, bad;
+    size_t done, truncated, reached_limit, alarmed, not_finite, bad;
 } inference;
 
-static bool put_json_text(FILE *out, const char *before, const char *text, unflip_error *err) {
-    json_t *json = uf_json_string(text);
-    char *quoted = uf_json_dump(json, err);
-    const bool ok = quoted != NULL;
-    if (ok)
-        fprintf(out, "%s%s", before, quoted);
-    free(quoted);
-    json_decref(json);
-    return ok;
+/* A bad result becomes a row of NaN, so that rows never shift against inputs. */
+static void write_npy_row(FILE *out, unflip_result *result) {
+    for (size_t i = 0; result->bad && i < result->width; i++)
+        result->vector[i] = NAN;
+    fwrite(result->vector, sizeof(float), result->width, out);
 }
 
-static bool print_json(const inference *run, const unflip_input *input, const unflip_result *result,
-                       unflip_error *err) {
-    FILE *out = run->out;
-    fprintf(out, "{\"input\": %zu", run->done);
-    if (input->image_path && !put_json_text(out, ", \"path\": ", input->image_path, err))
-        return false;
-    if (!put_json_text(out, run->mode == UNFLIP_WRITE ? ", \"text\": " : ", \"label\": ",
-                       result->bad || !result->finite ? NULL
-                       : result->text                 ? result->text
-                                                      : run->info.labels[result->label],
-                       err))
-        return false;
-    if (run->mode == UNFLIP_CLASSIFY && !result->bad) {
-        if (result->finite)
-            fprintf(out, ", \"index\": %d, \"probability\": %.6g", result->label, result->probability);
-        fputs(", \"logits\": ", out);
-        uf_write_json_vector(out, result->vector, result->width);
-    }
-    fprintf(out, ", \"alarm\": %s, \"bad\": %s}", result->alarm ? "true" : "false",
-            result->bad ? "true" : "false");
-    return true;
-}
-
-static void print_class(const inference *run, const unflip_input *input, const unflip_result *result) {
-    if (input->image_path) {
-        uf_put_text(run->out, input->image_path);
-        fputc('\t', run->out);
-    }
-    if (result->bad || !result->finite) {
-        fputs(result->bad ? "(fault)" : "(not finite)", run->out);
-        return;
-    }
-    uf_put_text(run->out, run->info.labels[result->label]);
-    fprintf(run->out, "\t%.4f", result->probability);
-}
-
-/* A bad result keeps its line or row, so that outputs never shift against inputs. */
-static bool print_result(const inference *run, const unflip_input *input, unflip_result *result,
-                         unflip_error *err) {
-    if (run->npy) {
-        for (size_t i = 0; result->bad && i < result->width; i++)
-            result->vector[i] = NAN;
-        fwrite(result->vector, sizeof(float), result->width, run->out);
-        return true;
-    }
-    if (run->mode == UNFLIP_EMBED && result->bad)
-        fputs("null", run->out);
-    else if (run->mode == UNFLIP_EMBED)
-        uf_write_json_vector(run->out, result->vector, result->width);
-    else if (run->args->options.json && !print_json(run, input, result, err))
-        return false;
-    else if (!run->args->options.json && run->mode == UNFLIP_CLASSIFY)
-        print_class(run, input, result);
-    else if (!run->args->options.json && !result->bad)
-        uf_put_text(run->out, result->text);
-    fputc('\n', run->out);
-    return true;
-}
-
-static bool flush(inference *run, unflip_error *err) {
+static bool run_batch(inference *run, unflip_error *err) {
     if (!unflip_run(run->session, run->mode, run->inputs, run->waiting, run->results, err) &&
         err->code != UNFLIP_ERROR_FAULT)
         return run->done && !run->args->options.inject ? uf_fail_at(err, "counting from input %zu", run->done)
@@ -109,11 +46,19 @@ static bool flush(inference *run, unflip_error *err) {
     for (size_t i = 0; i < run->waiting; i++, run->done++) {
         unflip_result *result = &run->results[i];
         run->truncated += result->truncated;
+        run->reached_limit += result->reached_limit && !result->bad;
         run->alarmed += result->alarm && !result->bad;
         run->not_finite += !result->finite && !result->bad;
         if (result->bad && run->bad++ < BAD_INPUTS_NAMED)
             fprintf(stderr, "unflip: input %zu: a fault was found and could not be repaired\n", run->done);
-        if (!print_result(run, &run->inputs[i], result, err))
+        const uf_answered answered = {.info = &run->info,
+                                      .mode = run->mode,
+                                      .number = run->done,
+                                      .input = &run->inputs[i],
+                                      .result = result};
+        if (run->npy)
+            write_npy_row(run->out, result);
+        else if (!uf_print_result(run->out, &answered, run->args->options.json, err))
             return false;
     }
     run->waiting = run->waiting_bytes = 0;
@@ -130,7 +75,7 @@ typedef struct {
 } selection;
 
 /* The images in a folder or a list are not among the operands, which were checked at the start. */
-static bool spare_image(const uf_args *args, const char *path, unflip_error *err) {
+static bool check_not_overwritten(const uf_args *args, const char *path, unflip_error *err) {
     const bool written = path && ((args->options.output && uf_same_file(args->options.output, path)) ||
                                   (args->options.faults.log && uf_same_file(args->options.faults.log, path)));
     return !written || uf_fail(err, UNFLIP_ERROR_USAGE,
@@ -145,7 +90,7 @@ static bool read_inputs(inference *run, const char *path, selection *chosen, siz
     while (ok && (!options->limit || *seen < options->limit)) {
         unflip_input *input = &run->inputs[run->waiting];
         ok = uf_inputs_next(inputs, &run->arena, input, &found, err) &&
-             (!found || spare_image(run->args, input->image_path, err));
+             (!found || check_not_overwritten(run->args, input->image_path, err));
         if (!ok || !found)
             break;
         ++*seen;
@@ -156,9 +101,9 @@ static bool read_inputs(inference *run, const char *path, selection *chosen, siz
             (chosen && chosen->left && uf_random_below(&chosen->random, chosen->left--) < chosen->wanted &&
              chosen->wanted--))
             run->waiting++;
-        if (run->waiting == (run->info.takes_images ? SLICE_IMAGES : SLICE_INPUTS) ||
-            run->waiting_bytes > SLICE_BYTES || !uf_inputs_ready(inputs))
-            ok = flush(run, err);
+        if (run->waiting == (run->info.takes_images ? BATCH_IMAGES : BATCH_INPUTS) ||
+            run->waiting_bytes > BATCH_BYTES || !uf_inputs_ready(inputs))
+            ok = run_batch(run, err);
     }
     uf_inputs_close(inputs);
     return ok;
@@ -170,7 +115,7 @@ static bool read_all(inference *run, selection *chosen, size_t *seen, unflip_err
     for (size_t i = 1; i < UF_MAX(2, args->operand_count); i++)
         if (!read_inputs(run, i < args->operand_count ? args->operands[i] : "-", chosen, seen, err))
             return false;
-    return flush(run, err);
+    return run_batch(run, err);
 }
 
 static bool run_all(inference *run, unflip_error *err) {
@@ -203,6 +148,10 @@ static bool finish(inference *run, unflip_error *err) {
     if (run->truncated)
         fprintf(stderr, "unflip: %zu of %zu texts were truncated to the model's %zu tokens\n", run->truncated,
                 run->done, run->info.max_tokens);
+    if (run->reached_limit)
+        fprintf(stderr,
+                "unflip: %zu of %zu outputs were cut off by the length limit; --max-new-tokens sets it\n",
+                run->reached_limit, run->done);
     if (run->args->options.inject)
         fprintf(stderr, "unflip: %" PRIu64 " fault%s landed\n", injected.landed,
                 injected.landed == 1 ? "" : "s");
@@ -231,8 +180,8 @@ static bool start(inference *run, unflip_error *err) {
         return false;
     run->info = unflip_model_describe(run->model);
     if (!(run->session = unflip_session_new(run->model, &args->options.campaign.session, err)) ||
-        !unflip_run(run->session, run->mode, NULL, 0, NULL,
-                    err) || /* refuses a mode before any input is awaited */
+        /* An empty run refuses a wrong mode before the command waits for input. */
+        !unflip_run(run->session, run->mode, NULL, 0, NULL, err) ||
         (args->options.inject && !unflip_inject(run->session, run->mode, &args->options.faults, err)) ||
         (args->options.output && !uf_output_open(&run->output, args->options.output, err)))
         return false;

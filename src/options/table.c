@@ -125,7 +125,9 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "which change of the output counts as harm: class, labels, tokens, embedding, text or "
                    "values (default: what suits the model's head)"},
     {FLAG(CAMPAIGN, "tolerance", "X", STUDIES "report"), NUMBER(campaign.tolerance, 1),
-     .about.help = "an embedding is harmed below this cosine to the fault-free one (default 0.999)"},
+     .about.help = "how far an output may move without harm: the least cosine of an embedding to the "
+                   "fault-free one (default 0.999), or the share by which values may change (default 0.01). "
+                   "In bf16 and int8 the default widens to allow for rounding"},
     {FLAG(CAMPAIGN, "non_finite", "RULE", STUDIES), EITHER(campaign.argmax_non_finite, NON_FINITE_RULES),
      .about.help = "score logits that hold a NaN or an infinity as wrong (the default), or by their argmax"},
     {FLAG(CAMPAIGN, "by", "AXES", "scan"), LIST(campaign.by),
