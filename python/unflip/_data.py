@@ -30,7 +30,6 @@ TESTS = ("test", "validation", "dev")
 BEIR = ("corpus", "queries", "qrels")
 JUDGEMENT = ("query-id", "corpus-id", "score")
 LABELLED = ("sts", "pairs", "classification", "images")
-PAIR_KEYS = (("text", "text_pair"), ("question", "context"))  # as transformers' pipelines take a pair
 NO_CHATS = (
     "this is a chat, which only generate and run take, as a list of messages; "
     'columns="content" reads each message as a text of its own'
@@ -54,15 +53,6 @@ def is_table(data: object) -> bool:
 def is_image(value: object) -> bool:
     """A PIL image, or an array of [height, width, 3]."""
     return is_a(value, "PIL.Image", "Image") or (isinstance(value, np.ndarray) and value.ndim == 3)
-
-
-def as_pair(value: object) -> tuple[str, str] | None:
-    """The two texts of a dictionary that names a pair."""
-    for first, second in PAIR_KEYS if isinstance(value, Mapping) else ():
-        pair = value.get(first), value.get(second)  # type: ignore[attr-defined]
-        if all(isinstance(text, str) for text in pair):
-            return pair
-    return None
 
 
 def pixels(image: Any, place: str) -> Any:

@@ -9,13 +9,13 @@ from typing import Any
 from unflip import _c
 from unflip._c import Mode
 from unflip._chat import is_chat
-from unflip._data import NO_CHATS, Files, as_pair, in_memory, is_image, is_table, pixels
+from unflip._data import NO_CHATS, Files, in_memory, is_image, is_table, pixels
 from unflip._engine import Engine
 from unflip._errors import FormatError, UsageError, call
-from unflip._options import Settings, (
+from unflip._options import (
+    Settings,
     c_text,
     is_path,
-    spell,
     whole,
 )
 from unflip._records import Info
@@ -23,6 +23,15 @@ from unflip._records import Info
 # Enough to keep every thread busy, while memory stays flat.
 BATCH_TEXTS = 4096
 BATCH_IMAGES = max(64, 8 * (os.cpu_count() or 1))
+PAIR_KEYS = (("text", "text_pair"), ("question", "context"))  # as transformers' pipelines take a pair
+
+
+def _named_pair(item: Any, info: Info) -> tuple[str, str] | None:
+    """The two texts of a dictionary that names a pair for a model's head."""
+    for first, second in PAIR_KEYS if info.head and isinstance(item, Mapping) else ():
+        if isinstance(item.get(first), str) and isinstance(item.get(second), str):
+            return item[first], item[second]
+    return None
 
 
 def is_single(inputs: object, info: Info, options: Mapping[str, Any]) -> bool:
@@ -31,11 +40,13 @@ def is_single(inputs: object, info: Info, options: Mapping[str, Any]) -> bool:
         return not (info.takes_images and os.path.isdir(inputs))
     if info.takes_images:
         return is_image(inputs)
-    return "columns" not in options and (is_chat(inputs) or as_pair(inputs) is not None)
+    if info.head in ("values", "answer") and isinstance(inputs, tuple) and len(inputs) == 2:
+        return all(isinstance(text, str) for text in inputs)  # a query and its passage
+    return "columns" not in options and (is_chat(inputs) or _named_pair(inputs, info) is not None)
 
 
-def is_table_row(item: object, options: Mapping[str, Any]) -> bool:
-    return isinstance(item, Mapping) and ("columns" in options or as_pair(item) is None)
+def is_table_row(item: object, info: Info, options: Mapping[str, Any]) -> bool:
+    return isinstance(item, Mapping) and ("columns" in options or _named_pair(item, info) is None)
 
 
 def utf8(text: object, number: int) -> bytes:
@@ -72,7 +83,8 @@ class Batches:
     def __init__(
         self, inputs: Any, mode: Mode, options: dict[str, Any], engine: Engine, files: Files
     ) -> None:
-        info, self._mode, self._chat_template = engine.info, mode, engine.chat_template
+        info = self._info = engine.info
+        self._mode, self._chat_template = mode, engine.chat_template
         self._images, self._max_tokens = info.takes_images, max(info.max_tokens, 128)
         self._size = BATCH_IMAGES if self._images else BATCH_TEXTS
         self._prefix = c_text("prefix", options["prefix"]) if "prefix" in options else None
@@ -90,7 +102,7 @@ class Batches:
             rest = itertools.islice(inputs, limit)
             first = list(itertools.islice(rest, 1))
             inputs = self._items = itertools.chain(first, rest)
-            tabular = bool(first) and is_table_row(first[0], options)
+            tabular = bool(first) and is_table_row(first[0], info, options)
         if tabular:
             self._read_table(inputs, options, engine, files)
         elif "columns" in options:
@@ -142,7 +154,9 @@ class Batches:
     def _set_text(self, slot: _c.Input, item: Any, number: int) -> None:
         if is_chat(item):
             slot.text, slot.prompt, slot.bare = utf8(self._render(item, f"input {number}"), number), b"", True
-        elif pair := as_pair(item) or (isinstance(item, tuple | list) and len(item) == 2 and item):
+        elif pair := _named_pair(item, self._info) or (
+            isinstance(item, tuple | list) and len(item) == 2 and item
+        ):
             if self._mode in ("write", "score"):
                 raise UsageError(
                     f"input {number}: the model continues one text, and this is a pair; "

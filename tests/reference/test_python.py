@@ -268,6 +268,30 @@ def test_models_that_cannot_serve(bert, tmp_path):
         closed.encode("x")
 
 
+# Flips a bit wherever the given bytes lie in this process, and scrubs.
+DAMAGE_AND_SCRUB = """
+import ctypes, re, sys, unflip
+model, wanted = unflip.Model(sys.argv[1], threads=1), re.compile(re.escape(bytes.fromhex(sys.argv[2])))
+clean = model.encode("x")
+for line in open("/proc/self/maps").read().splitlines():
+    span, access, *_, inode = line.split()[:5]
+    start, end = (int(address, 16) for address in span.split("-"))
+    if access.startswith("rw") and inode == "0":
+        memory = (ctypes.c_ubyte * (end - start)).from_address(start)
+        for place in [found.start() for found in wanted.finditer(memory)]:
+            memory[place + 2] ^= 1
+model.scrub()
+assert model.counts.restores == 1 and (model.encode("x", protect="none") == clean).all()
+"""
+
+
+def test_a_scrub_reaches_the_last_weights():
+    last = tiny.load("bert")[0].encoder.layer[-1].output.LayerNorm.bias.detach().numpy()
+    subprocess.run(
+        [sys.executable, "-c", DAMAGE_AND_SCRUB, tiny.folder("bert"), last.tobytes().hex()], check=True
+    )
+
+
 def test_a_log_does_not_replace_an_input(bert, tmp_path):
     data = tmp_path / "texts.jsonl"
     data.write_text(text := json.dumps({"text": "x"}) + "\n")

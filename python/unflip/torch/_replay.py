@@ -162,7 +162,7 @@ def _items(model: Model, mode: Mode, inputs: Data, options: dict[str, Any], file
         return [inputs]
     if not (is_path(inputs) or is_table(inputs)):
         inputs = list(inputs)[: options.get("limit")]  # type: ignore[arg-type]
-        if not inputs or not is_table_row(inputs[0], options):
+        if not inputs or not is_table_row(inputs[0], model.info, options):
             return inputs
     batches = Batches(inputs, mode, options, model._engine, files)
     texts = ((slot.image_path or slot.text, slot.second_text) for batch in batches for slot in batch)
