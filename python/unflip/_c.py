@@ -222,7 +222,7 @@ class Borrowed:
 
 
 class Owned:
-    """A pointer that is freed with its last reference, and before those that it needs."""
+    """A pointer that is freed with its last reference. It keeps `needs` alive until then."""
 
     def __init__(self, pointer: Any, free: Callable[[Any], None], *needs: "Owned") -> None:
         self._as_parameter_ = pointer

@@ -26,10 +26,10 @@ from unflip._options import (
 )
 from unflip._records import Info
 
-TESTS = ("test", "validation", "dev")
+TEST_SPLITS = ("test", "validation", "dev")
 BEIR = ("corpus", "queries", "qrels")
-JUDGEMENT = ("query-id", "corpus-id", "score")
-LABELLED = ("sts", "pairs", "classification", "images")
+QRELS_COLUMNS = ("query-id", "corpus-id", "score")
+LABELLED_TASKS = ("sts", "pairs", "classification", "images")
 NO_CHATS = (
     "this is a chat, which only generate and run take, as a list of messages; "
     'columns="content" reads each message as a text of its own'
@@ -37,7 +37,7 @@ NO_CHATS = (
 
 
 def is_a(value: object, module: str, *names: str) -> bool:
-    """Without importing the module: if it is not loaded, the value is none of its own."""
+    """isinstance without an import: a module that is not loaded has no instances."""
     loaded = sys.modules.get(module)
     return loaded is not None and isinstance(value, tuple(getattr(loaded, name) for name in names))
 
@@ -91,7 +91,7 @@ def _rows(data: Any, name: str, class_names: bool) -> Iterable[Any]:
     if isinstance(data, Mapping):
         if any(isinstance(c, str) or is_table(c) or not hasattr(c, "__len__") for c in data.values()):
             raise UsageError(
-                f"{name}: a dictionary holds columns, or splits named {', '.join(TESTS)} or train"
+                f"{name}: a dictionary holds columns, or splits named {', '.join(TEST_SPLITS)} or train"
             )
         if len(set(map(len, data.values()))) > 1:
             raise UsageError(f"{name}: the columns differ in length")
@@ -120,7 +120,7 @@ def _name_cells(row: Any, task: str | None, images: bool, place: str) -> Mapping
         return row
     cells = list(row) if isinstance(row, tuple | list | np.ndarray) and not is_image(row) else [row]
     labelled = len(cells) > 1 and (
-        images or task in LABELLED or len(cells) > 2 or not isinstance(cells[1], str)
+        images or task in LABELLED_TASKS or len(cells) > 2 or not isinstance(cells[1], str)
     )
     texts = len(cells) - labelled
     if not 1 <= texts <= 2 - images:
@@ -142,7 +142,7 @@ def _as_row(place: re.Match[str]) -> str:
 
 
 class Files:
-    """A call's temporary files. Errors that pass through it name arguments, and not files or flags."""
+    """A call's temporary files. Errors that pass through it are reworded to name the call's arguments."""
 
     def __init__(self) -> None:
         self.folder: Path | None = None
@@ -182,10 +182,10 @@ class Files:
 
     def write_rows(self, path: Path, rows: Iterable[Any], images: bool = False) -> Path:
         with path.open("w", encoding="ascii") as file:
-            file.writelines(json.dumps(self._plain(row, images)) + "\n" for row in rows)
+            file.writelines(json.dumps(self._as_json(row, images)) + "\n" for row in rows)
         return path
 
-    def _plain(self, value: Any, images: bool) -> Any:
+    def _as_json(self, value: Any, images: bool) -> Any:
         """What JSON cannot hold becomes null, which the library refuses if it needs that column."""
         if is_path(value):  # the library looks for an image beside the list that names it
             return os.path.abspath(value) if images and os.path.isfile(value) else os.fsdecode(value)
@@ -194,14 +194,14 @@ class Files:
         if isinstance(value, int):
             return value if abs(value) < 2**63 else str(value)
         if isinstance(value, Mapping) and value.keys() == {"bytes", "path"}:  # as `datasets` keeps an image
-            return self._plain(value["bytes"] or value["path"], images)
+            return self._as_json(value["bytes"] or value["path"], images)
         if isinstance(value, Mapping):
-            return {column_name(key): self._plain(item, images) for key, item in value.items()}
+            return {column_name(key): self._as_json(item, images) for key, item in value.items()}
         if isinstance(value, bytes) or is_image(value):
             return self._write_image(value) if images else None
         if isinstance(value, list | tuple):
-            return [self._plain(item, images) for item in value]
-        return self._plain(value.tolist(), images) if hasattr(value, "tolist") else None
+            return [self._as_json(item, images) for item in value]
+        return self._as_json(value.tolist(), images) if hasattr(value, "tolist") else None
 
     def _write_image(self, image: Any) -> str:
         number = next(self._images)
@@ -214,12 +214,12 @@ class Files:
             PIL.Image.fromarray(pixels(image, f"image {number}")).save(path, "PNG", compress_level=1)
         return str(path)
 
-    def _write_judgements(self, name: str, table: Any) -> None:
+    def _write_qrels(self, name: str, table: Any) -> None:
         label = f"{name}['qrels']"
         with self.path(f"{name}/qrels/test.tsv", label).open("w", encoding="utf-8", newline="") as file:
             writer = None
             for row in _rows(table, label, False):
-                cells = row if isinstance(row, Mapping) else dict(zip(JUDGEMENT, row, strict=True))
+                cells = row if isinstance(row, Mapping) else dict(zip(QRELS_COLUMNS, row, strict=True))
                 if not writer:
                     writer = csv.DictWriter(file, list(cells), delimiter="\t")
                     writer.writeheader()
@@ -230,9 +230,9 @@ class Files:
         data = in_memory(options.get(name))
         if data is None:
             return
-        own = name != "calibrate"
-        task, limit = (options.get("task"), options.get("limit")) if own else (None, None)
-        columns = "columns" if own else "calibrate_columns"
+        is_main = name != "calibrate"
+        task, limit = (options.get("task"), options.get("limit")) if is_main else (None, None)
+        columns = "columns" if is_main else "calibrate_columns"
         if columns in options:
             options[columns] = [column_name(c.strip()) for c in spell(columns, options[columns]).split(",")]
         # A data set numbers its classes in its own way, so a head with names is matched by name.
@@ -251,14 +251,14 @@ class Files:
         if all(part in splits for part in BEIR):
             for part in BEIR[:2]:
                 write(f"{part}.jsonl", splits[part], f"{name}[{part!r}]")
-            self._write_judgements(name, splits["qrels"])
+            self._write_qrels(name, splits["qrels"])
             options[name] = folder
-        elif test := next((split for split in (*TESTS, "train") if split in splits), None):
-            if test == "train" and own:
+        elif test := next((split for split in (*TEST_SPLITS, "train") if split in splits), None):
+            if test == "train" and is_main:
                 raise UsageError(
-                    f"{name}: there is no split named {' or '.join(TESTS)}; give the split itself"
+                    f"{name}: there is no split named {' or '.join(TEST_SPLITS)}; give the split itself"
                 )
-            test = "train" if not own and "train" in splits else test
+            test = "train" if not is_main and "train" in splits else test
             options[name] = write("test.jsonl", splits[test], f"{name}[{test!r}]", limit)
         else:
             options[name] = write("test.jsonl", data, name, limit)

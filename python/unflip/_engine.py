@@ -41,9 +41,9 @@ class Engine:
         self.sharing = Sharing()
         watch, given = Watch(), c_text("name", name)
         with Files() as files, Display(self.defaults.get("progress")) as display:
-            found = watched(
-                lambda: _c.take_text(call(_c.lib.download, given, watch.progress)), watch, display
-            )
+            hidden = os.environ.get("HF_HUB_DISABLE_PROGRESS_BARS", "").upper() in ("1", "ON", "YES", "TRUE")
+            show = Display(False) if hidden and "progress" not in self.defaults else display
+            found = watched(lambda: _c.take_text(call(_c.lib.download, given, watch.progress)), watch, show)
             self.folder = Path(found).absolute()
             self.chat_template = ChatTemplate(self.folder)
             self._load(files, watch, display)

@@ -1,4 +1,4 @@
-"""A model, and all that can be asked of it."""
+"""Model: the package's main class."""
 
 import functools
 import importlib
@@ -63,7 +63,7 @@ class Model:
         return reopen, (self.folder,), {"name": self.name}
 
     def run(self, inputs: Data, mode: Mode | None = None, **options: Any) -> Run:
-        """As `encode` and the like, with all that is known of each result. A bad one raises no error."""
+        """Like `encode` and the others, but with each result's flags. A bad result raises no error."""
         return _running.run(self._engine, inputs, mode or self.info.usual_mode, options)
 
     def _outputs(self, mode: Mode, inputs: Data, options: dict[str, Any]) -> Any:
@@ -104,7 +104,7 @@ class Model:
         return vectors
 
     @overload
-    def classify(self, inputs: str, **options: Any) -> Prediction: ...  # type: ignore[overload-overlap]
+    def classify(self, inputs: str, **options: Any) -> Prediction: ...
     @overload
     def classify(self, inputs: Data, **options: Any) -> list[Prediction]: ...
     @overload
@@ -114,7 +114,7 @@ class Model:
         return self._outputs("classify", inputs, options)
 
     @overload
-    def generate(self, inputs: str, **options: Any) -> str | None: ...  # type: ignore[overload-overlap]
+    def generate(self, inputs: str, **options: Any) -> str | None: ...
     @overload
     def generate(self, inputs: Data, **options: Any) -> list[str | None]: ...
     def generate(self, inputs: Data, **options: Any) -> Any:
@@ -170,14 +170,14 @@ class Model:
         run, and the same call resumes it."""
         return self._scan("scan", options, data=data, by=by, margin=margin, dry_run=dry_run, store=store)
 
-    def _scan(self, verb: str, given: Mapping[str, Any], **own: Any) -> Results:
+    def _scan(self, verb: str, given: Mapping[str, Any], **explicit: Any) -> Results:
         options = self._engine.options(given, STUDY_KEYWORDS[verb]) | {
-            n: v for n, v in own.items() if v is not None
+            n: v for n, v in explicit.items() if v is not None
         }
         if verb == "scan" and options.setdefault("faults", True) is True:
             options.setdefault("by", "role,layer")
         text, faults = self._study(verb, options, _c.lib.scan)
-        results = Results(text, None if own["dry_run"] else own["store"], faults)
+        results = Results(text, None if explicit["dry_run"] else explicit["store"], faults)
         missed = sum(cell["missed"] for cell in results.get("cells", ()))
         warn_of(results["inputs"], results["truncated"], missed)
         return results

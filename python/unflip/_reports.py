@@ -40,28 +40,28 @@ class Figure(str):
 class Report:
     """What `unflip report` makes of results, plans and campaigns' files."""
 
-    _usual_table, _printed = "cells", "text"
+    _default_table, _repr_format = "cells", "text"
 
     def __init__(self, *sources: "FileName | Document", **options: Any) -> None:
         check_names(options, REPORT_KEYWORDS)
         self._sources, self._options = sources, options
 
-    def _parts(self) -> list["FileName | Document"]:
-        return [source._part() if isinstance(source, Document) else source for source in self._sources]
+    def _resolved_sources(self) -> list["FileName | Document"]:
+        return [source._source() if isinstance(source, Document) else source for source in self._sources]
 
-    def _make(self, given: Mapping[str, Any], **own: Any) -> tuple[str, bool]:
+    def _make(self, given: Mapping[str, Any], **fixed: Any) -> tuple[str, bool]:
         check_names(given, REPORT_KEYWORDS)
-        watch, met, parts = Watch(), ctypes.c_bool(), self._parts()
+        watch, met, parts = Watch(), ctypes.c_bool(), self._resolved_sources()
         files = [c_text("report", os.fsdecode(part)) for part in parts if not isinstance(part, Document)]
         documents = [part.json.encode() for part in parts if isinstance(part, Document)]
         with Files(), Display(None) as display:
-            own = {name: value for name, value in own.items() if value is not None}
-            options = Settings({**self._options, **given, **own}).report(files, documents, watch.progress)
+            fixed = {name: value for name, value in fixed.items() if value is not None}
+            options = Settings({**self._options, **given, **fixed}).report(files, documents, watch.progress)
             return watched(lambda: _c.take_text(call(_c.lib.report, options, met)), watch, display), met.value
 
     def rows(self, table: str | None = None, **options: Any) -> list[dict[str, Any]]:
         """A tidy table: cells, runs, coverage, mission or placement."""
-        return list(json.loads(self._make(options, format="json", table=table or self._usual_table)[0]))
+        return list(json.loads(self._make(options, format="json", table=table or self._default_table)[0]))
 
     def to_pandas(self, table: str | None = None, **options: Any) -> Any:
         """The same as a DataFrame."""
@@ -86,7 +86,7 @@ class Report:
         return self._make(options, format="json", require=require)[1]
 
     def __repr__(self) -> str:
-        return self._make({}, format=self._printed)[0].rstrip()
+        return self._make({}, format=self._repr_format)[0].rstrip()
 
     def _repr_html_(self) -> str | None:
         # A frame keeps the page's styles and the notebook's apart.
@@ -98,7 +98,7 @@ class Report:
 class Document(Report, Mapping[str, Any]):
     """The JSON that the command prints with --json, read as a dictionary."""
 
-    _printed = "summary"
+    _repr_format = "summary"
 
     def __init__(self, text: str) -> None:
         super().__init__()
@@ -114,25 +114,25 @@ class Document(Report, Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._values)
 
-    def _part(self) -> "FileName | Document":
+    def _source(self) -> "FileName | Document":
         return self
 
-    def _parts(self) -> list["FileName | Document"]:
-        return [self._part()]
+    def _resolved_sources(self) -> list["FileName | Document"]:
+        return [self._source()]
 
     def save(self, path: FileName) -> None:
         call(_c.lib.save, c_text("path", os.fsdecode(path)), self.json.encode() + b"\n")
 
 
 class Results(Document):
-    """Of eval or scan. docs/campaigns.md has the keys."""
+    """What eval or scan returns. docs/campaigns.md has the keys."""
 
     def __init__(self, text: str, store: FileName | None, faults: list[dict[str, Any]] | None) -> None:
         super().__init__(text)
         self.faults = faults  # those that landed, under log_faults=True
         self._store = (os.path.abspath(store), stamp(store)) if store else None
 
-    def _part(self) -> "FileName | Document":
+    def _source(self) -> "FileName | Document":
         """The store holds the runs too, but may since have been removed, or made again by another scan."""
         return self._store[0] if self._store and self._store[1] == stamp(self._store[0]) else self
 
@@ -141,9 +141,9 @@ class Results(Document):
 
 
 class Plan(Document):
-    """Of harden. Give it to `protect=`, or save it for the command and for C."""
+    """What harden returns. Give it to `protect=`, or save it for the command and for C."""
 
-    _usual_table = "placement"
+    _default_table = "placement"
 
 
 Protection: TypeAlias = FileName | Plan

@@ -1,4 +1,4 @@
-"""Inputs through a session, batch by batch, with the faults that were asked for."""
+"""Runs inputs through a session, batch by batch, with the faults that were asked for."""
 
 import functools
 from collections.abc import Iterator, Mapping
@@ -38,8 +38,8 @@ def run(engine: Engine, inputs: Any, mode: Mode, given: Mapping[str, Any]) -> Ru
 
 
 def embed_short(engine: Engine, inputs: Any) -> Floats | Run | None:
-    """A few short texts take so little time that the steps of `run` would show in it, so they are left out.
-    Gives a Run if there is anything to tell of the results, and None if `run` is needed after all."""
+    """A fast path for a few short texts, where the overhead of `run` would show. Gives the embeddings; a Run
+    if a result needs a warning or an error; or None if this path does not apply."""
     texts = [inputs] if isinstance(inputs, str) else inputs
     if not (
         engine.short_key and isinstance(texts, list) and len(texts) <= 16 and set(map(type, texts)) == {str}
@@ -101,10 +101,10 @@ def _run_batches(
 
 def _run_batch(session: Session, mode: Mode, batch: Any, results: Any) -> None:
     if results:
-        results[-1].label = -1  # until the last result is filled in
+        results[-1].label = -1  # overwritten once the library has filled in every result
     try:
         call(_c.lib.run, session.handle, mode_number(mode), batch, len(batch), results)
-    except FaultError:  # for a bad result, or for weights that could not be put back
+    except FaultError:  # bad results are flagged; weights that could not be restored leave no results
         if results[-1].label == -1:
             raise
 

@@ -1,4 +1,4 @@
-"""How Python's threads share a model: each call has a session, and one that damages weights is alone."""
+"""How Python's threads share a model. Each call has a session, and one that damages weights runs alone."""
 
 import os
 import threading
@@ -24,11 +24,15 @@ class Session:
 
 
 class Sharing:
+    """A pool of idle sessions, and a first-come queue of the calls that use the model."""
+
     def __init__(self) -> None:
         self.process = os.getpid()
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
-        self._turns: dict[object, bool] = {}  # in order of arrival: whether each must be alone
+        self._turns: dict[
+            object, bool
+        ] = {}  # for each waiting or running call, in order: whether it runs alone
         self._idle: list[Session] = []
         self._most_idle = MOST_IDLE_SESSIONS
         self._thread = threading.local()

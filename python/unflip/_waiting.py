@@ -1,4 +1,4 @@
-"""Long calls run on a thread of their own, while the caller's shows progress and hears Ctrl-C."""
+"""Long calls run on a thread of their own, while the caller's shows progress and handles Ctrl-C."""
 
 import datetime
 import sys
@@ -19,6 +19,8 @@ POLL_SECONDS = 0.1
 
 
 class Watch(_c.Owned):
+    """Lets this thread follow and stop a call that another one makes."""
+
     def __init__(self) -> None:
         super().__init__(call(_c.lib.watch_new), _c.lib.watch_free)
         self.progress: _c.Progress = _c.lib.watch_progress(self)
@@ -30,7 +32,8 @@ class Watch(_c.Owned):
 
 
 class Display:
-    """Tells the listener; or keeps a line on a terminal or in a notebook, and adds one to a log seldom."""
+    """Passes progress to a callback. Without one, it redraws a line on a terminal or in a notebook, and adds
+    a line to a log every 30 seconds."""
 
     def __init__(self, listener: Listener | None) -> None:
         self._listener = listener
@@ -97,7 +100,7 @@ def watched(work: Callable[[], Value], watch: Watch, show: Show) -> Value:
 
 
 def _stop(watch: Watch, working: threading.Lock) -> None:
-    """Outlasts any further Ctrl-C: the library is still using the caller's memory and files."""
+    """Waits through any further Ctrl-C, since the library is still using the caller's memory and files."""
     while True:
         try:
             watch.stop()

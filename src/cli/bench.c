@@ -249,7 +249,7 @@ static bool open_both_models(bench *b, double seconds[SIDES], unflip_error *err)
     unflip_session_options *options = &args->options.campaign.session;
     if (!options->max_length && !options->max_new_tokens)
         options->max_new_tokens = NEW_TOKENS;
-    char *name = args->operands[0], *folder = unflip_download(name, &args->options.campaign.progress, err);
+    char *name = args->operands[0], *folder = uf_download_model(args, err);
     bool ok = folder != NULL;
     args->operands[0] = folder; /* so that asking the Hub is no part of a load's time */
     for (int side = 0; ok && side < SIDES; side++) {

@@ -6,10 +6,18 @@
 
 #include "base/words.h"
 #include "cli/json_memory.h"
+#include "formats/hub_cache.h"
 #include "report/shell.h"
 
+char *uf_download_model(const uf_args *args, unflip_error *err) {
+    const unflip_progress progress = uf_hub_flag("HF_HUB_DISABLE_PROGRESS_BARS", NULL)
+                                         ? uf_progress_hidden()
+                                         : args->options.campaign.progress;
+    return unflip_download(args->operands[0], &progress, err);
+}
+
 unflip_model *uf_open_model(uf_args *args, const char *protect, unflip_error *err) {
-    char *folder = unflip_download(args->operands[0], &args->options.campaign.progress, err);
+    char *folder = uf_download_model(args, err);
     char gpu[32];
     snprintf(gpu, sizeof gpu, "cuda:%d", args->gpu);
     unflip_model_options options = *unflip_options_model(&args->options);

@@ -46,6 +46,9 @@ struct uf_command {
 bool uf_main(int argc, char **argv, const unflip_cluster *cluster, int threads, int gpu, unflip_error *err);
 int uf_print_error(const unflip_error *err); /* returns the exit status */
 
+/* The folder of the first operand; release it with unflip_free. */
+char *uf_download_model(const uf_args *args, unflip_error *err);
+
 /* Downloads and opens the first operand, and turns --prompt into a prefix. */
 unflip_model *uf_open_model(uf_args *args, const char *protect, unflip_error *err);
 
@@ -69,6 +72,7 @@ void uf_name_flags(const uf_command *command, int argc, char **argv, unflip_erro
 
 /* progress.c: a bar on a terminal, a line now and then elsewhere; it cancels on Ctrl-C. */
 unflip_progress uf_progress_start(bool quiet);
+unflip_progress uf_progress_hidden(void); /* shows nothing, and still cancels */
 void uf_progress_clear(void);
 void uf_catch_interrupts(void);
 

@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/processors.h"
 #include "cli/cli.h"
 
 /* However its command ends, each rank sends rank 0 a last message with its error, and rank 0 sends one to
@@ -100,9 +101,9 @@ static void warn_of_idle_processors(int used) {
                 used, CPU_COUNT(&offered));
 }
 
-/* Each processor is divided among the ranks that may run on it. */
+/* Each processor is divided among the ranks that may run on it, and so is a container's quota. */
 static int share_of_processors(int rank, int *local_rank) {
-    int mine[CPU_SETSIZE], users[CPU_SETSIZE], used = 0;
+    int mine[CPU_SETSIZE], users[CPU_SETSIZE], used = 0, local_ranks;
     cpu_set_t set;
     const bool known = !sched_getaffinity(0, sizeof set, &set);
     for (size_t i = 0; i < CPU_SETSIZE; i++)
@@ -111,6 +112,7 @@ static int share_of_processors(int rank, int *local_rank) {
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
     MPI_Allreduce(mine, users, CPU_SETSIZE, MPI_INT, MPI_SUM, machine);
     MPI_Comm_rank(machine, local_rank);
+    MPI_Comm_size(machine, &local_ranks);
     MPI_Comm_free(&machine);
     double share = 0;
     for (size_t i = 0; i < CPU_SETSIZE; i++) {
@@ -119,6 +121,7 @@ static int share_of_processors(int rank, int *local_rank) {
     }
     if (!rank)
         warn_of_idle_processors(used);
+    share = fmin(share, ceil(uf_cpu_quota("")) / local_ranks);
     return (int)fmax(1, floor(share + 1e-6));
 }
 

@@ -86,3 +86,12 @@ unflip_progress uf_progress_start(bool quiet) {
     bar.terminal = isatty(STDERR_FILENO);
     return (unflip_progress){.report = report};
 }
+
+static bool keep_going(void *context, const char *what, uint64_t done, uint64_t total) {
+    (void)context, (void)what, (void)done, (void)total;
+    return !interrupted;
+}
+
+unflip_progress uf_progress_hidden(void) {
+    return (unflip_progress){.report = keep_going};
+}

@@ -179,7 +179,8 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "how long one inference takes, as 20ms (default: the time between two)"},
 
     {FLAG(MACHINE, "threads", "N", ALL), INT(campaign.session.threads),
-     .about.help = "how many threads to use (default: one for each processor)"},
+     .about.help = "how many threads to use (default: one for each processor that the affinity and "
+                   "a container's CPU quota allow)"},
     {FLAG(MACHINE, "dtype", "TYPE", MODELS), TEXT(model.dtype),
      .about.help = "the number type to compute in: f32 (the default), bf16 or int8"},
     {FLAG(MACHINE, "device", "DEVICE", MODELS), TEXT(model.device),

@@ -1,4 +1,4 @@
-"""A fault list's rows, made to happen in a transformers model."""
+"""Injects a fault list's rows into a transformers model."""
 
 import contextlib
 import functools
@@ -25,8 +25,8 @@ def bits_of(fault: Fault) -> list[int]:
     return list(fault["bits"]) if "bits" in fault else [fault["bit"]]
 
 
-def _land(tensor: Any, index: Iterable[Any], fault: Fault) -> Struck:
-    """`index` may span copies of the value."""
+def _apply(tensor: Any, index: Iterable[Any], fault: Fault) -> Struck:
+    """Changes the bits at `index`, which may be a slice over copies of one value."""
     index, bits = tuple(index), set(bits_of(fault))
     if (
         not bits
@@ -48,16 +48,21 @@ def _fits(tensor: Any, index: list[int]) -> bool:
 
 
 def _visit(
-    waiting: Mapping[str, list[Fault]], struck: list[Struck], site: str, tensor: Any, first: int, parted: bool
+    waiting: Mapping[str, list[Fault]],
+    struck: list[Struck],
+    site: str,
+    tensor: Any,
+    first: int,
+    distinct_beams: bool,
 ) -> None:
     for fault in waiting.get(site, ()):
         *head, row, column = fault["index"]
         index, beam = [*head, row - first, column], fault.get("beam", 0)
-        if _fits(tensor[0], index) and beam < (len(tensor) if parted else 1):
-            struck.append(_land(tensor, [beam if parted else slice(None), *index], fault))
+        if _fits(tensor[0], index) and beam < (len(tensor) if distinct_beams else 1):
+            struck.append(_apply(tensor, [beam if distinct_beams else slice(None), *index], fault))
 
 
-def _lacking(fault: Fault) -> UnsupportedError:
+def _no_such_tensor(fault: Fault) -> UnsupportedError:
     return UnsupportedError(f"{fault.get('site', 'the guard')}: transformers has no such tensor to strike")
 
 
@@ -83,17 +88,17 @@ def strike(model: Any, faults: Iterable[Fault]) -> Iterator[list[Struck]]:
             ):
                 waiting[phase][fault["site"]].append(fault)
             elif target != "weights" or (tensor := tensors().get(fault["site"])) is None:
-                raise _lacking(fault)
+                raise _no_such_tensor(fault)
             elif not _fits(tensor, index):
                 raise UsageError(f"{fault['site']}: index {index} is outside {list(tensor.shape)}")
             else:
                 undo.callback(tensor.__setitem__, tuple(index), tensor[tuple(index)].clone())
-                struck.append(_land(tensor, index, fault))
+                struck.append(_apply(tensor, index, fault))
         for phase, sites in waiting.items():  # a guard's hooks come between the two phases
             visit = functools.partial(_visit, sites, struck)
             watch = (
                 undo.enter_context(watch_tokens(model, visit, sites, phase == "compute")) if sites else None
             )
             if watch and (lacking := sites.keys() - watch.sites):
-                raise _lacking(sites[min(lacking)][0])
+                raise _no_such_tensor(sites[min(lacking)][0])
         yield struck

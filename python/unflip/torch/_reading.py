@@ -16,7 +16,7 @@ def record(model: Any, run: Callable[[], object]) -> dict[str, Floats]:
     one head except in scores and softmax. Masked keys, and rows that were not computed, are 0."""
     pieces: dict[str, list[tuple[int, Floats]]] = defaultdict(list)
 
-    def keep(site: str, tensor: Any, first: int, parted: bool) -> None:
+    def keep(site: str, tensor: Any, first: int, distinct_beams: bool) -> None:
         pieces[site].append((first, tensor[0].cpu().numpy().copy()))
 
     with watch_tokens(model, keep):

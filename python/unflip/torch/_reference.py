@@ -10,10 +10,17 @@ import torch
 import transformers
 
 from unflip._c import Mode
+from unflip._errors import UnsupportedError
 from unflip._model import Model
 from unflip._options import (
     is_path,
 )
+
+SEQUENCE_CLASS = "AutoModelForSequenceClassification"
+HEAD_CLASSES: dict[str | None, str] = {
+    "tokens": "AutoModelForTokenClassification",
+    "answer": "AutoModelForQuestionAnswering",
+}
 
 
 class Reference:
@@ -25,11 +32,18 @@ class Reference:
         names = {"max_length": "max_length", "max_new_tokens": "max_new_tokens", "num_beams": "beams"}
         self._search = {theirs: options[ours] for theirs, ours in names.items() if options.get(ours)}
         loading = {"attn_implementation": "eager", "dtype": torch.float32}
-        if model.info.takes_images:
-            self._processor = transformers.ViTImageProcessorPil.from_pretrained(folder)
+        if (model.folder / "adapter_config.json").exists():
+            raise UnsupportedError(
+                "transformers keeps an adapter apart from the weights; merge it with peft first"
+            )
+        self._sentence_model = mode == "embed" and (
+            not model.info.takes_images or (model.folder / "modules.json").exists()
+        )
+        if model.info.takes_images and not self._sentence_model:
+            self._processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil")
             classifies = "classify" in model.info.can
             kind = transformers.AutoModelForImageClassification if classifies else transformers.AutoModel
-        elif mode == "embed":
+        elif self._sentence_model:
             from sentence_transformers import SentenceTransformer
 
             self.module = (
@@ -43,33 +57,39 @@ class Reference:
                 if "score" in model.info.can
                 else transformers.AutoModelForSeq2SeqLM
             )
-            kind = transformers.AutoModelForSequenceClassification if mode == "classify" else writes
+            kind = (
+                getattr(transformers, HEAD_CLASSES.get(model.info.head, SEQUENCE_CLASS))
+                if mode == "classify"
+                else writes
+            )
         self.module = kind.from_pretrained(folder, **loading).requires_grad_(False)
 
     def __call__(self, item: Any) -> Any:
         with torch.no_grad():
             if self._info.takes_images:
-                return self._look(item)
+                return self._run_image(item)
             if self._mode == "embed":
                 return self.module.encode(item, prompt=self._prefix, show_progress_bar=False)
             text, second = (item, None) if isinstance(item, str) else item
             cut = {"truncation": True, "max_length": self._info.max_tokens}
             inputs = self._processor((self._prefix or "") + text, second, return_tensors="pt", **cut)
             if self._mode == "classify":
-                return self.module(**inputs).logits[0].numpy()
+                return logits_of(self.module(**inputs))[0].numpy()
             return (
                 self._write(inputs["input_ids"])
                 if self._mode == "write"
                 else self._score(inputs["input_ids"])
             )
 
-    def _look(self, item: Any) -> Any:
+    def _run_image(self, item: Any) -> Any:
         import PIL.Image
 
         if is_path(item):
             with PIL.Image.open(item) as file:
                 item = transformers.image_utils.load_image(file)
         image = PIL.Image.fromarray(item) if isinstance(item, np.ndarray) else item.convert("RGB")
+        if self._sentence_model:
+            return self.module.encode(image, show_progress_bar=False)
         inputs = self._processor(image, return_tensors="pt")
         if self._mode == "classify":
             return self.module(**inputs).logits[0].numpy()

@@ -138,15 +138,15 @@ def watch_tokens(
     early: bool = False,
 ) -> Watch:
     """For one input, through all its steps of decoding. `visit` gets the site, its tensor, the token of the
-    tensor's first row, and whether the batch holds beams that have parted, and not copies."""
+    tensor's first row, and whether the batch holds distinct beams, and not copies of one."""
     inner = transformer(model)
     rows: Counter[str] = Counter()
 
     def count(site: str, tensor: Any, source: Any) -> None:
-        parted = site in rows
+        distinct_beams = site in rows
         # ViT's class token has no patch, and a decoder's head may leave out the prompt's rows.
         rows[site] += tensor.shape[-2] + (site == "encoder.embed" and inner.config.model_type == "vit")
         end = rows["decoder.embed"] if site == "head" and inner.can_generate() else rows[site]
-        visit(site, tensor, end - tensor.shape[-2], parted)
+        visit(site, tensor, end - tensor.shape[-2], distinct_beams)
 
     return Watch(model, count, None if wanted is None else {*wanted, "decoder.embed"}, early)
