@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/memory.h"
 #include "formats/json.h"
 #include "formats/vectors.h"
 #include "report/terminal.h"

@@ -18,7 +18,7 @@ from unflip._options import (
     FileName,
 )
 from unflip._reports import Protection
-from unflip.torch._modules import stacks, transformer, weights
+from unflip.torch._modules import logits_of, stacks, transformer, weights
 from unflip.torch._watch import Watch
 
 # Bounds are the very values that unflip saw, which PyTorch's rounding may pass by this share of their size.
@@ -26,7 +26,7 @@ SLACK = 1e-5
 
 
 class _RowSums:
-    """The check of clamp and drop: the norm of the errors in plain row sums, over all the rows of an input."""
+    """The check of clamp and drop: the norm of the errors in plain row sums, over an input's rows."""
 
     def __init__(self, weight: Any, bias: Any, threshold: float) -> None:
         self.sums, self.threshold = weight.double().sum(0), threshold
@@ -137,7 +137,7 @@ class Guard(Watch):
         self.alarms += self._guards[site].apply(tensor, source, real)
 
     def _refuse_non_finite(self, module: Any, args: Any, output: Any) -> None:
-        values = output.logits if hasattr(output, "logits") else output[0]
+        values = output[0] if (logits := logits_of(output)) is None else logits
         if not (finite := values.flatten(1).isfinite().all(1)).all():
             raise FaultError(f"row {finite.int().argmin()} of the batch: the output is not finite")
 

@@ -91,7 +91,7 @@ OUTPUTS = {
     "encoder.embed": ["embeddings.patch_embeddings.projection"],
     "encoder.norm": ["embeddings.LayerNorm", "layernorm", "encoder.final_layer_norm"],
     "decoder.norm": ["norm", "decoder.final_layer_norm"],
-    "head": ["lm_head", "classifier.out_proj", "classifier"],
+    "head": ["lm_head", "classifier.out_proj", "classifier", "qa_outputs"],
 }
 INPUTS = {
     "encoder.embed": ["embeddings.LayerNorm", "encoder.layers.0", "encoder.block.0"],
@@ -125,6 +125,13 @@ def transformer(model: Any) -> Any:
         kind = inner.config.model_type if inner else type(model).__name__
         raise UnsupportedError(f"{kind} is none of the transformers models {', '.join(LAYERS)}")
     return inner
+
+
+def logits_of(output: Any) -> Any:
+    """A head's logits, or None. Those of an answer's start and end are joined, as [batch, tokens, 2]."""
+    if hasattr(output, "start_logits"):
+        return torch.stack([output.start_logits, output.end_logits], -1)
+    return getattr(output, "logits", None)
 
 
 def stacks(model: Any) -> dict[str, tuple[Any, int]]:
@@ -171,6 +178,8 @@ def _add_head(model: Any, sites: Layout) -> None:
     head = sites.outputs["head"]
     if model.can_generate():
         sites.inputs.update({"decoder.scale": head} if model.config.model_type == "t5" else {})
+    elif type(model).__name__.endswith(("ForTokenClassification", "ForQuestionAnswering")):
+        return  # the head reads every token, with no pooling
     elif dense := _find(model, BEFORE_HEAD):
         sites.outputs["dense"] = sites.inputs["pool"] = dense
         sites.inputs["dense.act"] = head

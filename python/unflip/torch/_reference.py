@@ -15,6 +15,7 @@ from unflip._model import Model
 from unflip._options import (
     is_path,
 )
+from unflip.torch._modules import logits_of
 
 SEQUENCE_CLASS = "AutoModelForSequenceClassification"
 HEAD_CLASSES: dict[str | None, str] = {
