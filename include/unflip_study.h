@@ -50,9 +50,9 @@ typedef struct {
     const char *version; /* needed to resume a store; change it whenever the callbacks change */
     unflip_mode mode;
     size_t width; /* values for each row; 1 unless there is a `score` */
-    /* Boils a row's results down. `row` counts from 0 in the whole data set, whatever `sample` leaves out. It
-     * is called from several threads at once, and not for a result that is bad or not finite: that row's
-     * values are NaN. */
+    /* Reduces a row's results to `width` values. `row` counts from 0 in the whole data set, whatever `sample`
+     * leaves out. It is called from several threads at once, and not for a result that is bad or not finite:
+     * that row's values are NaN. */
     bool (*observe)(void *context, size_t row, const unflip_result *results, size_t count, float *values);
     /* From 0, the worst, to 1; results show it on a scale of 100. `values` is [count, width]. NULL takes
      * their mean: each must then be from 0 to 1 itself, and a NaN counts as 0. */
@@ -98,8 +98,8 @@ typedef struct {
     const char *data_name;       /* as the results call the data; the default is its path */
 
     const char *judge;                          /* what counts as harm; the model's head sets the default */
-    const char *query_prefix, *document_prefix; /* in retrieval and reranking; the default is `prefix` */
-    const char *quoting;                        /* whether a table's quotation marks enclose fields */
+    const char *query_prefix, *document_prefix; /* in retrieval and reranking */
+    const char *quoting;                        /* of CSV and TSV files: "auto", "csv" or "none" */
 } unflip_campaign;
 
 /* As unflip_inputs_read, for this model, which decides between texts, pairs and images. Reads the fields
@@ -129,6 +129,18 @@ UNFLIP_API unflip_session *unflip_session_protected(unflip_model *model, unflip_
  * inputs, one of `others`, each other, or a campaign's file other than the store. */
 UNFLIP_API bool unflip_check_outputs(const unflip_campaign *campaign, const char *output,
                                      const char *const *others, size_t other_count, unflip_error *err);
+
+typedef struct {
+    double distance; /* from the clean output, by the judge's measure */
+    bool harmful;
+} unflip_harm;
+
+/* Judges an output that may come from another engine, by the campaign's `judge` and `tolerance`. Of each
+ * result it reads `finite`, and what the mode gives: `vector` and `width`; `text`; or `loss` and `tokens`. */
+UNFLIP_API bool unflip_judge_output(const unflip_model *model, unflip_mode mode,
+                                    const unflip_campaign *campaign, const unflip_input *input,
+                                    const unflip_result *clean, const unflip_result *faulty,
+                                    unflip_harm *harm, unflip_error *err);
 
 /* For a guard in another engine: how `range` and `repair` check a linear site. Each block of an output row is
  * summed with the multipliers as weights, and compared with what the input row predicts. */

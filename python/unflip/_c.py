@@ -122,6 +122,10 @@ class Metric(Structure):
     )
 
 
+class Harm(Structure):
+    _fields_ = _fields((c_double, "distance"), (c_bool, "harmful"))
+
+
 class BlockCheck(Structure):
     _fields_ = _fields((size, "columns"), (POINTER(c_float), "multipliers"), (c_float, "floor"))
 
@@ -170,6 +174,16 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "inputs_read": (POINTER(Inputs), text, text, c_bool, size, _error),
     "inputs_free": (None, POINTER(Inputs)),
     "scan": (address, address, _campaign, _error),
+    "judge_output": (
+        c_bool,
+        address,
+        c_int,
+        _campaign,
+        POINTER(Input),
+        *[POINTER(Result)] * 2,
+        POINTER(Harm),
+        _error,
+    ),
     "harden": (address, address, _campaign, c_double, _error),
     "calibrate": (c_bool, address, c_int, _campaign, _error),
     "check_outputs": (c_bool, _campaign, text, POINTER(text), size, _error),

@@ -13,7 +13,6 @@ from unflip._data import NO_CHATS, Files, in_memory, is_image, is_table, pixels
 from unflip._engine import Engine
 from unflip._errors import FormatError, UsageError, call
 from unflip._options import (
-    Settings,
     c_text,
     is_path,
     whole,
@@ -26,7 +25,7 @@ BATCH_IMAGES = max(64, 8 * (os.cpu_count() or 1))
 PAIR_KEYS = (("text", "text_pair"), ("question", "context"))  # as transformers' pipelines take a pair
 
 
-def _named_pair(item: Any, info: Info) -> tuple[str, str] | None:
+def named_pair(item: Any, info: Info) -> tuple[str, str] | None:
     """The two texts of a dictionary that names a pair for a model's head."""
     for first, second in PAIR_KEYS if info.head and isinstance(item, Mapping) else ():
         if isinstance(item.get(first), str) and isinstance(item.get(second), str):
@@ -42,11 +41,11 @@ def is_single(inputs: object, info: Info, options: Mapping[str, Any]) -> bool:
         return is_image(inputs)
     if info.head in ("values", "answer") and isinstance(inputs, tuple) and len(inputs) == 2:
         return all(isinstance(text, str) for text in inputs)  # a query and its passage
-    return "columns" not in options and (is_chat(inputs) or _named_pair(inputs, info) is not None)
+    return "columns" not in options and (is_chat(inputs) or named_pair(inputs, info) is not None)
 
 
 def is_table_row(item: object, info: Info, options: Mapping[str, Any]) -> bool:
-    return isinstance(item, Mapping) and ("columns" in options or _named_pair(item, info) is None)
+    return isinstance(item, Mapping) and ("columns" in options or named_pair(item, info) is None)
 
 
 def utf8(text: object, number: int) -> bytes:
@@ -154,7 +153,7 @@ class Batches:
     def _set_text(self, slot: _c.Input, item: Any, number: int) -> None:
         if is_chat(item):
             slot.text, slot.prompt, slot.bare = utf8(self._render(item, f"input {number}"), number), b"", True
-        elif pair := _named_pair(item, self._info) or (
+        elif pair := named_pair(item, self._info) or (
             isinstance(item, tuple | list) and len(item) == 2 and item
         ):
             if self._mode in ("write", "score"):

@@ -39,7 +39,7 @@ def with_template(folder, template=TEMPLATE, in_config=False):
     """Its tokenizer puts a token before each text, as the template does."""
     shutil.copytree(tiny.folder("llama"), folder)
     tokenizer = tiny.hf.AutoTokenizer.from_pretrained(folder)
-    tokenizer.add_bos_token, tokenizer.chat_template = True, template
+    tokenizer.chat_template = template
     tokenizer.save_pretrained(folder, save_jinja_files=not in_config)
     assert tokenizer("a").input_ids[0] == tokenizer.bos_token_id
     return uf.Model(folder, threads=1), tokenizer

@@ -10,6 +10,7 @@ import torch
 import transformers
 
 from unflip._c import Mode
+from unflip._chat import is_chat
 from unflip._errors import UnsupportedError
 from unflip._model import Model
 from unflip._options import (
@@ -71,9 +72,7 @@ class Reference:
                 return self._run_image(item)
             if self._mode == "embed":
                 return self.module.encode(item, prompt=self._prefix, show_progress_bar=False)
-            text, second = (item, None) if isinstance(item, str) else item
-            cut = {"truncation": True, "max_length": self._info.max_tokens}
-            inputs = self._processor((self._prefix or "") + text, second, return_tensors="pt", **cut)
+            inputs = self._tokenize(item)
             if self._mode == "classify":
                 return logits_of(self.module(**inputs))[0].numpy()
             return (
@@ -81,6 +80,15 @@ class Reference:
                 if self._mode == "write"
                 else self._score(inputs["input_ids"])
             )
+
+    def _tokenize(self, item: Any) -> Any:
+        how = {"truncation": True, "max_length": self._info.max_tokens, "return_tensors": "pt"}
+        if is_chat(item):
+            continues = self._mode == "write" and item[-1]["role"] == "assistant"
+            how |= {"add_generation_prompt": self._mode == "write" and not continues}
+            return self._processor.apply_chat_template(list(item), continue_final_message=continues, **how)
+        text, second = (item, None) if isinstance(item, str) else item
+        return self._processor((self._prefix or "") + text, second, **how)
 
     def _run_image(self, item: Any) -> Any:
         import PIL.Image

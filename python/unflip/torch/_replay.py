@@ -1,6 +1,7 @@
 """The same faults in unflip and in transformers, and whether they do the same harm."""
 
 import contextlib
+import ctypes
 import json
 import os
 from collections import Counter, defaultdict
@@ -11,17 +12,20 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from unflip import _c
 from unflip._c import Mode
 from unflip._data import Files, is_table
-from unflip._errors import FaultError, FormatError, UnsupportedError, UsageError
-from unflip._inputs import Batches, is_single, is_table_row
+from unflip._errors import FaultError, FormatError, UnsupportedError, UsageError, call
+from unflip._inputs import Batches, is_single, is_table_row, named_pair
 from unflip._model import Model
 from unflip._options import (
     INJECTING,
     RUN_KEYWORDS,
     Data,
     FileName,
+    Settings,
     is_path,
+    mode_number,
 )
 from unflip._records import Prediction
 from unflip._waiting import Display
@@ -30,7 +34,6 @@ from unflip.torch._guard import guard, plan_file
 from unflip.torch._reference import Reference
 
 NEW_TOKENS = 128  # where no length is given, since the two engines' defaults differ
-PERPLEXITY_LIMIT = 0.01
 
 
 class Outcome(NamedTuple):
@@ -38,7 +41,7 @@ class Outcome(NamedTuple):
 
     verdict: Literal["harmless", "harmful", "detected"]
     finite: bool
-    distance: float  # 1 - cosine; 1 if the class or text changed; or the relative change in perplexity
+    distance: float  # from the clean output, by the judge's measure
     output: Any
 
 
@@ -116,24 +119,32 @@ class Agreement:
         return "\n".join([*lines, *(f"{count} not compared: {why}" for why, count in self.skipped.items())])
 
 
-def _distance(mode: Mode, clean: Any, output: Any) -> float:
-    if mode == "embed":
-        a, b = clean.astype(np.float64), output.astype(np.float64)
-        return max(0.0, float(1 - a @ b / np.sqrt((a @ a) * (b @ b)))) if a.any() and b.any() else 1.0
-    if mode == "score":
-        return float(abs(np.expm1(np.clip((output[0] - clean[0]) / max(clean[1], 1), -80, 80))))
-    return float(clean.argmax() != output.argmax() if mode == "classify" else clean != output)
+def _as_result(output: Any) -> _c.Result:
+    """An output of either engine; None stands for one that is not finite."""
+    output = output.logits if isinstance(output, Prediction) else output
+    if isinstance(output, np.ndarray):
+        values = np.ctypeslib.as_ctypes(output.astype(np.float32).ravel())
+        vector = ctypes.cast(values, ctypes.c_void_p)  # the result keeps it alive
+        return _c.Result(vector=vector, width=len(values), finite=bool(np.isfinite(output).all()))
+    if isinstance(output, str):
+        return _c.Result(text=output.encode(), finite=True)
+    return _c.Result(loss=output[0], tokens=output[1], finite=True) if output else _c.Result()
 
 
-def _judge(mode: Mode, tolerance: float, clean: Any, output: Any, refused: bool) -> Outcome:
-    """The rule of docs/campaigns.md, for both engines."""
-    clean, output = (x.logits if isinstance(x, Prediction) else x for x in (clean, output))
-    finite = all(
-        np.isfinite(x).all() if isinstance(x, np.ndarray) else x is not None for x in (clean, output)
-    )
-    distance = _distance(mode, clean, output) if finite else 1.0
-    harmful = not finite or distance > {"embed": 1 - tolerance, "score": PERPLEXITY_LIMIT}.get(mode, 0)
-    return Outcome("detected" if refused else "harmful" if harmful else "harmless", finite, distance, output)
+class _Judge:
+    """The library's own rule, for both engines."""
+
+    def __init__(self, model: Model, mode: Mode, judge: str | None, tolerance: float | None) -> None:
+        self._model, self._mode = model._engine.handle(), mode_number(mode)
+        self._rule = Settings({"judge": judge, "tolerance": tolerance}).campaign()
+
+    def __call__(self, given: _c.Input, clean: Any, output: Any, refused: bool) -> Outcome:
+        results, harm = (_as_result(clean), _as_result(output)), _c.Harm()
+        call(_c.lib.judge_output, self._model, self._mode, self._rule, given, *results, harm)
+        finite = all(result.finite for result in results)
+        if refused:
+            return Outcome("detected", finite, harm.distance, output)
+        return Outcome("harmful" if harm.harmful else "harmless", finite, harm.distance, output)
 
 
 def _read_list(path: FileName) -> Iterator[Fault]:
@@ -170,14 +181,8 @@ def _items(model: Model, mode: Mode, inputs: Data, options: dict[str, Any], file
 
 
 class _Replay:
-    def __init__(self, model: Model, mode: Mode, items: list[Any], tolerance: float, options: Any) -> None:
-        self.model, self.mode, self.items, self.tolerance, self.options = (
-            model,
-            mode,
-            items,
-            tolerance,
-            options,
-        )
+    def __init__(self, model: Model, mode: Mode, items: list[Any], judge: _Judge, options: Any) -> None:
+        self.model, self.mode, self.items, self.judge, self.options = model, mode, items, judge, options
         self.reference = Reference(model, mode, options)
         self.clean: dict[int, tuple[Any, Any]] = {}
         self.result = Agreement([], Counter())
@@ -217,10 +222,17 @@ class _Replay:
                 self.result.skipped[str(reason)] += 1
                 continue
             sides = (ours.outputs[place], bool(ours.bad[place])), theirs
-            outcomes = (
-                _judge(self.mode, self.tolerance, c, *side) for c, side in zip(clean, sides, strict=True)
-            )
+            given = self._c_input(self.items[number])
+            outcomes = (self.judge(given, c, *side) for c, side in zip(clean, sides, strict=True))
             self.result.runs.append(Comparison(number, faults, *outcomes))
+
+    def _c_input(self, item: Any) -> Any:
+        """A head that labels tokens is judged on the text's own tokens."""
+        if self.model.info.takes_images:
+            return _c.Input()
+        with Files() as files:
+            prefix = {} if self.options["prefix"] is None else {"prefix": self.options["prefix"]}
+            return next(iter(Batches([item], self.mode, prefix, self.model._engine, files)))
 
     def _in_torch(self, number: int, faults: list[Fault]) -> tuple[Any, bool]:
         if not faults:
@@ -242,15 +254,14 @@ def replay(
     faults: FileName | Iterable[Fault],
     *,
     mode: Mode | None = None,
-    tolerance: float = 0.999,
+    judge: str | None = None,
+    tolerance: float | None = None,
     **options: Any,
 ) -> Agreement:
     """Runs a fault list, or a campaign's log, in unflip and on the same checkpoint in transformers. The
     options are Model.run's. Both are unprotected, unless `protect` is a plan."""
     if model.info.dtype != "f32":
         raise UnsupportedError(f"the model is in {model.info.dtype}; faults are replayed in f32")
-    if not 0 < tolerance <= 1:
-        raise UsageError(f"tolerance: {tolerance} is not a cosine above 0")
     if drawn := INJECTING.intersection(options):
         raise UsageError(f"{min(drawn)}: replay takes a list of faults; scan(log_faults=True) draws one")
     plan, mode = options.get("protect") or "none", mode or model.info.usual_mode
@@ -258,12 +269,15 @@ def replay(
     run: dict[str, Any] = {key: given.get(key) for key in ("prefix", "beams", "max_length", "max_new_tokens")}
     if mode == "write" and not run["max_length"]:
         run["max_new_tokens"] = run["max_new_tokens"] or NEW_TOKENS
-    run |= dict.fromkeys(["faults", "calibrate", "guard_sites", "columns", "limit"]) | {"progress": False}
+    run |= dict.fromkeys(["faults", "calibrate", "guard_sites", "columns", "quoting", "limit"]) | {
+        "progress": False
+    }
     trials = _trials(faults)
     with Files() as files, Display(given.get("progress")) as display, contextlib.ExitStack() as guarded:
         run["protect"] = plan if plan == "none" else plan_file(plan, files)
         model.run([], mode, **run)  # refuses a wrong mode or plan, before transformers is loaded
-        both = _Replay(model, mode, _items(model, mode, inputs, given, files), tolerance, run)
+        items = [named_pair(item, model.info) or item for item in _items(model, mode, inputs, given, files)]
+        both = _Replay(model, mode, items, _Judge(model, mode, judge, tolerance), run)
         both.run_clean(trials)
         if plan != "none":
             guarded.enter_context(guard(both.reference.module, run["protect"], model))
