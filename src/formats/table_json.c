@@ -137,8 +137,8 @@ static bool read_object(uf_table *table, unflip_error *err) {
     json->object_line = json->line;
     if (!gather_object(table, err))
         return false;
-    json->object =
-        uf_json_parse(json->object_text.items, json->object_text.count, JSON_REJECT_DUPLICATES, NULL, err);
+    json->object = uf_json_parse(json->object_text.items, json->object_text.count,
+                                 JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, NULL, err);
     return json->object || uf_fail_at(err, "%s:%zu", uf_table_name(table), json->object_line);
 }
 
@@ -165,6 +165,9 @@ static bool add_value(uf_table *table, const char *key, unflip_error *err) {
     const json_t *value = value_of(json->object, key);
     if (table->count > 1 && json_is_array(value_of(json->object, json->keys[0])))
         value = json_array_get(value, json->item);
+    if (json_is_string(value) && strlen(json_string_value(value)) != json_string_length(value))
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s:%zu: \"%s\" holds a NUL character (\\u0000)",
+                       uf_table_name(table), json->object_line, key);
     if (json_is_string(value))
         return uf_add_cell(table, json_string_value(value), json_string_length(value), err);
     if (json_is_number(value) || json_is_boolean(value)) {

@@ -72,11 +72,19 @@ static void the_option_settles_an_ambiguous_file(void **state) {
     FAILS("a.csv", "all", "text\na\n", "is not auto, csv or none");
 }
 
+static void json_values_matter_only_where_they_are_read(void **state) {
+    READS("a.JSONL", NULL,
+          "{\"n\": NaN, \"text\": \"NaN\"}\r{\"text\": \"b\", \"n\": [-Infinity, \"\\u0000\"]}\r", "NaN|b|");
+    FAILS("a.jsonl", NULL, "{\"text\": NaN}", "a.jsonl:1: \"text\" is null or not a finite number");
+    FAILS("a.jsonl", NULL, "{\"text\": \"a\\u0000b\"}", "a.jsonl:1: \"text\" holds a NUL");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(other_rows_show_that_marks_are_text),
         cmocka_unit_test(other_rows_show_that_marks_enclose),
         cmocka_unit_test(the_option_settles_an_ambiguous_file),
+        cmocka_unit_test(json_values_matter_only_where_they_are_read),
     };
     return cmocka_run_group_tests(tests, scratch_setup, scratch_teardown);
 }
