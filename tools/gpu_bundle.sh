@@ -5,6 +5,7 @@ build=$1 bundle=$1/gpu-check
 rm -rf "$bundle"
 mkdir -p "$bundle/lib" "$bundle/bench"
 cp "$build/unflip" "$build/tests/test_cuda" "$build"/lib/libunflip_cuda*.so "$bundle/lib"
+strip --strip-unneeded "$bundle"/lib/*
 cp bench/__init__.py bench/gpu.py bench/seeded.py "$bundle/bench"
 ldd "$bundle"/lib/* | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|resolv)\.so/ { print $3 }' | sort -u |
     xargs cp -L -t "$bundle/lib"
@@ -23,5 +24,6 @@ UNFLIP_CASES=${UNFLIP_CASES:-20} ./test_cuda
 python3 -m bench.gpu ./unflip "$@"
 END
 chmod +x "$bundle/run" "$bundle/unflip" "$bundle/test_cuda"
-tar -C "$build" -czf "$bundle.tar.gz" gpu-check
-echo "On a machine with a GPU, unpack $bundle.tar.gz ($(du -m "$bundle.tar.gz" | cut -f1) MB) and run gpu-check/run"
+# The programs share most of their code, and so do the modules: a large window stores it once.
+tar -C "$build" --sort=name -cf - gpu-check | xz --x86 --lzma2=preset=6,dict=48MiB >"$bundle.tar.xz"
+echo "On a machine with a GPU, unpack $bundle.tar.xz ($(du -m "$bundle.tar.xz" | cut -f1) MB) and run gpu-check/run"

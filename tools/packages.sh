@@ -8,7 +8,7 @@ packages() {
         libpcre2-dev libcsv-dev libjpeg-dev libpng-dev libzip-dev libcurl4-openssl-dev libssl-dev libsqlite3-dev \
         librandom123-dev libxxhash-dev libisal-dev liblbfgs-dev ;;
     test) echo clang-tidy libcmocka-dev libsimde-dev libopenmpi-dev openmpi-bin g++ jq chromium \
-        poppler-utils fonts-liberation
+        poppler-utils fonts-liberation xz-utils
         [ "$(uname -m)" != x86_64 ] || echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
     python) echo python3-venv ;;
     reproduce) echo jq ;;
