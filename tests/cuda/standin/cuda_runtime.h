@@ -71,6 +71,7 @@ enum cudaError_t {
     cudaSuccess,
     cudaErrorMemoryAllocation,
     cudaErrorInsufficientDriver,
+    cudaErrorInitializationError,
     cudaErrorNoDevice,
     cudaErrorLaunchFailure
 };
@@ -93,6 +94,11 @@ cudaError_t cudaFreeHost(void *memory);
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, int kind, int stream);
 cudaError_t cudaMemsetAsync(void *memory, int byte, size_t size, int stream);
 cudaError_t cudaStreamSynchronize(int stream);
+
+/* The stand-in is its own driver. A context is a device's number plus one. */
+#define UF_CUDA_DRIVER "libunflip_cuda.so"
+extern "C" __attribute__((visibility("default"))) int cuCtxGetCurrent(void **context);
+extern "C" __attribute__((visibility("default"))) int cuCtxSetCurrent(void *context);
 
 typedef void standin_code();
 void standin_launch(void (*thread)(standin_code *, const void *), standin_code *kernel, dim3 grid, dim3 block,

@@ -142,6 +142,16 @@ size_t used;
 int line = -1;
 thread_local std::vector<command> queue;
 thread_local cudaError_t last_error;
+thread_local uintptr_t current_context;
+pid_t owner;
+
+/* Stops what is undefined on a real GPU: a call after a fork, or one that reaches another device than the
+ * one that the test names in STANDIN_DEVICE. */
+void check_caller() {
+    const char *expected = getenv("STANDIN_DEVICE");
+    if (owner != getpid() || (expected && current_context != strtoul(expected, NULL, 10) + 1))
+        fputs("stand-in: a call after a fork, or on the wrong device\n", stderr), abort();
+}
 
 void start_device() {
     const int memory = memfd_create("device", 0);
@@ -154,9 +164,11 @@ void start_device() {
         close(ends[0]), close(STDOUT_FILENO), serve(ends[1]);
     close(ends[1]);
     line = ends[0];
+    owner = getpid();
 }
 
 void enqueue(void (*run)(const command *), void *to, const void *from, size_t size, int value) {
+    check_caller();
     queue.push_back({run, NULL, NULL, 0, 0, to, from, size, value, {}});
 }
 
@@ -251,11 +263,13 @@ void standin_launch(void (*thread)(standin_code *, const void *), standin_code *
                     const void *argument, size_t size) {
     if (!grid.x || block.x > MOST_THREADS || size > ARGUMENT_SIZE)
         abort();
+    check_caller();
     queue.push_back({run_kernel, thread, kernel, grid.x, block.x, NULL, NULL, 0, 0, {}});
     memcpy(queue.back().argument, argument, size);
 }
 
 cudaError_t cudaStreamSynchronize(int /*stream*/) {
+    check_caller();
     const std::lock_guard<std::mutex> hold(lock);
     char reply;
     if (queue.empty())
@@ -311,8 +325,19 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int number) {
     return cudaSuccess;
 }
 
-cudaError_t cudaSetDevice(int /*number*/) {
+cudaError_t cudaSetDevice(int number) {
+    current_context = (uintptr_t)number + 1;
     return cudaSuccess;
+}
+
+int cuCtxGetCurrent(void **context) {
+    memcpy(context, &current_context, sizeof *context);
+    return 0;
+}
+
+int cuCtxSetCurrent(void *context) {
+    current_context = (uintptr_t)context;
+    return 0;
 }
 
 cudaError_t cudaGetLastError() {
