@@ -308,7 +308,7 @@ static bool send_with_retries(uf_http *http, const char *url, uf_download *downl
             furthest = download->done;
             retries = 0;
         }
-        if (!r.transient || retries == MAX_RETRIES || (http->impatient && !http->answered) ||
+        if (!r.transient || retries == MAX_RETRIES || (http->has_fallback && !http->answered) ||
             !back_off(&r, retries))
             return false;
     }

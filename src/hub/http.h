@@ -11,7 +11,7 @@
 typedef struct {
     const char *endpoint, *token_path;
     const unflip_progress *progress;
-    bool impatient;     /* do not retry until the Hub has answered once */
+    bool has_fallback;  /* the cache would do, so do not retry until the Hub has answered once */
     bool answered;      /* with 200 */
     bool token_refused; /* the Hub answered 401 to the token, which is no longer sent */
     CURL *curl;

@@ -34,7 +34,7 @@ static const char *find_snapshot(uf_repo *repo, bool refresh, unflip_error *err)
             uf_prefix_error(err, "HF_HUB_OFFLINE forbids downloads");
         return NULL;
     }
-    repo->http.impatient = cached;
+    repo->http.has_fallback = cached;
     if (download(repo, refresh || !repo->snapshot || !uf_is_folder(repo->snapshot), err))
         return repo->snapshot;
     return err->code == UNFLIP_ERROR_IO && !repo->http.answered ? cached : NULL;
