@@ -64,13 +64,18 @@ static bool load(uf_task *task, const uf_task_options *options, const uf_model_t
                  unflip_error *err) {
     static const char *const usual[] = {UF_TEXT_COLUMN "," UF_LABEL_COLUMN, NULL};
     if (options->shots < 0)
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "--shots must be 1 or more");
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "`shots` must be 1 or more");
     experiments *plan = task->state->data = UF_TASK_NEW(task, experiments, 1, err);
     if (!plan)
         return false;
     plan->shape.width = model->embedding_width;
-    uf_source source = {options->path,       options->columns, usual,
-                        model->takes_images, .labelled = true, .train = true};
+    uf_data_source source = {.path = options->path,
+                             .columns = options->columns,
+                             .quoting = options->quoting,
+                             .usual = usual,
+                             .images = model->takes_images,
+                             .labelled = true,
+                             .train = true};
     uf_examples train = {0};
     bool ok = uf_task_load(task, options, model, usual, true, err) &&
               uf_examples_load(&source, 0, &train, err) &&
@@ -84,7 +89,7 @@ static bool load(uf_task *task, const uf_task_options *options, const uf_model_t
 static bool open_classification(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
                                 unflip_error *err) {
     if (options->strike_train)
-        return uf_become(task, &uf_struck_training_task, options, model, err);
+        return uf_task_open_as(task, &uf_struck_training_task, options, model, err);
     if (!load(task, options, model, err))
         return false;
     const experiments *plan = task->state->data;
@@ -156,7 +161,7 @@ static bool observe_share(const uf_task *task, size_t row, const unflip_result *
     return true;
 }
 
-/* With --strike-train a row's observation is its embedding, and then 1 if that counts, else 0. */
+/* With `strike_train` a row's observation is its embedding, and then 1 if that counts, else 0. */
 static bool open_struck(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
                         unflip_error *err) {
     if (!load(task, options, model, err))

@@ -29,11 +29,14 @@ static bool keep_metric(uf_task *task, const unflip_metric *given, unflip_metric
 static bool open_custom(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
                         unflip_error *err) {
     static const char *const usual[] = {UF_PAIR_COLUMNS, UF_TEXT_COLUMN, NULL};
-    const bool takes_pairs = task->mode <= UNFLIP_CLASSIFY;
+    const char *const *layouts = task->mode == UNFLIP_CLASSIFY && !options->columns
+                                     ? uf_layouts_for_head(model->head)
+                                 : task->mode <= UNFLIP_CLASSIFY ? usual
+                                                                 : uf_layouts_for_head(UNFLIP_HEAD_NONE);
     uf_examples *examples = &task->state->loaded;
     custom *own = task->state->data = UF_TASK_NEW(task, custom, 1, err);
     if (!own || !keep_metric(task, options->metric, &own->metric, err) ||
-        !uf_task_load(task, options, model, usual + !takes_pairs, false, err))
+        !uf_task_load(task, options, model, layouts, false, err))
         return false;
     for (size_t i = 0; i < examples->count; i++)
         examples->items[i].number = (int)i;

@@ -1,6 +1,6 @@
 /* The share of inputs whose result was not harmful. It needs no labels. */
 #include "tasks/beir.h"
-#include "tasks/kind.h"
+#include "tasks/candidates.h"
 
 /* Row i of a table of pairs becomes inputs 2i and 2i + 1, as in the tasks that score pairs. */
 static bool split_pairs(uf_examples *examples, unflip_error *err) {
@@ -19,12 +19,15 @@ static bool load(uf_task *task, const uf_task_options *options, const uf_model_t
                  unflip_error *err) {
     static const char *const usual[] = {UF_PAIR_COLUMNS, UF_TEXT_COLUMN, NULL};
     uf_examples *examples = &task->state->loaded;
-    if (!model->takes_images && !options->columns && uf_is_beir_folder(options->path))
+    if (task->has_documents)
         return uf_beir_read(options->path, false, model->query_prompt, examples, err) &&
                uf_beir_read(options->path, true, model->document_prompt, examples, err);
-    if (!uf_task_load(task, options, model, usual, false, err))
+    const bool reads_pairs = task->mode == UNFLIP_CLASSIFY;
+    if (!uf_task_load(task, options, model,
+                      reads_pairs && !options->columns ? uf_layouts_for_head(model->head) : usual, false,
+                      err))
         return false;
-    if (!examples->items[0].input.second_text)
+    if (reads_pairs || !examples->items[0].input.second_text)
         return true;
     if (task->mode != UNFLIP_WRITE || !options->columns)
         return split_pairs(examples, err);
@@ -36,6 +39,10 @@ static bool load(uf_task *task, const uf_task_options *options, const uf_model_t
 
 static bool open_fidelity(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
                           unflip_error *err) {
+    task->pass_rate = true;
+    task->has_documents = !model->takes_images && !options->columns && uf_is_beir_folder(options->path);
+    if (task->has_documents && model->head == UNFLIP_HEAD_VALUES)
+        return uf_load_candidates(task, options, model, err) && uf_set_candidate_rows(task, model, err);
     if (!load(task, options, model, err))
         return false;
     uf_choose_rows(&task->state->loaded, options);

@@ -68,15 +68,16 @@ static bool add_folder_label(uf_image_set *set, const uf_row *row, unflip_error 
 }
 
 /* A split's labels.tsv may lie in it or beside it. */
-static bool read_folder_labels(uf_image_set *set, const uf_source *source, unflip_error *err) {
+static bool read_folder_labels(uf_image_set *set, const uf_data_source *source, unflip_error *err) {
     static const char *const usual[] = {"folder|wnid|directory,index|" UF_LABEL_COLUMN, NULL};
-    const char *path = uf_join(&set->arena, set->path, "labels.tsv", err);
+    const char *path = uf_find_file(&set->arena, set->path, "labels.tsv", err);
     if (path && !uf_is_file(path))
-        path = uf_join(&set->arena, source->path, "labels.tsv", err);
+        path = uf_find_file(&set->arena, source->path, "labels.tsv", err);
     if (!path || !uf_is_file(path))
         return path != NULL;
     set->label_file = path;
-    uf_table *table = uf_table_open(path, &(uf_columns){.given = source->columns, .usual = usual}, err);
+    uf_table *table = uf_table_open(
+        path, &(uf_columns){.given = source->columns, .usual = usual, .quoting = source->quoting}, err);
     uf_row row;
     bool ok = table != NULL;
     while (ok && (ok = uf_table_next(table, &row, err)) && row.count)
@@ -109,7 +110,7 @@ static bool add_later_batches(uf_image_set *set, unflip_error *err) {
     return true;
 }
 
-static bool start(uf_image_set *set, const uf_source *source, unflip_error *err) {
+static bool start(uf_image_set *set, const uf_data_source *source, unflip_error *err) {
     if (uf_is_folder(set->path))
         return walk(set, set->path, 0, err) &&
                (set->files.count ||
@@ -120,7 +121,7 @@ static bool start(uf_image_set *set, const uf_source *source, unflip_error *err)
            (!set->cifar || (read_cifar_labels(set, err) && (!source->train || add_later_batches(set, err))));
 }
 
-uf_image_set *uf_image_set_open(const char *path, const uf_source *source, unflip_error *err) {
+uf_image_set *uf_image_set_open(const char *path, const uf_data_source *source, unflip_error *err) {
     uf_image_set *set = UF_NEW(uf_image_set, 1, err);
     if (!set)
         return NULL;

@@ -9,7 +9,7 @@ typedef struct uf_image_set uf_image_set;
 bool uf_names_images(const char *path);
 
 /* `path` is the part of the source to read, and must outlast the set. */
-uf_image_set *uf_image_set_open(const char *path, const uf_source *source, unflip_error *err);
+uf_image_set *uf_image_set_open(const char *path, const uf_data_source *source, unflip_error *err);
 void uf_image_set_close(uf_image_set *set); /* NULL is allowed */
 bool uf_image_set_next(uf_image_set *set, uf_arena *arena, uf_example *example, bool *found,
                        unflip_error *err);

@@ -8,12 +8,17 @@ typedef struct {
     uf_arena arena;
 } input_list;
 
-unflip_inputs *unflip_inputs_read(const char *path, const char *columns, bool images, size_t limit,
-                                  unflip_error *err) {
+static unflip_inputs *read_all(const unflip_model_info *model, const unflip_campaign *options,
+                               unflip_error *err) {
+    const size_t limit = options->limit;
+    if (!options->data) {
+        uf_fail(err, UNFLIP_ERROR_USAGE, "`data` is needed: a file or a folder of inputs");
+        return NULL;
+    }
     input_list *list = UF_NEW(input_list, 1, err);
     if (!list)
         return NULL;
-    uf_inputs *inputs = uf_inputs_open(path, columns, images, err);
+    uf_inputs *inputs = uf_inputs_open_for(model, options->data, options->columns, options->quoting, err);
     bool ok = inputs != NULL;
     for (bool found = true; ok && found && (!limit || list->read.count < limit);) {
         unflip_input input;
@@ -26,6 +31,18 @@ unflip_inputs *unflip_inputs_read(const char *path, const char *columns, bool im
         return &list->shown;
     unflip_inputs_free(&list->shown);
     return NULL;
+}
+
+unflip_inputs *unflip_inputs_read(const char *path, const char *columns, bool images, size_t limit,
+                                  unflip_error *err) {
+    return read_all(&(unflip_model_info){.takes_images = images},
+                    &(unflip_campaign){.data = path, .columns = columns, .limit = limit}, err);
+}
+
+unflip_inputs *unflip_inputs_read_for(const unflip_model *model, const unflip_campaign *campaign,
+                                      unflip_error *err) {
+    const unflip_model_info info = unflip_model_describe(model);
+    return read_all(&info, campaign, err);
 }
 
 void unflip_inputs_free(unflip_inputs *inputs) {

@@ -18,7 +18,7 @@ struct uf_inputs {
     uf_arena arena;
 };
 
-static bool start(uf_inputs *inputs, const uf_source *source, unflip_error *err) {
+static bool start(uf_inputs *inputs, const uf_data_source *source, unflip_error *err) {
     static const char *const listed[] = {"image|img|path|file|filename", NULL};
     static const char *const listed_with_labels[] = {"image|img|path|file|filename," UF_LABEL_COLUMN, NULL};
     const char *path = uf_arena_text(&inputs->arena, source->path, strlen(source->path), err);
@@ -30,7 +30,10 @@ static bool start(uf_inputs *inputs, const uf_source *source, unflip_error *err)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: these are images, and the model takes texts", path);
     if (uf_names_images(path))
         return (inputs->set = uf_image_set_open(path, source, err)) != NULL;
-    uf_columns columns = {source->columns, source->usual, !source->labelled};
+    uf_columns columns = {.given = source->columns,
+                          .usual = source->usual,
+                          .plain = !source->labelled,
+                          .quoting = source->quoting};
     if (source->images)
         columns.usual = source->labelled ? listed_with_labels : listed;
     inputs->table = uf_table_open(path, &columns, err);
@@ -40,7 +43,7 @@ static bool start(uf_inputs *inputs, const uf_source *source, unflip_error *err)
     return true;
 }
 
-static uf_inputs *open_source(const uf_source *source, unflip_error *err) {
+static uf_inputs *open_source(const uf_data_source *source, unflip_error *err) {
     uf_inputs *inputs = UF_NEW(uf_inputs, 1, err);
     if (!inputs)
         return NULL;
@@ -51,12 +54,31 @@ static uf_inputs *open_source(const uf_source *source, unflip_error *err) {
     return NULL;
 }
 
-uf_inputs *uf_inputs_open(const char *path, const char *columns, bool images, unflip_error *err) {
-    /* Pairs are read only when asked for: most models cannot take them. */
+const char *const *uf_layouts_for_head(unflip_head head) {
     static const char *const texts[] = {UF_TEXT_COLUMN, NULL};
+    static const char *const classes[] = {UF_PAIR_COLUMNS, UF_QUERY_COLUMNS, "question,sentence",
+                                          UF_TEXT_COLUMN, NULL};
+    /* A column of texts beside a query may be anything to a classifier, but is the document to these. */
+    static const char *const scores[] = {UF_PAIR_COLUMNS, UF_QUERY_COLUMNS "|text|sentence|answer",
+                                         UF_TEXT_COLUMN, NULL};
+    static const char *const answers[] = {UF_QUERY_COLUMNS "|text|paragraph", UF_PAIR_COLUMNS, NULL};
+    switch (head) {
+    case UNFLIP_HEAD_CLASS:
+    case UNFLIP_HEAD_LABELS: return classes;
+    case UNFLIP_HEAD_VALUES: return scores;
+    case UNFLIP_HEAD_ANSWER: return answers;
+    default: return texts;
+    }
+}
+
+uf_inputs *uf_inputs_open_for(const unflip_model_info *model, const char *path, const char *columns,
+                              const char *quoting, unflip_error *err) {
     static const char *const texts_or_pairs[] = {UF_TEXT_COLUMN, UF_PAIR_COLUMNS, NULL};
-    uf_source source = {
-        .path = path, .columns = columns, .usual = columns ? texts_or_pairs : texts, .images = images};
+    const uf_data_source source = {.path = path,
+                                   .columns = columns,
+                                   .quoting = quoting,
+                                   .usual = columns ? texts_or_pairs : uf_layouts_for_head(model->head),
+                                   .images = model->takes_images};
     return open_source(&source, err);
 }
 
@@ -71,6 +93,17 @@ void uf_inputs_close(uf_inputs *inputs) {
 
 bool uf_inputs_ready(const uf_inputs *inputs) {
     return !inputs->table || uf_table_ready(inputs->table);
+}
+
+bool uf_read_yes_or_no(const uf_example *example, bool *yes) {
+    static const char *const words[] = {"false", "true", "no", "yes"};
+    *yes = example->number == 1;
+    for (size_t i = 0; i < UF_COUNT(words); i++)
+        if (!strcasecmp(example->label, words[i])) {
+            *yes = i % 2;
+            return true;
+        }
+    return example->number == 0 || example->number == 1;
 }
 
 bool uf_set_label(uf_arena *arena, const char *label, uf_example *example, unflip_error *err) {
@@ -137,7 +170,7 @@ static bool check_filled(const uf_examples *examples, unflip_error *err) {
     }
     return (first && second) ||
            uf_fail(err, UNFLIP_ERROR_FORMAT,
-                   "%s: every text in the %s of the columns %s is empty; choose others with --columns",
+                   "%s: every text in the %s of the columns %s is empty; choose others with `columns`",
                    examples->name, first ? "second" : "first", examples->columns);
 }
 
@@ -160,7 +193,7 @@ static bool load(uf_inputs *inputs, size_t most, uf_examples *examples, unflip_e
     return !*columns || examples->count == most || check_filled(examples, err);
 }
 
-bool uf_examples_load(const uf_source *source, size_t most, uf_examples *examples, unflip_error *err) {
+bool uf_examples_load(const uf_data_source *source, size_t most, uf_examples *examples, unflip_error *err) {
     *examples = (uf_examples){0};
     uf_inputs *inputs = open_source(source, err);
     bool ok = inputs && load(inputs, most, examples, err);

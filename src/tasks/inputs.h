@@ -6,9 +6,11 @@
 
 typedef struct uf_inputs uf_inputs;
 
-/* Texts: a text a line, or a table; "-" is standard input. Two `columns` give text pairs.
- * Images: an image file, a folder of them, CIFAR binaries, or a list of paths. */
-uf_inputs *uf_inputs_open(const char *path, const char *columns, bool images, unflip_error *err);
+/* Texts: a text a line, or a table; "-" is standard input. Two `columns` give text pairs, and so do a pair's
+ * usual columns if the model has a head that reads pairs. Images: an image file, a folder of them, CIFAR
+ * binaries, or a list of paths. */
+uf_inputs *uf_inputs_open_for(const unflip_model_info *model, const char *path, const char *columns,
+                              const char *quoting, unflip_error *err);
 void uf_inputs_close(uf_inputs *inputs); /* NULL is allowed */
 
 /* The input's strings and pixels are put in `arena`. At the end, succeeds and sets *found to false. */

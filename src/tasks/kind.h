@@ -10,7 +10,8 @@ typedef struct {
     unflip_mode mode;
     bool texts, images; /* what it can work on */
     bool trains;
-    /* Sets the task's rows, inputs and `observed`. May hand over to another kind, with uf_become. */
+    bool scores_pairs; /* a cross-encoder may take an embedder's place, in UNFLIP_CLASSIFY */
+    /* Sets the task's rows, inputs and `observed`. May hand over to another kind, with uf_task_open_as. */
     bool (*open)(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
                  unflip_error *err);
     bool (*fit)(uf_task *task, const unflip_result *train, unflip_error *err);
@@ -23,8 +24,8 @@ typedef struct {
 } uf_task_kind;
 
 extern const uf_task_kind uf_sts_task, uf_pairs_task, uf_classification_task, uf_struck_training_task,
-    uf_text_head_task, uf_retrieval_task, uf_images_task, uf_translation_task, uf_perplexity_task,
-    uf_fidelity_task, uf_custom_task;
+    uf_text_head_task, uf_retrieval_task, uf_reranking_task, uf_images_task, uf_translation_task,
+    uf_perplexity_task, uf_fidelity_task, uf_custom_task;
 
 struct uf_task_state {
     const uf_task_kind *kind;
@@ -32,11 +33,12 @@ struct uf_task_state {
     uf_arena arena;     /* all that the task keeps */
     uf_examples loaded; /* freed once the task is open */
     size_t width;       /* of an embedding */
+    uf_similarity similarity;
     bool argmax_non_finite;
 };
 
-bool uf_become(uf_task *task, const uf_task_kind *kind, const uf_task_options *options,
-               const uf_model_traits *model, unflip_error *err);
+bool uf_task_open_as(uf_task *task, const uf_task_kind *kind, const uf_task_options *options,
+                     const uf_model_traits *model, unflip_error *err);
 
 /* Zeroed memory that lasts as long as the task. */
 void *uf_task_alloc(uf_task *task, size_t count, size_t size, unflip_error *err);
@@ -47,11 +49,11 @@ void uf_task_hash(uf_task *task, const void *bytes, size_t size);
 bool uf_task_keep_text(uf_task *task, const char *text, const char **copy, unflip_error *err);
 bool uf_task_keep_input(uf_task *task, const unflip_input *input, unflip_input *copy, unflip_error *err);
 
-/* Loads --data into state->loaded. `usual` is as in uf_source. */
+/* Loads the data into state->loaded. `usual` is as in uf_data_source. */
 bool uf_task_load(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
                   const char *const *usual, bool labelled, unflip_error *err);
 
-/* Applies --limit and --sample. */
+/* Applies `limit` and `sample`. */
 void uf_choose_rows(uf_examples *examples, const uf_task_options *options);
 
 /* Makes state->loaded the task's rows. With two inputs a row, those are its text and its second text. */

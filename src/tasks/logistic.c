@@ -6,7 +6,7 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "tasks/product.h"
+#include "tasks/multiply.h"
 
 enum { PREDICTED_AT_ONCE = 64 };
 
@@ -17,7 +17,7 @@ static size_t outputs_of(const uf_logistic *model) {
 
 /* The weights are [width + 1, padded], with the intercepts last. */
 static size_t padded(const uf_logistic *model) {
-    return UF_ROUND_UP(outputs_of(model), UF_PRODUCT_STEP);
+    return UF_ROUND_UP(outputs_of(model), UF_MULTIPLY_STEP);
 }
 
 size_t uf_logistic_size(const uf_logistic *model) {
@@ -27,7 +27,10 @@ size_t uf_logistic_size(const uf_logistic *model) {
 static void find_logits(const uf_logistic *model, const float *features, size_t stride, size_t rows,
                         float *logits) {
     size_t columns = padded(model);
-    uf_product(&(uf_matrix){features, rows, model->width, stride, 1}, model->weights, columns, logits);
+    uf_multiply(
+        &(uf_strided_matrix){
+            .values = features, .rows = rows, .columns = model->width, .row_step = stride, .column_step = 1},
+        model->weights, columns, logits);
     const float *intercepts = model->weights + model->width * columns;
     for (size_t i = 0; i < rows; i++)
         for (size_t j = 0; j < columns; j++)
@@ -109,8 +112,12 @@ static double evaluate(void *context, const double *x, double *gradient, const i
         for (size_t j = 0; j < outputs; j++)
             gradient[penalised + j] += logits[j] * scale;
     }
-    uf_product(&(uf_matrix){fit->features, model->width, fit->rows, 1, model->width}, fit->logits, columns,
-               fit->gradient);
+    uf_multiply(&(uf_strided_matrix){.values = fit->features,
+                                     .rows = model->width,
+                                     .columns = fit->rows,
+                                     .row_step = 1,
+                                     .column_step = model->width},
+                fit->logits, columns, fit->gradient);
     for (size_t i = 0; i < penalised; i++) {
         loss += x[i] * x[i] / 2;
         gradient[i] = (fit->gradient[i] + x[i]) * scale;

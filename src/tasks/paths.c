@@ -13,6 +13,10 @@ static const char *concatenate(uf_arena *arena, const char *head, size_t length,
     return path;
 }
 
+const char *uf_concatenate(uf_arena *arena, const char *head, const char *tail, unflip_error *err) {
+    return concatenate(arena, head, strlen(head), "", tail, err);
+}
+
 const char *uf_join(uf_arena *arena, const char *folder, const char *name, unflip_error *err) {
     return concatenate(arena, folder, strlen(folder), !*folder || uf_has_suffix(folder, "/") ? "" : "/", name,
                        err);
@@ -53,6 +57,24 @@ bool uf_list_folder(uf_arena *arena, const char *folder, uf_paths *paths, unflip
     return ok;
 }
 
+const char *uf_find_file(uf_arena *arena, const char *folder, const char *name, unflip_error *err) {
+    const char *exact = uf_join(arena, folder, name, err), *found = NULL;
+    if (!exact || uf_is_file(exact) || uf_is_folder(exact) || (*folder && !uf_is_folder(folder)))
+        return exact;
+    uf_paths paths = {0};
+    bool ok = uf_list_folder(arena, folder, &paths, err);
+    for (size_t i = 0; ok && i < paths.count; i++) {
+        if (strcasecmp(uf_last_name(paths.items[i]), name) != 0)
+            continue;
+        if (found)
+            ok = uf_fail(err, UNFLIP_ERROR_USAGE, "cannot choose between %s and %s; move one away", found,
+                         paths.items[i]);
+        found = paths.items[i];
+    }
+    free(paths.items);
+    return !ok ? NULL : found ? found : exact;
+}
+
 static size_t stem_length(const char *name) {
     const char *dot = strrchr(name, '.');
     return dot ? (size_t)(dot - name) : strlen(name);
@@ -79,13 +101,13 @@ static bool find_stem(uf_arena *arena, const char *folder, const char *const *st
 }
 
 static const char *find_test_images(uf_arena *arena, const char *folder, unflip_error *err) {
-    const char *batch = uf_join(arena, folder, "test_batch.bin", err);
-    const char *train = batch ? uf_join(arena, folder, "train", err) : NULL;
+    const char *batch = uf_find_file(arena, folder, "test_batch.bin", err);
+    const char *train = batch ? uf_find_file(arena, folder, "train", err) : NULL;
     if (!train || uf_is_file(batch))
         return train ? batch : NULL;
     static const char *const splits[] = {"test", "val", "validation"};
     for (size_t i = 0; i < UF_COUNT(splits) && uf_is_folder(train); i++) {
-        const char *test = uf_join(arena, folder, splits[i], err);
+        const char *test = uf_find_file(arena, folder, splits[i], err);
         if (!test || uf_is_folder(test))
             return test;
     }
@@ -106,14 +128,19 @@ const char *uf_find_test(uf_arena *arena, const char *path, bool images, unflip_
     return found;
 }
 
+static const char *name_of_train(uf_arena *arena, const char *name, unflip_error *err) {
+    const char *word = strcasestr(name, "test");
+    if (uf_has_suffix(name, ".bin"))
+        return "data_batch_1.bin";
+    return word ? concatenate(arena, name, (size_t)(word - name), "train", word + strlen("test"), err)
+                : uf_concatenate(arena, "train", name + stem_length(name), err);
+}
+
 const char *uf_find_train(uf_arena *arena, const char *test, unflip_error *err) {
-    const char *name = uf_last_name(test), *word = strstr(name, "test"), *train;
-    if (uf_has_suffix(test, ".bin"))
-        train = uf_beside(arena, test, "data_batch_1.bin", err);
-    else if (word)
-        train = concatenate(arena, test, (size_t)(word - test), "train", word + strlen("test"), err);
-    else
-        train = concatenate(arena, test, (size_t)(name - test), "train", name + stem_length(name), err);
+    const char *last = uf_last_name(test), *folder = uf_beside(arena, test, "", err);
+    const char *name = folder ? uf_arena_text(arena, last, strcspn(last, "/"), err) : NULL;
+    name = name ? name_of_train(arena, name, err) : NULL;
+    const char *train = name ? uf_find_file(arena, folder, name, err) : NULL;
     if (!train || ((uf_is_file(train) || uf_is_folder(train)) && !uf_same_file(test, train)))
         return train;
     uf_fail(err, UNFLIP_ERROR_USAGE, "%s: classification needs a separate training set, at %s", test, train);
@@ -132,7 +159,7 @@ const char *uf_find_reference(uf_arena *arena, const char *source, unflip_error 
         uf_fail(
             err, UNFLIP_ERROR_USAGE,
             "%s: no reference translations; give the source side of source.* and reference.*, or of NAME.en "
-            "and NAME.fr, or a table and --columns",
+            "and NAME.fr, or a table and `columns`",
             source);
     return found;
 }

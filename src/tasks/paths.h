@@ -6,6 +6,10 @@
 
 typedef UF_ARRAY(const char *) uf_paths;
 
+/* folder/name, or if there is none, the entry whose name differs from that only in letter case. */
+const char *uf_find_file(uf_arena *arena, const char *folder, const char *name, unflip_error *err);
+
+const char *uf_concatenate(uf_arena *arena, const char *head, const char *tail, unflip_error *err);
 const char *uf_join(uf_arena *arena, const char *folder, const char *name, unflip_error *err);
 const char *uf_beside(uf_arena *arena, const char *path, const char *name, unflip_error *err);
 const char *uf_last_name(const char *path);

@@ -14,6 +14,8 @@ static bool open_perplexity(uf_task *task, const uf_task_options *options, const
                             unflip_error *err) {
     static const char *const usual[] = {UF_TEXT_COLUMN, NULL};
     task->lower_is_better = true;
+    task->least = 1;
+    task->most = INFINITY;
     if (!uf_task_load(task, options, model, usual, false, err))
         return false;
     uf_choose_rows(&task->state->loaded, options);

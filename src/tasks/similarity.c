@@ -1,5 +1,6 @@
 #include "tasks/similarity.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -16,11 +17,40 @@ double uf_dot(const float *a, const float *b, size_t width) {
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
-float uf_cosine(const unflip_result *a, const unflip_result *b) {
-    if (!uf_usable(a) || !uf_usable(b))
-        return 0;
-    double lengths = sqrt(uf_dot(a->vector, a->vector, a->width) * uf_dot(b->vector, b->vector, b->width));
-    return lengths > 0 ? (float)(uf_dot(a->vector, b->vector, a->width) / lengths) : 0;
+static double distance(const float *a, const float *b, size_t width, bool squared) {
+    double sum = 0;
+    for (size_t i = 0; i < width; i++) {
+        const double difference = (double)a[i] - b[i];
+        sum += squared ? difference * difference : fabs(difference);
+    }
+    return squared ? sqrt(sum) : sum;
+}
+
+float uf_compare_vectors(uf_similarity similarity, const float *a, const float *b, size_t width) {
+    if (similarity == UF_BY_COSINE) {
+        const double lengths = sqrt(uf_dot(a, a, width) * uf_dot(b, b, width));
+        return lengths > 0 ? (float)(uf_dot(a, b, width) / lengths) : 0;
+    }
+    const double value =
+        similarity == UF_BY_DOT ? uf_dot(a, b, width) : -distance(a, b, width, similarity == UF_BY_EUCLIDEAN);
+    return isnan(value) ? NAN : (float)fmax(-FLT_MAX, fmin(value, FLT_MAX));
+}
+
+float uf_compare_embeddings(uf_similarity similarity, const unflip_result *a, const unflip_result *b) {
+    if (uf_usable(a) && uf_usable(b))
+        return uf_compare_vectors(similarity, a->vector, b->vector, a->width);
+    return similarity == UF_BY_COSINE || similarity == UF_BY_DOT ? 0 : -FLT_MAX;
+}
+
+float uf_pair_score(const uf_task *task, const unflip_result *results) {
+    if (task->mode == UNFLIP_EMBED)
+        return uf_compare_embeddings(task->state->similarity, &results[0], &results[1]);
+    if (!uf_usable(results))
+        return -FLT_MAX;
+    /* Of two classes, the second says that the texts match, and its probability grows with its lead. */
+    const double lead =
+        results->width == 2 ? (double)results->vector[1] - results->vector[0] : results->vector[0];
+    return (float)fmax(-FLT_MAX, fmin(lead, FLT_MAX));
 }
 
 static uint32_t key_of(float value) {

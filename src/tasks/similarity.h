@@ -1,4 +1,4 @@
-/* Embeddings compared, and rows ordered by the outcome. */
+/* How alike two texts are, and rows in order of that. */
 #ifndef UF_TASKS_SIMILARITY_H
 #define UF_TASKS_SIMILARITY_H
 
@@ -7,8 +7,15 @@
 /* In double precision, where no finite floats overflow. */
 double uf_dot(const float *a, const float *b, size_t width);
 
-/* 0 if either result is unusable or all zeros. */
-float uf_cosine(const unflip_result *a, const unflip_result *b);
+/* Greater for more similar vectors, so a distance is negated; and finite, unless a vector holds a NaN. */
+float uf_compare_vectors(uf_similarity similarity, const float *a, const float *b, size_t width);
+
+/* The same of two embeddings. If either is unusable, a cosine or a product is 0, and a distance the greatest.
+ */
+float uf_compare_embeddings(uf_similarity similarity, const unflip_result *a, const unflip_result *b);
+
+/* How alike the model finds a row's two texts: a cross-encoder's logit, or the embeddings' similarity. */
+float uf_pair_score(const uf_task *task, const unflip_result *results);
 
 typedef struct {
     uint32_t key; /* grows with the value, and is equal where values are */

@@ -1,4 +1,4 @@
-/* Semantic textual similarity: Spearman's correlation of a pair's cosine with its given score. */
+/* Semantic textual similarity: Spearman's correlation of a pair's similarity with its given score. */
 #include <math.h>
 
 #include "formats/table.h"
@@ -8,14 +8,14 @@ typedef struct {
     double *scores;
     uint32_t *places; /* of each row's score among the distinct ones */
     size_t distinct;
-} gold;
+} gold_scores;
 
 static int by_value(const void *a, const void *b) {
     double x = **(const double *const *)a, y = **(const double *const *)b;
     return (x > y) - (x < y);
 }
 
-static bool place_scores(gold *given, size_t rows, unflip_error *err) {
+static bool place_scores(gold_scores *given, size_t rows, unflip_error *err) {
     const double **order = UF_NEW(const double *, rows, err);
     if (!order)
         return false;
@@ -44,9 +44,10 @@ static bool open_sts(uf_task *task, const uf_task_options *options, const uf_mod
     static const char *const usual[] = {
         UF_PAIR_COLUMNS ",score|similarity_score|similarity|relatedness_score|label", NULL};
     uf_examples *examples = &task->state->loaded;
-    gold *given = task->state->data = UF_TASK_NEW(task, gold, 1, err);
+    gold_scores *given = task->state->data = UF_TASK_NEW(task, gold_scores, 1, err);
     if (!given || !uf_task_load(task, options, model, usual, true, err) || !check_last_row(examples, err))
         return false;
+    task->least = -100;
     uf_choose_rows(examples, options);
     if (!(given->scores = UF_TASK_NEW(task, double, examples->count, err)) ||
         !(given->places = UF_TASK_NEW(task, uint32_t, examples->count, err)))
@@ -57,13 +58,14 @@ static bool open_sts(uf_task *task, const uf_task_options *options, const uf_mod
             return uf_fail_at_example(examples, &examples->items[row], err);
         }
     uf_task_hash(task, given->scores, examples->count * sizeof *given->scores);
-    return place_scores(given, examples->count, err) && uf_task_set_rows(task, 2, 1, err);
+    return place_scores(given, examples->count, err) &&
+           uf_task_set_rows(task, task->mode == UNFLIP_EMBED ? 2 : 1, 1, err);
 }
 
 static bool observe(const uf_task *task, size_t row, const unflip_result *results, const bool *harmful,
                     float *observation, unflip_error *err) {
-    (void)task, (void)row, (void)harmful, (void)err;
-    *observation = uf_cosine(&results[0], &results[1]);
+    (void)row, (void)harmful, (void)err;
+    *observation = uf_pair_score(task, results);
     return true;
 }
 
@@ -84,7 +86,7 @@ static double correlation(const moments *sums) {
 
 /* Tied rows share their mean rank. Ranks are taken from the middle one, so that they are centred. `ranks`
  * starts as zeros, one for each distinct score. */
-static double spearman(const gold *given, const uf_ranked *ranked, size_t count, const double *weights,
+static double spearman(const gold_scores *given, const uf_ranked *ranked, size_t count, const double *weights,
                        double *ranks) {
     if (!count || ranked[0].key == ranked[count - 1].key)
         return 0;
@@ -112,11 +114,11 @@ static double spearman(const gold *given, const uf_ranked *ranked, size_t count,
     return correlation(&sums);
 }
 
-static bool score_spearman(const uf_task *task, const float *cosines, const double *weights, double *score,
-                           unflip_error *err) {
-    const gold *given = task->state->data;
+static bool score_spearman(const uf_task *task, const float *similarities, const double *weights,
+                           double *score, unflip_error *err) {
+    const gold_scores *given = task->state->data;
     size_t count;
-    uf_ranked *ranked = uf_rank_rows(cosines, 1, weights, task->rows, &count, err);
+    uf_ranked *ranked = uf_rank_rows(similarities, 1, weights, task->rows, &count, err);
     double *ranks = ranked ? UF_NEW(double, given->distinct, err) : NULL;
     bool ok = ranks != NULL;
     if (ok)
@@ -127,17 +129,18 @@ static bool score_spearman(const uf_task *task, const float *cosines, const doub
 }
 
 /* Values are taken from the first row's, so that a constant column has no variance at all. */
-static bool score_pearson(const uf_task *task, const float *cosines, double *score, unflip_error *err) {
+static bool score_pearson(const uf_task *task, const float *similarities, double *score, unflip_error *err) {
     (void)err;
-    const double *scores = ((const gold *)task->state->data)->scores;
+    const double *scores = ((const gold_scores *)task->state->data)->scores;
     double x_mean = 0, y_mean = 0;
     for (size_t row = 0; row < task->rows; row++) {
-        x_mean += ((double)cosines[row] - cosines[0]) / (double)task->rows;
+        x_mean += ((double)similarities[row] - similarities[0]) / (double)task->rows;
         y_mean += (scores[row] - scores[0]) / (double)task->rows;
     }
     moments sums = {0};
     for (size_t row = 0; row < task->rows; row++)
-        add_point(&sums, 1, (double)cosines[row] - cosines[0] - x_mean, scores[row] - scores[0] - y_mean);
+        add_point(&sums, 1, (double)similarities[row] - similarities[0] - x_mean,
+                  scores[row] - scores[0] - y_mean);
     *score = correlation(&sums);
     return true;
 }
@@ -147,6 +150,7 @@ const uf_task_kind uf_sts_task = {
     .metric = "spearman",
     .mode = UNFLIP_EMBED,
     .texts = true,
+    .scores_pairs = true,
     .open = open_sts,
     .observe = observe,
     .score = score_spearman,

@@ -10,8 +10,8 @@
 enum { MAX_IMAGE_FILE_BYTES = 1 << 30, SAMPLE_STREAM = 0x726F7773 };
 
 static const uf_task_kind *const kinds[] = {
-    &uf_fidelity_task,  &uf_sts_task,    &uf_pairs_task,       &uf_classification_task,
-    &uf_retrieval_task, &uf_images_task, &uf_translation_task, &uf_perplexity_task,
+    &uf_fidelity_task,  &uf_sts_task,    &uf_pairs_task,       &uf_classification_task, &uf_retrieval_task,
+    &uf_reranking_task, &uf_images_task, &uf_translation_task, &uf_perplexity_task,
 };
 
 static const uf_task_kind *find_kind(const char *name, unflip_error *err) {
@@ -23,6 +23,11 @@ static const uf_task_kind *find_kind(const char *name, unflip_error *err) {
     }
     uf_fail(err, UNFLIP_ERROR_USAGE, "unknown task \"%s\"; the tasks are %s", name, names);
     return NULL;
+}
+
+static bool scores_pairs(const uf_model_traits *model) {
+    return model->head == UNFLIP_HEAD_VALUES ? model->label_count == 1
+                                             : model->head == UNFLIP_HEAD_CLASS && model->label_count == 2;
 }
 
 static bool check_model(const uf_task_kind *kind, unflip_mode mode, const uf_model_traits *model,
@@ -38,23 +43,40 @@ static bool check_model(const uf_task_kind *kind, unflip_mode mode, const uf_mod
                        kind->texts ? "texts" : "images");
     if ((unsigned)mode >= UF_COUNT(needs))
         return uf_fail(err, UNFLIP_ERROR_USAGE, "there is no mode %d", (int)mode);
+    if (kind->scores_pairs && mode == UNFLIP_CLASSIFY && !scores_pairs(model))
+        return uf_fail(
+            err, UNFLIP_ERROR_USAGE,
+            "the task %s needs a model that gives embeddings, or whose head gives a pair of texts one "
+            "score or one of two classes",
+            kind->name);
     return model->can[mode] ||
-           uf_fail(err, UNFLIP_ERROR_USAGE, "the task %s needs a model that %s", kind->name, needs[mode]);
+           uf_fail(err, UNFLIP_ERROR_USAGE, "the task %s needs a model that %s%s", kind->name, needs[mode],
+                   kind == &uf_retrieval_task && scores_pairs(model) ? "; a cross-encoder's task is reranking"
+                                                                     : "");
 }
 
-bool uf_become(uf_task *task, const uf_task_kind *kind, const uf_task_options *options,
-               const uf_model_traits *model, unflip_error *err) {
+static unflip_mode choose_mode(const uf_task_kind *kind, const uf_task_options *options,
+                               const uf_model_traits *model) {
+    if (options->metric)
+        return options->metric->mode;
+    if (kind->scores_pairs && !model->can[UNFLIP_EMBED] && model->can[UNFLIP_CLASSIFY])
+        return UNFLIP_CLASSIFY;
+    return kind == &uf_fidelity_task ? model->usual_mode : kind->mode;
+}
+
+bool uf_task_open_as(uf_task *task, const uf_task_kind *kind, const uf_task_options *options,
+                     const uf_model_traits *model, unflip_error *err) {
     task->state->kind = kind;
     task->name = kind->name;
     task->metric = kind->metric;
-    task->mode = options->metric             ? options->metric->mode
-                 : kind == &uf_fidelity_task ? model->usual_mode
-                                             : kind->mode;
+    task->mode = choose_mode(kind, options, model);
     if (!kind->trains && (options->shots || options->strike_train))
         return uf_fail(err, UNFLIP_ERROR_USAGE, "%s applies only to classification with fitted classifiers",
-                       options->shots ? "--shots" : "--strike-train");
+                       options->shots ? "`shots`" : "`strike_train`");
     uf_task_hash(task, kind->name, strlen(kind->name));
     uf_task_hash(task, (const uint8_t[]){(uint8_t)task->mode, options->argmax_non_finite}, 2);
+    if ((kind->scores_pairs || kind == &uf_retrieval_task) && model->similarity != UF_BY_COSINE)
+        uf_task_hash(task, (const uint8_t[]){(uint8_t)model->similarity}, 1);
     return check_model(kind, task->mode, model, err) && kind->open(task, options, model, err);
 }
 
@@ -64,16 +86,19 @@ static bool start(uf_task *task, const uf_task_options *options, const uf_model_
     if (!kind)
         return false;
     if (options->metric && options->name)
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "a metric takes the place of --task; give one of the two");
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "a metric takes the place of `task`; give one of the two");
     if (!options->path)
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "the task %s needs --data", kind->name);
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "the task %s needs `data`", kind->name);
     if (kind == &uf_classification_task && !model->can[UNFLIP_EMBED] && model->can[UNFLIP_CLASSIFY])
         kind = model->takes_images ? &uf_images_task : &uf_text_head_task;
     task->separable = true;
+    task->most = 100;
     task->columns = "";
+    task->state->similarity = model->similarity;
     task->state->width = model->embedding_width;
     task->state->argmax_non_finite = options->argmax_non_finite;
-    bool ok = uf_become(task, kind, options, model, err);
+    bool ok = uf_task_open_as(task, kind, options, model, err);
+    task->scored_units = task->scored_units ? task->scored_units : task->rows;
     uf_examples_free(&task->state->loaded);
     return ok;
 }
@@ -147,12 +172,13 @@ bool uf_task_keep_input(uf_task *task, const unflip_input *input, unflip_input *
 
 bool uf_task_load(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
                   const char *const *usual, bool labelled, unflip_error *err) {
-    uf_source source = {.path = options->path,
-                        .columns = options->columns,
-                        .usual = usual,
-                        .images = model->takes_images,
-                        .labelled = labelled};
-    /* Labels are checked to the end of the file, whatever --limit says. */
+    uf_data_source source = {.path = options->path,
+                             .columns = options->columns,
+                             .quoting = options->quoting,
+                             .usual = usual,
+                             .images = model->takes_images,
+                             .labelled = labelled};
+    /* Labels are checked to the end of the file, whatever `limit` says. */
     return uf_examples_load(&source, labelled ? 0 : options->limit, &task->state->loaded, err) &&
            copy_text(task, task->state->loaded.columns, &task->columns, err);
 }

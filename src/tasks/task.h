@@ -1,9 +1,10 @@
-/* A task is a data set and a metric. Its rows hold one input or two. A campaign boils each row's results down
+/* A task is a data set and a metric. Its rows hold one input or two. A campaign reduces each row's results
  * to an observation of a few floats, stores those, and scores them later. */
 #ifndef UF_TASKS_TASK_H
 #define UF_TASKS_TASK_H
 
 #include "base/error.h"
+#include "models/heads.h"
 #include "unflip_study.h"
 
 enum { UF_MAX_ROW_INPUTS = 2, UF_MAX_METRICS = 6 };
@@ -12,23 +13,25 @@ enum { UF_MAX_ROW_INPUTS = 2, UF_MAX_METRICS = 6 };
 typedef struct {
     bool takes_images;
     bool can[UNFLIP_SCORE + 1];
-    unflip_mode usual_mode;    /* the one that `fidelity` runs */
-    size_t embedding_width;    /* of UNFLIP_EMBED's vectors */
+    unflip_mode usual_mode; /* the one that `fidelity` runs */
+    size_t embedding_width; /* of UNFLIP_EMBED's vectors */
+    uf_similarity similarity;
+    unflip_head head;
     const char *const *labels; /* of UNFLIP_CLASSIFY's logits */
     size_t label_count;
-    const char *query_prompt, *document_prompt; /* for retrieval; may be NULL */
+    const char *query_prompt, *document_prompt; /* for retrieval and reranking; may be NULL */
 } uf_model_traits;
 
 typedef struct {
-    const char *name;    /* NULL means "fidelity" */
-    const char *path;    /* --data */
-    const char *columns; /* --columns, or NULL */
-    size_t limit;        /* the first N test rows; 0 for all */
-    size_t sample;       /* N test rows at random, kept in file order; 0 for all */
-    uint64_t seed;       /* for the sample */
-    int shots;           /* training rows a label; 0 for MTEB's default */
+    const char *name; /* NULL means "fidelity" */
+    const char *path;
+    const char *columns, *quoting; /* may be NULL */
+    size_t limit;                  /* the first N test rows; 0 for all */
+    size_t sample;                 /* N test rows at random, kept in file order; 0 for all */
+    uint64_t seed;                 /* for the sample */
+    int shots;                     /* training rows a label; 0 for MTEB's default */
     bool strike_train;
-    bool argmax_non_finite;      /* --non-finite argmax */
+    bool argmax_non_finite;      /* a result with a NaN still has the class of its greatest logit */
     const unflip_metric *metric; /* makes the task "custom" */
 } uf_task_options;
 
@@ -42,9 +45,13 @@ typedef struct uf_task {
     const char *columns; /* the ones that were read, as "en,fr"; empty if the data is not a table */
     unflip_mode mode;
     bool lower_is_better;
+    double least, most; /* the metric's range */
+    bool pass_rate;     /* the metric is the share of runs that were not harmful */
+    bool has_documents; /* its texts are queries and documents, each with a prefix of its own */
     bool separable; /* uf_task_score takes weights: rows stand alone, and a sample of them means something */
     size_t rows;    /* row i holds inputs [i * row_inputs, (i + 1) * row_inputs) */
     size_t queries; /* in retrieval, the rows that the score is a mean over; else 0 */
+    size_t scored_units; /* how many things the score is a mean over: queries, or else rows */
     size_t row_inputs;
     size_t observed;      /* floats in a row's observation */
     unflip_input *inputs; /* the ones that faults strike */

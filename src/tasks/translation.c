@@ -38,12 +38,12 @@ static bool load(uf_task *task, const uf_task_options *options, const uf_model_t
     if (options->columns || uf_names_table(path))
         return uf_task_load(task, options, model, usual, false, err);
     uf_examples *sources = &task->state->loaded, references = {0};
-    bool ok =
-        uf_examples_load(&(uf_source){.path = path}, 0, sources, err) &&
-        (path = uf_find_reference(&sources->arena, path, err)) &&
-        uf_examples_load(&(uf_source){.path = path, .usual = (const char *const[]){UF_TEXT_COLUMN, NULL}}, 0,
-                         &references, err) &&
-        attach_references(sources, &references, err);
+    bool ok = uf_examples_load(&(uf_data_source){.path = path}, 0, sources, err) &&
+              (path = uf_find_reference(&sources->arena, path, err)) &&
+              uf_examples_load(
+                  &(uf_data_source){.path = path, .usual = (const char *const[]){UF_TEXT_COLUMN, NULL}}, 0,
+                  &references, err) &&
+              attach_references(sources, &references, err);
     uf_examples_free(&references);
     return ok;
 }

@@ -16,7 +16,8 @@ int main(int argc, char **argv) {
     if (argc < 3)
         return 2;
     unflip_error err;
-    uf_inputs *inputs = uf_inputs_open(argv[1], argv[3], !strcmp(argv[2], "images"), &err);
+    uf_inputs *inputs = uf_inputs_open_for(&(unflip_model_info){.takes_images = !strcmp(argv[2], "images")},
+                                           argv[1], argv[3], NULL, &err);
     bool ok = inputs != NULL;
     for (bool found = ok; ok && found;) {
         uf_arena arena = {0};

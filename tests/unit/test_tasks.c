@@ -4,7 +4,7 @@
 #include "formats/table.h"
 #include "support/scratch.h"
 #include "tasks/few_shot.h"
-#include "tasks/product.h"
+#include "tasks/multiply.h"
 #include "tasks/task.h"
 
 static void reads_numbers_with_either_decimal_mark(void **state) {
@@ -19,7 +19,7 @@ static void reads_numbers_with_either_decimal_mark(void **state) {
 
 static void products_sum_in_order(void **state) {
     (void)state;
-    enum { ROWS = 7, DEPTH = 13, WIDTH = 2 * UF_PRODUCT_STEP };
+    enum { ROWS = 7, DEPTH = 13, WIDTH = 2 * UF_MULTIPLY_STEP };
     float a[DEPTH][ROWS], b[DEPTH][WIDTH], out[ROWS][WIDTH], expected[ROWS][WIDTH] = {{0}};
     uf_random random = uf_random_at(0, 0, 0, 0, 0);
     for (int k = 0; k < DEPTH; k++) {
@@ -31,7 +31,8 @@ static void products_sum_in_order(void **state) {
                 expected[i][j] += a[k][i] * b[k][j];
         }
     }
-    uf_product(&(uf_matrix){(const float *)a, ROWS, DEPTH, 1, ROWS}, (const float *)b, WIDTH, (float *)out);
+    uf_multiply(&(uf_strided_matrix){(const float *)a, ROWS, DEPTH, 1, ROWS}, (const float *)b, WIDTH,
+                (float *)out);
     assert_memory_equal(out, expected, sizeof out);
 }
 

@@ -1,14 +1,14 @@
-#include "tasks/product.h"
+#include "tasks/multiply.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
 enum { TILE_ROWS = 4 };
 
 typedef float half_row
-    __attribute__((vector_size(UF_PRODUCT_STEP / 2 * sizeof(float)), aligned(4), may_alias));
+    __attribute__((vector_size(UF_MULTIPLY_STEP / 2 * sizeof(float)), aligned(4), may_alias));
 
 /* `rows` is a constant, so that the compiler unrolls the tile and keeps it in vector registers. */
-INLINE void tile(const uf_matrix *a, size_t first, const size_t rows, const float *b, size_t width,
+INLINE void tile(const uf_strided_matrix *a, size_t first, const size_t rows, const float *b, size_t width,
                  float *out) {
     half_row sums[TILE_ROWS][2] = {0};
     const float *values = a->values + first * a->row_step;
@@ -29,8 +29,8 @@ INLINE void tile(const uf_matrix *a, size_t first, const size_t rows, const floa
     }
 }
 
-INLINE void multiply(const uf_matrix *a, const float *b, size_t width, float *out) {
-    for (size_t j = 0; j < width; j += UF_PRODUCT_STEP) {
+INLINE void multiply_tiles(const uf_strided_matrix *a, const float *b, size_t width, float *out) {
+    for (size_t j = 0; j < width; j += UF_MULTIPLY_STEP) {
         size_t i = 0;
         for (; i + TILE_ROWS <= a->rows; i += TILE_ROWS)
             tile(a, i, TILE_ROWS, b + j, width, out + j);
@@ -40,18 +40,18 @@ INLINE void multiply(const uf_matrix *a, const float *b, size_t width, float *ou
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx2"))) static void multiply_avx2(const uf_matrix *a, const float *b, size_t width,
-                                                          float *out) {
-    multiply(a, b, width, out);
+__attribute__((target("avx2"))) static void multiply_avx2(const uf_strided_matrix *a, const float *b,
+                                                          size_t width, float *out) {
+    multiply_tiles(a, b, width, out);
 }
 #endif
 
-void uf_product(const uf_matrix *a, const float *b, size_t width, float *out) {
+void uf_multiply(const uf_strided_matrix *a, const float *b, size_t width, float *out) {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2")) {
         multiply_avx2(a, b, width, out);
         return;
     }
 #endif
-    multiply(a, b, width, out);
+    multiply_tiles(a, b, width, out);
 }

@@ -1,0 +1,88 @@
+#include "tasks/for_model.h"
+
+#include <string.h>
+
+#include "runtime/engine.h"
+
+enum { CALIBRATION_TEXTS = 1000, CALIBRATION_IMAGES = 200 };
+
+/* sentence-transformers saves an empty "query" and "document" beside the prompts that a checkpoint has. */
+static const char *first_prompt(const unflip_model *model, const char *const *names) {
+    const char *empty = NULL;
+    for (; *names; names++) {
+        const char *prompt = unflip_model_prompt(model, *names);
+        if (prompt && *prompt)
+            return prompt;
+        empty = empty ? empty : prompt;
+    }
+    return empty;
+}
+
+/* A model with two outputs, as an image classifier has, runs the one that the judge is for. */
+static unflip_mode judged_mode(const unflip_model_info *info, const char *judge) {
+    if (judge && !strcasecmp(judge, "embedding") && info->can[UNFLIP_EMBED])
+        return UNFLIP_EMBED;
+    if (judge && !strcasecmp(judge, "values") && info->can[UNFLIP_SCORE])
+        return UNFLIP_SCORE;
+    return info->usual_mode;
+}
+
+static uf_model_traits traits_of(const unflip_model *model, const unflip_campaign *o) {
+    static const char *const queries[] = {"query", "s2p_query", NULL};
+    static const char *const documents[] = {"document", "passage", "corpus", NULL};
+    const unflip_model_info info = unflip_model_describe(model);
+    uf_model_traits traits = {
+        .takes_images = info.takes_images,
+        .usual_mode = judged_mode(&info, o->judge),
+        .embedding_width = info.embedding_width,
+        .similarity = model->loaded->head.similarity,
+        .head = info.head,
+        .labels = info.labels,
+        .label_count = info.label_count,
+        .query_prompt = o->query_prefix ? o->query_prefix : first_prompt(model, queries),
+        .document_prompt = o->document_prefix ? o->document_prefix : first_prompt(model, documents)};
+    if (info.head !=
+        UNFLIP_HEAD_NONE) /* a pair has the checkpoint's default prompt, unless it is given another */
+        traits.query_prompt = o->query_prefix, traits.document_prompt = o->document_prefix;
+    memcpy(traits.can, info.can, sizeof traits.can);
+    return traits;
+}
+
+uf_task *uf_open_campaign_task(const unflip_model *model, const unflip_campaign *o, unflip_error *err) {
+    const bool separate_prefixes = o->query_prefix || o->document_prefix;
+    if (separate_prefixes && o->prefix) {
+        uf_fail(err, UNFLIP_ERROR_USAGE,
+                "`prefix` is for every text; give it, or else `query_prefix` and `document_prefix`");
+        return NULL;
+    }
+    const uf_model_traits traits = traits_of(model, o);
+    const uf_task_options options = {.name = o->task,
+                                     .path = o->data,
+                                     .columns = o->columns,
+                                     .quoting = o->quoting,
+                                     .limit = o->limit,
+                                     .sample = o->sample,
+                                     .seed = o->sample_seed,
+                                     .shots = o->shots,
+                                     .strike_train = o->strike_train,
+                                     .argmax_non_finite = o->argmax_non_finite,
+                                     .metric = o->metric};
+    uf_task *task = uf_task_open(&options, &traits, err);
+    if (!task || !separate_prefixes || task->has_documents)
+        return task;
+    uf_fail(err, UNFLIP_ERROR_USAGE,
+            "`query_prefix` and `document_prefix` need queries and documents, as in the tasks retrieval and "
+            "reranking; `prefix` goes before every text");
+    uf_task_close(task);
+    return NULL;
+}
+
+uf_task *uf_open_calibration_task(const unflip_model *model, const unflip_campaign *o, unflip_error *err) {
+    const uf_model_traits traits = traits_of(model, o);
+    const size_t usual = traits.takes_images ? CALIBRATION_IMAGES : CALIBRATION_TEXTS;
+    const uf_task_options options = {.path = o->calibrate,
+                                     .columns = o->calibrate_columns,
+                                     .quoting = o->quoting,
+                                     .sample = o->calibrate_limit ? o->calibrate_limit : usual};
+    return uf_task_open(&options, &traits, err);
+}
