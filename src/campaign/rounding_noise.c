@@ -54,9 +54,6 @@ static int ascending(const void *a, const void *b) {
 /* Not the greatest: one input whose value lies near 0 moves by any share of it, and would hide all harm. */
 static double typical_worst(measurement *m) {
     qsort(m->distances, m->distance_count, sizeof *m->distances, ascending);
-    if (getenv("NOISE"))
-        for (size_t i = 0; i < m->distance_count; i++)
-            fprintf(stderr, "%.2g ", m->distances[i]);
     return m->distance_count ? m->distances[m->distance_count * 9 / 10] : 0;
 }
 

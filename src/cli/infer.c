@@ -85,7 +85,7 @@ static bool check_not_overwritten(const uf_args *args, const char *path, unflip_
 static bool read_inputs(inference *run, const char *path, selection *chosen, size_t *seen,
                         unflip_error *err) {
     const unflip_campaign *options = &run->args->options.campaign;
-    uf_inputs *inputs = uf_inputs_open(path, options->columns, run->info.takes_images, err);
+    uf_inputs *inputs = uf_inputs_open_for(&run->info, path, options->columns, options->quoting, err);
     bool ok = inputs != NULL, found = true;
     while (ok && (!options->limit || *seen < options->limit)) {
         unflip_input *input = &run->inputs[run->waiting];

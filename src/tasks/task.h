@@ -25,14 +25,15 @@ typedef struct {
 typedef struct {
     const char *name; /* NULL means "fidelity" */
     const char *path;
-    const char *columns, *quoting; /* may be NULL */
-    size_t limit;                  /* the first N test rows; 0 for all */
-    size_t sample;                 /* N test rows at random, kept in file order; 0 for all */
-    uint64_t seed;                 /* for the sample */
-    int shots;                     /* training rows a label; 0 for MTEB's default */
+    const char *columns; /* may be NULL */
+    size_t limit;        /* the first N test rows; 0 for all */
+    size_t sample;       /* N test rows at random, kept in file order; 0 for all */
+    uint64_t seed;       /* for the sample */
+    int shots;           /* training rows a label; 0 for MTEB's default */
     bool strike_train;
     bool argmax_non_finite;      /* a result with a NaN still has the class of its greatest logit */
     const unflip_metric *metric; /* makes the task "custom" */
+    const char *quoting;         /* as in uf_columns */
 } uf_task_options;
 
 typedef struct {
