@@ -14,8 +14,7 @@ list(TRANSFORM architectures REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0
 # As on the CPU: no contraction, no flush to zero, and exact division and roots. PTX runs on its own capability
 # and every later one, so the lowest also serves Jetson Orin (8.7), which cannot load the image for 8.0.
 set(nvcc_flags -std=c++17 -O2 --fmad=false --ftz=false --prec-div=true --prec-sqrt=true ${images}
-               -gencode=arch=compute_${lowest},code=compute_${lowest} --shared
-               -Xcompiler=-fPIC,-fvisibility=hidden,-static-libstdc++,-static-libgcc -Xlinker=--exclude-libs=ALL)
+               -gencode=arch=compute_${lowest},code=compute_${lowest} --shared -Xcompiler=-fPIC,-fvisibility=hidden)
 
 # An nvcc may be too old for these flags, or refuse the host's compiler. That must not stop a build for the CPU.
 if(NOT UNFLIP_WORKING_NVCC STREQUAL "${NVCC};${nvcc_flags}")

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Packs what checks a GPU, with every library that it needs but glibc and the driver: gpu_bundle.sh BUILD
+# Packs what checks a GPU, with its libraries: gpu_bundle.sh BUILD
+# The driver, glibc and GCC's run-time libraries, which PyTorch needs too, are left out.
 set -eu
 build=$1 bundle=$1/gpu-check
 rm -rf "$bundle"
@@ -7,7 +8,7 @@ mkdir -p "$bundle/lib" "$bundle/bench"
 cp "$build/unflip" "$build/tests/test_cuda" "$build"/lib/libunflip_cuda*.so "$bundle/lib"
 strip --strip-unneeded "$bundle"/lib/*
 cp bench/__init__.py bench/gpu.py bench/seeded.py "$bundle/bench"
-ldd "$bundle"/lib/* | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|resolv)\.so/ { print $3 }' | sort -u |
+ldd "$bundle"/lib/* | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s)\.so/ { print $3 }' | sort -u |
     xargs cp -L -t "$bundle/lib"
 
 # PyTorch keeps its own libraries, so only our programs are shown these.
