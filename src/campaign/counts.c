@@ -5,7 +5,9 @@
 void uf_count_run(uf_counts *c, const uf_run *run, uint32_t weight_bit, double weight, double limit) {
     const uf_outcome outcome = uf_outcome_of(run, limit);
     const uint32_t bit = run->bit != UF_NO_BIT ? run->bit : weight_bit;
+    const bool silent = outcome == UF_SILENT, silent_non_finite = silent && run->flags & UF_RUN_NOT_FINITE;
     c->runs++;
+    c->silent_non_finite += silent_non_finite;
     c->faults += run->faults, c->guard_faults += run->guard_faults, c->missed += run->missed;
     c->alarms += !!(run->flags & UF_RUN_ALARM), c->non_finite += !!(run->flags & UF_RUN_NOT_FINITE);
     c->outcomes[outcome]++;
@@ -15,7 +17,8 @@ void uf_count_run(uf_counts *c, const uf_run *run, uint32_t weight_bit, double w
             shares[1] = &c->fields[field];
     for (size_t i = 0; outcome != UF_NOT_LANDED && i < UF_COUNT(shares) && shares[i]; i++) {
         shares[i]->runs += weight;
-        shares[i]->silent += outcome == UF_SILENT ? weight : 0;
+        shares[i]->silent += silent ? weight : 0;
+        shares[i]->silent_non_finite += silent_non_finite ? weight : 0;
     }
 }
 
@@ -32,5 +35,8 @@ void uf_set_outcomes(json_t **cell, const uf_counts *counts) {
         uf_json_set(&fields, UF_FIELD_NAMES[i], percent_of(counts->fields[i]));
     uf_json_set(cell, "outcomes", outcomes);
     uf_json_set(cell, "silent_percent", percent_of(counts->all));
+    uf_json_set(cell, "silent_non_finite", json_integer(counts->silent_non_finite));
+    uf_json_set(cell, "silent_non_finite_percent",
+                uf_json_number(100 * counts->all.silent_non_finite / counts->all.runs));
     uf_json_set(cell, "silent_percent_by_field", fields);
 }

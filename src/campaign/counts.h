@@ -7,12 +7,13 @@
 #include "kernels/types.h"
 
 typedef struct {
-    double runs, silent;
+    double runs, silent, silent_non_finite;
 } uf_share;
 
 typedef struct {
-    json_int_t runs, faults, guard_faults, missed, alarms, non_finite, outcomes[UF_OUTCOMES];
-    uf_share all, fields[UF_FIELDS]; /* weighted, where the cell was sampled */
+    json_int_t runs, faults, guard_faults, missed, alarms, non_finite, silent_non_finite,
+        outcomes[UF_OUTCOMES];
+    uf_share all, fields[UF_FIELDS]; /* of the runs that a fault met; weighted, where the cell was sampled */
 } uf_counts;
 
 /* `weight` is how many runs this one stands for. */

@@ -1,53 +1,52 @@
-/* Counts a scan's runs, and times a few of them. */
-#include <math.h>
+#include "campaign/dry_run.h"
 
 #include "campaign/document.h"
-#include "campaign/scan.h"
 
-enum { STRETCH = 8 }; /* neighbouring series, which share work as they do in the scan */
+enum { STRETCH = 8 }; /* neighbouring trials, which share work as they do in the scan */
 static const double SECONDS = 2;
 
-static uint64_t count_series(const uf_scan *scan) {
+static uint64_t count_trials(const uf_scan *scan) {
     uint64_t count = 0;
     for (size_t c = scan->grid.first_struck; c < scan->grid.cells.count; c++)
         count += scan->grid.cells.items[c].trials;
     return count;
 }
 
-static bool order_series(const uf_scan *scan, uint64_t number, uf_order *order, unflip_error *err) {
+static bool add_trial(const uf_scan *scan, uint64_t number, uf_work_unit *unit, unflip_error *err) {
     size_t c = scan->grid.first_struck;
     for (; number >= scan->grid.cells.items[c].trials; c++)
         number -= scan->grid.cells.items[c].trials;
-    for (uint32_t row = order->first_row; row < order->end_row; row++)
-        if (!UF_PUSH(&order->entries, ((uf_entry){(uint32_t)c, (uint32_t)number, row}), err))
+    for (uint32_t row = unit->first_row; row < unit->end_row; row++)
+        if (!UF_PUSH(&unit->entries,
+                     ((uf_work_item){.cell = (uint32_t)c, .trial = (uint32_t)number, .row = row}), err))
             return false;
     return true;
 }
 
-/* Seconds for one chunk: its clean runs, and every series, judged by some that the golden ratio spreads out.
+/* Seconds for one chunk: its clean runs, and all trials, of which it times an evenly spread few.
  */
-static bool time_chunk(uf_scan *scan, uf_order *order, double *seconds, unflip_error *err) {
-    const uint64_t series = count_series(scan), stretches = UF_CEIL_DIV(series, STRETCH);
+static bool time_chunk(uf_scan *scan, uf_work_unit *unit, double *seconds, unflip_error *err) {
+    const uint64_t trials = count_trials(scan), stretches = UF_CEIL_DIV(trials, STRETCH);
     uf_bytes pieces = {0};
     bool ok = true;
     for (size_t c = 0; ok && c < scan->grid.first_struck; c++)
-        ok = UF_PUSH(&order->entries, ((uf_entry){(uint32_t)c, 0, order->first_row}), err);
+        ok = UF_PUSH(&unit->entries, ((uf_work_item){.cell = (uint32_t)c, .row = unit->first_row}), err);
     double started = uf_seconds(), timed = 0;
-    ok = ok && uf_work(&scan->worker, order, &pieces, err);
+    ok = ok && uf_worker_run(&scan->worker, unit, &pieces, err);
     *seconds = uf_seconds() - started;
     started += *seconds;
     for (uint64_t i = 0; ok && i < stretches && (i < 4 || uf_seconds() < started + SECONDS); i++) {
         const uint64_t first =
             STRETCH *
             (stretches <= 4 ? i : (uint64_t)(fmod(0.5 + 0.6180339887 * (double)i, 1) * (double)stretches));
-        const uint64_t end = UF_MIN(series, first + (*seconds * STRETCH > SECONDS ? 1 : STRETCH));
-        order->entries.count = pieces.count = 0;
+        const uint64_t end = UF_MIN(trials, first + (*seconds * STRETCH > SECONDS ? 1 : STRETCH));
+        unit->entries.count = pieces.count = 0;
         for (uint64_t number = first; ok && number < end; number++)
-            ok = order_series(scan, number, order, err);
-        ok = ok && uf_work(&scan->worker, order, &pieces, err);
+            ok = add_trial(scan, number, unit, err);
+        ok = ok && uf_worker_run(&scan->worker, unit, &pieces, err);
         timed += (double)(end - first);
     }
-    *seconds += series ? (uf_seconds() - started) * (double)series / timed : 0;
+    *seconds += trials ? (uf_seconds() - started) * (double)trials / timed : 0;
     free(pieces.items);
     return ok;
 }
@@ -55,17 +54,18 @@ static bool time_chunk(uf_scan *scan, uf_order *order, double *seconds, unflip_e
 json_t *uf_dry_run(uf_scan *scan, size_t cells, unflip_error *err) {
     const uf_study *s = scan->study;
     const size_t first = s->task->rows / 2, per_row = s->task->row_inputs;
-    uf_order order = {(uint32_t)first, (uint32_t)uf_chunk_end(&scan->worker, first, NULL)};
+    uf_work_unit unit = {.first_row = (uint32_t)first,
+                         .end_row = (uint32_t)uf_chunk_end(&scan->worker, first, NULL)};
     double seconds, tokens = 0;
-    for (size_t i = order.first_row * per_row; i < order.end_row * per_row; i++)
+    for (size_t i = unit.first_row * per_row; i < unit.end_row * per_row; i++)
         tokens += s->tokens[i];
-    bool ok = time_chunk(scan, &order, &seconds, err);
-    free(order.entries.items);
+    bool ok = time_chunk(scan, &unit, &seconds, err);
+    free(unit.entries.items);
     if (!ok)
         return NULL;
     json_t *json = json_object();
     uf_json_set(&json, "cells", uf_json_count(cells));
-    uf_json_set(&json, "runs", uf_json_count(UF_MAX(count_series(scan), cells) * s->inputs));
+    uf_json_set(&json, "runs", uf_json_count(UF_MAX(count_trials(scan), cells) * s->inputs));
     uf_json_set(&json, "seconds",
                 uf_json_number(seconds * uf_study_mean_tokens(s) * (double)s->inputs / tokens));
     uf_json_set(&json, "at_most", json_boolean(s->options->margin > 0));

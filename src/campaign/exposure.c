@@ -1,13 +1,12 @@
-/* What a cell has at risk: its values, their bits, and for how long each must stay intact. */
-#include <math.h>
+#include "campaign/exposure.h"
 
-#include "campaign/scan.h"
+#include "campaign/fault_scope.h"
 
 enum { MOST_INPUTS = 1000 };
 
 /* Weights, or the mean over inputs spread through the data. */
-static double values_at(const uf_scan *scan, const uf_cell *cell, size_t place) {
-    uf_faults one = cell->faults;
+static double values_at(const uf_scan *scan, const uf_faults *faults, size_t place) {
+    uf_faults one = *faults;
     one.places.items += place, one.places.count = 1;
     if (one.model.weights)
         return (double)uf_weight_values(&one);
@@ -20,41 +19,64 @@ static double values_at(const uf_scan *scan, const uf_cell *cell, size_t place) 
     return total / (double)count;
 }
 
-/* The share of its stack's arithmetic from an op to the last that reads it. What the cache or the other stack
- * reads lives throughout. A decoder's other values live for this share of one step, so it errs high there. */
-static double lifetime_of(const uf_study *study, int number, double tokens) {
-    const uf_graph *graph = study->graph;
-    const uf_op *own = &graph->ops.items[number];
-    double all = 0, since = 0, lived = 0;
-    for (int i = 0; i < (int)graph->ops.count; i++) {
-        const uf_op *op = &graph->ops.items[i];
-        const bool reads = op->in[0] == number || op->in[1] == number;
-        if (!(op->modes & 1U << study->task->mode))
-            continue;
-        if (own->cached || (reads && op->part != own->part))
-            return 1;
-        const double work =
-            op->part == own->part ? uf_op_work(graph, op, tokens) * (op->single ? 1 : tokens) : 0;
-        all += work, since += i >= number ? work : 0;
-        lived = reads || i == number ? since : lived;
-    }
-    return lived / all;
+static double unread_share(const uf_study *study, const uf_place *place) {
+    const uf_table_use *use = place->param == UF_NONE ? NULL : &study->tables.items[place->param];
+    return use && use->read ? (double)(use->rows - use->rows_read) / (double)use->rows : 0;
 }
 
-void uf_set_exposure(const uf_scan *scan, const uf_cell *cell, json_t **json) {
-    const bool drawn = cell->struck && !cell->faults.list;
-    const double tokens = uf_study_mean_tokens(scan->study);
-    double values = drawn ? 0 : NAN, bits = values, exposure = values, most = 0;
-    for (size_t i = 0; drawn && i < cell->faults.places.count; i++) {
-        const uf_place *place = &cell->faults.places.items[i];
-        const double own = values_at(scan, cell, i),
-                     width = __builtin_popcount(cell->faults.model.bits[place->type]),
-                     lifetime = cell->faults.model.weights ? 1 : lifetime_of(scan->study, place->op, tokens);
-        values += own, bits += own * width, exposure += own * width * lifetime;
-        most = fmax(most, width * lifetime);
+typedef struct {
+    double values, bits, unread_values, unread_bits;
+    double exposure;           /* bits, each times its lifetime */
+    double greatest_per_value; /* the exposure of one value, at the place where that is greatest */
+} at_risk;
+
+static at_risk measure(const uf_scan *scan, const uf_faults *faults) {
+    const uf_study *study = scan->study;
+    const double tokens = uf_study_mean_tokens(study);
+    at_risk sum = {0};
+    for (size_t i = 0; i < faults->places.count; i++) {
+        const uf_place *place = &faults->places.items[i];
+        const double values = values_at(scan, faults, i), unread = round(values * unread_share(study, place));
+        const double width = __builtin_popcount(faults->model.bits[place->type]);
+        const double lifetime =
+            faults->model.weights ? 1 : uf_site_lifetime(study->graph, place->op, study->task->mode, tokens);
+        sum.values += values;
+        sum.bits += values * width;
+        sum.unread_values += unread;
+        sum.unread_bits += unread * width;
+        sum.exposure += values * width * lifetime;
+        sum.greatest_per_value = fmax(sum.greatest_per_value, width * lifetime);
     }
-    uf_json_set(json, "values", uf_json_number(values));
-    uf_json_set(json, "bits_at_risk", uf_json_number(bits));
-    uf_json_set(json, "lifetime", uf_json_number(exposure / bits));
-    uf_json_set(json, "unevenness", uf_json_number(most * values / exposure));
+    return sum;
+}
+
+void uf_set_exposure(const uf_scan *scan, const uf_grid_cell *cell, json_t **json) {
+    const bool drawn = uf_cell_is_drawn(cell);
+    const at_risk risk = drawn ? measure(scan, &cell->faults) : (at_risk){0};
+    const struct {
+        const char *key;
+        double value;
+    } figures[] = {{"values", risk.values},
+                   {"bits_at_risk", risk.bits},
+                   {"unread_values", risk.unread_values},
+                   {"unread_bits", risk.unread_bits},
+                   {"lifetime", risk.exposure / risk.bits},
+                   {"unevenness", risk.greatest_per_value * risk.values / risk.exposure}};
+    for (size_t i = 0; i < UF_COUNT(figures); i++)
+        uf_json_set(json, figures[i].key, uf_json_number(drawn ? figures[i].value : NAN));
+}
+
+json_t *uf_model_exposure(const uf_scan *scan, unflip_error *err) {
+    json_t *json = json_object();
+    bool ok = true;
+    for (int weights = 0; ok && weights < 2; weights++) {
+        uf_faults all;
+        if ((ok = uf_every_place(scan->study, weights, &all, err)))
+            uf_json_set(&json, UF_TARGET_NAMES[weights], uf_json_number(measure(scan, &all).exposure));
+        free(all.places.items);
+    }
+    if (ok)
+        return uf_json_checked(json, err);
+    json_decref(json);
+    return NULL;
 }

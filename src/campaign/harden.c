@@ -4,7 +4,9 @@
 
 #include "base/words.h"
 #include "campaign/document.h"
-#include "campaign/settings.h"
+#include "campaign/fault_scope.h"
+#include "campaign/schedule.h"
+#include "campaign/tally.h"
 #include "graph/names.h"
 
 enum { MOST_ROLES = 64 };
@@ -34,15 +36,16 @@ static bool report_stage(void *context, const char *what, uint64_t done, uint64_
 
 /* Ma counts the activation functions, softmax among them, as one candidate. */
 static const char *role_of(const placement *p, size_t number) {
-    const uf_op *op = &p->study.graph->ops.items[number];
-    if (!(p->allowed[number] & UF_SITE) || !(op->modes & 1U << p->faults.mode) ||
-        !uf_method_suits(p->method, op))
+    const uf_graph *graph = p->study.graph;
+    const uf_site_facts site = uf_facts_of_site(graph, number);
+    if (!(p->allowed[number] & UF_SITE) || !uf_site_runs_in(graph, number, p->faults.mode) ||
+        !uf_site_suits(graph, number, p->method))
         return NULL;
-    return p->method != UF_REPAIR && op->kind != UF_OP_LINEAR ? "activations" : op->role;
+    return p->method != UF_REPAIR && !site.is_linear ? "activations" : site.role;
 }
 
 static void find_roles(placement *p) {
-    for (size_t i = 0; i < p->study.graph->ops.count && p->role_count < MOST_ROLES; i++) {
+    for (size_t i = 0; i < uf_count_sites(p->study.graph) && p->role_count < MOST_ROLES; i++) {
         const char *role = role_of(p, i);
         size_t known = 0;
         while (role && known < p->role_count && strcmp(p->roles[known], role) != 0)
@@ -54,7 +57,7 @@ static void find_roles(placement *p) {
 
 /* The roles placed so far, and one more unless `extra` is role_count. */
 static uf_plan *plan_with(const placement *p, size_t extra, unflip_error *err) {
-    for (size_t i = 0; i < p->study.graph->ops.count; i++) {
+    for (size_t i = 0; i < uf_count_sites(p->study.graph); i++) {
         const char *role = role_of(p, i);
         p->marks[i] = 0;
         for (size_t r = 0; role && r < p->role_count; r++)
@@ -64,15 +67,15 @@ static uf_plan *plan_with(const placement *p, size_t extra, unflip_error *err) {
                         p->study.observer ? p->study.observer->plan : NULL, err);
 }
 
-/* Runs the faults against the study's last `count` defences, on even or odd rows. Returns their cells. */
-static json_t *try_defences(placement *p, size_t count, size_t parity, unflip_error *err) {
-    size_t defences[MOST_ROLES + 1];
+/* Runs the faults against the study's last `count` protections, on even or odd rows. Returns their cells. */
+static json_t *try_protections(placement *p, size_t count, size_t parity, unflip_error *err) {
+    size_t protections[MOST_ROLES + 1];
     for (size_t i = 0; i < count; i++)
-        defences[i] = p->study.defences.count - count + i;
+        protections[i] = p->study.protections.count - count + i;
     for (size_t row = 0; p->row_weights && row < p->study.task->rows; row++)
         p->row_weights[row] = row % 2 == parity;
     uf_scan scan;
-    bool ok = uf_scan_open(&scan, &p->study, &p->faults, defences, count, err);
+    bool ok = uf_scan_open(&scan, &p->study, &p->faults, protections, count, err);
     scan.row_weights = p->row_weights;
     json_t *cells = ok && uf_scan_run(&scan, err) ? uf_json_checked(json_array(), err) : NULL;
     for (size_t i = 0; cells && i < count; i++)
@@ -91,7 +94,7 @@ static double loss_of(const placement *p, double score) {
 }
 
 static bool add_candidates(placement *p, size_t *roles, double *costs, size_t *count, unflip_error *err) {
-    uf_study_drop_defences(&p->study);
+    uf_study_drop_protections(&p->study);
     for (size_t r = 0; r < p->role_count; r++) {
         uf_plan *plan = p->placed[r] ? NULL : plan_with(p, r, err);
         if (!p->placed[r] && !plan)
@@ -101,7 +104,8 @@ static bool add_candidates(placement *p, size_t *roles, double *costs, size_t *c
             continue;
         }
         roles[(*count)++] = r;
-        if (!uf_study_defend(&p->study, p->roles[r], uf_protection_new(plan, p->study.pool, err), err))
+        if (!uf_study_add_protection(&p->study, p->roles[r], uf_protection_new(plan, p->study.pool, err),
+                                     err))
             return false;
     }
     return true;
@@ -116,7 +120,7 @@ static bool place_one(placement *p, bool *placed, unflip_error *err) {
     if (!(*placed = count > 0))
         return true;
     snprintf(p->stage, sizeof p->stage, "round %zu", json_array_size(p->rounds) + 1);
-    json_t *cells = try_defences(p, count, 0, err), *candidates = json_array();
+    json_t *cells = try_protections(p, count, 0, err), *candidates = json_array();
     for (size_t i = 0; cells && i < count; i++) {
         uf_json_append(&candidates, json_pack("{ss so sf}", "role", p->roles[roles[i]], "score",
                                               uf_json_number(score_in(cells, i)), "cost_percent", costs[i]));
@@ -135,18 +139,18 @@ static bool place_one(placement *p, bool *placed, unflip_error *err) {
 /* Tries the plan on the rows that the search never saw, with faults that it never met. */
 static json_t *check_plan(placement *p, unflip_error *err) {
     double overhead;
-    uf_study_drop_defences(&p->study);
+    uf_study_drop_protections(&p->study);
     p->faults.model.seed++;
     snprintf(p->stage, sizeof p->stage, "checking the plan");
-    json_t *cells =
-        uf_study_defend(&p->study, "plan",
+    json_t *cells = uf_study_add_protection(
+                        &p->study, "plan",
                         uf_protection_new(plan_with(p, p->role_count, err), p->study.pool, err), err) &&
-                uf_study_overhead(&p->study, 1, &overhead, err)
-            ? try_defences(p, 2, 1, err)
-            : NULL;
+                            uf_study_overhead(&p->study, 1, &overhead, err)
+                        ? try_protections(p, 2, 1, err)
+                        : NULL;
     if (!cells)
         return NULL;
-    const uf_plan *plan = p->study.defences.items[1].protection->plan;
+    const uf_plan *plan = p->study.protections.items[1].protection->plan;
     json_t *check = json_object();
     uf_json_set(&check, "held_out", json_boolean(p->row_weights));
     uf_json_set(&check, "fresh_faults", json_boolean(!p->faults.list));
@@ -167,7 +171,7 @@ static json_t *heading_json(const placement *p) {
     uf_json_set(&json, "task", json_string(p->study.task->name));
     uf_json_set(&json, "metric", json_string(p->study.task->metric));
     uf_json_set(&json, "command", uf_json_string(o->command));
-    uf_json_set(&json, "fault_model", uf_fault_model_json(&p->faults, o->faults));
+    uf_json_set(&json, "fault_model", uf_fault_model_json(&p->study, &p->faults, NULL));
     uf_json_set(&json, "inputs", uf_json_count(p->study.inputs));
     uf_json_set(&json, "truncated", uf_json_count(p->study.truncated));
     uf_json_set(&json, "clean", uf_json_number(p->clean));
@@ -177,7 +181,7 @@ static json_t *heading_json(const placement *p) {
 
 static json_t *search(placement *p, unflip_error *err) {
     snprintf(p->stage, sizeof p->stage, "unprotected");
-    json_t *cells = try_defences(p, 1, 0, err);
+    json_t *cells = try_protections(p, 1, 0, err);
     p->score = score_in(cells, 0);
     bool ok = cells && (p->rounds = uf_json_checked(json_array(), err)), placed = true;
     json_decref(cells);
@@ -194,7 +198,7 @@ static json_t *search(placement *p, unflip_error *err) {
 static json_t *make_plan(placement *p, unflip_error *err) {
     json_t *story = search(p, err);
     json_t *plan =
-        story ? uf_plan_json(p->study.defences.items[1].protection->plan, p->study.options->model_name,
+        story ? uf_plan_json(p->study.protections.items[1].protection->plan, p->study.options->model_name,
                              uf_model_fingerprint(p->study.model->loaded), err)
               : NULL;
     if (plan)
@@ -209,24 +213,24 @@ static bool check_choices(placement *p, unflip_error *err) {
     const bool ok = uf_grid_make(&grid, &p->study, &p->faults, &(size_t){0}, 1, err);
     uf_grid_free(&grid);
     return ok &&
-           (p->role_count || uf_fail(err, UNFLIP_ERROR_USAGE, "--guard-sites: %s suits none of these sites",
+           (p->role_count || uf_fail(err, UNFLIP_ERROR_USAGE, "`guard_sites`: %s suits none of these sites",
                                      UF_METHOD_NAMES[p->method]));
 }
 
 static bool prepare(placement *p, unflip_model *model, const unflip_campaign *o, unflip_error *err) {
     static const char *const methods[] = {"clamp", "drop", "range", "repair", NULL};
-    const int method = uf_choice("--method", o->protect ? o->protect : "drop", methods, err);
+    const int method = uf_choice("method", o->protect ? o->protect : "drop", methods, err);
     p->method = (uf_method)(UF_CLAMP + method);
     if (method < 0)
         return false;
     if (uf_method_needs_bounds(p->method) && !o->calibrate)
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "--method %s needs bounds: give --calibrate DATA",
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "the method %s needs bounds: give `calibrate` DATA",
                        methods[method]);
     if (!uf_study_open(&p->study, model, o, err) ||
         !uf_fault_options_parse(&p->faults, o->faults, p->study.graph, p->study.task->mode, err) ||
         !uf_is_one_fault_model(&p->faults, err) ||
         !(p->allowed = uf_select_sites(p->study.graph, o->guard_sites ? o->guard_sites : "all", err)) ||
-        !(p->marks = UF_NEW(uint8_t, p->study.graph->ops.count, err)))
+        !(p->marks = UF_NEW(uint8_t, uf_count_sites(p->study.graph), err)))
         return false;
     find_roles(p);
     p->tokens = uf_study_mean_tokens(&p->study);

@@ -62,9 +62,9 @@ uf_outcome uf_outcome_of(const uf_run *run, double limit) {
         return UF_DETECTED;
     if (uf_is_harmful(run, limit))
         return UF_SILENT;
+    if (run->flags & UF_RUN_UNMET)
+        return UF_NOT_LANDED;
     if (run->flags & UF_RUN_ALARM)
         return UF_CORRECTED;
-    if (!(run->flags & UF_RUN_IDENTICAL))
-        return UF_TOLERABLE;
-    return run->missed && !run->faults ? UF_NOT_LANDED : UF_MASKED;
+    return run->flags & UF_RUN_IDENTICAL ? UF_MASKED : UF_TOLERABLE;
 }

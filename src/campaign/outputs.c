@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/words.h"
-#include "campaign/store.h"
+#include "store/store.h"
 #include "tasks/paths.h"
 #include "unflip_study.h"
 
@@ -83,7 +83,7 @@ bool unflip_check_outputs(const unflip_campaign *campaign, const char *output, c
         const char *path = outputs[o];
         for (size_t before = 0; path && before < o; before++)
             if (outputs[before] && is_same_place(path, outputs[before]))
-                return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: -o and --log-faults name the same file", path);
+                return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: the results and `log` name the same file", path);
         if (!path || !uf_is_file(path))
             continue;
         const char *why = is_read_by(campaign, path) || is_among(path, others, other_count)

@@ -1,16 +1,14 @@
-/* A campaign's settings and its limits, as JSON. */
+/* Everything that decides a campaign's runs. A store is resumed only if all of it is the same. */
 #ifndef UF_CAMPAIGN_SETTINGS_H
 #define UF_CAMPAIGN_SETTINGS_H
 
 #include "campaign/scan.h"
 
-/* Everything that decides the runs. A store is resumed only if all of it is the same. */
+/* Raised whenever the same faults may give other results. In 1, a LayerNorm that overflowed gave NaN. */
+enum { UF_ARITHMETIC = 2 };
+
 json_t *uf_settings_json(const uf_scan *scan, const uf_fault_options *faults);
 
-/* The fault model, in a sentence. */
-json_t *uf_fault_model_json(const uf_fault_options *options, const unflip_faults *flags);
-
-/* A phrase for each kind of fault that the campaign says nothing about. */
-json_t *uf_untested_json(const uf_scan *scan, const uf_fault_options *faults);
+json_t *uf_hash_json(uint64_t hash);
 
 #endif

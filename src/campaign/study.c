@@ -4,9 +4,9 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "campaign/store.h"
 #include "graph/names.h"
 #include "runtime/session.h"
+#include "store/store.h"
 
 enum { CALIBRATION_TEXTS = 1000, CALIBRATION_IMAGES = 200 };
 
@@ -53,8 +53,8 @@ static bool choose_prefix(uf_study *s, unflip_error *err) {
              comma ? comma + 1 : "");
     s->prefix = uf_json_text(json_object_get(tasks, key), "prefix", NULL);
     return s->prefix || uf_fail(err, UNFLIP_ERROR_USAGE,
-                                "this model must be told what to do: give --prefix, as "
-                                "'translate English to French: ', or --prefix '' for none");
+                                "this model must be told what to do: give `prefix`, as "
+                                "'translate English to French: ', or an empty one for none");
 }
 
 static uf_protection *calibrate(unflip_model *model, unflip_mode mode, const unflip_campaign *o,
@@ -70,8 +70,8 @@ static uf_protection *calibrate(unflip_model *model, unflip_mode mode, const unf
         observer = uf_calibrate(model, mode, &o->session, data->inputs, data->rows, pool, &o->progress, err);
     }
     if (!observer && err && err->code != UNFLIP_ERROR_CANCELLED)
-        uf_fail_at(err, "--calibrate%s",
-                   strstr(err->message, "--columns") ? " (its flag is --calibrate-columns)" : "");
+        uf_fail_at(err, "`calibrate`%s",
+                   strstr(err->message, "`columns`") ? " (its flag is --calibrate-columns)" : "");
     uf_task_close(data);
     return observer;
 }
@@ -107,7 +107,7 @@ static uf_protection *protect(unflip_model *model, unflip_mode mode, const unfli
 }
 
 static bool fail_calibration(unflip_error *err) {
-    return uf_fail(err, UNFLIP_ERROR_USAGE, "--calibrate goes with --protect clamp, drop or range");
+    return uf_fail(err, UNFLIP_ERROR_USAGE, "`calibrate` goes with `protect` clamp, drop or range");
 }
 
 bool unflip_calibrate(unflip_model *model, unflip_mode mode, const unflip_campaign *o, unflip_error *err) {
@@ -140,15 +140,15 @@ unflip_session *unflip_session_protected(unflip_model *model, unflip_mode mode, 
 }
 
 /* Tokenizes everything once, so that a bad text stops a campaign before it starts, and not hours into it. */
-static bool survey(uf_study *s, unflip_error *err) {
+static bool tokenize_all(uf_study *s, unflip_error *err) {
     const uf_model *model = s->model->loaded;
     uf_slice slice = {0};
-    bool *read = UF_NEW(bool, model->vocabulary, err);
-    bool ok = read && (s->tokens = UF_NEW(uint32_t, s->inputs, err));
+    bool ok = uf_table_uses_init(&s->tables, model, s->task->mode, err) &&
+              (s->tokens = UF_NEW(uint32_t, s->inputs, err));
     for (size_t i = 0; ok && model->vision.patch && i < s->inputs; i++)
         s->tokens[i] = (uint32_t)model->positions;
     for (size_t first = 0; ok && !model->vision.patch && first < s->inputs; first += slice.count) {
-        ok = uf_slice_fill(&slice, model, s->defences.items->team, s->task->inputs + first,
+        ok = uf_slice_fill(&slice, model, s->protections.items->team, s->task->inputs + first,
                            UF_MIN(s->inputs - first, uf_slice_size(model, s->pool)), first, s->pool, err) ||
              uf_fail_at(err, "%s", s->options->data);
         for (size_t i = 0; ok && i < slice.count; i++) {
@@ -157,14 +157,11 @@ static bool survey(uf_study *s, unflip_error *err) {
             s->truncated += input->truncated;
             s->tokens_hash =
                 XXH3_64bits_withSeed(input->ids.items, input->tokens * sizeof(int32_t), s->tokens_hash);
-            for (size_t t = 0; t < input->tokens; t++) {
-                s->words_read += !read[input->ids.items[t]];
-                read[input->ids.items[t]] = true;
-            }
+            uf_table_uses_add(&s->tables, s->graph, s->task->mode, input);
         }
     }
     uf_slice_free(&slice);
-    free(read);
+
     return ok;
 }
 
@@ -173,7 +170,7 @@ static bool fit(uf_study *s, unflip_error *err) {
     const size_t count = s->task->train_count;
     /* Short slices, since progress is reported, and Ctrl-C heard, only between them. */
     const size_t most = UF_MIN(64 * uf_pool_size(s->pool), uf_slice_size(model, s->pool));
-    uf_team *team = s->defences.items->team;
+    uf_team *team = s->protections.items->team;
     uf_slice slice = {0};
     uf_result_store store = {0};
     unflip_result *results = UF_NEW(unflip_result, count, err);
@@ -194,14 +191,12 @@ static bool fit(uf_study *s, unflip_error *err) {
 }
 
 bool uf_study_open(uf_study *s, unflip_model *model, const unflip_campaign *o, unflip_error *err) {
-    *s = (uf_study){model, &model->loaded->graph, o};
+    *s = (uf_study){.model = model, .graph = &model->loaded->graph, .options = o};
     const uf_task_options task = {
         o->task,  o->data,         o->columns,           o->limit, o->sample, o->sample_seed,
         o->shots, o->strike_train, o->argmax_non_finite, o->metric};
     if (!o->data)
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "--data is needed: a data set's file or folder");
-    if (!(o->tolerance >= 0 && o->tolerance <= 1))
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "--tolerance: %g is no cosine from 0 to 1", o->tolerance);
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "`data` is needed: a data set's file or folder");
     if (o->metric && !o->metric->version && o->store && uf_is_store(o->store))
         return uf_fail(
             err, UNFLIP_ERROR_USAGE,
@@ -212,8 +207,9 @@ bool uf_study_open(uf_study *s, unflip_model *model, const unflip_campaign *o, u
         return false;
     set_prefix(s->task, s->prefix);
     s->inputs = s->task->rows * s->task->row_inputs;
-    return uf_study_defend(s, "none", uf_protect(model->loaded, "none", NULL, NULL, s->pool, err), err) &&
-           survey(s, err);
+    return uf_study_add_protection(s, "none", uf_protect(model->loaded, "none", NULL, NULL, s->pool, err),
+                                   err) &&
+           tokenize_all(s, err) && uf_judge_choose(&s->judge, model, o, s->task, err);
 }
 
 bool uf_study_prepare(uf_study *s, bool bounds, unflip_error *err) {
@@ -223,49 +219,50 @@ bool uf_study_prepare(uf_study *s, bool bounds, unflip_error *err) {
            (!s->task->train_count || fit(s, err));
 }
 
-bool uf_study_name_defence(uf_study *s, const char *name, unflip_error *err) {
-    return UF_PUSH(&s->defences, (uf_defence){0}, err) &&
-           (s->defences.items[s->defences.count - 1].name = uf_format(err, "%s", name));
+bool uf_study_name_protection(uf_study *s, const char *name, unflip_error *err) {
+    return UF_PUSH(&s->protections, (uf_named_protection){0}, err) &&
+           (s->protections.items[s->protections.count - 1].name = uf_format(err, "%s", name));
 }
 
-bool uf_study_arm(uf_study *s, size_t number, uf_protection *protection, unflip_error *err) {
-    uf_defence *defence = &s->defences.items[number];
-    return (defence->protection = protection) &&
-           (defence->team =
+bool uf_study_set_protection(uf_study *s, size_t number, uf_protection *protection, unflip_error *err) {
+    uf_named_protection *named = &s->protections.items[number];
+    return (named->protection = protection) &&
+           (named->team =
                 uf_team_new(s->model, protection, s->task->mode, &s->options->session, s->pool, err));
 }
 
-bool uf_study_defend(uf_study *s, const char *name, uf_protection *protection, unflip_error *err) {
-    if (protection && uf_study_name_defence(s, name, err))
-        return uf_study_arm(s, s->defences.count - 1, protection, err);
+bool uf_study_add_protection(uf_study *s, const char *name, uf_protection *protection, unflip_error *err) {
+    if (protection && uf_study_name_protection(s, name, err))
+        return uf_study_set_protection(s, s->protections.count - 1, protection, err);
     uf_protection_free(protection);
     return false;
 }
 
-static void keep_defences(uf_study *s, size_t count) {
-    while (s->defences.count > count) {
-        uf_defence *last = &s->defences.items[--s->defences.count];
+static void keep_protections(uf_study *s, size_t count) {
+    while (s->protections.count > count) {
+        uf_named_protection *last = &s->protections.items[--s->protections.count];
         uf_team_free(last->team);
         uf_protection_free(last->protection);
         free(last->name);
     }
 }
 
-void uf_study_drop_defences(uf_study *s) {
-    keep_defences(s, 1);
+void uf_study_drop_protections(uf_study *s) {
+    keep_protections(s, 1);
 }
 
 void uf_study_close(uf_study *s) {
-    keep_defences(s, 0);
-    free(s->defences.items);
+    keep_protections(s, 0);
+    free(s->protections.items);
     free(s->tokens);
+    uf_table_uses_free(&s->tables);
     uf_protection_free(s->observer);
     uf_task_close(s->task);
     uf_pool_free(s->pool);
 }
 
 /* The two take turns, and each keeps its best time, which is the one least touched by other programs. */
-bool uf_study_overhead(uf_study *s, size_t defence, double *percent, unflip_error *err) {
+bool uf_study_overhead(uf_study *s, size_t protection, double *percent, unflip_error *err) {
     enum { TOKENS = 512, LEAST_ROUNDS = 2, MOST_ROUNDS = 9 };
     static const double SECONDS = 1;
     size_t count = 0;
@@ -274,16 +271,17 @@ bool uf_study_overhead(uf_study *s, size_t defence, double *percent, unflip_erro
     uf_slice slice = {0};
     double best[2] = {INFINITY, INFINITY};
     const double started = uf_seconds();
-    bool ok = !defence || uf_slice_fill(&slice, s->model->loaded, s->defences.items->team, s->task->inputs,
-                                        count, 0, s->pool, err);
-    for (int i = 0; ok && defence && i < 2 * MOST_ROUNDS &&
+    bool ok = !protection || uf_slice_fill(&slice, s->model->loaded, s->protections.items->team,
+                                           s->task->inputs, count, 0, s->pool, err);
+    for (int i = 0; ok && protection && i < 2 * MOST_ROUNDS &&
                     (i % 2 || i < 2 * LEAST_ROUNDS || uf_seconds() < started + SECONDS);
          i++) {
         const double before = uf_seconds();
-        ok = uf_team_run(s->defences.items[i % 2 ? defence : 0].team, slice.jobs.items, count, NULL, err);
+        ok = uf_team_run(s->protections.items[i % 2 ? protection : 0].team, slice.jobs.items, count, NULL,
+                         err);
         best[i % 2] = fmin(best[i % 2], uf_seconds() - before);
     }
-    *percent = defence ? round(1000 * (best[1] / best[0] - 1)) / 10 : 0;
+    *percent = protection ? round(1000 * (best[1] / best[0] - 1)) / 10 : 0;
     uf_slice_free(&slice);
     return ok;
 }

@@ -2,6 +2,8 @@
 #ifndef UF_CAMPAIGN_STUDY_H
 #define UF_CAMPAIGN_STUDY_H
 
+#include "campaign/graph_facts.h"
+#include "campaign/judge.h"
 #include "runtime/slice.h"
 #include "tasks/task.h"
 #include "unflip_study.h"
@@ -10,7 +12,7 @@ typedef struct {
     char *name;
     uf_protection *protection;
     uf_team *team;
-} uf_defence;
+} uf_named_protection;
 
 typedef struct {
     unflip_model *model;
@@ -18,15 +20,16 @@ typedef struct {
     const unflip_campaign *options;
     uf_pool *pool;
     uf_task *task;
+    uf_judge judge;
     const char *prefix;
     size_t inputs;
     uint32_t *tokens; /* of each input */
     size_t truncated;
     uint64_t tokens_hash;
-    size_t words_read; /* distinct token ids */
+    uf_table_uses tables;
 
-    uf_protection *observer;       /* of --calibrate, or NULL */
-    UF_ARRAY(uf_defence) defences; /* the first is none, which every run is judged against */
+    uf_protection *observer;                   /* holds the bounds that calibration saw, or NULL */
+    UF_ARRAY(uf_named_protection) protections; /* the first is none, which every run is judged against */
 } uf_study;
 
 /* Reads the data. Close it after a failure too. */
@@ -40,20 +43,24 @@ static inline bool uf_study_samples(const uf_study *study) {
            (study->task->separable || study->task->queries);
 }
 
+static inline double uf_study_harm_limit(const uf_study *study) {
+    return uf_judge_limit(&study->judge);
+}
+
 bool uf_needs_calibration(const char *protect);
 
 /* The slow part of opening: calibrates, if `bounds` are wanted, and fits the task. */
 bool uf_study_prepare(uf_study *study, bool bounds, unflip_error *err);
 
-/* A defence may be named first, and get its protection once there are bounds. uf_study_defend does both. They
- * take the protection, even on failure. */
-bool uf_study_name_defence(uf_study *study, const char *name, unflip_error *err);
-bool uf_study_arm(uf_study *study, size_t defence, uf_protection *protection, unflip_error *err);
-bool uf_study_defend(uf_study *study, const char *name, uf_protection *protection, unflip_error *err);
-void uf_study_drop_defences(uf_study *study); /* all but the first */
+/* A protection may be named first, and set once calibration has given it bounds. uf_study_add_protection does
+ * both. They take `protection`, even on failure. */
+bool uf_study_name_protection(uf_study *study, const char *name, unflip_error *err);
+bool uf_study_set_protection(uf_study *study, size_t number, uf_protection *protection, unflip_error *err);
+bool uf_study_add_protection(uf_study *study, const char *name, uf_protection *protection, unflip_error *err);
+void uf_study_drop_protections(uf_study *study); /* all but the first */
 
-/* How much longer a defence takes than none, in percent, timed on some of the inputs. */
-bool uf_study_overhead(uf_study *study, size_t defence, double *percent, unflip_error *err);
+/* How much longer a protection takes than none, in percent, timed on some of the inputs. */
+bool uf_study_overhead(uf_study *study, size_t protection, double *percent, unflip_error *err);
 
 /* The mean length of the inputs in options->data. */
 bool uf_mean_tokens(unflip_model *model, const unflip_campaign *options, double *tokens, unflip_error *err);

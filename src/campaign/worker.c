@@ -12,8 +12,8 @@ static const double MOST_CHUNK_TRACE = 1 << 29;
 /* At a rate, only an encoder's activations gain. Weights would be struck anew for each of the smaller chunks
  * that kept runs need. Otherwise a grid's struck cells are alike, and the last one speaks for them all. */
 static bool keeps_traces(const uf_worker *w) {
-    const uf_cell *first = &w->grid->cells.items[w->grid->first_struck],
-                  *last = &w->grid->cells.items[w->grid->cells.count - 1];
+    const uf_grid_cell *first = &w->grid->cells.items[w->grid->first_struck],
+                       *last = &w->grid->cells.items[w->grid->cells.count - 1];
     return last->struck && !w->study->options->no_skip &&
            (uf_cell_is_sparse(last) || (w->study->task->mode <= UNFLIP_CLASSIFY &&
                                         !uf_cell_strikes_weights(first) && !uf_cell_strikes_weights(last)));
@@ -24,15 +24,14 @@ size_t uf_chunk_end(const uf_worker *w, size_t row, const bool *needed) {
     const bool keep = keeps_traces(w);
     const size_t per_row = s->task->row_inputs, most = uf_slice_size(s->model->loaded, s->pool) / per_row;
     const double threads = (double)uf_pool_size(s->pool);
-    double token_work = 0, work = 0, bytes = 0;
-    for (size_t i = 0; i < s->graph->ops.count; i++)
-        token_work += uf_op_work(s->graph, &s->graph->ops.items[i], 0);
+    const double token_work = uf_work_per_token(s->graph);
+    double work = 0, bytes = 0;
     for (size_t end = row;; end++) {
         if (end == s->task->rows)
             return end;
         for (size_t i = end * per_row; (!needed || needed[end]) && i < (end + 1) * per_row; i++) {
             work += token_work * s->tokens[i];
-            bytes += keep ? (double)uf_team_trace_bytes(s->defences.items->team, s->tokens[i]) : 0;
+            bytes += keep ? (double)uf_team_trace_bytes(s->protections.items->team, s->tokens[i]) : 0;
         }
         if (end > row &&
             (end - row == most || work > CHUNK_WORK * threads * (double)uf_graph_breadth(s->graph) ||
@@ -41,40 +40,41 @@ size_t uf_chunk_end(const uf_worker *w, size_t row, const bool *needed) {
     }
 }
 
-static bool enter_chunk(uf_worker *w, const uf_order *order, unflip_error *err) {
+static bool enter_chunk(uf_worker *w, const uf_work_unit *unit, unflip_error *err) {
     uf_study *s = w->study;
-    const size_t first = order->first_row * s->task->row_inputs,
-                 count = (order->end_row - order->first_row) * s->task->row_inputs;
-    if (order->first_row == w->first_row && order->end_row == w->end_row)
+    const size_t first = unit->first_row * s->task->row_inputs,
+                 count = (unit->end_row - unit->first_row) * s->task->row_inputs;
+    if (unit->first_row == w->first_row && unit->end_row == w->end_row)
         return true;
     w->end_row = 0;
-    if (!UF_EXTEND(&w->clean, s->defences.count, err))
+    if (!UF_EXTEND(&w->clean, s->protections.count, err))
         return false;
     for (size_t d = 0; d < w->clean.count; d++) {
         if (!UF_EXTEND(&w->clean.items[d], count, err))
             return false;
         for (size_t i = 0; i < w->clean.items[d].count; i++)
-            uf_job_reset(s->defences.items[d].team, &w->clean.items[d].items[i], NULL);
+            uf_job_reset(s->protections.items[d].team, &w->clean.items[d].items[i], NULL);
     }
-    if (!uf_slice_fill(&w->slice, s->model->loaded, s->defences.items->team, s->task->inputs + first, count,
-                       first, s->pool, err))
+    if (!uf_slice_fill(&w->slice, s->model->loaded, s->protections.items->team, s->task->inputs + first,
+                       count, first, s->pool, err))
         return false;
-    w->first_row = order->first_row, w->end_row = order->end_row;
+    w->first_row = unit->first_row, w->end_row = unit->end_row;
     return true;
 }
 
-/* Runs the clean jobs of the order's rows that are not yet there. A sample leaves many rows out. */
-static const uf_job *clean_jobs(uf_worker *w, const uf_order *order, size_t defence, unflip_error *err) {
+/* Runs the clean jobs of the unit's rows that are not yet there. A sample leaves many rows out. */
+static const uf_job *clean_jobs(uf_worker *w, const uf_work_unit *unit, size_t protection,
+                                unflip_error *err) {
     const size_t per_row = w->study->task->row_inputs, count = (w->end_row - w->first_row) * per_row;
     const bool keep = keeps_traces(w);
-    uf_team *team = w->study->defences.items[defence].team;
-    uf_job *jobs = w->clean.items[defence].items;
+    uf_team *team = w->study->protections.items[protection].team;
+    uf_job *jobs = w->clean.items[protection].items;
     size_t added = 0;
-    for (size_t i = 0; i < order->entries.count * per_row; i++) {
-        const size_t local = (order->entries.items[i / per_row].row - w->first_row) * per_row + i % per_row;
+    for (size_t i = 0; i < unit->entries.count * per_row; i++) {
+        const size_t local = (unit->entries.items[i / per_row].row - w->first_row) * per_row + i % per_row;
         if (!jobs[local].input) {
             uf_job_reset(team, &jobs[local], &w->slice.encoded.items[local]);
-            jobs[local].keep = keep && w->grid->cells.items[defence].defends;
+            jobs[local].keep = keep && w->grid->cells.items[protection].has_struck_cells;
             added++;
         }
     }
@@ -86,17 +86,18 @@ static const uf_job *clean_jobs(uf_worker *w, const uf_order *order, size_t defe
     return ok ? jobs : NULL;
 }
 
-/* Entries that run together: those of one defence, or of one trial of weight faults. */
+/* Entries that run together: those of one protection, or of one trial of weight faults. */
 typedef struct {
     uf_worker *w;
-    const uf_entry *entries;
+    const uf_work_item *entries;
     size_t count;
-    const uf_job *plain, *clean; /* the chunk's runs without faults: unprotected, and under the defence */
+    const uf_job *plain, *clean; /* the chunk's runs without faults: unprotected, and under the protection */
     uint32_t weight_bit, reloaded;
+    bool weights_struck, weights_read; /* some weight was struck; and one of those is read by the data */
     char *cell_json;
 } batch;
 
-static const uf_cell *cell_of(const uf_worker *w, const uf_entry *entry) {
+static const uf_grid_cell *cell_of(const uf_worker *w, const uf_work_item *entry) {
     return &w->grid->cells.items[entry->cell];
 }
 
@@ -104,17 +105,17 @@ static bool prepare_entry(void *context, size_t e, size_t thread, unflip_error *
     (void)thread;
     const batch *b = context;
     const uf_worker *w = b->w;
-    const uf_entry *entry = &b->entries[e];
-    const uf_cell *cell = cell_of(w, entry);
+    const uf_work_item *entry = &b->entries[e];
+    const uf_grid_cell *cell = cell_of(w, entry);
     const size_t per_row = w->study->task->row_inputs;
     for (size_t k = 0; k < per_row; k++) {
         const size_t local = (entry->row - w->first_row) * per_row + k;
         uf_job *job = &w->jobs.items[w->job_of.items[e * per_row + k]];
-        uf_job_reset(w->study->defences.items[cell->defence].team, job, &w->slice.encoded.items[local]);
+        uf_job_reset(w->study->protections.items[cell->protection].team, job, &w->slice.encoded.items[local]);
         job->clean = keeps_traces(w) ? &b->clean[local] : NULL;
         job->strike.logging = w->log != NULL;
         job->may_abandon = !uf_cell_is_sparse(cell) && !w->log && !w->study->options->no_skip;
-        /* Over the unprotected run's steps, so that every defence meets the same faults. */
+        /* Over the unprotected run's steps, so that every protection meets the same faults. */
         if (!uf_strike_begin(&job->strike, &cell->faults, entry->trial, entry->row * per_row + k,
                              &b->plain[local].extent, err))
             return false;
@@ -147,12 +148,19 @@ static uint32_t bit_of(uf_type type, uint32_t bits) {
     return __builtin_popcount(bits) == 1 ? UF_WORD_BITS * type + (uint32_t)__builtin_ctz(bits) : UF_NO_BIT;
 }
 
+static bool met_a_fault(const batch *b, const uf_run *run) {
+    /* A decoder's own tokens may read rows that the data does not, and then the result shows it. */
+    const bool by_weights = b->weights_read || (b->weights_struck && !(run->flags & UF_RUN_IDENTICAL) &&
+                                                b->w->study->task->mode == UNFLIP_WRITE);
+    return run->faults || run->guard_faults || by_weights;
+}
+
 static bool judge_entry(void *context, size_t e, size_t thread, unflip_error *err) {
     (void)thread;
     const batch *b = context;
     const uf_worker *w = b->w;
     const uf_task *task = w->study->task;
-    const uf_entry *entry = &b->entries[e];
+    const uf_work_item *entry = &b->entries[e];
     unflip_result results[UF_MAX_ROW_INPUTS];
     bool harmful[UF_MAX_ROW_INPUTS];
     for (size_t k = 0; k < task->row_inputs; k++) {
@@ -162,18 +170,20 @@ static bool judge_entry(void *context, size_t e, size_t thread, unflip_error *er
             cell_of(w, entry)->struck ? &w->jobs.items[w->job_of.items[at]] : &b->clean[local];
         const uf_strike *strike = &job->strike;
         uf_run *run = &w->runs.items[at];
-        *run = uf_compare(task->mode, &b->plain[local].result, &job->result);
+        *run = uf_judge_run(&w->study->judge, &b->plain[local].result, &job->result);
         run->input = (uint32_t)(entry->row * task->row_inputs + k);
         run->faults = (uint32_t)strike->landed;
         run->guard_faults = (uint32_t)strike->guard_landed;
         run->missed = (uint16_t)UF_MIN(uf_strike_missed(strike), UINT16_MAX);
         run->steps = (uint16_t)job->extent.tokens[UF_DECODER];
         run->stratum = (uint8_t)entry->stratum;
+        run->flags |= met_a_fault(b, run) ? 0 : UF_RUN_UNMET;
         if (strike->planned == 1 && strike->faults->model.shape != UF_SHAPE_BURST)
-            run->bit = (uint8_t)bit_of(w->study->graph->ops.items[strike->fixed.items->op].type,
-                                       strike->fixed.items->clear | strike->fixed.items->flip);
+            run->bit =
+                (uint8_t)bit_of(uf_facts_of_site(w->study->graph, (size_t)strike->fixed.items->op).type,
+                                strike->fixed.items->clear | strike->fixed.items->flip);
         results[k] = job->result;
-        harmful[k] = uf_is_harmful(run, w->limit);
+        harmful[k] = uf_is_harmful(run, uf_study_harm_limit(w->study));
     }
     return uf_task_observe(task, entry->row, results, harmful, &w->observations.items[e * task->observed],
                            err);
@@ -181,13 +191,15 @@ static bool judge_entry(void *context, size_t e, size_t thread, unflip_error *er
 
 static void note_weight(void *context, const uf_weight_fault *fault) {
     batch *b = context;
+    b->weights_struck = true;
+    b->weights_read |= uf_weight_is_read(&b->w->study->tables, b->w->study->graph, fault);
     b->weight_bit = bit_of(uf_weight_type(b->w->study->graph, fault), fault->clear | fault->flip);
     if (b->w->log && (b->entries->row == 0 || b->w->logs_every_chunk))
         uf_log_weight(b->w->log, b->w->study->graph, b->cell_json, b->entries->trial, fault);
 }
 
 /* A log of one cell needs no mark of it, and so can be replayed as it is. */
-static bool name_cell(batch *b, const uf_entry *entry, unflip_error *err) {
+static bool name_cell(batch *b, const uf_work_item *entry, unflip_error *err) {
     const uf_grid *grid = b->w->grid;
     if (!b->w->log || grid->cells.count == grid->first_struck + 1)
         return true;
@@ -198,7 +210,7 @@ static bool name_cell(batch *b, const uf_entry *entry, unflip_error *err) {
 static bool run_faults(batch *b, unflip_error *err) {
     uf_worker *w = b->w;
     const uf_study *s = w->study;
-    const uf_cell *cell = cell_of(w, b->entries);
+    const uf_grid_cell *cell = cell_of(w, b->entries);
     const size_t per_row = s->task->row_inputs;
     const uint64_t reloads = s->model->counts.reloads;
     w->weights.faults = &cell->faults, w->weights.trial = b->entries->trial;
@@ -206,7 +218,7 @@ static bool run_faults(batch *b, unflip_error *err) {
     if (!UF_EXTEND(&w->jobs, b->count * per_row, err) || !UF_RESERVE(&w->job_of, b->count * per_row, err) ||
         !place_jobs(b, err) || !uf_parallel_try(s->pool, b->count, prepare_entry, b, err) ||
         !name_cell(b, b->entries, err) ||
-        !uf_team_run(s->defences.items[cell->defence].team, w->jobs.items, b->count * per_row,
+        !uf_team_run(s->protections.items[cell->protection].team, w->jobs.items, b->count * per_row,
                      uf_cell_strikes_weights(cell) ? &w->weights : NULL, err))
         return false;
     b->reloaded = s->model->counts.reloads > reloads;
@@ -218,7 +230,7 @@ static bool run_faults(batch *b, unflip_error *err) {
     return true;
 }
 
-static bool same_trial(const uf_entry *a, const uf_entry *b) {
+static bool same_trial(const uf_work_item *a, const uf_work_item *b) {
     return a->cell == b->cell && a->trial == b->trial;
 }
 
@@ -226,46 +238,46 @@ static bool append_pieces(const batch *b, uf_bytes *pieces, unflip_error *err) {
     const uf_worker *w = b->w;
     const uf_task *task = w->study->task;
     for (size_t first = 0, end = 0; first < b->count; first = end) {
-        const uf_entry *entry = &b->entries[first];
+        const uf_work_item *entry = &b->entries[first];
         while (end < b->count && same_trial(entry, &b->entries[end]))
             end++;
         const size_t rows = end - first,
                      weight_faults = uf_cell_strikes_weights(cell_of(w, entry)) ? w->weights.count : 0;
-        const uf_piece_header header = {entry->cell,
-                                        entry->trial,
-                                        (uint32_t)rows,
-                                        (uint32_t)(rows * task->row_inputs),
-                                        (uint32_t)task->observed,
-                                        (uint32_t)weight_faults,
-                                        weight_faults == 1 ? b->weight_bit : UF_NO_BIT,
-                                        b->reloaded};
-        if (!uf_append(pieces, &header, sizeof header, err) ||
-            !uf_append(pieces, &w->runs.items[first * task->row_inputs], header.runs * sizeof(uf_run), err) ||
-            !uf_append(pieces, &w->observations.items[first * task->observed],
-                       rows * task->observed * sizeof(float), err))
+        const uf_piece piece = {.header = {.cell = entry->cell,
+                                           .trial = entry->trial,
+                                           .rows = (uint32_t)rows,
+                                           .runs = (uint32_t)(rows * task->row_inputs),
+                                           .observed = (uint32_t)task->observed,
+                                           .weight_faults = (uint32_t)weight_faults,
+                                           .weight_bit = weight_faults == 1 ? b->weight_bit : UF_NO_BIT,
+                                           .reloaded = b->reloaded},
+                                .runs = &w->runs.items[first * task->row_inputs],
+                                .observations = &w->observations.items[first * task->observed]};
+        if (!uf_append_piece(pieces, &piece, err))
             return false;
     }
     return true;
 }
 
-static bool runs_with(const uf_worker *w, const uf_entry *first, const uf_entry *entry) {
-    const uf_cell *a = cell_of(w, first), *b = cell_of(w, entry);
-    return same_trial(first, entry) || (a->struck && b->struck && a->defence == b->defence &&
+static bool runs_with(const uf_worker *w, const uf_work_item *first, const uf_work_item *entry) {
+    const uf_grid_cell *a = cell_of(w, first), *b = cell_of(w, entry);
+    return same_trial(first, entry) || (a->struck && b->struck && a->protection == b->protection &&
                                         !uf_cell_strikes_weights(a) && !uf_cell_strikes_weights(b));
 }
 
-bool uf_work(uf_worker *w, const uf_order *order, uf_bytes *pieces, unflip_error *err) {
+bool uf_worker_run(uf_worker *w, const uf_work_unit *unit, uf_bytes *pieces, unflip_error *err) {
     const uf_task *task = w->study->task;
-    const uf_entry *end = order->entries.items + order->entries.count;
-    const uf_job *plain = enter_chunk(w, order, err) ? clean_jobs(w, order, 0, err) : NULL;
+    const uf_work_item *end = unit->entries.items + unit->entries.count;
+    const uf_job *plain = enter_chunk(w, unit, err) ? clean_jobs(w, unit, 0, err) : NULL;
     bool ok = plain != NULL;
-    for (batch b = {w, order->entries.items}; ok && b.entries < end; b = (batch){w, b.entries + b.count}) {
+    for (batch b = {.w = w, .entries = unit->entries.items}; ok && b.entries < end;
+         b = (batch){.w = w, .entries = b.entries + b.count}) {
         while (b.entries + b.count < end && runs_with(w, b.entries, b.entries + b.count))
             b.count++;
-        const uf_cell *cell = cell_of(w, b.entries);
+        const uf_grid_cell *cell = cell_of(w, b.entries);
         const bool needs_clean = !cell->struck || keeps_traces(w);
         b.plain = b.clean = plain;
-        ok = (!needs_clean || !cell->defence || (b.clean = clean_jobs(w, order, cell->defence, err))) &&
+        ok = (!needs_clean || !cell->protection || (b.clean = clean_jobs(w, unit, cell->protection, err))) &&
              (!cell->struck || run_faults(&b, err)) &&
              UF_RESERVE(&w->runs, b.count * task->row_inputs, err) &&
              UF_RESERVE(&w->observations, b.count * task->observed, err) &&
@@ -273,19 +285,6 @@ bool uf_work(uf_worker *w, const uf_order *order, uf_bytes *pieces, unflip_error
         free(b.cell_json);
     }
     return ok;
-}
-
-bool uf_next_piece(const uf_bytes *pieces, size_t *offset, uf_piece *piece) {
-    if (*offset >= pieces->count)
-        return false;
-    const char *at = pieces->items + *offset;
-    memcpy(&piece->header, at, sizeof piece->header);
-    piece->runs = (const uf_run *)(at + sizeof piece->header);
-    piece->observations = (const float *)(piece->runs + piece->header.runs);
-    *offset =
-        (size_t)((const char *)(piece->observations + (size_t)piece->header.rows * piece->header.observed) -
-                 pieces->items);
-    return true;
 }
 
 void uf_worker_free(uf_worker *w) {

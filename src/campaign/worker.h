@@ -1,34 +1,36 @@
-/* Carries out orders: runs rows clean, then with each cell's faults, and judges the results. */
+/* Carries out work units: runs rows clean, then with each cell's faults, and judges the results. */
 #ifndef UF_CAMPAIGN_WORKER_H
 #define UF_CAMPAIGN_WORKER_H
 
 #include <stdio.h>
 
 #include "campaign/grid.h"
-#include "campaign/store.h"
 
+#include "store/store.h"
+
+/* One row, to be run with the faults of one trial of one cell. */
 typedef struct {
     uint32_t cell, trial, row, stratum;
-} uf_entry;
+} uf_work_item;
 
-/* Rows [first_row, end_row) are a chunk: their clean runs are kept from one order to the next. */
+/* A work unit is a second or two of runs over one chunk of rows, [first_row, end_row). The chunk's clean runs
+ * are kept from one unit to the next. */
 typedef struct {
     uint32_t first_row, end_row;
-    UF_ARRAY(uf_entry) entries; /* by cell, trial and row */
-} uf_order;
+    UF_ARRAY(uf_work_item) entries; /* by cell, trial and row */
+} uf_work_unit;
 
 typedef UF_ARRAY(uf_job) uf_jobs;
 
 typedef struct {
     uf_study *study;
     const uf_grid *grid;
-    double limit;          /* of harm */
     FILE *log;             /* of faults, or NULL */
     bool logs_every_chunk; /* weight faults are otherwise logged with the first, since all meet the same */
 
     size_t first_row, end_row;
     uf_slice slice;
-    UF_ARRAY(uf_jobs) clean; /* for each defence */
+    UF_ARRAY(uf_jobs) clean; /* for each protection */
     uf_jobs jobs;
     UF_ARRAY(uint32_t) job_of; /* for each input of each entry */
     UF_ARRAY(uf_run) runs;
@@ -37,11 +39,8 @@ typedef struct {
 } uf_worker;
 
 /* Appends a piece for each cell and trial: its header, its runs and its observations. */
-bool uf_work(uf_worker *worker, const uf_order *order, uf_bytes *pieces, unflip_error *err);
+bool uf_worker_run(uf_worker *worker, const uf_work_unit *unit, uf_bytes *pieces, unflip_error *err);
 void uf_worker_free(uf_worker *worker);
-
-/* Reads the piece at *offset, and moves that past it. False at the end. */
-bool uf_next_piece(const uf_bytes *pieces, size_t *offset, uf_piece *piece);
 
 /* The end of the chunk that starts at `row`. `needed` says which rows will be run; NULL means all. */
 size_t uf_chunk_end(const uf_worker *worker, size_t row, const bool *needed);

@@ -1,26 +1,24 @@
-/* The silent runs that went furthest from the clean ones, at most one a cell, with their faults and outputs.
- */
-#include <math.h>
+#include "campaign/worst.h"
+
 #include <string.h>
 
 #include "campaign/document.h"
-#include "campaign/scan.h"
 
 enum { MOST_SHOWN = 10, MOST_FAULTS_SHOWN = 256, VALUES_SHOWN = 6 };
 
 typedef struct {
     uint32_t cell, trial;
     uf_run run;
-} culprit;
+} silent_run;
 
 typedef struct {
     double limit;
-    culprit found[MOST_SHOWN + 1], best;
+    silent_run found[MOST_SHOWN + 1], best;
     size_t count;
 } search;
 
 /* A plausible wrong answer comes before a NaN, which anyone can see. */
-static bool is_worse(const culprit *a, const culprit *b) {
+static bool is_worse(const silent_run *a, const silent_run *b) {
     const uf_run *x = &a->run, *y = &b->run;
     if ((x->flags ^ y->flags) & UF_RUN_NOT_FINITE)
         return y->flags & UF_RUN_NOT_FINITE;
@@ -33,26 +31,46 @@ static bool look_at(void *context, const uf_piece *piece, unflip_error *err) {
     (void)err;
     search *s = context;
     for (size_t i = 0; i < piece->header.runs; i++) {
-        const culprit c = {piece->header.cell, piece->header.trial, piece->runs[i]};
+        const silent_run c = {piece->header.cell, piece->header.trial, piece->runs[i]};
         if (uf_outcome_of(&c.run, s->limit) == UF_SILENT && (!s->best.cell || is_worse(&c, &s->best)))
             s->best = c;
     }
     return true;
 }
 
-static json_t *output_json(const uf_scan *scan, const unflip_result *result) {
-    const unflip_mode mode = scan->study->task->mode;
-    if (!result->finite)
-        return json_null();
-    if (mode == UNFLIP_SCORE)
-        return uf_json_number(result->loss / (double)result->tokens);
-    if (mode != UNFLIP_EMBED)
-        return uf_json_string(mode == UNFLIP_WRITE ? result->text
-                                                   : scan->study->model->loaded->labels.items[result->label]);
+static json_t *first_values(const unflip_result *result) {
     json_t *values = json_array();
     for (size_t i = 0; i < UF_MIN(result->width, VALUES_SHOWN); i++)
         uf_json_append(&values, uf_json_number(result->vector[i]));
     return values;
+}
+
+static json_t *predicted_labels(const unflip_model_info *model, const unflip_result *result) {
+    uf_bytes text = {0};
+    bool ok = uf_append(&text, "", 0, NULL);
+    for (size_t i = 0; ok && i < result->prediction_count; i++) {
+        const char *label = model->labels[result->predictions[i].label];
+        ok = uf_append(&text, " ", i > 0, NULL) && uf_append(&text, label, strlen(label), NULL);
+    }
+    json_t *json = ok ? uf_json_string(text.items) : NULL;
+    free(text.items);
+    return json;
+}
+
+static json_t *output_json(const uf_scan *scan, const unflip_result *result) {
+    const unflip_model_info model = unflip_model_describe(scan->study->model);
+    if (!result->finite)
+        return json_null();
+    switch (scan->study->judge.measure) {
+    case UF_MEASURE_CLASS: return uf_json_string(model.labels[result->label]);
+    case UF_MEASURE_LABELS:
+    case UF_MEASURE_TOKEN_LABELS: return predicted_labels(&model, result);
+    case UF_MEASURE_ANSWER:
+    case UF_MEASURE_TEXT: return uf_json_string(result->text ? result->text : "");
+    case UF_MEASURE_PROBABILITY: return uf_json_number(result->probability);
+    case UF_MEASURE_PERPLEXITY: return uf_json_number(result->loss / (double)result->tokens);
+    default: return first_values(result);
+    }
 }
 
 /* The log's lines for this input, as they would stand in a list for it alone. */
@@ -76,7 +94,7 @@ static json_t *faults_json(char *log, size_t input) {
 }
 
 /* Of the row that the worker has just run. */
-static json_t *culprit_json(const uf_scan *scan, const culprit *c, char *log) {
+static json_t *run_json(const uf_scan *scan, const silent_run *c, char *log) {
     const uf_worker *w = &scan->worker;
     const uf_task *task = scan->study->task;
     const size_t k = c->run.input % task->row_inputs;
@@ -89,7 +107,9 @@ static json_t *culprit_json(const uf_scan *scan, const culprit *c, char *log) {
     uf_json_set(&json, "text", uf_json_string(task->inputs[c->run.input].text));
     uf_json_set(&json, "image", uf_json_string(task->inputs[c->run.input].image_path));
     uf_json_set(&json, "distance", uf_json_number(w->runs.items[k].distance));
-    uf_json_set(&json, "outcome", json_string(UF_OUTCOME_NAMES[uf_outcome_of(&w->runs.items[k], w->limit)]));
+    uf_json_set(
+        &json, "outcome",
+        json_string(UF_OUTCOME_NAMES[uf_outcome_of(&w->runs.items[k], uf_study_harm_limit(w->study))]));
     uf_json_set(&json, "clean_margin", uf_json_number(chooses ? clean->margin : NAN));
     uf_json_set(&json, "clean", output_json(scan, clean));
     uf_json_set(&json, "faulty", output_json(scan, &w->jobs.items[w->job_of.items[k]].result));
@@ -98,20 +118,23 @@ static json_t *culprit_json(const uf_scan *scan, const culprit *c, char *log) {
 }
 
 json_t *uf_show_run(uf_scan *scan, uint32_t number, uint32_t trial, uint32_t input, unflip_error *err) {
-    const culprit *c = &(culprit){number, trial, {input}};
+    const silent_run *c = &(silent_run){.cell = number, .trial = trial, .run.input = input};
     uf_worker *w = &scan->worker;
     const size_t per_row = scan->study->task->row_inputs;
-    const uf_cell *cell = &scan->grid.cells.items[c->cell];
-    uf_entry entry = {c->cell, c->trial, (uint32_t)(c->run.input / per_row)};
+    const uf_grid_cell *cell = &scan->grid.cells.items[c->cell];
+    uf_work_item entry = {.cell = c->cell, .trial = c->trial, .row = (uint32_t)(c->run.input / per_row)};
     uf_bytes pieces = {0}, log = {0};
     w->log = uf_cell_is_sparse(cell) ? open_memstream(&log.items, &log.count) : NULL;
     w->logs_every_chunk = true;
-    bool ok = (w->log || !uf_cell_is_sparse(cell) || uf_fail_memory(err)) &&
-              uf_work(w, &(uf_order){entry.row, entry.row + 1, {&entry, 1}}, &pieces, err);
+    bool ok =
+        (w->log || !uf_cell_is_sparse(cell) || uf_fail_memory(err)) &&
+        uf_worker_run(
+            w, &(uf_work_unit){.first_row = entry.row, .end_row = entry.row + 1, .entries = {&entry, 1}},
+            &pieces, err);
     if (w->log && (fclose(w->log) || !log.items))
         ok = ok && uf_fail_memory(err);
     w->log = NULL;
-    json_t *json = ok ? culprit_json(scan, c, log.items) : NULL;
+    json_t *json = ok ? run_json(scan, c, log.items) : NULL;
     free(pieces.items);
     free(log.items);
     return ok ? uf_json_checked(json, err) : NULL;
@@ -125,19 +148,19 @@ static void rank_cell(search *s) {
     s->count = UF_MIN(MOST_SHOWN, s->count + 1);
 }
 
-static bool add_run(json_t **worst, uf_scan *scan, const culprit *c, unflip_error *err) {
+static bool add_run(json_t **worst, uf_scan *scan, const silent_run *c, unflip_error *err) {
     return uf_add_item(worst, uf_show_run(scan, c->cell, c->trial, c->run.input, err), err);
 }
 
 /* Unprotected runs tend to fill the list, so the worst of each protection that is not in it follows. */
 json_t *uf_worst_runs(uf_scan *scan, unflip_error *err) {
-    const uf_cell *cells = scan->grid.cells.items;
-    search s = {scan->worker.limit};
-    culprit *by_defence = UF_NEW(culprit, scan->grid.first_struck, err);
-    bool ok = by_defence != NULL;
+    const uf_grid_cell *cells = scan->grid.cells.items;
+    search s = {.limit = uf_study_harm_limit(scan->study)};
+    silent_run *by_protection = UF_NEW(silent_run, scan->grid.first_struck, err);
+    bool ok = by_protection != NULL;
     for (size_t cell = scan->grid.first_struck; ok && cell < scan->grid.cells.count; cell++) {
-        culprit *own = &by_defence[cells[cell].defence];
-        s.best = (culprit){0};
+        silent_run *own = &by_protection[cells[cell].protection];
+        s.best = (silent_run){0};
         ok = uf_store_visit(scan->store, cell, 0, cells[cell].trials, look_at, &s, err);
         if (s.best.cell)
             rank_cell(&s);
@@ -146,12 +169,12 @@ json_t *uf_worst_runs(uf_scan *scan, unflip_error *err) {
     }
     json_t *worst = ok ? uf_json_checked(json_array(), err) : NULL;
     for (size_t i = 0; worst && i < s.count; i++) {
-        by_defence[cells[s.found[i].cell].defence].cell = 0;
+        by_protection[cells[s.found[i].cell].protection].cell = 0;
         add_run(&worst, scan, &s.found[i], err);
     }
     for (size_t d = 0; worst && d < scan->grid.first_struck; d++)
-        if (by_defence[d].cell)
-            add_run(&worst, scan, &by_defence[d], err);
-    free(by_defence);
+        if (by_protection[d].cell)
+            add_run(&worst, scan, &by_protection[d], err);
+    free(by_protection);
     return worst;
 }

@@ -1,7 +1,7 @@
 /* eval, scan and harden. */
 #include "base/file.h"
 #include "campaign/replay.h"
-#include "campaign/store.h"
+#include "store/store.h"
 #include "cli/cli.h"
 #include "report/fields.h"
 

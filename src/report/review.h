@@ -5,7 +5,8 @@
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "campaign/store.h"
+#include "campaign/outcome.h"
+#include "store/store.h"
 #include "report/rows.h"
 #include "unflip_report.h"
 

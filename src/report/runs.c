@@ -1,7 +1,10 @@
 /* All that a report takes from single runs: outcomes at another tolerance, and faults paired across
  * protections. */
 #include "campaign/counts.h"
-#include "campaign/scan.h"
+#include "stats/distributions.h"
+#include "stats/intervals.h"
+#include "stats/strata.h"
+#include "fault/faults.h"
 #include "report/review.h"
 
 /* One trial of one cell. */

@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "campaign/store.h"
+#include "store/store.h"
 #include "support/tiny.h"
 
 static bool is_locked_against_others(const char *path) {

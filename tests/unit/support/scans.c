@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "base/file.h"
-#include "campaign/store.h"
+#include "store/store.h"
 #include "fault/faults.h"
 
 size_t case_count(size_t usual) {

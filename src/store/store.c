@@ -1,18 +1,23 @@
-#include "campaign/store.h"
+#include "store/store.h"
 
 #include <sqlite3.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "campaign/scan.h"
+#include "stats/strata.h"
 
 enum { APPLICATION_ID = 0x756E666C }; /* "unfl" */
+
+/* A commit and a read wait for each other, and each takes a moment. A writer has more to lose by giving up.
+ */
+enum { READER_WAIT_MS = 10 * 1000, WRITER_WAIT_MS = 600 * 1000 };
 
 struct uf_store {
     sqlite3 *db;
     char *name;
     bool empty;
+    int version;
     sqlite3_stmt *insert, *select;
     uf_bytes runs, observations; /* aligned copies of a piece's */
 };
@@ -23,6 +28,8 @@ static const char SCHEMA[] =
     " weight_faults INTEGER NOT NULL, weight_bit INTEGER NOT NULL, reloaded INTEGER NOT NULL,"
     " runs BLOB NOT NULL, observations BLOB NOT NULL);"
     "CREATE INDEX pieces_by_trial ON pieces (cell, trial);";
+
+static const char ADDED_IN_VERSION_2[] = "CREATE TABLE cells (id INTEGER PRIMARY KEY, json TEXT NOT NULL)";
 
 static bool failed(const uf_store *store, unflip_error *err) {
     switch (sqlite3_errcode(store->db)) {
@@ -51,19 +58,23 @@ static bool prepare(const uf_store *store, const char *sql, sqlite3_stmt **state
            failed(store, err);
 }
 
-static bool ask_number(const uf_store *store, const char *sql, int *number, unflip_error *err) {
+static bool ask_number(const uf_store *store, const char *sql, int64_t *number, unflip_error *err) {
     sqlite3_stmt *statement = NULL;
     bool ok =
         prepare(store, sql, &statement, err) && (sqlite3_step(statement) == SQLITE_ROW || failed(store, err));
-    *number = ok ? sqlite3_column_int(statement, 0) : 0;
+    *number = ok ? sqlite3_column_int64(statement, 0) : 0;
     sqlite3_finalize(statement);
     return ok;
 }
 
+/* Behind "./", SQLite gives no name a meaning of its own, as it does ":memory:". */
+static char *literal_name(const char *path, unflip_error *err) {
+    return uf_format(err, "%s%s", path && *path != '/' ? "./" : "", path ? path : "");
+}
+
 static uf_store *open_file(const char *path, int flags, unflip_error *err) {
     uf_store *store = UF_NEW(uf_store, 1, err);
-    /* Behind "./", SQLite gives no name a meaning of its own, as it does ":memory:". */
-    char *file = store ? uf_format(err, "%s%s", path && *path != '/' ? "./" : "", path ? path : "") : NULL;
+    char *file = store ? literal_name(path, err) : NULL;
     bool ok = file && (store->name = uf_format(err, "%s", path ? path : "the scan's temporary file")) &&
               (sqlite3_open_v2(file, &store->db, flags, NULL) == SQLITE_OK || failed(store, err));
     free(file);
@@ -78,6 +89,7 @@ static uf_store *connect(const char *path, int flags, unflip_error *err) {
     uf_store *store = open_file(path, flags, err);
     if (!store)
         return NULL;
+    sqlite3_busy_timeout(store->db, READER_WAIT_MS);
     sqlite3_db_config(store->db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     sqlite3_db_config(store->db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     if (execute(store, "PRAGMA trusted_schema = OFF; PRAGMA cache_size = -16384", err))
@@ -86,16 +98,22 @@ static uf_store *connect(const char *path, int flags, unflip_error *err) {
     return NULL;
 }
 
-static bool check_format(const uf_store *store, unflip_error *err) {
-    int id, version;
+static bool check_format(uf_store *store, unflip_error *err) {
+    int64_t id, version;
     if (!ask_number(store, "PRAGMA application_id", &id, err) ||
         !ask_number(store, "PRAGMA user_version", &version, err))
         return false;
     if (id != APPLICATION_ID)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: not a campaign's file", store->name);
-    return version == UF_STORE_VERSION ||
-           uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "%s: its format is version %d, and this unflip reads %d",
-                   store->name, version, UF_STORE_VERSION);
+    store->version = (int)version;
+    return (version >= UF_FIRST_STORE_VERSION && version <= UF_STORE_VERSION) ||
+           uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
+                   "%s: its format is version %d, and this unflip reads up to %d", store->name,
+                   store->version, UF_STORE_VERSION);
+}
+
+int uf_store_version(const uf_store *store) {
+    return store->empty ? UF_STORE_VERSION : store->version;
 }
 
 const char *uf_differing_setting(json_t *known, const json_t *settings) {
@@ -108,19 +126,39 @@ const char *uf_differing_setting(json_t *known, const json_t *settings) {
     return NULL;
 }
 
+bool uf_store_refuse(uf_store *store, const char *key, unflip_error *err) {
+    json_t *command = uf_store_get(store, "command", err);
+    const char *line = json_string_value(command);
+    if (command)
+        uf_fail(err, UNFLIP_ERROR_FORMAT,
+                "%s: it holds a campaign that differs in \"%s\"; give `store` another file%s%s", store->name,
+                key, line ? ", or resume with: " : "", line ? line : "");
+    json_decref(command);
+    return false;
+}
+
 static bool check_settings(uf_store *store, const json_t *settings, unflip_error *err) {
     json_t *stored = uf_store_get(store, "settings", err);
-    json_t *command = stored ? uf_store_get(store, "command", err) : NULL;
-    const char *key = uf_differing_setting(stored, settings), *line = json_string_value(command);
-    const bool ok =
-        command &&
-        (json_object_size(stored) ||
-         uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: its settings are missing", store->name)) &&
-        (!key || uf_fail(err, UNFLIP_ERROR_FORMAT,
-                         "%s: it holds a campaign that differs in \"%s\"; give -o another file%s%s",
-                         store->name, key, line ? ", or resume with: " : "", line ? line : ""));
+    const char *key = uf_differing_setting(stored, settings);
+    bool ok = stored != NULL;
+    if (ok && !json_object_size(stored))
+        ok = uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: its settings are missing", store->name);
+    else if (key && !strcmp(key, "isa"))
+        ok = uf_fail(err, UNFLIP_ERROR_FORMAT,
+                     "%s: its runs were made with %s arithmetic, and bf16 rounds differently with %s; resume "
+                     "it where it began, or give `store` another file",
+                     store->name, uf_json_text(stored, key, "?"), uf_json_text(settings, key, "?"));
+    else if (key)
+        ok = uf_store_refuse(store, key, err);
     json_decref(stored);
-    json_decref(command);
+    return ok;
+}
+
+/* A writer is always inside an immediate transaction, which keeps other writers out and lets readers in. */
+static bool take_write_lock(const uf_store *store, unflip_error *err) {
+    sqlite3_busy_timeout(store->db, 0);
+    const bool ok = execute(store, "BEGIN IMMEDIATE", err);
+    sqlite3_busy_timeout(store->db, WRITER_WAIT_MS);
     return ok;
 }
 
@@ -129,20 +167,25 @@ uf_store *uf_store_lock(const char *path, unflip_error *err) {
     struct stat status = {0};
     /* By its size, since SQLite would also take over a file of one byte, or another program's database that
      * has no tables yet. Taking the lock has undone whatever a killed scan left half written. */
-    if (store && execute(store, "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE", err) &&
-        (!path || !stat(path, &status) || uf_fail_errno(err, path)) &&
+    if (store && take_write_lock(store, err) && (!path || !stat(path, &status) || uf_fail_errno(err, path)) &&
         ((store->empty = !path || (S_ISREG(status.st_mode) && !status.st_size)) || check_format(store, err)))
         return store;
     uf_store_close(store);
     return NULL;
 }
 
-bool uf_store_begin(uf_store *store, const json_t *settings, unflip_error *err) {
+bool uf_store_upgrade(uf_store *store, const json_t *settings, unflip_error *err) {
     char marks[96];
     snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID,
              UF_STORE_VERSION);
-    return store->empty ? execute(store, marks, err) && execute(store, SCHEMA, err) &&
-                              uf_store_put(store, "settings", settings, err)
+    store->version = UF_STORE_VERSION;
+    return execute(store, marks, err) && execute(store, ADDED_IN_VERSION_2, err) &&
+           execute(store, "DELETE FROM documents WHERE key = 'results'", err) &&
+           uf_store_put(store, "settings", settings, err);
+}
+
+bool uf_store_begin(uf_store *store, const json_t *settings, unflip_error *err) {
+    return store->empty ? execute(store, SCHEMA, err) && uf_store_upgrade(store, settings, err)
                         : check_settings(store, settings, err);
 }
 
@@ -192,7 +235,7 @@ bool uf_is_store(const char *path) {
 }
 
 bool uf_store_commit(uf_store *store, unflip_error *err) {
-    return execute(store, "COMMIT; BEGIN", err);
+    return execute(store, "COMMIT; BEGIN IMMEDIATE", err);
 }
 
 static bool finish(const uf_store *store, sqlite3_stmt *statement, int status, unflip_error *err) {
@@ -212,6 +255,41 @@ bool uf_store_add(uf_store *store, const uf_piece *piece, unflip_error *err) {
     sqlite3_bind_blob64(store->insert, 8, piece->observations, (size_t)h->rows * h->observed * sizeof(float),
                         SQLITE_STATIC);
     return finish(store, store->insert, sqlite3_step(store->insert), err);
+}
+
+bool uf_store_drop_runs(uf_store *store, size_t first, size_t end, unflip_error *err) {
+    char sql[128];
+    snprintf(sql, sizeof sql, "DELETE FROM pieces WHERE cell >= %zu AND cell < %zu", first, end);
+    return execute(store, sql, err);
+}
+
+bool uf_store_count_runs(uf_store *store, uint64_t *count, unflip_error *err) {
+    int64_t bytes;
+    const bool ok = ask_number(store, "SELECT total(length(runs)) FROM pieces", &bytes, err);
+    *count = (uint64_t)bytes / sizeof(uf_run);
+    return ok;
+}
+
+/* Through a connection of its own, since SQLite copies no database from within a transaction. */
+bool uf_store_copy(const uf_store *store, const char *path, unflip_error *err) {
+    uf_store *reader = uf_store_read(store->name, err);
+    char *file = reader ? literal_name(path, err) : NULL;
+    sqlite3_stmt *statement = NULL;
+    bool ok = file && prepare(reader, "VACUUM INTO ?", &statement, err);
+    if (ok) {
+        sqlite3_bind_text(statement, 1, file, -1, SQLITE_STATIC);
+        ok = finish(reader, statement, sqlite3_step(statement), err);
+    }
+    sqlite3_finalize(statement);
+    free(file);
+    uf_store_close(reader);
+    return ok;
+}
+
+/* Version 1 had no such flag. It did not record which weights were read, so any struck weight counts. */
+static void flag_unmet_runs(uf_run *runs, const uf_piece_header *header) {
+    for (uf_run *run = runs; run < runs + header->runs; run++)
+        run->flags |= run->faults || run->guard_faults || header->weight_faults ? 0 : UF_RUN_UNMET;
 }
 
 static bool copy_blob(sqlite3_stmt *statement, int column, uf_bytes *bytes, unflip_error *err) {
@@ -244,11 +322,18 @@ static bool read_piece(uf_store *store, uf_piece *piece, unflip_error *err) {
         store->observations.count % (rows * sizeof(float)) ||
         !are_sound((const uf_run *)store->runs.items, runs, runs / rows))
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "the runs of cell %u are damaged", numbers[0]);
-    *piece = (uf_piece){{numbers[0], numbers[1], numbers[2], (uint32_t)runs,
-                         (uint32_t)(store->observations.count / rows / sizeof(float)), numbers[3], numbers[4],
-                         numbers[5]},
-                        (const uf_run *)store->runs.items,
-                        (const float *)store->observations.items};
+    *piece = (uf_piece){.header = {.cell = numbers[0],
+                                   .trial = numbers[1],
+                                   .rows = numbers[2],
+                                   .runs = (uint32_t)runs,
+                                   .observed = (uint32_t)(store->observations.count / rows / sizeof(float)),
+                                   .weight_faults = numbers[3],
+                                   .weight_bit = numbers[4],
+                                   .reloaded = numbers[5]},
+                        .runs = (const uf_run *)store->runs.items,
+                        .observations = (const float *)store->observations.items};
+    if (uf_store_version(store) == 1)
+        flag_unmet_runs((uf_run *)store->runs.items, &piece->header);
     return true;
 }
 
@@ -270,11 +355,12 @@ bool uf_store_visit(uf_store *store, size_t cell, size_t first, size_t end,
     return finish(store, store->select, status, err);
 }
 
-bool uf_store_put(uf_store *store, const char *key, const json_t *value, unflip_error *err) {
+/* `sql` takes a key and then a document. */
+static bool write_json(uf_store *store, const char *sql, const char *key, const json_t *value,
+                       unflip_error *err) {
     sqlite3_stmt *statement = NULL;
     char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT);
-    bool ok = (text || uf_fail_memory(err)) &&
-              prepare(store, "REPLACE INTO documents VALUES (?, ?)", &statement, err);
+    bool ok = (text || uf_fail_memory(err)) && prepare(store, sql, &statement, err);
     if (ok) {
         sqlite3_bind_text(statement, 1, key, -1, SQLITE_STATIC);
         sqlite3_bind_text(statement, 2, text, -1, SQLITE_STATIC);
@@ -285,18 +371,66 @@ bool uf_store_put(uf_store *store, const char *key, const json_t *value, unflip_
     return ok;
 }
 
+bool uf_store_put(uf_store *store, const char *key, const json_t *value, unflip_error *err) {
+    return write_json(store, "REPLACE INTO documents VALUES (?, ?)", key, value, err);
+}
+
+bool uf_store_put_cell(uf_store *store, size_t id, const json_t *cell, unflip_error *err) {
+    char key[24];
+    snprintf(key, sizeof key, "%zu", id);
+    return write_json(store, "REPLACE INTO cells VALUES (?, ?)", key, cell, err);
+}
+
+bool uf_store_finish(uf_store *store, const json_t *results, unflip_error *err) {
+    return execute(store, "DELETE FROM cells; DELETE FROM documents WHERE key = 'heading'", err) &&
+           uf_store_put(store, "results", results, err) && uf_store_commit(store, err);
+}
+
+/* The document in the statement's next row, or JSON's null after the last. */
+static json_t *next_json(uf_store *store, sqlite3_stmt *statement, const char *what, unflip_error *err) {
+    const int status = sqlite3_step(statement);
+    const char *text = status == SQLITE_ROW ? (const char *)sqlite3_column_text(statement, 0) : NULL;
+    json_t *value = status == SQLITE_DONE ? json_null() : NULL;
+    if (text && !(value = uf_json_parse(text, strlen(text), JSON_DECODE_ANY, NULL, err)))
+        uf_fail_at(err, "%s: its \"%s\" cannot be read", store->name, what);
+    else if (!value)
+        failed(store, err);
+    return value;
+}
+
 json_t *uf_store_get(uf_store *store, const char *key, unflip_error *err) {
     sqlite3_stmt *statement = NULL;
     if (!prepare(store, "SELECT json FROM documents WHERE key = ?", &statement, err))
         return NULL;
     sqlite3_bind_text(statement, 1, key, -1, SQLITE_STATIC);
-    const int status = sqlite3_step(statement);
-    const char *text = status == SQLITE_ROW ? (const char *)sqlite3_column_text(statement, 0) : NULL;
-    json_t *value = status == SQLITE_DONE ? json_null() : NULL;
-    if (text && !(value = uf_json_parse(text, strlen(text), JSON_DECODE_ANY, NULL, err)))
-        uf_fail_at(err, "%s: its \"%s\" cannot be read", store->name, key);
-    else if (!value)
-        failed(store, err);
+    json_t *value = next_json(store, statement, key, err);
     sqlite3_finalize(statement);
     return value;
+}
+
+static bool add_finished_cells(uf_store *store, json_t **heading, unflip_error *err) {
+    sqlite3_stmt *statement = NULL;
+    if (!prepare(store, "SELECT json FROM cells ORDER BY id", &statement, err))
+        return false;
+    json_t *cells = json_array(), *cell;
+    while ((cell = next_json(store, statement, "cells", err)) && !json_is_null(cell))
+        uf_json_append(&cells, cell);
+    sqlite3_finalize(statement);
+    uf_json_set(heading, "cells", cells);
+    return cell && uf_json_checked(*heading, err);
+}
+
+json_t *uf_store_results(uf_store *store, unflip_error *err) {
+    if (!execute(store, "SAVEPOINT reading",
+                 err)) /* so that the scan cannot end between two of these reads */
+        return NULL;
+    json_t *results = uf_store_get(store, "results", err);
+    bool ok = results != NULL;
+    if (json_is_null(results))
+        ok = (results = uf_store_get(store, "heading", err)) &&
+             (!json_is_object(results) || add_finished_cells(store, &results, err));
+    if (execute(store, "RELEASE reading", ok ? err : NULL) && ok)
+        return results;
+    json_decref(results);
+    return NULL;
 }

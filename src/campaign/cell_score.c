@@ -1,0 +1,102 @@
+#include "campaign/cell_score.h"
+
+#include <string.h>
+
+#include "campaign/sample_estimate.h"
+
+/* Fewer trials than this say too little about their own spread, which is then measured within them. */
+enum { ENOUGH_TRIALS = 10, WANTED_DEGREES = 19 };
+
+uf_interval uf_metric_range(const uf_task *task) {
+    if (task->lower_is_better)
+        return (uf_interval){1, INFINITY};
+    return (uf_interval){strcmp(task->name, "sts") ? 0 : -100, 100};
+}
+
+/* Retrieval's score is a mean over its queries alone. A pair moves in a ranking, at up to twice the cost. */
+static double row_worth(const uf_scan *scan) {
+    const uf_task *task = scan->study->task;
+    if (task->queries)
+        return 100 / (double)task->queries;
+    return task->row_inputs == 2 ? 200 / (double)uf_counted_rows(scan) : 0;
+}
+
+/* Deals the rows of scan->trial into groups. Taking one group's faults away gives that group's effect on the
+ * score, and the effects are independent, so their spread gives the score's variance. */
+static bool variance_within_trial(uf_scan *scan, size_t groups, double *variance, unflip_error *err) {
+    const uf_task *task = scan->study->task;
+    const size_t size = task->observed * sizeof(float);
+    uf_moments effects = {0};
+    for (size_t group = 0; group < groups; group++) {
+        double score;
+        memcpy(scan->mixed, scan->trial.observations, task->rows * size);
+        for (size_t row = 0, dealt = 0; row < task->rows; row++)
+            if (uf_row_counts(scan, row) && dealt++ % groups == group)
+                memcpy(scan->mixed + row * task->observed, scan->clean.observations + row * task->observed,
+                       size);
+        if (!uf_task_score(task, scan->mixed, scan->row_weights, &score, err))
+            return false;
+        uf_moments_add(&effects, score);
+    }
+    *variance = effects.squares * (double)groups / (double)(groups - 1);
+    return true;
+}
+
+static bool add_trial(uf_scan *scan, size_t groups, size_t trials, uf_score_evidence *evidence,
+                      unflip_error *err) {
+    double score, variance = 0;
+    if (!uf_task_score(scan->study->task, scan->trial.observations, scan->row_weights, &score, err) ||
+        (groups > 1 && !variance_within_trial(scan, groups, &variance, err)))
+        return false;
+    uf_moments_add(&evidence->trials, score);
+    evidence->variance += variance / (double)trials / (double)trials;
+    evidence->degrees += groups - 1;
+    return true;
+}
+
+static double clamped(double score, uf_interval range) {
+    return fmax(range.low, fmin(range.high, score));
+}
+
+static bool score_sample(uf_scan *scan, const uf_grid_cell *cell, uf_cell_score *score, unflip_error *err) {
+    const uf_interval range = uf_metric_range(scan->study->task);
+    uf_sample_estimate estimate;
+    if (!uf_estimate_from_sample(scan, cell, &estimate, err))
+        return false;
+    const double mean = clamped(estimate.score, range);
+    *score = (uf_cell_score){.mean = mean,
+                             .sd = NAN,
+                             .interval = uf_interval_around(mean, estimate.half_width, range),
+                             .from_sample = true};
+    return true;
+}
+
+bool uf_score_cell(uf_scan *scan, size_t number, size_t trials, const uf_trial_visitor *visitor,
+                   uf_cell_score *score, unflip_error *err) {
+    const uf_task *task = scan->study->task;
+    const uf_grid_cell *cell = &scan->grid.cells.items[number];
+    uf_score_evidence evidence = {.range = uf_metric_range(task),
+                                  .shared_fault = uf_cell_strikes_weights(cell),
+                                  .rows = uf_counted_rows(scan),
+                                  .pass_rate = !strcmp(task->name, "fidelity"),
+                                  .row_worth = row_worth(scan)};
+    const bool grouped =
+        uf_cell_is_drawn(cell) && !evidence.shared_fault && !evidence.pass_rate && trials < ENOUGH_TRIALS;
+    const size_t groups = grouped ? UF_MIN(evidence.rows, 1 + UF_CEIL_DIV(WANTED_DEGREES, trials)) : 1;
+    for (size_t trial = 0; trial < trials; trial++) {
+        if (!uf_scan_read_trial(scan, number, trial, err))
+            return false;
+        if (visitor)
+            visitor->visit(visitor->context, scan, cell);
+        if (uf_cell_samples_rows(cell) && scan->trial.totals.rows < task->rows)
+            return score_sample(scan, cell, score, err);
+        if (!add_trial(scan, groups, trials, &evidence, err))
+            return false;
+    }
+    evidence.trials.mean = clamped(evidence.trials.mean, evidence.range);
+    *score =
+        (uf_cell_score){.mean = evidence.trials.mean,
+                        .sd = uf_moments_sd(&evidence.trials),
+                        .interval = uf_cell_is_drawn(cell) ? uf_score_interval(&evidence) : UF_NO_INTERVAL};
+    return true;
+}

@@ -1,0 +1,10 @@
+/* Decides which trials of which cells to run, as many at a time as memory allows. */
+#ifndef UF_CAMPAIGN_SCHEDULE_H
+#define UF_CAMPAIGN_SCHEDULE_H
+
+#include "campaign/scan.h"
+
+/* Runs what the scan's store lacks; with no store yet, it gets a temporary one. */
+bool uf_scan_run(uf_scan *scan, unflip_error *err);
+
+#endif
