@@ -50,7 +50,7 @@ endfunction()
 # Runs a protected model from a folder; needs neither SQLite nor libcurl.
 room_sources(sources base formats text kernels graph fault guard models runtime)
 add_library(unflip_runtime STATIC ${sources})
-target_link_libraries(unflip_runtime PUBLIC PkgConfig::RUNTIME pthreadpool csv Threads::Threads m dl)
+target_link_libraries(unflip_runtime PUBLIC PkgConfig::RUNTIME csv Threads::Threads m dl)
 
 # The kernels are one source, compiled for each instruction set that the target may have.
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/vec/*.c)
