@@ -30,6 +30,10 @@ TEST_SPLITS = ("test", "validation", "dev")
 BEIR = ("corpus", "queries", "qrels")
 QRELS_COLUMNS = ("query-id", "corpus-id", "score")
 LABELLED_TASKS = ("sts", "pairs", "classification", "images")
+PAIR_COLUMNS: dict[str | None, list[str]] = {
+    "translation": ["source", "target"],
+    "reranking": ["query", "document"],
+}
 NO_CHATS = (
     "this is a chat, which only generate and run take, as a list of messages; "
     'columns="content" reads each message as a text of its own'
@@ -125,7 +129,7 @@ def _name_cells(row: Any, task: str | None, images: bool, place: str) -> Mapping
     texts = len(cells) - labelled
     if not 1 <= texts <= 2 - images:
         raise UsageError(f"{place}: a row cannot have {len(cells)} items")
-    pair = ["source", "target"] if task == "translation" else ["sentence1", "sentence2"]
+    pair = PAIR_COLUMNS.get(task, ["sentence1", "sentence2"])
     names = ["image"] if images else ["text"] if texts == 1 else pair
     return dict(zip([*names, "label"], cells, strict=False))
 

@@ -114,9 +114,9 @@ class Batches:
         if table is not None and not os.path.getsize(source["inputs"]):
             self._items, self.total = itertools.chain(), 0
             return
-        columns = ",".join(source["columns"]).encode() if "columns" in source else None
-        path = os.fsencode(source["inputs"])
-        read = call(_c.lib.inputs_read, path, columns, self._images, options.get("limit", 0))
+        reading = {name: source.get(name) for name in ("columns", "quoting", "limit")}
+        campaign = Settings(reading | {"data": source["inputs"]}).campaign()
+        read = call(_c.lib.inputs_read_for, engine.handle(), campaign)
         self._read, self.total = _c.Owned(read, _c.lib.inputs_free), read.contents.count
 
     def most_tokens(self, batch: Any) -> int:

@@ -93,7 +93,8 @@ def check_names(given: Iterable[str], known: Collection[str]) -> None:
 def merge(defaults: Mapping[str, Any], given: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
     """One flat set of options, without those that are None. `faults` is a list, or True if they are drawn."""
     check_names(given, known)
-    replaced = {"prefix", "prompt"} if "prefix" in given or "prompt" in given else set()
+    prefixes = {"prefix", "prompt", "query_prefix", "document_prefix"}
+    replaced = set() if prefixes.isdisjoint(given) else prefixes
     if "faults" in given:
         replaced |= INJECTING
     options = {name: value for name, value in defaults.items() if name not in replaced}

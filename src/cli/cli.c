@@ -6,10 +6,13 @@
 
 #include "base/words.h"
 #include "cli/json_memory.h"
+#include "formats/hub_cache.h"
 #include "report/shell.h"
 
 char *uf_download_model(const uf_args *args, unflip_error *err) {
-    const unflip_progress progress = args->options.campaign.progress;
+    const unflip_progress progress = uf_hub_flag("HF_HUB_DISABLE_PROGRESS_BARS", NULL)
+                                         ? uf_progress_hidden()
+                                         : args->options.campaign.progress;
     return unflip_download(args->operands[0], &progress, err);
 }
 

@@ -116,3 +116,32 @@ def test_a_result_that_is_not_finite_says_nothing(unflip, tmp_path):
         rows = [{"sentence1": "a", "sentence2": "b"}]
         (row,) = tiny.rows(command(unflip, tmp_path, head, rows, "--json", *flags))
         assert getattr(got, key) is None and row[key] is None
+
+
+@pytest.mark.parametrize("head", [None, "values"])
+def test_reranking_and_its_prefixes(head):
+    model = uf.Model(load(head)[0].folder if head else tiny.folder("bert"), prefix="replaced: ", threads=1)
+    queries = tiny.TEXTS[:3]
+    rows = [
+        (query, text, int(k == i + 2)) for i, query in enumerate(queries) for k, text in enumerate(tiny.TEXTS)
+    ]
+    pairs = [("q: " + query, "d: " + text) for query, text, _ in rows]
+    if head:
+        scores = np.array([found.probability for found in model.classify(pairs, prefix="")])
+    else:
+        a, b = (model.encode(list(texts), prefix="") for texts in zip(*pairs, strict=True))
+        scores = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+    ranks = [(own >= own[i + 2]).sum() for i, own in enumerate(scores.reshape(len(queries), -1))]
+    results = model.eval(rows, task="reranking", query_prefix="q: ", document_prefix="d: ")
+    assert results["clean"] == pytest.approx(100 * np.mean(1 / np.array(ranks)))
+
+
+def test_quoting_reaches_the_reader(unflip, tmp_path):
+    (path := tmp_path / "texts.tsv").write_text('text\n"a b"\n')
+    model = uf.Model(tiny.folder("bert"), threads=1)
+    for quoting, text in ("csv", "a b"), ("none", '"a b"'):
+        wanted = model.encode([text])
+        assert np.array_equal(model.encode(path, quoting=quoting), wanted)
+        assert np.array_equal(
+            np.float32(tiny.rows(unflip("embed", model.folder, path, "--quoting", quoting))), wanted
+        )
