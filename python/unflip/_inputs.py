@@ -13,6 +13,7 @@ from unflip._data import NO_CHATS, Files, in_memory, is_image, is_table, pixels
 from unflip._engine import Engine
 from unflip._errors import FormatError, UsageError, call
 from unflip._options import (
+    Settings,
     c_text,
     is_path,
     whole,

@@ -122,15 +122,19 @@ def test_labels_and_scores_are_the_pipelines(unflip, tmp_path, name, problem):
     for columns, inputs in ("text", tiny.TEXTS), ("text,text_pair", pairs):
         args = "classify", folder, tmp_path / "a.jsonl", "--columns", columns
         results = zip(
-            pipeline(inputs),
+            pipeline(inputs, top_k=None),
             tiny.rows(unflip(*args, "--json")),
             unflip(*args).stdout.splitlines(),
             strict=True,
         )
-        for i, (want, row, line) in enumerate(results):
-            label, score = line.split("\t")
-            assert (row["input"], row["label"], label) == (i, want["label"], want["label"])
-            assert [row["probability"], float(score)] == pytest.approx([want["score"]] * 2, abs=1e-4)
+        for i, (ranked, row, line) in enumerate(results):
+            assert (row["input"], row["label"]) == (i, ranked[0]["label"])
+            assert row["probability"] == pytest.approx(ranked[0]["score"], abs=1e-4)
+            several = problem == "multi_label_classification"
+            shown = [each for each in ranked if each["score"] > 0.5] if several else ranked[:1]
+            cells = line.split("\t") if line else []
+            printed = dict(zip(cells[::2], map(float, cells[1::2]), strict=True))
+            assert printed == pytest.approx({each["label"]: each["score"] for each in shown}, abs=1e-4)
 
 
 def test_several_images(unflip, tmp_path):

@@ -99,9 +99,9 @@ def test_several_labels_and_a_rerankers_score(unflip, tmp_path):
 
 @pytest.mark.parametrize("head, rule", [*((head, {}) for head in HEADS), ("labels", {"judge": "values"})])
 def test_pytorch_is_judged_as_a_campaign_is(head, rule):
-    model = load(head)[0]
-    results = model.eval(PAIRS, sites="linear", shape="row", bits="19-25", trials=8, log_faults=True, **rule)
-    agreement = uf.torch.replay(model, PAIRS, results.faults, **rule)
+    model, inputs = load(head)[0], tiny.TEXTS[:3] if head == "tokens" else PAIRS
+    results = model.eval(inputs, sites="linear", shape="row", bits="19-25", trials=8, log_faults=True, **rule)
+    agreement = uf.torch.replay(model, inputs, results.faults, **rule)
     (cell,) = results["cells"]
     harmful = sum(run.torch.verdict == "harmful" for run in agreement.runs)
     assert agreement.rate == 1 and len(agreement.runs) == cell["runs"]
@@ -113,7 +113,7 @@ def test_a_result_that_is_not_finite_says_nothing(unflip, tmp_path):
     flags = [word for name, value in wreck.items() for word in (f"--{name}", value)]
     for head, key in ("tokens", "tokens"), ("answer", "answer"), ("labels", "labels"):
         (got,) = load(head)[0].run(PAIRS[:1], **wreck).outputs
-        rows = [{"sentence1": "a", "sentence2": "b"}]
+        rows = [{"question": "a", "context": "b"}]
         (row,) = tiny.rows(command(unflip, tmp_path, head, rows, "--json", *flags))
         assert getattr(got, key) is None and row[key] is None
 

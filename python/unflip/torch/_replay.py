@@ -121,7 +121,6 @@ class Agreement:
 
 def _as_result(output: Any) -> _c.Result:
     """An output of either engine; None stands for one that is not finite."""
-    output = output.logits if isinstance(output, Prediction) else output
     if isinstance(output, np.ndarray):
         values = np.ctypeslib.as_ctypes(output.astype(np.float32).ravel())
         vector = ctypes.cast(values, ctypes.c_void_p)  # the result keeps it alive
@@ -139,6 +138,7 @@ class _Judge:
         self._rule = Settings({"judge": judge, "tolerance": tolerance}).campaign()
 
     def __call__(self, given: _c.Input, clean: Any, output: Any, refused: bool) -> Outcome:
+        clean, output = (x.logits if isinstance(x, Prediction) else x for x in (clean, output))
         results, harm = (_as_result(clean), _as_result(output)), _c.Harm()
         call(_c.lib.judge_output, self._model, self._mode, self._rule, given, *results, harm)
         finite = all(result.finite for result in results)
