@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/words.h"
+#include "campaign/calibration.h"
 #include "campaign/document.h"
 #include "campaign/dry_run.h"
 #include "campaign/migration.h"

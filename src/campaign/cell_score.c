@@ -7,17 +7,16 @@
 /* Fewer trials than this say too little about their own spread, which is then measured within them. */
 enum { ENOUGH_TRIALS = 10, WANTED_DEGREES = 19 };
 
-uf_interval uf_metric_range(const uf_task *task) {
-    if (task->lower_is_better)
-        return (uf_interval){1, INFINITY};
-    return (uf_interval){strcmp(task->name, "sts") ? 0 : -100, 100};
+static uf_interval range_of(const uf_task *task) {
+    return (uf_interval){task->least, task->most};
 }
 
-/* Retrieval's score is a mean over its queries alone. A pair moves in a ranking, at up to twice the cost. */
+/* A ranking's score is a mean over its queries alone. A pair moves among the others, at up to twice the cost.
+ */
 static double row_worth(const uf_scan *scan) {
     const uf_task *task = scan->study->task;
-    if (task->queries)
-        return 100 / (double)task->queries;
+    if (task->scored_units < task->rows)
+        return 100 / (double)task->scored_units;
     return task->row_inputs == 2 ? 200 / (double)uf_counted_rows(scan) : 0;
 }
 
@@ -59,7 +58,7 @@ static double clamped(double score, uf_interval range) {
 }
 
 static bool score_sample(uf_scan *scan, const uf_grid_cell *cell, uf_cell_score *score, unflip_error *err) {
-    const uf_interval range = uf_metric_range(scan->study->task);
+    const uf_interval range = range_of(scan->study->task);
     uf_sample_estimate estimate;
     if (!uf_estimate_from_sample(scan, cell, &estimate, err))
         return false;
@@ -75,10 +74,10 @@ bool uf_score_cell(uf_scan *scan, size_t number, size_t trials, const uf_trial_v
                    uf_cell_score *score, unflip_error *err) {
     const uf_task *task = scan->study->task;
     const uf_grid_cell *cell = &scan->grid.cells.items[number];
-    uf_score_evidence evidence = {.range = uf_metric_range(task),
+    uf_score_evidence evidence = {.range = range_of(task),
                                   .shared_fault = uf_cell_strikes_weights(cell),
                                   .rows = uf_counted_rows(scan),
-                                  .pass_rate = !strcmp(task->name, "fidelity"),
+                                  .pass_rate = task->pass_rate,
                                   .row_worth = row_worth(scan)};
     const bool grouped =
         uf_cell_is_drawn(cell) && !evidence.shared_fault && !evidence.pass_rate && trials < ENOUGH_TRIALS;

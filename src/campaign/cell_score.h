@@ -20,6 +20,4 @@ typedef struct {
 bool uf_score_cell(uf_scan *scan, size_t cell, size_t trials, const uf_trial_visitor *visitor,
                    uf_cell_score *score, unflip_error *err);
 
-uf_interval uf_metric_range(const uf_task *task);
-
 #endif

@@ -1,6 +1,5 @@
 #include "campaign/results.h"
 
-#include "campaign/cell_score.h"
 #include "campaign/document.h"
 #include "campaign/exposure.h"
 #include "campaign/fault_scope.h"
@@ -27,7 +26,7 @@ static bool takes_samples(const uf_grid *grid) {
 
 static json_t *heading_json(const uf_results_builder *r) {
     const uf_study *s = r->scan->study;
-    const uf_interval range = uf_metric_range(s->task);
+
     char harm[UF_HARM_TEXT_SIZE];
     uf_judge_describe(&s->judge, harm);
     json_t *json = json_object();
@@ -35,7 +34,8 @@ static json_t *heading_json(const uf_results_builder *r) {
     uf_json_set(&json, "dtype", json_string(unflip_model_describe(s->model).dtype));
     uf_json_set(&json, "task", json_string(s->task->name));
     uf_json_set(&json, "metric", json_string(s->task->metric));
-    uf_json_set(&json, "range", json_pack("[oo]", uf_json_number(range.low), uf_json_number(range.high)));
+    uf_json_set(&json, "range",
+                json_pack("[oo]", uf_json_number(s->task->least), uf_json_number(s->task->most)));
     uf_json_set(&json, "data",
                 uf_json_string(s->options->data_name ? s->options->data_name : s->options->data));
     uf_json_set(&json, "columns", uf_json_string(s->task->columns));

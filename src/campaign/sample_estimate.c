@@ -33,7 +33,7 @@ static double risk_of(const uf_scan *scan, size_t input) {
     const uf_run *run = &scan->trial.runs[input];
     if (run->flags & (UF_RUN_BAD | UF_RUN_NOT_FINITE))
         return 1;
-    if (!strcmp(task->name, "fidelity") && uf_study_harm_limit(scan->study) > 0)
+    if (task->pass_rate && uf_study_harm_limit(scan->study) > 0)
         return fmin(1, run->distance / uf_study_harm_limit(scan->study));
     if (task->mode == UNFLIP_EMBED)
         return fmin(1, sqrt(2.0 * run->distance));

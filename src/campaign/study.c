@@ -4,40 +4,13 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "graph/names.h"
+#include "campaign/calibration.h"
 #include "runtime/session.h"
 #include "store/store.h"
-
-enum { CALIBRATION_TEXTS = 1000, CALIBRATION_IMAGES = 200 };
+#include "tasks/for_model.h"
 
 void unflip_free(char *text) {
     free(text);
-}
-
-static const char *first_prompt(const uf_model *model, const char *const *names) {
-    for (; *names; names++)
-        if (uf_model_prompt(model, *names))
-            return uf_model_prompt(model, *names);
-    return NULL;
-}
-
-static uf_task *open_task(const unflip_model *model, const uf_task_options *options, unflip_error *err) {
-    const unflip_model_info info = unflip_model_describe(model);
-    uf_model_traits traits = {
-        info.takes_images,
-        .usual_mode = info.usual_mode,
-        .embedding_width = info.embedding_width,
-        .labels = info.labels,
-        .label_count = info.label_count,
-        .query_prompt = first_prompt(model->loaded, (const char *const[]){"query", "s2p_query", NULL}),
-        .document_prompt = first_prompt(model->loaded, (const char *const[]){"document", "passage", NULL})};
-    memcpy(traits.can, info.can, sizeof traits.can);
-    return uf_task_open(options, &traits, err);
-}
-
-static void set_prefix(uf_task *task, const char *prefix) {
-    for (size_t i = 0; prefix && i < task->rows * task->row_inputs + task->train_count; i++)
-        (i < task->train_count ? &task->train[i] : &task->inputs[i - task->train_count])->prompt = prefix;
 }
 
 /* T5 translates only when told to, and config.json says in what words. */
@@ -55,88 +28,6 @@ static bool choose_prefix(uf_study *s, unflip_error *err) {
     return s->prefix || uf_fail(err, UNFLIP_ERROR_USAGE,
                                 "this model must be told what to do: give `prefix`, as "
                                 "'translate English to French: ', or an empty one for none");
-}
-
-static uf_protection *calibrate(unflip_model *model, unflip_mode mode, const unflip_campaign *o,
-                                const char *prefix, uf_pool *pool, unflip_error *err) {
-    const size_t usual = model->loaded->vision.patch ? CALIBRATION_IMAGES : CALIBRATION_TEXTS;
-    const uf_task_options options = {.path = o->calibrate,
-                                     .columns = o->calibrate_columns,
-                                     .sample = o->calibrate_limit ? o->calibrate_limit : usual};
-    uf_task *data = open_task(model, &options, err);
-    uf_protection *observer = NULL;
-    if (data) {
-        set_prefix(data, prefix);
-        observer = uf_calibrate(model, mode, &o->session, data->inputs, data->rows, pool, &o->progress, err);
-    }
-    if (!observer && err && err->code != UNFLIP_ERROR_CANCELLED)
-        uf_fail_at(err, "`calibrate`%s",
-                   strstr(err->message, "`columns`") ? " (its flag is --calibrate-columns)" : "");
-    uf_task_close(data);
-    return observer;
-}
-
-bool uf_needs_calibration(const char *protect) {
-    return uf_method_needs_bounds(uf_method_named(protect));
-}
-
-/* The mistakes that would otherwise come to light only after calibrating. */
-static bool check_flags(const uf_graph *graph, unflip_mode mode, const unflip_campaign *o,
-                        unflip_error *err) {
-    uf_fault_options faults = {0};
-    uint8_t *marks = o->guard_sites ? uf_select_sites(graph, o->guard_sites, err) : NULL;
-    const bool ok =
-        (marks || !o->guard_sites) &&
-        (!o->faults || o->faults->list || uf_fault_options_parse(&faults, o->faults, graph, mode, err));
-    uf_fault_options_free(&faults);
-    free(marks);
-    return ok;
-}
-
-static uf_protection *protect(unflip_model *model, unflip_mode mode, const unflip_campaign *o, uf_pool *pool,
-                              unflip_error *err) {
-    const bool bounds = o->calibrate && uf_needs_calibration(o->protect);
-    if (!check_flags(&model->loaded->graph, mode, o, err))
-        return NULL;
-    uf_protection *observer = bounds ? calibrate(model, mode, o, o->prefix, pool, err) : NULL;
-    uf_protection *protection = !bounds || observer ? uf_protect(model->loaded, o->protect, o->guard_sites,
-                                                                 observer ? observer->plan : NULL, pool, err)
-                                                    : NULL;
-    uf_protection_free(observer);
-    return protection;
-}
-
-static bool fail_calibration(unflip_error *err) {
-    return uf_fail(err, UNFLIP_ERROR_USAGE, "`calibrate` goes with `protect` clamp, drop or range");
-}
-
-bool unflip_calibrate(unflip_model *model, unflip_mode mode, const unflip_campaign *o, unflip_error *err) {
-    if (!o->calibrate || !o->protect)
-        return fail_calibration(err);
-    char *name = uf_format(err, "%s", o->protect);
-    uf_pool *pool = name ? uf_pool_new(o->session.threads, err) : NULL;
-    uf_protection *protection = pool ? protect(model, mode, o, pool, err) : NULL;
-    if (protection) {
-        uf_protection_free(model->protection);
-        free(model->protect);
-        model->protection = protection;
-        model->protect = name;
-    } else {
-        free(name);
-    }
-    uf_pool_free(pool);
-    return protection != NULL;
-}
-
-unflip_session *unflip_session_protected(unflip_model *model, unflip_mode mode, const unflip_campaign *o,
-                                         unflip_error *err) {
-    if ((o->calibrate && !o->protect && !fail_calibration(err)) || !uf_check_mode(model->loaded, mode, err))
-        return NULL;
-    unflip_session *session = unflip_session_new(model, &o->session, err);
-    if (!session || !o->protect || (session->protection = protect(model, mode, o, session->pool, err)))
-        return session;
-    unflip_session_free(session);
-    return NULL;
 }
 
 /* Tokenizes everything once, so that a bad text stops a campaign before it starts, and not hours into it. */
@@ -192,9 +83,6 @@ static bool fit(uf_study *s, unflip_error *err) {
 
 bool uf_study_open(uf_study *s, unflip_model *model, const unflip_campaign *o, unflip_error *err) {
     *s = (uf_study){.model = model, .graph = &model->loaded->graph, .options = o};
-    const uf_task_options task = {
-        o->task,  o->data,         o->columns,           o->limit, o->sample, o->sample_seed,
-        o->shots, o->strike_train, o->argmax_non_finite, o->metric};
     if (!o->data)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "`data` is needed: a data set's file or folder");
     if (o->metric && !o->metric->version && o->store && uf_is_store(o->store))
@@ -202,10 +90,10 @@ bool uf_study_open(uf_study *s, unflip_model *model, const unflip_campaign *o, u
             err, UNFLIP_ERROR_USAGE,
             "%s holds runs that another metric may have scored; only a metric with a version resumes",
             o->store);
-    if (!(s->pool = uf_pool_new(o->session.threads, err)) || !(s->task = open_task(model, &task, err)) ||
-        !choose_prefix(s, err))
+    if (!(s->pool = uf_pool_new(o->session.threads, err)) ||
+        !(s->task = uf_open_campaign_task(model, o, err)) || !choose_prefix(s, err))
         return false;
-    set_prefix(s->task, s->prefix);
+    uf_set_prefix(s->task, s->prefix);
     s->inputs = s->task->rows * s->task->row_inputs;
     return uf_study_add_protection(s, "none", uf_protect(model->loaded, "none", NULL, NULL, s->pool, err),
                                    err) &&
@@ -214,9 +102,11 @@ bool uf_study_open(uf_study *s, unflip_model *model, const unflip_campaign *o, u
 
 bool uf_study_prepare(uf_study *s, bool bounds, unflip_error *err) {
     const unflip_campaign *o = s->options;
-    return (!bounds || (check_flags(s->graph, s->task->mode, o, err) &&
-                        (s->observer = calibrate(s->model, s->task->mode, o, s->prefix, s->pool, err)))) &&
-           (!s->task->train_count || fit(s, err));
+    return (!bounds ||
+            (uf_check_before_calibrating(s->graph, s->task->mode, o, err) &&
+             (s->observer = uf_observe_bounds(s->model, s->task->mode, o, s->prefix, s->pool, err)))) &&
+           (!s->task->train_count || fit(s, err)) &&
+           uf_judge_allow_for_rounding(&s->judge, s->model, o, s->task, err);
 }
 
 bool uf_study_name_protection(uf_study *s, const char *name, unflip_error *err) {

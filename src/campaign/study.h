@@ -47,9 +47,8 @@ static inline double uf_study_harm_limit(const uf_study *study) {
     return uf_judge_limit(&study->judge);
 }
 
-bool uf_needs_calibration(const char *protect);
-
-/* The slow part of opening: calibrates, if `bounds` are wanted, and fits the task. */
+/* The slow part of opening: calibrates, if `bounds` are wanted, fits the task, and measures a narrow type's
+ * rounding noise. */
 bool uf_study_prepare(uf_study *study, bool bounds, unflip_error *err);
 
 /* A protection may be named first, and set once calibration has given it bounds. uf_study_add_protection does

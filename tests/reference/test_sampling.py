@@ -16,7 +16,7 @@ def test_intervals_hold_the_exact_scores_with_fewer_runs(results):
             held.append(part["low"] - 1e-6 <= whole["score"] <= part["high"] + 1e-6)
             harmed += held[-1:] if exact["clean"] - whole["score"] > 1 else []
             goal = max(3, abs(exact["clean"] - part["score"]) / 10)
-            assert part["high"] - part["score"] <= goal + 1e-6
+            assert not part["sampling"] or part["high"] - part["score"] <= goal + 1e-6
             runs += part["runs"] / whole["runs"]
     assert len(harmed) > 15 and sum(harmed) >= 0.85 * len(harmed)
     assert sum(held) >= 0.93 * len(held) and runs < len(held) / 2
@@ -27,6 +27,24 @@ def test_weight_cells_get_trials_until_even_unseen_harm_is_bounded(results):
     (cell,) = results(line)["cells"]
     assert cell["score"] == 100 and cell["outcomes"]["silent"] == 0
     assert 98 <= cell["low"] < 100 and cell["trials"] >= 300 / 2.1  # the rule of three
+
+
+def test_trials_of_activations_stop_at_the_margin(results):
+    line = "eval model --data texts.txt --limit 16 --bits 20-31"
+    found = results(f"{line} --margin 3 --trials 600")
+    (cell,) = found["cells"]
+    assert found["sampled"] and cell["sampling"] == "trials" and cell["runs"] == 16 * cell["trials"] < 2000
+    assert 2 < max(cell["score"] - cell["low"], cell["high"] - cell["score"]) <= 3
+    assert results(f"{line} --trials {cell['trials']}")["cells"] == [cell | {"sampling": None}]
+
+
+def test_a_cell_that_ran_in_full_is_not_called_a_sample(results):
+    for line in [
+        "eval model --data texts.txt --limit 16 --bits 30",
+        "eval model --data texts.txt --trials 2",
+    ]:
+        found = results(f"{line} --margin 0.1")
+        assert not found["sampled"] and found["cells"] == results(line)["cells"]
 
 
 def test_retrieval_is_sampled_too(results, tmp_path):

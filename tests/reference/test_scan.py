@@ -31,20 +31,110 @@ def test_the_keys(results):
 
 def test_eval_injects_nothing_unless_asked(results):
     (cell,) = results(f"{EVAL} --seed 3")["cells"]
-    assert (cell["score"], cell["faults"], cell["outcomes"]["masked"]) == (100, 0, 60)
+    assert (cell["score"], cell["faults"], cell["outcomes"]["not_landed"]) == (100, 0, 60)
     assert results(f"{EVAL} --bits 30")["cells"] == results(f"{SCAN} --bits 30 --by none")["cells"]
 
 
-@pytest.mark.parametrize("flags, trials", [("--bits 25-30", 7), ("--bits 25-30 --target weights", 40)])
-def test_trials_give_students_interval(results, tmp_path, flags, trials):
-    (cell,) = results(f"{EVAL} {flags} --trials {trials}", "-o", tmp_path / "run.db")["cells"]
-    scores = np.zeros(trials)
-    for (trial, _), run in stored_runs(tmp_path / "run.db", cell["id"]).items():
-        scores[trial] += 100 / 60 * (float(run["distance"]) <= 1 - 0.999)
-    low, high = stats.t.interval(0.95, trials - 1, scores.mean(), stats.sem(scores))
-    assert 0 < low < high < 100
-    expected = [scores.mean(), scores.std(ddof=1), low, high]
-    assert [cell[key] for key in ["score", "sd", "low", "high"]] == pytest.approx(expected)
+def test_results_say_when_nothing_was_struck(results, tmp_path):
+    for flags in ["--margin 1", f"--faults {write_lines(tmp_path / 'empty.jsonl', [])}"]:
+        found = results(f"{EVAL} {flags}")
+        (cell,) = found["cells"]
+        assert "nothing was struck" in found["fault_model"] and not found["sampled"] and found["faults"] == 0
+        assert (cell["outcomes"]["masked"], cell["low"], cell["high"], cell["silent_percent"]) == (
+            0,
+            None,
+            None,
+            None,
+        )
+
+
+def exact_interval(passed, count):
+    return [100 * end for end in stats.binomtest(passed, count).proportion_ci(method="exact")]
+
+
+@pytest.mark.parametrize("trials", [1, 2, 7])
+def test_fidelity_has_a_binomial_interval(results, tmp_path, trials):
+    (cell,) = results(f"{EVAL} --bits 25-30 --trials {trials}", "-o", tmp_path / "run.db")["cells"]
+    passed = [
+        float(run["distance"]) <= 1 - 0.999 for run in stored_runs(tmp_path / "run.db", cell["id"]).values()
+    ]
+    assert len(passed) == 60 * trials and 0 < sum(passed) < len(passed)
+    expected = [100 * np.mean(passed), *exact_interval(sum(passed), len(passed))]
+    assert [cell[key] for key in ["score", "low", "high"]] == pytest.approx(expected)
+
+
+def test_weight_trials_that_all_agree_leave_the_interval_open(results):
+    (cell,) = results(f"{EVAL} --limit 4 --target weights --bits 0")["cells"]
+    assert [cell["low"], cell["high"]] == pytest.approx(exact_interval(100, 100)) and cell["sd"] == 0
+
+
+def test_runs_that_no_fault_met_are_counted_apart(results, tmp_path):
+    log = tmp_path / "log.jsonl"
+    (cell,) = results(f"{EVAL} --sites ffn.down --bits 30 --rate 1e-3 --log-faults {log}")["cells"]
+    met = {json.loads(line)["input"] for line in log.read_text().splitlines()}
+    assert 0 < len(met) < 60 and cell["outcomes"]["not_landed"] == 60 - len(met)
+    assert cell["silent_percent"] == pytest.approx(100 * cell["outcomes"]["silent"] / len(met))
+
+
+def test_rows_of_a_table_that_the_data_never_reads_are_untested(results, tmp_path):
+    texts, log = write_lines(tmp_path / "texts.txt", ["a bit flips", "a ray"]), tmp_path / "log.jsonl"
+    ids = {2, 3} | {5 + small_study.WORDS.index(word) for word in ["a", "bit", "flips", "ray"]}
+    read = {"embed": ids, "position": set(range(5)), "type": {0}}
+    sizes = {"embed": 5 + len(small_study.WORDS), "position": small_study.POSITIONS, "type": 2}
+    flags = "--target weights --sites embed,position,type --bits 30 --trials 200"
+    found = results(f"eval model --data {texts} {flags} --log-faults {log}")
+    (cell,) = found["cells"]
+    faults = [json.loads(line) for line in log.read_text().splitlines()]
+    unread = sum(fault["index"][0] not in read[fault["site"].split(".")[-1]] for fault in faults)
+    assert 0 < unread < 200 and cell["not_landed_trials"] == unread
+    assert cell["outcomes"]["not_landed"] == 2 * unread
+    assert cell["unread_bits"] == small_study.WIDTH * sum(sizes[name] - len(read[name]) for name in read)
+    for name, rows in sizes.items():
+        words = f"{rows - len(read[name])} of the {rows} rows of encoder.{name} (the data reads {len(read[name])})"
+        assert words in found["untested"]
+
+
+def test_the_whole_models_exposure_is_given_whatever_was_struck(results):
+    part = results(f"{EVAL} --limit 5 --sites attn.v --bits 0-5")
+    for cell in results(f"{EVAL} --limit 5 --target activations,weights --trials 1")["cells"]:
+        assert part["exposure"][cell["target"]] == pytest.approx(cell["bits_at_risk"] * cell["lifetime"])
+
+
+def test_results_that_are_not_finite_are_counted_apart(results, tmp_path):
+    (cell,) = results(f"{EVAL} --bits 30 --trials 3", "-o", tmp_path / "run.db")["cells"]
+    count = sum(bool(run["flags"] & 4) for run in stored_runs(tmp_path / "run.db", cell["id"]).values())
+    assert 0 < count == cell["silent_non_finite"] < cell["outcomes"]["silent"]
+    assert cell["silent_non_finite_percent"] == pytest.approx(100 * count / 180)
+
+
+@pytest.mark.parametrize(
+    "flags, said, unsaid, untested",
+    [
+        ("--bits 30", ["of all sites", "flips bit 30", "runs in f32"], "was struck", "31 of the 32 bits"),
+        (
+            "--dtype bf16 --bits 30",
+            ["the f32 activations of", "No bf16 value was struck", "runs in bf16"],
+            "all sites",
+            "every bf16 value",
+        ),
+        (
+            "--dtype bf16 --bits exponent",
+            ["f32 activations and bf16 activations of all sites"],
+            "was struck",
+            "8 of the 16 bits of bf16",
+        ),
+        (
+            "--dtype int8 --target weights --sites linear --bits exponent",
+            ["f32 scales", "No int8 value was struck"],
+            "weight",
+            "every int8 value",
+        ),
+    ],
+)
+def test_results_name_the_type_and_what_was_struck(results, flags, said, unsaid, untested):
+    found = results(f"{EVAL} --limit 2 --trials 1 {flags}")
+    assert all(words in found["fault_model"] for words in said) and unsaid not in found["fault_model"]
+    assert untested in found["untested"]
 
 
 def test_one_weight_trial_has_no_interval(results):

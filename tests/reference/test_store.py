@@ -1,6 +1,7 @@
 """A campaign's file: kills, signals, full disks, other campaigns, and what can be recomputed from it."""
 
 import json
+import os
 import random
 import resource
 import shutil
@@ -61,6 +62,40 @@ def test_a_signal_stops_it_cleanly_and_a_second_scan_is_kept_out(unflip, study, 
     assert "stopped" in message and "the same command resumes" in message
     assert list(tmp_path.iterdir()) == [store]
     assert stored_rows(store) > 0
+
+
+def finished_cells(store):
+    return [json.loads(text) for (text,) in query(store, "SELECT json FROM cells ORDER BY id")]
+
+
+def test_finished_cells_can_be_read_while_it_runs_and_after_a_kill(unflip, study, results, tmp_path):
+    store, line = tmp_path / "run.db", "scan model --data texts.txt --by role,bit --trials 150 --threads 1"
+    with start(study, line, "-o", store) as scan:
+        await_commit(scan, store)
+        while scan.poll() is None and not finished_cells(store):
+            time.sleep(0.05)
+        shown = json.loads(unflip("report", store, "--json").stdout)["cells"]
+        assert scan.poll() is None
+        scan.kill()
+    first = finished_cells(store)[0]
+    (alone,) = results(line, "--sites", first["role"], "--bits", first["bit"])["cells"]
+    assert first["outcomes"] == alone["outcomes"] and first["low"] == pytest.approx(alone["low"])
+    assert (shown[0]["role"], shown[0]["score"]) == (first["role"], first["score"])
+
+
+def test_bf16_resumes_only_in_the_arithmetic_that_began_it(unflip, study, results, tmp_path):
+    store, line = tmp_path / "run.db", f"{SHORT} --dtype bf16 --limit 4"
+
+    def scan(status):
+        return unflip(
+            *line.split(), "-o", store, cwd=study, status=status, env=os.environ | {"UNFLIP_ISA": "plain"}
+        )
+
+    scan(0)
+    execute(store, """UPDATE documents SET json = replace(json, '"isa":"portable"', '"isa":"avx512bf16"')""")
+    before = store.read_bytes()
+    assert "made with avx512bf16 arithmetic" in scan(1).stderr and store.read_bytes() == before
+    assert "isa" not in results(SHORT, "--limit", 4)["settings"]
 
 
 def test_scans_that_start_at_once_do_not_corrupt_it(study, results, tmp_path):
@@ -149,7 +184,7 @@ def test_another_file_is_never_overwritten(unflip, study, tmp_path, content):
 @pytest.mark.parametrize(
     "sql, words",
     [
-        ("PRAGMA user_version = 2", "version 2"),
+        ("PRAGMA user_version = 3", "version 3"),
         ("UPDATE pieces SET runs = x'00' WHERE cell = 2", "damaged"),
         (
             "UPDATE pieces SET observations = x'' WHERE cell = 2",

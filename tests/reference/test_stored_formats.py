@@ -1,14 +1,16 @@
-"""Files of today's formats keep opening. tests/stored/README.md says how they were made."""
+"""Files of every released format keep opening. tests/stored/README.md says how they were made."""
 
 import json
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
+import numpy as np
 import pytest
 import small_study
 from conftest import ROOT
-from small_study import query, stored_rows
+from small_study import query, stored_rows, stored_runs
 
 study, results = small_study.study, small_study.results
 STORED = ROOT / "tests" / "stored"
@@ -18,21 +20,80 @@ def document(store, key):
     return json.loads(query(store, "SELECT json FROM documents WHERE key = ?", key)[0][0])
 
 
-@pytest.mark.parametrize("cut", [False, True], ids=["finished", "half done"])
-def test_a_campaign_resumes(results, tmp_path, cut):
-    store = shutil.copy(STORED / "campaign-1.db", tmp_path)
-    cells, rows = document(store, "results")["cells"], stored_rows(store)
-    if cut:
-        with closing(sqlite3.connect(store)) as db:
-            db.executescript(
-                "DELETE FROM pieces WHERE rowid % 2; DELETE FROM documents WHERE key = 'results'"
-            )
-    line = document(store, "command").removeprefix("unflip ")
-    for found, expected in zip(results(line, "-o", store)["cells"], cells, strict=True):
+def execute(store, sql):
+    with closing(sqlite3.connect(store)) as db:
+        db.executescript(sql)
+
+
+def copy_of(name, folder, finished):
+    store = Path(shutil.copy(STORED / name, folder))
+    if not finished:
+        execute(store, "DELETE FROM pieces WHERE rowid % 2; DELETE FROM documents WHERE key = 'results'")
+    return store, document(store, "command").removeprefix("unflip ").removesuffix(f" -o {name}")
+
+
+def contents(store):
+    return [
+        query(store, f"SELECT * FROM {table}") for table in ["documents", "pieces", "pragma_user_version"]
+    ]
+
+
+@pytest.mark.parametrize("finished", [True, False], ids=["finished", "half done"])
+def test_a_campaign_resumes(results, tmp_path, finished):
+    store, line = copy_of("campaign-2.db", tmp_path, finished)
+    found = results(line, "-o", store)
+    expected = document(STORED / "campaign-2.db", "results")["cells"]
+    for cell, old in zip(found["cells"], expected, strict=True):
         for key in ["role", "target", "protect", "runs", "faults", "alarms", "outcomes"]:
-            assert found[key] == expected[key]
-        assert found["score"] == pytest.approx(expected["score"])
-    assert stored_rows(store) == rows
+            assert cell[key] == old[key]
+        assert cell["score"] == pytest.approx(old["score"])
+    assert stored_rows(store) == stored_rows(STORED / "campaign-2.db") and "redone" not in found
+
+
+@pytest.mark.parametrize("finished", [True, False], ids=["finished", "half done"])
+@pytest.mark.parametrize("name", ["campaign-1.db", "overflow-1.db"])
+def test_an_earlier_arithmetic_is_redone_and_never_mixed(results, tmp_path, name, finished):
+    store, line = copy_of(name, tmp_path, finished)
+    before, fresh = contents(store), tmp_path / "fresh.db"
+    old_runs = query(store, "SELECT total(length(runs)) FROM pieces")[0][0] / small_study.RUN.itemsize
+    found, expected = results(line, "-o", store), results(line, "-o", fresh)
+    assert (found["cells"], found["settings"]) == (expected["cells"], expected["settings"])
+    assert found["settings"]["arithmetic"] == 2 and 0 < found["redone"] < old_runs
+    for cell in found["cells"]:
+        assert stored_runs(store, cell["id"]) == stored_runs(fresh, cell["id"])
+    assert stored_rows(store) == stored_rows(fresh)
+    assert contents(found["superseded"]) == before if finished else "superseded" not in found
+    assert "redone" not in results(line, "-o", store)
+
+
+def test_the_stored_overflows_are_ones_that_the_arithmetic_changes(results):
+    old = STORED / "overflow-1.db"
+    line = document(old, "command").removeprefix("unflip ").removesuffix(" -o overflow-1.db")
+    counts = [
+        sum(cell["non_finite"] for cell in found["cells"])
+        for found in [results(line), document(old, "results")]
+    ]
+    assert counts[0] < counts[1]
+
+
+def test_old_runs_that_do_not_repeat_are_all_redone(results, tmp_path):
+    store, line = copy_of("overflow-1.db", tmp_path, finished=False)
+    for rowid, blob in query(store, "SELECT rowid, runs FROM pieces"):
+        runs = np.frombuffer(blob, small_study.RUN).copy()
+        runs["distance"] /= 2
+        execute(store, f"UPDATE pieces SET runs = x'{runs.tobytes().hex()}' WHERE rowid = {rowid}")
+    rows = stored_rows(store)
+    found = results(line, "-o", store)
+    assert found["redone"] == rows and found["cells"] == results(line)["cells"]
+
+
+def test_an_old_file_is_not_given_up_for_another_campaign_or_over_a_copy(unflip, study, tmp_path):
+    store, line = copy_of("campaign-1.db", tmp_path, finished=True)
+    before = store.read_bytes()
+    assert 'differs in "seed"' in unflip(*line.split(), "--seed", 1, "-o", store, cwd=study, status=1).stderr
+    taken = Path(shutil.copy(STORED / "overflow-1.db", f"{store}.v1"))
+    assert f"cannot be kept as {taken}" in unflip(*line.split(), "-o", store, cwd=study, status=1).stderr
+    assert store.read_bytes() == before and taken.read_bytes() == (STORED / "overflow-1.db").read_bytes()
 
 
 def test_a_fault_list_replays(results, tmp_path):
