@@ -20,7 +20,8 @@ const uf_command UF_COMMANDS[] = {
      .operands = "MODEL IMAGE... | FILE", .least_operands = 1, .most_operands = SIZE_MAX,
      .summary = "classify images, texts or pairs of texts",
      .details =
-         "Prints a label and its probability for each input.\n"
+         "Prints a line for each input: its label and probability, a reranker's score, each token's label,\n"
+         "or a question's answer, as the model's head decides. Give pairs of texts as a table.\n"
          "\n"
          "  unflip classify google/vit-base-patch16-224 cat.jpg photos/\n"
          "  echo 'A fine film.' | unflip classify distilbert/distilbert-base-uncased-finetuned-sst-2-english\n"},

@@ -15,11 +15,13 @@ static bool set_field(unflip_options *options, const uf_option *option, const ch
     char name[64];
     uint64_t number = 0;
     snprintf(name, sizeof name, "`%s`", option->about.name);
-    if (!value && option->about.type != UNFLIP_OPTION_SWITCH)
+    if (option->about.type == UNFLIP_OPTION_SWITCH)
+        return *(bool *)field = true;
+    if (!value)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "%s needs a value", name);
     switch (option->field_type) {
     case UF_FIELD_BOOL: {
-        const int choice = option->choices ? uf_choice(name, value, option->choices, err) : 1;
+        const int choice = uf_choice(name, value, option->choices, err);
         *(bool *)field = choice > 0;
         return choice >= 0;
     }

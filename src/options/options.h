@@ -35,12 +35,12 @@ typedef enum {
 
 typedef struct {
     unflip_option about;
-    uf_field_type field_type;
     size_t offset;              /* in unflip_options */
     double most;                /* of a number */
     const char *const *choices; /* of a text that is stored as a bool: the words for false and for true */
-    bool injects;               /* setting it asks for faults */
-    bool once;                  /* a second value is refused, since it would silently replace the first */
+    uf_field_type field_type;
+    bool injects; /* setting it asks for faults */
+    bool once;    /* a second value is refused, since it would silently replace the first */
 } uf_option;
 
 extern const uf_option UF_OPTIONS[];

@@ -25,7 +25,8 @@ static const char *const NON_FINITE_RULES[] = {"wrong", "argmax", NULL};
 #define FLAG(group_, name_, value_, commands_) \
     .about.group = (group_), .about.name = (name_), .about.value = (value_), .about.commands = (commands_)
 #define FIELD(path, option_type, stored_as) \
-    .about.field = #path, .about.type = (option_type), .field_type = (stored_as), .offset = offsetof(unflip_options, path)
+    .about.field = #path, .about.type = (option_type), .field_type = (stored_as), \
+    .offset = offsetof(unflip_options, path)
 
 #define SWITCH(path) FIELD(path, UNFLIP_OPTION_SWITCH, UF_FIELD_BOOL)
 #define EITHER(path, words) FIELD(path, UNFLIP_OPTION_TEXT, UF_FIELD_BOOL), .choices = (words)

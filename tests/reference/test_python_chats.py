@@ -1,4 +1,4 @@
-"""A chat goes through the checkpoint's template as in transformers, and no input is taken for another kind."""
+"""A chat goes through the checkpoint's template as in transformers, and no input is misread."""
 
 import json
 import shutil

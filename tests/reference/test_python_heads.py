@@ -9,7 +9,7 @@ import tiny
 import torch
 
 import unflip as uf
-import unflip.torch
+from unflip.torch import replay
 
 LABELS = tiny.LABELS["id2label"]
 HEADS = {
@@ -87,7 +87,7 @@ def test_several_labels_and_a_rerankers_score(unflip, tmp_path):
         listed = tiny.rows(command(unflip, tmp_path, head, rows, "--json"))
         for pair, got, line, row in zip(PAIRS, model.classify(rows), printed, listed, strict=True):
             scores = reference(**tiny.bert_tokenizer()(*pair, return_tensors="pt")).logits[0].sigmoid()
-            assert got.probability == pytest.approx(scores.max(), abs=1e-5)
+            assert got.probability == pytest.approx(scores.max().item(), abs=1e-5)
             assert row["probability"] == pytest.approx(got.probability, abs=1e-6)
             if head == "labels":
                 names = [LABELS[i] for i, score in enumerate(scores) if score > 0.5]
@@ -101,7 +101,7 @@ def test_several_labels_and_a_rerankers_score(unflip, tmp_path):
 def test_pytorch_is_judged_as_a_campaign_is(head, rule):
     model, inputs = load(head)[0], tiny.TEXTS[:3] if head == "tokens" else PAIRS
     results = model.eval(inputs, sites="linear", shape="row", bits="19-25", trials=8, log_faults=True, **rule)
-    agreement = uf.torch.replay(model, inputs, results.faults, **rule)
+    agreement = replay(model, inputs, results.faults, **rule)
     (cell,) = results["cells"]
     harmful = sum(run.torch.verdict == "harmful" for run in agreement.runs)
     assert agreement.rate == 1 and len(agreement.runs) == cell["runs"]
