@@ -27,6 +27,9 @@ def load(head):
     torch.manual_seed(1)
     config = tiny.hf.BertConfig(vocab_size=64, initializer_range=0.2, **tiny.sizes(**config))
     reference, folder = getattr(tiny.hf, kind)(config).eval(), tiny.scratch() / f"python-{head}"
+    if head == "labels":  # one label applies, one does not, and one is close to the line
+        logits = reference(**tiny.bert_tokenizer()(*PAIRS[0], return_tensors="pt")).logits[0]
+        reference.classifier.bias.data += torch.tensor([3, -3, 0.05]) - logits.detach()
     reference.save_pretrained(folder)
     tiny.bert_tokenizer().save_pretrained(folder)
     model = uf.Model(folder, threads=1)
