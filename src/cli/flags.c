@@ -60,10 +60,14 @@ static bool refuse_flag(const uf_command *command, const struct option *known, c
     word += strspn(word, "-");
     snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
     uf_nearest nearest = {.word = name};
-    for (; known->name; known++)
+    const char *completed = NULL; /* getopt refuses an abbreviation that fits several flags */
+    for (; known->name; known++) {
         uf_consider(&nearest, known->name);
+        if (*name && !strncmp(known->name, name, strlen(name)))
+            completed = known->name;
+    }
     return uf_fail(err, UNFLIP_ERROR_USAGE, "%s has no option --%s; did you mean --%s?", command->name, name,
-                   nearest.best);
+                   completed ? completed : nearest.best);
 }
 
 /* `output_code` is the code that -o stands for, or 0 if the command writes no file. */
