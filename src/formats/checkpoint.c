@@ -1,6 +1,7 @@
 #include "formats/checkpoint.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,10 +9,12 @@
 #include "base/file.h"
 #include "formats/checkpoint_file.h"
 #include "formats/json.h"
+#include "formats/low_rank.h"
 #include "formats/stand_in.h"
 
-const char *const uf_weight_files[4] = {"model.safetensors", "model.safetensors.index.json",
-                                        "pytorch_model.bin", "pytorch_model.bin.index.json"};
+const char *const uf_weight_files[] = {"model.safetensors", "model.safetensors.index.json",
+                                       "pytorch_model.bin", "pytorch_model.bin.index.json", NULL};
+const char *const uf_adapter_files[] = {"adapter_model.safetensors", "adapter_model.bin", NULL};
 
 struct uf_checkpoint {
     uf_tensor_table table;
@@ -20,6 +23,11 @@ struct uf_checkpoint {
 };
 
 void uf_tensor_table_free(uf_tensor_table *table) {
+    for (size_t i = 0; i < table->list.count; i++)
+        for (uf_low_rank *update = table->list.items[i].updates, *next; update; update = next) {
+            next = update->next;
+            free(update);
+        }
     free(table->list.items);
     uf_map_free(&table->by_name);
     uf_arena_free(&table->names);
@@ -123,29 +131,37 @@ static bool add_shards(uf_checkpoint *checkpoint, const char *folder, const char
     return ok;
 }
 
-static bool add_weights(uf_checkpoint *checkpoint, const char *folder, unflip_error *err) {
-    for (size_t i = 0; i < UF_COUNT(uf_weight_files); i++) {
-        const char *name = uf_weight_files[i];
-        char *path = uf_format(err, "%s/%s", folder, name);
-        if (!path)
-            return false;
-        struct stat info;
-        bool present =
-            !lstat(path, &info); /* a broken link is an error, not a reason to read other weights */
-        free(path);
-        if (present)
-            return (uf_has_suffix(name, ".json") ? add_shards : add_file)(checkpoint, folder, name, err);
-    }
-    return uf_fail(err, UNFLIP_ERROR_IO, "%s: no model.safetensors or pytorch_model.bin, whole or in shards",
-                   folder);
+bool uf_folder_lists(const char *folder, const char *name) {
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX && !lstat(path, &(struct stat){0});
 }
 
-uf_checkpoint *uf_checkpoint_open(const char *folder, unflip_error *err) {
+const char *uf_find_weights(const char *folder, const char *const *files) {
+    while (*files && !uf_folder_lists(folder, *files))
+        files++;
+    return *files;
+}
+
+static bool add_weights(uf_checkpoint *checkpoint, const char *folder, const char *const *files,
+                        unflip_error *err) {
+    const char *name = uf_find_weights(folder, files);
+    if (name)
+        return (uf_has_suffix(name, ".json") ? add_shards : add_file)(checkpoint, folder, name, err);
+    return uf_fail(err, UNFLIP_ERROR_IO, "%s: no %s", folder,
+                   files == uf_adapter_files ? "adapter_model.safetensors or adapter_model.bin"
+                                             : "model.safetensors or pytorch_model.bin, whole or in shards");
+}
+
+uf_checkpoint *uf_checkpoint_open_among(const char *folder, const char *const *files, unflip_error *err) {
     uf_checkpoint *checkpoint = UF_NEW(uf_checkpoint, 1, err);
-    if (checkpoint && add_weights(checkpoint, folder, err))
+    if (checkpoint && add_weights(checkpoint, folder, files, err))
         return checkpoint;
     uf_checkpoint_close(checkpoint);
     return NULL;
+}
+
+uf_checkpoint *uf_checkpoint_open(const char *folder, unflip_error *err) {
+    return uf_checkpoint_open_among(folder, uf_weight_files, err);
 }
 
 void uf_checkpoint_close(uf_checkpoint *checkpoint) {
@@ -164,4 +180,38 @@ void uf_checkpoint_close(uf_checkpoint *checkpoint) {
 const uf_tensor *uf_checkpoint_find(const uf_checkpoint *checkpoint, const char *name) {
     const int32_t *index = uf_map_find(&checkpoint->table.by_name, name, strlen(name));
     return index ? &checkpoint->table.list.items[*index].tensor : NULL;
+}
+
+size_t uf_checkpoint_count(const uf_checkpoint *checkpoint) {
+    return checkpoint->table.list.count;
+}
+
+const uf_tensor *uf_checkpoint_at(const uf_checkpoint *checkpoint, size_t index) {
+    return &checkpoint->table.list.items[index].tensor;
+}
+
+static uf_stored_tensor *stored_in(uf_checkpoint *checkpoint, const uf_tensor *tensor) {
+    uf_stored_tensor *first = checkpoint->table.list.items;
+    return first + ((const uf_stored_tensor *)tensor - first);
+}
+
+bool uf_checkpoint_put(uf_checkpoint *checkpoint, const char *name, const uf_tensor *tensor,
+                       unflip_error *err) {
+    uf_stored_tensor copy = *(const uf_stored_tensor *)tensor;
+    copy.tensor.replaced = true;
+    const uf_tensor *old = uf_checkpoint_find(checkpoint, name);
+    if (!old) {
+        const uf_weight_file file = {
+            .path = tensor->path, .descriptor = copy.descriptor, .table = &checkpoint->table};
+        return uf_add_tensor(&file, name, copy, err);
+    }
+    copy.tensor.name = old->name;
+    *stored_in(checkpoint, old) = copy;
+    return true;
+}
+
+void uf_checkpoint_add_update(uf_checkpoint *checkpoint, const uf_tensor *tensor, uf_low_rank *update) {
+    uf_stored_tensor *stored = stored_in(checkpoint, tensor);
+    update->next = stored->updates;
+    stored->updates = update;
 }

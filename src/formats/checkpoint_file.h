@@ -24,6 +24,7 @@ typedef struct {
     uint64_t offset; /* of the first element, in bytes */
     bool strided;    /* else row-major, and `stride` is unused */
     size_t stride[UF_MAX_RANK];
+    struct uf_low_rank *updates;
 } uf_stored_tensor;
 
 typedef struct {

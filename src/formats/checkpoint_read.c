@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "formats/checkpoint_file.h"
+#include "formats/low_rank.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weights are read without swapping bytes");
 
@@ -190,10 +191,34 @@ static bool read_elements(const uf_stored_tensor *stored, size_t first, size_t c
                        stored->type->name);
     if (first > stored->tensor.count || count > stored->tensor.count - first)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "it has only %zu elements", stored->tensor.count);
-    return (stored->strided ? read_strided : read_run)(stored, first, count, out, err);
+    if (!(stored->strided ? read_strided : read_run)(stored, first, count, out, err))
+        return false;
+    for (const uf_low_rank *update = stored->updates; update; update = update->next)
+        uf_low_rank_add(update, first, count, out);
+    return true;
 }
 
 bool uf_tensor_read(const uf_tensor *tensor, size_t first, size_t count, float *out, unflip_error *err) {
     return read_elements((const uf_stored_tensor *)tensor, first, count, out, err) ||
            uf_fail_at(err, "%s: %s", tensor->path, tensor->name);
+}
+
+static bool share_storage(const uf_stored_tensor *a, const uf_stored_tensor *b) {
+    return a->descriptor == b->descriptor && a->offset == b->offset && a->type == b->type && !a->strided &&
+           !b->strided && !a->updates && !b->updates;
+}
+
+bool uf_tensors_equal(const uf_tensor *one, const uf_tensor *other, bool *equal, unflip_error *err) {
+    *equal = one->count == other->count;
+    if (share_storage((const uf_stored_tensor *)one, (const uf_stored_tensor *)other))
+        return true;
+    float a[4096], b[UF_COUNT(a)];
+    for (size_t first = 0; *equal && first < one->count; first += UF_COUNT(a)) {
+        const size_t count = UF_MIN(one->count - first, UF_COUNT(a));
+        if (!uf_tensor_read(one, first, count, a, err) || !uf_tensor_read(other, first, count, b, err))
+            return false;
+        *equal =
+            !memcmp(a, b, count * sizeof *a); // NOLINT(bugprone-suspicious-memory-comparison): bits are meant
+    }
+    return true;
 }

@@ -22,7 +22,16 @@ bool uf_image_decode(const void *bytes, size_t size, uf_image *image, unflip_err
 bool uf_image_resize(const uint8_t *pixels, int width, int height, uf_filter filter, const uf_image *to,
                      uf_bytes *memory, unflip_error *err);
 
-/* The most that it needs for an image no wider and no higher than this. */
+/* The size that an image is resized to, and the corner of the part that is kept. */
+typedef struct {
+    int64_t width, height, left, top;
+} uf_crop;
+
+/* Computes only that part, which has the size of `to` and is black where it passes the resized image. */
+bool uf_image_resize_and_crop(const uint8_t *pixels, int width, int height, uf_filter filter, uf_crop crop,
+                              const uf_image *to, uf_bytes *memory, unflip_error *err);
+
+/* The most that either needs for an image no wider and no higher than this. */
 size_t uf_image_resize_memory(int width, int height, const uf_image *to);
 
 #endif

@@ -29,25 +29,31 @@ static void weigh(uf_filter filter, double centre, double step, taps t, int32_t 
     }
 }
 
+/* One axis: `in` pixels become `out`, of which `count` from `first` on are computed. */
+typedef struct {
+    int in, count;
+    int64_t out, first;
+} axis;
+
 /* In either filter. */
-static size_t most_taps(int in, int out) {
-    return 4 * (size_t)UF_CEIL_DIV(in, out) + 1;
+static size_t most_taps(axis a) {
+    return 4 * (size_t)UF_CEIL_DIV(a.in, a.out) + 1;
 }
 
-/* A plan is the taps of each output, then their weights. */
-static size_t plan_size(int in, int out) {
-    return (size_t)out * (sizeof(taps) + most_taps(in, out) * sizeof(int32_t));
+/* A plan is the taps of each computed pixel, then their weights. This bound holds because count <= out. */
+static size_t plan_size(int in, int count) {
+    return (size_t)count * sizeof(taps) + (4 * (size_t)in + 5 * (size_t)count) * sizeof(int32_t);
 }
 
-static void plan_axis(int in, int out, uf_filter filter, taps *plan) {
-    double scale = (double)in / out, stretch = UF_MAX(scale, 1.0);
+static void plan_axis(axis a, uf_filter filter, taps *plan) {
+    double scale = (double)a.in / (double)a.out, stretch = UF_MAX(scale, 1.0);
     double radius = filter == UF_BILINEAR ? stretch : 2 * stretch;
-    size_t most = most_taps(in, out);
-    for (int o = 0; o < out; o++) {
-        int32_t *weights = (int32_t *)(plan + out) + o * most;
-        double centre = (o + 0.5) * scale;
+    size_t most = most_taps(a);
+    for (int o = 0; o < a.count; o++) {
+        int32_t *weights = (int32_t *)(plan + a.count) + o * most;
+        double centre = ((double)(a.first + o) + 0.5) * scale;
         int first = UF_MAX((int)(centre - radius + 0.5), 0);
-        plan[o] = (taps){first, UF_MIN((int)(centre + radius + 0.5), in) - first, weights};
+        plan[o] = (taps){first, UF_MIN((int)(centre + radius + 0.5), a.in) - first, weights};
         weigh(filter, centre, 1 / stretch, plan[o], weights);
     }
 }
@@ -89,26 +95,31 @@ static void blend_rows(const uint8_t *pixels, size_t pitch, taps t, uint8_t *out
     blend(top + x, pitch, t, pitch - x, out + x);
 }
 
-/* `to` differs from the source along one axis at most. */
-static void resample(const uint8_t *pixels, int width, int height, uf_filter filter, const uf_image *to,
-                     taps *plan) {
-    size_t pitch = (size_t)width * 3, new_pitch = (size_t)to->width * 3;
-    bool across = width != to->width;
-    if (!across && height == to->height) {
-        memcpy(to->pixels, pixels, pitch * height);
-        return;
-    }
-    plan_axis(across ? width : height, across ? to->width : to->height, filter, plan);
-    for (int y = 0; y < to->height; y++)
-        if (across)
-            resample_row(pixels + y * pitch, plan, to->width, to->pixels + y * new_pitch);
+/* Each pass writes rows that lie `out_pitch` bytes apart. */
+static void resample_across(const uint8_t *pixels, int height, axis x, uf_filter filter, taps *plan,
+                            uint8_t *out, size_t out_pitch) {
+    plan_axis(x, filter, plan);
+    for (size_t row = 0; row < (size_t)height; row++)
+        if (x.in == x.out)
+            memcpy(out + row * out_pitch, pixels + (row * x.in + x.first) * 3, (size_t)x.count * 3);
         else
-            blend_rows(pixels, pitch, plan[y], to->pixels + y * new_pitch);
+            resample_row(pixels + row * x.in * 3, plan, x.count, out + row * out_pitch);
+}
+
+static void resample_down(const uint8_t *pixels, int width, axis y, uf_filter filter, taps *plan,
+                          uint8_t *out, size_t out_pitch) {
+    const size_t pitch = (size_t)width * 3;
+    plan_axis(y, filter, plan);
+    for (size_t row = 0; row < (size_t)y.count; row++)
+        if (y.in == y.out)
+            memcpy(out + row * out_pitch, pixels + (y.first + row) * pitch, pitch);
+        else
+            blend_rows(pixels, pitch, plan[row], out + row * out_pitch);
 }
 
 /* The order of the passes changes the rounding, so it is that of Pillow 13. */
-static bool rows_first(int width, int height, const uf_image *to) {
-    return height > to->height && height - to->height > 2 * (width - to->width);
+static bool goes_down_first(axis x, axis y) {
+    return y.in > y.out && y.in - y.out > 2 * (x.in - x.out);
 }
 
 static size_t larger_plan(int width, int height, const uf_image *to) {
@@ -120,20 +131,43 @@ size_t uf_image_resize_memory(int width, int height, const uf_image *to) {
            3 * UF_MAX((size_t)width * to->height, (size_t)to->width * height);
 }
 
-bool uf_image_resize(const uint8_t *pixels, int width, int height, uf_filter filter, const uf_image *to,
-                     uf_bytes *memory, unflip_error *err) {
+static axis kept_part(int in, int64_t out, int64_t start, int kept) {
+    const int64_t first = UF_MAX(start, 0);
+    return (axis){.in = in, .out = out, .first = first, .count = (int)(UF_MIN(start + kept, out) - first)};
+}
+
+bool uf_image_resize_and_crop(const uint8_t *pixels, int width, int height, uf_filter filter, uf_crop crop,
+                              const uf_image *to, uf_bytes *memory, unflip_error *err) {
     if (filter != UF_BILINEAR && filter != UF_BICUBIC)
         return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "resample %d is not supported", (int)filter);
     if (!uf_image_check_size(width, height, err) || !uf_image_check_size(to->width, to->height, err))
         return false;
-    bool vertical = rows_first(width, height, to);
-    uf_image half = {NULL, vertical ? width : to->width, vertical ? to->height : height};
-    size_t plan = larger_plan(width, height, to);
-    if (!uf_image_check_size(half.width, half.height, err) ||
-        !UF_RESERVE(memory, plan + 3 * (size_t)half.width * half.height, err))
+    const axis x = kept_part(width, crop.width, crop.left, to->width),
+               y = kept_part(height, crop.height, crop.top, to->height);
+    const bool down_first = goes_down_first(x, y);
+    const int half_width = down_first ? width : x.count, half_height = down_first ? y.count : height;
+    const size_t plan_bytes = larger_plan(width, height, to), half_pitch = 3 * (size_t)half_width,
+                 pitch = 3 * (size_t)to->width;
+    if (!uf_image_check_size(half_width, half_height, err) ||
+        !UF_RESERVE(memory, plan_bytes + half_pitch * half_height, err))
         return false;
-    half.pixels = (uint8_t *)memory->items + plan;
-    resample(pixels, width, height, filter, &half, (taps *)memory->items);
-    resample(half.pixels, half.width, half.height, filter, to, (taps *)memory->items);
+    taps *plan = (taps *)memory->items;
+    uint8_t *half = (uint8_t *)memory->items + plan_bytes;
+    uint8_t *out = to->pixels + (y.first - crop.top) * pitch + (x.first - crop.left) * 3;
+    if (x.count < to->width || y.count < to->height)
+        memset(to->pixels, 0, pitch * to->height);
+    if (down_first) {
+        resample_down(pixels, width, y, filter, plan, half, half_pitch);
+        resample_across(half, y.count, x, filter, plan, out, pitch);
+    } else {
+        resample_across(pixels, height, x, filter, plan, half, half_pitch);
+        resample_down(half, x.count, y, filter, plan, out, pitch);
+    }
     return true;
+}
+
+bool uf_image_resize(const uint8_t *pixels, int width, int height, uf_filter filter, const uf_image *to,
+                     uf_bytes *memory, unflip_error *err) {
+    const uf_crop whole = {.width = to->width, .height = to->height};
+    return uf_image_resize_and_crop(pixels, width, height, filter, whole, to, memory, err);
 }

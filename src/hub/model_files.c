@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "formats/checkpoint.h"
-#include "formats/json.h"
+#include "models/blocks.h"
 
 enum { MAX_MODULES = 64 };
 
@@ -39,69 +38,121 @@ static bool fetch_shards(uf_repo *repo, const char *folder, const char *index, u
 }
 
 /* Any form that is already cached will do. */
-static bool fetch_weights(uf_repo *repo, const char *folder, unflip_error *err) {
-    for (size_t i = 0, forms = UF_COUNT(uf_weight_files); i < 2 * forms; i++) {
-        const char *name = uf_weight_files[i % forms];
-        bool found;
-        if (!(i < forms ? uf_repo_has : uf_repo_fetch)(repo, folder, name, &found, err))
-            return false;
-        if (found)
-            return !uf_has_suffix(name, ".json") || fetch_shards(repo, folder, name, err);
-    }
-    return fail_missing(repo, folder, "model.safetensors or pytorch_model.bin", err);
+static bool fetch_weights(uf_repo *repo, const char *folder, const char *const *forms, bool *found,
+                          unflip_error *err) {
+    for (int download = 0; download < 2; download++)
+        for (const char *const *name = forms; *name; name++) {
+            if (!(download ? uf_repo_fetch : uf_repo_has)(repo, folder, *name, found, err))
+                return false;
+            if (*found)
+                return !uf_has_suffix(*name, ".json") || fetch_shards(repo, folder, *name, err);
+        }
+    return true;
+}
+
+static bool need_weights(uf_repo *repo, const char *folder, const char *const *forms, unflip_error *err) {
+    bool found = false;
+    return fetch_weights(repo, folder, forms, &found, err) &&
+           (found || fail_missing(repo, folder,
+                                  forms == uf_adapter_files ? "adapter_model.safetensors or adapter_model.bin"
+                                                            : "model.safetensors or pytorch_model.bin",
+                                  err));
 }
 
 static bool fetch_tokenizer(uf_repo *repo, const char *folder, bool *found, unflip_error *err) {
-    if (!uf_repo_fetch(repo, folder, "tokenizer.json", found, err) ||
-        (!*found && !uf_repo_fetch(repo, folder, "vocab.txt", found, err)))
-        return false;
-    if (!*found && (!uf_repo_fetch(repo, folder, "source.spm", found, err) ||
-                    (*found && !need(repo, folder, "vocab.json", err))))
-        return false;
-    return !*found || (want(repo, folder, "tokenizer_config.json", err) &&
-                       want(repo, folder, "special_tokens_map.json", err) &&
-                       want(repo, folder, "added_tokens.json", err) &&
-                       want(repo, folder, "generation_config.json", err));
+    *found = false;
+    for (const uf_vocabulary_file *file = uf_vocabulary_files; file->name && !*found; file++)
+        if (!uf_repo_fetch(repo, folder, file->name, found, err) ||
+            (*found && file->partner && !need(repo, folder, file->partner, err)))
+            return false;
+    return !*found ||
+           (want(repo, folder, "tokenizer_config.json", err) &&
+            want(repo, folder, "special_tokens_map.json", err) &&
+            want(repo, folder, "added_tokens.json", err) && want(repo, folder, "chat_template.jinja", err) &&
+            want(repo, folder, "generation_config.json", err));
 }
 
-static bool fetch_transformer(uf_repo *repo, const char *folder, unflip_error *err) {
-    bool sees, reads = false;
-    if (!need(repo, folder, "config.json", err) ||
-        !uf_repo_fetch(repo, folder, "preprocessor_config.json", &sees, err) ||
-        (!sees && !fetch_tokenizer(repo, folder, &reads, err)))
+/* An image processor's settings or a tokenizer. */
+static bool fetch_processor(uf_repo *repo, const char *folder, bool *found, unflip_error *err) {
+    bool sees, reads = false, whole = false;
+    if (!uf_repo_fetch(repo, folder, "preprocessor_config.json", &sees, err) ||
+        (!sees && !fetch_tokenizer(repo, folder, &reads, err)) ||
+        (!reads && !uf_repo_fetch(repo, folder, "processor_config.json", &whole, err)))
         return false;
-    if (!sees && !reads)
-        return fail_missing(repo, folder, "tokenizer.json, vocab.txt, source.spm or preprocessor_config.json",
-                            err);
-    return fetch_weights(repo, folder, err);
+    *found = sees || reads || whole;
+    return true;
+}
+
+/* A model that cannot run is refused before anything large is downloaded. An adapter may lack config.json. */
+static bool fetch_config(uf_repo *repo, const char *folder, bool *adapts, unflip_error *err) {
+    const char *path = uf_repo_text(repo, err, "%s%s%.*s", repo->snapshot, *folder ? "/" : "",
+                                    *folder ? (int)strlen(folder) - 1 : 0, folder);
+    bool found;
+    return path && uf_repo_fetch(repo, folder, "config.json", &found, err) &&
+           (!found || uf_check_config(path, err)) &&
+           uf_repo_fetch(repo, folder, "adapter_config.json", adapts, err) &&
+           (found || *adapts || fail_missing(repo, folder, "config.json", err));
+}
+
+/* An adapter's base model supplies what its own repository lacks. */
+static bool fetch_transformer(uf_repo *repo, const char *folder, bool adapts, unflip_error *err) {
+    bool found;
+    if (!fetch_processor(repo, folder, &found, err))
+        return false;
+    if (adapts)
+        return fetch_weights(repo, folder, uf_weight_files, &found, err) &&
+               need_weights(repo, folder, uf_adapter_files, err);
+    return (found || fail_missing(repo, folder,
+                                  "tokenizer.json, other vocabulary or preprocessor_config.json", err)) &&
+           need_weights(repo, folder, uf_weight_files, err);
+}
+
+/* "" or a path that ends in a slash; NULL on failure. */
+static const char *module_folder(uf_repo *repo, const json_t *module, unflip_error *err) {
+    const char *path = uf_json_text(module, "path", "");
+    if (!*path || uf_is_safe_path(path))
+        return *path ? uf_repo_text(repo, err, "%s/", path) : "";
+    uf_fail(err, UNFLIP_ERROR_FORMAT, "modules.json: \"%s\" is not a folder of the model", path);
+    return NULL;
+}
+
+static bool fetch_transformer_settings(uf_repo *repo, const char *folder, unflip_error *err) {
+    bool found = false;
+    for (const char *const *file = uf_transformer_module_files; *file && !found; file++)
+        if (!uf_repo_fetch(repo, folder, *file, &found, err))
+            return false;
+    return true;
 }
 
 /* Modules that unflip does not know are left for the loader, which refuses them by name. */
-static bool fetch_module(uf_repo *repo, const json_t *module, const char **transformer, unflip_error *err) {
-    const char *path = uf_json_text(module, "path", ""), *type = uf_json_text(module, "type", "");
-    if (*path && !uf_is_safe_path(path))
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "modules.json: \"%s\" is not a folder of the model", path);
-    const char *folder = *path ? uf_repo_text(repo, err, "%s/", path) : "";
+static bool fetch_module(uf_repo *repo, const json_t *module, unflip_error *err) {
+    const char *class = uf_module_class(module), *folder = module_folder(repo, module, err);
     if (!folder)
         return false;
-    if (uf_has_suffix(type, ".Transformer")) {
-        *transformer = folder;
-        return want(repo, folder, "sentence_bert_config.json", err);
-    }
-    if (uf_has_suffix(type, ".Dense"))
-        return need(repo, folder, "config.json", err) && fetch_weights(repo, folder, err);
-    return !uf_has_suffix(type, ".Pooling") || need(repo, folder, "config.json", err);
+    if (!strcmp(class, "Transformer"))
+        return fetch_transformer_settings(repo, folder, err);
+    if (!strcmp(class, "Dense"))
+        return need(repo, folder, "config.json", err) && need_weights(repo, folder, uf_weight_files, err);
+    if (!strcmp(class, "Normalize"))
+        return want(repo, folder, "config.json", err);
+    return strcmp(class, "Pooling") != 0 || need(repo, folder, "config.json", err);
 }
 
-static bool fetch_modules(uf_repo *repo, const char **transformer, unflip_error *err) {
-    json_t *modules = uf_json_load_list(repo->snapshot, "modules.json", err);
-    bool ok = modules && want(repo, "", "config_sentence_transformers.json", err);
+static bool fetch_modules(uf_repo *repo, const json_t *modules, unflip_error *err) {
     if (json_array_size(modules) > MAX_MODULES)
-        ok = uf_fail(err, UNFLIP_ERROR_LIMIT, "modules.json: more than the limit of %d modules", MAX_MODULES);
-    for (size_t i = 0; ok && i < json_array_size(modules); i++)
-        ok = fetch_module(repo, json_array_get(modules, i), transformer, err);
-    json_decref(modules);
-    return ok;
+        return uf_fail(err, UNFLIP_ERROR_LIMIT, "modules.json: more than the limit of %d modules",
+                       MAX_MODULES);
+    for (size_t i = 0; i < json_array_size(modules); i++)
+        if (!fetch_module(repo, json_array_get(modules, i), err))
+            return false;
+    return !modules || want(repo, "", "config_sentence_transformers.json", err);
+}
+
+/* Files that few models have, and that most programs never ask for. A cache that knows nothing of them is
+ * taken as it is. */
+static bool is_rare(const char *file) {
+    return uf_has_suffix(file, "adapter_config.json") || uf_has_suffix(file, "processor_config.json") ||
+           uf_has_suffix(file, "chat_template.jinja") || uf_has_suffix(file, "Normalize/config.json");
 }
 
 /* Whether the file could change the model, if there is one. `config` is the transformer's. */
@@ -114,8 +165,8 @@ static bool matters(const char *file, const json_t *config, bool sees, bool has_
     if (uf_has_suffix(file, "generation_config.json"))
         return writes;
     if (uf_has_suffix(file, "special_tokens_map.json") || uf_has_suffix(file, "added_tokens.json"))
-        return !has_tokenizer_json;                          /* which lists those tokens too */
-    return !uf_has_suffix(file, "preprocessor_config.json"); /* the model has a tokenizer */
+        return !has_tokenizer_json; /* which lists those tokens too */
+    return !is_rare(file);
 }
 
 /* Another program may have cached only the files that it reads. Doing without ours would change the model. */
@@ -125,7 +176,7 @@ static bool check_unknown(uf_repo *repo, const char *folder, unflip_error *err) 
     if (!name || !uf_repo_has(repo, folder, "preprocessor_config.json", &sees, err) ||
         !uf_repo_has(repo, folder, "tokenizer.json", &has_tokenizer_json, err))
         return false;
-    json_t *config = uf_json_load(repo->snapshot, name, err);
+    json_t *config = uf_json_load_optional(repo->snapshot, name, err);
     bool ok = config != NULL;
     for (size_t i = 0; ok && i < repo->unknown.count; i++)
         if (matters(repo->unknown.items[i], config, sees, has_tokenizer_json))
@@ -140,10 +191,17 @@ static bool check_unknown(uf_repo *repo, const char *folder, unflip_error *err) 
 
 /* The main weights come last, so that a download that was cut short never passes for a whole model. */
 bool uf_fetch_model_files(uf_repo *repo, unflip_error *err) {
-    const char *transformer = "";
-    bool has_modules;
-    return uf_repo_fetch(repo, "", "modules.json", &has_modules, err) &&
-           (!has_modules || fetch_modules(repo, &transformer, err)) &&
-           fetch_transformer(repo, transformer, err) &&
-           (repo->online || !repo->unknown.count || check_unknown(repo, transformer, err));
+    bool has_modules, adapts;
+    json_t *modules = NULL;
+    if (!uf_repo_fetch(repo, "", "modules.json", &has_modules, err) ||
+        (has_modules && !(modules = uf_json_load_list(repo->snapshot, "modules.json", err))))
+        return false;
+    const json_t *first = json_array_get(modules, 0);
+    const char *transformer =
+        strcmp(uf_module_class(first), "Transformer") ? "" : module_folder(repo, first, err);
+    const bool ok = transformer && fetch_config(repo, transformer, &adapts, err) &&
+                    fetch_modules(repo, modules, err) && fetch_transformer(repo, transformer, adapts, err) &&
+                    (repo->online || !repo->unknown.count || check_unknown(repo, transformer, err));
+    json_decref(modules);
+    return ok;
 }

@@ -27,12 +27,23 @@ uf_node uf_bert_encoder(uf_builder *b) {
         .ffn = {.up = "intermediate.dense", .down = "output.dense", .norm = "output.LayerNorm"},
     };
     uf_read_sizes(b, &stack, "gelu");
-    uf_only(config, "position_embedding_type", "\"absolute\"");
-    uf_only(config, "is_decoder", "false");
     return uf_layers(b, &stack, uf_bert_embeddings(b, &stack, uf_size(config, "type_vocab_size", 2)),
                      UF_NONE);
 }
 
-void uf_build_bert(uf_builder *b) {
+static void build(uf_builder *b) {
     uf_bert_head(b, "pooler.dense", UF_TANH, "classifier", uf_bert_encoder(b));
 }
+
+const uf_fixed_option uf_bert_fixed_options[] = {
+    {"position_embedding_type", "\"absolute\""}, {"is_decoder", "false"}, {"is_causal", "false"}, {0}};
+
+/* The pooler, which only some heads read, and the heads of pre-training. */
+const char *const uf_bert_inert_tensors[] = {"pooler.dense.*", "cls.*", "lm_head.*", NULL};
+
+const uf_architecture uf_bert = {
+    .build = build,
+    .prefix = "bert.",
+    .fixed_options = uf_bert_fixed_options,
+    .inert_tensors = uf_bert_inert_tensors,
+};

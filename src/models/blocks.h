@@ -64,8 +64,18 @@ uf_node uf_predict_tokens(uf_scope scope, const char *tied, uf_node x);
 /* sentence.c: pooling and what follows it in modules.json; mean pooling without that file. */
 void uf_embed_sentences(uf_builder *builder, uf_node tokens);
 
-/* vision.c: reads preprocessor_config.json. */
-void uf_read_vision(uf_builder *builder, size_t size, size_t patch);
+/* sentence_settings.c: prompts, similarity and the Transformer module's options; opens the tokenizer. */
+void uf_read_sentence_settings(uf_builder *builder);
+extern const char *const uf_transformer_module_files[]; /* best first, then NULL */
+
+/* image_processors.c: each fills in the model's uf_vision, except for its patch. `usual_class` applies if no
+ * file names one. Unless they are 0, the processor must give images of this width and height. */
+void uf_read_image_processor(uf_builder *builder, const char *usual_class, int width, int height);
+void uf_read_timm_preprocessing(uf_builder *builder);
+
+/* ties.c: the full names of a translator's word table, and of the one that the scope's stack reads. */
+const char *uf_shared_table(uf_scope scope);
+const char *uf_stack_table(uf_scope scope);
 
 /* generation.c */
 void uf_read_generation(uf_builder *builder);
@@ -73,6 +83,8 @@ void uf_read_generation(uf_builder *builder);
 /* bert.c: what BERT's relatives share. `types` is the number of token types. */
 uf_node uf_bert_embeddings(uf_builder *builder, const uf_stack *stack, size_t types);
 uf_node uf_bert_encoder(uf_builder *builder);
+extern const uf_fixed_option uf_bert_fixed_options[];
+extern const char *const uf_bert_inert_tensors[];
 /* A classifier on the first token through one hidden layer, if the checkpoint is one; else an embedder. */
 void uf_bert_head(uf_builder *builder, const char *hidden, uf_activation activation, const char *last,
                   uf_node x);

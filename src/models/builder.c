@@ -10,12 +10,22 @@ static void check(uf_builder *b, bool ok) {
     b->failed |= !ok;
 }
 
-bool uf_use_checkpoint(uf_builder *b, const char *folder) {
+uf_checkpoint *uf_keep_checkpoint(uf_builder *b, const char *folder, const char *const *files) {
     uf_model *m = b->model;
     check(b, !b->failed && UF_RESERVE(&m->checkpoints, m->checkpoints.count + 1, b->err) &&
-                 (b->checkpoint = m->checkpoints.items[m->checkpoints.count++] =
-                      uf_checkpoint_open(folder, b->err)));
-    return !b->failed;
+                 (m->checkpoints.items[m->checkpoints.count++] =
+                      uf_checkpoint_open_among(folder, files, b->err)));
+    return b->failed ? NULL : m->checkpoints.items[m->checkpoints.count - 1];
+}
+
+bool uf_use_checkpoint(uf_builder *b, const char *folder) {
+    uf_checkpoint *checkpoint = uf_keep_checkpoint(b, folder, uf_weight_files);
+    b->checkpoint = checkpoint ? checkpoint : b->checkpoint;
+    return checkpoint != NULL;
+}
+
+const char *uf_without_prefix(const char *name, const char *prefix) {
+    return prefix && !strncmp(name, prefix, strlen(prefix)) ? name + strlen(prefix) : name;
 }
 
 static void full_name(uf_scope s, const char *name, char path[PATH_SIZE]) {
@@ -23,7 +33,7 @@ static void full_name(uf_scope s, const char *name, char path[PATH_SIZE]) {
     snprintf(path + used, PATH_SIZE - (size_t)used, "%s", name);
 }
 
-static const uf_tensor *find_tensor(uf_scope s, const char *name) {
+const uf_tensor *uf_find_tensor(uf_scope s, const char *name) {
     char path[PATH_SIZE], other[2 * PATH_SIZE];
     full_name(s, name, path);
     /* Old checkpoints call a LayerNorm's weight and bias gamma and beta. */
@@ -39,20 +49,15 @@ static const uf_tensor *find_tensor(uf_scope s, const char *name) {
 }
 
 bool uf_has_tensor(uf_scope s, const char *name) {
-    return find_tensor(s, name) != NULL;
+    return uf_find_tensor(s, name) != NULL;
 }
 
 bool uf_tensors_differ(uf_scope s, const char *name, const char *other_name) {
-    const uf_tensor *one = find_tensor(s, name), *other = find_tensor(s, other_name);
-    if (s.builder->failed || !one || !other)
-        return false;
-    if (one->count != other->count)
-        return true;
-    float a[2048], b[UF_COUNT(a)];
-    const size_t count = UF_MIN(one->count, UF_COUNT(a)), first = (one->count - count) / 2;
-    check(s.builder, uf_tensor_read(one, first, count, a, s.builder->err) &&
-                         uf_tensor_read(other, first, count, b, s.builder->err));
-    return !s.builder->failed && memcmp(a, b, count * sizeof *a) != 0;
+    const uf_tensor *one = uf_find_tensor(s, name), *other = uf_find_tensor(s, other_name);
+    bool equal = true;
+    if (!s.builder->failed && one && other)
+        check(s.builder, uf_tensors_equal(one, other, &equal, s.builder->err));
+    return !s.builder->failed && !equal;
 }
 
 /* Leading axes of size 1 do not count, and a convolution's kernel is a row. */
@@ -66,7 +71,7 @@ static bool has_shape(const uf_tensor *tensor, size_t rows, size_t columns) {
 
 static const uf_tensor *need_tensor(uf_scope s, const char *name, size_t rows, size_t columns) {
     uf_builder *b = s.builder;
-    const uf_tensor *tensor = find_tensor(s, name);
+    const uf_tensor *tensor = uf_find_tensor(s, name);
     char text[PATH_SIZE] = "";
     if (!tensor) {
         full_name(s, name, text);

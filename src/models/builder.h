@@ -3,21 +3,28 @@
 #ifndef UF_MODELS_BUILDER_H
 #define UF_MODELS_BUILDER_H
 
+#include "models/folders.h"
 #include "models/model.h"
 
 typedef int uf_node; /* an op, or UF_NONE */
 
 typedef struct {
     uf_model *model;
-    const char *folder;
-    const uf_checkpoint *checkpoint;
-    const char *prefix; /* that tensor names may have, as "bert." */
+    const char *folder; /* the one that holds config.json */
+    uf_model_folders folders;
+    uf_checkpoint *checkpoint;
+    const char *prefix;   /* that tensor names may have, as "bert." */
+    bool applied_modules; /* those that modules.json lists after the transformer */
     bool failed;
     unflip_error *err;
 } uf_builder;
 
 /* From now on, tensors come from this folder's weights. */
 bool uf_use_checkpoint(uf_builder *builder, const char *folder);
+/* Opens the first of the files that the folder has, for as long as the model lasts; or returns NULL. */
+uf_checkpoint *uf_keep_checkpoint(uf_builder *builder, const char *folder, const char *const *files);
+/* The name itself if it does not start with the prefix, or that is NULL. */
+const char *uf_without_prefix(const char *name, const char *prefix);
 
 /* Settings: the keys of one JSON file. A key that is absent or null takes the fallback. */
 
@@ -25,21 +32,36 @@ typedef struct {
     uf_builder *builder;
     const char *file;
     const json_t *json;
+    const char *folder;
 } uf_settings;
 
 enum { UF_REQUIRED = -1 };
 
-uf_settings uf_config(uf_builder *builder); /* config.json */
+uf_settings uf_config(uf_builder *builder);                     /* config.json */
+uf_settings uf_module_entry(uf_builder *builder, size_t index); /* of modules.json */
+/* Each gives settings without keys if it fails. */
+uf_settings uf_load_settings(uf_builder *builder, const char *folder, const char *file);
+uf_settings uf_load_optional_settings(uf_builder *builder, const char *folder, const char *file);
+void uf_free_settings(uf_settings loaded);
+
 const json_t *uf_setting(uf_settings settings, const char *key);
 size_t uf_size(uf_settings settings, const char *key, long fallback); /* at least 1 */
 size_t uf_whole(uf_settings settings, const char *key, long fallback);
 double uf_real(uf_settings settings, const char *key, double fallback);
 bool uf_switch(uf_settings settings, const char *key, bool fallback);
+const char *uf_text(uf_settings settings, const char *key, const char *fallback);
 uf_activation uf_activation_named(uf_settings settings, const char *key, const char *name);
 
 /* Fails, naming the option, unless it is absent, null or equal to `json`: the only value implemented. */
 void uf_only(uf_settings settings, const char *key, const char *json);
 void uf_refuse(uf_settings settings, const char *key, const char *why);
+
+/* An option, with the one value that is implemented, as JSON. A list of them ends with zeros. */
+typedef struct {
+    const char *key, *json;
+} uf_fixed_option;
+
+void uf_refuse_changed(uf_settings settings, const uf_fixed_option *options); /* NULL is allowed */
 
 /* Ops. Each names its result, so that every tensor is a site. */
 
@@ -60,8 +82,10 @@ typedef struct {
     int part, parts;
 } uf_matrix;
 
-bool uf_has_tensor(uf_scope scope, const char *name); /* the full name, with its suffix */
-/* Whether both exist and hold other values, judged by a stretch from their middle. */
+const uf_tensor *uf_find_tensor(uf_scope scope,
+                                const char *name); /* by the full name, with its suffix; or NULL */
+bool uf_has_tensor(uf_scope scope, const char *name);
+/* Whether both exist and differ in any value. */
 bool uf_tensors_differ(uf_scope scope, const char *name, const char *other_name);
 uf_op *uf_op_of(uf_scope scope, uf_node node); /* NULL once the builder has failed */
 size_t uf_width(uf_scope scope, uf_node node);

@@ -1,7 +1,7 @@
 /* DistilBERT (Sanh et al. 2019): BERT under other names, without token types. */
 #include "models/blocks.h"
 
-void uf_build_distilbert(uf_builder *b) {
+static void build(uf_builder *b) {
     const uf_settings config = uf_config(b);
     const uf_stack stack = {
         .tensors = "transformer.layer.%d.",
@@ -19,3 +19,20 @@ void uf_build_distilbert(uf_builder *b) {
     uf_node x = uf_layers(b, &stack, uf_bert_embeddings(b, &stack, 0), UF_NONE);
     uf_bert_head(b, "pre_classifier", UF_RELU, "classifier", x);
 }
+
+static const uf_fixed_option FIXED_OPTIONS[] = {{"is_decoder", "false"}, {"is_causal", "false"}, {0}};
+
+static const uf_key_alias ALIASES[] = {
+    {"hidden_size", "dim"}, {"num_attention_heads", "n_heads"}, {"num_hidden_layers", "n_layers"}, {0}};
+
+/* The head of pre-training. */
+static const char *const INERT_TENSORS[] = {"vocab_transform.*", "vocab_layer_norm.*", "vocab_projector.*",
+                                            NULL};
+
+const uf_architecture uf_distilbert = {
+    .build = build,
+    .prefix = "distilbert.",
+    .aliases = ALIASES,
+    .fixed_options = FIXED_OPTIONS,
+    .inert_tensors = INERT_TENSORS,
+};

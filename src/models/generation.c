@@ -4,7 +4,7 @@
 #include "models/blocks.h"
 
 /* Each with the value that turns it off. */
-static const char *const UNIMPLEMENTED[][2] = {
+static const uf_fixed_option UNIMPLEMENTED[] = {
     {"min_length", "0"},
     {"min_new_tokens", "0"},
     {"repetition_penalty", "1"},
@@ -29,6 +29,10 @@ static const char *const UNIMPLEMENTED[][2] = {
     {"num_return_sequences", "1"},
     {"token_healing", "false"},
     {"watermarking_config", "null"},
+    {"use_mtp", "false"},
+    {"is_assistant", "false"},
+    {"assistant_ensemble_weight", "null"},
+    {0},
 };
 
 /* One id, or a list of them, each perhaps in a list of its own. */
@@ -74,20 +78,20 @@ static void read_search(uf_settings settings, uf_generation *g) {
     g->stopping = never                                          ? UF_STOP_NEVER
                   : uf_switch(settings, "early_stopping", false) ? UF_STOP_EARLY
                                                                  : UF_STOP_LIKELY;
-    for (size_t i = 0; i < UF_COUNT(UNIMPLEMENTED); i++)
-        uf_only(settings, UNIMPLEMENTED[i][0], UNIMPLEMENTED[i][1]);
+    uf_refuse_changed(settings, UNIMPLEMENTED);
+    if (!strcmp(uf_text(settings, "cache_implementation", ""), "quantized"))
+        uf_refuse(settings, "cache_implementation", "is not implemented");
 }
 
 void uf_read_generation(uf_builder *b) {
     static const char FILE_NAME[] = "generation_config.json";
-    json_t *json = b->failed ? NULL : uf_json_load_optional(b->folder, FILE_NAME, b->err);
-    b->failed = !json;
-    uf_settings settings = json_object_size(json) ? (uf_settings){b, FILE_NAME, json} : uf_config(b);
+    const uf_settings file = uf_load_optional_settings(b, uf_folder_of(&b->folders, FILE_NAME), FILE_NAME);
+    uf_settings settings = json_object_size(file.json) ? file : uf_config(b);
     read_ends(settings, &b->model->generation);
     /* The other options matter only to a search, so their refusal waits for one. */
     uf_builder searching = *b;
     searching.err = &b->model->cannot_write;
     settings.builder = &searching;
     read_search(settings, &b->model->generation);
-    json_decref(json);
+    uf_free_settings(file);
 }

@@ -2,7 +2,7 @@
  */
 #include "models/blocks.h"
 
-void uf_build_llama(uf_builder *b) {
+static void build(uf_builder *b) {
     const uf_settings config = uf_config(b);
     const bool plain_attention = !uf_switch(config, "attention_bias", false),
                plain_ffn = !uf_switch(config, "mlp_bias", false);
@@ -21,7 +21,6 @@ void uf_build_llama(uf_builder *b) {
     uf_read_sizes(b, &stack, "silu");
     stack.epsilon = uf_real(config, "rms_norm_eps", 1e-6);
     uf_read_rotary(b, &stack, 10000);
-    uf_only(config, "is_causal", "true");
     if (uf_is_classifier(b, "Classification") || uf_is_classifier(b, "QuestionAnswering"))
         uf_refuse(config, "architectures", "is not implemented");
     b->model->positions = UF_MIN(uf_size(config, "max_position_embeddings", 2048), UF_MAX_TOKENS);
@@ -35,3 +34,16 @@ void uf_build_llama(uf_builder *b) {
     const char *tied = uf_switch(config, "tie_word_embeddings", false) ? words.name : NULL;
     b->model->graph.outputs[UNFLIP_SCORE] = uf_predict_tokens(s, tied, x);
 }
+
+static const uf_fixed_option FIXED_OPTIONS[] = {{"is_causal", "true"}, {"is_encoder_decoder", "false"}, {0}};
+
+/* A head is read unless it equals the word table. */
+static const char *const INERT_TENSORS[] = {"lm_head.weight", NULL};
+
+const uf_architecture uf_llama = {
+    .build = build,
+    .prefix = "model.",
+    .fixed_options = FIXED_OPTIONS,
+    .inert_tensors = INERT_TENSORS,
+    .tied_table = "embed_tokens.weight",
+};

@@ -3,13 +3,36 @@
 
 #include "models/blocks.h"
 
-static const char *word_table(uf_scope s) {
-    const char *const aliases[] = {"shared.weight", "encoder.embed_tokens.weight",
-                                   "decoder.embed_tokens.weight", "lm_head.weight"};
-    for (size_t i = 0; i < UF_COUNT(aliases); i++)
-        if (uf_has_tensor(s, aliases[i]))
-            return aliases[i];
-    return aliases[0];
+/* Old saves hold the sinusoids as a tensor. transformers loads it, so it counts if it is anything else. */
+static bool has_learned_positions(uf_scope s, const char *name, size_t rows, size_t width) {
+    uf_builder *b = s.builder;
+    const uf_tensor *tensor = b->failed ? NULL : uf_find_tensor(s, name);
+    if (!tensor || tensor->count != rows * width)
+        return tensor != NULL;
+    float *stored = UF_NEW(float, 2 * tensor->count, b->err);
+    b->failed = !stored || !uf_tensor_read(tensor, 0, tensor->count, stored, b->err);
+    bool learned = false;
+    if (!b->failed) {
+        float *sinusoids = stored + tensor->count;
+        uf_fill_sinusoids(rows, width, sinusoids);
+        for (size_t i = 0; i < tensor->count; i++)
+            learned |= !(fabsf(stored[i] - sinusoids[i]) <= 1e-5F);
+    }
+    free(stored);
+    return learned;
+}
+
+static void give_positions(uf_scope s, uf_node positions, size_t width) {
+    const size_t rows = s.builder->model->positions;
+    const char *name =
+        s.stack == UF_ENCODER ? "encoder.embed_positions.weight" : "decoder.embed_positions.weight";
+    if (has_learned_positions(s, name, rows, width)) {
+        uf_give_weights(s, positions, (uf_matrix){name, rows}, width);
+        return;
+    }
+    float *table = uf_give_table(s, positions, rows, width);
+    if (table)
+        uf_fill_sinusoids(rows, width, table);
 }
 
 static uf_node stack_of(uf_builder *b, uf_part part, uf_node memory) {
@@ -33,25 +56,45 @@ static uf_node stack_of(uf_builder *b, uf_part part, uf_node memory) {
         .epsilon = 1e-5,
     };
     const uf_scope s = {b, part, UF_NONE};
-    const uf_matrix words = {word_table(s), uf_size(config, "vocab_size", UF_REQUIRED)};
+    const uf_matrix words = {uf_stack_table(s), uf_size(config, "vocab_size", UF_REQUIRED)};
     const float scale = uf_switch(config, "scale_embedding", false) ? (float)sqrt((double)stack.width) : 1;
     uf_node positions = uf_lookup(s, "position", (uf_matrix){0}, stack.width, UF_BY_POSITION, 1, UF_NONE);
     uf_node x = uf_lookup(s, "embed", words, stack.width, UF_BY_TOKEN, scale, positions);
-    float *table =
-        uf_give_table(s, positions, b->model->positions, stack.width); /* now that the width is sure */
-    if (table)
-        uf_fill_sinusoids(b->model->positions, stack.width, table);
+    give_positions(s, positions, stack.width); /* now that the word table has borne out the width */
     return uf_layers(b, &stack, x, memory);
 }
 
-void uf_build_marian(uf_builder *b) {
+static void build(uf_builder *b) {
     const uf_settings config = uf_config(b);
     const uf_scope s = {b, UF_DECODER, UF_OUTSIDE};
-    uf_only(config, "share_encoder_decoder_embeddings", "true");
-    uf_only(config, "tie_word_embeddings", "true");
     b->model->positions = UF_MIN(uf_size(config, "max_position_embeddings", 1024), UF_MAX_TOKENS);
     uf_node logits =
-        uf_predict_tokens(s, word_table(s), stack_of(b, UF_DECODER, stack_of(b, UF_ENCODER, UF_NONE)));
+        uf_predict_tokens(s, uf_shared_table(s), stack_of(b, UF_DECODER, stack_of(b, UF_ENCODER, UF_NONE)));
     if (uf_has_tensor(s, "final_logits_bias"))
         uf_give_bias(s, logits, "final_logits_bias", (uf_matrix){"", b->model->vocabulary});
 }
+
+static const uf_fixed_option FIXED_OPTIONS[] = {{"share_encoder_decoder_embeddings", "true"},
+                                                {"tie_word_embeddings", "true"},
+                                                {"is_encoder_decoder", "true"},
+                                                {"is_decoder", "false"},
+                                                {"is_causal", "null"},
+                                                {0}};
+
+static const uf_key_alias ALIASES[] = {{"hidden_size", "d_model"},
+                                       {"num_attention_heads", "encoder_attention_heads"},
+                                       {"num_hidden_layers", "encoder_layers"},
+                                       {0}};
+
+/* Each is read unless it equals the table that stands in for it. */
+static const char *const INERT_TENSORS[] = {"shared.weight", "*coder.embed_tokens.weight", "lm_head.weight",
+                                            "*coder.embed_positions.weight", NULL};
+
+const uf_architecture uf_marian = {
+    .build = build,
+    .prefix = "model.",
+    .aliases = ALIASES,
+    .fixed_options = FIXED_OPTIONS,
+    .inert_tensors = INERT_TENSORS,
+    .tied_table = "shared.weight",
+};

@@ -5,62 +5,21 @@
 
 #include "models/blocks.h"
 
-#define TABLE_ROW(model_type, prefix, build) {model_type, prefix, build},
-
-static const struct {
-    const char *model_type, *prefix;
-    void (*build)(uf_builder *);
-} ARCHITECTURES[] = {UF_ARCHITECTURES(TABLE_ROW)};
-
-static void build_graph(uf_builder *b) {
-    const uf_settings config = uf_config(b);
-    const char *type = uf_json_text(config.json, "model_type", "");
-    char known[256] = "is not a supported architecture; these are:";
-    for (size_t i = 0; i < UF_COUNT(ARCHITECTURES); i++) {
-        snprintf(known + strlen(known), sizeof known - strlen(known), " %s", ARCHITECTURES[i].model_type);
-        if (strcmp(type, ARCHITECTURES[i].model_type) != 0)
-            continue;
-        uf_only(config, "quantization_config", "null");
-        uf_only(config, "pruned_heads", "{}");
-        uf_only(config, "add_cross_attention", "false");
-        b->model->architecture = ARCHITECTURES[i].model_type;
-        b->prefix = ARCHITECTURES[i].prefix;
-        if (uf_use_checkpoint(b, b->folder))
-            ARCHITECTURES[i].build(b);
-        return;
+static bool read_checkpoint(uf_model *m, const char *folder, unflip_error *err) {
+    uf_builder b = {.model = m, .err = err};
+    b.failed = !uf_folders_open(&b.folders, folder, err);
+    if (!b.failed) {
+        b.folder = uf_folder_of(&b.folders, "config.json");
+        b.failed =
+            !(m->config = uf_json_load(b.folder, "config.json", err)) ||
+            !(m->sentence_config = uf_json_load_optional(folder, "config_sentence_transformers.json", err));
     }
-    uf_refuse(config, "model_type", known);
-}
-
-/* What sentence-transformers would pass on to transformers, or do before pooling. */
-static void refuse_module_options(uf_settings settings) {
-    const char *const overrides[] = {"model_args",    "config_args",      "tokenizer_args",   "model_kwargs",
-                                     "config_kwargs", "processor_kwargs", "processing_kwargs"};
-    for (size_t i = 0; i < UF_COUNT(overrides); i++)
-        uf_only(settings, overrides[i], "{}");
-    const char *const extras[] = {"query_length", "document_length", "query_expansion"};
-    for (size_t i = 0; i < UF_COUNT(extras); i++)
-        uf_only(settings, extras[i], "null");
-    if (uf_model_can(settings.builder->model, UNFLIP_EMBED)) {
-        uf_only(settings, "transformer_task", "\"feature-extraction\"");
-        uf_only(settings, "module_output_name", "\"token_embeddings\"");
-    }
-}
-
-static void open_tokenizer(uf_builder *b) {
-    static const char FILE_NAME[] = "sentence_bert_config.json";
-    uf_model *m = b->model;
-    m->tokenizer = uf_tokenizer_open(b->folder, b->err);
-    json_t *json = m->tokenizer ? uf_json_load_optional(b->folder, FILE_NAME, b->err) : NULL;
-    b->failed = !json;
-    if (!json)
-        return;
-    const uf_settings settings = {b, FILE_NAME, json};
-    refuse_module_options(settings);
-    const size_t asked = uf_size(settings, "max_seq_length", 0);
-    m->encoding.limit = UF_MIN(asked ? asked : uf_tokenizer_max_length(m->tokenizer), m->positions);
-    m->encoding.lowercase = uf_switch(settings, "do_lower_case", false);
-    json_decref(json);
+    if (!b.failed)
+        uf_build_architecture(&b);
+    if (!b.failed)
+        uf_read_sentence_settings(&b);
+    uf_folders_close(&b.folders);
+    return !b.failed;
 }
 
 uf_model *uf_model_open(const char *folder, const uf_kernels *kernels, uf_type type, unflip_error *err) {
@@ -70,17 +29,10 @@ uf_model *uf_model_open(const char *folder, const uf_kernels *kernels, uf_type t
     *m = (uf_model){.graph = {kernels, .outputs = {UF_NONE, UF_NONE, UF_NONE, UF_NONE}},
                     .padding_id = UF_NONE,
                     .pools_prompt = true};
-    m->config = uf_json_load(folder, "config.json", err);
-    m->sentence_config =
-        m->config ? uf_json_load_optional(folder, "config_sentence_transformers.json", err) : NULL;
-    uf_builder b = {m, folder, .failed = !m->sentence_config, .err = err};
-    if (!b.failed)
-        build_graph(&b);
-    if (!b.failed && !m->vision.patch)
-        open_tokenizer(&b);
+    const bool built = read_checkpoint(m, folder, err);
     m->graph.most_tokens[UF_ENCODER] = m->tokenizer ? m->encoding.limit : m->positions;
     m->graph.most_tokens[UF_DECODER] = m->positions;
-    if (!b.failed && (type == UF_F32 || uf_model_narrow(m, type, err)) && uf_graph_finish(&m->graph, err))
+    if (built && (type == UF_F32 || uf_model_narrow(m, type, err)) && uf_graph_finish(&m->graph, err))
         return m;
     uf_model_close(m);
     return NULL;

@@ -4,20 +4,14 @@
 
 #include "base/threads.h"
 #include "formats/checkpoint.h"
-#include "formats/image.h"
 #include "formats/json.h"
 #include "graph/graph.h"
 #include "models/heads.h"
 #include "models/search.h"
+#include "models/vision.h"
 #include "text/tokenizer.h"
 
 enum { UF_MAX_TOKENS = 32768 };
-
-typedef struct {
-    int width, height, patch; /* all 0 for a text model */
-    uf_filter filter;
-    float levels[3][256]; /* what each channel's bytes become */
-} uf_vision;
 
 /* Where a param's values come from: a checkpoint's tensor, or a table computed at load. */
 typedef struct {

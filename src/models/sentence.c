@@ -52,69 +52,79 @@ static const char *next_role(uf_scope s, const char *stem, char role[ROLE_SIZE])
     return role;
 }
 
-static uf_node dense(uf_scope s, uf_settings config, const char *folder, uf_node x) {
+/* Modules can be wired to other values than the pooled one. */
+static const uf_fixed_option WIRING[] = {
+    {"module_input_name", "\"sentence_embedding\""}, {"module_output_name", "\"sentence_embedding\""}, {0}};
+
+static uf_activation dense_activation(uf_settings config) {
+    const char *class_path = uf_text(config, "activation_function", "torch.nn.Tanh");
+    const bool in_torch = uf_without_prefix(class_path, "torch.") != class_path;
+    return uf_activation_named(config, "activation_function", in_torch ? strrchr(class_path, '.') + 1 : "");
+}
+
+static uf_node dense(uf_scope s, uf_settings config, uf_node x) {
     uf_builder *b = s.builder;
+    uf_refuse_changed(config, WIRING);
     uf_only(config, "use_residual", "false");
-    uf_only(config, "module_input_name", "\"sentence_embedding\"");
-    uf_only(config, "module_output_name", "\"sentence_embedding\"");
-    const char *class_path = uf_json_text(config.json, "activation_function", "Tanh"),
-               *dot = strrchr(class_path, '.');
-    const uf_activation activation =
-        uf_activation_named(config, "activation_function", dot ? dot + 1 : class_path);
-    if (b->failed || !uf_use_checkpoint(b, folder))
+    const uf_activation activation = dense_activation(config);
+    if (!uf_use_checkpoint(b, config.folder))
         return UF_NONE;
     char role[ROLE_SIZE], act[ROLE_SIZE + 4];
     snprintf(act, sizeof act, "%s.act", next_role(s, "dense", role));
     x = uf_linear(s, role, (uf_matrix){"linear", uf_size(config, "out_features", UF_REQUIRED)},
                   uf_switch(config, "bias", true), x);
+    uf_refuse_unread_tensors(b, b->checkpoint, NULL);
     return activation == UF_IDENTITY ? x : uf_activate(s, act, activation, x);
 }
 
-static uf_node add_module(uf_scope s, uf_settings module, bool pooled, uf_node x) {
+static uf_node normalize(uf_scope s, uf_settings config, uf_node x) {
+    uf_refuse_changed(config, WIRING);
+    return uf_norm_of(s, next_role(s, "normalize", (char[ROLE_SIZE]){0}), NULL, UF_UNIT_LENGTH, 1e-12, x);
+}
+
+static uf_node dropout(uf_scope s, uf_settings config, uf_node x) {
+    (void)s, (void)config;
+    return x;
+}
+
+static const struct {
+    const char *class;
+    uf_node (*build)(uf_scope s, uf_settings config, uf_node x);
+    bool takes_pooled, needs_config;
+} MODULES[] = {{"Pooling", pooling, .needs_config = true},
+               {"Dense", dense, .takes_pooled = true, .needs_config = true},
+               {"Normalize", normalize, .takes_pooled = true},
+               {"Dropout", dropout, .takes_pooled = true}};
+
+static uf_node add_module(uf_scope s, uf_settings entry, bool pooled, uf_node x) {
     uf_builder *b = s.builder;
-    const char *type = uf_json_text(module.json, "type", ""), *path = uf_json_text(module.json, "path", "");
-    const char *kind = strncmp(type, "sentence_transformers.", 22) ? "" : strrchr(type, '.') + 1;
-    if (*path == '/' || strstr(path, "..") || (!strcmp(kind, "Transformer") && *path))
-        uf_refuse(module, "path", "is not allowed here");
-    if (b->failed || !strcmp(kind, "Transformer"))
-        return x;
-    if (pooled && !strcmp(kind, "Normalize"))
-        return uf_norm_of(s, next_role(s, "normalize", (char[ROLE_SIZE]){0}), NULL, UF_UNIT_LENGTH, 1e-12, x);
-    if (strcmp(kind, pooled ? "Dense" : "Pooling") != 0) {
-        uf_refuse(module, "type", "is not implemented in this place");
+    size_t kind = 0;
+    while (kind < UF_COUNT(MODULES) && strcmp(MODULES[kind].class, uf_module_class(entry.json)) != 0)
+        kind++;
+    if (kind == UF_COUNT(MODULES) || MODULES[kind].takes_pooled != pooled) {
+        uf_refuse(entry, "type", "is not implemented in this place");
         return UF_NONE;
     }
-    char *folder = uf_format(b->err, "%s/%s", b->folder, path), file[256];
-    json_t *json = folder ? uf_json_load(folder, "config.json", b->err) : NULL;
-    snprintf(file, sizeof file, "%s/config.json", path);
-    b->failed = !json;
-    x = pooled ? dense(s, (uf_settings){b, file, json}, folder, x)
-               : pooling(s, (uf_settings){b, file, json}, x);
-    json_decref(json);
+    char *folder = uf_format(b->err, "%s/%s", b->folders.root, uf_json_text(entry.json, "path", ""));
+    b->failed = !folder;
+    if (!folder)
+        return UF_NONE;
+    const uf_settings config =
+        (MODULES[kind].needs_config ? uf_load_settings : uf_load_optional_settings)(b, folder, "config.json");
+    x = MODULES[kind].build(s, config, x);
+    uf_free_settings(config);
     free(folder);
     return x;
 }
 
-static void read_prompts(uf_builder *b) {
-    uf_model *m = b->model;
-    const uf_settings config = {b, "config_sentence_transformers.json", m->sentence_config};
-    const char *name = uf_json_text(config.json, "default_prompt_name", NULL);
-    uf_only(config, "truncate_dim", "null");
-    m->default_prompt = name ? uf_model_prompt(m, name) : NULL;
-    if (name && !m->default_prompt)
-        uf_refuse(config, "default_prompt_name", "is not among the prompts");
-}
-
 void uf_embed_sentences(uf_builder *b, uf_node tokens) {
     const uf_scope s = {b, UF_ENCODER, UF_OUTSIDE};
-    json_t *modules = b->failed ? NULL : uf_json_load_list(b->folder, "modules.json", b->err);
-    b->failed = !modules;
     uf_node x = tokens;
-    for (size_t i = 0; i < json_array_size(modules); i++)
-        x = add_module(s, (uf_settings){b, "modules.json", json_array_get(modules, i)}, x != tokens, x);
-    if (x == tokens)
-        x = pooling(s, (uf_settings){b}, x);
-    json_decref(modules);
-    read_prompts(b);
-    b->model->graph.outputs[UNFLIP_EMBED] = x;
+    for (size_t i = 0; !b->failed && i < json_array_size(b->folders.modules); i++) {
+        const uf_settings entry = uf_module_entry(b, i);
+        if (i || strcmp(uf_module_class(entry.json), "Transformer") != 0)
+            x = add_module(s, entry, x != tokens, x);
+    }
+    b->applied_modules = true;
+    b->model->graph.outputs[UNFLIP_EMBED] = x == tokens ? pooling(s, (uf_settings){.builder = b}, x) : x;
 }

@@ -6,7 +6,26 @@
 enum { LARGEST_SIZE = 1 << 24 };
 
 uf_settings uf_config(uf_builder *builder) {
-    return (uf_settings){builder, "config.json", builder->model->config};
+    return (uf_settings){builder, "config.json", builder->model->config, builder->folder};
+}
+
+uf_settings uf_module_entry(uf_builder *b, size_t index) {
+    return (uf_settings){b, "modules.json", json_array_get(b->folders.modules, index), b->folders.root};
+}
+
+uf_settings uf_load_settings(uf_builder *b, const char *folder, const char *file) {
+    const json_t *json = b->failed ? NULL : uf_json_load(folder, file, b->err);
+    b->failed = !json;
+    return (uf_settings){b, file, json, folder};
+}
+
+uf_settings uf_load_optional_settings(uf_builder *b, const char *folder, const char *file) {
+    return uf_folder_lists(folder, file) ? uf_load_settings(b, folder, file)
+                                         : (uf_settings){b, file, NULL, folder};
+}
+
+void uf_free_settings(uf_settings loaded) {
+    json_decref((json_t *)loaded.json);
 }
 
 const json_t *uf_setting(uf_settings settings, const char *key) {
@@ -24,8 +43,8 @@ static void complain(uf_settings settings, unflip_status code, const char *key, 
         snprintf(text, sizeof text, "%.10g", json_number_value(value));
     else if (value && json_dumpb(value, text, sizeof text - 1, JSON_ENCODE_ANY) >= sizeof text)
         strcpy(text, "...");
-    b->failed = !uf_fail(b->err, code, "%s/%s: \"%s\"%s%s %s", b->folder, settings.file, key,
-                         value ? ": " : "", text, why);
+    b->failed = !uf_fail(b->err, code, "%s/%s: \"%s\"%s%s %s", settings.folder ? settings.folder : b->folder,
+                         settings.file, key, value ? ": " : "", text, why);
 }
 
 void uf_refuse(uf_settings settings, const char *key, const char *why) {
@@ -63,9 +82,16 @@ bool uf_switch(uf_settings settings, const char *key, bool fallback) {
     return value ? json_is_true(value) : fallback;
 }
 
+const char *uf_text(uf_settings settings, const char *key, const char *fallback) {
+    const json_t *value = uf_setting(settings, key);
+    if (value && !json_is_string(value))
+        complain(settings, UNFLIP_ERROR_FORMAT, key, "is not a string");
+    return uf_json_text(settings.json, key, fallback);
+}
+
 void uf_only(uf_settings settings, const char *key, const char *json) {
     const json_t *value = uf_setting(settings, key);
-    if (!value)
+    if (!value || settings.builder->failed)
         return;
     json_t *implemented = json_loads(json, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
     if (!implemented)
@@ -73,6 +99,11 @@ void uf_only(uf_settings settings, const char *key, const char *json) {
     else if (!json_equal(value, implemented))
         uf_refuse(settings, key, "is not implemented");
     json_decref(implemented);
+}
+
+void uf_refuse_changed(uf_settings settings, const uf_fixed_option *options) {
+    for (; options && options->key; options++)
+        uf_only(settings, options->key, options->json);
 }
 
 uf_activation uf_activation_named(uf_settings settings, const char *key, const char *name) {

@@ -4,12 +4,6 @@
 
 #include "models/blocks.h"
 
-static const char *word_table(uf_scope s) {
-    return uf_has_tensor(s, "shared.weight") || !uf_has_tensor(s, "encoder.embed_tokens.weight")
-               ? "shared.weight"
-               : "encoder.embed_tokens.weight";
-}
-
 static void read_feed_forward(uf_settings config, uf_stack *stack) {
     static const uf_ffn_names names[UF_PARTS][2] = {
         {{"1.DenseReluDense.wi", NULL, "1.DenseReluDense.wo", "1.layer_norm"},
@@ -53,14 +47,14 @@ static uf_node stack_of(uf_builder *b, uf_part part, uf_node memory) {
                      encoder ? "encoder.block.0.layer.0.SelfAttention.relative_attention_bias"
                              : "decoder.block.0.layer.0.SelfAttention.relative_attention_bias");
     const uf_scope s = {b, part, UF_NONE};
-    const uf_matrix words = {word_table(s), uf_size(config, "vocab_size", UF_REQUIRED)};
+    const uf_matrix words = {uf_stack_table(s), uf_size(config, "vocab_size", UF_REQUIRED)};
     uf_node x =
         uf_layers(b, &stack, uf_lookup(s, "embed", words, stack.width, UF_BY_TOKEN, 1, UF_NONE), memory);
     return uf_norm_of(s, "norm", encoder ? "encoder.final_layer_norm" : "decoder.final_layer_norm",
                       stack.norm, stack.epsilon, x);
 }
 
-void uf_build_t5(uf_builder *b) {
+static void build(uf_builder *b) {
     const uf_settings config = uf_config(b);
     uf_scope s = {b, UF_DECODER, UF_NONE};
     if (uf_is_classifier(b, "Classification") || uf_is_classifier(b, "EncoderModel"))
@@ -75,5 +69,26 @@ void uf_build_t5(uf_builder *b) {
         x = uf_emit(s, "scale", (uf_op){UF_OP_ADD, .width = width, .scale = (float)(1 / sqrt((double)width))},
                     x, UF_NONE);
     s.layer = UF_OUTSIDE;
-    uf_predict_tokens(s, uf_switch(config, "tie_word_embeddings", true) ? word_table(s) : NULL, x);
+    uf_predict_tokens(s, uf_switch(config, "tie_word_embeddings", true) ? uf_shared_table(s) : NULL, x);
 }
+
+static const uf_fixed_option FIXED_OPTIONS[] = {{"is_encoder_decoder", "true"}, {"is_causal", "null"}, {0}};
+
+static const uf_key_alias ALIASES[] = {{"hidden_size", "d_model"},
+                                       {"num_attention_heads", "num_heads"},
+                                       {"num_hidden_layers", "num_layers"},
+                                       {"head_dim", "d_kv"},
+                                       {0}};
+
+/* Copies of the word table, and a bias that the first saves hold and no version of T5 applies. */
+static const char *const INERT_TENSORS[] = {
+    "shared.weight", "*coder.embed_tokens.weight", "lm_head.weight",
+    "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight", NULL};
+
+const uf_architecture uf_t5 = {
+    .build = build,
+    .aliases = ALIASES,
+    .fixed_options = FIXED_OPTIONS,
+    .inert_tensors = INERT_TENSORS,
+    .tied_table = "shared.weight",
+};

@@ -1,7 +1,8 @@
-/* The Vision Transformer (Dosovitskiy et al. 2021). Its embedding is the class token's last state. */
+/* The Vision Transformer (Dosovitskiy et al. 2021). Its embedding is the class token's last state, unless
+ * sentence-transformers modules follow it. */
 #include "models/blocks.h"
 
-void uf_build_vit(uf_builder *b) {
+static void build(uf_builder *b) {
     const uf_settings config = uf_config(b);
     uf_stack stack = {
         .tensors = "encoder.layer.%d.",
@@ -13,12 +14,12 @@ void uf_build_vit(uf_builder *b) {
         .unbiased.qkv = !uf_switch(config, "qkv_bias", true),
     };
     uf_read_sizes(b, &stack, "gelu");
-    uf_only(config, "num_channels", "3");
     const size_t size = uf_size(config, "image_size", 224), patch = uf_size(config, "patch_size", 16);
     const size_t tokens = b->model->positions = 1 + (size / patch) * (size / patch);
     if (patch > size || size > 4096 || tokens > UF_MAX_TOKENS)
         uf_refuse(config, "image_size", "does not suit the patch size");
-    uf_read_vision(b, size, patch);
+    uf_read_image_processor(b, "ViTImageProcessor", (int)size, (int)size);
+    b->model->vision.patch = (int)patch;
 
     uf_scope s = {b, UF_ENCODER, UF_NONE, .tensors = "embeddings."};
     uf_node x = uf_emit(s, "pixels", (uf_op){UF_OP_PIXELS, .width = 3 * patch * patch}, UF_NONE, UF_NONE);
@@ -29,8 +30,33 @@ void uf_build_vit(uf_builder *b) {
     x = uf_layers(b, &stack, x, UF_NONE);
     s.tensors = NULL;
     x = uf_norm_of(s, "norm", "layernorm", UF_LAYER_NORM, stack.epsilon, x);
+    if (uf_has_module(b->folders.modules, "Pooling")) {
+        uf_embed_sentences(b, x);
+        return;
+    }
     s.layer = UF_OUTSIDE;
     x = b->model->graph.outputs[UNFLIP_EMBED] = uf_pool_first(s, x);
     if (uf_is_classifier(b, "ForImageClassification"))
         uf_classify(s, "classifier", x);
 }
+
+static const uf_fixed_option FIXED_OPTIONS[] = {
+    {"num_channels", "3"}, {"is_decoder", "false"}, {"is_causal", "false"}, {0}};
+
+/* The pooler, which no head reads, and what pre-training on masked patches adds. */
+static const char *const INERT_TENSORS[] = {"pooler.dense.*", "embeddings.mask_token", "decoder.0.*", NULL};
+
+static const uf_rename RENAMES[] = {
+    {"layers.", "encoder.layer."}, {"q_proj", "attention.query"},
+    {"k_proj", "attention.key"},   {"v_proj", "attention.value"},
+    {"o_proj", "output.dense"},    {"mlp.fc1", "intermediate.dense"},
+    {"mlp.fc2", "output.dense"},   {0},
+};
+
+const uf_architecture uf_vit = {
+    .build = build,
+    .prefix = "vit.",
+    .fixed_options = FIXED_OPTIONS,
+    .inert_tensors = INERT_TENSORS,
+    .renames = RENAMES,
+};

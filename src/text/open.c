@@ -1,5 +1,6 @@
 /* From a model folder's files to a tokenizer, as transformers' AutoTokenizer goes. */
 #include "base/file.h"
+#include "formats/checkpoint.h"
 #include "formats/json.h"
 #include "formats/stand_in.h"
 #include "text/pipeline.h"
@@ -9,6 +10,16 @@ enum { MAX_SPM_BYTES = 64 << 20 };
 enum { FILE_JSON, CONFIG, MODEL_CONFIG, SPECIAL_TOKENS, ADDED_TOKENS, JSON_FILES };
 static const char *const file_names[JSON_FILES] = {"tokenizer.json", "tokenizer_config.json", "config.json",
                                                    "special_tokens_map.json", "added_tokens.json"};
+
+const uf_vocabulary_file uf_vocabulary_files[] = {
+    {"tokenizer.json"}, {"vocab.txt"}, {"source.spm", "vocab.json"}, {0}};
+
+bool uf_has_tokenizer(const char *folder) {
+    for (const uf_vocabulary_file *file = uf_vocabulary_files; file->name; file++)
+        if (uf_folder_lists(folder, file->name))
+            return true;
+    return false;
+}
 
 typedef struct {
     const char *folder;
@@ -126,6 +137,9 @@ static bool read_word_list(const loader *l, const json_t *description) {
 
 static bool read_model(const loader *l, bool has_file) {
     const json_t *description = json_object_get(l->json[FILE_JSON], "model");
+    l->tokenizer->vocabulary_file = l->tokenizer->marian ? "vocab.json"
+                                    : has_file           ? "tokenizer.json"
+                                                         : "vocab.txt";
     if (l->tokenizer->marian)
         return read_marian(l);
     if (!has_file)
@@ -240,7 +254,7 @@ static uf_mention named_id(const loader *l, const char *role, int32_t *id) {
 }
 
 static bool check_template_ids(const uf_tokenizer *tokenizer, unflip_error *err) {
-    size_t ids = UF_MAX(tokenizer->model.vocabulary.texts.count, tokenizer->added.next_id);
+    const size_t ids = uf_tokenizer_size(tokenizer);
     for (const uf_template *t = tokenizer->templates; t < tokenizer->templates + 2; t++)
         for (size_t i = 0; i < t->count; i++)
             if (t->items[i] >= (int32_t)ids)
@@ -300,6 +314,14 @@ void uf_tokenizer_close(uf_tokenizer *tokenizer) {
     uf_steps_free(&tokenizer->decoders);
     uf_model_stage_free(&tokenizer->model);
     free(tokenizer);
+}
+
+size_t uf_tokenizer_size(const uf_tokenizer *tokenizer) {
+    return UF_MAX(tokenizer->model.vocabulary.texts.count, tokenizer->added.next_id);
+}
+
+const char *uf_tokenizer_file(const uf_tokenizer *tokenizer) {
+    return tokenizer->vocabulary_file;
 }
 
 size_t uf_tokenizer_max_length(const uf_tokenizer *tokenizer) {

@@ -242,6 +242,7 @@ struct uf_tokenizer {
     uf_model_stage model;
     uf_template templates[2];
     size_t max_length;
+    const char *vocabulary_file;
     bool marian, token_types, clean_up, has_decoder;
 };
 

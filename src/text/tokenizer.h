@@ -24,7 +24,15 @@ typedef struct {
     bool bare;      /* add no special tokens, as add_special_tokens=False */
 } uf_encoding;
 
-/* From tokenizer.json, BERT's vocab.txt, or Marian's source.spm and vocab.json. Threads may share it. */
+/* The files that can hold a vocabulary, each with another that it needs, or NULL. Best first, then zeros. */
+typedef struct {
+    const char *name, *partner;
+} uf_vocabulary_file;
+
+extern const uf_vocabulary_file uf_vocabulary_files[];
+bool uf_has_tokenizer(const char *folder);
+
+/* Threads may share the result. */
 uf_tokenizer *uf_tokenizer_open(const char *folder, unflip_error *err);
 void uf_tokenizer_close(uf_tokenizer *tokenizer); /* NULL is allowed */
 
@@ -45,6 +53,9 @@ bool uf_tokenize_reserve(const uf_tokenizer *tokenizer, size_t bytes, size_t cou
 /* Room for any `count` ids and their text, whose size is at most *bytes. */
 bool uf_detokenize_reserve(const uf_tokenizer *tokenizer, size_t count, uf_tokens *memory, size_t *bytes,
                            unflip_error *err);
+
+size_t uf_tokenizer_size(const uf_tokenizer *tokenizer);      /* one more than the greatest id */
+const char *uf_tokenizer_file(const uf_tokenizer *tokenizer); /* the name of its vocabulary's file */
 
 /* tokenizer_config.json's model_max_length; SIZE_MAX where it is absent or huge. */
 size_t uf_tokenizer_max_length(const uf_tokenizer *tokenizer);

@@ -48,6 +48,10 @@ static json_t *write_bert(writer *w, bool gte) {
     const int d = w->width;
     module(w, WORDS, d, false, "embeddings.", 0, "word_embeddings");
     module(w, POSITIONS, d, false, "embeddings.", 0, "position_embeddings");
+    if (gte) { /* drawn all the same, so that a seed gives the two kinds the same other values */
+        json_object_del(w->header, "embeddings.position_embeddings.weight");
+        w->data.count -= (size_t)POSITIONS * (size_t)d * sizeof(float);
+    }
     module(w, 2, d, false, "embeddings.", 0, "token_type_embeddings");
     module(w, 1, d, true, "embeddings.", 0, "LayerNorm");
     module(w, d, d, true, "", 0, "pooler.dense");
