@@ -22,24 +22,19 @@ static const char *keep(uf_examples *pairs, const char *text, unflip_error *err)
     return uf_arena_text(&pairs->arena, text, strlen(text), err);
 }
 
-/* Calls `take` with each line's value. If the first line lacks `key`, clears *has_key and reads no further.
- */
-static bool read_json_lines(const char *path, const char *key, bool *has_key,
-                            bool (*take)(void *context, const json_t *row, unflip_error *err), void *context,
-                            unflip_error *err) {
+typedef bool row_reader(void *context, const json_t *row, unflip_error *err);
+
+/* For JSON Lines with lists in them, which are no table. */
+static bool read_json_lines(const char *path, row_reader *take, void *context, unflip_error *err) {
     uf_lines *lines = uf_lines_open(path, err);
     uf_line line;
     bool ok = lines != NULL;
-    *has_key = false;
     while (ok && (ok = uf_lines_next(lines, &line, err)) && line.text) {
         if (!line.text[strspn(line.text, " \t")])
             continue;
         json_t *row = uf_json_parse(line.text, line.length, JSON_REJECT_DUPLICATES, NULL, err);
-        *has_key |= json_object_get(row, key) != NULL;
-        ok = !*has_key || (row && take(context, row, err)) || uf_fail_at(err, "%s:%zu", path, line.number);
+        ok = (row && take(context, row, err)) || uf_fail_at(err, "%s:%zu", path, line.number);
         json_decref(row);
-        if (!*has_key)
-            break;
     }
     uf_lines_close(lines);
     return ok;
@@ -74,6 +69,19 @@ static bool add_lists(void *context, const json_t *row, unflip_error *err) {
            add_list(pairs, negative, row, "negative", err);
 }
 
+static bool look_at_first_row(void *has_lists, const json_t *row, unflip_error *err) {
+    (void)err;
+    *(bool *)has_lists = json_object_get(row, "positive") && json_object_get(row, "negative");
+    return false;
+}
+
+bool uf_holds_candidate_lists(const char *path) {
+    bool has_lists = false;
+    if (uf_is_file(path))
+        read_json_lines(path, look_at_first_row, &has_lists, NULL);
+    return has_lists;
+}
+
 /* A table */
 
 static int by_query(const void *a, const void *b) {
@@ -102,14 +110,12 @@ static bool group_by_query(uf_examples *pairs, unflip_error *err) {
 static bool load_file(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
                       unflip_error *err) {
     static const char *const usual[] = {UF_QUERY_COLUMNS "|text|sentence|answer," UF_RELEVANCE_COLUMN,
-                                        UF_PAIR_COLUMNS "," UF_RELEVANCE_COLUMN, NULL};
+                                        UF_HEAD_PAIR_LAYOUTS("," UF_RELEVANCE_COLUMN), NULL};
     uf_examples *pairs = &task->state->loaded;
     const char *path = pairs->name = uf_find_test(&task->state->arena, options->path, false, err);
-    bool lists = false;
-    if (!path || (!options->columns && uf_is_file(path) &&
-                  !read_json_lines(path, "positive", &lists, add_lists, pairs, err)))
-        return false;
-    return lists || (uf_task_load(task, options, model, usual, true, err) && group_by_query(pairs, err));
+    if (path && !options->columns && uf_holds_candidate_lists(path))
+        return read_json_lines(path, add_lists, pairs, err);
+    return path && uf_task_load(task, options, model, usual, true, err) && group_by_query(pairs, err);
 }
 
 /* BEIR's folder */
@@ -171,9 +177,8 @@ static bool read_top_ranked(folder_reader *r, bool *listed, unflip_error *err) {
     const char *path = uf_find_file(&r->beir.queries.arena, r->beir.folder, "top_ranked.jsonl", err);
     if (!path || !(r->listed = UF_NEW(document_list, r->beir.query_count, err)))
         return false;
-    return !uf_is_file(path) ||
-           (read_json_lines(path, "corpus-ids", listed, take_top_ranked, r, err) &&
-            (*listed || uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: the first line has no \"corpus-ids\"", path)));
+    *listed = uf_is_file(path);
+    return !*listed || read_json_lines(path, take_top_ranked, r, err);
 }
 
 static bool load_folder(uf_task *task, const uf_task_options *options, unflip_error *err) {

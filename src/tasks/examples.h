@@ -12,6 +12,9 @@ enum { UF_MAX_ROWS = 1 << 24 };
     "sentence1|sent1|text1|sentence_a|text_a|question1|premise,"                                             \
     "sentence2|sent2|text2|sentence_b|text_b|question2|hypothesis"
 #define UF_QUERY_COLUMNS "query|question,document|passage|context|doc"
+/* What a model with a head reads as one pair. */
+#define UF_HEAD_PAIR_LAYOUTS(more)                                                                           \
+    UF_PAIR_COLUMNS more, "text,text_pair" more, UF_QUERY_COLUMNS more, "question,sentence" more
 #define UF_RELEVANCE_COLUMN "label|relevance|relevant|score|labels"
 #define UF_LABEL_COLUMN "label|labels|label_text|class|category|intent|sentiment|is_duplicate"
 

@@ -41,7 +41,8 @@ static bool open_fidelity(uf_task *task, const uf_task_options *options, const u
                           unflip_error *err) {
     task->pass_rate = true;
     task->has_documents = !model->takes_images && !options->columns && uf_is_beir_folder(options->path);
-    if (task->has_documents && model->head == UNFLIP_HEAD_VALUES)
+    if (model->head == UNFLIP_HEAD_VALUES && !model->takes_images && !options->columns &&
+        (task->has_documents || uf_holds_candidate_lists(options->path)))
         return uf_load_candidates(task, options, model, err) && uf_set_candidate_rows(task, model, err);
     if (!load(task, options, model, err))
         return false;

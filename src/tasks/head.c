@@ -95,9 +95,7 @@ static bool check_agreement(const uf_examples *named, const uf_examples *numbere
 }
 
 #define NAME_COLUMN "label_text|label_name"
-#define LAYOUTS(label)                                                                                       \
-    UF_PAIR_COLUMNS "," label, UF_QUERY_COLUMNS "," label, "question,sentence," label,                       \
-        UF_TEXT_COLUMN "," label
+#define LAYOUTS(label) UF_HEAD_PAIR_LAYOUTS("," label), UF_TEXT_COLUMN "," label
 
 /* A data set may number its classes otherwise than the model does, so where it names them too, the names
  * count. The numbers are used only if the model does not know those names. */

@@ -56,17 +56,18 @@ static uf_inputs *open_source(const uf_data_source *source, unflip_error *err) {
 
 const char *const *uf_layouts_for_head(unflip_head head) {
     static const char *const texts[] = {UF_TEXT_COLUMN, NULL};
-    static const char *const classes[] = {UF_PAIR_COLUMNS, UF_QUERY_COLUMNS, "question,sentence",
-                                          UF_TEXT_COLUMN, NULL};
+    static const char *const classes[] = {UF_HEAD_PAIR_LAYOUTS(""), UF_TEXT_COLUMN, NULL};
     /* A column of texts beside a query may be anything to a classifier, but is the document to these. */
-    static const char *const scores[] = {UF_PAIR_COLUMNS, UF_QUERY_COLUMNS "|text|sentence|answer",
-                                         UF_TEXT_COLUMN, NULL};
-    static const char *const answers[] = {UF_QUERY_COLUMNS "|text|paragraph", UF_PAIR_COLUMNS, NULL};
+    static const char *const scores[] = {
+        UF_HEAD_PAIR_LAYOUTS(""), UF_QUERY_COLUMNS "|text|sentence|answer|positive", UF_TEXT_COLUMN, NULL};
+    static const char *const answers[] = {UF_QUERY_COLUMNS "|text|paragraph", UF_HEAD_PAIR_LAYOUTS(""), NULL};
+    static const char *const tokens[] = {"text,text_pair", UF_TEXT_COLUMN, UF_PAIR_COLUMNS, NULL};
     switch (head) {
     case UNFLIP_HEAD_CLASS:
     case UNFLIP_HEAD_LABELS: return classes;
     case UNFLIP_HEAD_VALUES: return scores;
     case UNFLIP_HEAD_ANSWER: return answers;
+    case UNFLIP_HEAD_TOKENS: return tokens;
     default: return texts;
     }
 }

@@ -7,8 +7,7 @@ enum { SIMILARITIES = UF_BY_MANHATTAN + 1 };
 
 static bool open_pairs(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
                        unflip_error *err) {
-    static const char *const usual[] = {UF_PAIR_COLUMNS "," UF_LABEL_COLUMN,
-                                        UF_QUERY_COLUMNS "," UF_LABEL_COLUMN, NULL};
+    static const char *const usual[] = {UF_HEAD_PAIR_LAYOUTS("," UF_LABEL_COLUMN), NULL};
     uf_examples *examples = &task->state->loaded;
     if (!uf_task_load(task, options, model, usual, true, err))
         return false;

@@ -150,3 +150,18 @@ def test_sampling_is_refused_unless_a_search_is_asked_for(unflip, tmp_path):
 def test_a_prompt_that_leaves_no_room(unflip):
     done = unflip("generate", tiny.folder("llama"), "--max-length", 4, input="a long prompt\n", status=2)
     assert "--max-length 4" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["llama", "t5", "marian"])
+def test_a_text_that_the_length_limit_ended_says_so(unflip, tmp_path, name):
+    """The end token is made one that some texts come to before the limit, and others do not."""
+    folder, (model, tokenizer) = tiny.copy(name, tmp_path), tiny.load(name)
+    options = dict(max_new_tokens=4, num_beams=1, forced_eos_token_id=None)
+    written = [model.generate(**tiny.prepare(tokenizer, t), **options)[0, -4:].tolist() for t in tiny.TEXTS]
+    end = next(token for ids in written for token in ids[:3] if any(token not in other for other in written))
+    tiny.edit(folder / "generation_config.json", eos_token_id=end, forced_eos_token_id=...)
+    command = "translate" if model.config.is_encoder_decoder else "generate"
+    done = unflip(
+        command, folder, "--json", "--beams", 1, "--max-new-tokens", 4, input=tiny.lines(tiny.TEXTS)
+    )
+    assert [row["reached_limit"] for row in tiny.rows(done)] == [end not in ids for ids in written]

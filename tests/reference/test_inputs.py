@@ -87,7 +87,7 @@ def test_layouts(read, name, content, columns, expected):
     ("name", "content", "message"),
     [
         ("a.csv", "", "a.csv: the table is empty"),
-        ("a.csv", "x,y\n1,text\n", "cannot find text among the columns (x, y); name them with --columns"),
+        ("a.csv", "x,y\n1,text\n", "cannot find text among the columns (x, y); name them with `columns`"),
         ("a.csv", "apple\ntext\npear\n", "among the columns (apple)"),
         ("a.csv", "text,text\na,b\n", '2 columns are named "text"'),
         ("a.csv", "text,label\na,b,1\n", "a.csv:2: the row has 3 cells, but the table has 2 columns"),

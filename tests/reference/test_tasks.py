@@ -309,7 +309,7 @@ def test_cifar(task, tmp_path):
     model = {"images": True, "modes": [CLASSIFY], "results": [{"label": 1}, {"label": 0}]}
     assert task("images", tmp_path, labels=["automobile", "airplane"], **model)["accuracy"] == 0
     assert task("images", tmp_path, labels=["LABEL_0", "LABEL_1"], **model)["accuracy"] == 100
-    assert "--task classification" in task(
+    assert "`task` classification" in task(
         "images", tmp_path, labels=["tench", "goldfish"], status=1, **model
     )
     (tmp_path / "test_batch.bin").write_bytes(bytes(4000))
@@ -347,8 +347,8 @@ def test_public_sets_open_as_they_lie(task, shared, name, folder, file, request_
         ("stss", "", {}, 'unknown task "stss"; the tasks are fidelity, sts'),
         ("translation", "", {}, "needs a model that writes text"),
         ("images", "", {}, "needs a model that takes images"),
-        ("sts", "", {"shots": 2}, "--shots applies only"),
-        ("sts", "a,b,c\nx,y,1\n", {}, "among the columns (a, b, c); name them with --columns"),
+        ("sts", "", {"shots": 2}, "`shots` applies only"),
+        ("sts", "a,b,c\nx,y,1\n", {}, "among the columns (a, b, c); name them with `columns`"),
         ("sts", "a,b,c\nx,y,1\n", {"columns": "a,b"}, "exactly 3"),
         (
             "sts",
@@ -399,3 +399,132 @@ def test_parallel_texts_must_have_one_length(task, tmp_path):
     (tmp_path / "source.en").write_text("a\n\nb\n")
     (tmp_path / "reference.fr").write_text("a\nb\n")
     assert "source.en has 3 lines, but" in task("translation", tmp_path, modes=[WRITE], status=1)
+
+
+COSINE, DOT, EUCLIDEAN, MANHATTAN = range(4)
+CLASS_HEAD = {"modes": [CLASSIFY], "head": 1}
+RERANKER = {"modes": [CLASSIFY], "head": 3, "labels": ["LABEL_0"]}
+
+
+def similarities(kind, a, b):
+    a, b = a.astype(float), b.astype(float)
+    return [cosines(a, b), (a * b).sum(-1), -np.linalg.norm(a - b, axis=-1), -abs(a - b).sum(-1)][kind]
+
+
+@pytest.mark.parametrize("kind", [DOT, EUCLIDEAN, MANHATTAN])
+def test_tasks_compare_by_the_checkpoints_similarity(task, tmp_path, kind):
+    rng = np.random.default_rng(kind)
+    vectors = (rng.normal(size=(120, 9)) * rng.uniform(0.1, 9, (120, 1))).astype(np.float32)
+    gains = 1 * (rng.random((20, 100)) < 0.3)
+    make_beir(tmp_path, 20, 100, [(q, d, 1) for q, d in zip(*gains.nonzero(), strict=True)])
+    wanted = ndcg_score(gains, similarities(kind, vectors[:20, None], vectors[None, 20:]), k=10)
+    assert task("retrieval", tmp_path, vectors, similarity=kind)["ndcg_at_10"] == pytest.approx(100 * wanted)
+    alike, labels = similarities(kind, vectors[::2], vectors[1::2]), gains[0, :60]
+    path = make_pairs(tmp_path / "pairs.jsonl", "label", labels.tolist())
+    got = task("sts", path, vectors, similarity=kind)
+    assert got["spearman"] == pytest.approx(100 * stats.spearmanr(alike, labels)[0])
+    got = task("pairs", path, vectors, similarity=kind)
+    name = ["cosine", "dot", "euclidean", "manhattan"][kind]
+    assert got[f"{name}_ap"] == pytest.approx(100 * average_precision_score(labels, alike))
+
+
+@pytest.mark.parametrize("relevant", ["b", "a"])
+def test_a_querys_own_document_is_left_out_unless_it_is_judged_relevant(task, tmp_path, relevant):
+    write_rows(tmp_path / "Queries.JSONL", [{"_id": "a", "text": "a"}])
+    write_rows(tmp_path / "corpus.jsonl", [{"_id": name, "text": name} for name in "abc"])
+    (tmp_path / "qrels").mkdir()
+    (tmp_path / "qrels/test.TSV").write_text(f"query-id\tcorpus-id\tscore\na\t{relevant}\t1\n")
+    vectors = np.float32([[1, 0], [1, 0], [1, 1], [0, 1]])
+    assert task("retrieval", tmp_path, vectors)["ndcg_at_10"] == 100
+    assert (
+        task("reranking", tmp_path, vectors[[0, 2, 0, 3] if relevant == "b" else [0, 1, 0, 2, 0, 3]])["map"]
+        == 100
+    )
+
+
+def write_candidates(folder, layout, relevant):
+    """Query q's document d is named "q d"; each query's relevant documents come first."""
+    names = [[f"{q} {d}" for d in range(len(row))] for q, row in enumerate(relevant)]
+    pairs = [(q, d, int(value)) for q, row in enumerate(relevant) for d, value in enumerate(row)]
+    if layout == "lists":
+        rows = [
+            {"query": f"q{q}", "positive": names[q][: row.sum()], "negative": names[q][row.sum() :]}
+            for q, row in enumerate(relevant)
+        ]
+        return write_rows(folder / "test.jsonl", rows)
+    if layout == "table":
+        mixed = sorted(pairs, key=lambda pair: pair[1])
+        rows = [{"query": f"q{q}", "passage": names[q][d], "label": value} for q, d, value in mixed]
+        return write_rows(folder / "test.jsonl", rows)
+    make_beir(folder, len(relevant), 0, [(q, names[q][d], value) for q, d, value in pairs if value])
+    write_rows(folder / "corpus.jsonl", [{"_id": name, "text": name} for row in names for name in row])
+    write_rows(
+        folder / "top_ranked.jsonl", [{"query-id": f"q{q}", "corpus-ids": n} for q, n in enumerate(names)]
+    )
+    return folder
+
+
+@pytest.mark.parametrize("layout", ["lists", "table", "beir"])
+def test_reranking(task, tmp_path, layout):
+    rng = np.random.default_rng(4)
+    relevant = np.arange(25) < rng.integers(1, 4, (12, 1))
+    path, logits = write_candidates(tmp_path, layout, relevant), rng.normal(size=(12, 25))
+
+    def mean_precision(scores):
+        return pytest.approx(100 * np.mean(list(map(average_precision_score, relevant, scores))))
+
+    got = task("reranking", path, logits.reshape(-1, 1), query_prompt="Q ", document_prompt="D ", **RERANKER)
+    ranks = 1 + np.take_along_axis(relevant, (-logits).argsort(), 1).argmax(1)
+    assert got["inputs"][26] == "Q q1 | D 1 1" and got["map"] == mean_precision(logits)
+    assert got["mrr_at_10"] == pytest.approx(100 * np.mean((ranks <= 10) / ranks))
+    assert task("reranking", path, logits.round().reshape(-1, 1), **RERANKER)["map"] == mean_precision(
+        logits.round()
+    )
+    assert task("reranking", path, np.full((300, 1), np.nan), **RERANKER)["map"] == mean_precision(0 * logits)
+    assert task("reranking", path, logits[:5].reshape(-1, 1), limit=5, **RERANKER)["map"] == mean_precision(
+        logits[:5]
+    )
+    assert len(task("reranking", path, sample=3, **RERANKER)["inputs"]) == 75
+
+    vectors = rng.normal(size=(600, 7))
+    got = task("reranking", path, vectors, query_prompt="Q ", document_prompt="D ")
+    assert got["inputs"][2:4] == ["Q q0", "D 0 1"]
+    assert got["map"] == mean_precision(cosines(vectors[::2], vectors[1::2]).reshape(12, 25))
+    assert sorted(task("fidelity", path, **RERANKER)["inputs"])[:2] == ["q0 | 0 0", "q0 | 0 1"]
+
+
+def test_a_cross_encoder_reads_pairs_in_every_task(task, tmp_path):
+    rng = np.random.default_rng(5)
+    labels, logits = rng.integers(0, 2, 40), rng.normal(size=(40, 2)).astype(np.float32)
+    path = make_pairs(tmp_path / "a.jsonl", "label", labels.tolist())
+    for request in RERANKER, RERANKER | {"columns": "sentence1,sentence2"}, CLASS_HEAD:
+        assert task("fidelity", path, **request)["inputs"][:2] == ["a0 | b0", "a1 | b1"]
+    got = task("sts", path, logits[:, :1], **RERANKER)
+    assert got["spearman"] == pytest.approx(100 * stats.spearmanr(logits[:, 0], labels)[0])
+    got = task("pairs", path, logits, labels=["other", "same"], **CLASS_HEAD)
+    assert got["ap"] == pytest.approx(100 * average_precision_score(labels, logits[:, 1] - logits[:, 0]))
+    assert "one score" in task("sts", path, labels=list("abc"), status=1, **CLASS_HEAD)
+    assert "reranking" in task("retrieval", path, status=1, **RERANKER)
+
+
+def test_a_heads_labels_go_by_name_where_a_table_has_names_and_numbers(task, tmp_path):
+    def accuracy(names, labels, **request):
+        rows = [{"text": "t", "label": i, "label_text": name} for i, name in enumerate(names)]
+        path, results = write_rows(tmp_path / "a.jsonl", rows), [{"label": 1}, {"label": 0}]
+        return task("classification", path, labels=labels, results=results, **CLASS_HEAD, **request)
+
+    assert accuracy(["positive", "negative"], ["NEGATIVE", "POSITIVE"])["accuracy"] == 100
+    assert accuracy(["positive", "negative"], ["LABEL_0", "LABEL_1"])["accuracy"] == 0
+    error = accuracy(["positive", "dull"], ["NEGATIVE", "POSITIVE"], status=1)
+    assert all(part in error for part in ["a.jsonl:1", '"positive"', '"NEGATIVE"', '"dull"'])
+
+
+@pytest.mark.parametrize(("test", "train"), [("test.TSV", "train.tsv"), ("My_Test.tsv", "my_TRAIN.tsv")])
+def test_the_training_set_is_found_in_any_letter_case_and_read_with_the_same_quoting(
+    task, tmp_path, test, train
+):
+    for name in test, train:
+        (tmp_path / name).write_text('text\tlabel\n"a"\t0\nb\t1\n')
+    for quoting, text in ("none", '"a"'), ("csv", "a"):
+        got = task("classification", tmp_path / test, width=2, quoting=quoting)
+        assert got["inputs"] == got["train"] == [text, "b"]
