@@ -112,7 +112,7 @@ def test_the_man_page_has_every_command_and_option(prefix):
     commands = helps(prefix)
     assert re.findall(r"^\.SS unflip (\w+)", page, re.M) == list(commands)
     assert set(re.findall(r"^\.B (--\S+)", page, re.M)) == set().union(*commands.values())
-    assert re.search(r"^\.B --method M\nwhat to place.*\n\.br\n\.I \[harden\]$", page, re.M)
+    assert re.search(r"^\.B --method METHOD\nthe protection to place.*\n\.br\n\.I \[harden\]$", page, re.M)
 
 
 def test_bash_completes_commands_and_their_options(prefix):
