@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "hub/model_files.h"
+#include "models/folders.h"
 
 static bool is_offline(void) {
     return uf_hub_flag("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE");
@@ -57,14 +58,37 @@ static char *resolve_name(char *name, const unflip_progress *progress, unflip_er
     return folder;
 }
 
-char *uf_hub_resolve(const char *model, const unflip_progress *progress, unflip_error *err) {
+static char *find_folder(const char *model, const unflip_progress *progress, unflip_error *err) {
     char *name = uf_format(err, "%s", model);
     if (!name || uf_is_folder(model))
         return name;
-    unflip_error cause = {UNFLIP_ERROR_IO, "this is a file; give the folder that holds config.json"};
+    unflip_error cause = {.code = UNFLIP_ERROR_IO,
+                          .message = "this is a file; give the folder that holds config.json"};
     char *folder = access(model, F_OK) ? resolve_name(name, progress, &cause) : NULL;
     if (!folder)
         uf_set_error(err, cause.code, "%s: %s", model, cause.message);
     free(name);
     return folder;
+}
+
+/* A checkpoint that holds only an adapter needs its base model in the cache. */
+static bool fetch_base(const char *folder, const unflip_progress *progress, unflip_error *err) {
+    char *base = NULL;
+    unflip_error problem = {0};
+    if (!uf_base_to_fetch(folder, &base, &problem)) /* the loader reports a malformed folder */
+        return problem.code != UNFLIP_ERROR_MEMORY || uf_fail_memory(err);
+    char *base_folder = base ? find_folder(base, progress, err) : NULL;
+    const bool ok = !base || base_folder;
+    free(base_folder);
+    free(base);
+    return ok;
+}
+
+char *uf_hub_resolve(const char *model, const unflip_progress *progress, unflip_error *err) {
+    char *folder = find_folder(model, progress, err);
+    if (!folder || fetch_base(folder, progress, err))
+        return folder;
+    uf_prefix_error(err, "%s: the adapter's base model", model);
+    free(folder);
+    return NULL;
 }

@@ -149,7 +149,9 @@ def cache_with_python(python_download, files, absent=()):
 
 
 def test_we_read_pythons_cache(hub, resolve, python_download):
-    folder = cache_with_python(python_download, PLAIN, absent=["modules.json", "tokenizer_config.json"])
+    folder = cache_with_python(
+        python_download, PLAIN, absent=["modules.json", "tokenizer_config.json", "adapter_config.json"]
+    )
     hub.requests.clear()
     assert resolve(HF_HUB_OFFLINE="True") == folder and not hub.requests
     hub.scripts["hub", "HEAD", "preprocessor_config.json"] = [answer(503)]
@@ -282,6 +284,19 @@ def test_waits_as_long_as_a_rate_limit_asks(hub, resolve, header):
 def test_a_long_rate_limit_is_named(hub, error):
     hub.scripts[HEAD_CONFIG] = [answer(429, {"ratelimit": '"api";r=5;t=1, "resolvers"; r=0; t=3600'})]
     assert "try again in 60 minutes" in error()
+
+
+def test_an_adapters_base_model_is_fetched(resolve, error, cached, tmp_path):
+    adapter = tmp_path / "adapter"
+    adapter.mkdir()
+    (adapter / "adapter_model.safetensors").touch()
+    config = adapter / "adapter_config.json"
+    config.write_text(json.dumps({"peft_type": "LORA", "base_model_name_or_path": REPO}))
+    assert resolve(adapter) == adapter
+    (snapshot,) = (cached / "snapshots").iterdir()
+    assert contents(snapshot) == PLAIN
+    config.write_text(json.dumps({"peft_type": "LORA", "base_model_name_or_path": "org/other"}))
+    assert "the adapter's base model: org/other: " in error(adapter)
 
 
 def test_names_and_folders(hub, resolve, error, tmp_path):
