@@ -10,6 +10,8 @@
 #include "tasks/beir.h"
 #include "tasks/paths.h"
 
+enum { MOST_UNLISTED_CANDIDATES = 1000 };
+
 static bool add_pair(uf_examples *pairs, uf_example pair, unflip_error *err) {
     if (pairs->count == UF_MAX_ROWS)
         return uf_fail(err, UNFLIP_ERROR_LIMIT,
@@ -157,38 +159,63 @@ static bool add_document(const uf_beir *beir, const uf_example *query, int32_t d
     return pair.input.text && pair.input.second_text && add_pair(pairs, pair, err);
 }
 
-/* Without a list of candidates, they are the whole corpus. */
-static bool add_candidates(const folder_reader *r, bool listed, const uf_example *query, uf_examples *pairs,
+static bool add_candidates(const folder_reader *r, const uf_example *query, uf_examples *pairs,
                            unflip_error *err) {
     const document_list *list = &r->listed[query->number];
     const int32_t itself = uf_beir_own_document(&r->beir, query);
-    if (listed && !list->count)
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: top_ranked.jsonl has no documents for the query \"%s\"",
-                       r->beir.folder, query->label);
-    for (size_t i = 0; i < (listed ? list->count : r->beir.documents.count); i++) {
-        const int32_t document = listed ? list->items[i] : (int32_t)i;
-        if (document != itself && !add_document(&r->beir, query, document, pairs, err))
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i] != itself && !add_document(&r->beir, query, list->items[i], pairs, err))
             return false;
-    }
     return true;
 }
 
-static bool read_top_ranked(folder_reader *r, bool *listed, unflip_error *err) {
+static bool list_judged_documents(folder_reader *r, unflip_error *err) {
+    for (size_t query = 0; query < r->beir.query_count; query++)
+        for (const uf_judgement *each = r->beir.judgements[query]; each; each = each->next)
+            if (each->document >= 0 && !UF_PUSH(&r->listed[query], each->document, err))
+                return false;
+    return true;
+}
+
+static bool list_whole_corpus(folder_reader *r, unflip_error *err) {
+    if (r->beir.documents.count > MOST_UNLISTED_CANDIDATES)
+        return uf_fail(
+            err, UNFLIP_ERROR_LIMIT,
+            "%s: to rerank a corpus of over %d documents, list each query's candidates in top_ranked.jsonl",
+            r->beir.folder, MOST_UNLISTED_CANDIDATES);
+    for (size_t query = 0; query < r->beir.queries.count; query++)
+        for (int32_t document = 0; (size_t)document < r->beir.documents.count; document++)
+            if (!UF_PUSH(&r->listed[r->beir.queries.items[query].number], document, err))
+                return false;
+    return true;
+}
+
+static bool check_listed(const folder_reader *r, const char *path, unflip_error *err) {
+    for (size_t i = 0; i < r->beir.queries.count; i++)
+        if (!r->listed[r->beir.queries.items[i].number].count)
+            return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: there are no documents for the query \"%s\"", path,
+                           r->beir.queries.items[i].label);
+    return true;
+}
+
+/* Without top_ranked.jsonl, a ranking needs the whole corpus, and fidelity only some real pairs. */
+static bool list_candidates(folder_reader *r, bool ranks, unflip_error *err) {
     const char *path = uf_find_file(&r->beir.queries.arena, r->beir.folder, "top_ranked.jsonl", err);
     if (!path || !(r->listed = UF_NEW(document_list, r->beir.query_count, err)))
         return false;
-    *listed = uf_is_file(path);
-    return !*listed || read_json_lines(path, take_top_ranked, r, err);
+    if (uf_is_file(path))
+        return read_json_lines(path, take_top_ranked, r, err) && check_listed(r, path, err);
+    return ranks ? list_whole_corpus(r, err) : list_judged_documents(r, err);
 }
 
 static bool load_folder(uf_task *task, const uf_task_options *options, unflip_error *err) {
     uf_examples *pairs = &task->state->loaded;
     folder_reader r = {0};
-    bool listed = false;
     pairs->name = options->path;
-    bool ok = uf_beir_load(&r.beir, task, options, err) && read_top_ranked(&r, &listed, err);
+    bool ok = uf_beir_load(&r.beir, task, options, err) &&
+              list_candidates(&r, task->state->kind == &uf_reranking_task, err);
     for (size_t i = 0; ok && i < r.beir.queries.count; i++)
-        ok = add_candidates(&r, listed, &r.beir.queries.items[i], pairs, err);
+        ok = add_candidates(&r, &r.beir.queries.items[i], pairs, err);
     for (size_t i = 0; r.listed && i < r.beir.query_count; i++)
         free(r.listed[i].items);
     free(r.listed);

@@ -58,8 +58,7 @@ static bool look_up(uf_examples *examples, const label *labels, size_t classes, 
     return true;
 }
 
-/* Labels such as "a" and "A" may well be two classes. But a spelling that is too rare to train on is a slip.
- */
+/* Labels such as "a" and "A" may well be two classes. One that is too rare to train on is a typo. */
 static bool check_spelling(const uf_examples *examples, const label *labels, const size_t *rows,
                            size_t classes, unflip_error *err) {
     for (const uf_example *example = examples->items; example < examples->items + examples->count;
@@ -107,9 +106,9 @@ bool uf_number_classes(uf_examples *train, uf_examples *test, size_t *classes, u
 typedef struct {
     uint32_t words[TWISTER_WORDS];
     size_t next;
-} twister;
+} mersenne_twister;
 
-static void seed_twister(twister *state, uint32_t seed) {
+static void seed_twister(mersenne_twister *state, uint32_t seed) {
     state->next = 0;
     for (uint32_t i = 0; i < TWISTER_WORDS; i++) {
         state->words[i] = seed;
@@ -117,7 +116,7 @@ static void seed_twister(twister *state, uint32_t seed) {
     }
 }
 
-static uint32_t draw_word(twister *state) {
+static uint32_t draw_word(mersenne_twister *state) {
     size_t i = state->next;
     state->next = (i + 1) % TWISTER_WORDS;
     uint32_t y = (state->words[i] & 0x80000000u) | (state->words[state->next] & 0x7FFFFFFFu);
@@ -131,7 +130,7 @@ static uint32_t draw_word(twister *state) {
 
 /* numpy.random.RandomState(42).shuffle */
 static void shuffle(uint32_t *rows, size_t count) {
-    twister state;
+    mersenne_twister state;
     seed_twister(&state, MTEB_SEED);
     for (uint32_t i = (uint32_t)count - 1; i > 0; i--) {
         uint32_t mask = UINT32_MAX >> __builtin_clz(i), other, row = rows[i];

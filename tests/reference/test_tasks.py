@@ -442,6 +442,12 @@ def test_a_querys_own_document_is_left_out_unless_it_is_judged_relevant(task, tm
     )
 
 
+def test_a_large_corpus_is_reranked_only_with_candidates(task, tmp_path):
+    make_beir(tmp_path, 2, 1001, [(0, 7, 1), (1, 9, 1), (1, "absent", 1)])
+    assert "top_ranked.jsonl" in task("reranking", tmp_path, status=1, **RERANKER)
+    assert task("fidelity", tmp_path, **RERANKER)["inputs"] == ["q0 | T 7", "q1 | T 9"]
+
+
 def write_candidates(folder, layout, relevant):
     """Query q's document d is named "q d"; each query's relevant documents come first."""
     names = [[f"{q} {d}" for d in range(len(row))] for q, row in enumerate(relevant)]
