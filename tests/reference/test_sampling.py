@@ -1,6 +1,7 @@
 """--margin against the exact scan of the same faults."""
 
 import numpy as np
+import pytest
 import small_study
 
 study, results = small_study.study, small_study.results
@@ -20,6 +21,17 @@ def test_intervals_hold_the_exact_scores_with_fewer_runs(results):
             runs += part["runs"] / whole["runs"]
     assert len(harmed) > 15 and sum(harmed) >= 0.85 * len(harmed)
     assert sum(held) >= 0.93 * len(held) and runs < len(held) / 2
+
+
+@pytest.mark.parametrize("task, margin", [("sts", 3), ("fidelity", 5)])
+def test_samples_hold_the_exact_scores_where_harm_is_rare(results, task, margin):
+    held = []
+    for seed in range(6):
+        line = f"scan model --task {task} --data pairs.jsonl --rate 1e-4,3e-4,1e-3 --sites linear --by role"
+        exact, sampled = (results(line, "--seed", seed, *more)["cells"] for more in [[], ["--margin", margin]])
+        pairs = zip(exact, sampled, strict=True)
+        held += [part["low"] <= whole["score"] <= part["high"] for whole, part in pairs if part["sampling"]]
+    assert len(held) > 60 and np.mean(held) >= 0.93
 
 
 def test_weight_cells_get_trials_until_even_unseen_harm_is_bounded(results):

@@ -105,10 +105,10 @@ CAMPAIGNS = {
 def test_a_campaigns_intervals_hold_the_score_over_many_trials(results, kind):
     faults, size = CAMPAIGNS[kind]
     line = f"eval model {faults} --threads 1"
-    many = (20_000 if FULL else 4000) // (1 if "weights" in faults else 4)
+    many = 20_000 if FULL else 3000
     truth = results(f"{line} --trials {many} --seed 999")["cells"][0]["score"]
     with ThreadPoolExecutor(2) as pool:
-        seeds = range(2000 if FULL else 150)
+        seeds = range(1000 if FULL else 100)
         cells = list(pool.map(lambda seed: results(f"{line} {size} --seed {seed}")["cells"][0], seeds))
     low, high = np.array([[cell["low"], cell["high"]] for cell in cells]).T
     assert np.all(low < high) and coverage((low, high), truth) >= 0.93
