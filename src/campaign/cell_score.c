@@ -4,8 +4,8 @@
 
 #include "campaign/sample_estimate.h"
 
-/* Fewer trials than this say too little about their own spread, which is then measured within them. */
-enum { ENOUGH_TRIALS = 10, WANTED_DEGREES = 19 };
+/* Where the spread between trials has fewer degrees of freedom, it is measured within them. */
+enum { WANTED_DEGREES = 19 };
 
 static uf_interval range_of(const uf_task *task) {
     return (uf_interval){task->least, task->most};
@@ -80,7 +80,7 @@ bool uf_score_cell(uf_scan *scan, size_t number, size_t trials, const uf_trial_v
                                   .pass_rate = task->pass_rate,
                                   .row_worth = row_worth(scan)};
     const bool grouped =
-        uf_cell_is_drawn(cell) && !evidence.shared_fault && !evidence.pass_rate && trials < ENOUGH_TRIALS;
+        uf_cell_is_drawn(cell) && !evidence.shared_fault && !evidence.pass_rate && trials <= WANTED_DEGREES;
     const size_t groups = grouped ? UF_MIN(evidence.rows, 1 + UF_CEIL_DIV(WANTED_DEGREES, trials)) : 1;
     for (size_t trial = 0; trial < trials; trial++) {
         if (!uf_scan_read_trial(scan, number, trial, err))

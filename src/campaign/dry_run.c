@@ -17,7 +17,7 @@ static bool add_trial(const uf_scan *scan, uint64_t number, uf_work_unit *unit, 
     for (; number >= scan->grid.cells.items[c].trials; c++)
         number -= scan->grid.cells.items[c].trials;
     for (uint32_t row = unit->first_row; row < unit->end_row; row++)
-        if (!UF_PUSH(&unit->entries,
+        if (!UF_PUSH(&unit->work,
                      ((uf_work_item){.cell = (uint32_t)c, .trial = (uint32_t)number, .row = row}), err))
             return false;
     return true;
@@ -30,7 +30,7 @@ static bool time_chunk(uf_scan *scan, uf_work_unit *unit, double *seconds, unfli
     uf_bytes pieces = {0};
     bool ok = true;
     for (size_t c = 0; ok && c < scan->grid.first_struck; c++)
-        ok = UF_PUSH(&unit->entries, ((uf_work_item){.cell = (uint32_t)c, .row = unit->first_row}), err);
+        ok = UF_PUSH(&unit->work, ((uf_work_item){.cell = (uint32_t)c, .row = unit->first_row}), err);
     double started = uf_seconds(), timed = 0;
     ok = ok && uf_worker_run(&scan->worker, unit, &pieces, err);
     *seconds = uf_seconds() - started;
@@ -40,7 +40,7 @@ static bool time_chunk(uf_scan *scan, uf_work_unit *unit, double *seconds, unfli
             STRETCH *
             (stretches <= 4 ? i : (uint64_t)(fmod(0.5 + 0.6180339887 * (double)i, 1) * (double)stretches));
         const uint64_t end = UF_MIN(trials, first + (*seconds * STRETCH > SECONDS ? 1 : STRETCH));
-        unit->entries.count = pieces.count = 0;
+        unit->work.count = pieces.count = 0;
         for (uint64_t number = first; ok && number < end; number++)
             ok = add_trial(scan, number, unit, err);
         ok = ok && uf_worker_run(&scan->worker, unit, &pieces, err);
@@ -60,7 +60,7 @@ json_t *uf_dry_run(uf_scan *scan, size_t cells, unflip_error *err) {
     for (size_t i = unit.first_row * per_row; i < unit.end_row * per_row; i++)
         tokens += s->tokens[i];
     bool ok = time_chunk(scan, &unit, &seconds, err);
-    free(unit.entries.items);
+    free(unit.work.items);
     if (!ok)
         return NULL;
     json_t *json = json_object();

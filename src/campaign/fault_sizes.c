@@ -115,7 +115,7 @@ static bool measure_chunk(uf_scan *scan, size_t first_row, size_t end_row, unfli
            uf_parallel_try(study->pool, end_row - first_row, measure_row, &s, err);
 }
 
-/* Turns levels into strata. Rows of one level are taken in an order of chance, and not of the file. */
+/* Turns levels into strata. Rows of one level are taken in a shuffled order. */
 static void rank(const uf_scan *scan, const uf_planned_trial *planned, const uint32_t *shuffled) {
     const size_t rows = scan->study->task->rows;
     size_t above[LEVELS + 1] = {0};

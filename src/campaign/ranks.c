@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* A work unit travels as its entries, then one more that holds its rows. No bytes at all dismiss a rank. A
+/* A work unit travels as its items, then one more that holds its rows. No bytes at all dismiss a rank. A
  * reply starts with an error, whose code is UNFLIP_OK where pieces follow. A rank's first reply comes
  * unasked, and holds its settings in place of pieces. */
 
@@ -62,9 +62,9 @@ bool uf_meet_ranks(const unflip_cluster *cluster, json_t *settings, unflip_error
 }
 
 bool uf_send_unit(const unflip_cluster *cluster, int rank, uf_work_unit *unit, unflip_error *err) {
-    return UF_PUSH(&unit->entries, ((uf_work_item){.cell = unit->first_row, .trial = unit->end_row}), err) &&
-           (cluster->send(cluster->context, rank, unit->entries.items,
-                          unit->entries.count * sizeof(uf_work_item)) ||
+    return UF_PUSH(&unit->work, ((uf_work_item){.cell = unit->first_row, .trial = unit->end_row}), err) &&
+           (cluster->send(cluster->context, rank, unit->work.items,
+                          unit->work.count * sizeof(uf_work_item)) ||
             lost_contact(err));
 }
 
@@ -74,22 +74,22 @@ bool uf_serve_rank_0(uf_worker *worker, unflip_error *err) {
     bool ok = true;
     for (size_t size = 1; ok && size;) {
         int rank;
-        uf_work_item *entries = cluster->receive(cluster->context, &rank, &size);
+        uf_work_item *items = cluster->receive(cluster->context, &rank, &size);
         unflip_error error = {0};
         reply.count = 0;
-        ok = (entries || lost_contact(err)) && uf_append(&reply, &error, sizeof error, err);
+        ok = (items || lost_contact(err)) && uf_append(&reply, &error, sizeof error, err);
         if (ok && size) {
-            const size_t count = size / sizeof *entries - 1;
+            const size_t count = size / sizeof *items - 1;
             if (!uf_report(&worker->study->options->progress, "runs", 0, 0, &error) ||
                 !uf_worker_run(worker,
-                               &(uf_work_unit){.first_row = entries[count].cell,
-                                               .end_row = entries[count].trial,
-                                               .entries = {entries, count}},
+                               &(uf_work_unit){.first_row = items[count].cell,
+                                               .end_row = items[count].trial,
+                                               .work = {items, count}},
                                &reply, &error))
                 memcpy(reply.items, &error, sizeof error);
             ok = cluster->send(cluster->context, 0, reply.items, reply.count) || lost_contact(err);
         }
-        free(entries);
+        free(items);
     }
     free(reply.items);
     return ok;

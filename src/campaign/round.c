@@ -22,16 +22,16 @@ typedef struct {
 static bool fill_unit(round_state *r, uf_work_unit *unit, unflip_error *err) {
     const uf_scan *scan = r->scan;
     const uf_task *task = scan->study->task;
-    unit->entries.count = 0;
-    while (!unit->entries.count && r->first_row < task->rows) {
+    unit->work.count = 0;
+    while (!unit->work.count && r->first_row < task->rows) {
         unit->first_row = (uint32_t)r->first_row, unit->end_row = (uint32_t)r->end_row;
         for (; r->next_trial < scan->planned.count &&
-               (double)(unit->entries.count * task->row_inputs) < scan->unit_runs;
+               (double)(unit->work.count * task->row_inputs) < scan->unit_runs;
              r->next_trial++) {
             const uf_planned_trial *planned = &scan->planned.items[r->next_trial];
             for (uint32_t row = unit->first_row; row < unit->end_row; row++)
                 if (planned->marks[row] & UF_TO_RUN &&
-                    !UF_PUSH(&unit->entries,
+                    !UF_PUSH(&unit->work,
                              ((uf_work_item){.cell = planned->cell,
                                              .trial = planned->trial,
                                              .row = row,
@@ -59,7 +59,7 @@ static void fail(round_state *r, const unflip_error *error) {
 static bool next_unit(round_state *r, uf_work_unit *unit) {
     pthread_mutex_lock(&r->lock);
     r->failed = r->failed || !fill_unit(r, unit, &r->error);
-    const bool found = !r->failed && unit->entries.count;
+    const bool found = !r->failed && unit->work.count;
     pthread_mutex_unlock(&r->lock);
     return found;
 }
@@ -91,7 +91,7 @@ static void deliver(round_state *r, const uf_bytes *pieces) {
 /* Sizes the next work units by how long this one took. Results do not depend on it. */
 static bool pace(round_state *r, const uf_work_unit *unit, double seconds, unflip_error *err) {
     uf_scan *scan = r->scan;
-    const double runs = (double)(unit->entries.count * scan->study->task->row_inputs);
+    const double runs = (double)(unit->work.count * scan->study->task->row_inputs);
     pthread_mutex_lock(&r->lock);
     if (runs >= scan->unit_runs || seconds > UNIT_SECONDS)
         scan->unit_runs = fmin(runs * fmin(4, UNIT_SECONDS / seconds),
@@ -133,7 +133,7 @@ static void *feed_ranks(void *context) {
             deliver(r, &pieces);
         free(reply);
     }
-    free(unit.entries.items);
+    free(unit.work.items);
     return NULL;
 }
 
@@ -173,7 +173,7 @@ static void work_here(round_state *r) {
             fail(r, &error);
         announce_finished_cells(r);
     }
-    free(unit.entries.items);
+    free(unit.work.items);
     free(pieces.items);
 }
 

@@ -11,12 +11,13 @@ enum {
     DEGREES = 10 /* a stratum of 8 rows may hold most of the variance */,
     SIGNS = 0x7369676E
 };
-static const double NUDGE = 0.5;            /* of a replicate's weights */
+static const double NUDGE = 0.5; /* of a replicate's weights */
 /* Times Student's t this is the 3.7 events that a 95% interval allows for where none was seen. */
 static const double UNSEEN_IN_TOP_STRATUM = 1.66;
 static const double SLIGHT_DISTANCE = 1e-4; /* an embedding that moves less has no effect worth a weight */
 
-/* What the loss of one row costs, in points, as a root mean square. In retrieval few rows matter. A pair moves among the others, which costs about twice what a wrong class does. */
+/* What the loss of one row costs, in points, as a root mean square. In retrieval few rows matter. A pair
+ * moves among the others, which costs about twice what a wrong class does. */
 static double row_worth(const uf_scan *scan) {
     const uf_task *task = scan->study->task;
     return (task->lower_is_better ? scan->clean_score : 100) * (double)task->row_inputs /
@@ -125,8 +126,8 @@ static double unseen_variance(const uf_scan *scan, const double *stands_for, uf_
         const double risk = h ? fmax(worst[h - 1], fmin(1, ldexp(4, -h))) : 1,
                      effect = (h ? risk : UNSEEN_IN_TOP_STRATUM) * row_worth(scan);
         /* However few rows of the top stratum are left, one of them may be lost outright. */
- const double unrun = h == 0 && stands_for[h] > 1 ? stands_for[h] : stands_for[h] - 1;
- variance += effect * effect * stands_for[h] * unrun;
+        const double unrun = h == 0 && stands_for[h] > 1 ? stands_for[h] : stands_for[h] - 1;
+        variance += effect * effect * stands_for[h] * unrun;
         estimate->need[h] = (squares[h] + risk * risk) / (taken[h] + 1);
     }
     return variance;

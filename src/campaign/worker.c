@@ -70,8 +70,8 @@ static const uf_job *clean_jobs(uf_worker *w, const uf_work_unit *unit, size_t p
     uf_team *team = w->study->protections.items[protection].team;
     uf_job *jobs = w->clean.items[protection].items;
     size_t added = 0;
-    for (size_t i = 0; i < unit->entries.count * per_row; i++) {
-        const size_t local = (unit->entries.items[i / per_row].row - w->first_row) * per_row + i % per_row;
+    for (size_t i = 0; i < unit->work.count * per_row; i++) {
+        const size_t local = (unit->work.items[i / per_row].row - w->first_row) * per_row + i % per_row;
         if (!jobs[local].input) {
             uf_job_reset(team, &jobs[local], &w->slice.encoded.items[local]);
             jobs[local].keep = keep && w->grid->cells.items[protection].has_struck_cells;
@@ -86,10 +86,10 @@ static const uf_job *clean_jobs(uf_worker *w, const uf_work_unit *unit, size_t p
     return ok ? jobs : NULL;
 }
 
-/* Entries that run together: those of one protection, or of one trial of weight faults. */
+/* Work items that run together: those of one protection, or of one trial of weight faults. */
 typedef struct {
     uf_worker *w;
-    const uf_work_item *entries;
+    const uf_work_item *items;
     size_t count;
     const uf_job *plain, *clean; /* the chunk's runs without faults: unprotected, and under the protection */
     uint32_t weight_bit, reloaded;
@@ -97,26 +97,26 @@ typedef struct {
     char *cell_json;
 } batch;
 
-static const uf_grid_cell *cell_of(const uf_worker *w, const uf_work_item *entry) {
-    return &w->grid->cells.items[entry->cell];
+static const uf_grid_cell *cell_of(const uf_worker *w, const uf_work_item *item) {
+    return &w->grid->cells.items[item->cell];
 }
 
-static bool prepare_entry(void *context, size_t e, size_t thread, unflip_error *err) {
+static bool prepare_item(void *context, size_t e, size_t thread, unflip_error *err) {
     (void)thread;
     const batch *b = context;
     const uf_worker *w = b->w;
-    const uf_work_item *entry = &b->entries[e];
-    const uf_grid_cell *cell = cell_of(w, entry);
+    const uf_work_item *item = &b->items[e];
+    const uf_grid_cell *cell = cell_of(w, item);
     const size_t per_row = w->study->task->row_inputs;
     for (size_t k = 0; k < per_row; k++) {
-        const size_t local = (entry->row - w->first_row) * per_row + k;
+        const size_t local = (item->row - w->first_row) * per_row + k;
         uf_job *job = &w->jobs.items[w->job_of.items[e * per_row + k]];
         uf_job_reset(w->study->protections.items[cell->protection].team, job, &w->slice.encoded.items[local]);
         job->clean = keeps_traces(w) ? &b->clean[local] : NULL;
         job->strike.logging = w->log != NULL;
         job->may_abandon = !uf_cell_is_sparse(cell) && !w->log && !w->study->options->no_skip;
         /* Over the unprotected run's steps, so that every protection meets the same faults. */
-        if (!uf_strike_begin(&job->strike, &cell->faults, entry->trial, entry->row * per_row + k,
+        if (!uf_strike_begin(&job->strike, &cell->faults, item->trial, item->row * per_row + k,
                              &b->plain[local].extent, err))
             return false;
     }
@@ -131,11 +131,11 @@ static bool place_jobs(const batch *b, unflip_error *err) {
     if (!next)
         return false;
     for (size_t e = 0; e < b->count; e++)
-        count[b->entries[e].row - w->first_row]++;
+        count[b->items[e].row - w->first_row]++;
     for (size_t r = 1; r < rows; r++)
         next[r] = next[r - 1] + count[r - 1] * (uint32_t)per_row;
     for (size_t e = 0; e < b->count; e++) {
-        const size_t r = b->entries[e].row - w->first_row;
+        const size_t r = b->items[e].row - w->first_row;
         for (size_t k = 0; k < per_row; k++)
             w->job_of.items[e * per_row + k] = next[r] + (uint32_t)k * count[r];
         next[r]++;
@@ -155,28 +155,26 @@ static bool met_a_fault(const batch *b, const uf_run *run) {
     return run->faults || run->guard_faults || by_weights;
 }
 
-static bool judge_entry(void *context, size_t e, size_t thread, unflip_error *err) {
+static bool judge_item(void *context, size_t e, size_t thread, unflip_error *err) {
     (void)thread;
     const batch *b = context;
     const uf_worker *w = b->w;
     const uf_task *task = w->study->task;
-    const uf_work_item *entry = &b->entries[e];
+    const uf_work_item *item = &b->items[e];
     unflip_result results[UF_MAX_ROW_INPUTS];
     bool harmful[UF_MAX_ROW_INPUTS];
     for (size_t k = 0; k < task->row_inputs; k++) {
-        const size_t local = (entry->row - w->first_row) * task->row_inputs + k,
-                     at = e * task->row_inputs + k;
-        const uf_job *job =
-            cell_of(w, entry)->struck ? &w->jobs.items[w->job_of.items[at]] : &b->clean[local];
+        const size_t local = (item->row - w->first_row) * task->row_inputs + k, at = e * task->row_inputs + k;
+        const uf_job *job = cell_of(w, item)->struck ? &w->jobs.items[w->job_of.items[at]] : &b->clean[local];
         const uf_strike *strike = &job->strike;
         uf_run *run = &w->runs.items[at];
         *run = uf_judge_run(&w->study->judge, &b->plain[local].result, &job->result);
-        run->input = (uint32_t)(entry->row * task->row_inputs + k);
+        run->input = (uint32_t)(item->row * task->row_inputs + k);
         run->faults = (uint32_t)strike->landed;
         run->guard_faults = (uint32_t)strike->guard_landed;
         run->missed = (uint16_t)UF_MIN(uf_strike_missed(strike), UINT16_MAX);
         run->steps = (uint16_t)job->extent.tokens[UF_DECODER];
-        run->stratum = (uint8_t)entry->stratum;
+        run->stratum = (uint8_t)item->stratum;
         run->flags |= met_a_fault(b, run) ? 0 : UF_RUN_UNMET;
         if (strike->planned == 1 && strike->faults->model.shape != UF_SHAPE_BURST)
             run->bit =
@@ -185,7 +183,7 @@ static bool judge_entry(void *context, size_t e, size_t thread, unflip_error *er
         results[k] = job->result;
         harmful[k] = uf_is_harmful(run, uf_study_harm_limit(w->study));
     }
-    return uf_task_observe(task, entry->row, results, harmful, &w->observations.items[e * task->observed],
+    return uf_task_observe(task, item->row, results, harmful, &w->observations.items[e * task->observed],
                            err);
 }
 
@@ -194,36 +192,36 @@ static void note_weight(void *context, const uf_weight_fault *fault) {
     b->weights_struck = true;
     b->weights_read |= uf_weight_is_read(&b->w->study->tables, b->w->study->graph, fault);
     b->weight_bit = bit_of(uf_weight_type(b->w->study->graph, fault), fault->clear | fault->flip);
-    if (b->w->log && (b->entries->row == 0 || b->w->logs_every_chunk))
-        uf_log_weight(b->w->log, b->w->study->graph, b->cell_json, b->entries->trial, fault);
+    if (b->w->log && (b->items->row == 0 || b->w->logs_every_chunk))
+        uf_log_weight(b->w->log, b->w->study->graph, b->cell_json, b->items->trial, fault);
 }
 
 /* A log of one cell needs no mark of it, and so can be replayed as it is. */
-static bool name_cell(batch *b, const uf_work_item *entry, unflip_error *err) {
+static bool name_cell(batch *b, const uf_work_item *item, unflip_error *err) {
     const uf_grid *grid = b->w->grid;
     if (!b->w->log || grid->cells.count == grid->first_struck + 1)
         return true;
     free(b->cell_json);
-    return (b->cell_json = uf_json_dump(cell_of(b->w, entry)->axes, err)) != NULL;
+    return (b->cell_json = uf_json_dump(cell_of(b->w, item)->axes, err)) != NULL;
 }
 
 static bool run_faults(batch *b, unflip_error *err) {
     uf_worker *w = b->w;
     const uf_study *s = w->study;
-    const uf_grid_cell *cell = cell_of(w, b->entries);
+    const uf_grid_cell *cell = cell_of(w, b->items);
     const size_t per_row = s->task->row_inputs;
     const uint64_t reloads = s->model->counts.reloads;
-    w->weights.faults = &cell->faults, w->weights.trial = b->entries->trial;
+    w->weights.faults = &cell->faults, w->weights.trial = b->items->trial;
     w->weights.landed = note_weight, w->weights.context = b;
     if (!UF_EXTEND(&w->jobs, b->count * per_row, err) || !UF_RESERVE(&w->job_of, b->count * per_row, err) ||
-        !place_jobs(b, err) || !uf_parallel_try(s->pool, b->count, prepare_entry, b, err) ||
-        !name_cell(b, b->entries, err) ||
+        !place_jobs(b, err) || !uf_parallel_try(s->pool, b->count, prepare_item, b, err) ||
+        !name_cell(b, b->items, err) ||
         !uf_team_run(s->protections.items[cell->protection].team, w->jobs.items, b->count * per_row,
                      uf_cell_strikes_weights(cell) ? &w->weights : NULL, err))
         return false;
     b->reloaded = s->model->counts.reloads > reloads;
     for (size_t i = 0; w->log && i < b->count * per_row; i++) {
-        if (!name_cell(b, &b->entries[i / per_row], err))
+        if (!name_cell(b, &b->items[i / per_row], err))
             return false;
         uf_write_log(w->log, b->cell_json, &w->jobs.items[w->job_of.items[i]]);
     }
@@ -238,13 +236,13 @@ static bool append_pieces(const batch *b, uf_bytes *pieces, unflip_error *err) {
     const uf_worker *w = b->w;
     const uf_task *task = w->study->task;
     for (size_t first = 0, end = 0; first < b->count; first = end) {
-        const uf_work_item *entry = &b->entries[first];
-        while (end < b->count && same_trial(entry, &b->entries[end]))
+        const uf_work_item *item = &b->items[first];
+        while (end < b->count && same_trial(item, &b->items[end]))
             end++;
         const size_t rows = end - first,
-                     weight_faults = uf_cell_strikes_weights(cell_of(w, entry)) ? w->weights.count : 0;
-        const uf_piece piece = {.header = {.cell = entry->cell,
-                                           .trial = entry->trial,
+                     weight_faults = uf_cell_strikes_weights(cell_of(w, item)) ? w->weights.count : 0;
+        const uf_piece piece = {.header = {.cell = item->cell,
+                                           .trial = item->trial,
                                            .rows = (uint32_t)rows,
                                            .runs = (uint32_t)(rows * task->row_inputs),
                                            .observed = (uint32_t)task->observed,
@@ -259,29 +257,29 @@ static bool append_pieces(const batch *b, uf_bytes *pieces, unflip_error *err) {
     return true;
 }
 
-static bool runs_with(const uf_worker *w, const uf_work_item *first, const uf_work_item *entry) {
-    const uf_grid_cell *a = cell_of(w, first), *b = cell_of(w, entry);
-    return same_trial(first, entry) || (a->struck && b->struck && a->protection == b->protection &&
-                                        !uf_cell_strikes_weights(a) && !uf_cell_strikes_weights(b));
+static bool runs_with(const uf_worker *w, const uf_work_item *first, const uf_work_item *item) {
+    const uf_grid_cell *a = cell_of(w, first), *b = cell_of(w, item);
+    return same_trial(first, item) || (a->struck && b->struck && a->protection == b->protection &&
+                                       !uf_cell_strikes_weights(a) && !uf_cell_strikes_weights(b));
 }
 
 bool uf_worker_run(uf_worker *w, const uf_work_unit *unit, uf_bytes *pieces, unflip_error *err) {
     const uf_task *task = w->study->task;
-    const uf_work_item *end = unit->entries.items + unit->entries.count;
+    const uf_work_item *end = unit->work.items + unit->work.count;
     const uf_job *plain = enter_chunk(w, unit, err) ? clean_jobs(w, unit, 0, err) : NULL;
     bool ok = plain != NULL;
-    for (batch b = {.w = w, .entries = unit->entries.items}; ok && b.entries < end;
-         b = (batch){.w = w, .entries = b.entries + b.count}) {
-        while (b.entries + b.count < end && runs_with(w, b.entries, b.entries + b.count))
+    for (batch b = {.w = w, .items = unit->work.items}; ok && b.items < end;
+         b = (batch){.w = w, .items = b.items + b.count}) {
+        while (b.items + b.count < end && runs_with(w, b.items, b.items + b.count))
             b.count++;
-        const uf_grid_cell *cell = cell_of(w, b.entries);
+        const uf_grid_cell *cell = cell_of(w, b.items);
         const bool needs_clean = !cell->struck || keeps_traces(w);
         b.plain = b.clean = plain;
         ok = (!needs_clean || !cell->protection || (b.clean = clean_jobs(w, unit, cell->protection, err))) &&
              (!cell->struck || run_faults(&b, err)) &&
              UF_RESERVE(&w->runs, b.count * task->row_inputs, err) &&
              UF_RESERVE(&w->observations, b.count * task->observed, err) &&
-             uf_parallel_try(w->study->pool, b.count, judge_entry, &b, err) && append_pieces(&b, pieces, err);
+             uf_parallel_try(w->study->pool, b.count, judge_item, &b, err) && append_pieces(&b, pieces, err);
         free(b.cell_json);
     }
     return ok;

@@ -17,7 +17,7 @@ typedef struct {
  * are kept from one unit to the next. */
 typedef struct {
     uint32_t first_row, end_row;
-    UF_ARRAY(uf_work_item) entries; /* by cell, trial and row */
+    UF_ARRAY(uf_work_item) work; /* by cell, trial and row */
 } uf_work_unit;
 
 typedef UF_ARRAY(uf_job) uf_jobs;
@@ -32,7 +32,7 @@ typedef struct {
     uf_slice slice;
     UF_ARRAY(uf_jobs) clean; /* for each protection */
     uf_jobs jobs;
-    UF_ARRAY(uint32_t) job_of; /* for each input of each entry */
+    UF_ARRAY(uint32_t) job_of; /* for each input of each item */
     UF_ARRAY(uf_run) runs;
     UF_ARRAY(float) observations;
     uf_weight_strike weights;

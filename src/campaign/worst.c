@@ -122,15 +122,14 @@ json_t *uf_show_run(uf_scan *scan, uint32_t number, uint32_t trial, uint32_t inp
     uf_worker *w = &scan->worker;
     const size_t per_row = scan->study->task->row_inputs;
     const uf_grid_cell *cell = &scan->grid.cells.items[c->cell];
-    uf_work_item entry = {.cell = c->cell, .trial = c->trial, .row = (uint32_t)(c->run.input / per_row)};
+    uf_work_item item = {.cell = c->cell, .trial = c->trial, .row = (uint32_t)(c->run.input / per_row)};
     uf_bytes pieces = {0}, log = {0};
     w->log = uf_cell_is_sparse(cell) ? open_memstream(&log.items, &log.count) : NULL;
     w->logs_every_chunk = true;
     bool ok =
         (w->log || !uf_cell_is_sparse(cell) || uf_fail_memory(err)) &&
-        uf_worker_run(
-            w, &(uf_work_unit){.first_row = entry.row, .end_row = entry.row + 1, .entries = {&entry, 1}},
-            &pieces, err);
+        uf_worker_run(w, &(uf_work_unit){.first_row = item.row, .end_row = item.row + 1, .work = {&item, 1}},
+                      &pieces, err);
     if (w->log && (fclose(w->log) || !log.items))
         ok = ok && uf_fail_memory(err);
     w->log = NULL;

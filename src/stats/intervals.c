@@ -66,8 +66,8 @@ static uf_interval binomial_interval(double percent, double runs) {
                          100 * uf_exact_upper(passed, runs, EACH_SIDE)};
 }
 
-/* The score is a sum of many small independent effects. Student's interval is widened by as many lost rows
- * as could have gone unseen, so that it is Poisson's where the harm is rare. */
+/* The score is a sum of many small independent effects. Student's interval is widened by one lost row, for
+ * skew, and by as many as could have gone unseen, so that it is near Poisson's where the harm is rare. */
 static uf_interval sum_interval(const uf_score_evidence *e) {
     const double trials = (double)e->trials.count, score = e->trials.mean;
     const size_t degrees = e->degrees ? e->degrees : e->trials.count - 1;
@@ -76,9 +76,9 @@ static uf_interval sum_interval(const uf_score_evidence *e) {
     const double variance = e->degrees ? e->variance : e->trials.squares / (trials - 1) / trials;
     const double span = isinf(e->range.high) ? score : e->range.high - e->range.low;
     const double worth = e->row_worth > 0 ? e->row_worth : span / (double)e->rows;
-    const double unseen = -log1p(-EACH_SIDE) * worth / trials;
+    const double one_row = worth / trials, unseen = -log1p(-EACH_SIDE) * one_row;
     uf_interval interval =
-        uf_interval_around(score, hypot(uf_student_95(degrees) * sqrt(variance), unseen), e->range);
+        uf_interval_around(score, hypot(uf_student_95(degrees) * sqrt(variance) + one_row, unseen), e->range);
     if (isinf(e->range.high)) /* one unseen run could raise the mean by any amount */
         interval.high = INFINITY;
     return interval;

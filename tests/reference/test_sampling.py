@@ -28,7 +28,9 @@ def test_samples_hold_the_exact_scores_where_harm_is_rare(results, task, margin)
     held = []
     for seed in range(6):
         line = f"scan model --task {task} --data pairs.jsonl --rate 1e-4,3e-4,1e-3 --sites linear --by role"
-        exact, sampled = (results(line, "--seed", seed, *more)["cells"] for more in [[], ["--margin", margin]])
+        exact, sampled = (
+            results(line, "--seed", seed, *more)["cells"] for more in [[], ["--margin", margin]]
+        )
         pairs = zip(exact, sampled, strict=True)
         held += [part["low"] <= whole["score"] <= part["high"] for whole, part in pairs if part["sampling"]]
     assert len(held) > 60 and np.mean(held) >= 0.93
