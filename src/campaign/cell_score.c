@@ -11,13 +11,13 @@ static uf_interval range_of(const uf_task *task) {
     return (uf_interval){task->least, task->most};
 }
 
-/* A ranking's score is a mean over its queries alone. A pair moves among the others, at up to twice the cost.
- */
+/* A ranking's score is a mean over its queries alone. A pair that falls from near the top of n ranks to the
+ * bottom takes about 4/n from a rank correlation. */
 static double row_worth(const uf_scan *scan) {
     const uf_task *task = scan->study->task;
     if (task->scored_units < task->rows)
         return 100 / (double)task->scored_units;
-    return task->row_inputs == 2 ? 200 / (double)uf_counted_rows(scan) : 0;
+    return task->row_inputs == 2 ? 400 / (double)uf_counted_rows(scan) : 0;
 }
 
 /* Deals the rows of scan->trial into groups. Taking one group's faults away gives that group's effect on the

@@ -219,12 +219,12 @@ static bool check_choices(placement *p, unflip_error *err) {
 
 static bool prepare(placement *p, unflip_model *model, const unflip_campaign *o, unflip_error *err) {
     static const char *const methods[] = {"clamp", "drop", "range", "repair", NULL};
-    const int method = uf_choice("method", o->protect ? o->protect : "drop", methods, err);
+    const int method = uf_choice("`method`", o->protect ? o->protect : "drop", methods, err);
     p->method = (uf_method)(UF_CLAMP + method);
     if (method < 0)
         return false;
     if (uf_method_needs_bounds(p->method) && !o->calibrate)
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "the method %s needs bounds: give `calibrate` DATA",
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "`method` %s needs bounds: give `calibrate` DATA",
                        methods[method]);
     if (!uf_study_open(&p->study, model, o, err) ||
         !uf_fault_options_parse(&p->faults, o->faults, p->study.graph, p->study.task->mode, err) ||

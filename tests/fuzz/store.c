@@ -38,5 +38,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         fuzz_check_refusal(&err, path);
     unflip_free(report);
     unlink("scratch-journal");
+    unlink("scratch.v1");
     return 0;
 }
