@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "formats/checkpoint.h"
 #include "formats/hub_cache.h"
+#include "text/tokenizer.h"
 
 const char *uf_module_class(const json_t *module) {
     static const char PACKAGE[] = "sentence_transformers.";
@@ -99,4 +100,8 @@ const char *uf_folder_of(const uf_model_folders *f, const char *file) {
 
 const char *uf_folder_of_weights(const uf_model_folders *f) {
     return !f->base || uf_find_weights(f->transformer, uf_weight_files) ? f->transformer : f->base;
+}
+
+const char *uf_folder_of_tokenizer(const uf_model_folders *f) {
+    return !f->base || uf_has_tokenizer(f->transformer) ? f->transformer : f->base;
 }

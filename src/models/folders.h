@@ -20,6 +20,7 @@ void uf_folders_close(uf_model_folders *folders);
 /* The folder from which to read one of the transformer's files. */
 const char *uf_folder_of(const uf_model_folders *folders, const char *file);
 const char *uf_folder_of_weights(const uf_model_folders *folders);
+const char *uf_folder_of_tokenizer(const uf_model_folders *folders);
 
 /* The class of an entry of modules.json, as "Pooling"; "" if it is not one of sentence-transformers' own. */
 const char *uf_module_class(const json_t *module);

@@ -54,8 +54,7 @@ static bool is_only_padded(size_t rows, size_t tokens) {
 
 static void open_tokenizer(uf_builder *b, uf_settings settings) {
     uf_model *m = b->model;
-    const char *own = b->folders.transformer,
-               *folder = !b->folders.base || uf_has_tokenizer(own) ? own : b->folders.base;
+    const char *folder = uf_folder_of_tokenizer(&b->folders);
     b->failed = !(m->tokenizer = uf_tokenizer_open(folder, b->err));
     if (b->failed)
         return;

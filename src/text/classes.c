@@ -127,28 +127,26 @@ static json_t *marian(const json_t *config, const json_t *file) {
 
 enum { AS_FILED, MARIAN, T5, QWEN2, LLAMA };
 
-/* clang-format off */
 static const uf_tokenizer_class classes[] = {
-    [AS_FILED] = {"PreTrainedTokenizer TokenizersBackend", "llama mistral new", .defaults = "{}"},
-    [MARIAN] = {"MarianTokenizer", "marian", DEFAULTS(T5_TOKENS, "\"model_max_length\": 512"),
-     marian, {"A>", "AB>"}, NULL, "eos_token"},
-    [T5] = {"T5Tokenizer", "t5", DEFAULTS(T5_TOKENS, "\"extra_ids\": 100"),
-     t5, {"A>", "A>B>"}, NULL, "eos_token"},
-    [QWEN2] = {"Qwen2Tokenizer", "qwen2 qwen3", DEFAULTS(GPT2_TOKENS(pad), NO_TYPES), .describe = qwen2},
-    [LLAMA] = {"LlamaTokenizer", "", DEFAULTS(ENDS TOKEN(unk, "<unk>"), NO_TYPES), .describe = llama},
-    {"GPT2Tokenizer", "gpt2", DEFAULTS(GPT2_TOKENS(bos), NO_TYPES), .describe = gpt2},
-    {"BertTokenizer ElectraTokenizer", "bert distilbert electra nomic_bert", DEFAULTS(BERT_TOKENS, TYPES),
-     wordpiece, {UF_BERT_LAYOUT}, "cls_token", "sep_token"},
-    {"DistilBertTokenizer", "", DEFAULTS(BERT_TOKENS, NO_TYPES),
-     wordpiece, {UF_BERT_LAYOUT}, "cls_token", "sep_token"},
-    {"MPNetTokenizer", "mpnet", DEFAULTS(ROBERTA_TOKENS("[UNK]"), NO_TYPES),
-     wordpiece, {UF_ROBERTA_LAYOUT}, "cls_token", "sep_token"},
-    {"RobertaTokenizer BartTokenizer", "roberta bart", DEFAULTS(ROBERTA_TOKENS("<unk>"), NO_TYPES),
-     gpt2, {UF_ROBERTA_LAYOUT}, "cls_token", "sep_token"},
-    {"XLMRobertaTokenizer", "xlm-roberta gte", DEFAULTS(ROBERTA_TOKENS("<unk>"), NO_TYPES),
-     xlm_roberta, {UF_ROBERTA_LAYOUT}, "bos_token", "eos_token"},
+    [AS_FILED] = {.names = "PreTrainedTokenizer TokenizersBackend", .model_types = "llama mistral new", .defaults = "{}"},
+    [MARIAN] = {.names = "MarianTokenizer", .model_types = "marian", .defaults = DEFAULTS(T5_TOKENS, "\"model_max_length\": 512"),
+     .describe = marian, .layout = {"A>", "AB>"}, .close = "eos_token"},
+    [T5] = {.names = "T5Tokenizer", .model_types = "t5", .defaults = DEFAULTS(T5_TOKENS, "\"extra_ids\": 100"),
+     .describe = t5, .layout = {"A>", "A>B>"}, .close = "eos_token", .older_file = "spiece.model", .convert = uf_convert_t5_files},
+    [QWEN2] = {.names = "Qwen2Tokenizer", .model_types = "qwen2 qwen3", .defaults = DEFAULTS(GPT2_TOKENS(pad), NO_TYPES), .describe = qwen2, .older_file = "vocab.json", .convert = uf_convert_gpt2_files},
+    [LLAMA] = {.names = "LlamaTokenizer", .model_types = "", .defaults = DEFAULTS(ENDS TOKEN(unk, "<unk>"), NO_TYPES), .describe = llama},
+    {.names = "GPT2Tokenizer", .model_types = "gpt2", .defaults = DEFAULTS(GPT2_TOKENS(bos), NO_TYPES), .describe = gpt2, .older_file = "vocab.json", .convert = uf_convert_gpt2_files},
+    {.names = "BertTokenizer ElectraTokenizer", .model_types = "bert distilbert electra nomic_bert", .defaults = DEFAULTS(BERT_TOKENS, TYPES),
+     .describe = wordpiece, .layout = {UF_BERT_LAYOUT}, .open = "cls_token", .close = "sep_token"},
+    {.names = "DistilBertTokenizer", .model_types = "", .defaults = DEFAULTS(BERT_TOKENS, NO_TYPES),
+     .describe = wordpiece, .layout = {UF_BERT_LAYOUT}, .open = "cls_token", .close = "sep_token"},
+    {.names = "MPNetTokenizer", .model_types = "mpnet", .defaults = DEFAULTS(ROBERTA_TOKENS("[UNK]"), NO_TYPES),
+     .describe = wordpiece, .layout = {UF_ROBERTA_LAYOUT}, .open = "cls_token", .close = "sep_token"},
+    {.names = "RobertaTokenizer BartTokenizer", .model_types = "roberta bart", .defaults = DEFAULTS(ROBERTA_TOKENS("<unk>"), NO_TYPES),
+     .describe = gpt2, .layout = {UF_ROBERTA_LAYOUT}, .open = "cls_token", .close = "sep_token", .older_file = "vocab.json", .convert = uf_convert_gpt2_files},
+    {.names = "XLMRobertaTokenizer", .model_types = "xlm-roberta gte", .defaults = DEFAULTS(ROBERTA_TOKENS("<unk>"), NO_TYPES),
+     .describe = xlm_roberta, .layout = {UF_ROBERTA_LAYOUT}, .open = "bos_token", .close = "eos_token", .older_file = "sentencepiece.bpe.model", .convert = uf_convert_xlm_roberta_files},
 };
-/* clang-format on */
 
 const uf_tokenizer_class *const uf_marian_class = &classes[MARIAN], *const uf_t5_class = &classes[T5];
 

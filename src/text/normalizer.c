@@ -113,6 +113,9 @@ static bool normal_form(const uf_step *step, uf_span text, uf_bytes *out, uf_wor
 }
 
 static bool read_precompiled(uf_step *step, const json_t *description, unflip_error *err) {
+    uf_span bytes = uf_span_from(json_object_get(description, "charsmap_bytes")); /* from uf_spm_describe */
+    if (bytes.at)
+        return uf_charsmap_read(&step->charsmap, bytes, err);
     uf_span text = uf_span_from(json_object_get(description, "precompiled_charsmap"));
     return text.at ? uf_charsmap_read_base64(&step->charsmap, text, err)
                    : uf_fail(err, UNFLIP_ERROR_FORMAT, "'precompiled_charsmap' is not a text");

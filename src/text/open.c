@@ -2,17 +2,14 @@
 #include "base/file.h"
 #include "formats/checkpoint.h"
 #include "formats/json.h"
-#include "formats/stand_in.h"
 #include "text/pipeline.h"
-
-enum { MAX_SPM_BYTES = 64 << 20 };
 
 enum { FILE_JSON, CONFIG, MODEL_CONFIG, SPECIAL_TOKENS, ADDED_TOKENS, JSON_FILES };
 static const char *const file_names[JSON_FILES] = {"tokenizer.json", "tokenizer_config.json", "config.json",
                                                    "special_tokens_map.json", "added_tokens.json"};
 
 const uf_vocabulary_file uf_vocabulary_files[] = {
-    {"tokenizer.json"}, {"vocab.txt"}, {"source.spm", "vocab.json"}, {0}};
+    {"tokenizer.json"}, {"vocab.txt"}, {"source.spm", "vocab.json"}, {"spiece.model"}, {"sentencepiece.bpe.model"}, {"merges.txt", "vocab.json"}, {0}};
 
 bool uf_has_tokenizer(const char *folder) {
     for (const uf_vocabulary_file *file = uf_vocabulary_files; file->name; file++)
@@ -25,12 +22,14 @@ typedef struct {
     const char *folder;
     json_t *json[JSON_FILES]; /* an empty object for a file that is absent */
     const uf_tokenizer_class *class;
+    bool converted; /* json[FILE_JSON] was made from the class's older files */
     uf_tokenizer *tokenizer;
     unflip_error *err;
 } loader;
 
 static bool fail_in(const loader *l, int file) {
-    return uf_fail_at(l->err, "%s/%s", l->folder, file_names[file]);
+    const char *name = file == FILE_JSON && l->converted ? l->class->older_file : file_names[file];
+    return uf_fail_at(l->err, "%s/%s", l->folder, name);
 }
 
 static json_t *option(const loader *l, const char *key) {
@@ -53,6 +52,13 @@ static const char *unsupported_option(const loader *l) {
     for (size_t i = 0; i < UF_COUNT(flags); i++)
         if (json_is_true(option(l, flags[i])))
             return flags[i];
+    if (json_array_size(option(l, "fast_tokenizer_files")))
+        return "fast_tokenizer_files";
+    /* These shape the template only where no tokenizer.json has one. */
+    if (l->converted && !l->class->layout.single && json_is_true(option(l, "add_bos_token")))
+        return "add_bos_token";
+    if (l->converted && !l->class->layout.single && json_is_true(option(l, "add_eos_token")))
+        return "add_eos_token";
     const char *filed_side =
         uf_json_text(json_object_get(l->json[FILE_JSON], "truncation"), "direction", "right");
     if (strcasecmp(uf_json_text(l->json[CONFIG], "truncation_side", filed_side), "right") != 0)
@@ -106,13 +112,9 @@ static bool read_marian(const loader *l) {
     uf_model_stage *model = &l->tokenizer->model;
     uf_span unknown = uf_added_text(option(l, "unk_token"));
     uf_bytes bytes = {0};
-    char *path = uf_format(l->err, "%s/source.spm", l->folder);
-    bool ok = path && uf_read_regular_file(path, MAX_SPM_BYTES, &bytes, l->err) &&
-              ((uf_refuse_stand_in(bytes.items, bytes.count, l->err) &&
-                uf_spm_read(l->tokenizer, uf_span_in(&bytes), l->err)) ||
-               uf_fail_at(l->err, "%s", path));
+    bool ok = uf_read_vocabulary_file(l->folder, "source.spm", &bytes, l->err) &&
+              (uf_spm_read(l->tokenizer, uf_span_in(&bytes), l->err) || uf_fail_at(l->err, "%s/source.spm", l->folder));
     free(bytes.items);
-    free(path);
     json_t *vocabulary = ok ? uf_json_load(l->folder, "vocab.json", l->err) : NULL;
     ok = vocabulary && ((uf_vocabulary_read(&model->vocabulary, vocabulary, l->err) &&
                          uf_vocabulary_need(&model->vocabulary, unknown, &model->unknown, l->err)) ||
@@ -130,16 +132,13 @@ static bool read_word_list(const loader *l, const json_t *description) {
                   ? uf_vocabulary_read_lines(&model->vocabulary, path, l->err) &&
                         (uf_wordpiece_read(model, description, l->err) || uf_fail_at(l->err, "%s", path))
                   : uf_fail(l->err, UNFLIP_ERROR_FORMAT,
-                            "%s: no tokenizer.json, nor BERT's vocab.txt or Marian's source.spm", l->folder);
+                            "%s: no tokenizer.json, nor a vocabulary that the tokenizer's class can read", l->folder);
     free(path);
     return ok;
 }
 
 static bool read_model(const loader *l, bool has_file) {
     const json_t *description = json_object_get(l->json[FILE_JSON], "model");
-    l->tokenizer->vocabulary_file = l->tokenizer->marian ? "vocab.json"
-                                    : has_file           ? "tokenizer.json"
-                                                         : "vocab.txt";
     if (l->tokenizer->marian)
         return read_marian(l);
     if (!has_file)
@@ -275,6 +274,16 @@ static bool read_templates(const loader *l) {
     return true;
 }
 
+static bool convert_older_files(loader *l) {
+    json_t *file = l->class->convert(l->folder, l->json[CONFIG], l->err);
+    if (!file)
+        return false;
+    json_decref(l->json[FILE_JSON]);
+    l->json[FILE_JSON] = file;
+    l->converted = true;
+    return true;
+}
+
 static bool load(loader *l) {
     if (!load_files(l))
         return false;
@@ -282,11 +291,14 @@ static bool load(loader *l) {
     l->class = uf_choose_class(l->json[CONFIG], l->json[MODEL_CONFIG], l->json[FILE_JSON], l->err);
     if (!l->class)
         return uf_fail_at(l->err, "%s", l->folder);
+    if (!has_file && l->class->convert && uf_folder_lists(l->folder, l->class->older_file) && !convert_older_files(l))
+        return false;
+    l->tokenizer->vocabulary_file = l->class == uf_marian_class ? "vocab.json" : l->converted ? l->class->older_file : has_file ? "tokenizer.json" : "vocab.txt";
     if (!uf_apply_class(l->class, l->json[CONFIG], l->json[FILE_JSON], l->err) || !read_options(l))
         return fail_in(l, CONFIG);
     if (!read_all_steps(l))
         return fail_in(l, FILE_JSON);
-    if (!read_model(l, has_file))
+    if (!read_model(l, has_file || l->converted))
         return false;
     /* transformers skips the clean-up for BPE, which keeps its spaces. */
     bool bpe = json_object_get(json_object_get(l->json[FILE_JSON], "model"), "merges");

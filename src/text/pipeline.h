@@ -159,6 +159,9 @@ bool uf_can_spell(const uf_model_stage *model, uf_span text);
 /* Reads a SentencePiece model into the tokenizer's normalizers and model. */
 bool uf_spm_read(uf_tokenizer *tokenizer, uf_span bytes, unflip_error *err);
 
+/* Or gives its pieces and its normalizer as tokenizer.json would hold them. */
+json_t *uf_spm_describe(uf_span bytes, unflip_error *err);
+
 /* ---- Added tokens: found in the text before the model sees it. ---- */
 
 typedef struct {
@@ -226,7 +229,16 @@ typedef struct {
     json_t *(*describe)(const json_t *config, const json_t *file); /* NULL: the file is obeyed */
     uf_layout layout;                                              /* all zeros: the file's template */
     const char *open, *close; /* the config's keys for the layout's tokens */
+    /* Without tokenizer.json: the file that holds the vocabulary, and what turns it into that form. */
+    const char *older_file;
+    json_t *(*convert)(const char *folder, const json_t *config, unflip_error *err);
 } uf_tokenizer_class;
+
+/* older_files.c */
+json_t *uf_convert_t5_files(const char *folder, const json_t *config, unflip_error *err);
+json_t *uf_convert_xlm_roberta_files(const char *folder, const json_t *config, unflip_error *err);
+json_t *uf_convert_gpt2_files(const char *folder, const json_t *config, unflip_error *err);
+bool uf_read_vocabulary_file(const char *folder, const char *name, uf_bytes *bytes, unflip_error *err);
 
 extern const uf_tokenizer_class *const uf_marian_class, *const uf_t5_class;
 

@@ -1,4 +1,7 @@
 /* SentencePiece's model files: protobuf, with the field numbers of sentencepiece_model.proto. */
+#include <math.h>
+
+#include "formats/json.h"
 #include "text/pipeline.h"
 
 enum { VARINT = 0, FIXED64 = 1, BYTES = 2, FIXED32 = 5 };
@@ -57,27 +60,25 @@ static bool take_field(uf_span *message, field *out, unflip_error *err) {
     return true;
 }
 
-static bool read_piece(uf_model_stage *model, uf_span message, unflip_error *err) {
-    uf_span text = {0};
-    uint64_t type = NORMAL;
-    float score = 0;
+typedef struct {
+    uf_span text;
+    uint64_t type;
+    float score;
+} spm_piece;
+
+static bool read_piece(uf_span message, spm_piece *piece, unflip_error *err) {
+    *piece = (spm_piece){.type = NORMAL};
     for (field f; message.size;) {
         if (!take_field(&message, &f, err))
             return false;
-        text = f.tag == PIECE_TEXT ? f.bytes : text;
-        type = f.tag == PIECE_TYPE ? f.value : type;
+        piece->text = f.tag == PIECE_TEXT ? f.bytes : piece->text;
+        piece->type = f.tag == PIECE_TYPE ? f.value : piece->type;
         if (f.tag == PIECE_SCORE)
-            memcpy(&score, f.bytes.at, sizeof score);
+            memcpy(&piece->score, f.bytes.at, sizeof piece->score);
     }
-    if (!text.size || uf_valid_prefix(text) < text.size)
+    if (!piece->text.size || uf_valid_prefix(piece->text) < piece->text.size)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "a piece is empty or not valid UTF-8");
-    if (type == UNKNOWN || type == CONTROL || type == UNUSED)
-        return true;
-    if (type != NORMAL)
-        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
-                       "user-defined and byte pieces ('%.*s') are not supported", (int)text.size, text.at);
-    return uf_trie_insert(&model->unigram.spm_pieces, text, (int32_t)model->unigram.scores.count, err) &&
-           uf_unigram_add_score(model, score, err);
+    return isfinite(piece->score) || uf_fail(err, UNFLIP_ERROR_FORMAT, "a piece's score is not finite");
 }
 
 static bool read_spec(field spec, uf_span *charsmap, unflip_error *err) {
@@ -97,23 +98,65 @@ static bool read_spec(field spec, uf_span *charsmap, unflip_error *err) {
     return true;
 }
 
+typedef bool piece_taker(void *context, spm_piece piece, unflip_error *err);
+
+static bool read_file(uf_span bytes, piece_taker *take, void *context, uf_span *charsmap, unflip_error *err) {
+    /* A file cut between two fields is still protobuf, but the normalizer comes last. */
+    bool has_normalizer = false, has_pieces = false;
+    for (field f; bytes.size; has_normalizer = has_normalizer || f.tag == NORMALIZER) {
+        spm_piece piece;
+        if (!take_field(&bytes, &f, err) || (f.tag == PIECE && !(read_piece(f.bytes, &piece, err) && take(context, piece, err))))
+            return false;
+        has_pieces = has_pieces || (f.tag == PIECE && piece.type == NORMAL);
+        if ((f.tag == TRAINER || f.tag == NORMALIZER || f.tag == DENORMALIZER) && !read_spec(f, charsmap, err))
+            return false;
+    }
+    return (has_normalizer && has_pieces) ||
+           uf_fail(err, UNFLIP_ERROR_FORMAT, "the SentencePiece model lacks its pieces or its normalizer");
+}
+
+static bool add_to_model(void *context, spm_piece piece, unflip_error *err) {
+    uf_model_stage *model = context;
+    if (piece.type == UNKNOWN || piece.type == CONTROL || piece.type == UNUSED)
+        return true;
+    if (piece.type != NORMAL)
+        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "user-defined and byte pieces ('%.*s') are not supported",
+                       (int)piece.text.size, piece.text.at);
+    return uf_trie_insert(&model->unigram.spm_pieces, piece.text, (int32_t)model->unigram.scores.count, err) &&
+           uf_unigram_add_score(model, piece.score, err);
+}
+
 bool uf_spm_read(uf_tokenizer *tokenizer, uf_span bytes, unflip_error *err) {
     uf_model_stage *model = &tokenizer->model;
     uf_span charsmap = {0};
-    bool whole = false; /* a file cut between two fields is still protobuf, but the normalizer comes last */
-    for (field f; bytes.size; whole = whole || f.tag == NORMALIZER) {
-        if (!take_field(&bytes, &f, err) || (f.tag == PIECE && !read_piece(model, f.bytes, err)))
-            return false;
-        if ((f.tag == TRAINER || f.tag == NORMALIZER || f.tag == DENORMALIZER) &&
-            !read_spec(f, &charsmap, err))
-            return false;
-    }
-    if (!whole || !model->unigram.scores.count)
-        return uf_fail(err, UNFLIP_ERROR_FORMAT,
-                       "the SentencePiece model lacks its pieces or its normalizer");
+    if (!read_file(bytes, add_to_model, model, &charsmap, err))
+        return false;
     model->encode = uf_unigram_encode;
     model->unigram.from_spm = true;
     uf_step *step = &tokenizer->normalizers.items[tokenizer->normalizers.count++];
     step->type = &uf_spm_normalizer;
     return uf_charsmap_read(&step->charsmap, charsmap, err);
+}
+
+/* Control pieces are also special tokens. */
+static bool add_to_description(void *file, spm_piece piece, unflip_error *err) {
+    json_t *pieces = json_object_get(json_object_get(file, "model"), "vocab");
+    return (!json_array_append_new(pieces, json_pack("[s%f]", piece.text.at, piece.text.size, (double)piece.score)) &&
+            (piece.type != CONTROL ||
+             !json_array_append_new(json_object_get(file, "added_tokens"),
+                                    json_pack("{ss% sb sb}", "content", piece.text.at, piece.text.size, "special", true, "normalized", false)))) ||
+           uf_fail_memory(err);
+}
+
+json_t *uf_spm_describe(uf_span bytes, unflip_error *err) {
+    uf_span charsmap = {0};
+    json_t *file = uf_json_checked(json_pack("{s:{s[]} s[]}", "model", "vocab", "added_tokens"), err);
+    if (!file || !read_file(bytes, add_to_description, file, &charsmap, err)) {
+        json_decref(file);
+        return NULL;
+    }
+    if (charsmap.size)
+        uf_json_set(&file, "normalizer",
+                    json_pack("{ss so}", "type", "Precompiled", "charsmap_bytes", json_stringn_nocheck(charsmap.at, charsmap.size)));
+    return uf_json_checked(file, err);
 }
