@@ -90,7 +90,8 @@ def test_rows_of_a_table_that_the_data_never_reads_are_untested(results, tmp_pat
     assert cell["outcomes"]["not_landed"] == 2 * unread
     assert cell["unread_bits"] == small_study.WIDTH * sum(sizes[name] - len(read[name]) for name in read)
     for name, rows in sizes.items():
-        words = f"{rows - len(read[name])} of the {rows} rows of encoder.{name} (the data reads {len(read[name])})"
+        used = len(read[name])
+        words = f"{rows - used} of the {rows} rows of encoder.{name} (the data reads {used})"
         assert words in found["untested"]
 
 
