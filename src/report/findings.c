@@ -1,383 +1,424 @@
 /* What the campaigns show, in sentences. */
 #include "report/review.h"
 #include "report/terminal.h"
-#include "report/words.h"
 
 enum { MOST_NAMED = 3 };
-static const double HOLDS = 1; /* points from the clean score */
+static const double SLIGHT_DROP = 1; /* points from the clean score */
 
+/* Writes one finding at a time: a leading sentence, and then its detail. */
 typedef struct {
     uf_review *review;
     const char *about;
-    FILE *text; /* the sentences in hand */
-    uf_bytes bytes;
-    long lead; /* the length of the first, if the others are detail */
+    FILE *text;
+    uf_bytes bytes;   /* behind `text` */
+    long lead_length; /* 0 while there is no detail */
 } author;
 
 static void end_lead(author *a) {
-    a->lead = ftell(a->text);
+    a->lead_length = ftell(a->text);
 }
 
-/* Ends a finding. An empty one is dropped. */
+/* An empty finding is dropped. */
 static void finish(author *a, const char *kind) {
+    uf_report_workspace *workspace = &a->review->workspace;
     if (fflush(a->text) || ferror(a->text)) {
-        uf_json_append(&a->review->findings, NULL);
+        workspace->exhausted = true;
     } else if (a->bytes.count) {
-        const size_t all = a->bytes.count, lead = a->lead > 0 ? (size_t)a->lead : all,
-                     rest = UF_MIN(all, lead + 1);
-        uf_json_append(&a->review->findings,
-                       json_pack("{ss ss ss% ss%}", "about", a->about, "kind", kind, "text", a->bytes.items,
-                                 lead, "detail", a->bytes.items + rest, all - rest));
+        const size_t all = a->bytes.count, lead = a->lead_length > 0 ? (size_t)a->lead_length : all,
+                     detail = UF_MIN(all, lead + 1);
+        const uf_finding finding = {.about = a->about,
+                                    .kind = kind,
+                                    .text = uf_keep_text(workspace, a->bytes.items, lead),
+                                    .detail = uf_keep_text(workspace, a->bytes.items + detail, all - detail)};
+        workspace->exhausted |= !UF_PUSH(&a->review->findings, finding, NULL);
     }
     rewind(a->text);
-    a->lead = 0;
+    a->lead_length = 0;
 }
 
-static uf_phrase under(const json_t *row) {
-    return uf_field_is(row, "protect", "none") ? uf_say("Without protection")
-                                               : uf_say("Under %s", uf_value_text(row, UF_AXIS_PROTECT).text);
+/* A sentence of detail, unless it is empty. */
+static void add_sentence(author *a, const char *sentence) {
+    fprintf(a->text, "%s%s", *sentence ? " " : "", sentence);
 }
 
-static uf_phrase faults_text(const json_t *row) {
-    if (!json_object_get(row, "target"))
+static void tell_alone(author *a, const char *kind, const char *sentence) {
+    fputs(sentence, a->text);
+    finish(a, kind);
+}
+
+static uf_phrase under(const uf_coordinates *at) {
+    return uf_is_unprotected(at) ? uf_say("Without protection")
+                                 : uf_say("Under %s", uf_value_text(at, UF_AXIS_PROTECT).text);
+}
+
+static uf_phrase faults_text(const uf_coordinates *at) {
+    if (!uf_draws_faults(at))
         return uf_say("the listed faults");
-    const uf_phrase flips =
-        uf_field(row, "flips") > 1 ? uf_say("%.0f-bit ", uf_field(row, "flips")) : uf_say("%s", "");
-    return uf_say("%s%s faults", flips.text, uf_strikes_weights(row) ? "weight" : "activation");
+    const double flips = uf_axis_number(at, UF_AXIS_FLIPS);
+    return uf_say("%s%s faults", flips > 1 ? uf_say("%.0f-bit ", flips).text : "",
+                  uf_strikes_weights(at) ? "weight" : "activation");
 }
 
-static uf_phrase interval_text(const json_t *row) {
-    return uf_field(row, "low") < uf_field(row, "high")
-               ? uf_say("%s (95%% interval %s to %s)", uf_score_text(uf_field(row, "score")).text,
-                        uf_score_text(uf_field(row, "low")).text, uf_score_text(uf_field(row, "high")).text)
-               : uf_score_text(uf_field(row, "score"));
+static uf_phrase score_text(const uf_report_row *row) {
+    return uf_score_with_interval(row->score, row->low, row->high);
 }
 
-static void tell_silent(author *a, const json_t *setting) {
-    const uf_phrase runs = uf_counted(uf_field(setting, "runs"), "run");
-    fprintf(a->text, "%s, %s silently harmed ", under(setting).text, faults_text(setting).text);
-    if (uf_field(setting, "silent") == 0)
+static uf_phrase was_or_were(double count) {
+    return count == 0 ? uf_say("none was")
+                      : uf_say("%s %s", uf_count_text(count).text, count == 1 ? "was" : "were");
+}
+
+/* Harm */
+
+static void tell_non_finite(author *a, double silent, double non_finite) {
+    if (silent > 0 && !isnan(non_finite))
+        fprintf(a->text, " Of the %s, %s finite and %s held a NaN or an infinity.",
+                uf_counted(silent, "silent result").text, was_or_were(silent - non_finite).text,
+                non_finite > 0 ? uf_count_text(non_finite).text : "none");
+}
+
+static void tell_unstruck(author *a, double runs) {
+    if (runs > 0)
+        fprintf(a->text, " No fault met another %s, counted apart.", uf_counted(runs, "run").text);
+}
+
+static void tell_silent(author *a, const uf_report_row *setting) {
+    const uf_phrase runs = uf_counted(uf_struck_runs(setting), "run");
+    fprintf(a->text, "%s, %s silently harmed ", under(&setting->at).text, faults_text(&setting->at).text);
+    if (setting->outcomes[UF_SILENT] == 0)
         fprintf(a->text, "none of %s.", runs.text);
     else
-        fprintf(a->text, "%s%s%% of results.", uf_is_sampled(setting) ? "about " : "",
-                uf_number_text(uf_field(setting, "silent_percent")).text);
+        fprintf(a->text, "%s%s%% of results.", setting->sampled ? "about " : "",
+                uf_number_text(uf_silent_percent(setting)).text);
     end_lead(a);
-    if (!isnan(uf_field(setting, "silent_high")))
-        fprintf(a->text, " At 95%% confidence the share is at most %s%%, from ",
-                uf_upper_text(uf_field(setting, "silent_high")).text);
+    if (!isnan(setting->silent_high.percent))
+        fprintf(a->text, " At 95%% confidence the share is at most %s%%, from %s",
+                uf_upper_text(setting->silent_high.percent).text, runs.text);
     else
-        fputs(uf_is_sampled(setting) ? " That is from a sample, which gives no bound, of " : " That is over ",
-              a->text);
-    fputs(runs.text, a->text);
-    if (uf_strikes_weights(setting))
-        fprintf(a->text, " in %s",
-                uf_counted(uf_sum_of(json_object_get(setting, "_cells"), "trials"), "trial").text);
-    fputc('.', a->text);
-    if (uf_field(setting, "not_landed") > 0)
-        fprintf(a->text, " In %s no fault landed.", uf_counted(uf_field(setting, "not_landed"), "run").text);
+        fprintf(a->text, setting->sampled ? " That is from a sample of %s" : " That is over %s", runs.text);
+    if (uf_strikes_weights(&setting->at))
+        fprintf(a->text, " in %s", uf_counted(uf_independent_faults(setting), "trial").text);
+    fputs(setting->sampled ? ", which gives no bound." : ".", a->text);
+    tell_unstruck(a, setting->outcomes[UF_NOT_LANDED]);
+    tell_non_finite(a, setting->outcomes[UF_SILENT], setting->silent_non_finite);
 }
 
-static void tell_coverage(author *a, const json_t *setting) {
-    const char *noun = uf_field(setting, "count") == 1 ? "fault"
-                       : uf_strikes_weights(setting)   ? "trial"
-                                                       : "run";
-    const bool bounded = !isnan(uf_field(setting, "coverage_low"));
-    fprintf(a->text, "%s, the diagnostic coverage of %s is %s%s%%", under(setting).text,
-            faults_text(setting).text, uf_is_sampled(setting) ? "about " : "",
-            uf_number_text(uf_field(setting, "coverage")).text);
-    if (bounded)
-        fprintf(a->text, ", and at least %s%% at 95%% confidence",
-                uf_lower_text(uf_field(setting, "coverage_low")).text);
+static void tell_coverage(author *a, const uf_report_row *setting) {
+    const char *noun = uf_axis_number(&setting->at, UF_AXIS_COUNT) == 1 ? "fault"
+                       : uf_strikes_weights(&setting->at)               ? "trial"
+                                                                        : "run";
+    const uf_percent_bound low = setting->coverage_low;
+    fprintf(a->text, "%s, the diagnostic coverage of %s is %s%s%%", under(&setting->at).text,
+            faults_text(&setting->at).text, setting->sampled ? "about " : "",
+            uf_number_text(setting->coverage).text);
+    if (!isnan(low.percent))
+        fprintf(a->text, ", and at least %s%% at 95%% confidence", uf_lower_text(low.percent).text);
     fputc('.', a->text);
     end_lead(a);
     fprintf(a->text, " Of the %s that did harm without it, it corrected or detected %s.",
-            uf_counted(uf_field(setting, "dangerous"), noun).text,
-            uf_count_text(uf_field(setting, "covered")).text);
-    if (fabs(uf_field(setting, "coverage") -
-             100 * uf_field(setting, "covered") / uf_field(setting, "dangerous")) > 1e-6)
-        fputs(" The percentage is weighted.", a->text);
-    if (uf_field_is(setting, "coverage_method", "Hoeffding"))
-        fputs(" A scan --by none would give a tighter bound.", a->text);
-    if (!bounded)
-        fprintf(a->text, " There is no lower bound, since %s.", uf_json_text(setting, "coverage_note", ""));
+            uf_counted(setting->dangerous, noun).text, uf_count_text(setting->covered).text);
+    if (fabs(setting->coverage - 100 * setting->covered / setting->dangerous) > 1e-6)
+        add_sentence(a, "The percentage is weighted.");
+    if (low.method && !strcmp(low.method, "Hoeffding"))
+        add_sentence(a, "The same runs in a single cell would give a tighter bound.");
+    if (low.note)
+        fprintf(a->text, " There is no lower bound, since %s.", low.note);
     finish(a, "coverage");
 }
 
 /* Names the few places that give most of the harm. */
-static void tell_shares(author *a, const json_t *setting, unsigned axes, const char *noun) {
-    json_t *places = uf_merge_rows(json_object_get(setting, "_cells"), axes);
-    const size_t count = json_array_size(places);
+static void tell_shares(author *a, const uf_report_row *setting, unsigned axes, const char *noun) {
+    const uf_report_rows places = uf_pool_cells(&a->review->workspace, setting->cells, axes);
+    uf_sort_by_harm(places);
     double told = 0;
-    for (size_t i = 0; count > 1 && i < UF_MIN(MOST_NAMED, count - 1) && told < 0.8; i++) {
-        size_t most = 0;
-        for (UF_EACH(place, places))
-            most = uf_field(place.json, "_harm") > uf_field(json_array_get(places, most), "_harm")
-                       ? place.index
-                       : most;
-        const double share = uf_field(json_array_get(places, most), "_harm") / uf_field(setting, "_harm");
+    for (size_t i = 0; i < MOST_NAMED && i + 1 < places.count && told < 0.8; i++) {
+        const double share = places.items[i]->harm / setting->harm;
         if (!i)
-            fprintf(a->text, " By %s, the largest share of the harm is that of ", noun);
-        fprintf(a->text, "%s%s (%.0f%%)", i ? ", then " : "",
-                uf_axes_text(json_array_get(places, most), axes).text, 100 * share);
-        json_array_remove(places, most);
+            fprintf(a->text, " By %s, most harm comes from ", noun);
+        fprintf(a->text, "%s%s (%.0f%%)", i ? ", then " : "", uf_axes_text(&places.items[i]->at, axes).text,
+                100 * share);
         told += share;
     }
     fputs(told > 0 ? "." : "", a->text);
-    if (!places)
-        uf_json_append(&a->review->findings, NULL);
-    json_decref(places);
 }
 
-static void tell_worst_cell(author *a, const json_t *cells, unsigned axes) {
-    const json_t *worst = uf_first(cells);
-    for (UF_EACH(cell, cells))
-        worst = uf_field(cell.json, "drop") > uf_field(worst, "drop") ? cell.json : worst;
-    if (json_array_size(cells) == 1 && !uf_field_is(worst, "task", "fidelity"))
-        fprintf(a->text, " The score is %s.", interval_text(worst).text);
-    else if (json_array_size(cells) > 1 && uf_field(worst, "drop") >= 0.005)
-        fprintf(a->text, " The worst of %s scores %s: %s.%s",
-                uf_counted((double)json_array_size(cells), "cell").text, interval_text(worst).text,
-                uf_axes_text(worst, axes).text,
-                uf_is_sampled(worst) ? " The worst of many estimates tends to overstate the harm." : "");
+static void tell_worst_cell(author *a, uf_report_rows cells) {
+    const uf_report_row *worst = cells.items[0];
+    for (UF_EACH_ROW(cell, cells))
+        worst = cell->drop > worst->drop ? cell : worst;
+    if (cells.count == 1 && !worst->source->is_fidelity)
+        fprintf(a->text, " The score is %s.", score_text(worst).text);
+    else if (cells.count > 1 && worst->drop >= 0.005)
+        fprintf(a->text, " The worst of %s scores %s: %s.%s", uf_counted((double)cells.count, "cell").text,
+                score_text(worst).text, uf_axes_text(&worst->at, UF_PLACE_AXES).text,
+                worst->sampled ? " The worst of many estimates tends to overstate the harm." : "");
 }
 
-static void tell_setting(author *a, const json_t *setting) {
-    const json_t *cells = json_object_get(setting, "_cells");
+static void tell_setting(author *a, const uf_report_row *setting) {
+    if (uf_nothing_struck(setting)) {
+        fprintf(a->text, "%s, %s met no run.", under(&setting->at).text, faults_text(&setting->at).text);
+        finish(a, "harm");
+        return;
+    }
     tell_silent(a, setting);
-    if (uf_field(setting, "_harm") > 0) {
+    if (setting->harm > 0) {
         tell_shares(a, setting, UF_AXIS_STACK | UF_AXIS_ROLE, "site");
         tell_shares(a, setting, UF_AXIS_TYPE | UF_AXIS_BIT, "bit");
     }
-    tell_worst_cell(a, cells, UF_PLACE_AXES);
+    tell_worst_cell(a, setting->cells);
     finish(a, "harm");
-    if (uf_field(setting, "dangerous") > 0)
+    if (setting->dangerous > 0)
         tell_coverage(a, setting);
 }
 
-/* `settings` differ only in their rate. */
-static void tell_rates(author *a, const json_t *settings) {
-    const json_t *highest = uf_first(settings), *holds = NULL;
-    double fails = INFINITY;
-    for (UF_EACH(setting, settings)) {
-        highest = uf_field(setting.json, "rate") > uf_field(highest, "rate") ? setting.json : highest;
-        if (!(fmax(uf_drop_to(setting.json, uf_field(setting.json, "least")),
-                   uf_drop_to(setting.json, uf_field(setting.json, "greatest"))) <= HOLDS))
-            fails = fmin(fails, uf_field(setting.json, "rate"));
-    }
-    for (UF_EACH(setting, settings))
-        if (uf_field(setting.json, "rate") < fails &&
-            !(uf_field(setting.json, "rate") < uf_field(holds, "rate")))
-            holds = setting.json;
-    const bool many = uf_field(highest, "cells") > 1;
-    fprintf(a->text, "%s, %s at a rate of %s leave a %sscore of %s.", under(highest).text,
-            faults_text(highest).text, uf_value_text(highest, UF_AXIS_RATE).text, many ? "mean " : "",
-            interval_text(highest).text);
-    end_lead(a);
-    if (many)
-        tell_worst_cell(a, json_object_get(highest, "_cells"), UF_PLACE_AXES);
-    if (holds && json_array_size(settings) > 1)
-        fprintf(a->text, " Up to %s, no measured score is over a point worse than the clean one.",
-                uf_value_text(holds, UF_AXIS_RATE).text);
-    else if (!holds && json_array_size(settings) > 1)
+static double rate_of(const uf_report_row *setting) {
+    return uf_axis_number(&setting->at, UF_AXIS_RATE);
+}
+
+/* The highest rate up to which no cell's drop is more than slight, or NULL. */
+static const uf_report_row *last_harmless_rate(uf_report_rows sweep) {
+    const uf_report_row *last = NULL;
+    double first_harmful = INFINITY;
+    for (UF_EACH_ROW(setting, sweep))
+        if (!(fmax(uf_drop_to(setting, setting->least), uf_drop_to(setting, setting->greatest)) <=
+              SLIGHT_DROP))
+            first_harmful = fmin(first_harmful, rate_of(setting));
+    for (UF_EACH_ROW(setting, sweep))
+        if (rate_of(setting) < first_harmful && (!last || rate_of(setting) > rate_of(last)))
+            last = setting;
+    return last;
+}
+
+static void tell_sweep_limit(author *a, uf_report_rows sweep, bool pooled) {
+    const uf_report_row *harmless = last_harmless_rate(sweep);
+    if (!harmless)
         fprintf(a->text, " Even the lowest rate tested costs more than a point%s.",
-                many ? " in some cell" : "");
-    fprintf(a->text, " Of %s%s, %s silently harmed.", uf_counted(uf_sum_of(settings, "runs"), "run").text,
-            json_array_size(settings) > 1 ? " at all rates" : "",
-            uf_sum_of(settings, "silent") == 0
-                ? "none was"
-                : uf_say("%s %s", uf_count_text(uf_sum_of(settings, "silent")).text,
-                         uf_sum_of(settings, "silent") == 1 ? "was" : "were")
-                      .text);
+                pooled ? " in some cell" : "");
+    else if (uf_nothing_struck(harmless))
+        fprintf(a->text, " At a rate of %s, nothing was struck.",
+                uf_value_text(&harmless->at, UF_AXIS_RATE).text);
+    else
+        fprintf(a->text, " Up to %s, no measured score is over a point worse than the clean one.",
+                uf_value_text(&harmless->at, UF_AXIS_RATE).text);
+}
+
+/* The settings of a sweep differ only in their rate. */
+static void tell_sweep(author *a, uf_report_rows sweep) {
+    const uf_report_row *highest = sweep.items[0];
+    double struck = 0, unstruck = 0, silent = 0, non_finite = 0;
+    for (UF_EACH_ROW(setting, sweep)) {
+        highest = rate_of(setting) > rate_of(highest) ? setting : highest;
+        struck += uf_struck_runs(setting), unstruck += setting->outcomes[UF_NOT_LANDED];
+        silent += setting->outcomes[UF_SILENT], non_finite += setting->silent_non_finite;
+    }
+    const bool pooled = highest->cell_count > 1;
+    fprintf(a->text, "%s, %s at a rate of %s leave a %sscore of %s.", under(&highest->at).text,
+            faults_text(&highest->at).text, uf_value_text(&highest->at, UF_AXIS_RATE).text,
+            pooled ? "mean " : "", score_text(highest).text);
+    end_lead(a);
+    if (pooled)
+        tell_worst_cell(a, highest->cells);
+    if (sweep.count > 1)
+        tell_sweep_limit(a, sweep, pooled);
+    fprintf(a->text, " Of the %s that a fault met%s, %s silently harmed.", uf_counted(struck, "run").text,
+            sweep.count > 1 ? " at any rate" : "", was_or_were(silent).text);
+    tell_unstruck(a, unstruck);
+    tell_non_finite(a, silent, non_finite);
     finish(a, "harm");
 }
 
-static void tell_cost(author *a, const json_t *setting) {
-    if (uf_field_is(setting, "protect", "none"))
+/* Campaigns */
+
+static void tell_cost(author *a, const uf_report_row *setting) {
+    if (uf_is_unprotected(&setting->at) || !uf_protection_of(setting)->measured)
         return;
-    fprintf(a->text, "Without faults, %s costs %s and raises %s",
-            uf_value_text(setting, UF_AXIS_PROTECT).text,
-            uf_overhead_text(uf_field(setting, "overhead_percent")).text,
-            uf_field(setting, "false_alarms") > 0
-                ? uf_counted(uf_field(setting, "false_alarms"), "false alarm").text
-                : "no false alarm");
-    fprintf(a->text, " on %s.", uf_counted(uf_field(setting, "inputs"), "input").text);
+    const uf_protection_cost cost = setting->cost;
+    fprintf(a->text, "Without faults, %s costs %s and raises %s on %s.",
+            uf_value_text(&setting->at, UF_AXIS_PROTECT).text, uf_overhead_text(cost.overhead_percent).text,
+            cost.false_alarms > 0 ? uf_counted(cost.false_alarms, "false alarm").text : "no false alarm",
+            uf_counted(setting->inputs, "input").text);
     end_lead(a);
-    if (uf_field(setting, "harmed") > 0)
-        fprintf(a->text, " It harms %s of them itself, and scores %s.",
-                uf_count_text(uf_field(setting, "harmed")).text,
-                uf_score_text(uf_field(setting, "fault_free_score")).text);
+    if (cost.harmed > 0)
+        fprintf(a->text, " It harms %s of them itself, and scores %s.", uf_count_text(cost.harmed).text,
+                uf_score_text(cost.score).text);
     finish(a, "cost");
 }
 
 static void tell_scope(author *a, const uf_report_source *source) {
-    const json_t *about = source->about;
-    fprintf(a->text, "%s was run on %s from %s", uf_json_text(about, "model", ""),
-            uf_counted((double)source->inputs, "input").text, uf_json_text(about, "data", ""));
-    if (!uf_field_is(about, "task", "fidelity"))
-        fprintf(a->text, ", where its %s without faults is %s", uf_metric_text(about).text,
-                uf_score_text(uf_field(about, "clean")).text);
+    const unflip_report_options *o = a->review->options;
+    fprintf(a->text, "%s was run in %s on %s from %s", source->model, source->dtype,
+            uf_counted((double)source->inputs, "input").text, source->data);
+    if (!source->is_fidelity)
+        fprintf(a->text, ", where its %s without faults is %s", uf_metric_name(source->metric),
+                uf_score_text(source->clean).text);
     fputc('.', a->text);
     end_lead(a);
-    fprintf(a->text, " %s", uf_json_text(about, "fault_model", ""));
-    if (a->review->options->where)
-        fprintf(a->text, " Only the cells with %s are reported.", a->review->options->where);
+    add_sentence(a, source->fault_model);
+    add_sentence(a, uf_harm_sentence(source).text);
     if (source->recounted)
-        fprintf(a->text, " Harm is counted anew, at a cosine of %.10g.", uf_field(about, "tolerance"));
-    else if (a->review->options->tolerance > 0 && isnan(uf_field(about, "tolerance")))
-        fputs(" Its results are not embeddings, so the tolerance changes nothing.", a->text);
+        add_sentence(a, "Harm was counted anew at that tolerance.");
+    else if (o->tolerance > 0 && !uf_judge_has_tolerance(&source->judge))
+        add_sentence(a, "This judge has no tolerance, so the one given changes nothing.");
+    if (o->where)
+        fprintf(a->text, " Only the cells with %s are reported.", o->where);
+    add_sentence(a, uf_redone_sentence(source).text);
     finish(a, "scope");
+    tell_alone(a, "arithmetic", uf_arithmetic_sentence(source));
+    tell_alone(a, "unstruck", uf_nothing_struck_sentence(source));
 }
 
-static void tell_campaign(author *a, const json_t *settings) {
-    const uf_report_source *source = uf_source_of(a->review, uf_first(settings));
-    json_t *sweeps = uf_group_rows(settings, UF_SETTING_AXES & ~UF_AXIS_RATE),
-           *protections = uf_group_rows(settings, UF_AXIS_PROTECT);
-    a->about = uf_json_text(source->about, "file", "");
+static void tell_campaign(author *a, uf_report_rows settings) {
+    uf_report_workspace *workspace = &a->review->workspace;
+    const uf_report_source *source = settings.items[0]->source;
+    const uf_row_groups sweeps = uf_group_rows(workspace, settings, UF_SETTING_AXES & ~UF_AXIS_RATE),
+                        protections = uf_group_rows(workspace, settings, UF_AXIS_PROTECT);
+    const bool struck = !*uf_nothing_struck_sentence(source);
+    a->about = source->file;
     tell_scope(a, source);
-    for (UF_EACH(sweep, uf_is_struck(source) ? sweeps : NULL))
-        if (json_object_get(uf_first(sweep.json), "rate"))
-            tell_rates(a, sweep.json);
+    for (size_t i = 0; struck && i < sweeps.count; i++)
+        if (uf_has_axis(&sweeps.items[i].items[0]->at, UF_AXIS_RATE))
+            tell_sweep(a, sweeps.items[i]);
         else
-            tell_setting(a, uf_first(sweep.json));
-    for (UF_EACH(protection, protections))
-        tell_cost(a, uf_first(protection.json));
-    for (UF_EACH(item, json_object_get(source->about, "untested")))
-        fprintf(a->text, "%s%s%s", item.index ? "; " : "Not tested: ",
-                json_is_string(item.json) ? json_string_value(item.json) : "",
-                item.index + 1 == json_array_size(json_object_get(source->about, "untested")) ? "." : "");
+            tell_setting(a, sweeps.items[i].items[0]);
+    for (size_t i = 0; i < protections.count; i++)
+        tell_cost(a, protections.items[i].items[0]);
+    for (size_t i = 0; i < source->untested.count; i++)
+        fprintf(a->text, "%s%s%s", i ? "; " : "Not tested: ", source->untested.items[i],
+                i + 1 == source->untested.count ? "." : "");
     finish(a, "untested");
-    if (!sweeps || !protections)
-        uf_json_append(&a->review->findings, NULL);
-    json_decref(sweeps);
-    json_decref(protections);
 }
 
-static void tell_plan(author *a, const json_t *plan) {
-    const json_t *search = json_object_get(plan, "search"), *check = json_object_get(search, "check"),
-                 *rounds = json_object_get(search, "rounds");
-    a->about = uf_json_text(plan, "file", "");
-    fprintf(a->text, "A greedy search on %s placed %s on ", uf_json_text(plan, "model", ""),
-            uf_json_text(search, "method", ""));
-    for (UF_EACH(round, rounds))
-        fprintf(a->text, "%s%s", round.index ? ", then " : "", uf_json_text(round.json, "chosen", ""));
-    fputs(json_array_size(rounds) ? "." : "no site.", a->text);
+static void tell_unfinished(author *a, const uf_report_source *source) {
+    a->about = source->file;
+    fputs(uf_unfinished_sentence(source).text, a->text);
     end_lead(a);
-    fprintf(a->text,
-            " On %s with %s faults, the plan scores %s, against %s unprotected and %s without faults. ",
-            json_is_true(json_object_get(check, "held_out")) ? "held-out inputs" : "the same inputs",
-            json_is_true(json_object_get(check, "fresh_faults")) ? "fresh" : "the listed",
-            interval_text(json_object_get(check, "protected")).text,
-            uf_score_text(uf_field(json_object_get(check, "unprotected"), "score")).text,
-            uf_score_text(uf_field(check, "clean")).text);
-    fprintf(a->text, "It costs %.2f%% more operations and %s.", uf_field(check, "cost_percent"),
-            uf_overhead_text(uf_field(check, "overhead_percent")).text);
+    if (!source->cells.count && uf_has_old_arithmetic(source))
+        add_sentence(a, "It was begun with the earlier arithmetic, in which LayerNorm gave NaN on overflow.");
+    fprintf(a->text, " Resume it with %s", source->command ? source->command : "the same call.");
+    finish(a, "unfinished");
+}
+
+static void tell_plan(author *a, const uf_report_plan *plan) {
+    a->about = plan->file;
+    fprintf(a->text, "A greedy search on %s placed %s on ", plan->model, plan->method);
+    for (size_t i = 0; i < plan->rounds.count; i++)
+        fprintf(a->text, "%s%s", i ? ", then " : "", plan->rounds.items[i].chosen.role);
+    fputs(plan->rounds.count ? "." : "no site.", a->text);
+    end_lead(a);
+    fprintf(a->text, " On %s with %s, the plan scores %s, against %s unprotected and %s without faults.",
+            plan->check.inputs, plan->check.faults,
+            uf_score_with_interval(plan->check.score, plan->check.low, plan->check.high).text,
+            uf_score_text(plan->check.unprotected).text, uf_score_text(plan->check.clean).text);
+    fprintf(a->text, " It costs %.2f%% more operations and %s.", plan->check.cost_percent,
+            uf_overhead_text(plan->check.overhead_percent).text);
     finish(a, "placement");
 }
 
-static void tell_failure_rate(author *a, const json_t *row) {
-    const uf_phrase length = uf_duration_text(a->review->mission.length);
-    const bool bounded = !isnan(uf_field(row, "fit_high"));
-    fprintf(a->text, "upsets in the tested %s give %s %s FIT of silent failures: a chance of %s%% in %s.",
-            uf_json_text(row, "targets", ""), bounded ? "at most" : "an estimated",
-            (bounded ? uf_upper_text(uf_field(row, "fit_high")) : uf_number_text(uf_field(row, "fit"))).text,
-            (bounded ? uf_upper_text(uf_field(row, "failure_percent_high"))
-                     : uf_number_text(uf_field(row, "failure_percent")))
-                .text,
-            length.text);
+/* Missions */
+
+static void tell_bounded_rate(author *a, const uf_mission_row *row) {
+    const uf_failure_rate *rate = &row->rate;
+    const uf_review *review = a->review;
+    fprintf(a->text, "upsets in the %s give at most %s FIT of silent failures: a chance of %s%% in %s.",
+            review->where_axes & UF_PLACE_AXES ? "chosen cells"
+            : row->lacks_a_target              ? "weights and activations"
+                                               : row->targets,
+            uf_upper_text(rate->fit_high).text, uf_upper_text(rate->failure_percent_high).text,
+            uf_duration_text(review->mission.length).text);
     end_lead(a);
-    if (!bounded)
-        fprintf(a->text, " There is no upper bound, since %s.", uf_json_text(row, "note", ""));
-    else if (uf_field(row, "fit") == 0)
-        fputs(" That is at 95% confidence. No silent failure was seen, and more runs would lower the bound.",
-              a->text);
+    add_sentence(a, "That is at 95% confidence.");
+    if (rate->untested_fit > 0)
+        fprintf(
+            a->text,
+            " Bits that were not tested take %s%% of the upsets, and each of those counts as a failure. The "
+            "tested %s alone give at most %s FIT.",
+            uf_number_text(rate->untested_percent).text, row->targets,
+            uf_upper_text(rate->tested_fit_high).text);
+    if (rate->fit == 0)
+        add_sentence(a, "No silent failure was seen, and more runs would lower the bound.");
     else
-        fprintf(a->text, " That is at 95%% confidence; the estimate is %s FIT, or %s%%.",
-                uf_number_text(uf_field(row, "fit")).text,
-                uf_number_text(uf_field(row, "failure_percent")).text);
-    fputs(" Sites and bits that were not struck are not counted.", a->text);
-    if (uf_field(row, "overlap_fit") > uf_field(row, "fit_high") / 2)
-        fputs(" Most of the bound is for faults that build up in the weights, which a more frequent scrub "
-              "would prevent.",
-              a->text);
-    if (uf_sum_of(json_object_get(row, "_settings"), "harmed") > 0)
-        fputs(" The harm that this protection does without any fault comes on top of this.", a->text);
+        fprintf(a->text, " The estimate%s is %s FIT, or %s%%.", rate->untested_fit > 0 ? " for them" : "",
+                uf_number_text(rate->fit).text, uf_number_text(rate->failure_percent).text);
+    if (rate->overlap_fit > rate->fit_high / 2)
+        add_sentence(a, "Most of the bound is for faults that build up in the weights, which a more frequent "
+                        "scrub would prevent.");
 }
 
-static void tell_mission(author *a, const json_t *row) {
-    const uf_phrase which = uf_axes_text(row, uf_varying_axes(a->review->missions) & ~UF_AXIS_PROTECT);
-    fprintf(a->text, *which.text ? "%s (%s), " : "%s, ", under(row).text, which.text);
-    if (isnan(uf_field(row, "fit")))
+static void tell_estimated_rate(author *a, const uf_mission_row *row) {
+    fprintf(a->text,
+            "upsets in the tested %s give an estimated %s FIT of silent failures: a chance of %s%% in %s.",
+            row->targets, uf_number_text(row->rate.fit).text, uf_number_text(row->rate.failure_percent).text,
+            uf_duration_text(a->review->mission.length).text);
+    end_lead(a);
+    fprintf(a->text, " There is no upper bound, since %s.", row->note ? row->note : "its sizes are unknown");
+}
+
+static void tell_mission(author *a, const uf_mission_row *row) {
+    const uf_phrase which = uf_axes_text(&row->at, uf_varying_mission_axes(a->review) & ~UF_AXIS_PROTECT);
+    fprintf(a->text, *which.text ? "%s (%s), " : "%s, ", under(&row->at).text, which.text);
+    if (!row->targets || !(row->rate.upset_fit > 0))
         fprintf(a->text, "no failure rate can be given: %s.",
-                uf_json_text(row, "note", "its sizes are unknown"));
+                row->note ? row->note : "its sizes are unknown");
+    else if (isnan(row->rate.fit_high))
+        tell_estimated_rate(a, row);
     else
-        tell_failure_rate(a, row);
+        tell_bounded_rate(a, row);
+    if ((row->weights && row->weights->cost.harmed > 0) ||
+        (row->activations && row->activations->cost.harmed > 0))
+        add_sentence(a, "The harm that this protection does without any fault comes on top of this.");
     finish(a, "mission");
 }
 
-static void tell_all(author *a, const json_t *campaigns) {
-    const uf_review *review = a->review;
+static void tell_verdict(author *a, const uf_verdict *verdict) {
+    fprintf(a->text, "%s is %s: %s.", verdict->requirement, verdict->met ? "met" : "NOT met",
+            verdict->reason);
+    end_lead(a);
+    add_sentence(a, verdict->scope);
+    finish(a, verdict->met ? "met" : "missed");
+}
+
+static void tell_all(author *a) {
+    uf_review *review = a->review;
+    const uf_row_groups campaigns = uf_group_rows(&review->workspace, review->settings, UF_AXIS_FILE);
     a->about = "Requirements";
-    for (UF_EACH(row, review->requirements)) {
-        const bool met = json_is_true(json_object_get(row.json, "met"));
-        fprintf(a->text, "%s is %s: %s.", uf_json_text(row.json, "require", ""), met ? "met" : "NOT met",
-                uf_json_text(row.json, "reason", ""));
-        finish(a, met ? "met" : "missed");
-    }
+    for (size_t i = 0; i < review->verdicts.count; i++)
+        tell_verdict(a, &review->verdicts.items[i]);
     for (size_t i = 0; i < review->sources.count; i++)
-        if (!review->sources.items[i].cells) {
-            const uf_report_source *s = &review->sources.items[i];
-            a->about = uf_json_text(s->about, "file", "");
-            fprintf(a->text,
-                    "This campaign is unfinished, and none of its runs is counted here. Resume it with %s",
-                    uf_json_text(s->about, "command", "the same call."));
-            finish(a, "unfinished");
-        }
+        if (!review->sources.items[i].finished)
+            tell_unfinished(a, &review->sources.items[i]);
     a->about = "Mission";
-    for (UF_EACH(row, review->missions))
-        tell_mission(a, row.json);
-    for (UF_EACH(settings, campaigns))
-        tell_campaign(a, settings.json);
-    for (UF_EACH(plan, review->plans))
-        tell_plan(a, plan.json);
+    for (size_t i = 0; i < review->missions.count; i++)
+        tell_mission(a, &review->missions.items[i]);
+    for (size_t i = 0; i < campaigns.count; i++)
+        tell_campaign(a, campaigns.items[i]);
+    for (size_t i = 0; i < review->plans.count; i++)
+        tell_plan(a, &review->plans.items[i]);
 }
 
 bool uf_write_findings(uf_review *review, unflip_error *err) {
-    author a = {review};
-    json_t *campaigns = uf_group_rows(review->coverage, UF_AXIS_FILE);
-    if (campaigns && (a.text = open_memstream(&a.bytes.items, &a.bytes.count))) {
-        review->findings = json_array();
-        tell_all(&a, campaigns);
-        fclose(a.text);
-    }
+    author a = {.review = review};
+    if (!(a.text = open_memstream(&a.bytes.items, &a.bytes.count)))
+        return uf_fail_memory(err);
+    tell_all(&a);
+    fclose(a.text);
     free(a.bytes.items);
-    json_decref(campaigns);
-    return uf_json_checked(review->findings, err);
+    return uf_workspace_is_whole(&review->workspace, err);
 }
 
-static void put_line(FILE *file, const char *start, const char *text) {
-    fputs(start, file);
-    uf_put_text(file, text);
-    fputc('\n', file);
-}
-
-bool uf_put_findings(FILE *file, const uf_review *review, unflip_error *err) {
-    const char *about = NULL;
-    for (UF_EACH(finding, review->findings)) {
-        if (!about || !uf_field_is(finding.json, "about", about))
-            put_line(file, about ? "\n" : "", uf_json_text(finding.json, "about", ""));
-        about = uf_json_text(finding.json, "about", "");
-        put_line(file, "  - ", uf_json_text(finding.json, "text", ""));
-        if (!uf_field_is(finding.json, "detail", ""))
-            put_line(file, "    ", uf_json_text(finding.json, "detail", ""));
+void uf_put_findings(FILE *file, const uf_review *review) {
+    for (size_t i = 0; i < review->findings.count; i++) {
+        const uf_finding *finding = &review->findings.items[i];
+        if (!i || strcmp(finding->about, finding[-1].about) != 0)
+            uf_put_line(file, i ? "\n" : "", finding->about);
+        uf_put_line(file, "  - ", finding->text);
+        uf_put_line(file, "    ", finding->detail);
     }
-    json_t *method = uf_json_checked(uf_mission_method(review), err);
-    if (json_is_object(method))
-        put_line(file, "\n  ", uf_json_text(method, "inputs", ""));
-    for (UF_EACH(line, json_object_get(method, "formula")))
-        put_line(file, "    ", json_string_value(line.json));
-    for (UF_EACH(line, json_object_get(method, "assumptions")))
-        put_line(file, line.index ? "  - " : "\nAssumptions\n  - ", json_string_value(line.json));
-    const bool ok = method != NULL;
-    json_decref(method);
-    return ok;
+    if (!uf_has_mission(review))
+        return;
+    uf_put_line(file, "\n  ", uf_mission_inputs(&review->mission).text);
+    for (const char *const *line = UF_MISSION_FORMULA; *line; line++)
+        uf_put_line(file, "    ", *line);
+    fputs("\nAssumptions\n", file);
+    for (const char *const *line = UF_MISSION_ASSUMPTIONS; *line; line++)
+        uf_put_line(file, "  - ", *line);
 }

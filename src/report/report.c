@@ -3,28 +3,30 @@
 
 #include "base/file.h"
 #include "base/words.h"
-#include "report/figure.h"
+#include "report/charts/figure.h"
+#include "report/page/page.h"
 #include "report/tables.h"
-#include "report/terminal.h"
 
 static const char *const FORMATS[] = {"text", "json", "csv", "html", "svg", "summary", NULL};
 
+enum { NO_TABLE = -1 };
+
 typedef struct {
     uf_report_format format;
-    int table; /* or -1 */
+    int table; /* a uf_table_kind, or NO_TABLE */
 } request;
 
 static int choose_format(const unflip_report_options *o, unflip_error *err) {
     static const char *const suffixes[] = {".txt", ".json", ".csv", ".html", ".svg"};
     if (o->format)
-        return uf_choice("--format", o->format, FORMATS, err);
+        return uf_choice("`format`", o->format, FORMATS, err);
     if (!o->output)
         return o->figure ? UF_AS_SVG : UF_AS_TEXT;
     for (size_t i = 0; i < UF_COUNT(suffixes); i++)
         if (uf_has_suffix(o->output, suffixes[i]))
             return (int)i;
-    uf_fail(err, UNFLIP_ERROR_USAGE,
-            "-o %s: end the name in .html, .csv, .json, .svg or .txt, or give --format", o->output);
+    uf_fail(err, UNFLIP_ERROR_USAGE, "%s: end the name in .html, .csv, .json, .svg or .txt, or give `format`",
+            o->output);
     return -1;
 }
 
@@ -34,88 +36,130 @@ static bool misused(bool wrong, const char *message, unflip_error *err) {
 
 static bool read_request(const unflip_report_options *o, request *r, unflip_error *err) {
     const int format = choose_format(o, err);
-    if (format < 0 || (o->table && (r->table = uf_choice("--table", o->table, UF_TABLE_NAMES, err)) < 0))
+    if (format < 0 || (o->table && (r->table = uf_choice("`table`", o->table, UF_TABLE_NAMES, err)) < 0))
         return false;
     r->format = (uf_report_format)format;
     if (!o->table)
-        r->table = format == UF_AS_CSV || (format == UF_AS_TEXT && o->over) ? UF_TABLE_CELLS : -1;
+        r->table = format == UF_AS_CSV || (format == UF_AS_TEXT && o->over) ? UF_TABLE_CELLS : NO_TABLE;
     return !misused(!o->file_count && !o->document_count, "there is nothing to report on", err) &&
-           !misused(format == UF_AS_SVG && !o->figure, "an SVG file needs --figure, as in heat:role,layer",
+           !misused(format == UF_AS_SVG && !o->figure, "an SVG file needs `figure`, as in heat:role,layer",
                     err) &&
            !misused(format != UF_AS_SVG && (o->figure || o->value || o->whiskers),
-                    "--figure, --value and --whiskers are for an SVG file", err) &&
-           !misused(format >= UF_AS_HTML && o->table, "--table is for CSV, JSON or text", err) &&
+                    "`figure`, `value` and `whiskers` are for an SVG file", err) &&
+           !misused(format >= UF_AS_HTML && o->table, "`table` is for CSV, JSON or text", err) &&
            !misused(format == UF_AS_SUMMARY && (o->where || o->over),
-                    "a summary is of whole campaigns, without --where or --over", err) &&
-           !misused(o->over && r->table > UF_TABLE_CELLS, "--over is for the table of cells", err) &&
-           !misused(!(o->tolerance >= 0 && o->tolerance <= 1), "--tolerance is a cosine, from 0 to 1", err);
+                    "a summary is of whole campaigns, without `where` or `over`", err) &&
+           !misused(o->over && r->table > UF_TABLE_CELLS, "`over` is for the table of cells", err) &&
+           !misused(!(o->tolerance >= 0 && o->tolerance <= 1), "`tolerance` is a number from 0 to 1", err);
+}
+
+/* Tolerances that were widened for a number type's rounding differ by design. */
+static const char *why_incomparable(const uf_report_source *a, const uf_report_source *b) {
+    if (a->arithmetic != b->arithmetic)
+        return "were made by different arithmetics; scan the earlier one again";
+    if (a->judge.measure != b->judge.measure)
+        return "have different judges";
+    return a->judge.tolerance != b->judge.tolerance && a->judge.rounding_noise + b->judge.rounding_noise == 0
+               ? "have different tolerances; give one `tolerance` for both"
+               : NULL;
+}
+
+static bool check_pooled_files(uf_review *review, unflip_error *err) {
+    const uf_row_groups pools =
+        uf_group_rows(&review->workspace, review->cells, UF_ALL_AXES & ~review->over_axes);
+    for (size_t i = 0; i < pools.count; i++)
+        for (UF_EACH_ROW(cell, pools.items[i])) {
+            const uf_report_source *first = pools.items[i].items[0]->source;
+            const char *reason = why_incomparable(first, cell->source);
+            if (reason)
+                return uf_fail(err, UNFLIP_ERROR_USAGE, "`over`: %s and %s %s", first->file,
+                               cell->source->file, reason);
+        }
+    return true;
 }
 
 static bool read_over(uf_review *review, unflip_error *err) {
-    for (uf_words words = {review->options->over}; uf_next_word(&words);) {
-        const int axis = uf_choice("--over", words.word, UF_AXIS_NAMES, err);
+    for (uf_words words = {.rest = review->options->over}; uf_next_word(&words);) {
+        const int choice = uf_choice("`over`", words.word, UF_AXIS_NAMES, err);
+        if (choice < 0)
+            return false;
+        const unsigned axis = 1U << choice;
         bool known = false;
-        if (axis < 0 || misused(1U << axis & (UF_AXIS_TASK | UF_AXIS_METRIC),
-                                "--over: scores of different tasks have no mean", err))
-            return false;
-        for (UF_EACH(cell, review->cells))
-            known |= json_object_get(cell.json, UF_AXIS_NAMES[axis]) != NULL;
+        for (UF_EACH_ROW(cell, review->cells))
+            known |= uf_has_axis(&cell->at, axis);
+        if (axis & (UF_AXIS_TASK | UF_AXIS_METRIC))
+            return uf_fail(err, UNFLIP_ERROR_USAGE, "`over`: scores of different tasks have no mean");
         if (!known)
-            return uf_fail(err, UNFLIP_ERROR_USAGE, "--over: no cell has a %s", UF_AXIS_NAMES[axis]);
-        review->over |= 1U << axis | (1U << axis & UF_CAMPAIGN_AXES ? UF_AXIS_FILE : 0);
+            return uf_fail(err, UNFLIP_ERROR_USAGE, "`over`: no cell has a %s", uf_axis_name(axis));
+        review->over_axes |= axis | (axis & UF_CAMPAIGN_AXES ? UF_AXIS_FILE : 0);
     }
-    return true;
+    return !(review->over_axes & UF_AXIS_FILE) || check_pooled_files(review, err);
 }
 
-/* A table or a figure has no place to say that something is missing from it. */
+/* A table or a figure marks the cells of an unfinished campaign, but has no place for one that has none. */
 static bool check_contents(const uf_review *review, const request *r, unflip_error *err) {
-    for (size_t i = 0; (r->table >= 0 || r->format >= UF_AS_SVG) && i < review->sources.count; i++) {
-        const json_t *about = review->sources.items[i].about;
-        if (!review->sources.items[i].cells)
-            return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: the campaign is unfinished; resume it with %s",
-                           uf_json_text(about, "file", ""), uf_json_text(about, "command", "the same call"));
+    for (size_t i = 0; (r->table != NO_TABLE || r->format >= UF_AS_SVG) && i < review->sources.count; i++) {
+        const uf_report_source *source = &review->sources.items[i];
+        if (!source->cells.count && !source->dry_run.given)
+            return uf_fail(err, UNFLIP_ERROR_FORMAT,
+                           "%s: the campaign is unfinished, and has no finished cell; resume it with %s",
+                           source->file, source->command ? source->command : "the same call");
     }
-    return !misused(r->table == UF_TABLE_PLACEMENT && !json_array_size(review->plans),
-                    "--table placement needs a plan from harden", err) &&
-           !misused(r->table >= 0 && r->table != UF_TABLE_PLACEMENT && !review->sources.count,
-                    "a plan has no cells; its table is --table placement", err) &&
-           !misused(r->table == UF_TABLE_MISSION && review->mission.upsets == 0,
-                    "--table mission needs an upset rate, --inference-rate and --mission", err);
+    return !misused(r->table == UF_TABLE_PLACEMENT && !review->plans.count,
+                    "`table` placement needs a plan from harden", err) &&
+           !misused(r->table != NO_TABLE && r->table != UF_TABLE_PLACEMENT && !review->sources.count,
+                    "a plan has no cells; its `table` is placement", err) &&
+           !misused(r->table == UF_TABLE_MISSION && !uf_has_mission(review),
+                    "`table` mission needs an upset rate, `inference_rate` and `mission`", err);
 }
 
-static bool put_summaries(FILE *file, const json_t *documents, unflip_error *err) {
-    for (UF_EACH(document, documents)) {
-        fputs(document.index ? "\n" : "", file);
-        if (json_object_get(document.json, "search"))
-            uf_put_placement(file, document.json);
-        else if (!uf_put_summary(file, document.json, err))
-            return false;
-    }
-    return true;
+static bool work_out(uf_review *review, const request *r, unflip_error *missed, unflip_error *err) {
+    if (!uf_read_mission(review, err) || !uf_read_sources(review, r->format == UF_AS_SUMMARY, err) ||
+        !check_contents(review, r, err) || !read_over(review, err) || !uf_gather_evidence(review, err))
+        return false;
+    review->settings = uf_settings_of(&review->workspace, review->cells);
+    return uf_work_out_missions(review, err) && uf_check_requirements(review, missed, err) &&
+           uf_write_findings(review, err);
 }
 
-static bool put_request(FILE *file, const uf_review *review, request r, unflip_error *err) {
-    if (r.table >= 0)
-        return uf_put_table(file, review, (uf_table_kind)r.table, r.format, err);
-    switch (r.format) {
-    case UF_AS_JSON: return uf_put_document(file, review, err);
-    case UF_AS_HTML: return uf_put_page(file, review, err);
-    case UF_AS_SUMMARY: return put_summaries(file, review->originals, err);
-    case UF_AS_SVG: return uf_put_figure(file, review, err);
-    default: return uf_put_findings(file, review, err);
+static void put_summaries(FILE *file, uf_review *review) {
+    for (size_t i = 0; i < review->sources.count + review->plans.count; i++) {
+        fputs(i ? "\n" : "", file);
+        if (i < review->sources.count)
+            uf_put_source_summary(file, &review->workspace, &review->sources.items[i]);
+        else
+            uf_put_plan_summary(file, &review->plans.items[i - review->sources.count]);
     }
 }
 
-static bool put_outputs(FILE *file, const uf_review *review, request r, bool json, unflip_error *err) {
+static bool put_request(FILE *file, uf_review *review, request r, unflip_error *err) {
+    bool ok = true;
+    if (r.table != NO_TABLE)
+        ok = uf_put_table(file, review, (uf_table_kind)r.table, r.format, err);
+    else if (r.format == UF_AS_JSON)
+        ok = uf_put_document(file, review, err);
+    else if (r.format == UF_AS_HTML)
+        ok = uf_put_page(file, review, err);
+    else if (r.format == UF_AS_SVG)
+        ok = uf_put_figure(file, review, err);
+    else if (r.format == UF_AS_SUMMARY)
+        put_summaries(file, review);
+    else
+        uf_put_findings(file, review);
+    fputs(r.format == UF_AS_JSON ? "\n" : "", file);
+    return ok && uf_workspace_is_whole(&review->workspace, err);
+}
+
+static bool put_outputs(FILE *file, uf_review *review, request r, bool json, unflip_error *err) {
     const unflip_report_options *o = review->options;
+    const request beside_output = {.format = json ? UF_AS_JSON : UF_AS_TEXT, .table = NO_TABLE};
     uf_output output = {0};
     const bool ok = (!o->output ||
                      (uf_output_open(&output, o->output, err) && put_request(output.file, review, r, err))) &&
                     uf_report(&o->progress, "writing", 1, 1, err) &&
                     (!o->output || uf_output_commit(&output, err));
     uf_output_discard(&output);
-    return ok && (!file || put_request(file, review,
-                                       o->output ? (request){json ? UF_AS_JSON : UF_AS_TEXT, -1} : r, err));
+    return ok && (!file || put_request(file, review, o->output ? beside_output : r, err));
 }
 
 bool uf_run_review(const unflip_report_options *o, FILE *file, bool json, unflip_error *missed,
@@ -125,21 +169,14 @@ bool uf_run_review(const unflip_report_options *o, FILE *file, bool json, unflip
     if (!plain)
         return uf_fail_memory(err);
     locale_t callers = uselocale(plain);
-    uf_review review = {o};
+    uf_review review = {.options = o};
     request r;
     const bool ok = read_request(o, &r, err) &&
                     unflip_check_outputs(&(unflip_campaign){0}, o->output, o->files, o->file_count, err) &&
-                    (r.format != UF_AS_SUMMARY || uf_json_checked(review.originals = json_array(), err)) &&
-                    uf_read_mission(&review, err) && uf_read_sources(&review, err) &&
-                    check_contents(&review, &r, err) && read_over(&review, err) &&
-                    uf_gather_evidence(&review, err) && uf_work_out_coverage(&review, err) &&
-                    uf_work_out_missions(&review, err) && uf_check_requirements(&review, missed, err) &&
-                    uf_write_findings(&review, err) && put_outputs(file, &review, r, json, err);
-    json_t *made[] = {review.coverage, review.missions, review.requirements, review.findings,
-                      review.originals};
-    for (size_t i = 0; i < UF_COUNT(made); i++)
-        json_decref(made[i]);
+                    work_out(&review, &r, missed, err) && put_outputs(file, &review, r, json, err);
     uf_close_sources(&review);
+    free(review.findings.items);
+    uf_arena_free(&review.workspace.arena);
     uselocale(callers);
     freelocale(plain);
     return ok;

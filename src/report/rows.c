@@ -1,198 +1,239 @@
 #include "report/rows.h"
 
-#include <fnmatch.h>
-
 #include "base/map.h"
 #include "base/words.h"
-#include "campaign/outcome.h"
+#include "report/source.h"
 
-const char *const UF_AXIS_NAMES[] = {"file",  "model",  "task",  "metric", "data", "dtype", "shape",
-                                     "kind",  "strike", "count", "target", "rate", "flips", "protect",
-                                     "stack", "role",   "layer", "head",   "type", "bit",   NULL};
-
-bool uf_same_axes(const json_t *a, const json_t *b, unsigned axes) {
-    for (; axes; axes &= axes - 1) {
-        const json_t *x = json_object_get(a, uf_axis_name(axes)), *y = json_object_get(b, uf_axis_name(axes));
-        if (x != y && !json_equal(x, y))
-            return false;
-    }
-    return true;
+double uf_independent_faults(const uf_report_row *cell) {
+    return uf_strikes_weights(&cell->at) ? ceil(cell->trials * uf_struck_runs(cell) / cell->runs)
+                                         : uf_struck_runs(cell);
 }
 
-unsigned uf_varying_axes(const json_t *rows) {
+double uf_read_share(const uf_report_row *cell) {
+    return cell->unread_bits > 0 ? fmax(0, 1 - cell->unread_bits / cell->bits_at_risk) : 1;
+}
+
+double uf_cell_weight(const uf_report_row *cell) {
+    if (!(uf_struck_runs(cell) > 0))
+        return 0;
+    return uf_has_axis(&cell->at, UF_AXIS_RATE) || isnan(cell->values) ? 1
+                                                                       : cell->values * uf_read_share(cell);
+}
+
+bool uf_strike_same_places(const uf_report_row *before, const uf_report_row *cell) {
+    return before && uf_same_axes(&before->at, &cell->at, UF_PLACE_AXES & ~UF_AXIS_BIT);
+}
+
+double uf_drop_to(const uf_report_row *row, double score) {
+    return row->source->lower_is_better ? score - row->clean : row->clean - score;
+}
+
+void uf_set_drop(uf_report_row *row) {
+    row->drop = uf_drop_to(row, row->score);
+    row->drop_percent = 100 * row->drop / fabs(row->clean);
+}
+
+uf_report_rows uf_new_rows(uf_report_workspace *workspace, size_t room) {
+    return (uf_report_rows){.items = uf_take(workspace, room + 1, sizeof(uf_report_row *))};
+}
+
+void uf_add_row(uf_report_rows *rows, uf_report_row *row) {
+    if (rows->items)
+        rows->items[rows->count++] = row;
+}
+
+unsigned uf_varying_axes(uf_report_rows rows) {
     unsigned varying = 0;
-    for (unsigned axis = 1; axis & UF_ALL_AXES; axis *= 2)
-        for (size_t i = 1; i < json_array_size(rows) && !(varying & axis); i++)
-            varying |= uf_same_axes(uf_first(rows), json_array_get(rows, i), axis) ? 0 : axis;
+    for (UF_EACH_ROW(row, rows))
+        varying |= uf_differing_axes(&rows.items[0]->at, &row->at, UF_ALL_AXES & ~varying);
     return varying;
 }
 
-json_t *uf_axes_of(const json_t *row, unsigned axes) {
-    json_t *json = row ? json_object() : NULL;
-    for (; axes; axes &= axes - 1)
-        if (json_object_get(row, uf_axis_name(axes)))
-            uf_json_set(&json, uf_axis_name(axes), json_incref(json_object_get(row, uf_axis_name(axes))));
-    return json;
-}
+/* Grouping */
 
-static bool make_key(uf_bytes *key, const json_t *row, unsigned axes) {
+static bool make_key(uf_bytes *key, const uf_coordinates *at, unsigned axes) {
     key->count = 0;
     bool ok = uf_append(key, "", 1, NULL);
     for (; ok && axes; axes &= axes - 1) {
-        const json_t *value = json_object_get(row, uf_axis_name(axes));
-        const double number = json_number_value(value);
-        ok = uf_append(key, &(char){(char)(value ? (int)json_typeof(value) : -1)}, 1, NULL) &&
-             (json_is_string(value)
-                  ? uf_append(key, json_string_value(value), json_string_length(value) + 1, NULL)
-                  : uf_append(key, &number, sizeof number, NULL));
+        const uf_datum value = uf_axis_value(at, axes);
+        ok =
+            uf_append(key, &value.kind, sizeof value.kind, NULL) &&
+            (value.kind == UF_DATUM_TEXT
+                 ? uf_append(key, value.text, strlen(value.text) + 1, NULL)
+                 : uf_append(key, &value.number, value.kind > UF_DATUM_NULL ? sizeof value.number : 0, NULL));
     }
     return ok;
 }
 
-json_t *uf_group_rows(const json_t *rows, unsigned axes) {
-    json_t *groups = rows ? json_array() : NULL;
+/* Gives each row the number of its group, and counts each group's rows. Returns how many groups there are. */
+static size_t number_groups(uf_report_workspace *workspace, uf_report_rows rows, unsigned axes,
+                            size_t *group_of, size_t *sizes) {
     uf_map numbers = {0};
     uf_bytes key = {0};
-    for (UF_EACH(row, rows)) {
-        const int32_t next = (int32_t)json_array_size(groups),
-                      *own = make_key(&key, row.json, axes)
-                                 ? uf_map_insert(&numbers, key.items, key.count, next, NULL)
-                                 : NULL;
-        if (own && *own == next)
-            uf_json_append(&groups, json_array());
-        if (!own || json_array_append(json_array_get(groups, (size_t)*own), row.json)) {
-            json_decref(groups);
-            groups = NULL;
-        }
+    for (size_t i = 0; !workspace->exhausted && i < rows.count; i++) {
+        const int32_t *number =
+            make_key(&key, &rows.items[i]->at, axes)
+                ? uf_map_insert(&numbers, key.items, key.count, (int32_t)numbers.count, NULL)
+                : NULL;
+        if (number)
+            sizes[group_of[i] = (size_t)*number]++;
+        workspace->exhausted |= !number;
     }
+    const size_t count = numbers.count;
     uf_map_free(&numbers);
     free(key.items);
+    return count;
+}
+
+uf_row_groups uf_group_rows(uf_report_workspace *workspace, uf_report_rows rows, unsigned axes) {
+    uf_row_groups groups = {0};
+    size_t *group_of = UF_NEW(size_t, 2 * rows.count, NULL);
+    if (!group_of) {
+        workspace->exhausted = true;
+        return groups;
+    }
+    size_t *sizes = group_of + rows.count;
+    const size_t count = number_groups(workspace, rows, axes, group_of, sizes);
+    UF_TAKE_LIST(workspace, &groups, count);
+    for (size_t g = 0; g < groups.count; g++)
+        groups.items[g] = uf_new_rows(workspace, sizes[g]);
+    groups.count = workspace->exhausted ? 0 : groups.count;
+    for (size_t i = 0; groups.count && i < rows.count; i++)
+        uf_add_row(&groups.items[group_of[i]], rows.items[i]);
+    free(group_of);
     return groups;
 }
 
-double uf_cell_weight(const json_t *cell) {
-    return json_object_get(cell, "rate") || isnan(uf_field(cell, "values")) ? 1 : uf_field(cell, "values");
-}
-
-double uf_drop_to(const json_t *row, double score) {
-    return uf_field_is(row, "task", "perplexity") ? score - uf_field(row, "clean")
-                                                  : uf_field(row, "clean") - score;
-}
-
-void uf_set_drop(json_t **row) {
-    const double drop = uf_drop_to(*row, uf_field(*row, "score"));
-    uf_json_set(row, "drop", uf_json_number(drop));
-    uf_json_set(row, "drop_percent", uf_json_number(100 * drop / fabs(uf_field(*row, "clean"))));
-}
-
-double uf_sum_of(const json_t *rows, const char *key) {
-    double sum = 0;
-    for (UF_EACH(row, rows))
-        sum += uf_field(row.json, key);
-    return sum;
-}
+/* Pooling */
 
 /* The ends of the intervals are averaged too. That is wide enough however the cells' errors go together, and
  * cells that differ in their bit do strike the same places. */
-static void set_scores(json_t **merged, const json_t *rows) {
-    static const char *const means[] = {"clean", "score", "low", "high"};
-    double least = NAN, greatest = NAN;
-    for (size_t i = 0; i < UF_COUNT(means); i++)
-        uf_json_set(merged, means[i],
-                    uf_json_number(uf_sum_of(rows, means[i]) / (double)json_array_size(rows)));
-    for (UF_EACH(row, rows)) {
-        least = fmin(least, uf_field(row.json, "score"));
-        greatest = fmax(greatest, uf_field(row.json, "score"));
+static void pool_scores(uf_report_row *pool) {
+    uf_weighted_mean clean = {0}, score = {0}, low = {0}, high = {0};
+    pool->least = pool->greatest = NAN;
+    for (UF_EACH_ROW(cell, pool->cells)) {
+        uf_weighted_add(&clean, cell->clean, 1);
+        uf_weighted_add(&score, cell->score, 1);
+        uf_weighted_add(&low, cell->low, 1);
+        uf_weighted_add(&high, cell->high, 1);
+        pool->least = fmin(pool->least, cell->score);
+        pool->greatest = fmax(pool->greatest, cell->score);
     }
-    uf_json_set(merged, "least", uf_json_number(least));
-    uf_json_set(merged, "greatest", uf_json_number(greatest));
-    uf_set_drop(merged);
+    pool->clean = uf_weighted_value(clean), pool->score = uf_weighted_value(score);
+    pool->low = uf_weighted_value(low), pool->high = uf_weighted_value(high);
+    uf_set_drop(pool);
 }
 
-static void set_counts(json_t **merged, const json_t *rows) {
-    double silent = 0, weight = 0;
-    bool sampled = false;
-    for (UF_EACH(row, rows)) {
-        sampled |= uf_is_sampled(row.json);
-        if (!isnan(uf_field(row.json, "silent_percent"))) {
-            silent += uf_field(row.json, "silent_percent") * uf_cell_weight(row.json);
-            weight += uf_cell_weight(row.json);
-        }
+static void pool_counts(uf_report_row *pool) {
+    for (UF_EACH_ROW(cell, pool->cells)) {
+        pool->sampled |= cell->sampled, pool->finished &= cell->finished;
+        pool->trials += cell->trials, pool->runs += cell->runs;
+        for (int i = 0; i < UF_OUTCOMES; i++)
+            pool->outcomes[i] += cell->outcomes[i];
+        pool->silent_non_finite += cell->silent_non_finite, pool->non_finite += cell->non_finite;
+        pool->faults += cell->faults, pool->missed += cell->missed, pool->reloads += cell->reloads;
+        pool->dangerous += cell->dangerous, pool->covered += cell->covered, pool->caused += cell->caused;
     }
-    uf_json_set(merged, "sampled", json_boolean(sampled));
-    uf_json_set(merged, "runs", uf_json_whole_number(uf_sum_of(rows, "runs")));
+}
+
+static void pool_percentages(uf_report_row *pool) {
+    uf_weighted_mean outcomes[UF_OUTCOMES] = {0}, fields[UF_FIELDS] = {0}, finite = {0}, non_finite = {0};
+    for (UF_EACH_ROW(cell, pool->cells)) {
+        const double weight = uf_cell_weight(cell);
+        for (int i = 0; i < UF_OUTCOMES; i++)
+            uf_weighted_add(&outcomes[i], cell->outcome_percent[i], weight);
+        for (int i = 0; i < UF_FIELDS; i++)
+            if (!isnan(cell->silent_percent_by_field[i]))
+                uf_weighted_add(&fields[i], cell->silent_percent_by_field[i], weight);
+        uf_weighted_add(&finite, cell->silent_finite_percent, weight);
+        uf_weighted_add(&non_finite, cell->silent_non_finite_percent, weight);
+    }
     for (int i = 0; i < UF_OUTCOMES; i++)
-        uf_json_set(merged, UF_OUTCOME_NAMES[i], uf_json_whole_number(uf_sum_of(rows, UF_OUTCOME_NAMES[i])));
-    uf_json_set(merged, "silent_percent", uf_json_number(silent / weight));
-    uf_json_set(merged, "_harm", uf_json_number(silent));
+        pool->outcome_percent[i] = uf_weighted_value(outcomes[i]);
+    for (int i = 0; i < UF_FIELDS; i++)
+        pool->silent_percent_by_field[i] = uf_weighted_value(fields[i]);
+    pool->silent_finite_percent = uf_weighted_value(finite);
+    pool->silent_non_finite_percent = uf_weighted_value(non_finite);
+    pool->harm = outcomes[UF_SILENT].sum;
 }
 
-json_t *uf_merge_rows(const json_t *rows, unsigned axes) {
-    json_t *groups = uf_group_rows(rows, axes), *all = groups ? json_array() : NULL;
-    for (UF_EACH(group, groups)) {
-        json_t *merged = uf_axes_of(uf_first(group.json), axes);
-        uf_json_set(&merged, "cells", json_integer((json_int_t)json_array_size(group.json)));
-        set_scores(&merged, group.json);
-        set_counts(&merged, group.json);
-        uf_json_set(&merged, "_cells", json_incref(group.json));
-        uf_json_append(&all, merged);
+uf_report_rows uf_pool_cells(uf_report_workspace *workspace, uf_report_rows cells, unsigned axes) {
+    const uf_row_groups groups = uf_group_rows(workspace, cells, axes);
+    uf_report_rows pools = uf_new_rows(workspace, groups.count);
+    uf_report_row *rows = uf_take(workspace, groups.count, sizeof *rows);
+    for (size_t g = 0; rows && g < groups.count; g++) {
+        const uf_report_row *first = groups.items[g].items[0];
+        rows[g] = (uf_report_row){.at = uf_only_axes(&first->at, axes),
+                                  .source = first->source,
+                                  .finished = true,
+                                  .arithmetic = first->arithmetic,
+                                  .cells = groups.items[g],
+                                  .cell_count = (double)groups.items[g].count};
+        pool_scores(&rows[g]);
+        pool_counts(&rows[g]);
+        pool_percentages(&rows[g]);
+        uf_add_row(&pools, &rows[g]);
     }
-    json_decref(groups);
-    return all;
+    return pools;
 }
 
-static bool matches(const json_t *value, const char *word) {
-    if (json_is_string(value))
-        return !strcmp(word, json_string_value(value)) || !fnmatch(word, json_string_value(value), 0);
-    if (!json_is_number(value))
-        return !strcmp(word, "none");
-    char *end;
-    const double first = strtod(word, &end),
-                 last = end != word && *end == '-' ? strtod(end + 1, &end) : first;
-    return end != word && !*end && json_number_value(value) >= first && json_number_value(value) <= last;
+/* Ties go by name, so that the order does not depend on the sort. */
+static int more_harm_first(const void *a, const void *b) {
+    const uf_report_row *x = *(uf_report_row *const *)a, *y = *(uf_report_row *const *)b;
+    const double x_harm = fmax(0, x->harm), y_harm = fmax(0, y->harm);
+    if (x_harm != y_harm)
+        return x_harm < y_harm ? 1 : -1;
+    return strcmp(uf_axes_text(&x->at, UF_PLACE_AXES).text, uf_axes_text(&y->at, UF_PLACE_AXES).text);
 }
 
-/* Marks the rows that match a word. One that matches no row at all is taken for a slip. */
-static bool mark_rows(const json_t *rows, int axis, const char *word, unsigned *passed, unflip_error *err) {
+void uf_sort_by_harm(uf_report_rows pools) {
+    if (pools.count)
+        qsort((void *)pools.items, pools.count, sizeof *pools.items, more_harm_first);
+}
+
+/* Selecting */
+
+/* A word that matches no row at all is taken for a slip. */
+static bool mark_rows(uf_report_rows rows, unsigned axis, const char *word, unsigned *passed,
+                      unflip_error *err) {
     bool any = false;
-    for (UF_EACH(row, rows))
-        if (matches(json_object_get(row.json, UF_AXIS_NAMES[axis]), word))
-            passed[row.index] |= 1U << axis, any = true;
+    for (size_t i = 0; i < rows.count; i++)
+        if (uf_axis_matches(&rows.items[i]->at, axis, word))
+            passed[i] |= axis, any = true;
     return any ||
-           uf_fail(err, UNFLIP_ERROR_USAGE, "--where: no cell has the %s \"%s\"", UF_AXIS_NAMES[axis], word);
+           uf_fail(err, UNFLIP_ERROR_USAGE, "`where`: no cell has the %s \"%s\"", uf_axis_name(axis), word);
 }
 
-static bool read_where(const json_t *rows, const char *where, unsigned *named, unsigned *passed,
+/* `passed` gets, for each row, the axes on which it matches a word. */
+static bool read_where(uf_report_rows rows, const char *where, unsigned *named, unsigned *passed,
                        unflip_error *err) {
     int axis = -1;
-    for (uf_words words = {where}; uf_next_word(&words);) {
+    for (uf_words words = {.rest = where}; uf_next_word(&words);) {
         char *equals = strchr(words.word, '=');
         if (equals)
             *equals = '\0';
-        if (equals && (axis = uf_choice("--where", words.word, UF_AXIS_NAMES, err)) < 0)
+        if (equals && (axis = uf_choice("`where`", words.word, UF_AXIS_NAMES, err)) < 0)
             return false;
         if (axis < 0)
-            return uf_fail(err, UNFLIP_ERROR_USAGE, "--where: write AXIS=VALUE, as in role=attn.v,bit=23-29");
+            return uf_fail(err, UNFLIP_ERROR_USAGE, "`where`: write AXIS=VALUE, as in role=attn.v,bit=23-29");
         *named |= 1U << axis;
-        if (!mark_rows(rows, axis, equals ? equals + 1 : words.word, passed, err))
+        if (!mark_rows(rows, 1U << axis, equals ? equals + 1 : words.word, passed, err))
             return false;
     }
     return true;
 }
 
-json_t *uf_select_rows(const json_t *rows, const char *where, unflip_error *err) {
-    unsigned named = 0, *passed = UF_NEW(unsigned, json_array_size(rows), err);
-    const bool read = passed && read_where(rows, where, &named, passed, err);
-    json_t *chosen = read ? json_array() : NULL;
-    for (UF_EACH(row, rows))
-        if (read && passed[row.index] == named)
-            uf_json_append(&chosen, json_incref(row.json));
-    free(passed);
-    if (!read || !uf_json_checked(chosen, err))
-        return NULL;
-    if (!where || json_array_size(chosen))
-        return chosen;
-    json_decref(chosen);
-    uf_fail(err, UNFLIP_ERROR_USAGE, "--where: no cell meets all of %s", where);
-    return NULL;
+bool uf_select_rows(uf_report_workspace *workspace, uf_report_rows *rows, const char *where, unsigned *named,
+                    unflip_error *err) {
+    unsigned *passed = uf_take(workspace, rows->count, sizeof *passed);
+    uf_report_rows chosen = uf_new_rows(workspace, rows->count);
+    *named = 0;
+    if (!uf_workspace_is_whole(workspace, err) || !read_where(*rows, where, named, passed, err))
+        return false;
+    for (size_t i = 0; i < rows->count; i++)
+        if (passed[i] == *named)
+            uf_add_row(&chosen, rows->items[i]);
+    *rows = chosen;
+    return !where || chosen.count ||
+           uf_fail(err, UNFLIP_ERROR_USAGE, "`where`: no cell meets all of \"%s\"", where);
 }

@@ -1,89 +1,127 @@
-/* A report's tables are JSON arrays of flat objects, and its axes are some of their keys. A key that starts
- * with an underscore is for the report's own use, and is never written. */
+/* The results of a cell, or of several cells pooled; and lists of them. An unknown number is NaN. */
 #ifndef UF_REPORT_ROWS_H
 #define UF_REPORT_ROWS_H
 
-#include "report/fields.h"
+#include "campaign/outcome.h"
+#include "kernels/types.h"
+#include "report/axes.h"
+#include "report/workspace.h"
+#include "stats/ratio.h"
 
-/* A set of axes has the bit of each. */
-typedef enum {
-    UF_AXIS_FILE = 1 << 0,
-    UF_AXIS_MODEL = 1 << 1,
-    UF_AXIS_TASK = 1 << 2,
-    UF_AXIS_METRIC = 1 << 3,
-    UF_AXIS_DATA = 1 << 4,
-    UF_AXIS_DTYPE = 1 << 5,
-    UF_AXIS_SHAPE = 1 << 6,
-    UF_AXIS_KIND = 1 << 7,
-    UF_AXIS_STRIKE = 1 << 8,
-    UF_AXIS_COUNT = 1 << 9,
-    UF_AXIS_TARGET = 1 << 10,
-    UF_AXIS_RATE = 1 << 11,
-    UF_AXIS_FLIPS = 1 << 12,
-    UF_AXIS_PROTECT = 1 << 13,
-    UF_AXIS_STACK = 1 << 14,
-    UF_AXIS_ROLE = 1 << 15,
-    UF_AXIS_LAYER = 1 << 16,
-    UF_AXIS_HEAD = 1 << 17,
-    UF_AXIS_TYPE = 1 << 18,
-    UF_AXIS_BIT = 1 << 19,
+#define UF_CONFIDENCE 0.95
+#define UF_NO_PROTECTION "there is no protection" /* and so no coverage */
 
-    UF_CAMPAIGN_AXES = UF_AXIS_TARGET - 1, /* the same in every cell of a file */
-    UF_SETTING_AXES = UF_AXIS_STACK - 1,   /* all that do not say where a fault is */
-    UF_ALL_AXES = 2 * UF_AXIS_BIT - 1,
-    UF_PLACE_AXES = UF_ALL_AXES & ~UF_SETTING_AXES
-} uf_axis;
+typedef struct uf_report_row uf_report_row;
+typedef struct uf_report_source uf_report_source;
 
-extern const char *const UF_AXIS_NAMES[]; /* in the order of their bits; ends with NULL */
+typedef struct {
+    uf_report_row **items; /* ends with NULL */
+    size_t count;
+} uf_report_rows;
 
-static inline const char *uf_axis_name(unsigned axis) {
-    return UF_AXIS_NAMES[__builtin_ctz(axis)];
+typedef UF_LIST(uf_report_rows) uf_row_groups;
+
+/* for (UF_EACH_ROW(cell, cells)) */
+#define UF_EACH_ROW(row, rows)                                                                               \
+    uf_report_row **row##_next = (rows).items, *(row);                                                       \
+    row##_next && ((row) = *row##_next);                                                                     \
+    row##_next++
+
+/* What a protection does without faults. */
+typedef struct {
+    double score, false_alarms, harmed, overhead_percent;
+} uf_protection_cost;
+
+/* A bound in percent, with its method; or NaN, with a note that says why there is none. */
+typedef struct {
+    double percent;
+    const char *method, *note;
+} uf_percent_bound;
+
+/* Members that docs/reports.md names as columns are explained there. */
+struct uf_report_row {
+    uf_coordinates at;
+    const uf_report_source *source; /* of its first cell */
+
+    double clean, score, low, high, drop, drop_percent;
+    bool sampled, finished; /* `finished` is about its campaigns */
+    double arithmetic;
+    double trials, runs, outcomes[UF_OUTCOMES], silent_non_finite;
+    double faults, missed, guard_faults, alarms, non_finite, reloads;
+    double dangerous, covered, caused;
+
+    /* Of the runs that a fault met, weighted. */
+    double outcome_percent[UF_OUTCOMES], silent_finite_percent, silent_non_finite_percent;
+    double silent_percent_by_field[UF_FIELDS];
+
+    /* Of a cell. */
+    double id, rows, sd;
+    bool sampled_rows; /* and not only trials, so that its runs differ in weight */
+    double values, bits_at_risk, unread_bits, lifetime, unevenness;
+    double dangerous_share, covered_share; /* of its faults, weighted */
+    double failing_share, refusing_share;  /* as in uf_tested_cell */
+
+    /* Of pooled cells. */
+    uf_report_rows cells;
+    double cell_count, least, greatest;
+    double harm; /* the sum of each cell's silent percentage times its weight */
+
+    /* Of a setting: the pooled cells of a file that differ only in where they strike. */
+    uf_percent_bound silent_high, coverage_low;
+    double coverage, inputs;
+    uf_protection_cost cost;
+};
+
+static inline double uf_silent_percent(const uf_report_row *row) {
+    return row->outcome_percent[UF_SILENT];
 }
 
-/* for (UF_EACH(row, rows)) */
-#define UF_EACH(item, array)                                                                                 \
-    struct {                                                                                                 \
-        size_t index;                                                                                        \
-        json_t *json;                                                                                        \
-    }(item) = {0};                                                                                           \
-    ((item).json = json_array_get(array, (item).index));                                                     \
-    (item).index++
-
-static inline json_t *uf_first(const json_t *rows) {
-    return json_array_get(rows, 0);
+/* The runs that a fault met. */
+static inline double uf_struck_runs(const uf_report_row *row) {
+    return row->runs - row->outcomes[UF_NOT_LANDED];
 }
 
-static inline bool uf_field_is(const json_t *row, const char *key, const char *text) {
-    return !strcmp(uf_json_text(row, key, ""), text);
+static inline bool uf_nothing_struck(const uf_report_row *row) {
+    return row->faults == 0 || uf_struck_runs(row) == 0;
 }
 
-static inline bool uf_is_sampled(const json_t *row) {
-    return json_is_true(json_object_get(row, "sampled"));
-}
+/* The runs of a weight trial share one fault. */
+double uf_independent_faults(const uf_report_row *cell);
 
-bool uf_same_axes(const json_t *a, const json_t *b, unsigned axes);
-unsigned uf_varying_axes(const json_t *rows);
-double uf_sum_of(const json_t *rows, const char *key); /* NaN if any lacks it */
+/* The share of a cell's bits that the data reads: all but unused rows of an embedding table. */
+double uf_read_share(const uf_report_row *cell);
 
-/* These return NULL when memory runs out, or when they are given NULL. */
+/* What a cell counts for among others: its tested values, since a fault is as likely in each. Cells at a rate
+ * are experiments of their own, and count alike. */
+double uf_cell_weight(const uf_report_row *cell);
 
-json_t *uf_axes_of(const json_t *row, unsigned axes);
+/* `before` may be NULL. */
+bool uf_strike_same_places(const uf_report_row *before, const uf_report_row *cell);
 
-/* An array of the sets of rows that agree in these axes, in the order in which they first appear. */
-json_t *uf_group_rows(const json_t *rows, unsigned axes);
+/* How much worse than the row's clean score this one is. */
+double uf_drop_to(const uf_report_row *row, double score);
+void uf_set_drop(uf_report_row *row);
 
-/* One row for each such set: the mean, least and greatest of its scores, and the sums of its counts. */
-json_t *uf_merge_rows(const json_t *rows, unsigned axes);
+/* An empty list with room for this many. If there was no memory for it, adding does nothing. */
+uf_report_rows uf_new_rows(uf_report_workspace *workspace, size_t room);
+void uf_add_row(uf_report_rows *rows, uf_report_row *row);
 
-/* What a cell counts for among others: its values, since a fault is as likely in each. Cells at a rate are
- * experiments of their own, and count alike. */
-double uf_cell_weight(const json_t *cell);
+unsigned uf_varying_axes(uf_report_rows rows);
 
-/* Sets the drop from the row's clean score to its score, as uf_json_set does. */
-void uf_set_drop(json_t **row);
-double uf_drop_to(const json_t *row, double score);
+/* The sets of rows that agree in these axes, in the order in which they first appear. None is empty. */
+uf_row_groups uf_group_rows(uf_report_workspace *workspace, uf_report_rows rows, unsigned axes);
 
-/* The rows that a --where lets through; all of them for NULL. */
-json_t *uf_select_rows(const json_t *rows, const char *where, unflip_error *err);
+/* One row for each such set of cells. */
+uf_report_rows uf_pool_cells(uf_report_workspace *workspace, uf_report_rows cells, unsigned axes);
+
+/* The most harmful pool first. */
+void uf_sort_by_harm(uf_report_rows pools);
+
+/* coverage.c: pools cells over the places that they strike, and bounds each pool's harm and coverage. */
+uf_report_rows uf_settings_of(uf_report_workspace *workspace, uf_report_rows cells);
+
+/* Keeps the rows that `where` lets through, all for NULL, and gives the axes that it names. */
+bool uf_select_rows(uf_report_workspace *workspace, uf_report_rows *rows, const char *where, unsigned *named,
+                    unflip_error *err);
 
 #endif

@@ -1,28 +1,26 @@
-/* All that a report takes from single runs: outcomes at another tolerance, and faults paired across
- * protections. */
+/* All that a report takes from single runs: outcomes counted again, and faults paired across protections. */
 #include "campaign/counts.h"
-#include "stats/distributions.h"
-#include "stats/intervals.h"
-#include "stats/strata.h"
 #include "fault/faults.h"
 #include "report/review.h"
+#include "stats/strata.h"
 
 /* One trial of one cell. */
 typedef struct {
     const uf_report_source *source;
-    uf_run *runs; /* [inputs] */
-    bool *present;
+    double limit;  /* of harm */
+    uf_run *runs;  /* [inputs] */
+    bool *present; /* [inputs] */
     size_t count;
     uint32_t weight_bit;
-    double stands_for[UF_STRATA];
+    double stratum_weights[UF_STRATA];
 } trial;
 
 static bool damaged(const uf_report_source *source, double cell, unflip_error *err) {
-    return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: the runs of cell %.0f do not fit its results",
-                   uf_json_text(source->about, "file", ""), cell);
+    return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: the runs of cell %.0f do not fit its results", source->file,
+                   cell);
 }
 
-static bool add_up(void *context, const uf_piece *piece, unflip_error *err) {
+static bool count_stored_runs(void *context, const uf_piece *piece, unflip_error *err) {
     (void)err;
     *(size_t *)context += piece->header.runs;
     return true;
@@ -31,8 +29,8 @@ static bool add_up(void *context, const uf_piece *piece, unflip_error *err) {
 /* The clean run vouches for the number of inputs, before memory is taken for them. */
 static bool open_trial(trial *t, const uf_report_source *source, unflip_error *err) {
     size_t clean = 0;
-    *t = (trial){source};
-    return uf_store_visit(source->store, 0, 0, 1, add_up, &clean, err) &&
+    *t = (trial){.source = source, .limit = uf_judge_limit(&source->judge)};
+    return uf_store_visit(source->store, 0, 0, 1, count_stored_runs, &clean, err) &&
            (clean >= source->inputs || damaged(source, 0, err)) &&
            (t->runs = UF_NEW(uf_run, source->inputs, err)) &&
            (t->present = UF_NEW(bool, source->inputs, err));
@@ -57,251 +55,256 @@ static bool take_piece(void *context, const uf_piece *piece, unflip_error *err) 
     return true;
 }
 
-static void weigh_strata(trial *t, const json_t *cell) {
+static void weigh_strata(trial *t, const uf_report_row *cell) {
     const uf_report_source *source = t->source;
-    const bool sampled = uf_is_sampled(cell) && !uf_strikes_weights(cell);
-    double taken[UF_STRATA] = {0};
-    for (size_t i = 0; sampled && i < source->inputs; i += source->inputs / source->rows)
+    size_t taken[UF_STRATA] = {0};
+    for (size_t i = 0; cell->sampled_rows && i < source->inputs; i += source->inputs / source->rows)
         if (t->present[i])
             taken[t->runs[i].stratum]++;
-    for (int h = 0; h < UF_STRATA; h++) {
-        const size_t rows = json_object_get(cell, "rate")
-                                ? source->rows
-                                : uf_rows_up_to(source->rows, h) - uf_rows_up_to(source->rows, h - 1);
-        t->stands_for[h] = taken[h] > 0 ? (double)rows / taken[h] : 1;
+    uf_stratum_weights(source->rows, !uf_has_axis(&cell->at, UF_AXIS_RATE), taken, t->stratum_weights);
+}
+
+static bool read_trial(trial *t, const uf_report_row *cell, size_t number, unflip_error *err) {
+    memset(t->present, false, t->source->inputs);
+    t->count = 0;
+    if (!uf_store_visit(t->source->store, (size_t)cell->id, number, number + 1, take_piece, t, err))
+        return false;
+    weigh_strata(t, cell);
+    return t->count || damaged(t->source, cell->id, err);
+}
+
+static uf_outcome outcome_at(const trial *t, size_t input) {
+    return uf_outcome_of(&t->runs[input], t->limit);
+}
+
+/* How many runs this one stands for. */
+static double weight_at(const trial *t, size_t input) {
+    return t->stratum_weights[t->runs[input].stratum];
+}
+
+/* Weighted runs, by outcome. */
+typedef struct {
+    double of[UF_OUTCOMES], silent_non_finite, struck, all;
+} outcome_weights;
+
+static void add_weights(outcome_weights *weights, const trial *t) {
+    for (size_t i = 0; i < t->source->inputs; i++) {
+        if (!t->present[i])
+            continue;
+        const uf_outcome outcome = outcome_at(t, i);
+        const double weight = weight_at(t, i);
+        weights->of[outcome] += weight, weights->all += weight;
+        weights->struck += outcome == UF_NOT_LANDED ? 0 : weight;
+        weights->silent_non_finite +=
+            outcome == UF_SILENT && t->runs[i].flags & UF_RUN_NOT_FINITE ? weight : 0;
     }
 }
 
-static bool read_trial(trial *t, const json_t *cell, double id, size_t number, unflip_error *err) {
-    memset(t->present, false, t->source->inputs);
-    t->count = 0;
-    if (!uf_store_visit(t->source->store, (size_t)id, number, number + 1, take_piece, t, err))
-        return false;
-    weigh_strata(t, cell);
-    return t->count || damaged(t->source, id, err);
+static outcome_weights weights_of(const trial *t) {
+    outcome_weights weights = {0};
+    add_weights(&weights, t);
+    return weights;
 }
 
-static size_t trials_of(const json_t *cell) {
-    return (size_t)uf_field(cell, "trials");
+static void set_percentages(uf_report_row *cell, const outcome_weights *weights) {
+    for (int i = 0; i < UF_NOT_LANDED; i++)
+        cell->outcome_percent[i] = 100 * weights->of[i] / weights->struck;
+    cell->silent_non_finite_percent = 100 * weights->silent_non_finite / weights->struck;
+    cell->silent_finite_percent =
+        100 * (weights->of[UF_SILENT] - weights->silent_non_finite) / weights->struck;
 }
 
-/* Another tolerance */
+/* Counting again */
 
-/* Adds the trial to the counts, and returns the share of its inputs that came through well. */
-static double count_trial(const trial *t, uf_counts *counts) {
-    double good = 0, all = 0;
-    for (size_t i = 0; i < t->source->inputs; i++)
-        if (t->present[i]) {
-            const double weight = t->stands_for[t->runs[i].stratum];
-            const uf_outcome outcome = uf_outcome_of(&t->runs[i], t->source->limit);
-            uf_count_run(counts, &t->runs[i], t->weight_bit, weight, t->source->limit);
-            good += outcome == UF_SILENT || outcome == UF_DETECTED ? 0 : weight, all += weight;
-        }
-    return good / all;
+static double fidelity_of(const trial *t) {
+    const outcome_weights weights = weights_of(t);
+    return 100 * (weights.all - weights.of[UF_SILENT] - weights.of[UF_DETECTED]) / weights.all;
 }
 
 /* Of all the scores, only fidelity depends on the tolerance. A sample was sized for another, and gets no
  * interval. */
-static void set_fidelity(json_t **cell, const uf_moments *shares, double runs) {
-    const double trials = (double)shares->count, sd = sqrt(shares->squares / (trials - 1)),
-                 good = round(shares->mean * runs), side = (1 + UF_CONFIDENCE) / 2;
-    const bool drawn = json_object_get(*cell, "target") != NULL;
-    double low = shares->mean, high = low;
-    if (uf_is_sampled(*cell) || (trials == 1 && uf_strikes_weights(*cell))) {
-        low = high = NAN;
-    } else if (trials > 1) {
-        const double reach = uf_student_95(shares->count - 1) * sd / sqrt(trials);
-        low = fmax(0, low - reach), high = fmin(1, high + reach);
-    } else if (drawn) {
-        low = 1 - uf_exact_upper(runs - good, runs, side), high = uf_exact_upper(good, runs, side);
-    }
-    uf_json_set(cell, "score", uf_json_number(100 * shares->mean));
-    uf_json_set(cell, "low", uf_json_number(100 * low));
-    uf_json_set(cell, "high", uf_json_number(100 * high));
-    uf_json_set(cell, "sd", uf_json_number(100 * sd));
+static void set_fidelity(uf_report_row *cell, const uf_moments *scores) {
+    cell->score = scores->mean, cell->sd = uf_moments_sd(scores);
+    cell->low = cell->high = NAN;
+    if (!cell->sampled && uf_draws_faults(&cell->at))
+        uf_set_interval(cell);
+    uf_set_drop(cell);
 }
 
-static bool recount_cell(trial *t, json_t *cell, unflip_error *err) {
+static bool recount_cell(trial *t, uf_report_row *cell, unflip_error *err) {
     uf_counts counts = {0};
-    uf_moments shares = {0};
-    for (size_t i = 0; i < trials_of(cell); i++) {
-        if (!read_trial(t, cell, uf_field(cell, "id"), i, err))
+    outcome_weights weights = {0};
+    uf_moments scores = {0};
+    cell->silent_non_finite = 0;
+    for (size_t number = 0; number < (size_t)cell->trials; number++) {
+        if (!read_trial(t, cell, number, err))
             return false;
-        uf_moments_add(&shares, count_trial(t, &counts));
+        for (size_t i = 0; i < t->source->inputs; i++)
+            if (t->present[i]) {
+                uf_count_run(&counts, &t->runs[i], t->weight_bit, weight_at(t, i), t->limit);
+                cell->silent_non_finite +=
+                    outcome_at(t, i) == UF_SILENT && t->runs[i].flags & UF_RUN_NOT_FINITE;
+            }
+        add_weights(&weights, t);
+        uf_moments_add(&scores, fidelity_of(t));
     }
-    if ((double)counts.runs != uf_field(cell, "runs"))
-        return damaged(t->source, uf_field(cell, "id"), err);
-    json_t *changed = json_incref(cell);
-    uf_set_outcomes(&changed, &counts);
-    if (uf_field_is(t->source->about, "task", "fidelity"))
-        set_fidelity(&changed, &shares, (double)counts.runs);
-    const bool ok = uf_json_checked(changed, err);
-    json_decref(changed);
-    return ok;
+    for (int i = 0; i < UF_OUTCOMES; i++)
+        cell->outcomes[i] = (double)counts.outcomes[i];
+    for (int i = 0; i < UF_FIELDS; i++)
+        cell->silent_percent_by_field[i] = 100 * counts.fields[i].silent / counts.fields[i].runs;
+    set_percentages(cell, &weights);
+    if (t->source->recounted && t->source->is_fidelity)
+        set_fidelity(cell, &scores);
+    return (double)counts.runs == cell->runs || damaged(t->source, cell->id, err);
 }
 
-/* Cell d is protection d without faults. */
-static bool recount_cost(trial *t, size_t number, json_t *cost, unflip_error *err) {
-    json_int_t harmed = 0;
-    if (!read_trial(t, NULL, (double)number, 0, err))
+static bool recount_cost(trial *t, size_t protection, uf_protection_cost *cost, unflip_error *err) {
+    if (!read_trial(t, &(uf_report_row){.id = (double)protection}, 0, err))
         return false;
+    cost->harmed = 0;
     for (size_t i = 0; i < t->source->inputs; i++)
-        harmed += t->present[i] && uf_is_harmful(&t->runs[i], t->source->limit);
-    return (!json_object_set_new(cost, "harmed", json_integer(harmed)) &&
-            (!uf_field_is(t->source->about, "task", "fidelity") ||
-             !json_object_set_new(cost, "score", json_real(100 * count_trial(t, &(uf_counts){0}))))) ||
-           uf_fail_memory(err);
+        cost->harmed += t->present[i] && uf_is_harmful(&t->runs[i], t->limit);
+    if (t->source->is_fidelity)
+        cost->score = fidelity_of(t);
+    return true;
 }
 
-bool uf_recount(uf_report_source *source, json_t *cells, const unflip_progress *progress, unflip_error *err) {
+bool uf_recount(uf_report_source *source, const unflip_progress *progress, unflip_error *err) {
     trial t;
     bool ok = open_trial(&t, source, err);
-    for (UF_EACH(cell, cells))
-        ok = ok && uf_report(progress, "counting", cell.index, json_array_size(cells), err) &&
-             recount_cell(&t, cell.json, err);
-    for (UF_EACH(pair, json_object_get(json_object_get(source->about, "settings"), "protect"))) {
-        const char *name = json_string_value(uf_first(pair.json));
-        json_t *cost = json_object_get(json_object_get(source->about, "protections"), name);
-        ok = ok && (!json_is_object(cost) || recount_cost(&t, pair.index, cost, err));
-    }
+    for (size_t i = 0; ok && i < source->cells.count; i++)
+        ok = uf_report(progress, "counting", i, source->cells.count, err) &&
+             recount_cell(&t, source->cells.items[i], err);
+    for (size_t i = 0; ok && source->recounted && i < source->protections.count; i++)
+        ok = !source->protections.items[i].measured ||
+             recount_cost(&t, i, &source->protections.items[i].cost, err);
     close_trial(&t);
     return ok;
 }
 
-/* Pairs */
+/* Pairing each fault with its unprotected run */
 
 typedef struct {
     double all, dangerous, covered, caused;
-} tally;
+} pair_counts;
 
 typedef struct {
-    trial own, plain;
-    tally counted, weighted;
-    double runs, shares[UF_OUTCOMES], silent_use, detected_use; /* summed over the trials */
-} evidence;
+    trial own, unprotected;
+    pair_counts counted, weighted;
+} pairing;
 
-static void add_fault(tally *t, double weight, bool dangerous, bool covered, bool silent) {
-    t->all += weight;
-    t->dangerous += dangerous ? weight : 0;
-    t->covered += dangerous && covered ? weight : 0;
-    t->caused += !dangerous && silent ? weight : 0;
+static void add_pair(pair_counts *counts, double weight, bool dangerous, bool covered, bool silent) {
+    counts->all += weight;
+    counts->dangerous += dangerous ? weight : 0;
+    counts->covered += dangerous && covered ? weight : 0;
+    counts->caused += !dangerous && silent ? weight : 0;
 }
 
 /* A fault in the weights meets every input of its trial, and counts once: it is dangerous if it harms any of
  * them, and covered only if all of those are. */
-static void pair_trial(evidence *e, const json_t *cell) {
-    trial *own = &e->own;
-    const double limit = own->source->limit;
-    bool any_dangerous = false, all_covered = true, any_silent = false;
+static void pair_trial(pairing *p, const uf_report_row *cell) {
+    trial *own = &p->own;
+    bool any_struck = false, any_dangerous = false, all_covered = true, any_silent = false;
     for (size_t i = 0; i < own->source->inputs; i++)
-        own->present[i] &= e->plain.present[i]; /* samples of the same faults differ only in length */
+        own->present[i] &= p->unprotected.present[i]; /* samples of the same faults differ only in length */
     weigh_strata(own, cell);
     for (size_t i = 0; i < own->source->inputs; i++) {
-        if (!own->present[i] || uf_outcome_of(&own->runs[i], limit) == UF_NOT_LANDED)
+        const uf_outcome outcome = own->present[i] ? outcome_at(own, i) : UF_NOT_LANDED;
+        if (outcome == UF_NOT_LANDED)
             continue;
-        const uf_outcome outcome = uf_outcome_of(&own->runs[i], limit);
-        const bool dangerous = uf_is_harmful(&e->plain.runs[i], limit), silent = outcome == UF_SILENT,
-                   covered = outcome == UF_CORRECTED || outcome == UF_DETECTED;
-        any_dangerous |= dangerous, all_covered &= !dangerous || covered, any_silent |= silent;
-        if (!uf_strikes_weights(cell)) {
-            add_fault(&e->counted, 1, dangerous, covered, silent);
-            add_fault(&e->weighted, own->stands_for[own->runs[i].stratum], dangerous, covered, silent);
+        const bool dangerous = uf_is_harmful(&p->unprotected.runs[i], own->limit),
+                   silent = outcome == UF_SILENT, covered = outcome == UF_CORRECTED || outcome == UF_DETECTED;
+        any_struck = true, any_dangerous |= dangerous, all_covered &= !dangerous || covered;
+        any_silent |= silent;
+        if (!uf_strikes_weights(&cell->at)) {
+            add_pair(&p->counted, 1, dangerous, covered, silent);
+            add_pair(&p->weighted, weight_at(own, i), dangerous, covered, silent);
         }
     }
-    if (uf_strikes_weights(cell)) {
-        add_fault(&e->counted, 1, any_dangerous, all_covered, any_silent);
-        e->weighted = e->counted;
+    if (uf_strikes_weights(&cell->at) && any_struck) {
+        add_pair(&p->counted, 1, any_dangerous, all_covered, any_silent);
+        p->weighted = p->counted;
     }
 }
 
-static void follow_trial(evidence *e, const json_t *cell, const uf_mission *mission) {
-    const trial *own = &e->own;
-    double all = 0, weights[UF_OUTCOMES] = {0};
-    for (size_t i = 0; i < own->source->inputs; i++)
-        if (own->present[i]) {
-            all += own->stands_for[own->runs[i].stratum];
-            weights[uf_outcome_of(&own->runs[i], own->source->limit)] +=
-                own->stands_for[own->runs[i].stratum];
-        }
-    all = fmax(1, all - weights[UF_NOT_LANDED]);
-    for (int i = 0; i < UF_OUTCOMES; i++)
-        e->shares[i] += weights[i] / all;
-    const double silent = weights[UF_SILENT] / all, detected = weights[UF_DETECTED] / all;
-    e->runs += (double)own->count;
-    e->silent_use += uf_strikes_weights(cell) ? uf_chance_of_use(mission, silent) : silent;
-    e->detected_use += uf_strikes_weights(cell) ? uf_chance_of_use(mission, detected) : detected;
+static void set_pairs(uf_report_row *cell, const pairing *p) {
+    cell->dangerous = p->counted.dangerous, cell->covered = p->counted.covered;
+    cell->caused = p->counted.caused;
+    cell->dangerous_share = p->weighted.dangerous / p->weighted.all;
+    cell->covered_share = p->weighted.covered / p->weighted.all;
 }
 
-static void set_pairs(json_t **row, const evidence *e) {
-    uf_json_set(row, "dangerous", uf_json_whole_number(e->counted.dangerous));
-    uf_json_set(row, "covered", uf_json_whole_number(e->counted.covered));
-    uf_json_set(row, "caused", uf_json_whole_number(e->counted.caused));
-    uf_json_set(row, "_dangerous", uf_json_number(e->weighted.dangerous / e->weighted.all));
-    uf_json_set(row, "_covered", uf_json_number(e->weighted.covered / e->weighted.all));
+/* Adds the chance that this trial's faults lead to the outcome in a mission. A weight fault is one draw,
+ * which must meet an input that it harms before it is scrubbed. */
+static void add_chance(uf_weighted_mean *chance, const uf_report_row *cell, const outcome_weights *weights,
+                       uf_outcome outcome, const uf_mission *mission) {
+    if (uf_strikes_weights(&cell->at))
+        uf_weighted_add(chance, uf_chance_of_use(mission, weights->of[outcome] / weights->all),
+                        weights->struck > 0);
+    else
+        uf_weighted_add(chance, weights->of[outcome] / weights->struck, weights->struck);
 }
 
-static bool gather_cell(evidence *e, const uf_mission *mission, json_t *cell, const json_t *plain,
-                        unflip_error *err) {
-    *e = (evidence){e->own, e->plain};
-    for (size_t i = 0; i < trials_of(cell); i++) {
-        if (!read_trial(&e->own, cell, uf_field(cell, "cell"), i, err))
+/* `partner` is the same cell without protection, or NULL. */
+static bool gather_cell(pairing *p, const uf_mission *mission, uf_report_row *cell,
+                        const uf_report_row *partner, unflip_error *err) {
+    outcome_weights all = {0};
+    uf_weighted_mean failing = {0}, refusing = {0};
+    size_t runs = 0;
+    p->counted = p->weighted = (pair_counts){0};
+    for (size_t number = 0; number < (size_t)cell->trials; number++) {
+        if (!read_trial(&p->own, cell, number, err))
             return false;
-        follow_trial(e, cell, mission);
-        if (!plain || i >= trials_of(plain))
+        const outcome_weights weights = weights_of(&p->own);
+        add_chance(&failing, cell, &weights, UF_SILENT, mission);
+        add_chance(&refusing, cell, &weights, UF_DETECTED, mission);
+        add_weights(&all, &p->own);
+        runs += p->own.count;
+        if (!partner || number >= (size_t)partner->trials)
             continue;
-        if (!read_trial(&e->plain, plain, uf_field(plain, "cell"), i, err))
+        if (!read_trial(&p->unprotected, partner, number, err))
             return false;
-        pair_trial(e, cell);
+        pair_trial(p, cell);
     }
-    if (e->runs != uf_field(cell, "runs"))
-        return damaged(e->own.source, uf_field(cell, "cell"), err);
-    json_t *row = json_incref(cell);
-    uf_json_set(&row, "_silent_use", uf_json_number(e->silent_use / uf_field(cell, "trials")));
-    uf_json_set(&row, "_detected_use", uf_json_number(e->detected_use / uf_field(cell, "trials")));
-    json_t *shares = json_array();
-    for (int i = 0; i < UF_OUTCOMES; i++)
-        uf_json_append(&shares, uf_json_number(e->shares[i] / uf_field(cell, "trials")));
-    uf_json_set(&row, "_shares", shares);
-    if (plain)
-        set_pairs(&row, e);
-    const bool ok = uf_json_checked(row, err);
-    json_decref(row);
-    return ok;
+    set_percentages(cell, &all);
+    cell->failing_share = uf_weighted_value(failing), cell->refusing_share = uf_weighted_value(refusing);
+    if (partner)
+        set_pairs(cell, p);
+    return (double)runs == cell->runs || damaged(cell->source, cell->id, err);
 }
 
 /* `alike` holds one cell of faults under each protection. */
-static bool gather_alike(evidence *e, const uf_mission *mission, const json_t *alike, unflip_error *err) {
-    const json_t *plain = NULL;
-    for (UF_EACH(cell, alike))
-        plain = uf_field_is(cell.json, "protect", "none") ? cell.json : plain;
-    for (UF_EACH(cell, alike)) {
-        const json_t *partner = cell.json == plain ? NULL : plain;
-        if ((partner || mission->upsets > 0 || uf_is_sampled(cell.json)) &&
-            !gather_cell(e, mission, cell.json, partner, err))
+static bool gather_alike(pairing *p, const uf_review *review, uf_report_rows alike, unflip_error *err) {
+    const uf_report_row *unprotected = NULL;
+    for (UF_EACH_ROW(cell, alike))
+        unprotected = uf_is_unprotected(&cell->at) ? cell : unprotected;
+    for (UF_EACH_ROW(cell, alike)) {
+        const uf_report_row *partner = cell == unprotected ? NULL : unprotected;
+        if ((partner || uf_has_mission(review) || cell->sampled_rows) &&
+            !gather_cell(p, &review->mission, cell, partner, err))
             return false;
     }
     return true;
 }
 
-static bool gather_source(const uf_review *review, const uf_report_source *source, unflip_error *err) {
-    evidence e = {0};
-    json_t *groups = uf_group_rows(source->cells, UF_ALL_AXES & ~UF_CAMPAIGN_AXES & ~UF_AXIS_PROTECT);
-    bool ok =
-        uf_json_checked(groups, err) && open_trial(&e.own, source, err) && open_trial(&e.plain, source, err);
-    for (UF_EACH(alike, groups))
-        ok = ok &&
-             uf_report(&review->options->progress, "pairing", alike.index, json_array_size(groups), err) &&
-             gather_alike(&e, &review->mission, alike.json, err);
-    close_trial(&e.own);
-    close_trial(&e.plain);
-    json_decref(groups);
+static bool gather_source(uf_review *review, const uf_report_source *source, unflip_error *err) {
+    pairing p = {0};
+    const uf_row_groups groups =
+        uf_group_rows(&review->workspace, source->cells, UF_ALL_AXES & ~UF_CAMPAIGN_AXES & ~UF_AXIS_PROTECT);
+    bool ok = open_trial(&p.own, source, err) && open_trial(&p.unprotected, source, err);
+    for (size_t i = 0; ok && i < groups.count; i++)
+        ok = uf_report(&review->options->progress, "pairing", i, groups.count, err) &&
+             gather_alike(&p, review, groups.items[i], err);
+    close_trial(&p.own);
+    close_trial(&p.unprotected);
     return ok;
 }
 
 bool uf_gather_evidence(uf_review *review, unflip_error *err) {
     for (size_t i = 0; i < review->sources.count; i++) {
         const uf_report_source *source = &review->sources.items[i];
-        if (source->store && source->cells && uf_is_struck(source) && !gather_source(review, source, err))
+        if (source->store && source->cells.count && source->asked_for_faults &&
+            !gather_source(review, source, err))
             return false;
     }
     return true;
@@ -309,41 +312,41 @@ bool uf_gather_evidence(uf_review *review, unflip_error *err) {
 
 /* The table of runs */
 
-static void set_run(json_t **row, const trial *t, const uf_run *run) {
+static uf_run_row row_of(const trial *t, const uf_report_row *cell, size_t number, size_t input) {
+    const uf_run *run = &t->runs[input];
     const uint32_t bit = run->bit != UF_NO_BIT ? run->bit : t->weight_bit;
-    uf_json_set(row, "input", json_integer(run->input));
-    uf_json_set(row, "outcome", json_string(UF_OUTCOME_NAMES[uf_outcome_of(run, t->source->limit)]));
-    uf_json_set(row, "harmful", json_boolean(uf_is_harmful(run, t->source->limit)));
-    uf_json_set(row, "alarm", json_boolean(run->flags & UF_RUN_ALARM));
-    uf_json_set(row, "finite", json_boolean(!(run->flags & UF_RUN_NOT_FINITE)));
-    uf_json_set(row, "distance", uf_json_number(run->distance));
-    uf_json_set(row, "margin", uf_json_number(run->margin));
-    uf_json_set(row, "faults", json_integer(run->faults));
-    uf_json_set(row, "missed", json_integer(run->missed));
-    uf_json_set(row, "flipped_bit", bit == UF_NO_BIT ? json_null() : json_integer(bit % UF_WORD_BITS));
-    uf_json_set(row, "weight", uf_json_number(t->stands_for[run->stratum]));
+    return (uf_run_row){.at = cell->at,
+                        .cell = cell->id,
+                        .trial = (double)number,
+                        .input = run->input,
+                        .outcome = UF_OUTCOME_NAMES[outcome_at(t, input)],
+                        .harmful = uf_is_harmful(run, t->limit),
+                        .alarm = run->flags & UF_RUN_ALARM,
+                        .finite = !(run->flags & UF_RUN_NOT_FINITE),
+                        .finished = cell->finished,
+                        .distance = run->distance,
+                        .margin = run->margin,
+                        .faults = run->faults,
+                        .missed = run->missed,
+                        .flipped_bit = bit == UF_NO_BIT ? NAN : (double)(bit % UF_WORD_BITS),
+                        .weight = weight_at(t, input)};
 }
 
-bool uf_visit_runs(const uf_review *review, const json_t *cell,
-                   bool (*visit)(void *, const json_t *, unflip_error *), void *context, unflip_error *err) {
-    const uf_report_source *source = uf_source_of(review, cell);
-    if (!source->store)
+bool uf_visit_runs(const uf_report_row *cell, bool (*visit)(void *, const uf_run_row *, unflip_error *),
+                   void *context, unflip_error *err) {
+    if (!cell->source->store)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: only a campaign's file holds the runs",
-                       uf_json_text(source->about, "file", ""));
+                       cell->source->file);
     trial t;
-    json_t *row = uf_axes_of(cell, UF_ALL_AXES);
-    uf_json_set(&row, "cell", json_incref(json_object_get(cell, "cell")));
-    bool ok = open_trial(&t, source, err);
-    for (size_t number = 0; ok && number < trials_of(cell); number++) {
-        ok = read_trial(&t, cell, uf_field(cell, "cell"), number, err);
-        uf_json_set(&row, "trial", json_integer((json_int_t)number));
-        for (size_t i = 0; ok && i < source->inputs; i++)
+    bool ok = open_trial(&t, cell->source, err);
+    for (size_t number = 0; ok && number < (size_t)cell->trials; number++) {
+        ok = read_trial(&t, cell, number, err);
+        for (size_t i = 0; ok && i < cell->source->inputs; i++)
             if (t.present[i]) {
-                set_run(&row, &t, &t.runs[i]);
-                ok = uf_json_checked(row, err) && visit(context, row, err);
+                const uf_run_row row = row_of(&t, cell, number, i);
+                ok = visit(context, &row, err);
             }
     }
     close_trial(&t);
-    json_decref(row);
     return ok;
 }

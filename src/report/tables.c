@@ -2,59 +2,93 @@
 
 #include <csv.h>
 
-#include "campaign/document.h"
+#include "report/columns.h"
+#include "report/fields.h"
 #include "report/terminal.h"
-#include "report/words.h"
 
 const char *const UF_TABLE_NAMES[] = {"cells", "runs", "coverage", "mission", "placement", NULL};
 
-enum { JSON_STYLE = JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(10) };
+/* Each points to a row's struct, and so to its coordinates. */
+typedef UF_LIST(const void *) table_rows;
+
+/* A column that is written: an axis, or else a member of the row. */
+typedef struct {
+    const char *name;
+    unsigned axis;
+    const uf_report_column *column;
+    int width;
+} field;
 
 typedef struct {
     FILE *file;
     uf_report_format format;
-    json_t *columns; /* the width of each, by name */
+    UF_LIST(field) fields;
     size_t written;
-    json_t *said; /* axes that a line above the table gives, since they never change */
 } writer;
 
-static uf_phrase brief(const json_t *value) {
-    if (json_is_string(value) || json_is_boolean(value))
-        return uf_say("%s", json_is_string(value) ? json_string_value(value)
-                            : json_is_true(value) ? "yes"
-                                                  : "no");
-    return json_is_number(value) ? uf_say(json_is_real(value) ? "%.5g" : "%.0f", json_number_value(value))
-                                 : uf_say("-");
+static uf_datum value_of(const field *f, const void *row) {
+    return f->axis ? uf_axis_value(row, f->axis) : uf_column_value(f->column, row);
 }
 
-static void add_column(writer *w, const char *key, const json_t *value) {
-    const size_t known = (size_t)json_integer_value(json_object_get(w->columns, key)),
-                 width = UF_MAX(strlen(key), w->format == UF_AS_TEXT ? strlen(brief(value).text) : 0);
-    if (*key != '_' && width > known && !json_object_get(w->said, key))
-        uf_json_set(&w->columns, key, uf_json_count(width));
-}
-
-static void add_columns(writer *w, const json_t *row) {
-    const char *key;
-    json_t *value;
-    json_object_foreach ((json_t *)row, key, value) {
-        add_column(w, key, value);
+static uf_phrase brief(uf_datum value) {
+    switch (value.kind) {
+    case UF_DATUM_TEXT: return uf_say("%s", value.text);
+    case UF_DATUM_FLAG: return uf_say("%s", value.number ? "yes" : "no");
+    case UF_DATUM_WHOLE: return uf_say("%.0f", value.number);
+    case UF_DATUM_REAL: return uf_say("%.5g", value.number);
+    default: return uf_say("-");
     }
 }
 
-/* Axes come first, in one order, whichever file has them. */
-static void add_axes(writer *w, const json_t *rows) {
-    if (w->format == UF_AS_TEXT && json_array_size(rows)) {
-        const unsigned same = UF_ALL_AXES & ~uf_varying_axes(rows);
-        w->said = uf_axes_of(uf_first(rows), same);
-        uf_put_text(w->file, uf_axes_text(w->said, same & ~UF_AXIS_METRIC).text);
-        fputc('\n', w->file);
+/* Choosing the columns */
+
+/* Adds the field unless no row has as much as `least` in it. */
+static void add_field(writer *w, field f, table_rows rows, uf_datum_kind least) {
+    bool wanted = least == UF_DATUM_ABSENT;
+    f.width = (int)strlen(f.name);
+    for (size_t i = 0; i < rows.count; i++) {
+        const uf_datum value = value_of(&f, rows.items[i]);
+        const int width = w->format == UF_AS_TEXT ? (int)strlen(brief(value).text) : 0;
+        wanted |= value.kind >= least;
+        f.width = UF_MAX(f.width, width);
     }
-    for (const char *const *axis = UF_AXIS_NAMES; *axis; axis++)
-        for (UF_EACH(row, rows))
-            if (json_object_get(row.json, *axis))
-                add_column(w, *axis, json_object_get(row.json, *axis));
+    if (wanted)
+        w->fields.items[w->fields.count++] = f;
 }
+
+/* On a terminal, a line above the table gives the axes that never change. Returns the others. */
+static unsigned put_constant_axes(const writer *w, table_rows rows) {
+    if (w->format != UF_AS_TEXT || !rows.count)
+        return UF_ALL_AXES;
+    unsigned varying = 0;
+    for (size_t i = 1; i < rows.count; i++)
+        varying |= uf_differing_axes(rows.items[0], rows.items[i], UF_ALL_AXES & ~varying);
+    uf_put_line(w->file, "", uf_axes_text(rows.items[0], UF_ALL_AXES & ~varying & ~UF_AXIS_METRIC).text);
+    return varying;
+}
+
+/* Axes come first, in one order, whichever file has them. Runs are not in memory, so their columns cannot be
+ * measured. */
+static bool choose_fields(writer *w, uf_report_workspace *workspace, table_rows rows,
+                          const uf_report_column *columns) {
+    size_t count = 0;
+    while (columns[count].name)
+        count++;
+    if (!(w->fields.items = uf_take(workspace, UF_NUMBER_OF_AXES + count, sizeof(field))))
+        return false;
+    for (unsigned axes = put_constant_axes(w, rows); axes; axes &= axes - 1)
+        add_field(w, (field){.name = uf_axis_name(axes), .axis = axes & -axes}, rows, UF_DATUM_NULL);
+    for (const uf_report_column *c = columns; c->name; c++) {
+        add_field(w, (field){.name = c->name, .column = c},
+                  columns == UF_RUN_COLUMNS ? (table_rows){0} : rows,
+                  c->optional ? UF_DATUM_WHOLE : UF_DATUM_ABSENT);
+        if (columns == UF_RUN_COLUMNS && (c->kind == UF_DATUM_REAL || c->kind == UF_DATUM_TEXT))
+            w->fields.items[w->fields.count - 1].width = (int)strlen("-1.2345e-06");
+    }
+    return true;
+}
+
+/* Writing */
 
 /* A spreadsheet takes a field that starts with one of = + - @ for a formula, and in some countries starts a
  * field at each semicolon. An apostrophe keeps it text. */
@@ -80,152 +114,150 @@ static bool put_csv_text(FILE *file, const char *text, unflip_error *err) {
     return ok;
 }
 
-static bool put_value(const writer *w, const json_t *value, int width, unflip_error *err) {
+static json_t *json_of(uf_datum value) {
+    switch (value.kind) {
+    case UF_DATUM_TEXT: return json_string(value.text);
+    case UF_DATUM_FLAG: return json_boolean(value.number);
+    case UF_DATUM_WHOLE: return uf_json_whole_number(value.number);
+    case UF_DATUM_REAL: return uf_json_number(value.number);
+    default: return json_null();
+    }
+}
+
+static bool put_value(const writer *w, uf_datum value, int width, unflip_error *err) {
+    if (w->format == UF_AS_JSON)
+        return uf_put_json(w->file, json_of(value), err);
     if (w->format == UF_AS_TEXT) {
         const uf_phrase text = brief(value);
-        fprintf(w->file, "%*s", width - (int)strlen(text.text), "");
+        fprintf(w->file, "%*s", UF_MAX(0, width - (int)strlen(text.text)), "");
         uf_put_text(w->file, text.text);
-    } else if (w->format == UF_AS_JSON) {
-        return !json_dumpf(value ? value : json_null(), w->file, JSON_STYLE) || ferror(w->file) ||
-               uf_fail_memory(err);
-    } else if (json_is_number(value)) {
-        fprintf(w->file, json_is_real(value) ? "%.10g" : "%.0f", json_number_value(value));
-    } else if (json_is_boolean(value)) {
-        fputs(json_is_true(value) ? "true" : "false", w->file);
-    } else if (json_is_string(value)) {
-        return put_csv_text(w->file, json_string_value(value), err);
+    } else if (value.kind == UF_DATUM_TEXT) {
+        return put_csv_text(w->file, value.text, err);
+    } else if (value.kind == UF_DATUM_FLAG) {
+        fputs(value.number ? "true" : "false", w->file);
+    } else if (value.kind > UF_DATUM_NULL) {
+        fprintf(w->file, value.kind == UF_DATUM_REAL ? "%.10g" : "%.0f", value.number);
     }
     return true;
 }
 
+static const char *gap_before(const writer *w, size_t field_number) {
+    return !field_number ? "" : w->format == UF_AS_CSV ? "," : w->format == UF_AS_JSON ? ", " : "  ";
+}
+
 static void put_header(const writer *w) {
-    const char *key, *gap = "";
-    json_t *width;
-    json_object_foreach (w->columns, key, width) {
-        fprintf(w->file, "%s%*s", gap, w->format == UF_AS_TEXT ? (int)json_integer_value(width) : 0, key);
-        gap = w->format == UF_AS_TEXT ? "  " : ",";
-    }
+    for (size_t i = 0; i < w->fields.count; i++)
+        fprintf(w->file, "%s%*s", gap_before(w, i), w->format == UF_AS_TEXT ? w->fields.items[i].width : 0,
+                w->fields.items[i].name);
     fputc('\n', w->file);
 }
 
-static bool put_row(void *context, const json_t *row, unflip_error *err) {
-    writer *w = context;
-    const char *key, *gap = "";
-    json_t *width;
-    if (!w->written++) {
-        add_columns(w, row);
-        if (!uf_json_checked(w->columns, err))
-            return false;
-        if (w->format != UF_AS_JSON)
-            put_header(w);
-    }
+static bool put_row(writer *w, const void *row, unflip_error *err) {
     if (w->format == UF_AS_JSON)
-        fputs(w->written > 1 ? ",\n{" : "{", w->file);
-    json_object_foreach (w->columns, key, width) {
-        fputs(gap, w->file);
+        fputs(w->written ? ",\n{" : "{", w->file);
+    else if (!w->written)
+        put_header(w);
+    w->written++;
+    for (size_t i = 0; i < w->fields.count; i++) {
+        const field *f = &w->fields.items[i];
+        fputs(gap_before(w, i), w->file);
         if (w->format == UF_AS_JSON)
-            fprintf(w->file, "\"%s\": ", key);
-        if (!put_value(w, json_object_get(row, key), (int)json_integer_value(width), err))
+            fprintf(w->file, "\"%s\": ", f->name);
+        if (!put_value(w, value_of(f, row), f->width, err))
             return false;
-        gap = w->format == UF_AS_CSV ? "," : w->format == UF_AS_JSON ? ", " : "  ";
     }
     fputc(w->format == UF_AS_JSON ? '}' : '\n', w->file);
     return true;
 }
 
-/* With `runs`, the rows are cells, and each stands for its runs. */
-static bool put_rows(FILE *file, const json_t *rows, const uf_review *runs, uf_report_format format,
-                     unflip_error *err) {
-    writer w = {file, format, json_object()};
-    bool ok = true;
-    add_axes(&w, rows);
-    for (UF_EACH(row, runs ? NULL : rows))
-        add_columns(&w, row.json);
-    fputs(format == UF_AS_JSON ? "[" : "", file);
-    for (UF_EACH(row, rows))
-        ok = ok &&
-             (runs ? uf_report(&runs->options->progress, "writing", row.index, json_array_size(rows), err) &&
-                         uf_visit_runs(runs, row.json, put_row, &w, err)
-                   : put_row(&w, row.json, err));
-    fputs(format == UF_AS_JSON ? "]" : "", file);
-    json_decref(w.columns);
-    json_decref(w.said);
-    return ok;
+static bool put_run(void *context, const uf_run_row *run, unflip_error *err) {
+    return put_row(context, run, err);
 }
 
-static json_t *placement_rows(const json_t *plans) {
-    json_t *rows = json_array();
-    for (UF_EACH(plan, plans)) {
-        const json_t *search = json_object_get(plan.json, "search");
-        for (UF_EACH(round, json_object_get(search, "rounds")))
-            for (UF_EACH(candidate, json_object_get(round.json, "candidates"))) {
-                const char *role = uf_json_text(candidate.json, "role", "");
-                json_t *row = uf_axes_of(plan.json, UF_ALL_AXES);
-                uf_json_set(&row, "metric", json_string(uf_json_text(search, "metric", "")));
-                uf_json_set(&row, "protect", json_string(uf_json_text(search, "method", "")));
-                uf_json_set(&row, "role", json_string(role));
-                uf_json_set(&row, "round", uf_json_count(round.index + 1));
-                uf_json_set(&row, "chosen", json_boolean(uf_field_is(round.json, "chosen", role)));
-                uf_json_set(&row, "score", uf_json_number(uf_field(candidate.json, "score")));
-                uf_json_set(&row, "cost_percent", uf_json_number(uf_field(candidate.json, "cost_percent")));
-                uf_json_set(&row, "clean", uf_json_number(uf_field(search, "clean")));
-                uf_json_set(&row, "unprotected", uf_json_number(uf_field(search, "unprotected")));
-                uf_json_append(&rows, row);
+/* The rows of each table */
+
+static table_rows pointers_to(uf_report_workspace *workspace, uf_report_rows rows) {
+    table_rows all;
+    UF_TAKE_LIST(workspace, &all, rows.count);
+    for (size_t i = 0; i < all.count; i++)
+        all.items[i] = rows.items[i];
+    return all;
+}
+
+static table_rows mission_rows(uf_review *review) {
+    table_rows all;
+    UF_TAKE_LIST(&review->workspace, &all, review->missions.count);
+    for (size_t i = 0; i < all.count; i++)
+        all.items[i] = &review->missions.items[i];
+    return all;
+}
+
+static uf_placement_row placement_row(const uf_report_plan *plan, size_t round,
+                                      const uf_role_candidate *candidate) {
+    uf_placement_row row = {.at = plan->at,
+                            .round = (double)round + 1,
+                            .chosen = !strcmp(candidate->role, plan->rounds.items[round].chosen.role),
+                            .score = candidate->score,
+                            .cost_percent = candidate->cost_percent,
+                            .clean = plan->clean,
+                            .unprotected = plan->unprotected};
+    uf_set_axis(&row.at, UF_AXIS_METRIC, uf_text_datum(plan->metric));
+    uf_set_axis(&row.at, UF_AXIS_PROTECT, uf_text_datum(plan->method));
+    uf_set_axis(&row.at, UF_AXIS_ROLE, uf_text_datum(candidate->role));
+    return row;
+}
+
+static table_rows placement_rows(uf_review *review) {
+    const uf_report_plan *first = review->plans.items, *end = first + review->plans.count;
+    size_t count = 0;
+    for (const uf_report_plan *plan = first; plan < end; plan++)
+        for (size_t r = 0; r < plan->rounds.count; r++)
+            count += plan->rounds.items[r].candidates.count;
+    uf_placement_row *rows = uf_take(&review->workspace, count, sizeof *rows);
+    table_rows all = {.items = uf_take(&review->workspace, count, sizeof *all.items)};
+    for (const uf_report_plan *plan = first; rows && all.items && plan < end; plan++)
+        for (size_t r = 0; r < plan->rounds.count; r++)
+            for (size_t i = 0; i < plan->rounds.items[r].candidates.count; i++, all.count++) {
+                rows[all.count] = placement_row(plan, r, &plan->rounds.items[r].candidates.items[i]);
+                all.items[all.count] = &rows[all.count];
             }
-    }
-    return rows;
+    return all;
 }
 
-static json_t *rows_of(const uf_review *review, uf_table_kind kind) {
+/* For the table of runs these are cells, each of which stands for its runs. */
+static table_rows rows_of(uf_review *review, uf_table_kind kind) {
+    uf_report_workspace *workspace = &review->workspace;
+    if (kind == UF_TABLE_MISSION || kind == UF_TABLE_PLACEMENT)
+        return kind == UF_TABLE_MISSION ? mission_rows(review) : placement_rows(review);
+    if (kind == UF_TABLE_CELLS && review->over_axes)
+        return pointers_to(workspace,
+                           uf_pool_cells(workspace, review->cells, UF_ALL_AXES & ~review->over_axes));
+    return pointers_to(workspace, kind == UF_TABLE_COVERAGE ? review->settings : review->cells);
+}
+
+static const uf_report_column *columns_of(const uf_review *review, uf_table_kind kind) {
     switch (kind) {
-    case UF_TABLE_COVERAGE: return json_incref(review->coverage);
-    case UF_TABLE_MISSION: return json_incref(review->missions);
-    case UF_TABLE_PLACEMENT: return placement_rows(review->plans);
-    default:
-        return review->over && kind == UF_TABLE_CELLS
-                   ? uf_merge_rows(review->cells, UF_ALL_AXES & ~review->over)
-                   : json_incref(review->cells);
+    case UF_TABLE_RUNS: return UF_RUN_COLUMNS;
+    case UF_TABLE_COVERAGE: return UF_SETTING_COLUMNS;
+    case UF_TABLE_MISSION: return UF_MISSION_COLUMNS;
+    case UF_TABLE_PLACEMENT: return UF_PLACEMENT_COLUMNS;
+    default: return review->over_axes ? UF_POOL_COLUMNS : UF_CELL_COLUMNS;
     }
 }
 
-static bool put_kind(FILE *file, const uf_review *review, uf_table_kind kind, uf_report_format format,
-                     unflip_error *err) {
-    json_t *rows = uf_json_checked(rows_of(review, kind), err);
-    const bool ok = rows && put_rows(file, rows, kind == UF_TABLE_RUNS ? review : NULL, format, err);
-    json_decref(rows);
-    return ok;
-}
-
-bool uf_put_table(FILE *file, const uf_review *review, uf_table_kind kind, uf_report_format format,
+bool uf_put_table(FILE *file, uf_review *review, uf_table_kind kind, uf_report_format format,
                   unflip_error *err) {
-    const bool ok = put_kind(file, review, kind, format, err);
-    fputs(format == UF_AS_JSON ? "\n" : "", file);
-    return ok;
-}
-
-/* Takes the value. */
-static bool put_member(FILE *file, const char *start, json_t *value, unflip_error *err) {
-    fputs(start, file);
-    const bool ok = value && (!json_dumpf(value, file, JSON_STYLE) || ferror(file));
-    json_decref(value);
-    return ok || uf_fail_memory(err);
-}
-
-bool uf_put_document(FILE *file, const uf_review *review, unflip_error *err) {
-    json_t *campaigns = json_array();
-    bool ok = put_member(file, "{\"findings\": ", json_incref(review->findings), err) &&
-              put_member(file, ",\n\"requirements\": ", json_incref(review->requirements), err) &&
-              put_member(file, ",\n\"plans\": ", json_incref(review->plans), err) &&
-              put_member(file, ",\n\"mission_method\": ", uf_mission_method(review), err);
-    for (size_t i = 0; i < review->sources.count; i++)
-        uf_json_append(&campaigns, json_incref(review->sources.items[i].about));
-    ok = ok && put_member(file, ",\n\"campaigns\": ", json_incref(campaigns), err);
-    json_decref(campaigns);
-    static const uf_table_kind kinds[] = {UF_TABLE_COVERAGE, UF_TABLE_MISSION, UF_TABLE_CELLS};
-    for (size_t i = 0; ok && i < UF_COUNT(kinds); i++) {
-        fprintf(file, ",\n\"%s\": ", UF_TABLE_NAMES[kinds[i]]);
-        ok = put_kind(file, review, kinds[i], UF_AS_JSON, err);
-    }
-    fputs("}\n", file);
+    const table_rows rows = rows_of(review, kind);
+    writer w = {.file = file, .format = format};
+    for (size_t i = 0; format == UF_AS_TEXT && kind != UF_TABLE_PLACEMENT && i < review->sources.count; i++)
+        uf_put_line(file, uf_say("%s: ", uf_shown(review->sources.items[i].file).text).text,
+                    uf_unfinished_sentence(&review->sources.items[i]).text);
+    bool ok = choose_fields(&w, &review->workspace, rows, columns_of(review, kind)) || uf_fail_memory(err);
+    fputs(format == UF_AS_JSON ? "[" : "", file);
+    for (size_t i = 0; ok && i < rows.count; i++)
+        ok = kind == UF_TABLE_RUNS ? uf_report(&review->options->progress, "writing", i, rows.count, err) &&
+                                         uf_visit_runs(rows.items[i], put_run, &w, err)
+                                   : put_row(&w, rows.items[i], err);
+    fputs(format == UF_AS_JSON ? "]" : "", file);
     return ok;
 }

@@ -15,10 +15,12 @@ typedef enum {
 
 extern const char *const UF_TABLE_NAMES[]; /* ends with NULL */
 
-bool uf_put_table(FILE *file, const uf_review *review, uf_table_kind kind, uf_report_format format,
+/* As JSON, it ends without a line break. */
+bool uf_put_table(FILE *file, uf_review *review, uf_table_kind kind, uf_report_format format,
                   unflip_error *err);
 
-/* The whole report, as one JSON document. */
-bool uf_put_document(FILE *file, const uf_review *review, unflip_error *err);
+/* document.c. The first takes the value, which may be NULL for want of memory. */
+bool uf_put_json(FILE *file, json_t *value, unflip_error *err);
+bool uf_put_document(FILE *file, uf_review *review, unflip_error *err);
 
 #endif

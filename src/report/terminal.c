@@ -38,6 +38,14 @@ void uf_put_text(FILE *file, const char *text) {
     put_escaped(file, text, false, " ");
 }
 
+void uf_put_line(FILE *file, const char *start, const char *text) {
+    if (!*text)
+        return;
+    fputs(start, file);
+    uf_put_text(file, text);
+    fputc('\n', file);
+}
+
 uf_phrase uf_shown(const char *text) {
     uf_phrase shown = {""};
     FILE *file = fmemopen(shown.text, sizeof shown.text - 1, "w");

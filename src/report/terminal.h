@@ -10,13 +10,16 @@
  * line and cannot steer a terminal. */
 void uf_put_text(FILE *file, const char *text);
 
+/* The same between `start` and a line break. An empty text writes nothing. */
+void uf_put_line(FILE *file, const char *start, const char *text);
+
 /* summary.c: a document from unflip_scan. */
 bool uf_put_summary(FILE *file, const json_t *results, unflip_error *err);
 
-/* One run, from uf_replay. */
-void uf_put_run(FILE *file, const json_t *run);
+/* shown_runs.c: one run, from uf_replay. */
+void uf_put_run(FILE *file, const json_t *json);
 
 /* placement.c: the search in a plan from unflip_harden. */
-void uf_put_placement(FILE *file, const json_t *plan);
+void uf_put_placement(FILE *file, const json_t *document);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-static bool continues(char byte) {
+static bool continues_character(char byte) {
     return ((unsigned char)byte & 0xC0) == 0x80;
 }
 
@@ -16,7 +16,7 @@ uf_phrase uf_say(const char *format, ...) {
     va_end(args);
     if (length >= (int)sizeof phrase.text) {
         char *end = phrase.text + sizeof phrase.text - sizeof "…";
-        while (end > phrase.text && continues(*end))
+        while (end > phrase.text && continues_character(*end))
             end--;
         memcpy(end, "…", sizeof "…");
     }
@@ -63,6 +63,21 @@ uf_phrase uf_score_text(double value) {
     return fabs(value) < 1e5 ? uf_say("%.2f", fabs(value) < 0.005 ? 0 : value) : uf_number_text(value);
 }
 
+/* Ends that are close get more digits, so that no interval reads as having no width. */
+uf_phrase uf_interval_text(double low, double high) {
+    if (isnan(low) || isnan(high))
+        return isnan(low) ? uf_say("-") : uf_say("%s or more", uf_score_text(low).text);
+    if (!strcmp(uf_score_text(low).text, uf_score_text(high).text))
+        return uf_say("%.9g to %.9g", low, high);
+    return uf_say("%s to %s", uf_score_text(low).text, uf_score_text(high).text);
+}
+
+uf_phrase uf_score_with_interval(double score, double low, double high) {
+    return isnan(low)
+               ? uf_score_text(score)
+               : uf_say("%s (95%% interval %s)", uf_score_text(score).text, uf_interval_text(low, high).text);
+}
+
 uf_phrase uf_counted(double count, const char *noun) {
     return uf_say("%s %s%s", uf_count_text(count).text, noun, count == 1 ? "" : "s");
 }
@@ -81,6 +96,8 @@ uf_phrase uf_duration_text(double seconds) {
 
 /* It is timed on a few inputs, and a small one can come out below zero. */
 uf_phrase uf_overhead_text(double percent) {
+    if (isnan(percent))
+        return uf_say("an unmeasured time");
     return percent > 0 ? uf_say("%.1f%% more time", percent) : uf_say("no measurable time");
 }
 
@@ -99,81 +116,45 @@ static uf_phrase rate_text(double rate) {
                                   : uf_say("%g", rate);
 }
 
-uf_phrase uf_value_text(const json_t *row, unsigned axis) {
-    const char *name = uf_axis_name(axis), *text = uf_json_text(row, name, NULL);
-    if (!text)
-        return isnan(uf_field(row, name)) ? uf_say("none")
-               : axis == UF_AXIS_RATE     ? rate_text(uf_field(row, name))
-                                          : uf_say("%g", uf_field(row, name));
-    const int parts = axis & (UF_AXIS_MODEL | UF_AXIS_PROTECT) ? 1 : 2;
-    return uf_say("%s", last_parts(text, parts));
+uf_phrase uf_value_text(const uf_coordinates *at, unsigned axis) {
+    const uf_datum value = uf_axis_value(at, axis);
+    if (value.kind == UF_DATUM_TEXT)
+        return uf_say("%s", last_parts(value.text, axis & (UF_AXIS_MODEL | UF_AXIS_PROTECT) ? 1 : 2));
+    if (value.kind <= UF_DATUM_NULL)
+        return uf_say("none");
+    return axis == UF_AXIS_RATE ? rate_text(value.number) : uf_say("%g", value.number);
 }
 
-static uf_phrase axis_text(const json_t *row, unsigned axis) {
-    const uf_phrase value = uf_value_text(row, axis);
-    const double number = uf_field(row, uf_axis_name(axis));
+static uf_phrase axis_text(const uf_coordinates *at, unsigned axis) {
+    const uf_phrase value = uf_value_text(at, axis);
+    const double number = uf_axis_number(at, axis);
     switch (axis) {
-    case UF_AXIS_PROTECT: return strcmp(value.text, "none") ? value : uf_say("unprotected");
+    case UF_AXIS_PROTECT: return uf_is_unprotected(at) ? uf_say("unprotected") : value;
     case UF_AXIS_FLIPS: return uf_counted(number, "flip");
     case UF_AXIS_COUNT: return uf_counted(number, "fault");
     case UF_AXIS_SHAPE: return uf_say("shape %s", value.text);
-    case UF_AXIS_STRIKE: return uf_say("%s", strcmp(value.text, "memory") ? "as computed" : "at rest");
+    case UF_AXIS_STRIKE: return uf_say("%s", uf_axis_is(at, axis, "memory") ? "at rest" : "as computed");
     default:
-        return json_is_string(json_object_get(row, uf_axis_name(axis))) ? value
-               : isnan(number)                                          ? uf_say("no %s", uf_axis_name(axis))
+        return uf_axis_value(at, axis).kind == UF_DATUM_TEXT ? value
+               : isnan(number)                               ? uf_say("no %s", uf_axis_name(axis))
                                : uf_say("%s %s", uf_axis_name(axis), value.text);
     }
 }
 
-uf_phrase uf_axes_text(const json_t *row, unsigned axes) {
+uf_phrase uf_axes_text(const uf_coordinates *at, unsigned axes) {
     uf_phrase all = {""};
     for (; axes; axes &= axes - 1)
-        if (json_object_get(row, uf_axis_name(axes)))
-            all = uf_say("%s%s%s", all.text, *all.text ? ", " : "", axis_text(row, axes & -axes).text);
+        if (uf_has_axis(at, axes))
+            all = uf_say("%s%s%s", all.text, *all.text ? ", " : "", axis_text(at, axes & -axes).text);
     return all;
 }
 
-uf_phrase uf_metric_text(const json_t *row) {
-    static const char *const names[][2] = {{"spearman", "Spearman correlation"},
-                                           {"bleu", "BLEU"},
-                                           {"cosine_ap", "average precision"},
-                                           {"ndcg_at_10", "nDCG@10"}};
+const char *uf_metric_name(const char *metric) {
+    static const char *const names[][2] = {
+        {"spearman", "Spearman correlation"}, {"bleu", "BLEU"},          {"cosine_ap", "average precision"},
+        {"map", "mean average precision"},    {"ndcg_at_10", "nDCG@10"}, {"", "score"}};
     for (size_t i = 0; i < UF_COUNT(names); i++)
-        if (uf_field_is(row, "metric", names[i][0]))
-            return uf_say("%s", names[i][1]);
-    return uf_say("%s", uf_json_text(row, "metric", "score"));
-}
-
-static uf_phrase numbers_text(const json_t *numbers) {
-    uf_phrase all = {""};
-    for (UF_EACH(number, numbers))
-        all = uf_say("%s%s%.5g", all.text, number.index ? ", " : "", json_number_value(number.json));
-    return all;
-}
-
-uf_phrase uf_faults_text(const json_t *faults) {
-    const json_t *first = uf_first(faults), *bits = json_object_get(first, "bits");
-    if (!first)
-        return uf_say("%s", json_is_array(faults) ? "none" : "many, drawn from the seed");
-    const size_t more = json_array_size(faults) - 1;
-    return uf_say(
-        "%s%s [%s], %s: %s became %s%s", uf_field_is(first, "target", "weights") ? "the weights of " : "",
-        uf_json_text(first, "site", "the guard"), numbers_text(json_object_get(first, "index")).text,
-        (bits ? uf_say("bits %s", numbers_text(bits).text) : uf_say("bit %g", uf_field(first, "bit"))).text,
-        uf_json_text(first, "old", "-"), uf_json_text(first, "new", "-"),
-        more ? uf_say("; and %s", uf_counted((double)more, "more value").text).text : "");
-}
-
-uf_phrase uf_output_text(const json_t *run, const char *key) {
-    const json_t *output = json_object_get(run, key);
-    if (json_is_string(output))
-        return uf_say("%s", json_string_length(output) ? json_string_value(output) : "(an empty text)");
-    if (json_is_number(output))
-        return uf_say("a loss of %.6g a token", json_number_value(output));
-    if (!json_is_array(output))
-        return uf_say("not finite");
-    return uf_say("[%s, …]%s", numbers_text(output).text,
-                  strcmp(key, "clean")
-                      ? uf_say(", at a cosine of %.6g to the clean one", 1 - uf_field(run, "distance")).text
-                      : "");
+        if (!strcmp(metric, names[i][0]))
+            return names[i][1];
+    return metric;
 }

@@ -4,11 +4,12 @@
 
 #include <stdio.h>
 
-#include "report/rows.h"
+#include "base/error.h"
+#include "report/axes.h"
 
 /* Returned by value, so that `uf_count_text(n).text` can stand in a call. */
 typedef struct {
-    char text[256];
+    char text[512];
 } uf_phrase;
 
 uf_phrase uf_say(const char *format, ...) UF_PRINTF(1, 2); /* cut, if need be, between characters */
@@ -23,13 +24,13 @@ uf_phrase uf_counted(double count, const char *noun); /* "1 run", "1,200 runs" *
 uf_phrase uf_duration_text(double seconds);
 uf_phrase uf_overhead_text(double percent);
 
-uf_phrase uf_value_text(const json_t *row, unsigned axis); /* "3", "attn.v", the end of a path */
-uf_phrase uf_axes_text(const json_t *row, unsigned axes);  /* "attn.v, layer 3" */
-uf_phrase uf_metric_text(const json_t *row);
+/* "79.19 to 99.23", and "93.75 (95% interval 79.19 to 99.23)". `high`, or both ends, may be NaN. */
+uf_phrase uf_interval_text(double low, double high);
+uf_phrase uf_score_with_interval(double score, double low, double high);
 
-/* Of one of a campaign's worst runs. `key` is "clean" or "faulty"; a long text is cut. */
-uf_phrase uf_faults_text(const json_t *faults);
-uf_phrase uf_output_text(const json_t *run, const char *key);
+uf_phrase uf_value_text(const uf_coordinates *at, unsigned axis); /* "3", "attn.v", the end of a path */
+uf_phrase uf_axes_text(const uf_coordinates *at, unsigned axes);  /* "attn.v, layer 3" */
+const char *uf_metric_name(const char *metric);
 
 uf_phrase uf_shown(const char *text); /* what uf_put_text writes, for a short name */
 

@@ -1,7 +1,7 @@
 /* What the figures are drawn with. Styles are attributes, so that any program that takes SVG shows the same.
  */
-#ifndef UF_REPORT_SVG_H
-#define UF_REPORT_SVG_H
+#ifndef UF_REPORT_CHARTS_SVG_H
+#define UF_REPORT_CHARTS_SVG_H
 
 #include "report/words.h"
 

@@ -1,0 +1,106 @@
+/* Runs that are shown in full, with their faults and outputs: a campaign's worst, and replays. */
+#include "campaign/document.h"
+#include "report/fields.h"
+#include "report/shell.h"
+#include "report/source.h"
+#include "report/terminal.h"
+
+static uf_phrase numbers_text(const json_t *numbers, const char *format) {
+    uf_phrase all = {""};
+    for (size_t i = 0; i < json_array_size(numbers); i++)
+        all = uf_say("%s%s%s", all.text, i ? ", " : "",
+                     uf_say(format, json_number_value(json_array_get(numbers, i))).text);
+    return all;
+}
+
+static uf_phrase faults_text(const json_t *faults) {
+    const json_t *first = json_array_get(faults, 0), *bits = json_object_get(first, "bits");
+    if (!first)
+        return uf_say("%s", json_is_array(faults) ? "none" : "many, drawn from the seed");
+    const size_t more = json_array_size(faults) - 1;
+    const uf_phrase which_bits =
+        bits ? uf_say("bits %s", numbers_text(bits, "%g").text) : uf_say("bit %g", uf_field(first, "bit"));
+    return uf_say("%s%s [%s], %s: %s became %s%s",
+                  strcmp(uf_json_text(first, "target", ""), "weights") ? "" : "the weights of ",
+                  uf_json_text(first, "site", "the guard"),
+                  numbers_text(json_object_get(first, "index"), "%.10g").text, which_bits.text,
+                  uf_json_text(first, "old", "-"), uf_json_text(first, "new", "-"),
+                  more ? uf_say("; and %s", uf_counted((double)more, "more value").text).text : "");
+}
+
+static const char *keep(uf_report_workspace *workspace, uf_phrase phrase) {
+    return uf_keep_text(workspace, phrase.text, strlen(phrase.text));
+}
+
+/* `ending` follows a vector. */
+static const char *output_text(uf_report_workspace *workspace, const json_t *output, const char *ending) {
+    if (json_is_string(output))
+        return json_string_length(output) ? json_string_value(output) : "(an empty text)";
+    if (json_is_number(output))
+        return keep(workspace, uf_say("a loss of %.6g a token", json_number_value(output)));
+    if (!json_is_array(output))
+        return "not finite";
+    return keep(workspace, uf_say("[%s, …]%s", numbers_text(output, "%.5g").text, ending));
+}
+
+static uf_shown_run read_run(uf_report_workspace *workspace, const json_t *run, bool by_cosine) {
+    const double distance = uf_field(run, "distance");
+    const uf_phrase how_far = by_cosine ? uf_say(", at a cosine of %.6g to the clean one", 1 - distance)
+                                        : uf_say(", at a distance of %.6g by the judge's measure", distance);
+    return (uf_shown_run){.at = uf_read_coordinates(json_object_get(run, "cell"), UF_ALL_AXES),
+                          .input = uf_field(run, "input"),
+                          .text = uf_json_text(run, "text", uf_json_text(run, "image", "-")),
+                          .faults = keep(workspace, faults_text(json_object_get(run, "faults"))),
+                          .clean = output_text(workspace, json_object_get(run, "clean"), ""),
+                          .faulty = output_text(workspace, json_object_get(run, "faulty"), how_far.text),
+                          .outcome = uf_json_text(run, "outcome", "")};
+}
+
+static const uf_report_row *cell_at(const uf_report_source *source, const uf_coordinates *at) {
+    for (UF_EACH_ROW(cell, source->cells))
+        if (uf_same_axes(&cell->at, at, UF_ALL_AXES & ~UF_CAMPAIGN_AXES))
+            return cell;
+    return NULL;
+}
+
+/* Adds the cell's number and a command that replays the run, to its document as well. */
+static bool add_replay(const uf_report_source *source, json_t *json, uf_shown_run *run) {
+    json_t *command =
+        uf_replay_command(source->command ? source->command : "", run->cell->id, uf_field(json, "trial"),
+                          run->input, source->recounted ? source->judge.tolerance : 0);
+    run->replay = json_string_value(command);
+    return !json_object_set_new(json, "replay", command) &&
+           !json_object_set_new(json, "id", uf_json_whole_number(run->cell->id));
+}
+
+bool uf_read_worst_runs(uf_report_workspace *workspace, uf_report_source *source, unflip_error *err) {
+    json_t *runs = json_object_get(source->document, "worst");
+    source->worst.items = uf_take(workspace, json_array_size(runs), sizeof *source->worst.items);
+    while (source->worst.items && source->worst.count < json_array_size(runs)) {
+        json_t *json = json_array_get(runs, source->worst.count);
+        uf_shown_run run = read_run(workspace, json, source->judge.measure == UF_MEASURE_COSINE);
+        const bool harmful = json_is_null(json_object_get(json, "faulty")) ||
+                             uf_field(json, "distance") > uf_judge_limit(&source->judge);
+        if (!harmful || !(run.cell = cell_at(source, &run.at)))
+            json_array_remove(runs, source->worst.count);
+        else if (add_replay(source, json, &run))
+            source->worst.items[source->worst.count++] = run;
+        else
+            return uf_fail_memory(err);
+    }
+    return uf_workspace_is_whole(workspace, err);
+}
+
+void uf_put_run(FILE *file, const json_t *json) {
+    uf_report_workspace workspace = {0};
+    const uf_shown_run run = read_run(&workspace, json, false);
+    const uf_phrase cell = uf_axes_text(&run.at, UF_ALL_AXES);
+    const char *const lines[][2] = {{"cell", cell.text},  {"input", run.text},    {"fault", run.faults},
+                                    {"clean", run.clean}, {"faulty", run.faulty}, {"outcome", run.outcome}};
+    for (size_t i = 0; i < UF_COUNT(lines); i++) {
+        fprintf(file, "%-9s", lines[i][0]);
+        uf_put_text(file, lines[i][1]);
+        fputc('\n', file);
+    }
+    uf_arena_free(&workspace.arena);
+}
