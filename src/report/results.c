@@ -280,6 +280,7 @@ static void read_heading(uf_report_source *source) {
     source->dry_run.given = dry_run != NULL, source->dry_run.at_most = uf_field_is_true(dry_run, "at_most");
     source->dry_run.cells = uf_field(dry_run, "cells"), source->dry_run.runs = uf_field(dry_run, "runs");
     source->dry_run.seconds = uf_field(dry_run, "seconds");
+    source->dry_run.judge = text_in(json, "judge"), source->dry_run.harm = text_in(json, "harm");
 }
 
 static bool read_sizes(uf_report_source *source) {

@@ -135,16 +135,13 @@ static bool recount_cell(trial *t, uf_report_row *cell, unflip_error *err) {
     uf_counts counts = {0};
     outcome_weights weights = {0};
     uf_moments scores = {0};
-    cell->silent_non_finite = 0;
+
     for (size_t number = 0; number < (size_t)cell->trials; number++) {
         if (!read_trial(t, cell, number, err))
             return false;
         for (size_t i = 0; i < t->source->inputs; i++)
-            if (t->present[i]) {
+            if (t->present[i])
                 uf_count_run(&counts, &t->runs[i], t->weight_bit, weight_at(t, i), t->limit);
-                cell->silent_non_finite +=
-                    outcome_at(t, i) == UF_SILENT && t->runs[i].flags & UF_RUN_NOT_FINITE;
-            }
         add_weights(&weights, t);
         uf_moments_add(&scores, fidelity_of(t));
     }
@@ -152,6 +149,7 @@ static bool recount_cell(trial *t, uf_report_row *cell, unflip_error *err) {
         cell->outcomes[i] = (double)counts.outcomes[i];
     for (int i = 0; i < UF_FIELDS; i++)
         cell->silent_percent_by_field[i] = 100 * counts.fields[i].silent / counts.fields[i].runs;
+    cell->silent_non_finite = (double)counts.silent_non_finite;
     set_percentages(cell, &weights);
     if (t->source->recounted && t->source->is_fidelity)
         set_fidelity(cell, &scores);

@@ -66,6 +66,7 @@ struct uf_report_source {
     struct {
         bool given, at_most;
         double cells, runs, seconds;
+        const char *judge, *harm; /* in words, since it has no settings */
     } dry_run;
 
     struct {

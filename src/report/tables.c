@@ -98,19 +98,19 @@ static bool put_csv_text(FILE *file, const char *text, unflip_error *err) {
     if (!memory)
         return uf_fail_memory(err);
     uf_put_text(memory, text);
-    uf_bytes field = {0};
+    uf_bytes guarded = {0};
     bool ok = (!fclose(memory) && safe.items) || uf_fail_memory(err);
     for (const char *c = safe.items; ok && *c; c++) {
         const char first = c[strspn(c, " \"")];
         const bool guard = (c == safe.items || c[-1] == ';') && first && strchr("=+-@", first);
-        ok = uf_append(&field, "'", guard, err) && uf_append(&field, c, 1, err);
+        ok = uf_append(&guarded, "'", guard, err) && uf_append(&guarded, c, 1, err);
     }
-    if (ok && field.items && strpbrk(field.items, ",;\" "))
-        csv_fwrite(file, field.items, field.count);
-    else if (ok && field.items)
-        fputs(field.items, file);
+    if (ok && guarded.items && strpbrk(guarded.items, ",;\" "))
+        csv_fwrite(file, guarded.items, guarded.count);
+    else if (ok && guarded.items)
+        fputs(guarded.items, file);
     free(safe.items);
-    free(field.items);
+    free(guarded.items);
     return ok;
 }
 

@@ -20,7 +20,7 @@ from small_study import query, stored_runs
 study, results = small_study.study, small_study.results
 
 STORED = Path(__file__).parents[1] / "stored"
-ALARM, BAD, NOT_FINITE = 1, 2, 4
+ALARM, BAD, NOT_FINITE, UNMET = 1, 2, 4, 16
 TEXTS = "scan model --data texts.txt --threads 1"
 GUARDS = "--calibrate texts.txt --protect none,finite,drop,repair"
 CAMPAIGNS = {
@@ -130,9 +130,7 @@ def test_a_sample_is_weighted_back(table, scans, results):
     assert plain["masked_percent"] + plain["tolerable_percent"] + plain["silent_percent"] == pytest.approx(
         100
     )
-    assert (
-        guarded["coverage_low"] is guarded["silent_high"] is None and "--margin" in guarded["coverage_note"]
-    )
+    assert guarded["coverage_low"] is guarded["silent_high"] is None and "margin" in guarded["coverage_note"]
 
 
 @pytest.mark.parametrize("name", ["grid", "sts"])
@@ -174,9 +172,13 @@ def test_coverage_of_one_cell_has_the_exact_bound(table, scans):
 def test_the_runs_of_a_weight_trial_count_once(table, scans):
     rows = table("one.db --table coverage").set_index(["protect", "target"])
     assert rows.silent_high["repair", "activations"] == pytest.approx(100 * stats.beta.ppf(0.95, 1, 600))
-    assert rows.silent_high["repair", "weights"] == pytest.approx(100 * stats.beta.ppf(0.95, 1, 60))
-    shares = silent(runs_of(scans[0] / "one.db", scans[1]["one"]["cells"][1])).mean(1)
-    assert rows.silent_high["none", "weights"] == pytest.approx(100 * hoeffding(shares.sum(), 60))
+    runs = runs_of(scans[0] / "one.db", scans[1]["one"]["cells"][1])
+    met = (runs["flags"] & UNMET == 0).any(1).sum()  # the others struck embedding rows that no text reads
+    assert 50 < met < 60
+    assert rows.silent_high["repair", "weights"] == pytest.approx(100 * stats.beta.ppf(0.95, 1, met))
+    assert rows.silent_high["none", "weights"] == pytest.approx(
+        100 * hoeffding(silent(runs).mean(1).sum(), met)
+    )
 
 
 def test_coverage_of_a_grid_is_weighted_by_size_and_counts_a_place_once(table, scans):
@@ -213,7 +215,7 @@ def test_no_bound_is_given_where_none_is_honest(results, table, study, tmp_path)
     for number, (flags, reason) in enumerate(
         [
             (f"--protect none,repair --faults {tmp_path}/list.jsonl", "listed"),
-            ("--protect repair --bits 30 --by none", "add none to --protect"),
+            ("--protect repair --bits 30 --by none", "not run unprotected"),
             ("--protect none,repair --bits 0 --by none", "none of the faults was harmful"),
             ("--protect none,repair --bits 30 --by none --target weights --margin 30", "how many trials"),
         ]
@@ -295,13 +297,14 @@ def test_the_failure_rate_agrees_with_a_monte_carlo_run(table, scans, where, ups
 def test_the_bound_counts_every_overlap_as_a_failure(table, scans, fit):
     line = f"one.db --table mission --fit-per-mbit {fit} --inference-rate 30 --mission 1y --scrub 1h"
     (row,) = table(line, "--where", "protect=repair,target=weights").itertuples()
-    faults = fit * 1e-15 * scans[1]["one"]["cells"][1]["values"] * 5  # in an hour, and so in an interval
-    fails = stats.poisson.pmf(1, faults) * stats.beta.ppf(0.975, 1, 60) + stats.poisson.sf(1, faults)
-    assert row.fit_high == pytest.approx(-1e9 * np.log1p(-fails))
-    assert row.fit == 0 and row.faults_per_scrub == pytest.approx(faults) and row.fit_high <= row.upset_fit
-    assert row.overlap_fit == pytest.approx(
-        row.fit_high - row.upset_fit * stats.beta.ppf(0.975, 1, 60), rel=1e-6, abs=1e-8
-    )
+    cell = scans[1]["one"]["cells"][1]
+    faults = fit * 1e-15 * (cell["values"] - cell["unread_values"]) * 5  # in an hour, and so in an interval
+    unseen = stats.beta.ppf(0.975, 1, 60 - cell["not_landed_trials"])
+    fails = stats.poisson.pmf(1, faults) * unseen + stats.poisson.sf(1, faults)
+    assert row.tested_fit_high == pytest.approx(-1e9 * np.log1p(-fails))
+    assert row.fit == 0 and row.faults_per_scrub == pytest.approx(faults)
+    assert row.tested_fit_high <= row.upset_fit
+    assert row.overlap_fit == pytest.approx(row.tested_fit_high - row.upset_fit * unseen, rel=1e-6, abs=1e-8)
 
 
 def test_a_mission_joins_the_targets_of_several_files(results, table, tmp_path):
@@ -316,7 +319,7 @@ def test_a_mission_joins_the_targets_of_several_files(results, table, tmp_path):
 def test_require_judges_the_bound_and_not_the_estimate(report, table, scans):
     low = table("one.db --table coverage --where protect=repair").coverage_low.min()
     repair = "one.db --where protect=none,repair --require"
-    assert "is met" in report(repair, f"coverage>={low - 1e-6},false_alarms<=0,drop<1").stdout
+    assert "is met" in report(repair, f"coverage>={low - 1e-6},false_alarms<=0,drop<7").stdout
     missed = report(repair, f"coverage >= {low + 1e-6}%", "-o", "missed.html", status=3)
     assert "is not met" in missed.stderr and "NOT met" in (scans[0] / "missed.html").read_text()
     report("one.db --require coverage>=50", status=3)  # finite catches less

@@ -67,11 +67,11 @@ static void tamper(json_t *json, size_t *left, json_t *odd) {
         else
             tamper(value, left, odd);
     }
-    for (UF_EACH(item, json))
+    for (size_t i = 0; i < json_array_size(json); i++)
         if (!(*left)--)
-            json_array_set(json, item.index, odd);
+            json_array_set(json, i, odd);
         else
-            tamper(item.json, left, odd);
+            tamper(json_array_get(json, i), left, odd);
 }
 
 static void report_on(const json_t *document, size_t kind) {
@@ -96,9 +96,9 @@ static void any_value_may_be_odd(void **state) {
                json_pack("[oo]", uf_store_get(store, "results", NULL), uf_json_load_saved(PLAN, NULL)),
            *odd = json_pack("[n s s f f f i [] {}]", "", "<x>\033%n", 1e308, -1e308, 1e-320, 0);
     size_t cases = 0, left = 0;
-    for (UF_EACH(document, documents))
+    for (size_t d = 0; d < json_array_size(documents); d++)
         for (size_t turn = 0; turn == 0 || left > SIZE_MAX / 2; turn += STRIDE, cases++) {
-            json_t *copy = json_deep_copy(document.json);
+            json_t *copy = json_deep_copy(json_array_get(documents, d));
             left = turn / UF_COUNT(KINDS) / json_array_size(odd);
             tamper(copy, &left, json_array_get(odd, turn % json_array_size(odd)));
             report_on(copy, turn / json_array_size(odd) % UF_COUNT(KINDS));
