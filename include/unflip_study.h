@@ -32,6 +32,10 @@ UNFLIP_API void unflip_watch_stop(unflip_watch *watch);                /* for go
  * Hugging Face cache lacks. `progress` may be NULL. */
 UNFLIP_API char *unflip_download(const char *model, const unflip_progress *progress, unflip_error *err);
 
+/* Where a checkpoint keeps its tokenizer and its chat template: its own folder, one inside it, or for an
+ * adapter its base model's. */
+UNFLIP_API char *unflip_tokenizer_folder(const char *folder, unflip_error *err);
+
 typedef struct {
     unflip_input *items;
     size_t count;

@@ -171,6 +171,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "watch_take": (Stage, address),
     "watch_stop": (None, address),
     "download": (address, text, POINTER(Progress), _error),
+    "tokenizer_folder": (address, text, _error),
     "inputs_read_for": (POINTER(Inputs), address, _campaign, _error),
     "inputs_free": (None, POINTER(Inputs)),
     "scan": (address, address, _campaign, _error),

@@ -3,13 +3,15 @@
 import datetime
 import functools
 import json
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 
-from unflip._errors import FormatError, UnsupportedError, UsageError
+from unflip import _c
+from unflip._errors import FormatError, UnsupportedError, UsageError, call
 
 # Added to an unfinished last message, to find where the template put its end.
 END_MARK = "UNFLIP_END_OF_LAST_MESSAGE"
@@ -136,14 +138,15 @@ class ChatTemplate:
 
     @functools.cached_property
     def _template(self) -> Any:
-        config, sandbox = _read_json(self._folder / "tokenizer_config.json"), _sandbox()
+        folder = Path(_c.take_text(call(_c.lib.tokenizer_folder, os.fsencode(self._folder))))
+        config, sandbox = _read_json(folder / "tokenizer_config.json"), _sandbox()
         if config.get("sanitize_control_tokens"):
             raise UnsupportedError('tokenizer_config.json: "sanitize_control_tokens" is not implemented')
-        source, tokens = _source(self._folder, config), _special_tokens(self._folder, config)
+        source, tokens = _source(folder, config), _special_tokens(folder, config)
         try:
             return sandbox.from_string(source, globals=tokens)
         except Exception as error:
-            raise FormatError(f"{self._folder}: the chat template is malformed: {error}") from None
+            raise FormatError(f"{folder}: the chat template is malformed: {error}") from None
 
     def render(self, chat: Sequence[Any], reply: bool, place: str) -> str:
         """With `reply`, the text ends where the assistant writes next: at the start of a new message, or at

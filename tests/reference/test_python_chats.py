@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import peft
 import pytest
 import tiny
 import torch
@@ -66,6 +67,14 @@ def test_a_chat_is_tokenized_and_answered_as_in_transformers(tmp_path, in_config
     assert model.generate([CHAT, "a"], max_new_tokens=4) == [wanted[0], model.generate("a", max_new_tokens=4)]
     ((_, scored),) = model.run(CHAT, "score").outputs
     assert scored == len(tokenizer.apply_chat_template(CHAT).input_ids) - 1
+
+
+def test_an_adapter_takes_its_base_models_template(tmp_path):
+    base, _ = with_template(tmp_path / "base")
+    config = peft.LoraConfig(r=2, target_modules=["q_proj"])  # it starts by changing nothing
+    peft.get_peft_model(tiny.load(base.folder)[0], config).save_pretrained(tmp_path / "adapter")
+    adapted = uf.Model(tmp_path / "adapter", threads=1)
+    assert adapted.run(CHAT, "score").outputs == base.run(CHAT, "score").outputs
 
 
 def test_a_chat_that_cannot_be_rendered_is_refused(tmp_path):
