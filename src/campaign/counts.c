@@ -21,22 +21,3 @@ void uf_count_run(uf_counts *c, const uf_run *run, uint32_t weight_bit, double w
         shares[i]->silent_non_finite += silent_non_finite ? weight : 0;
     }
 }
-
-static json_t *percent_of(uf_share share) {
-    return uf_json_number(100 * share.silent / share.runs);
-}
-
-void uf_set_outcomes(json_t **cell, const uf_counts *counts) {
-    json_t *outcomes = json_object(), *fields = json_object();
-    for (int i = 0; i < UF_OUTCOMES; i++)
-        if (i != UF_NOT_LANDED || counts->outcomes[i])
-            uf_json_set(&outcomes, UF_OUTCOME_NAMES[i], json_integer(counts->outcomes[i]));
-    for (int i = 0; i < UF_FIELDS; i++)
-        uf_json_set(&fields, UF_FIELD_NAMES[i], percent_of(counts->fields[i]));
-    uf_json_set(cell, "outcomes", outcomes);
-    uf_json_set(cell, "silent_percent", percent_of(counts->all));
-    uf_json_set(cell, "silent_non_finite", json_integer(counts->silent_non_finite));
-    uf_json_set(cell, "silent_non_finite_percent",
-                uf_json_number(100 * counts->all.silent_non_finite / counts->all.runs));
-    uf_json_set(cell, "silent_percent_by_field", fields);
-}

@@ -1,4 +1,4 @@
-/* The runs of a cell, counted by outcome. A scan does this as it ends, and a report at another tolerance. */
+/* The runs of a cell, counted by outcome. Scans and reports both count with this. */
 #ifndef UF_CAMPAIGN_COUNTS_H
 #define UF_CAMPAIGN_COUNTS_H
 
@@ -18,8 +18,5 @@ typedef struct {
 
 /* `weight` is how many runs this one stands for. */
 void uf_count_run(uf_counts *counts, const uf_run *run, uint32_t weight_bit, double weight, double limit);
-
-/* Sets the keys of a cell that depend on the tolerance, as uf_json_set does. */
-void uf_set_outcomes(json_t **cell, const uf_counts *counts);
 
 #endif

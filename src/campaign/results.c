@@ -75,9 +75,12 @@ static bool add_clean_results(uf_results_builder *r, unflip_error *err) {
            uf_add_member(&r->document, "exposure", uf_model_exposure(r->scan, err), err);
 }
 
+/* A plan's path may hold bytes that its key does not. NULL if memory is short. */
 static json_t *protection_entry(const uf_results_builder *r, size_t protection) {
-    return json_object_get(json_object_get(r->document, "protections"),
-                           r->scan->study->protections.items[protection].name);
+    json_t *key = uf_json_string(r->scan->study->protections.items[protection].name);
+    json_t *entry = json_object_get(json_object_get(r->document, "protections"), json_string_value(key));
+    json_decref(key);
+    return entry;
 }
 
 /* What a protection does without faults. Its cell has just been tallied. */

@@ -27,6 +27,25 @@ static void count_trial(void *context, const uf_scan *scan, const uf_grid_cell *
     t->unmet_trials += t->counts.runs - t->counts.outcomes[UF_NOT_LANDED] == met_before;
 }
 
+static json_t *percent_of(uf_share share) {
+    return uf_json_number(100 * share.silent / share.runs);
+}
+
+static void set_outcomes(json_t **cell, const uf_counts *counts) {
+    json_t *outcomes = json_object(), *fields = json_object();
+    for (int i = 0; i < UF_OUTCOMES; i++)
+        if (i != UF_NOT_LANDED || counts->outcomes[i])
+            uf_json_set(&outcomes, UF_OUTCOME_NAMES[i], json_integer(counts->outcomes[i]));
+    for (int i = 0; i < UF_FIELDS; i++)
+        uf_json_set(&fields, UF_FIELD_NAMES[i], percent_of(counts->fields[i]));
+    uf_json_set(cell, "outcomes", outcomes);
+    uf_json_set(cell, "silent_percent", percent_of(counts->all));
+    uf_json_set(cell, "silent_non_finite", json_integer(counts->silent_non_finite));
+    uf_json_set(cell, "silent_non_finite_percent",
+                uf_json_number(100 * counts->all.silent_non_finite / counts->all.runs));
+    uf_json_set(cell, "silent_percent_by_field", fields);
+}
+
 json_t *uf_tally_cell(uf_scan *scan, size_t number, unflip_error *err) {
     const uf_grid_cell *cell = &scan->grid.cells.items[number];
     tally t = {0};
@@ -58,7 +77,7 @@ json_t *uf_tally_cell(uf_scan *scan, size_t number, unflip_error *err) {
                   {"reloads", t.reloads}};
     for (size_t i = 0; i < UF_COUNT(counts); i++)
         uf_json_set(&json, counts[i].key, json_integer(counts[i].value));
-    uf_set_outcomes(&json, &t.counts);
+    set_outcomes(&json, &t.counts);
     uf_set_exposure(scan, cell, &json);
     return uf_json_checked(json, err);
 }
