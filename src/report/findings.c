@@ -71,10 +71,15 @@ static uf_phrase was_or_were(double count) {
 /* Harm */
 
 static void tell_non_finite(author *a, double silent, double non_finite) {
-    if (silent > 0 && !isnan(non_finite))
+    if (!(silent > 0) || isnan(non_finite))
+        return;
+    if (non_finite == 0 || non_finite == silent)
+        fprintf(a->text, " %s silent result %s.", silent == 1 ? "The" : "Every",
+                non_finite == 0 ? "was finite" : "held a NaN or an infinity");
+    else
         fprintf(a->text, " Of the %s, %s finite and %s held a NaN or an infinity.",
                 uf_counted(silent, "silent result").text, was_or_were(silent - non_finite).text,
-                non_finite > 0 ? uf_count_text(non_finite).text : "none");
+                uf_count_text(non_finite).text);
 }
 
 static void tell_unstruck(author *a, double runs) {
@@ -134,7 +139,7 @@ static void tell_shares(author *a, const uf_report_row *setting, unsigned axes, 
     for (size_t i = 0; i < MOST_NAMED && i + 1 < places.count && told < 0.8; i++) {
         const double share = places.items[i]->harm / setting->harm;
         if (!i)
-            fprintf(a->text, " By %s, most harm comes from ", noun);
+            fprintf(a->text, " By %s, the largest share of the harm comes from ", noun);
         fprintf(a->text, "%s%s (%.0f%%)", i ? ", then " : "", uf_axes_text(&places.items[i]->at, axes).text,
                 100 * share);
         told += share;

@@ -82,7 +82,7 @@ static uf_target_risk risk_of_struck_target(const uf_review *review, const uf_re
     const uf_report_row *before = NULL;
     for (UF_EACH_ROW(cell, setting->cells)) {
         const double tested = uf_struck_runs(cell) > 0 ? exposure_of(cell) * uf_read_share(cell) : 0;
-        risk.untested_bits += exposure_of(cell) - tested;
+        risk.untested_bits += cell->hides_unread_rows ? NAN : exposure_of(cell) - tested;
         if (!(tested > 0))
             continue;
         uf_add_tested_cell(&risk, (uf_tested_cell){.bits = tested,
@@ -119,8 +119,7 @@ static const char *why_no_bound(const uf_mission_row *row, const uf_target_risk 
         return NULL;
     if (row->lacks_a_target)
         return row->weights ? "only the weights were struck" : "only the activations were struck";
-    return "the campaign left bits untested, and its file does not say how many; scan again, or ask about "
-           "chosen cells";
+    return "the campaign left bits untested, and its file does not say how many; scan again";
 }
 
 static void set_rate(const uf_review *review, uf_mission_row *row) {
@@ -185,6 +184,19 @@ static bool is_first_of_its_system(uf_report_rows settings, size_t index) {
     return true;
 }
 
+/* Systems may differ only in what is no axis, such as their arithmetic. Their files then tell them apart. */
+static void name_alike_rows(uf_review *review) {
+    bool alike = false;
+    for (size_t i = 0; i < review->missions.count; i++)
+        for (size_t k = 0; k < i; k++)
+            alike |= uf_same_axes(&review->missions.items[i].at, &review->missions.items[k].at, UF_ALL_AXES);
+    for (size_t i = 0; alike && i < review->missions.count; i++) {
+        uf_mission_row *row = &review->missions.items[i];
+        const uf_report_row *setting = row->weights ? row->weights : row->activations;
+        uf_set_axis(&row->at, UF_AXIS_FILE, uf_text_datum(setting ? setting->source->file : NULL));
+    }
+}
+
 bool uf_work_out_missions(uf_review *review, unflip_error *err) {
     if (!uf_has_mission(review) || (review->sources.count && !review->cells.count))
         return true;
@@ -198,6 +210,7 @@ bool uf_work_out_missions(uf_review *review, unflip_error *err) {
         if (is_first_of_its_system(suitable, i))
             review->missions.items[review->missions.count++] =
                 mission_row(review, suitable, suitable.items[i]);
+    name_alike_rows(review);
     return uf_workspace_is_whole(&review->workspace, err) &&
            (review->missions.count ||
             uf_fail(err, UNFLIP_ERROR_USAGE, "no failure rate can be given: %s", reason));

@@ -121,6 +121,19 @@ static bool is_judged(const uf_review *review, const uf_coordinates *at) {
     return true;
 }
 
+/* A model and protection that were run only in ways that give no failure rate, or NULL. */
+static const uf_report_row *setting_without_rate(const uf_review *review) {
+    for (UF_EACH_ROW(setting, review->settings)) {
+        bool has_rate = false;
+        for (size_t i = 0; i < review->missions.count; i++)
+            has_rate |= uf_same_axes(&review->missions.items[i].at, &setting->at,
+                                     UF_AXIS_MODEL | UF_AXIS_DTYPE | UF_AXIS_PROTECT);
+        if (!has_rate && is_judged(review, &setting->at))
+            return setting;
+    }
+    return NULL;
+}
+
 /* No bound is worse than any. `varying` gets the axes that tell the rows apart. */
 static reading worst_reading(const uf_review *review, const requirement *r, unsigned *varying) {
     const bool of_cells = r->name == SCORE || r->name == DROP;
@@ -154,6 +167,10 @@ static uf_phrase judge(const uf_review *review, const requirement *r, uf_verdict
         if (!review->sources.items[i].finished)
             return uf_say("%s is unfinished, and its missing cells meet nothing",
                           review->sources.items[i].file);
+    const uf_report_row *unrated = is_about_missions(r) ? setting_without_rate(review) : NULL;
+    if (unrated)
+        return uf_say("there is no bound for %s: no campaign's file holds its single flips",
+                      uf_axes_text(&unrated->at, UF_AXIS_MODEL | UF_AXIS_DTYPE | UF_AXIS_PROTECT).text);
     unsigned varying;
     const reading worst = worst_reading(review, r, &varying);
     if (!worst.at)

@@ -123,6 +123,18 @@ static void settle_interval(uf_report_row *cell) {
         cell->low = cell->high = NAN;
 }
 
+/* Earlier files do not count unread rows. They mention them in words, unless the table is also a decoder's
+ * output layer, and their roles for tables all start alike. */
+static bool hides_unread_rows(const uf_report_row *cell) {
+    const uf_report_source *source = cell->source;
+    bool has_tables =
+        source->judge.measure == UF_MEASURE_TEXT || source->judge.measure == UF_MEASURE_PERPLEXITY;
+    for (size_t i = 0; i < source->untested.count; i++)
+        has_tables |= strstr(source->untested.items[i], "never reads") != NULL;
+    return has_tables && isnan(cell->unread_bits) && uf_strikes_weights(&cell->at) &&
+           (!uf_has_axis(&cell->at, UF_AXIS_ROLE) || uf_axis_matches(&cell->at, UF_AXIS_ROLE, "embed*"));
+}
+
 static uf_report_row read_cell(const uf_report_source *source, const json_t *json) {
     uf_report_row cell = {.at = cell_coordinates(source, json),
                           .source = source,
@@ -153,6 +165,7 @@ static uf_report_row read_cell(const uf_report_source *source, const json_t *jso
                           .dangerous_share = NAN,
                           .covered_share = NAN};
     cell.bits_at_risk = number_or(json, "bits_at_risk", implied_bits_at_risk(&cell));
+    cell.hides_unread_rows = hides_unread_rows(&cell);
     read_sampling(&cell, json);
     read_outcomes(&cell, json);
     settle_interval(&cell);

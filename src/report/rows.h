@@ -58,6 +58,7 @@ struct uf_report_row {
     double id, rows, sd;
     bool sampled_rows; /* and not only trials, so that its runs differ in weight */
     double values, bits_at_risk, unread_bits, lifetime, unevenness;
+    bool hides_unread_rows; /* its file may have taken faults in unread embedding rows for harmless */
     double dangerous_share, covered_share; /* of its faults, weighted */
     double failing_share, refusing_share;  /* as in uf_tested_cell */
 

@@ -98,7 +98,7 @@ static void put_outcomes(FILE *file, const uf_report_row *setting) {
 
 static void put_remarks(FILE *file, const uf_report_row *setting) {
     const double silent = setting->outcomes[UF_SILENT], unstruck = setting->outcomes[UF_NOT_LANDED];
-    if (unstruck > 0)
+    if (unstruck > 0 && unstruck < setting->runs)
         fprintf(file, "  no fault met %s of the runs, counted apart as not_landed\n",
                 uf_count_text(unstruck).text);
     if (silent > 0 && !isnan(setting->silent_non_finite))
