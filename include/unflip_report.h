@@ -1,4 +1,4 @@
-/* Reports from finished campaigns. They need neither the model nor the data.
+/* Reports from campaigns, finished or not. They need neither the model nor the data.
  *
  *     const char *files[] = {"run.db"};
  *     unflip_report_options options = {.files = files, .file_count = 1, .format = "html"};

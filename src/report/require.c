@@ -165,7 +165,7 @@ static const char *scope_of(const uf_review *review, const requirement *r) {
 static uf_phrase judge(const uf_review *review, const requirement *r, uf_verdict *verdict) {
     for (size_t i = 0; i < review->sources.count; i++)
         if (!review->sources.items[i].finished)
-            return uf_say("%s is unfinished, and its missing cells meet nothing",
+            return uf_say("%s is unfinished, and what it has not run meets nothing",
                           review->sources.items[i].file);
     const uf_report_row *unrated = is_about_missions(r) ? setting_without_rate(review) : NULL;
     if (unrated)

@@ -124,7 +124,7 @@ static void settle_interval(uf_report_row *cell) {
 }
 
 /* Earlier files do not count unread rows. They mention them in words, unless the table is also a decoder's
- * output layer, and their roles for tables all start alike. */
+ * output layer. Their tables had only these three roles. */
 static bool hides_unread_rows(const uf_report_row *cell) {
     const uf_report_source *source = cell->source;
     bool has_tables =
@@ -132,7 +132,8 @@ static bool hides_unread_rows(const uf_report_row *cell) {
     for (size_t i = 0; i < source->untested.count; i++)
         has_tables |= strstr(source->untested.items[i], "never reads") != NULL;
     return has_tables && isnan(cell->unread_bits) && uf_strikes_weights(&cell->at) &&
-           (!uf_has_axis(&cell->at, UF_AXIS_ROLE) || uf_axis_matches(&cell->at, UF_AXIS_ROLE, "embed*"));
+           (!uf_has_axis(&cell->at, UF_AXIS_ROLE) || uf_axis_is(&cell->at, UF_AXIS_ROLE, "embed") ||
+            uf_axis_is(&cell->at, UF_AXIS_ROLE, "position") || uf_axis_is(&cell->at, UF_AXIS_ROLE, "type"));
 }
 
 static uf_report_row read_cell(const uf_report_source *source, const json_t *json) {
@@ -315,7 +316,8 @@ bool uf_read_results(uf_report_workspace *workspace, uf_report_source *source, u
     read_lists(workspace, source);
     source->struck_every_bit = struck_every_bit(source);
     source->planned_cells = uf_field(source->document, "planned_cells");
-    source->finished = count > 0 && !(source->planned_cells > count);
+    source->finished =
+        count > 0 && (isnan(source->planned_cells) || json_object_get(source->document, "seconds"));
     const bool sized = read_sizes(source);
     if (count > 0 ? !sized || !source->has_judge || !read_cells(workspace, source, cells)
                   : cells && !(source->planned_cells > 0))

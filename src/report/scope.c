@@ -15,6 +15,9 @@ uf_phrase uf_unfinished_sentence(const uf_report_source *source) {
         return (uf_phrase){""};
     if (!source->cells.count)
         return uf_say("This campaign is unfinished or still running, and has no finished cell to show.");
+    if ((double)source->cells.count >= source->planned_cells)
+        return uf_say(
+            "This campaign is unfinished or still running: it has every cell, but no costs or worst faults.");
     return uf_say("This campaign is unfinished or still running: only %s of its %s %s finished and shown.",
                   uf_count_text((double)source->cells.count).text,
                   uf_counted(source->planned_cells, "cell").text, source->cells.count == 1 ? "is" : "are");

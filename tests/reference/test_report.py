@@ -379,7 +379,7 @@ def edited(store, copy, sql, *values):
     return copy
 
 
-def test_an_unfinished_campaign_is_named_and_never_counted(report, scans, tmp_path):
+def test_a_campaign_without_a_finished_cell_is_named_and_never_counted(report, scans, tmp_path):
     store = edited(scans[0] / "one.db", tmp_path / "half.db", "DELETE FROM documents WHERE key = 'results'")
     assert "unfinished" in report("rates.db", store, "-o", tmp_path / "a.html").stdout
     assert "Resume it with unflip scan model" in (tmp_path / "a.html").read_text()

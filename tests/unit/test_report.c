@@ -2,6 +2,7 @@
  * SciPy, in tests/reference. */
 #include <errno.h>
 
+#include "base/random.h"
 #include "formats/json.h"
 #include "report/review.h"
 #include "report/words.h"
@@ -121,10 +122,57 @@ static void a_bound_is_rounded_away_from_what_it_bounds(void **state) {
     assert_string_equal(uf_number_text(0.3).text, "0.3");
 }
 
+/* Three places of unlike size, in two bits each. A place's fault is harmful in both bits or in neither. */
+static uf_target_risk simulated_risk(uf_random *random, const double chances[3], int draws,
+                                     double harmed_share) {
+    uf_target_risk risk = {0};
+    for (int place = 0; place < 3; place++) {
+        double failing = 0;
+        for (int i = 0; i < draws; i++)
+            failing += uf_random_unit(random) < chances[place] ? harmed_share / draws : 0;
+        for (int bit = 0; bit < 2; bit++)
+            uf_add_tested_cell(
+                &risk,
+                (uf_tested_cell){.bits = 1 << place, .draws = draws, .same_places = bit, .failing = failing});
+    }
+    return risk;
+}
+
+/* With rare and with all-or-nothing harm, and with few draws. */
+static void bounds_hold_the_truth(void **state) {
+    (void)state;
+    enum { CAMPAIGNS = 300 };
+    static const double chances[][3] = {{0.01, 0.01, 0.01}, {0, 0, 0.2}, {0.5, 0, 0}, {0.3, 0.6, 0.9}};
+    const uf_mission mission = {
+        .upsets = 1 / UF_FIT_SECONDS, .inferences = 1, .latency = 1, .scrub = 1, .length = 1};
+    uf_random random = uf_random_at(1, 0, 0, 0, 0);
+    for (size_t kind = 0; kind < UF_COUNT(chances); kind++)
+        for (int draws = 2; draws <= 200; draws *= 10) {
+            const double failing_bits = 2 * (chances[kind][0] + 2 * chances[kind][1] + 4 * chances[kind][2]);
+            int shares_held = 0, rates_held = 0;
+            for (int i = 0; i < CAMPAIGNS; i++) {
+                const uf_target_risk weights = simulated_risk(&random, chances[kind], draws, 0.5),
+                                     activations = simulated_risk(&random, chances[kind], draws, 1);
+                shares_held += uf_ratio_upper(&activations.failing, true, 0.95).upper >= failing_bits / 14;
+                rates_held +=
+                    uf_failure_rate_of(&mission, &weights, &activations, 0.95).fit_high >= 1.5 * failing_bits;
+            }
+            assert_in_range(shares_held, 0.93 * CAMPAIGNS, CAMPAIGNS);
+            assert_in_range(rates_held, 0.93 * CAMPAIGNS, CAMPAIGNS);
+        }
+}
+
+static void a_narrow_interval_still_shows_its_width(void **state) {
+    (void)state;
+    assert_string_equal(uf_interval_text(99.9991, 100).text, "99.9991 to 100");
+    assert_string_equal(uf_interval_text(12.5, NAN).text, "12.50 or more");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_failed_allocation_gives_an_error_or_the_same_report),
-        cmocka_unit_test(any_value_may_be_odd),
+        cmocka_unit_test(any_value_may_be_odd), cmocka_unit_test(bounds_hold_the_truth),
+        cmocka_unit_test(a_narrow_interval_still_shows_its_width),
         cmocka_unit_test(a_bound_is_rounded_away_from_what_it_bounds)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

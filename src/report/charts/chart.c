@@ -155,7 +155,7 @@ static void put_curve(const chart *c, size_t colour, size_t marker) {
 static void put_veil(FILE *file, uf_box box) {
     fprintf(file,
             "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%.1f\" fill=\"#ffffff\" opacity=\"0.65\"/>",
-            box.x + 1, box.y + 1, fmax(0, box.width - 2), fmax(0, box.height - 1));
+            box.x + 1, box.y + 1, fmax(0, box.width - 2), fmax(0, box.height - 2));
 }
 
 static void put_bar(const chart *c, const uf_report_row *point) {
@@ -238,7 +238,8 @@ double uf_draw_chart_key(FILE *file, const uf_figure *f, double width) {
         uf_svg_clean_line(file, (uf_box){.x = x, .width = 22}, k.y, NAN);
     if (uf_marks_non_finite(f) && next_entry(&k, "of which not finite", &x))
         put_non_finite_sample(&k, f, x);
-    if (uf_marks_unstruck(f) && next_entry(&k, "no fault met these runs", &x))
+    const bool unstruck_have_marks = f->kind == UF_BARS || !uf_plots_silent_harm(f);
+    if (unstruck_have_marks && uf_marks_unstruck(f) && next_entry(&k, "no fault met these runs", &x))
         put_marker(file, x + 15, k.y, 0, UF_GREY, true);
     return k.y + (k.x > LEFT ? 16 : 0);
 }

@@ -121,7 +121,7 @@ static uf_phrase caveat_of(const uf_figure_panel *panel) {
     for (UF_EACH_ROW(point, panel->points))
         for (UF_EACH_ROW(cell, point->cells))
             unfinished |= !cell->source->finished, old_arithmetic |= uf_has_old_arithmetic(cell->source);
-    return uf_say("%s%s%s", unfinished ? "unfinished: cells are missing" : "",
+    return uf_say("%s%s%s", unfinished ? "unfinished campaign: only its finished cells" : "",
                   unfinished && old_arithmetic ? "; " : "",
                   old_arithmetic ? "earlier arithmetic: LayerNorm gave NaN on overflow" : "");
 }

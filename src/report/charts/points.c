@@ -15,16 +15,18 @@ double uf_plotted_value(const uf_figure *figure, const uf_report_row *point) {
 }
 
 uf_phrase uf_plotted_label(const uf_figure *figure, const uf_report_row *point) {
-    const char *metric = uf_metric_name(point->source->metric);
+    const char *metric = uf_metric_name(point->source->metric), *runs = "runs";
+    for (UF_EACH_ROW(other, figure->points))
+        runs = other->outcomes[UF_NOT_LANDED] > 0 ? "struck runs" : runs;
     switch (figure->value) {
     case UF_PLOT_SCORE: return uf_say("%s%s", point->cell_count > 1 ? "mean " : "", metric);
     case UF_PLOT_LEAST: return uf_say("least %s", metric);
     case UF_PLOT_GREATEST: return uf_say("greatest %s", metric);
     case UF_PLOT_DROP: return uf_say("loss in %s (points)", metric);
     case UF_PLOT_DROP_PERCENT: return uf_say("relative loss in %s (%%)", metric);
-    case UF_PLOT_SILENT: return uf_say("runs silently harmed (%%)");
-    case UF_PLOT_SILENT_FINITE: return uf_say("silent and finite (%% of runs)");
-    default: return uf_say("silent and not finite (%% of runs)");
+    case UF_PLOT_SILENT: return uf_say("%s silently harmed (%%)", runs);
+    case UF_PLOT_SILENT_FINITE: return uf_say("silent, finite (%% of %s)", runs);
+    default: return uf_say("silent, not finite (%% of %s)", runs);
     }
 }
 

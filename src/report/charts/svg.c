@@ -20,6 +20,8 @@ void uf_svg_open(FILE *file, uf_box box, const char *label) {
 }
 
 void uf_svg_text(FILE *file, double x, double y, unsigned style, const char *text) {
+    if (!*text)
+        return;
     fprintf(file, "<text x=\"%.1f\" y=\"%.1f\" fill=\"%s\"%s%s%s", x, y + (style & UF_SMALL ? 3.5 : 4),
             style & UF_WHITE   ? "#ffffff"
             : style & UF_FAINT ? UF_GREY
