@@ -66,6 +66,8 @@ static uf_node dense(uf_scope s, uf_settings config, uf_node x) {
     uf_builder *b = s.builder;
     uf_refuse_changed(config, WIRING);
     uf_only(config, "use_residual", "false");
+    if (uf_size(config, "in_features", (long)uf_width(s, x)) != uf_width(s, x))
+        uf_refuse(config, "in_features", "is not the width of the module before it");
     const uf_activation activation = dense_activation(config);
     if (!uf_use_checkpoint(b, config.folder))
         return UF_NONE;
