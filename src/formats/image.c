@@ -29,7 +29,15 @@ bool uf_image_allocate(uf_image *image, int64_t width, int64_t height, unflip_er
 static bool set_upright(uf_image *image, int orientation, unflip_error *err) {
     static const struct {
         bool from_right, from_bottom, by_columns;
-    } scans[] = {[2] = {1, 0, 0}, {1, 1, 0}, {0, 1, 0}, {0, 0, 1}, {0, 1, 1}, {1, 1, 1}, {1, 0, 1}};
+    } scans[] = {
+        [2] = {.from_right = true},
+        [3] = {.from_right = true, .from_bottom = true},
+        [4] = {.from_bottom = true},
+        [5] = {.by_columns = true},
+        [6] = {.from_bottom = true, .by_columns = true},
+        [7] = {.from_right = true, .from_bottom = true, .by_columns = true},
+        [8] = {.from_right = true, .by_columns = true},
+    };
     if (orientation < 2 || orientation > 8)
         return true;
     bool turned = scans[orientation].by_columns;

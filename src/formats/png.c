@@ -12,8 +12,8 @@ typedef struct {
     png_structp png;
     png_infop info;
     const uint8_t *next, *end;
-    bool
-        starved; /* libpng passes over metadata that it has no memory for, which could lose the orientation */
+    bool out_of_memory; /* libpng passes over metadata that it has no memory for, which could lose the
+                           orientation */
     unflip_error *err;
 } decoder;
 
@@ -30,7 +30,7 @@ static void on_warning(png_structp png, const char *text) {
 static void *on_allocate(png_structp png, png_alloc_size_t size) {
     void *memory = malloc(size);
     if (!memory)
-        ((decoder *)png_get_mem_ptr(png))->starved = true;
+        ((decoder *)png_get_mem_ptr(png))->out_of_memory = true;
     return memory;
 }
 
@@ -108,7 +108,7 @@ bool uf_decode_png(const uint8_t *bytes, size_t size, uf_image *image, int *orie
     d.png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &d, on_error, on_warning, &d, on_allocate, NULL);
     d.info = png_create_info_struct(d.png);
     bool ok = d.info && run(&d, image, orientation);
-    if (!d.info || d.starved)
+    if (!d.info || d.out_of_memory)
         ok = uf_fail_memory(err);
     png_destroy_read_struct(&d.png, &d.info, NULL);
     return ok;

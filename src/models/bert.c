@@ -22,8 +22,11 @@ uf_node uf_bert_encoder(uf_builder *b) {
     const uf_settings config = uf_config(b);
     uf_stack stack = {
         .tensors = "encoder.layer.%d.",
-        .attn = {"attention.self.query", "attention.self.key", "attention.self.value",
-                 "attention.output.dense", "attention.output.LayerNorm"},
+        .attn = {.q = "attention.self.query",
+                 .k = "attention.self.key",
+                 .v = "attention.self.value",
+                 .out = "attention.output.dense",
+                 .norm = "attention.output.LayerNorm"},
         .ffn = {.up = "intermediate.dense", .down = "output.dense", .norm = "output.LayerNorm"},
     };
     uf_read_sizes(b, &stack, "gelu");

@@ -5,8 +5,11 @@ static void build(uf_builder *b) {
     const uf_settings config = uf_config(b);
     const uf_stack stack = {
         .tensors = "transformer.layer.%d.",
-        .attn = {"attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin",
-                 "sa_layer_norm"},
+        .attn = {.q = "attention.q_lin",
+                 .k = "attention.k_lin",
+                 .v = "attention.v_lin",
+                 .out = "attention.out_lin",
+                 .norm = "sa_layer_norm"},
         .ffn = {.up = "ffn.lin1", .down = "ffn.lin2", .norm = "output_layer_norm"},
         .layers = uf_size(config, "n_layers", UF_REQUIRED),
         .width = uf_size(config, "dim", UF_REQUIRED),

@@ -7,9 +7,15 @@ static void build(uf_builder *b) {
     const uf_settings config = uf_config(b);
     uf_stack stack = {
         .tensors = "encoder.layer.%d.",
-        .attn = {"attention.qkv_proj", "attention.qkv_proj", "attention.qkv_proj", "attention.o_proj",
-                 "attn_ln"},
-        .ffn = {"mlp.up_gate_proj", "mlp.up_gate_proj", "mlp.down_proj", "mlp_ln"},
+        .attn = {.q = "attention.qkv_proj",
+                 .k = "attention.qkv_proj",
+                 .v = "attention.qkv_proj",
+                 .out = "attention.o_proj",
+                 .norm = "attn_ln"},
+        .ffn = {.up = "mlp.up_gate_proj",
+                .gate = "mlp.up_gate_proj",
+                .down = "mlp.down_proj",
+                .norm = "mlp_ln"},
         .head_width = uf_size(config, "head_dim", 0),
         .unbiased.up = true,
     };

@@ -9,14 +9,20 @@ static void build(uf_builder *b) {
     uf_stack stack = {
         .part = UF_DECODER,
         .tensors = "layers.%d.",
-        .attn = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj",
-                 "input_layernorm"},
-        .ffn = {"mlp.up_proj", "mlp.gate_proj", "mlp.down_proj", "post_attention_layernorm"},
+        .attn = {.q = "self_attn.q_proj",
+                 .k = "self_attn.k_proj",
+                 .v = "self_attn.v_proj",
+                 .out = "self_attn.o_proj",
+                 .norm = "input_layernorm"},
+        .ffn = {.up = "mlp.up_proj",
+                .gate = "mlp.gate_proj",
+                .down = "mlp.down_proj",
+                .norm = "post_attention_layernorm"},
         .key_heads = uf_size(config, "num_key_value_heads", 0),
         .head_width = uf_size(config, "head_dim", 0),
         .norm = UF_RMS_NORM,
         .pre_norm = true,
-        .unbiased = {plain_attention, plain_attention, plain_ffn, plain_ffn},
+        .unbiased = {.qkv = plain_attention, .out = plain_attention, .up = plain_ffn, .down = plain_ffn},
     };
     uf_read_sizes(b, &stack, "silu");
     stack.epsilon = uf_real(config, "rms_norm_eps", 1e-6);

@@ -4,8 +4,11 @@
 static void build(uf_builder *b) {
     uf_stack stack = {
         .tensors = "encoder.layer.%d.",
-        .attn = {"attention.attn.q", "attention.attn.k", "attention.attn.v", "attention.attn.o",
-                 "attention.LayerNorm"},
+        .attn = {.q = "attention.attn.q",
+                 .k = "attention.attn.k",
+                 .v = "attention.attn.v",
+                 .out = "attention.attn.o",
+                 .norm = "attention.LayerNorm"},
         .ffn = {.up = "intermediate.dense", .down = "output.dense", .norm = "output.LayerNorm"},
         .relative = {"encoder.relative_attention_bias", .buckets = 32, .distance = 128},
     };

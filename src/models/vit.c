@@ -6,8 +6,11 @@ static void build(uf_builder *b) {
     const uf_settings config = uf_config(b);
     uf_stack stack = {
         .tensors = "encoder.layer.%d.",
-        .attn = {"attention.attention.query", "attention.attention.key", "attention.attention.value",
-                 "attention.output.dense", "layernorm_before"},
+        .attn = {.q = "attention.attention.query",
+                 .k = "attention.attention.key",
+                 .v = "attention.attention.value",
+                 .out = "attention.output.dense",
+                 .norm = "layernorm_before"},
         .ffn = {.up = "intermediate.dense", .down = "output.dense", .norm = "layernorm_after"},
         .head_width = uf_size(config, "head_dim", 0),
         .pre_norm = true,

@@ -33,7 +33,7 @@ static bool append(uf_tokenizer *tokenizer, uf_span text, unflip_error *err) {
     return link && UF_PUSH(&added->tokens, token, err) && uf_trie_insert(&added->by_text, text, index, err);
 }
 
-bool uf_added_insert(uf_tokenizer *tokenizer, const json_t *description, uf_mention mention,
+bool uf_added_insert(uf_tokenizer *tokenizer, const json_t *description, uf_added_source mention,
                      unflip_error *err) {
     uf_added *added = &tokenizer->added;
     uf_span text = uf_added_text(description);
@@ -57,27 +57,28 @@ bool uf_added_insert(uf_tokenizer *tokenizer, const json_t *description, uf_ment
     return true;
 }
 
-static bool seek(uf_tokenizer *tokenizer, size_t index, bool lowercase, uf_span *text, uf_work *work) {
+static bool seek(uf_tokenizer *tokenizer, size_t index, bool lowercase, uf_span *text,
+                 uf_token_scratch *scratch) {
     const uf_added_token *token = &tokenizer->added.tokens.items[index];
-    struct uf_sought *sought = &tokenizer->added.sought[token->normalized ? 1 + lowercase : 0];
+    struct uf_added_trie *sought = &tokenizer->added.tries[token->normalized ? 1 + lowercase : 0];
     *text = token->text;
-    uf_matcher_allow(&work->matcher, text->size);
-    if (token->normalized && !uf_normalize(&tokenizer->normalizers, lowercase, text, work))
+    uf_matcher_allow(&scratch->matcher, text->size);
+    if (token->normalized && !uf_normalize(&tokenizer->normalizers, lowercase, text, scratch))
         return false;
     if (text->size)
         sought->starts[(uint8_t)*text->at] = true;
-    return uf_trie_insert(&sought->trie, *text, (int32_t)index, work->err);
+    return uf_trie_insert(&sought->trie, *text, (int32_t)index, scratch->err);
 }
 
-bool uf_added_index(uf_tokenizer *tokenizer, uf_work *work) {
+bool uf_added_index(uf_tokenizer *tokenizer, uf_token_scratch *scratch) {
     uf_added *added = &tokenizer->added;
     for (size_t i = 0; i < added->tokens.count; i++) {
         uf_added_token *token = &added->tokens.items[i];
-        token->normalized = token->normalized && !tokenizer->marian; /* which looks in the raw text only */
+        token->normalized = token->normalized && !tokenizer->marian; /* Marian searches the raw text only */
         uf_span text;
-        if (!seek(tokenizer, i, true, &text, work) || !seek(tokenizer, i, false, &text, work))
+        if (!seek(tokenizer, i, true, &text, scratch) || !seek(tokenizer, i, false, &text, scratch))
             return false;
-        token->text = (uf_span){uf_arena_text(&added->arena, text.at, text.size, work->err), text.size};
+        token->text = (uf_span){uf_arena_text(&added->arena, text.at, text.size, scratch->err), text.size};
         if (!token->text.at)
             return false;
     }
@@ -88,8 +89,8 @@ void uf_added_free(uf_added *added) {
     free(added->tokens.items);
     free(added->by_id.slots);
     free(added->by_text.slots);
-    for (size_t i = 0; i < UF_COUNT(added->sought); i++)
-        free(added->sought[i].trie.slots);
+    for (size_t i = 0; i < UF_COUNT(added->tries); i++)
+        free(added->tries[i].trie.slots);
     uf_arena_free(&added->arena);
 }
 
@@ -99,15 +100,15 @@ static bool stands_alone(uf_span text, size_t start, size_t end) {
 }
 
 /* The leftmost, longest token from *start on, which lies at [*start, *end); or NULL. */
-static const uf_added_token *find(uf_piece piece, bool normalized, size_t *start, size_t *end) {
-    const uf_added *added = &piece.tokenizer->added;
-    const struct uf_sought *sought = &added->sought[normalized ? 1 + piece.lowercase : 0];
-    uf_span text = piece.text;
+static const uf_added_token *find(uf_segment segment, bool normalized, size_t *start, size_t *end) {
+    const uf_added *added = &segment.tokenizer->added;
+    const struct uf_added_trie *sought = &added->tries[normalized ? 1 + segment.lowercase : 0];
+    uf_span text = segment.text;
     for (size_t at = *start; sought->trie.count && at < text.size; at++) {
         if (!sought->starts[(uint8_t)text.at[at]])
             continue;
         int32_t index = 0;
-        size_t size = uf_trie_longest(&sought->trie, 0, uf_slice(text, at, text.size), &index);
+        size_t size = uf_trie_longest(&sought->trie, 0, uf_subspan(text, at, text.size), &index);
         if (!size)
             continue;
         *start = at;
@@ -119,25 +120,25 @@ static const uf_added_token *find(uf_piece piece, bool normalized, size_t *start
     return NULL;
 }
 
-static bool hand_over(uf_piece piece, size_t start, uf_span between, bool (*rest)(uf_piece)) {
-    piece.text = between;
-    piece.first = piece.first && !start;
-    return !between.size || rest(piece);
+static bool hand_over(uf_segment segment, size_t start, uf_span between, bool (*rest)(uf_segment)) {
+    segment.text = between;
+    segment.first = segment.first && !start;
+    return !between.size || rest(segment);
 }
 
-bool uf_added_split(uf_piece piece, bool normalized, bool (*rest)(uf_piece)) {
-    uf_span text = piece.text;
+bool uf_added_split(uf_segment segment, bool normalized, bool (*rest)(uf_segment)) {
+    uf_span text = segment.text;
     size_t done = 0;
     const uf_added_token *token;
-    for (size_t start = 0, end; (token = find(piece, normalized, &start, &end)); start = end) {
-        uf_span between = uf_slice(text, done, UF_MAX(done, start));
-        if (!hand_over(piece, done, token->lstrip ? uf_trim_end(between) : between, rest) ||
-            !uf_emit(piece.work, token->id))
+    for (size_t start = 0, end; (token = find(segment, normalized, &start, &end)); start = end) {
+        uf_span between = uf_subspan(text, done, UF_MAX(done, start));
+        if (!hand_over(segment, done, token->lstrip ? uf_trim_end(between) : between, rest) ||
+            !uf_emit(segment.scratch, token->id))
             return false;
-        if (!uf_wants_more(piece.work))
+        if (!uf_wants_more(segment.scratch))
             return true;
-        done = token->rstrip ? text.size - uf_trim_start(uf_slice(text, UF_MAX(done, end), text.size)).size
+        done = token->rstrip ? text.size - uf_trim_start(uf_subspan(text, UF_MAX(done, end), text.size)).size
                              : end;
     }
-    return hand_over(piece, done, uf_slice(text, done, text.size), rest);
+    return hand_over(segment, done, uf_subspan(text, done, text.size), rest);
 }

@@ -64,7 +64,7 @@ bool uf_charsmap_read(uf_charsmap *map, uf_span bytes, unflip_error *err) {
     size_t trie_size = bytes.size < 4 ? 0 : read_u32(bytes.at);
     if (!trie_size || trie_size % 4 || trie_size > bytes.size - 4)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "the charsmap's trie does not fit its size");
-    uf_span replacements = uf_slice(bytes, 4 + trie_size, bytes.size);
+    uf_span replacements = uf_subspan(bytes, 4 + trie_size, bytes.size);
     if (!(map->units = UF_NEW(uint32_t, trie_size / 4, err)) ||
         !(map->replacements = uf_copy_text(replacements.at, replacements.size, err)))
         return false;
@@ -126,7 +126,7 @@ static bool put_grapheme(const uf_charsmap *map, uf_span grapheme, uf_bytes *out
     if (grapheme.size <= WHOLE_GRAPHEME_BYTES && find_rule(map, grapheme, false, &piece))
         return uf_put(out, piece, err);
     for (size_t at = 0; at < grapheme.size; at += uf_char_size(grapheme.at[at])) {
-        piece = uf_slice(grapheme, at, at + uf_char_size(grapheme.at[at]));
+        piece = uf_subspan(grapheme, at, at + uf_char_size(grapheme.at[at]));
         find_rule(map, piece, false, &piece);
         if (!uf_put(out, piece, err))
             return false;
@@ -147,7 +147,7 @@ bool uf_charsmap_apply(const uf_charsmap *map, uf_span text, uf_bytes *out, unfl
             end++;
         bool plain = end > start;
         end = plain ? end : grapheme_end(text, start);
-        uf_span piece = uf_slice(text, start, end);
+        uf_span piece = uf_subspan(text, start, end);
         if (!(plain ? uf_put(out, piece, err) : put_grapheme(map, piece, out, err)))
             return false;
     }
@@ -159,9 +159,9 @@ bool uf_charsmap_apply_spm(const uf_charsmap *map, uf_span text, uf_bytes *out, 
     if (!uf_put(out, mark, err))
         return false;
     for (bool after_space = true; text.size;) {
-        uf_span piece = uf_slice(text, 0, uf_char_size(*text.at));
+        uf_span piece = uf_subspan(text, 0, uf_char_size(*text.at));
         size_t size = find_rule(map, text, true, &piece);
-        text = uf_slice(text, size ? size : piece.size, text.size);
+        text = uf_subspan(text, size ? size : piece.size, text.size);
         for (size_t i = 0, kept = 0; i < piece.size; i++) {
             bool space = piece.at[i] == ' ';
             if (space && after_space && !kept)

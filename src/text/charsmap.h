@@ -4,7 +4,7 @@
 
 #include "text/unicode.h"
 
-/* All zeros changes nothing. */
+/* A map of all zeros leaves text as it is. */
 typedef struct {
     uint32_t *units; /* a double-array trie */
     size_t unit_count;

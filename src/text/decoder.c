@@ -6,10 +6,10 @@
 
 #define REPLACEMENT "\xEF\xBF\xBD" /* U+FFFD */
 
-typedef uf_work decoding;
+typedef uf_token_scratch decoding;
 
 static uf_span item(const decoding *d, size_t i) {
-    return uf_slice(uf_span_in(&d->in.bytes), i ? d->in.ends.items[i - 1] : 0, d->in.ends.items[i]);
+    return uf_subspan(uf_span_in(&d->in.bytes), i ? d->in.ends.items[i - 1] : 0, d->in.ends.items[i]);
 }
 
 static bool put(decoding *d, uf_span text) {
@@ -58,7 +58,7 @@ static bool wordpiece(const uf_step *step, decoding *d) {
         bool continues = i && uf_starts_with(text, prefix);
         d->word.count = 0;
         if (!uf_put(&d->word, uf_span_of(i && !continues ? " " : ""), d->err) ||
-            !uf_put(&d->word, uf_slice(text, continues ? prefix.size : 0, text.size), d->err) ||
+            !uf_put(&d->word, uf_subspan(text, continues ? prefix.size : 0, text.size), d->err) ||
             (step->clean && !clean_up_word(d, true)) || !put(d, uf_span_in(&d->word)) || !end_item(d))
             return false;
     }
@@ -101,7 +101,7 @@ static bool strip(const uf_step *step, decoding *d) {
     for (size_t i = 0; i < d->in.ends.count; i++) {
         uf_span text = item(d, i);
         for (int64_t n = step->left; n && uf_starts_with(text, content); n--)
-            text = uf_slice(text, content.size, text.size);
+            text = uf_subspan(text, content.size, text.size);
         for (int64_t n = step->right; n && uf_ends_with(text, content); n--)
             text.size -= content.size;
         if (!put(d, text) || !end_item(d))
@@ -124,9 +124,9 @@ static size_t broken_size(uf_span text) {
 
 static bool put_repaired(decoding *d, uf_span text) {
     for (size_t valid; (valid = uf_valid_prefix(text)) < text.size;) {
-        if (!put(d, uf_slice(text, 0, valid)) || !put(d, uf_span_of(REPLACEMENT)))
+        if (!put(d, uf_subspan(text, 0, valid)) || !put(d, uf_span_of(REPLACEMENT)))
             return false;
-        text = uf_slice(text, valid + broken_size(uf_slice(text, valid, text.size)), text.size);
+        text = uf_subspan(text, valid + broken_size(uf_subspan(text, valid, text.size)), text.size);
     }
     return put(d, text);
 }
@@ -160,7 +160,7 @@ static bool is_byte_token(uf_span token) {
            isxdigit((uint8_t)token.at[3]) && isxdigit((uint8_t)token.at[4]) && token.at[5] == '>';
 }
 
-/* A run of byte tokens is either valid as a whole, or lost byte by byte. */
+/* If a run of byte tokens is not valid UTF-8, each of its bytes becomes U+FFFD. */
 static bool flush_bytes(decoding *d) {
     uf_span bytes = uf_span_in(&d->word);
     bool valid = bytes.size && uf_valid_prefix(bytes) == bytes.size;
@@ -236,7 +236,7 @@ static bool decode(const uf_tokenizer *tokenizer, decoding *d) {
 
 const char *uf_detokenize(const uf_tokenizer *tokenizer, const int32_t *ids, size_t count, uf_tokens *memory,
                           unflip_error *err) {
-    decoding *d = uf_work_of(memory, err);
+    decoding *d = uf_scratch_of(memory, err);
     if (!d)
         return NULL;
     d->out.bytes.count = d->out.ends.count = 0;

@@ -16,36 +16,36 @@ static bool is_printable(char byte) {
     return (uint8_t)(byte - ' ') < 0x7F - ' ';
 }
 
-static bool bert_expand(const uf_step *step, int32_t c, uf_work *work) {
+static bool bert_expand(const uf_step *step, int32_t c, uf_token_scratch *scratch) {
     if (step->clean && is_dropped_by_bert(c))
         return true;
     if (step->clean && uf_is_space(c))
         c = ' ';
     bool spaced = step->space_ideographs && is_ideograph(c);
-    return (!spaced || UF_PUSH(&work->points, ' ', work->err)) &&
-           uf_decompose(&work->points, c, step->strip_accents ? UTF8PROC_DECOMPOSE : 0, work->err) &&
-           (!spaced || UF_PUSH(&work->points, ' ', work->err));
+    return (!spaced || UF_PUSH(&scratch->points, ' ', scratch->err)) &&
+           uf_decompose(&scratch->points, c, step->strip_accents ? UTF8PROC_DECOMPOSE : 0, scratch->err) &&
+           (!spaced || UF_PUSH(&scratch->points, ' ', scratch->err));
 }
 
-static bool bert_slowly(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
-    work->points.count = 0;
+static bool bert_slowly(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
+    scratch->points.count = 0;
     for (size_t at = 0; at < text.size;)
-        if (!bert_expand(step, uf_next_char(text, &at), work))
+        if (!bert_expand(step, uf_next_char(text, &at), scratch))
             return false;
-    if (step->strip_accents && !uf_order_marks(&work->points, work->err))
+    if (step->strip_accents && !uf_order_marks(&scratch->points, scratch->err))
         return false;
-    for (size_t i = 0; i < work->points.count; i++) {
-        int32_t c = work->points.items[i];
+    for (size_t i = 0; i < scratch->points.count; i++) {
+        int32_t c = scratch->points.items[i];
         if (step->strip_accents && utf8proc_category(c) == UTF8PROC_CATEGORY_MN)
             continue;
-        if (!(step->lowercase ? uf_put_lowercase : uf_put_char)(out, c, work->err))
+        if (!(step->lowercase ? uf_put_lowercase : uf_put_char)(out, c, scratch->err))
             return false;
     }
     return true;
 }
 
-static bool bert_printable(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
-    if (!uf_put(out, text, work->err))
+static bool bert_printable(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
+    if (!uf_put(out, text, scratch->err))
         return false;
     if (step->lowercase)
         for (char *end = out->items + out->count, *at = end - text.size; at < end; at++)
@@ -53,12 +53,12 @@ static bool bert_printable(const uf_step *step, uf_span text, uf_bytes *out, uf_
     return true;
 }
 
-static bool bert(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
+static bool bert(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
     for (size_t start = 0, end = 0; start < text.size; start = end) {
         bool printable = is_printable(text.at[start]);
         while (end < text.size && is_printable(text.at[end]) == printable)
             end++;
-        if (!(printable ? bert_printable : bert_slowly)(step, uf_slice(text, start, end), out, work))
+        if (!(printable ? bert_printable : bert_slowly)(step, uf_subspan(text, start, end), out, scratch))
             return false;
     }
     return true;
@@ -73,24 +73,24 @@ static bool read_bert(uf_step *step, const json_t *description, unflip_error *er
     return true;
 }
 
-static bool lowercase(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
+static bool lowercase(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
     (void)step;
-    return bert(&(const uf_step){.lowercase = true}, text, out, work);
+    return bert(&(const uf_step){.lowercase = true}, text, out, scratch);
 }
 
-static bool normal_form_slowly(const char *form, uf_span text, uf_bytes *out, uf_work *work) {
-    uf_points *points = &work->points;
+static bool normal_form_slowly(const char *form, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
+    uf_int_list *points = &scratch->points;
     utf8proc_option_t options = UTF8PROC_DECOMPOSE | (strchr(form, 'K') ? UTF8PROC_COMPAT : 0);
     points->count = 0;
     for (size_t at = 0; at < text.size;)
-        if (!uf_decompose(points, uf_next_char(text, &at), options, work->err))
+        if (!uf_decompose(points, uf_next_char(text, &at), options, scratch->err))
             return false;
-    if (!uf_order_marks(points, work->err))
+    if (!uf_order_marks(points, scratch->err))
         return false;
     if (strchr(form, 'C'))
         uf_compose(points);
     for (size_t i = 0; i < points->count; i++)
-        if (!uf_put_char(out, points->items[i], work->err))
+        if (!uf_put_char(out, points->items[i], scratch->err))
             return false;
     return true;
 }
@@ -100,13 +100,14 @@ static bool is_stable(uf_span text, size_t at) {
     return uf_is_ascii(text.at[at]) && (at + 1 == text.size || uf_is_ascii(text.at[at + 1]));
 }
 
-static bool normal_form(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
+static bool normal_form(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
     for (size_t start = 0, end = 0; start < text.size; start = end) {
         bool stable = is_stable(text, start);
         while (end < text.size && is_stable(text, end) == stable)
             end++;
-        uf_span run = uf_slice(text, start, end);
-        if (!(stable ? uf_put(out, run, work->err) : normal_form_slowly(step->type->name, run, out, work)))
+        uf_span run = uf_subspan(text, start, end);
+        if (!(stable ? uf_put(out, run, scratch->err)
+                     : normal_form_slowly(step->type->name, run, out, scratch)))
             return false;
     }
     return true;
@@ -121,25 +122,25 @@ static bool read_precompiled(uf_step *step, const json_t *description, unflip_er
                    : uf_fail(err, UNFLIP_ERROR_FORMAT, "'precompiled_charsmap' is not a text");
 }
 
-static bool precompiled(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
-    return uf_charsmap_apply(&step->charsmap, text, out, work->err);
+static bool precompiled(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
+    return uf_charsmap_apply(&step->charsmap, text, out, scratch->err);
 }
 
-static bool sentencepiece(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
-    return uf_charsmap_apply_spm(&step->charsmap, text, out, work->err);
+static bool sentencepiece(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
+    return uf_charsmap_apply_spm(&step->charsmap, text, out, scratch->err);
 }
 
-static bool replace(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
-    return uf_pattern_replace(&step->pattern, &work->matcher, text, uf_span_in(&step->content), out,
-                              work->err);
+static bool replace(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
+    return uf_pattern_replace(&step->pattern, &scratch->matcher, text, uf_span_in(&step->content), out,
+                              scratch->err);
 }
 
 static bool read_prepend(uf_step *step, const json_t *description, unflip_error *err) {
     return uf_read_content(&step->content, description, "prepend", err);
 }
 
-static bool prepend(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
-    return uf_put(out, uf_span_in(&step->content), work->err) && uf_put(out, text, work->err);
+static bool prepend(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
+    return uf_put(out, uf_span_in(&step->content), scratch->err) && uf_put(out, text, scratch->err);
 }
 
 static bool read_strip(uf_step *step, const json_t *description, unflip_error *err) {
@@ -149,9 +150,9 @@ static bool read_strip(uf_step *step, const json_t *description, unflip_error *e
     return true;
 }
 
-static bool strip(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work) {
+static bool strip(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
     text = step->left ? uf_trim_start(text) : text;
-    return uf_put(out, step->right ? uf_trim_end(text) : text, work->err);
+    return uf_put(out, step->right ? uf_trim_end(text) : text, scratch->err);
 }
 
 const uf_step_type uf_normalizers[] = {
@@ -170,14 +171,14 @@ const uf_step_type uf_normalizers[] = {
 
 const uf_step_type uf_spm_normalizer = {"SentencePiece", .normalize = sentencepiece};
 
-bool uf_normalize(const uf_steps *steps, bool lowercase_first, uf_span *text, uf_work *work) {
+bool uf_normalize(const uf_steps *steps, bool lowercase_first, uf_span *text, uf_token_scratch *scratch) {
     size_t original = text->size;
     for (size_t i = !lowercase_first; i <= steps->count && text->size; i++) {
         const uf_step *step = i ? &steps->items[i - 1] : NULL;
-        uf_bytes *out = &work->normalized[i % 2];
+        uf_bytes *out = &scratch->normalized[i % 2];
         out->count = 0;
-        if (!(step ? step->type->normalize : lowercase)(step, *text, out, work) ||
-            !uf_check_growth(original, out->count, work->err))
+        if (!(step ? step->type->normalize : lowercase)(step, *text, out, scratch) ||
+            !uf_check_growth(original, out->count, scratch->err))
             return false;
         *text = uf_span_in(out);
     }

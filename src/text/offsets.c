@@ -1,14 +1,14 @@
 /* Few models need offsets, so the tokenizer's stages do not track them. They are recovered afterwards: the
  * text is normalized again a character at a time, each byte remembering where it came from, and the tokens'
- * spellings are matched against those bytes in order. Spaces are left out on both sides, because splitters
- * add, drop and respell them. */
+ * spellings are matched against those bytes in order. Spaces are left out on both sides, because
+ * pre-tokenizers add, drop and respell them. */
 #include "text/offsets.h"
 
 #include "text/pipeline.h"
 
 enum {
     MOST_GROWTH = 12,  /* Unicode's normal forms make a text at most 11 times as long (UAX 15) */
-    MOST_SKIPPED = 64, /* bytes that a splitter may have dropped before a token */
+    MOST_SKIPPED = 64, /* bytes that a pre-tokenizer may have dropped before a token */
     MOST_CHAR_BYTES = 4
 };
 
@@ -20,7 +20,7 @@ typedef struct uf_traced_byte {
 
 typedef struct {
     const uf_tokenizer *tokenizer;
-    uf_work *work;
+    uf_token_scratch *work;
     uf_alignment *memory;
     uf_span text;
     bool lowercase, byte_level;
@@ -37,13 +37,13 @@ static size_t space_size(const aligner *a, uf_span text) {
 }
 
 static bool add_normalized(aligner *a, uf_offsets source) {
-    uf_span text = uf_slice(a->text, source.start, source.end);
+    uf_span text = uf_subspan(a->text, source.start, source.end);
     a->after_space |= uf_trim_start(text).size < text.size;
     uf_matcher_allow(&a->work->matcher, text.size);
     if (!uf_normalize(&a->tokenizer->normalizers, a->lowercase, &text, a->work))
         return false;
     for (size_t at = 0; at < text.size;) {
-        const size_t space = space_size(a, uf_slice(text, at, text.size));
+        const size_t space = space_size(a, uf_subspan(text, at, text.size));
         const traced_byte traced = {.source = source, .byte = text.at[at], .after_space = a->after_space};
         if (!space && !UF_PUSH(&a->memory->normalized, traced, a->work->err))
             return false;
@@ -99,18 +99,18 @@ static bool normalize_up_to(aligner *a, size_t count) {
     return true;
 }
 
-static uf_span without_continuation_mark(const uf_model_stage *model, uf_span token) {
+static uf_span without_continuation_mark(const uf_subword_model *model, uf_span token) {
     for (size_t size = 1; model->wordpiece.continuation && size < token.size; size++) {
-        const uf_link *link = uf_trie_walk(&model->vocabulary.ids, 0, uf_slice(token, 0, size));
+        const uf_link *link = uf_trie_walk(&model->vocabulary.ids, 0, uf_subspan(token, 0, size));
         if (link && link->number == model->wordpiece.continuation)
-            return uf_slice(token, size, token.size);
+            return uf_subspan(token, size, token.size);
     }
     return token;
 }
 
 /* The normalized bytes that a token stands for, without spaces. */
 static bool spell(const aligner *a, int32_t id, const uf_added_token *added) {
-    const uf_model_stage *model = &a->tokenizer->model;
+    const uf_subword_model *model = &a->tokenizer->model;
     uf_bytes *spelling = &a->memory->spelling;
     spelling->count = 0;
     for (size_t byte = 0; model->byte_fallback && byte < UF_COUNT(model->byte_ids); byte++)
@@ -122,7 +122,7 @@ static bool spell(const aligner *a, int32_t id, const uf_added_token *added) {
         const size_t start = at;
         const int32_t c = uf_next_char(token, &at);
         const char byte = (char)uf_byte_for_char(c);
-        const uf_span part = a->byte_level && !added ? (uf_span){&byte, 1} : uf_slice(token, start, at);
+        const uf_span part = a->byte_level && !added ? (uf_span){&byte, 1} : uf_subspan(token, start, at);
         if (!space_size(a, part) && !uf_put(spelling, part, a->work->err))
             return false;
     }
@@ -154,7 +154,7 @@ static bool is_punctuation(uf_span character) {
 /* WordPiece's unknown token is a whole word. The others' is a run of characters outside the vocabulary, or
  * just one where each gets a token of its own. */
 static bool take_unknown(aligner *a, bool another_follows) {
-    const uf_model_stage *model = &a->tokenizer->model;
+    const uf_subword_model *model = &a->tokenizer->model;
     const bool whole_word = model->wordpiece.longest_word > 0;
     for (const size_t first = a->next;;) {
         char bytes[MOST_CHAR_BYTES];
@@ -181,7 +181,7 @@ static size_t end_as_written(const aligner *a, const uf_added_token *added) {
         return 0;
     const size_t start = a->memory->normalized.items[a->next].source.start;
     const uf_span token = uf_trim_start(added->text);
-    return uf_starts_with(uf_slice(a->text, start, a->text.size), token) ? start + token.size : 0;
+    return uf_starts_with(uf_subspan(a->text, start, a->text.size), token) ? start + token.size : 0;
 }
 
 static bool take_up_to(aligner *a, size_t end) {
@@ -215,9 +215,9 @@ static bool take_token(aligner *a, int32_t id, bool unknown_follows, size_t *fir
     return true;
 }
 
-static bool is_byte_level(const uf_steps *splitters) {
-    for (size_t i = 0; i < splitters->count; i++)
-        if (!strcmp(splitters->items[i].type->name, "ByteLevel"))
+static bool is_byte_level(const uf_steps *pre_tokenizers) {
+    for (size_t i = 0; i < pre_tokenizers->count; i++)
+        if (!strcmp(pre_tokenizers->items[i].type->name, "ByteLevel"))
             return true;
     return false;
 }
@@ -227,11 +227,11 @@ bool uf_align_tokens(const uf_tokenizer *tokenizer, const char *text, size_t whi
     const int32_t *ids = tokens->ids.items + tokens->texts[which].first;
     const size_t count = tokens->texts[which].count;
     aligner a = {.tokenizer = tokenizer,
-                 .work = uf_work_of(tokens, err),
+                 .work = uf_scratch_of(tokens, err),
                  .memory = alignment,
                  .text = uf_span_of(text),
                  .lowercase = encoding.lowercase,
-                 .byte_level = is_byte_level(&tokenizer->splitters)};
+                 .byte_level = is_byte_level(&tokenizer->pre_tokenizers)};
     alignment->offsets.count = alignment->normalized.count = 0;
     if (!a.work || !UF_RESERVE(&alignment->offsets, count, err))
         return false;

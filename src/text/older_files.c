@@ -1,4 +1,5 @@
-/* Vocabularies from before tokenizer.json. Each is rewritten as that file would hold it, as transformers does. */
+/* Vocabularies from before tokenizer.json. Each is rewritten as that file would hold it, as transformers
+ * does. */
 #include "base/file.h"
 #include "formats/json.h"
 #include "formats/stand_in.h"
@@ -17,7 +18,8 @@ bool uf_read_vocabulary_file(const char *folder, const char *name, uf_bytes *byt
 static json_t *read_spm(const char *folder, const char *name, unflip_error *err) {
     uf_bytes bytes = {0};
     json_t *file = NULL;
-    if (uf_read_vocabulary_file(folder, name, &bytes, err) && !(file = uf_spm_describe(uf_span_in(&bytes), err)))
+    if (uf_read_vocabulary_file(folder, name, &bytes, err) &&
+        !(file = uf_spm_describe(uf_span_in(&bytes), err)))
         uf_prefix_error(err, "%s/%s", folder, name);
     free(bytes.items);
     return file;
@@ -41,7 +43,8 @@ json_t *uf_convert_t5_files(const char *folder, const json_t *config, unflip_err
     json_t *file = read_spm(folder, "spiece.model", err);
     bool ok = file;
     for (int i = (int)sentinels - 1; ok && i >= 0; i--)
-        ok = !json_array_append_new(pieces_of(file), json_pack("[of]", json_sprintf("<extra_id_%d>", i), 0.0));
+        ok =
+            !json_array_append_new(pieces_of(file), json_pack("[of]", json_sprintf("<extra_id_%d>", i), 0.0));
     return whole_or_none(file, ok, err);
 }
 
@@ -62,8 +65,9 @@ static bool add_merges(json_t *merges, uf_span text, unflip_error *err) {
     for (size_t start = 0, end; start < text.size; start = end + 1) {
         const char *newline = memchr(text.at + start, '\n', text.size - start);
         end = newline ? (size_t)(newline - text.at) : text.size;
-        const uf_span line = uf_slice(text, start, end - (end > start && text.at[end - 1] == '\r'));
-        if (!uf_starts_with(line, uf_span_of("#version")) && json_array_append_new(merges, json_stringn(line.at, line.size)))
+        const uf_span line = uf_subspan(text, start, end - (end > start && text.at[end - 1] == '\r'));
+        if (!uf_starts_with(line, uf_span_of("#version")) &&
+            json_array_append_new(merges, json_stringn(line.at, line.size)))
             return uf_fail_memory(err);
     }
     return true;
@@ -81,10 +85,13 @@ json_t *uf_convert_gpt2_files(const char *folder, const json_t *config, unflip_e
     uf_bytes bytes = {0};
     json_t *vocabulary = uf_json_load(folder, "vocab.json", err);
     json_t *merges = vocabulary ? uf_json_checked(json_array(), err) : NULL;
-    const bool ok = merges && uf_read_vocabulary_file(folder, "merges.txt", &bytes, err) &&
-                    ((add_merges(merges, uf_span_in(&bytes), err) && check_merge_count(vocabulary, merges, err)) ||
-                     uf_fail_at(err, "%s/merges.txt", folder));
-    json_t *file = ok ? uf_json_checked(json_pack("{s:{sO sO}}", "model", "vocab", vocabulary, "merges", merges), err) : NULL;
+    const bool ok =
+        merges && uf_read_vocabulary_file(folder, "merges.txt", &bytes, err) &&
+        ((add_merges(merges, uf_span_in(&bytes), err) && check_merge_count(vocabulary, merges, err)) ||
+         uf_fail_at(err, "%s/merges.txt", folder));
+    json_t *file =
+        ok ? uf_json_checked(json_pack("{s:{sO sO}}", "model", "vocab", vocabulary, "merges", merges), err)
+           : NULL;
     json_decref(vocabulary);
     json_decref(merges);
     free(bytes.items);

@@ -8,8 +8,13 @@ enum { FILE_JSON, CONFIG, MODEL_CONFIG, SPECIAL_TOKENS, ADDED_TOKENS, JSON_FILES
 static const char *const file_names[JSON_FILES] = {"tokenizer.json", "tokenizer_config.json", "config.json",
                                                    "special_tokens_map.json", "added_tokens.json"};
 
-const uf_vocabulary_file uf_vocabulary_files[] = {
-    {"tokenizer.json"}, {"vocab.txt"}, {"source.spm", "vocab.json"}, {"spiece.model"}, {"sentencepiece.bpe.model"}, {"merges.txt", "vocab.json"}, {0}};
+const uf_vocabulary_file uf_vocabulary_files[] = {{"tokenizer.json"},
+                                                  {"vocab.txt"},
+                                                  {"source.spm", "vocab.json"},
+                                                  {"spiece.model"},
+                                                  {"sentencepiece.bpe.model"},
+                                                  {"merges.txt", "vocab.json"},
+                                                  {0}};
 
 bool uf_has_tokenizer(const char *folder) {
     for (const uf_vocabulary_file *file = uf_vocabulary_files; file->name; file++)
@@ -96,24 +101,25 @@ static bool read_steps(const loader *l, uf_steps *steps, const char *key, const 
 static bool read_all_steps(const loader *l) {
     uf_tokenizer *tokenizer = l->tokenizer;
     if (!read_steps(l, &tokenizer->normalizers, "normalizer", "normalizers", uf_normalizers) ||
-        !read_steps(l, &tokenizer->splitters, "pre_tokenizer", "pretokenizers", uf_splitters) ||
+        !read_steps(l, &tokenizer->pre_tokenizers, "pre_tokenizer", "pretokenizers", uf_pre_tokenizers) ||
         !read_steps(l, &tokenizer->decoders, "decoder", "decoders", uf_decoders))
         return false;
     tokenizer->has_decoder = json_is_object(json_object_get(l->json[FILE_JSON], "decoder"));
     /* "First" is by offset in the raw text, which we do not follow through a normalizer. */
-    for (size_t i = 0; i < tokenizer->splitters.count; i++)
-        if (tokenizer->splitters.items[i].prepend == UF_PREPEND_FIRST && tokenizer->normalizers.count)
+    for (size_t i = 0; i < tokenizer->pre_tokenizers.count; i++)
+        if (tokenizer->pre_tokenizers.items[i].prepend == UF_PREPEND_FIRST && tokenizer->normalizers.count)
             return uf_fail(l->err, UNFLIP_ERROR_UNSUPPORTED,
                            "prepend_scheme 'first' after a normalizer is not supported");
     return true;
 }
 
 static bool read_marian(const loader *l) {
-    uf_model_stage *model = &l->tokenizer->model;
+    uf_subword_model *model = &l->tokenizer->model;
     uf_span unknown = uf_added_text(option(l, "unk_token"));
     uf_bytes bytes = {0};
     bool ok = uf_read_vocabulary_file(l->folder, "source.spm", &bytes, l->err) &&
-              (uf_spm_read(l->tokenizer, uf_span_in(&bytes), l->err) || uf_fail_at(l->err, "%s/source.spm", l->folder));
+              (uf_spm_read(l->tokenizer, uf_span_in(&bytes), l->err) ||
+               uf_fail_at(l->err, "%s/source.spm", l->folder));
     free(bytes.items);
     json_t *vocabulary = ok ? uf_json_load(l->folder, "vocab.json", l->err) : NULL;
     ok = vocabulary && ((uf_vocabulary_read(&model->vocabulary, vocabulary, l->err) &&
@@ -124,7 +130,7 @@ static bool read_marian(const loader *l) {
 }
 
 static bool read_word_list(const loader *l, const json_t *description) {
-    uf_model_stage *model = &l->tokenizer->model;
+    uf_subword_model *model = &l->tokenizer->model;
     char *path = uf_format(l->err, "%s/vocab.txt", l->folder);
     if (!path)
         return false;
@@ -132,7 +138,8 @@ static bool read_word_list(const loader *l, const json_t *description) {
                   ? uf_vocabulary_read_lines(&model->vocabulary, path, l->err) &&
                         (uf_wordpiece_read(model, description, l->err) || uf_fail_at(l->err, "%s", path))
                   : uf_fail(l->err, UNFLIP_ERROR_FORMAT,
-                            "%s: no tokenizer.json, nor a vocabulary that the tokenizer's class can read", l->folder);
+                            "%s: no tokenizer.json, nor a vocabulary that the tokenizer's class can read",
+                            l->folder);
     free(path);
     return ok;
 }
@@ -143,7 +150,7 @@ static bool read_model(const loader *l, bool has_file) {
         return read_marian(l);
     if (!has_file)
         return read_word_list(l, description);
-    return uf_model_stage_read(&l->tokenizer->model, description, l->err) || uf_fail_at(l->err, "model") ||
+    return uf_subword_model_read(&l->tokenizer->model, description, l->err) || uf_fail_at(l->err, "model") ||
            fail_in(l, FILE_JSON);
 }
 
@@ -183,7 +190,7 @@ static bool add_in_order(const loader *l, json_t *object) {
 }
 
 /* A token, or a list or object of them. */
-static bool add_all(const loader *l, json_t *tokens, uf_mention mention) {
+static bool add_all(const loader *l, json_t *tokens, uf_added_source mention) {
     if (uf_added_text(tokens).at)
         return uf_added_insert(l->tokenizer, tokens, mention, l->err);
     for (size_t i = 0; i < json_array_size(tokens); i++)
@@ -236,16 +243,16 @@ static bool read_added_tokens(const loader *l) {
         return fail_in(l, FILE_JSON);
     if (!add_in_order(l, listed ? listed : l->json[ADDED_TOKENS]))
         return fail_in(l, listed ? CONFIG : ADDED_TOKENS);
-    uf_tokens scratch = {.scratch = UF_NEW(uf_work, 1, l->err)};
-    if (!scratch.scratch)
+    uf_tokens memory = {.scratch = UF_NEW(uf_token_scratch, 1, l->err)};
+    if (!memory.scratch)
         return false;
-    scratch.scratch->err = l->err;
-    bool ok = (add_named(l) && uf_added_index(l->tokenizer, scratch.scratch)) || fail_in(l, CONFIG);
-    uf_tokens_free(&scratch);
+    memory.scratch->err = l->err;
+    bool ok = (add_named(l) && uf_added_index(l->tokenizer, memory.scratch)) || fail_in(l, CONFIG);
+    uf_tokens_free(&memory);
     return ok;
 }
 
-static uf_mention named_id(const loader *l, const char *role, int32_t *id) {
+static uf_added_source named_id(const loader *l, const char *role, int32_t *id) {
     const uf_added_token *token =
         uf_added_by_text(&l->tokenizer->added, uf_added_text(role ? option(l, role) : NULL));
     *id = token ? token->id : UF_NO_ID;
@@ -291,9 +298,13 @@ static bool load(loader *l) {
     l->class = uf_choose_class(l->json[CONFIG], l->json[MODEL_CONFIG], l->json[FILE_JSON], l->err);
     if (!l->class)
         return uf_fail_at(l->err, "%s", l->folder);
-    if (!has_file && l->class->convert && uf_folder_lists(l->folder, l->class->older_file) && !convert_older_files(l))
+    if (!has_file && l->class->convert && uf_folder_lists(l->folder, l->class->older_file) &&
+        !convert_older_files(l))
         return false;
-    l->tokenizer->vocabulary_file = l->class == uf_marian_class ? "vocab.json" : l->converted ? l->class->older_file : has_file ? "tokenizer.json" : "vocab.txt";
+    l->tokenizer->vocabulary_file = l->class == uf_marian_class ? "vocab.json"
+                                    : l->converted              ? l->class->older_file
+                                    : has_file                  ? "tokenizer.json"
+                                                                : "vocab.txt";
     if (!uf_apply_class(l->class, l->json[CONFIG], l->json[FILE_JSON], l->err) || !read_options(l))
         return fail_in(l, CONFIG);
     if (!read_all_steps(l))
@@ -322,9 +333,9 @@ void uf_tokenizer_close(uf_tokenizer *tokenizer) {
         return;
     uf_added_free(&tokenizer->added);
     uf_steps_free(&tokenizer->normalizers);
-    uf_steps_free(&tokenizer->splitters);
+    uf_steps_free(&tokenizer->pre_tokenizers);
     uf_steps_free(&tokenizer->decoders);
-    uf_model_stage_free(&tokenizer->model);
+    uf_subword_model_free(&tokenizer->model);
     free(tokenizer);
 }
 

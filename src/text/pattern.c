@@ -152,7 +152,7 @@ bool uf_pattern_replace(const uf_pattern *pattern, uf_matcher *matcher, uf_span 
                         uf_bytes *out, unflip_error *err) {
     for (size_t done = 0, start = 0, end; done < text.size; done = start = end)
         if (!uf_pattern_find(pattern, matcher, text, &start, &end, err) ||
-            !uf_put(out, uf_slice(text, done, start), err) || (start < end && !uf_put(out, content, err)))
+            !uf_put(out, uf_subspan(text, done, start), err) || (start < end && !uf_put(out, content, err)))
             return false;
     return true;
 }

@@ -1,6 +1,6 @@
 /* The stages of a tokenizer, as tokenizer.json has them:
  *
- *     added tokens -> normalizers -> added tokens -> splitters -> model -> template        ids -> decoders
+ *     added tokens -> normalizers -> added tokens -> pre-tokenizers -> model -> template   ids -> decoders
  *
  * Every stage starts as all zeros, and can be freed after a failure to read it. */
 #ifndef UF_TEXT_PIPELINE_H
@@ -34,49 +34,49 @@ typedef struct {
 /* One thread's working memory, and the state of its current call. */
 typedef struct uf_token_scratch {
     unflip_error *err;
-    uf_points ids;
+    uf_int_list ids;
     size_t wanted; /* work stops once there are more ids than this */
     uf_bytes normalized[2], split[UF_MAX_STEPS], prefixed[UF_MAX_STEPS];
-    uf_points points;
+    uf_int_list points;
     uf_matcher matcher;
     UF_ARRAY(struct uf_lattice_cell) lattice;
     UF_ARRAY(struct uf_bpe_symbol) symbols;
     UF_ARRAY(uint64_t) heap;
     uf_text_list in, out; /* a decoder's */
     uf_bytes word, spare;
-} uf_work;
+} uf_token_scratch;
 
 /* The tokens' working memory, made on first use, ready for a call. */
-uf_work *uf_work_of(uf_tokens *tokens, unflip_error *err);
+uf_token_scratch *uf_scratch_of(uf_tokens *tokens, unflip_error *err);
 
-static inline bool uf_wants_more(const uf_work *work) {
-    return work->ids.count <= work->wanted;
+static inline bool uf_wants_more(const uf_token_scratch *scratch) {
+    return scratch->ids.count <= scratch->wanted;
 }
 
-static inline bool uf_emit(uf_work *work, int32_t id) {
-    return UF_PUSH(&work->ids, id, work->err);
+static inline bool uf_emit(uf_token_scratch *scratch, int32_t id) {
+    return UF_PUSH(&scratch->ids, id, scratch->err);
 }
 
-/* ---- Steps: normalizers, splitters (pre-tokenizers) and decoders are each a list of them. ---- */
+/* ---- Steps: normalizers, pre-tokenizers and decoders are each a list of them. ---- */
 
 typedef struct uf_step uf_step;
 
 /* A stretch of text on its way to the model. */
 typedef struct {
     const uf_tokenizer *tokenizer;
-    uf_work *work;
-    size_t depth; /* splitters passed */
+    uf_token_scratch *scratch;
+    size_t depth; /* pre-tokenizers passed */
     uf_span text;
     bool first; /* begins the input */
     bool lowercase;
-} uf_piece;
+} uf_segment;
 
 typedef struct {
     const char *name;
     bool (*read)(uf_step *step, const json_t *description, unflip_error *err); /* NULL without options */
-    bool (*normalize)(const uf_step *step, uf_span text, uf_bytes *out, uf_work *work);
-    bool (*split)(const uf_step *step, uf_piece piece);
-    bool (*decode)(const uf_step *step, uf_work *work);
+    bool (*normalize)(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch);
+    bool (*split)(const uf_step *step, uf_segment segment);
+    bool (*decode)(const uf_step *step, uf_token_scratch *scratch);
 } uf_step_type;
 
 struct uf_step {
@@ -110,18 +110,18 @@ bool uf_read_metaspace(uf_step *step, const json_t *description, unflip_error *e
 /* Fails if steps have made a text far longer than any real tokenizer does. */
 bool uf_check_growth(size_t before, size_t after, unflip_error *err);
 
-extern const uf_step_type uf_normalizers[], uf_splitters[], uf_decoders[], uf_spm_normalizer;
+extern const uf_step_type uf_normalizers[], uf_pre_tokenizers[], uf_decoders[], uf_spm_normalizer;
 
-/* The result lasts until the next call with this `work`. */
-bool uf_normalize(const uf_steps *steps, bool lowercase_first, uf_span *text, uf_work *work);
+/* The result lasts until the next call with this `scratch`. */
+bool uf_normalize(const uf_steps *steps, bool lowercase_first, uf_span *text, uf_token_scratch *scratch);
 
-/* Sends a piece through the remaining splitters and the model. */
-bool uf_split(uf_piece piece);
+/* Sends a segment through the remaining pre-tokenizers and the model. */
+bool uf_split(uf_segment segment);
 
 /* ---- Models: a word to ids. ---- */
 
-typedef struct uf_model_stage {
-    bool (*encode)(const struct uf_model_stage *model, uf_span word, uf_work *work);
+typedef struct uf_subword_model {
+    bool (*encode)(const struct uf_subword_model *model, uf_span word, uf_token_scratch *scratch);
     uf_vocabulary vocabulary;
     int32_t unknown;
     bool byte_fallback;
@@ -140,21 +140,21 @@ typedef struct uf_model_stage {
         bool from_spm;
         uf_trie spm_pieces; /* a .spm numbers its pieces apart from the vocabulary */
     } unigram;
-} uf_model_stage;
+} uf_subword_model;
 
 /* The first two expect the vocabulary to have been read. */
-bool uf_wordpiece_read(uf_model_stage *model, const json_t *description, unflip_error *err);
-bool uf_bpe_read(uf_model_stage *model, const json_t *description, unflip_error *err);
-bool uf_unigram_read(uf_model_stage *model, const json_t *description, unflip_error *err);
+bool uf_wordpiece_read(uf_subword_model *model, const json_t *description, unflip_error *err);
+bool uf_bpe_read(uf_subword_model *model, const json_t *description, unflip_error *err);
+bool uf_unigram_read(uf_subword_model *model, const json_t *description, unflip_error *err);
 
-bool uf_unigram_add_score(uf_model_stage *model, double score, unflip_error *err);
-bool uf_unigram_encode(const uf_model_stage *model, uf_span word, uf_work *work);
+bool uf_unigram_add_score(uf_subword_model *model, double score, unflip_error *err);
+bool uf_unigram_encode(const uf_subword_model *model, uf_span word, uf_token_scratch *scratch);
 
-bool uf_model_stage_read(uf_model_stage *model, const json_t *description, unflip_error *err);
-void uf_model_stage_free(uf_model_stage *model);
+bool uf_subword_model_read(uf_subword_model *model, const json_t *description, unflip_error *err);
+void uf_subword_model_free(uf_subword_model *model);
 
 /* Whether byte fallback is on and has a token for each of these bytes. */
-bool uf_can_spell(const uf_model_stage *model, uf_span text);
+bool uf_can_spell(const uf_subword_model *model, uf_span text);
 
 /* Reads a SentencePiece model into the tokenizer's normalizers and model. */
 bool uf_spm_read(uf_tokenizer *tokenizer, uf_span bytes, unflip_error *err);
@@ -175,30 +175,30 @@ typedef struct {
     UF_ARRAY(uf_added_token) tokens;
     uf_links by_id;  /* (id, 0) to an index of `tokens` */
     uf_trie by_text; /* likewise, as are those below */
-    struct uf_sought {
+    struct uf_added_trie {
         uf_trie trie;
         bool starts[256];
-    } sought[3]; /* in raw text; in normalized text; and in that after an extra lowercasing */
+    } tries[3]; /* in raw text; in normalized text; and in that after an extra lowercasing */
     size_t next_id;
     uf_arena arena;
 } uf_added;
 
 /* Where a token is mentioned: among the added tokens, among the extra special ones, or as cls_token or the
  * like. */
-typedef enum { UF_LISTED, UF_EXTRA, UF_ROLE } uf_mention;
+typedef enum { UF_LISTED, UF_EXTRA, UF_ROLE } uf_added_source;
 
 /* `description` is an AddedToken object or a text. Listed tokens must come first. */
-bool uf_added_insert(uf_tokenizer *tokenizer, const json_t *description, uf_mention mention,
+bool uf_added_insert(uf_tokenizer *tokenizer, const json_t *description, uf_added_source mention,
                      unflip_error *err);
-bool uf_added_index(uf_tokenizer *tokenizer, uf_work *work); /* once, after the last insertion */
+bool uf_added_index(uf_tokenizer *tokenizer, uf_token_scratch *scratch); /* once, after the last insertion */
 void uf_added_free(uf_added *added);
 
 uf_span uf_added_text(const json_t *description);
 const uf_added_token *uf_added_by_text(const uf_added *added, uf_span text);
 const uf_added_token *uf_added_by_id(const uf_added *added, int32_t id);
 
-/* Emits the added tokens in the piece, and hands the text between them to `rest`. */
-bool uf_added_split(uf_piece piece, bool normalized, bool (*rest)(uf_piece));
+/* Emits the added tokens in the segment, and hands the text between them to `rest`. */
+bool uf_added_split(uf_segment segment, bool normalized, bool (*rest)(uf_segment));
 
 /* ---- The template (post-processor): where special tokens go. ---- */
 
@@ -212,14 +212,14 @@ typedef struct {
 /* Templates in short: A and B are the texts, < and > two special tokens, and | is where type 1 begins. */
 typedef struct {
     const char *single, *pair;
-} uf_layout;
+} uf_template_layout;
 
 #define UF_BERT_LAYOUT "<A>", "<A>|B>"
 #define UF_ROBERTA_LAYOUT "<A>", "<A>>B>"
 
 /* Each fills two templates: for one text and for a pair. */
 bool uf_templates_read(uf_template *templates, const json_t *description, unflip_error *err);
-void uf_templates_lay_out(uf_template *templates, uf_layout layout, int32_t open, int32_t close);
+void uf_templates_lay_out(uf_template *templates, uf_template_layout layout, int32_t open, int32_t close);
 
 /* ---- Classes: transformers keeps only a file's vocabulary where the tokenizer's class has its own steps. */
 
@@ -227,7 +227,7 @@ typedef struct {
     const char *names, *model_types;                               /* words, separated by spaces */
     const char *defaults;                                          /* of tokenizer_config.json, as JSON */
     json_t *(*describe)(const json_t *config, const json_t *file); /* NULL: the file is obeyed */
-    uf_layout layout;                                              /* all zeros: the file's template */
+    uf_template_layout layout;                                     /* all zeros: the file's template */
     const char *open, *close; /* the config's keys for the layout's tokens */
     /* Without tokenizer.json: the file that holds the vocabulary, and what turns it into that form. */
     const char *older_file;
@@ -250,8 +250,8 @@ bool uf_apply_class(const uf_tokenizer_class *class, json_t *config, json_t *fil
 
 struct uf_tokenizer {
     uf_added added;
-    uf_steps normalizers, splitters, decoders;
-    uf_model_stage model;
+    uf_steps normalizers, pre_tokenizers, decoders;
+    uf_subword_model model;
     uf_template templates[2];
     size_t max_length;
     const char *vocabulary_file;

@@ -39,7 +39,7 @@ static bool take_varint(uf_span *message, uint64_t *value) {
     *value = 0;
     for (unsigned shift = 0; shift < 64 && message->size; shift += 7) {
         uint8_t byte = (uint8_t)*message->at;
-        *message = uf_slice(*message, 1, message->size);
+        *message = uf_subspan(*message, 1, message->size);
         *value |= (uint64_t)(byte & 0x7F) << shift;
         if (byte < 0x80)
             return true;
@@ -55,8 +55,8 @@ static bool take_field(uf_span *message, field *out, unflip_error *err) {
         ok = (wire == VARINT || wire == BYTES) && take_varint(message, wire == BYTES ? &size : &out->value);
     if (!ok || size > message->size)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "not a SentencePiece model, or one cut short");
-    out->bytes = uf_slice(*message, 0, size);
-    *message = uf_slice(*message, size, message->size);
+    out->bytes = uf_subspan(*message, 0, size);
+    *message = uf_subspan(*message, size, message->size);
     return true;
 }
 
@@ -105,10 +105,12 @@ static bool read_file(uf_span bytes, piece_taker *take, void *context, uf_span *
     bool has_normalizer = false, has_pieces = false;
     for (field f; bytes.size; has_normalizer = has_normalizer || f.tag == NORMALIZER) {
         spm_piece piece;
-        if (!take_field(&bytes, &f, err) || (f.tag == PIECE && !(read_piece(f.bytes, &piece, err) && take(context, piece, err))))
+        if (!take_field(&bytes, &f, err) ||
+            (f.tag == PIECE && !(read_piece(f.bytes, &piece, err) && take(context, piece, err))))
             return false;
         has_pieces = has_pieces || (f.tag == PIECE && piece.type == NORMAL);
-        if ((f.tag == TRAINER || f.tag == NORMALIZER || f.tag == DENORMALIZER) && !read_spec(f, charsmap, err))
+        if ((f.tag == TRAINER || f.tag == NORMALIZER || f.tag == DENORMALIZER) &&
+            !read_spec(f, charsmap, err))
             return false;
     }
     return (has_normalizer && has_pieces) ||
@@ -116,18 +118,20 @@ static bool read_file(uf_span bytes, piece_taker *take, void *context, uf_span *
 }
 
 static bool add_to_model(void *context, spm_piece piece, unflip_error *err) {
-    uf_model_stage *model = context;
+    uf_subword_model *model = context;
     if (piece.type == UNKNOWN || piece.type == CONTROL || piece.type == UNUSED)
         return true;
     if (piece.type != NORMAL)
-        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "user-defined and byte pieces ('%.*s') are not supported",
-                       (int)piece.text.size, piece.text.at);
-    return uf_trie_insert(&model->unigram.spm_pieces, piece.text, (int32_t)model->unigram.scores.count, err) &&
+        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
+                       "user-defined and byte pieces ('%.*s') are not supported", (int)piece.text.size,
+                       piece.text.at);
+    return uf_trie_insert(&model->unigram.spm_pieces, piece.text, (int32_t)model->unigram.scores.count,
+                          err) &&
            uf_unigram_add_score(model, piece.score, err);
 }
 
 bool uf_spm_read(uf_tokenizer *tokenizer, uf_span bytes, unflip_error *err) {
-    uf_model_stage *model = &tokenizer->model;
+    uf_subword_model *model = &tokenizer->model;
     uf_span charsmap = {0};
     if (!read_file(bytes, add_to_model, model, &charsmap, err))
         return false;
@@ -141,10 +145,12 @@ bool uf_spm_read(uf_tokenizer *tokenizer, uf_span bytes, unflip_error *err) {
 /* Control pieces are also special tokens. */
 static bool add_to_description(void *file, spm_piece piece, unflip_error *err) {
     json_t *pieces = json_object_get(json_object_get(file, "model"), "vocab");
-    return (!json_array_append_new(pieces, json_pack("[s%f]", piece.text.at, piece.text.size, (double)piece.score)) &&
+    return (!json_array_append_new(pieces,
+                                   json_pack("[s%f]", piece.text.at, piece.text.size, (double)piece.score)) &&
             (piece.type != CONTROL ||
              !json_array_append_new(json_object_get(file, "added_tokens"),
-                                    json_pack("{ss% sb sb}", "content", piece.text.at, piece.text.size, "special", true, "normalized", false)))) ||
+                                    json_pack("{ss% sb sb}", "content", piece.text.at, piece.text.size,
+                                              "special", true, "normalized", false)))) ||
            uf_fail_memory(err);
 }
 
@@ -157,6 +163,7 @@ json_t *uf_spm_describe(uf_span bytes, unflip_error *err) {
     }
     if (charsmap.size)
         uf_json_set(&file, "normalizer",
-                    json_pack("{ss so}", "type", "Precompiled", "charsmap_bytes", json_stringn_nocheck(charsmap.at, charsmap.size)));
+                    json_pack("{ss so}", "type", "Precompiled", "charsmap_bytes",
+                              json_stringn_nocheck(charsmap.at, charsmap.size)));
     return uf_json_checked(file, err);
 }

@@ -17,7 +17,7 @@ static void lay_out(uf_template *template, const char *layout, int32_t open, int
     }
 }
 
-void uf_templates_lay_out(uf_template *templates, uf_layout layout, int32_t open, int32_t close) {
+void uf_templates_lay_out(uf_template *templates, uf_template_layout layout, int32_t open, int32_t close) {
     lay_out(&templates[0], layout.single, open, close);
     lay_out(&templates[1], layout.pair, open, close);
 }
@@ -98,13 +98,14 @@ static bool read_processor(uf_template *templates, const json_t *description, bo
     if (!read_id(json_array_get(json_object_get(description, "cls"), 1), &open, err) ||
         !read_id(json_array_get(json_object_get(description, "sep"), 1), &close, err))
         return false;
-    uf_templates_lay_out(templates, bert ? (uf_layout){UF_BERT_LAYOUT} : (uf_layout){UF_ROBERTA_LAYOUT}, open,
-                         close);
+    uf_templates_lay_out(
+        templates, bert ? (uf_template_layout){UF_BERT_LAYOUT} : (uf_template_layout){UF_ROBERTA_LAYOUT},
+        open, close);
     return true;
 }
 
 bool uf_templates_read(uf_template *templates, const json_t *description, unflip_error *err) {
     bool seen = false;
-    uf_templates_lay_out(templates, (uf_layout){"A", "A|B"}, UF_NO_ID, UF_NO_ID);
+    uf_templates_lay_out(templates, (uf_template_layout){"A", "A|B"}, UF_NO_ID, UF_NO_ID);
     return !description || json_is_null(description) || read_processor(templates, description, &seen, err);
 }

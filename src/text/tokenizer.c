@@ -2,34 +2,34 @@
 #include "text/pipeline.h"
 
 /* Marian reads a leading ">>fr<<" as one token, which names the language to translate into. */
-static bool take_language_code(uf_piece *piece) {
-    const uf_model_stage *model = &piece->tokenizer->model;
-    uf_span text = piece->text;
+static bool take_language_code(uf_segment *segment) {
+    const uf_subword_model *model = &segment->tokenizer->model;
+    uf_span text = segment->text;
     const char *end = uf_starts_with(text, uf_span_of(">>")) ? memmem(text.at, text.size, "<<", 2) : NULL;
     if (!end)
         return true;
     size_t size = (size_t)(end - text.at) + 2;
-    int32_t id = uf_trie_find(&model->vocabulary.ids, uf_slice(text, 0, size));
-    piece->text = uf_slice(text, size, text.size);
-    return uf_emit(piece->work, id == UF_NO_ID ? model->unknown : id);
+    int32_t id = uf_trie_find(&model->vocabulary.ids, uf_subspan(text, 0, size));
+    segment->text = uf_subspan(text, size, text.size);
+    return uf_emit(segment->scratch, id == UF_NO_ID ? model->unknown : id);
 }
 
-static bool encode_between_added(uf_piece piece) {
-    return (!piece.tokenizer->marian || take_language_code(&piece)) &&
-           uf_normalize(&piece.tokenizer->normalizers, piece.lowercase, &piece.text, piece.work) &&
-           uf_added_split(piece, true, uf_split);
+static bool encode_between_added(uf_segment segment) {
+    return (!segment.tokenizer->marian || take_language_code(&segment)) &&
+           uf_normalize(&segment.tokenizer->normalizers, segment.lowercase, &segment.text, segment.scratch) &&
+           uf_added_split(segment, true, uf_split);
 }
 
-/* Appends the text's ids to the work's; may stop early once it has more than `wanted`. */
-static bool encode(uf_piece piece, const char *text, size_t wanted) {
-    uf_work *work = piece.work;
-    piece.text = uf_span_of(text);
-    size_t valid = uf_valid_prefix(piece.text);
-    if (valid < piece.text.size)
-        return uf_fail(work->err, UNFLIP_ERROR_FORMAT, "the text is not valid UTF-8 at byte %zu", valid);
-    work->wanted = work->ids.count + UF_MIN(wanted, SIZE_MAX / 2);
-    uf_matcher_allow(&work->matcher, piece.text.size);
-    return uf_added_split(piece, false, encode_between_added);
+/* Appends the text's ids to scratch->ids; may stop early once it has more than `wanted`. */
+static bool encode(uf_segment segment, const char *text, size_t wanted) {
+    uf_token_scratch *scratch = segment.scratch;
+    segment.text = uf_span_of(text);
+    size_t valid = uf_valid_prefix(segment.text);
+    if (valid < segment.text.size)
+        return uf_fail(scratch->err, UNFLIP_ERROR_FORMAT, "the text is not valid UTF-8 at byte %zu", valid);
+    scratch->wanted = scratch->ids.count + UF_MIN(wanted, SIZE_MAX / 2);
+    uf_matcher_allow(&scratch->matcher, segment.text.size);
+    return uf_added_split(segment, false, encode_between_added);
 }
 
 /* Cuts the longer text first. An odd place goes to the longer, else the second; in Marian to the first. */
@@ -46,8 +46,8 @@ static void share_room(size_t kept[2], size_t room, bool marian) {
 
 static bool fill_template(const uf_template *template, size_t second_at, const size_t kept[2],
                           uf_tokens *tokens) {
-    const uf_work *work = tokens->scratch;
-    if (!UF_RESERVE(&tokens->ids, template->count + kept[0] + kept[1], work->err))
+    const uf_token_scratch *scratch = tokens->scratch;
+    if (!UF_RESERVE(&tokens->ids, template->count + kept[0] + kept[1], scratch->err))
         return false;
     for (size_t i = 0; i < template->count; i++) {
         int32_t item = template->items[i];
@@ -58,7 +58,7 @@ static bool fill_template(const uf_template *template, size_t second_at, const s
         else
             tokens->ids.items[tokens->ids.count++] = item;
         for (size_t k = 0; item < 0 && k < kept[second]; k++)
-            tokens->ids.items[tokens->ids.count++] = work->ids.items[second * second_at + k];
+            tokens->ids.items[tokens->ids.count++] = scratch->ids.items[second * second_at + k];
         if (i < template->type_zero)
             tokens->second_start = tokens->ids.count;
     }
@@ -76,19 +76,20 @@ bool uf_tokenize(const uf_tokenizer *tokenizer, const char *text, const char *se
         return uf_fail(err, UNFLIP_ERROR_USAGE,
                        "a limit of %zu tokens leaves no room for the %zu special ones", encoding.limit,
                        specials);
-    uf_work *work = uf_work_of(tokens, err);
-    if (!work)
+    uf_token_scratch *scratch = uf_scratch_of(tokens, err);
+    if (!scratch)
         return false;
-    work->ids.count = 0;
-    uf_piece piece = {.tokenizer = tokenizer, .work = work, .first = true, .lowercase = encoding.lowercase};
+    scratch->ids.count = 0;
+    uf_segment segment = {
+        .tokenizer = tokenizer, .scratch = scratch, .first = true, .lowercase = encoding.lowercase};
     /* How a pair is cut depends on which text is longer, so the first is read to its end. */
-    if (!encode(piece, text, second ? SIZE_MAX : room))
+    if (!encode(segment, text, second ? SIZE_MAX : room))
         return false;
-    size_t first_count = work->ids.count;
-    if (second && !encode(piece, second, UF_MAX(first_count, room)))
+    size_t first_count = scratch->ids.count;
+    if (second && !encode(segment, second, UF_MAX(first_count, room)))
         return false;
-    size_t kept[2] = {first_count, work->ids.count - first_count};
-    tokens->truncated = work->ids.count > room;
+    size_t kept[2] = {first_count, scratch->ids.count - first_count};
+    tokens->truncated = scratch->ids.count > room;
     share_room(kept, room, tokenizer->marian);
     tokens->texts[0].count = kept[0];
     tokens->texts[1].count = kept[1];

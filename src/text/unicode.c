@@ -22,7 +22,7 @@ uf_span uf_trim_start(uf_span text) {
     size_t start = 0;
     for (size_t at = 0; at < text.size && uf_is_space(uf_next_char(text, &at));)
         start = at;
-    return uf_slice(text, start, text.size);
+    return uf_subspan(text, start, text.size);
 }
 
 uf_span uf_trim_end(uf_span text) {
@@ -59,14 +59,14 @@ bool uf_put_lowercase(uf_bytes *bytes, int32_t c, unflip_error *err) {
 bool uf_put_replacing(uf_bytes *bytes, uf_span text, uf_span from, uf_span to, unflip_error *err) {
     for (const char *found; (found = memmem(text.at, text.size, from.at, from.size));) {
         size_t start = (size_t)(found - text.at);
-        if (!uf_put(bytes, uf_slice(text, 0, start), err) || !uf_put(bytes, to, err))
+        if (!uf_put(bytes, uf_subspan(text, 0, start), err) || !uf_put(bytes, to, err))
             return false;
-        text = uf_slice(text, start + from.size, text.size);
+        text = uf_subspan(text, start + from.size, text.size);
     }
     return uf_put(bytes, text, err);
 }
 
-bool uf_decompose(uf_points *points, int32_t c, utf8proc_option_t form, unflip_error *err) {
+bool uf_decompose(uf_int_list *points, int32_t c, utf8proc_option_t form, unflip_error *err) {
     if (!UF_RESERVE(points, points->count + LONGEST_DECOMPOSITION, err))
         return false;
     points->count +=
@@ -78,8 +78,8 @@ static int combining_class(int32_t c) {
     return c < 0x300 ? 0 : utf8proc_get_property(c)->combining_class;
 }
 
-/* A counting sort, through the room past the array's end. */
-static bool sort_marks(uf_points *points, size_t start, size_t count, unflip_error *err) {
+/* A counting sort, whose scratch space is the capacity past the array's end. */
+static bool sort_marks(uf_int_list *points, size_t start, size_t count, unflip_error *err) {
     if (!UF_RESERVE(points, points->count + count, err))
         return false;
     int32_t *marks = points->items + start, *sorted = points->items + points->count;
@@ -94,7 +94,7 @@ static bool sort_marks(uf_points *points, size_t start, size_t count, unflip_err
     return true;
 }
 
-bool uf_order_marks(uf_points *points, unflip_error *err) {
+bool uf_order_marks(uf_int_list *points, unflip_error *err) {
     for (size_t start = 0, end = 0; start < points->count; start = ++end) {
         bool ordered = true;
         for (int last = 0, next; end < points->count && (next = combining_class(points->items[end])); end++) {
@@ -108,7 +108,7 @@ bool uf_order_marks(uf_points *points, unflip_error *err) {
 }
 
 /* utf8proc 2.8 loses U+11A7 after a Hangul syllable. It composes with nothing, so we start afresh there. */
-void uf_compose(uf_points *points) {
+void uf_compose(uf_int_list *points) {
     size_t count = 0;
     for (size_t start = 0, end = 1; start < points->count; start = end++) {
         while (end < points->count && points->items[end] != 0x11A7)

@@ -14,7 +14,7 @@ typedef struct {
     size_t size;
 } uf_span;
 
-typedef UF_ARRAY(int32_t) uf_points;
+typedef UF_ARRAY(int32_t) uf_int_list;
 
 static inline uf_span uf_span_of(const char *text) {
     return (uf_span){text, strlen(text)};
@@ -24,7 +24,7 @@ static inline uf_span uf_span_in(const uf_bytes *bytes) {
     return (uf_span){bytes->count ? bytes->items : "", bytes->count};
 }
 
-static inline uf_span uf_slice(uf_span text, size_t start, size_t end) {
+static inline uf_span uf_subspan(uf_span text, size_t start, size_t end) {
     return (uf_span){text.at + start, end - start};
 }
 
@@ -94,12 +94,12 @@ bool uf_put_lowercase(uf_bytes *bytes, int32_t c, unflip_error *err);
 bool uf_put_replacing(uf_bytes *bytes, uf_span text, uf_span from, uf_span to, unflip_error *err);
 
 /* Appends a character's decomposition: `form` is UTF8PROC_DECOMPOSE, perhaps with UTF8PROC_COMPAT, or 0. */
-bool uf_decompose(uf_points *points, int32_t c, utf8proc_option_t form, unflip_error *err);
+bool uf_decompose(uf_int_list *points, int32_t c, utf8proc_option_t form, unflip_error *err);
 
 /* Canonical ordering, in linear time; utf8proc's own is quadratic in a run of marks. */
-bool uf_order_marks(uf_points *points, unflip_error *err);
+bool uf_order_marks(uf_int_list *points, unflip_error *err);
 
-void uf_compose(uf_points *points);
+void uf_compose(uf_int_list *points);
 
 /* Byte-level vocabularies spell each byte as a printable character. The inverse gives -1 for others. */
 int32_t uf_char_for_byte(uint8_t byte);

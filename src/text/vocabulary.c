@@ -101,7 +101,7 @@ static bool add_lines(uf_vocabulary *vocabulary, uf_span text, unflip_error *err
     for (size_t start = 0, id = 0; start < text.size; id++) {
         const char *newline = memchr(text.at + start, '\n', text.size - start);
         size_t end = newline ? (size_t)(newline - text.at) : text.size;
-        if (!uf_vocabulary_add(vocabulary, uf_trim_end(uf_slice(text, start, end)), id, err))
+        if (!uf_vocabulary_add(vocabulary, uf_trim_end(uf_subspan(text, start, end)), id, err))
             return false;
         start = end + 1;
     }

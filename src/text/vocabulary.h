@@ -1,4 +1,4 @@
-/* Tokens by text and by id. All zeros is an empty one, of each of these types. */
+/* Tokens by text and by id. A value of any type here is empty when it is all zeros. */
 #ifndef UF_TEXT_VOCABULARY_H
 #define UF_TEXT_VOCABULARY_H
 
@@ -42,7 +42,8 @@ uf_link *uf_link_insert(uf_links *links, uint32_t from, uint32_t by, unflip_erro
 typedef uf_links uf_trie;
 
 bool uf_trie_insert(uf_trie *trie, uf_span text, int32_t id, unflip_error *err); /* ignores empty text */
-const uf_link *uf_trie_walk(const uf_trie *trie, uint32_t node, uf_span text);   /* NULL if it falls off */
+const uf_link *uf_trie_walk(const uf_trie *trie, uint32_t node,
+                            uf_span text); /* NULL if no token starts so */
 int32_t uf_trie_find(const uf_trie *trie, uf_span text);
 
 /* The id and size of the longest token that starts the text; the size is 0 if none does. */

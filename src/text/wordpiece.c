@@ -1,35 +1,35 @@
-/* WordPiece: the longest token that fits, again and again. If any part fails, the whole word is unknown. */
+/* WordPiece: greedy longest match. If any part fails, the whole word is unknown. */
 #include "formats/json.h"
 #include "text/pipeline.h"
 
 static const uint32_t NO_NODE = UINT32_MAX;
 
-static bool is_too_long(const uf_model_stage *model, uf_span word) {
+static bool is_too_long(const uf_subword_model *model, uf_span word) {
     size_t longest = model->wordpiece.longest_word, characters = 0;
     for (size_t i = 0; word.size > longest && i < word.size && characters <= longest; i++)
         characters += !uf_is_continuation(word.at[i]);
     return characters > longest;
 }
 
-static bool encode(const uf_model_stage *model, uf_span word, uf_work *work) {
+static bool encode(const uf_subword_model *model, uf_span word, uf_token_scratch *scratch) {
     if (is_too_long(model, word))
-        return uf_emit(work, model->unknown);
-    size_t count = work->ids.count;
+        return uf_emit(scratch, model->unknown);
+    size_t count = scratch->ids.count;
     for (uint32_t node = 0; word.size; node = model->wordpiece.continuation) {
         int32_t id = UF_NO_ID;
         size_t size = uf_trie_longest(&model->vocabulary.ids, node, word, &id);
         if (!size) {
-            work->ids.count = count;
-            return uf_emit(work, model->unknown);
+            scratch->ids.count = count;
+            return uf_emit(scratch, model->unknown);
         }
-        if (!uf_emit(work, id))
+        if (!uf_emit(scratch, id))
             return false;
-        word = uf_slice(word, size, word.size);
+        word = uf_subspan(word, size, word.size);
     }
     return true;
 }
 
-bool uf_wordpiece_read(uf_model_stage *model, const json_t *description, unflip_error *err) {
+bool uf_wordpiece_read(uf_subword_model *model, const json_t *description, unflip_error *err) {
     int64_t longest;
     if (!uf_json_whole(json_object_get(description, "max_input_chars_per_word"), 0, INT64_MAX, &longest))
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "'max_input_chars_per_word' is not a whole number");

@@ -104,14 +104,12 @@ def adapted(tmp_path):
     return tmp_path
 
 
-def test_reloaded_weights_have_the_adapter(unflip, adapted):
-    """Two flips in one row are more than the weights' code corrects, so the files are read again."""
-    site = "encoder.0.attn.v"
-    faults = [dict(site=site, target="weights", index=[1, column], bit=30) for column in range(24)]
-    (adapted / "faults.jsonl").write_text(tiny.lines(map(json.dumps, faults)))
-    clean = unflip("embed", adapted, input=TEXT)
-    struck = unflip("embed", adapted, "--faults", adapted / "faults.jsonl", input=TEXT)
-    assert struck.stdout == clean.stdout and "reload" in struck.stderr, struck.stderr
+def test_reloaded_weights_have_the_adapter(adapted):
+    """So many flips in one row are more than the weights' code corrects, so the files are read again."""
+    faults = [dict(site="encoder.0.attn.v", target="weights", index=[1, i], bit=30) for i in range(24)]
+    with unflip.Model(adapted) as model:
+        clean = model.encode([TEXT])
+        assert (model.encode([TEXT], faults=faults) == clean).all() and model.counts().reloads
 
 
 # Another value for each of LoraConfig's options.

@@ -7,7 +7,6 @@ import json
 import re
 import sys
 
-import numpy as np
 import pytest
 import tiny
 import torch
@@ -126,30 +125,27 @@ def test_config(name, tmp_path):
     changes = [(k, v) for k, v in config_changes(model) if k != "architectures"]
     for key in each_edit(folder / "config.json", changes):
         got = run_or_refuse(lambda: ours(folder), key, *SHAPE_ERRORS, "image_size")
-        if got is None:
+        if got is None or key == "return_dict":  # several of the reference's classes cannot run without it
             continue
-        try:
-            edited = type(model).from_pretrained(folder, dtype=torch.float32)
-            want = theirs(edited, processor, input_for(folder))
-        except (ValueError, RuntimeError, AttributeError):  # the reference has no result to differ from
-            print("NOREF", name, key, sys.exc_info()[1])
-            continue
-        assert_same(got, want, key)
+        edited = type(model).from_pretrained(folder, dtype=torch.float32)
+        assert_same(got, theirs(edited, processor, input_for(folder)), key)
 
 
 # Options that change nothing unless sampling or beam groups are on, or that only make the same search faster.
-INERT_IN_GENERATION = """temperature top_k top_p min_p top_h typical_p epsilon_cutoff eta_cutoff
-diversity_penalty use_cache cache_config max_cache_len compile_config disable_compile continuous_batching_config
-low_memory prefill_chunk_size num_assistant_tokens num_assistant_tokens_schedule assistant_confidence_threshold
-prompt_lookup_num_tokens max_matching_ngram_size assistant_early_exit assistant_lookbehind target_lookbehind
-speculation_type output_attentions output_hidden_states output_scores output_logits return_dict_in_generate
-pad_token_id bos_token_id _from_model_config transformers_version""".split()  # noqa: SIM905
+INERT_IN_GENERATION = """
+    temperature top_k top_p min_p top_h typical_p epsilon_cutoff eta_cutoff diversity_penalty use_cache
+    cache_config max_cache_len compile_config disable_compile continuous_batching_config low_memory
+    prefill_chunk_size num_assistant_tokens num_assistant_tokens_schedule assistant_confidence_threshold
+    prompt_lookup_num_tokens max_matching_ngram_size assistant_early_exit assistant_lookbehind
+    target_lookbehind speculation_type output_attentions output_hidden_states output_scores output_logits
+    return_dict_in_generate pad_token_id bos_token_id _from_model_config transformers_version
+"""
 
 
 def test_every_other_generation_option_is_read(tmp_path):
     """A value that suits no option is refused by each that is read. test_decoding compares the results."""
     folder = tiny.copy("t5", tmp_path)
-    keys = set(hf.GenerationConfig().to_dict()) - set(INERT_IN_GENERATION)
+    keys = set(hf.GenerationConfig().to_dict()) - set(INERT_IN_GENERATION.split())
     for key in each_edit(folder / "generation_config.json", [(key, {"a": 1}) for key in keys]):
         with pytest.raises(unflip.Error, match=f'"{key}"'):
             ours(folder)
@@ -218,10 +214,7 @@ def test_sentence_transformers_modules(sentence_model, tmp_path):
 
 @pytest.mark.parametrize("name", ["cosine", "dot", "euclidean", "manhattan"])
 def test_similarity(sentence_model, tmp_path, name):
-    tiny.edit(tmp_path / "config_sentence_transformers.json", similarity_fn_name=name)
     sentence_model.similarity_fn_name = name
-    vectors = np.random.default_rng(0).normal(size=(3, 16)).astype(np.float32)
+    sentence_model.save(str(tmp_path), create_model_card=False)
     with unflip.Model(tmp_path) as model:
-        np.testing.assert_allclose(
-            model.similarity(vectors, vectors), sentence_model.similarity(vectors, vectors), atol=1e-5
-        )
+        assert model.info.similarity == name

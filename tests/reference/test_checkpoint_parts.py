@@ -148,6 +148,14 @@ def test_a_deit_extractor_has_its_own_defaults(tmp_path):
     assert_same(ours(folder), theirs(tiny.load("vit")[0], processor, input_for(folder)))
 
 
+def test_a_cut_list_of_merges_is_refused(tmp_path):
+    folder = tiny.copy("roberta", tmp_path)
+    (folder / "tokenizer.json").unlink()
+    tiny.edit(folder / "vocab.json", **tiny.numbered(f"w{i}" for i in range(2000)))
+    (folder / "merges.txt").write_text("#version: 0.2\nw 1\n")
+    assert "merges.txt: 1 merges are too few" in refusal(folder)
+
+
 def test_pooling_makes_a_classifiers_checkpoint_an_embedder(tmp_path):
     model = save_modules(tmp_path, "bert-classifier", Pooling(32, "max"))
     shutil.copytree(tiny.folder("bert-classifier"), tmp_path, dirs_exist_ok=True)

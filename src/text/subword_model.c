@@ -4,7 +4,7 @@
 #include "formats/json.h"
 #include "text/pipeline.h"
 
-static void find_byte_tokens(uf_model_stage *model) {
+static void find_byte_tokens(uf_subword_model *model) {
     for (unsigned byte = 0; byte < UF_COUNT(model->byte_ids); byte++) {
         char name[sizeof "<0xFF>"];
         snprintf(name, sizeof name, "<0x%02X>", byte);
@@ -12,7 +12,7 @@ static void find_byte_tokens(uf_model_stage *model) {
     }
 }
 
-bool uf_can_spell(const uf_model_stage *model, uf_span text) {
+bool uf_can_spell(const uf_subword_model *model, uf_span text) {
     for (size_t i = 0; model->byte_fallback && i < text.size; i++)
         if (model->byte_ids[(uint8_t)text.at[i]] == UF_NO_ID)
             return false;
@@ -28,7 +28,7 @@ static const char *type_of(const json_t *description) {
     return uf_json_text(description, "type", guess);
 }
 
-static bool read_by_type(uf_model_stage *model, const json_t *description, unflip_error *err) {
+static bool read_by_type(uf_subword_model *model, const json_t *description, unflip_error *err) {
     const char *type = type_of(description);
     if (!strcmp(type, "Unigram"))
         return uf_unigram_read(model, description, err);
@@ -39,7 +39,7 @@ static bool read_by_type(uf_model_stage *model, const json_t *description, unfli
            (bpe ? uf_bpe_read : uf_wordpiece_read)(model, description, err);
 }
 
-bool uf_model_stage_read(uf_model_stage *model, const json_t *description, unflip_error *err) {
+bool uf_subword_model_read(uf_subword_model *model, const json_t *description, unflip_error *err) {
     model->unknown = UF_NO_ID;
     model->byte_fallback = uf_flag(description, "byte_fallback", false);
     if (!read_by_type(model, description, err))
@@ -48,7 +48,7 @@ bool uf_model_stage_read(uf_model_stage *model, const json_t *description, unfli
     return true;
 }
 
-void uf_model_stage_free(uf_model_stage *model) {
+void uf_subword_model_free(uf_subword_model *model) {
     uf_vocabulary_free(&model->vocabulary);
     free(model->bpe.merges.slots);
     free(model->unigram.scores.items);
