@@ -105,11 +105,11 @@ def adapted(tmp_path):
 
 
 def test_reloaded_weights_have_the_adapter(adapted):
-    """So many flips in one row are more than the weights' code corrects, so the files are read again."""
-    faults = [dict(site="encoder.0.attn.v", target="weights", index=[1, i], bit=30) for i in range(24)]
+    """So many flips are more than the weights' code corrects, so the files are read again."""
+    faults = unflip.Faults(target="weights", bits=30, rate=0.3)
     with unflip.Model(adapted) as model:
         clean = model.encode([TEXT])
-        assert (model.encode([TEXT], faults=faults) == clean).all() and model.counts().reloads
+        assert (model.encode([TEXT], faults=faults) == clean).all() and model.counts.reloads
 
 
 # Another value for each of LoraConfig's options.
