@@ -40,7 +40,7 @@ pkg_check_modules(RUNTIME REQUIRED IMPORTED_TARGET jansson libutf8proc libpcre2-
                   libjpeg libpng)
 pkg_check_modules(STUDY REQUIRED IMPORTED_TARGET libcurl libcrypto sqlite3)
 
-function(room_sources out)
+function(folder_sources out)
   list(TRANSFORM ARGN REPLACE "(.+)" "src/\\1/*.c")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
   list(FILTER sources EXCLUDE REGEX "/kernels/vec/")
@@ -48,7 +48,7 @@ function(room_sources out)
 endfunction()
 
 # Runs a protected model from a folder; needs neither SQLite nor libcurl.
-room_sources(sources base formats text kernels graph fault guard models runtime)
+folder_sources(sources base formats text kernels graph ops check exec fault guard decode models runtime)
 add_library(unflip_runtime STATIC ${sources})
 target_link_libraries(unflip_runtime PUBLIC PkgConfig::RUNTIME csv Threads::Threads m dl)
 
@@ -71,7 +71,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
   add_kernels(unflip_runtime neon)
 endif()
 
-room_sources(sources options tasks stats store campaign report hub)
+folder_sources(sources options tasks stats store campaign report hub)
 add_library(unflip_study STATIC ${sources})
 target_link_libraries(unflip_study PUBLIC unflip_runtime PkgConfig::STUDY lbfgs)
 
@@ -82,7 +82,7 @@ add_custom_target(source_hash BYPRODUCTS generated/source_hash.h
 add_dependencies(unflip_study source_hash)
 target_include_directories(unflip_study PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
-room_sources(sources cli)
+folder_sources(sources cli)
 list(FILTER sources EXCLUDE REGEX "/(main|mpi)\\.c$")
 add_library(unflip_cli STATIC ${sources})
 target_link_libraries(unflip_cli PUBLIC unflip_study)

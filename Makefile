@@ -67,7 +67,7 @@ lint: test-build $(VENV)/.installed
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
-	$(VENV)/bin/python tools/check_rooms.py
+	$(VENV)/bin/python tools/check_folders.py
 	$(VENV)/bin/python tools/tidy.py build $(JOBS)
 
 format: $(VENV)/.installed

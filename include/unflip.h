@@ -146,6 +146,13 @@ UNFLIP_API unflip_model_info unflip_model_describe(const unflip_model *model);
 /* The text of a prompt in config_sentence_transformers.json, or NULL. */
 UNFLIP_API const char *unflip_model_prompt(const unflip_model *model, const char *name);
 
+/* One input's axes, in PyTorch's order and without a batch axis: [token, channel], [head, query, key] or
+ * [channel, y, x]. */
+typedef struct {
+    size_t rank;
+    size_t sizes[6];
+} unflip_shape;
+
 typedef struct {
     const char *name, *role, *stack, *type;
     int layer, heads;                   /* -1 and 0 where it has none */
@@ -153,9 +160,13 @@ typedef struct {
     bool single;                        /* one row an input, and not one a token */
     size_t weight_rows, weight_columns; /* 0 where it has no weights */
     const char *weight_type;
-    size_t bias;               /* its length */
-    bool tied;                 /* an earlier site has the same weights */
-    double values, operations; /* for an input and an output of `tokens` tokens */
+    size_t bias;                      /* its length */
+    bool tied;                        /* an earlier site has the same weights */
+    double values, operations;        /* for an input and an output of `tokens` tokens */
+    const char *op;                   /* what computes it, as "linear" or "convolution" */
+    unflip_shape shape, weight_shape; /* a size of 0 counts tokens */
+    size_t statistics;                /* values in a BatchNorm's mean and variance */
+    size_t copy_bytes;                /* of operands that one thread packs or converts for it, at most */
 } unflip_site;
 
 /* Sites count from 0 to site_count, in the order in which a layer computes them. */
@@ -199,11 +210,12 @@ typedef struct {
 UNFLIP_API bool unflip_reserve(unflip_session *session, unflip_mode mode, const unflip_limits *limits,
                                unflip_error *err);
 
-/* [heads, rows, columns], with one head except in scores and softmax. A decoder's rows are the tokens that
- * were fed to it, along beam 0. Masked keys read as 0. */
+/* `rows` and `columns` are the last two axes of its shape, and `heads` counts the others together. A
+ * decoder's rows are the tokens that were fed to it, along beam 0. Masked keys read as 0. */
 typedef struct {
     size_t heads, rows, columns;
     const float *values; /* the session's, until its next call */
+    unflip_shape shape;
 } unflip_tensor;
 
 /* A site's values for one input, without faults. */

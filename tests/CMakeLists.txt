@@ -8,6 +8,7 @@ target_link_libraries(test_support PUBLIC unflip_study PkgConfig::CMOCKA)
 
 add_custom_target(unit_tests)
 file(GLOB units CONFIGURE_DEPENDS unit/test_*.c)
+list(FILTER units EXCLUDE REGEX test_cuda)
 foreach(source ${units})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
@@ -19,7 +20,7 @@ endforeach()
 target_link_options(test_allocation PRIVATE
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=posix_memalign,--wrap=vasprintf)
 
-# Small programs through which the reference tests reach the library's inner rooms.
+# Small programs through which the reference tests reach the library's inner parts.
 file(GLOB drivers CONFIGURE_DEPENDS drivers/*.c)
 foreach(source ${drivers})
   get_filename_component(name ${source} NAME_WE)
@@ -45,9 +46,3 @@ if(NOT UNFLIP_SANITIZE)
   add_subdirectory(failures)
 endif()
 
-add_subdirectory(cuda)
-add_dependencies(test_cuda cuda_standin)
-set_tests_properties(test_cuda PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/cuda COST 100)
-if(UNFLIP_SANITIZE)
-  set_tests_properties(test_cuda PROPERTIES DISABLED ON) # too slow to run twice
-endif()

@@ -73,6 +73,10 @@ class ModelInfo(Structure):
     )
 
 
+class Shape(Structure):
+    _fields_ = _fields((size, "rank"), (size * 6, "sizes"))
+
+
 class Site(Structure):
     _fields_ = _fields(
         (text, "name role stack type"),
@@ -84,11 +88,14 @@ class Site(Structure):
         (size, "bias"),
         (c_bool, "tied"),
         (c_double, "values operations"),
+        (text, "op"),
+        (Shape, "shape weight_shape"),
+        (size, "statistics copy_bytes"),
     )
 
 
 class Tensor(Structure):
-    _fields_ = _fields((size, "heads rows columns"), (address, "values"))
+    _fields_ = _fields((size, "heads rows columns"), (address, "values"), (Shape, "shape"))
 
 
 class Counts(Structure):

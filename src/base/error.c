@@ -43,8 +43,8 @@ void uf_set_system_error(unflip_error *err, const char *path) {
     uf_set_error(err, code, "%s: %s", path, strerror_r(errno, text, sizeof text));
 }
 
-bool uf_report(const unflip_progress *progress, const char *what, uint64_t done, uint64_t total,
-               unflip_error *err) {
+bool uf_report_progress(const unflip_progress *progress, const char *what, uint64_t done, uint64_t total,
+                        unflip_error *err) {
     if (!progress || !progress->report || progress->report(progress->context, what, done, total))
         return true;
     return uf_fail(err, UNFLIP_ERROR_CANCELLED, "stopped");

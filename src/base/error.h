@@ -22,7 +22,7 @@ static inline bool uf_failed(void) {
 #define uf_fail_memory(err) uf_fail(err, UNFLIP_ERROR_MEMORY, "out of memory")
 
 /* Reports progress, if anyone listens. Fails when the listener cancels. */
-bool uf_report(const unflip_progress *progress, const char *what, uint64_t done, uint64_t total,
-               unflip_error *err);
+bool uf_report_progress(const unflip_progress *progress, const char *what, uint64_t done, uint64_t total,
+                        unflip_error *err);
 
 #endif

@@ -137,7 +137,7 @@ void uf_pool_free(uf_pool *pool) {
     free(pool);
 }
 
-void uf_gather(uf_pool *pool, void (*lead)(void *), void *context) {
+void uf_pool_keep_awake(uf_pool *pool, void (*lead)(void *), void *context) {
     if (uf_pool_size(pool) == 1 || pool->awake) {
         lead(context);
         return;
@@ -170,7 +170,7 @@ void uf_parallel(uf_pool *pool, size_t count, void (*task)(void *, size_t, size_
         pool->workers[i].end_task = count * (i + 1) / pool->size;
     }
     pool->task = task, pool->context = context;
-    uf_gather(pool, run_step, pool);
+    uf_pool_keep_awake(pool, run_step, pool);
 }
 
 typedef struct {

@@ -21,7 +21,7 @@ void uf_parallel(uf_pool *pool, size_t count, void (*task)(void *context, size_t
                  void *context);
 
 /* Calls `lead` on this thread while the others stay awake, so that its calls of uf_parallel start at once. */
-void uf_gather(uf_pool *pool, void (*lead)(void *context), void *context);
+void uf_pool_keep_awake(uf_pool *pool, void (*lead)(void *context), void *context);
 
 /* For tasks that can fail: they start in order, none starts after a failure, and the first one's error is
  * kept. */

@@ -71,7 +71,7 @@ bool uf_range(const char *option, const char *word, size_t limit, size_t *first,
                    word, limit);
 }
 
-void uf_consider(uf_nearest *nearest, const char *candidate) {
+void uf_nearest_offer(uf_nearest *nearest, const char *candidate) {
     enum { LONGEST = 64 };
     const size_t length = strnlen(nearest->word, LONGEST);
     size_t edits[LONGEST + 1];

@@ -34,6 +34,6 @@ typedef struct {
     size_t distance;
 } uf_nearest;
 
-void uf_consider(uf_nearest *nearest, const char *candidate);
+void uf_nearest_offer(uf_nearest *nearest, const char *candidate);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "graph/names.h"
+#include "graph/sites.h"
 #include "runtime/session.h"
 #include "tasks/for_model.h"
 

@@ -3,7 +3,7 @@
 #define UF_CAMPAIGN_CALIBRATION_H
 
 #include "guard/protection.h"
-#include "runtime/slice.h"
+#include "runtime/batch.h"
 #include "tasks/task.h"
 
 bool uf_needs_calibration(const char *protect);

@@ -26,7 +26,7 @@ static bool draw(const sizing *s, const uf_planned_trial *planned, size_t local,
 
 static uf_tap probe_of(const uf_tap *tap) {
     return (uf_tap){
-        .op = tap->op, .head = tap->head, .token = tap->token, .column = tap->column, .beam = tap->beam};
+        .op = tap->op, .head = tap->head, .row = tap->row, .column = tap->column, .beam = tap->beam};
 }
 
 static bool place_probes(void *context, size_t local, size_t thread, unflip_error *err) {
@@ -103,15 +103,15 @@ static bool measure_chunk(uf_scan *scan, size_t first_row, size_t end_row, unfli
     const uf_study *study = scan->study;
     const size_t count = (end_row - first_row) * study->task->row_inputs,
                  first = first_row * study->task->row_inputs;
-    uf_team *team = study->protections.items->team;
-    uf_slice *slice = &scan->worker.slice;
+    uf_scheduler *scheduler = study->protections.items->scheduler;
+    uf_batch *slice = &scan->worker.batch;
     scan->worker.end_row = 0; /* its slice is borrowed */
-    if (!uf_slice_fill(slice, study->model->loaded, team, study->task->inputs + first, count, first,
+    if (!uf_batch_fill(slice, study->model->loaded, scheduler, study->task->inputs + first, count, first,
                        study->pool, err))
         return false;
     sizing s = {.scan = scan, .probes = slice->jobs.items, .first_row = first_row};
     return uf_parallel_try(study->pool, count, place_probes, &s, err) &&
-           uf_team_run(team, s.probes, count, NULL, err) &&
+           uf_scheduler_run(scheduler, s.probes, count, NULL, err) &&
            uf_parallel_try(study->pool, end_row - first_row, measure_row, &s, err);
 }
 
@@ -136,7 +136,7 @@ bool uf_rank_rows_by_fault_size(uf_scan *scan, unflip_error *err) {
     const uf_study *study = scan->study;
     const size_t rows = study->task->rows;
     const size_t step = UF_MAX(1, UF_MIN(CHUNK_ROWS * uf_pool_size(study->pool),
-                                         uf_slice_size(study->model->loaded, study->pool) / 2));
+                                         uf_batch_capacity(study->model->loaded, study->pool) / 2));
     bool any = false;
     for (size_t i = 0; i < scan->planned.count; i++) {
         memset(scan->planned.items[i].marks, 0, rows);
@@ -145,7 +145,7 @@ bool uf_rank_rows_by_fault_size(uf_scan *scan, unflip_error *err) {
     uint32_t *shuffled = UF_NEW(uint32_t, rows, err);
     bool ok = shuffled != NULL;
     for (size_t row = 0; ok && any && row < rows; row += step)
-        ok = uf_report(&study->options->progress, "sizing faults", row, rows, err) &&
+        ok = uf_report_progress(&study->options->progress, "sizing faults", row, rows, err) &&
              measure_chunk(scan, row, UF_MIN(rows, row + step), err);
     if (ok)
         uf_shuffle(shuffled, rows, uf_random_at(0, RANKING, 0, 0, 0));

@@ -1,5 +1,7 @@
 #include "campaign/graph_facts.h"
 
+#include "ops/ops.h"
+
 size_t uf_count_sites(const uf_graph *graph) {
     return graph->ops.count;
 }
@@ -7,12 +9,12 @@ size_t uf_count_sites(const uf_graph *graph) {
 uf_site_facts uf_facts_of_site(const uf_graph *graph, size_t site) {
     const uf_op *op = &graph->ops.items[site];
     return (uf_site_facts){.role = op->role,
-                           .stack_name = UF_PART_NAMES[op->stack],
-                           .stack = (int)op->stack,
+                           .stack_name = op->stack,
+                           .stack = !strcmp(op->stack, "decoder"),
                            .layer = op->layer,
-                           .heads = op->heads,
-                           .type = op->type,
-                           .is_linear = op->kind == UF_OP_LINEAR};
+                           .heads = op->value.heads,
+                           .type = op->value.type,
+                           .is_linear = uf_op_multiplies_weights(op)};
 }
 
 bool uf_site_runs_in(const uf_graph *graph, size_t site, unflip_mode mode) {
@@ -30,7 +32,7 @@ uf_type uf_type_of_products(const uf_graph *graph) {
 double uf_work_per_token(const uf_graph *graph) {
     double work = 0;
     for (size_t i = 0; i < graph->ops.count; i++)
-        work += uf_op_work(graph, &graph->ops.items[i], 0);
+        work += uf_op_rows(&graph->ops.items[i], 1) * uf_op_work(graph, &graph->ops.items[i], 0);
     return work;
 }
 
@@ -41,13 +43,13 @@ double uf_site_lifetime(const uf_graph *graph, int site, unflip_mode mode, doubl
     double all = 0, since = 0, lived = 0;
     for (int i = 0; i < (int)graph->ops.count; i++) {
         const uf_op *op = &graph->ops.items[i];
-        const bool reads = op->in[0] == site || op->in[1] == site;
+        const bool reads = uf_op_reads(op, site);
         if (!uf_site_runs_in(graph, (size_t)i, mode))
             continue;
-        if (own->cached || (reads && op->part != own->part))
+        if (own->cached || (reads && op->stepwise != own->stepwise))
             return 1;
         const double work =
-            op->part == own->part ? uf_op_work(graph, op, tokens) * (op->single ? 1 : tokens) : 0;
+            op->stepwise == own->stepwise ? uf_op_work(graph, op, tokens) * uf_op_rows(op, tokens) : 0;
         all += work, since += i >= site ? work : 0;
         lived = reads || i == site ? since : lived;
     }
@@ -55,7 +57,7 @@ double uf_site_lifetime(const uf_graph *graph, int site, unflip_mode mode, doubl
 }
 
 static bool reads_by_row(const uf_op *op) {
-    return op->kind == UF_OP_LOOKUP || op->kind == UF_OP_SOFTMAX;
+    return op->kind == &uf_op_lookup || op->kind == &uf_op_softmax;
 }
 
 uf_place_contents uf_contents_of(const uf_graph *graph, const uf_place *place) {
@@ -64,7 +66,9 @@ uf_place_contents uf_contents_of(const uf_graph *graph, const uf_place *place) {
         return UF_HOLDS_ACTIVATIONS;
     if (place->param != op->weights)
         return place->param == op->bias ? UF_HOLDS_BIASES : UF_HOLDS_SCALES;
-    return reads_by_row(op) ? UF_HOLDS_TABLE : op->kind == UF_OP_NORM ? UF_HOLDS_GAINS : UF_HOLDS_MATRIX;
+    return reads_by_row(op)                                           ? UF_HOLDS_TABLE
+           : op->kind == &uf_op_norm || op->kind == &uf_op_batch_norm ? UF_HOLDS_GAINS
+                                                                      : UF_HOLDS_MATRIX;
 }
 
 /* A table that is tied to the output's product is read whole. */
@@ -85,7 +89,7 @@ bool uf_table_uses_init(uf_table_uses *uses, const uf_model *model, unflip_mode 
     const uf_graph *graph = &model->graph;
     if (!UF_EXTEND(uses, graph->params.count, err))
         return false;
-    for (size_t i = 0; !model->vision.patch && i < uses->count; i++) { /* an image reads every position */
+    for (size_t i = 0; !uf_takes_images(model) && i < uses->count; i++) { /* an image reads every position */
         const uf_param *param = &graph->params.items[i];
         uses->items[i] = (uf_table_use){.rows = param->rows, .name = param->name};
         if (is_table(graph, i, mode) && !(uses->items[i].read = UF_NEW(bool, param->rows, err)))
@@ -102,7 +106,7 @@ static void mark_row(uf_table_use *use, size_t row) {
 }
 
 static size_t row_looked_up(const uf_op *op, const uf_table_use *use, const uf_encoded *input, size_t token) {
-    switch (op->index) {
+    switch (op->attributes.index) {
     case UF_BY_TOKEN: return (size_t)input->ids.items[token];
     case UF_BY_POSITION: return input->positions.count ? (size_t)input->positions.items[token] : token;
     case UF_BY_TYPE: return token >= input->second_start && use->rows > 1;
@@ -118,12 +122,14 @@ void uf_table_uses_add(uf_table_uses *uses, const uf_graph *graph, unflip_mode m
     for (size_t i = 0; i < graph->ops.count; i++) {
         const uf_op *op = &graph->ops.items[i];
         uf_table_use *use = op->weights == UF_NONE ? NULL : &uses->items[op->weights];
-        if (!use || !use->read || op->part != graph->ops.items->part || !uf_site_runs_in(graph, i, mode))
+        if (!use || !use->read || op->stepwise != graph->ops.items->stepwise ||
+            !uf_site_runs_in(graph, i, mode))
             continue;
-        for (size_t token = 0; op->kind == UF_OP_LOOKUP && token < input->tokens; token++)
+        for (size_t token = 0; op->kind == &uf_op_lookup && token < input->tokens; token++)
             mark_row(use, row_looked_up(op, use, input, token));
-        for (ptrdiff_t d = -furthest; op->kind == UF_OP_SOFTMAX && d <= (op->causal ? 0 : furthest); d++)
-            mark_row(use, graph->buckets[op->part][d + UF_MAX_DISTANCE]);
+        for (ptrdiff_t d = -furthest;
+             op->kind == &uf_op_softmax && d <= (op->attributes.causal ? 0 : furthest); d++)
+            mark_row(use, ((const uf_attention_bias *)op->attributes.more)->buckets[d + UF_MAX_DISTANCE]);
     }
 }
 
@@ -142,6 +148,5 @@ bool uf_weight_is_read(const uf_table_uses *uses, const uf_graph *graph, const u
 }
 
 uint64_t uf_stored_fingerprint(const uf_model *model, int store_version) {
-    (void)store_version; /* both versions record the same one */
-    return uf_model_fingerprint(model);
+    return store_version == 1 ? uf_model_first_fingerprint(model) : uf_model_fingerprint(model);
 }

@@ -7,7 +7,7 @@
 #include "campaign/fault_scope.h"
 #include "campaign/schedule.h"
 #include "campaign/tally.h"
-#include "graph/names.h"
+#include "graph/sites.h"
 
 enum { MOST_ROLES = 64 };
 static const double RECOVERED = 0.1; /* points from the clean score */
@@ -31,7 +31,7 @@ typedef struct {
 /* A search is many scans, so their progress goes by the name of its stage. */
 static bool report_stage(void *context, const char *what, uint64_t done, uint64_t total) {
     const placement *p = context;
-    return uf_report(p->progress, *p->stage ? p->stage : what, done, total, NULL);
+    return uf_report_progress(p->progress, *p->stage ? p->stage : what, done, total, NULL);
 }
 
 /* Ma counts the activation functions, softmax among them, as one candidate. */

@@ -5,8 +5,6 @@
 #include "base/error.h"
 #include "store/run.h"
 
-#define UF_USUAL_TOLERANCE 0.999
-
 /* A run that no fault met says nothing about faults, and is kept apart from the masked ones. */
 typedef enum {
     UF_MASKED,
@@ -19,12 +17,6 @@ typedef enum {
 } uf_outcome;
 
 extern const char *const UF_OUTCOME_NAMES[UF_OUTCOMES];
-
-/* Fills in what the two results say. */
-uf_run uf_compare(unflip_mode mode, const unflip_result *clean, const unflip_result *result);
-
-/* The greatest distance that is not harmful. */
-double uf_harm_limit(unflip_mode mode, double tolerance);
 
 bool uf_is_harmful(const uf_run *run, double limit);
 uf_outcome uf_outcome_of(const uf_run *run, double limit);

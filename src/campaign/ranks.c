@@ -80,7 +80,7 @@ bool uf_serve_rank_0(uf_worker *worker, unflip_error *err) {
         ok = (items || lost_contact(err)) && uf_append(&reply, &error, sizeof error, err);
         if (ok && size) {
             const size_t count = size / sizeof *items - 1;
-            if (!uf_report(&worker->study->options->progress, "runs", 0, 0, &error) ||
+            if (!uf_report_progress(&worker->study->options->progress, "runs", 0, 0, &error) ||
                 !uf_worker_run(worker,
                                &(uf_work_unit){.first_row = items[count].cell,
                                                .end_row = items[count].trial,

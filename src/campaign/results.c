@@ -140,9 +140,9 @@ static bool add_cells(uf_results_builder *r, unflip_error *err) {
     bool sampled = false;
     for (size_t i = 0; cells && i < count; i++) {
         const size_t number = r->faults ? r->scan->grid.first_struck + i : r->protections[i];
-        const bool scored =
-            r->cells[number] || (uf_report(&r->scan->study->options->progress, "scoring", i, count, err) &&
-                                 add_cell(r, number, err));
+        const bool scored = r->cells[number] || (uf_report_progress(&r->scan->study->options->progress,
+                                                                    "scoring", i, count, err) &&
+                                                 add_cell(r, number, err));
         faults += json_integer_value(json_object_get(r->cells[number], "faults"));
         sampled |= json_is_string(json_object_get(r->cells[number], "sampling"));
         uf_add_item(&cells, scored ? json_incref(r->cells[number]) : NULL, err);

@@ -98,7 +98,7 @@ static bool pace(round_state *r, const uf_work_unit *unit, double seconds, unfli
                                MOST_UNIT_RUNS * (double)uf_pool_size(scan->study->pool));
     const uint64_t done = scan->runs_done;
     pthread_mutex_unlock(&r->lock);
-    return uf_report(&scan->study->options->progress, r->what, done, scan->runs_planned, err);
+    return uf_report_progress(&scan->study->options->progress, r->what, done, scan->runs_planned, err);
 }
 
 static bool send_unit(round_state *r, int rank, uf_work_unit *unit) {
@@ -154,7 +154,8 @@ static void announce_finished_cells(round_state *r) {
         const uint64_t done = scan->runs_done;
         pthread_mutex_unlock(&r->lock);
         unflip_error error;
-        if (due && !uf_report(&scan->study->options->progress, r->what, done, scan->runs_planned, &error))
+        if (due &&
+            !uf_report_progress(&scan->study->options->progress, r->what, done, scan->runs_planned, &error))
             fail(r, &error);
     }
 }

@@ -73,7 +73,7 @@ bool uf_judge_allow_for_rounding(uf_judge *judge, unflip_model *model, const unf
               (m.nudged = unflip_session_protected(model, m.mode, &unprotected, err)) &&
               unflip_run(m.clean, m.mode, m.inputs, m.input_count, m.clean_results, err);
     for (uint64_t seed = 0; ok && seed < NUDGES; seed++)
-        ok = uf_report(&options->progress, "rounding noise", seed, NUDGES, err) &&
+        ok = uf_report_progress(&options->progress, "rounding noise", seed, NUDGES, err) &&
              nudge(&m, site_to_nudge(model), seed, err);
     if (ok)
         uf_judge_widen(judge, HEADROOM * typical_worst(&m));

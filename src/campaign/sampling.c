@@ -101,7 +101,7 @@ bool uf_plan_samples(uf_scan *scan, bool *more, unflip_error *err) {
         for (size_t row = 0; row < rows; row++)
             planned->marks[row] &= (uint8_t)~UF_TO_RUN;
         ok = planned->settled ||
-             (uf_report(&scan->study->options->progress, "planning", i, scan->planned.count, err) &&
+             (uf_report_progress(&scan->study->options->progress, "planning", i, scan->planned.count, err) &&
               plan_trial(scan, planned, shuffled, flags, flags + rows, err));
         *more |= !planned->settled;
     }

@@ -97,7 +97,7 @@ json_t *uf_settings_json(const uf_scan *scan, const uf_fault_options *faults) {
     uf_json_set(&json, "mode", json_integer(s->task->mode));
     uf_json_set(&json, "data", uf_hash_json(s->task->hash));
     uf_json_set(&json, "tokens", uf_hash_json(s->tokens_hash));
-    uf_json_set(&json, "decoding", uf_hash_json(uf_team_decoding_hash(s->protections.items->team)));
+    uf_json_set(&json, "decoding", uf_hash_json(uf_scheduler_decoding_hash(s->protections.items->scheduler)));
     uf_json_set(&json, "protect", protections_json(s));
     uf_json_set(&json, "margin", json_real(o->margin));
     uf_judge_record(&s->judge, &json);

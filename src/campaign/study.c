@@ -33,17 +33,18 @@ static bool choose_prefix(uf_study *s, unflip_error *err) {
 /* Tokenizes everything once, so that a bad text stops a campaign before it starts, and not hours into it. */
 static bool tokenize_all(uf_study *s, unflip_error *err) {
     const uf_model *model = s->model->loaded;
-    uf_slice slice = {0};
+    uf_batch batch = {0};
     bool ok = uf_table_uses_init(&s->tables, model, s->task->mode, err) &&
               (s->tokens = UF_NEW(uint32_t, s->inputs, err));
     for (size_t i = 0; ok && model->vision.patch && i < s->inputs; i++)
         s->tokens[i] = (uint32_t)model->positions;
-    for (size_t first = 0; ok && !model->vision.patch && first < s->inputs; first += slice.count) {
-        ok = uf_slice_fill(&slice, model, s->protections.items->team, s->task->inputs + first,
-                           UF_MIN(s->inputs - first, uf_slice_size(model, s->pool)), first, s->pool, err) ||
+    for (size_t first = 0; ok && !model->vision.patch && first < s->inputs; first += batch.count) {
+        ok = uf_batch_fill(&batch, model, s->protections.items->scheduler, s->task->inputs + first,
+                           UF_MIN(s->inputs - first, uf_batch_capacity(model, s->pool)), first, s->pool,
+                           err) ||
              uf_fail_at(err, "%s", s->options->data);
-        for (size_t i = 0; ok && i < slice.count; i++) {
-            const uf_encoded *input = &slice.encoded.items[i];
+        for (size_t i = 0; ok && i < batch.count; i++) {
+            const uf_encoded *input = &batch.encoded.items[i];
             s->tokens[first + i] = (uint32_t)input->tokens;
             s->truncated += input->truncated;
             s->tokens_hash =
@@ -51,7 +52,7 @@ static bool tokenize_all(uf_study *s, unflip_error *err) {
             uf_table_uses_add(&s->tables, s->graph, s->task->mode, input);
         }
     }
-    uf_slice_free(&slice);
+    uf_batch_free(&batch);
 
     return ok;
 }
@@ -60,23 +61,23 @@ static bool fit(uf_study *s, unflip_error *err) {
     const uf_model *model = s->model->loaded;
     const size_t count = s->task->train_count;
     /* Short slices, since progress is reported, and Ctrl-C heard, only between them. */
-    const size_t most = UF_MIN(64 * uf_pool_size(s->pool), uf_slice_size(model, s->pool));
-    uf_team *team = s->protections.items->team;
-    uf_slice slice = {0};
+    const size_t most = UF_MIN(64 * uf_pool_size(s->pool), uf_batch_capacity(model, s->pool));
+    uf_scheduler *scheduler = s->protections.items->scheduler;
+    uf_batch batch = {0};
     uf_result_store store = {0};
     unflip_result *results = UF_NEW(unflip_result, count, err);
     bool ok = results && uf_results_reset(&store, count, uf_model_vector_width(model, s->task->mode), err);
-    for (size_t first = 0; ok && first < count; first += slice.count) {
-        ok = uf_report(&s->options->progress, "training inputs", first, count, err) &&
-             uf_slice_fill(&slice, model, team, s->task->train + first, UF_MIN(count - first, most), first,
-                           s->pool, err) &&
-             uf_team_run(team, slice.jobs.items, slice.count, NULL, err);
-        for (size_t i = 0; ok && i < slice.count; i++)
-            ok = uf_results_take(&store, &slice.jobs.items[i], &results[first + i], err);
+    for (size_t first = 0; ok && first < count; first += batch.count) {
+        ok = uf_report_progress(&s->options->progress, "training inputs", first, count, err) &&
+             uf_batch_fill(&batch, model, scheduler, s->task->train + first, UF_MIN(count - first, most),
+                           first, s->pool, err) &&
+             uf_scheduler_run(scheduler, batch.jobs.items, batch.count, NULL, err);
+        for (size_t i = 0; ok && i < batch.count; i++)
+            ok = uf_results_take(&store, &batch.jobs.items[i], &results[first + i], err);
     }
     ok = ok && uf_task_fit(s->task, results, err);
     uf_results_free(&store);
-    uf_slice_free(&slice);
+    uf_batch_free(&batch);
     free(results);
     return ok;
 }
@@ -117,8 +118,8 @@ bool uf_study_name_protection(uf_study *s, const char *name, unflip_error *err) 
 bool uf_study_set_protection(uf_study *s, size_t number, uf_protection *protection, unflip_error *err) {
     uf_named_protection *named = &s->protections.items[number];
     return (named->protection = protection) &&
-           (named->team =
-                uf_team_new(s->model, protection, s->task->mode, &s->options->session, s->pool, err));
+           (named->scheduler =
+                uf_scheduler_new(s->model, protection, s->task->mode, &s->options->session, s->pool, err));
 }
 
 bool uf_study_add_protection(uf_study *s, const char *name, uf_protection *protection, unflip_error *err) {
@@ -131,7 +132,7 @@ bool uf_study_add_protection(uf_study *s, const char *name, uf_protection *prote
 static void keep_protections(uf_study *s, size_t count) {
     while (s->protections.count > count) {
         uf_named_protection *last = &s->protections.items[--s->protections.count];
-        uf_team_free(last->team);
+        uf_scheduler_free(last->scheduler);
         uf_protection_free(last->protection);
         free(last->name);
     }
@@ -158,21 +159,21 @@ bool uf_study_overhead(uf_study *s, size_t protection, double *percent, unflip_e
     size_t count = 0;
     for (size_t tokens = 0; count < s->inputs && tokens < TOKENS; count++)
         tokens += s->tokens[count];
-    uf_slice slice = {0};
+    uf_batch batch = {0};
     double best[2] = {INFINITY, INFINITY};
     const double started = uf_seconds();
-    bool ok = !protection || uf_slice_fill(&slice, s->model->loaded, s->protections.items->team,
+    bool ok = !protection || uf_batch_fill(&batch, s->model->loaded, s->protections.items->scheduler,
                                            s->task->inputs, count, 0, s->pool, err);
     for (int i = 0; ok && protection && i < 2 * MOST_ROUNDS &&
                     (i % 2 || i < 2 * LEAST_ROUNDS || uf_seconds() < started + SECONDS);
          i++) {
         const double before = uf_seconds();
-        ok = uf_team_run(s->protections.items[i % 2 ? protection : 0].team, slice.jobs.items, count, NULL,
-                         err);
+        ok = uf_scheduler_run(s->protections.items[i % 2 ? protection : 0].scheduler, batch.jobs.items, count,
+                              NULL, err);
         best[i % 2] = fmin(best[i % 2], uf_seconds() - before);
     }
     *percent = protection ? round(1000 * (best[1] / best[0] - 1)) / 10 : 0;
-    uf_slice_free(&slice);
+    uf_batch_free(&batch);
     return ok;
 }
 

@@ -4,14 +4,14 @@
 
 #include "campaign/graph_facts.h"
 #include "campaign/judge.h"
-#include "runtime/slice.h"
+#include "runtime/batch.h"
 #include "tasks/task.h"
 #include "unflip_study.h"
 
 typedef struct {
     char *name;
     uf_protection *protection;
-    uf_team *team;
+    uf_scheduler *scheduler;
 } uf_named_protection;
 
 typedef struct {

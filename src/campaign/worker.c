@@ -5,13 +5,13 @@
 #include "fault/list.h"
 #include "runtime/session.h"
 
-static const double CHUNK_WORK = 4e10;      /* multiply-adds for each thread: about a second */
-static const double CHUNK_TRACE = 32 << 20; /* bytes for each thread */
-static const double MOST_CHUNK_TRACE = 1 << 29;
+static const double CHUNK_WORK = 4e10;     /* multiply-adds for each thread: about a second */
+static const double CHUNK_KEPT = 32 << 20; /* bytes for each thread */
+static const double MOST_CHUNK_KEPT = 1 << 29;
 
 /* At a rate, only an encoder's activations gain. Weights would be struck anew for each of the smaller chunks
  * that kept runs need. Otherwise a grid's struck cells are alike, and the last one speaks for them all. */
-static bool keeps_traces(const uf_worker *w) {
+static bool keeps_clean_runs(const uf_worker *w) {
     const uf_grid_cell *first = &w->grid->cells.items[w->grid->first_struck],
                        *last = &w->grid->cells.items[w->grid->cells.count - 1];
     return last->struck && !w->study->options->no_skip &&
@@ -21,8 +21,8 @@ static bool keeps_traces(const uf_worker *w) {
 
 size_t uf_chunk_end(const uf_worker *w, size_t row, const bool *needed) {
     const uf_study *s = w->study;
-    const bool keep = keeps_traces(w);
-    const size_t per_row = s->task->row_inputs, most = uf_slice_size(s->model->loaded, s->pool) / per_row;
+    const bool keep = keeps_clean_runs(w);
+    const size_t per_row = s->task->row_inputs, most = uf_batch_capacity(s->model->loaded, s->pool) / per_row;
     const double threads = (double)uf_pool_size(s->pool);
     const double token_work = uf_work_per_token(s->graph);
     double work = 0, bytes = 0;
@@ -31,11 +31,12 @@ size_t uf_chunk_end(const uf_worker *w, size_t row, const bool *needed) {
             return end;
         for (size_t i = end * per_row; (!needed || needed[end]) && i < (end + 1) * per_row; i++) {
             work += token_work * s->tokens[i];
-            bytes += keep ? (double)uf_team_trace_bytes(s->protections.items->team, s->tokens[i]) : 0;
+            bytes +=
+                keep ? (double)uf_scheduler_kept_bytes(s->protections.items->scheduler, s->tokens[i]) : 0;
         }
         if (end > row &&
-            (end - row == most || work > CHUNK_WORK * threads * (double)uf_graph_breadth(s->graph) ||
-             bytes > UF_MIN(CHUNK_TRACE * threads, MOST_CHUNK_TRACE)))
+            (end - row == most || work > CHUNK_WORK * threads * (double)s->model->backend->breadth ||
+             bytes > UF_MIN(CHUNK_KEPT * threads, MOST_CHUNK_KEPT)))
             return end;
     }
 }
@@ -53,9 +54,9 @@ static bool enter_chunk(uf_worker *w, const uf_work_unit *unit, unflip_error *er
         if (!UF_EXTEND(&w->clean.items[d], count, err))
             return false;
         for (size_t i = 0; i < w->clean.items[d].count; i++)
-            uf_job_reset(s->protections.items[d].team, &w->clean.items[d].items[i], NULL);
+            uf_job_reset(s->protections.items[d].scheduler, &w->clean.items[d].items[i], NULL);
     }
-    if (!uf_slice_fill(&w->slice, s->model->loaded, s->protections.items->team, s->task->inputs + first,
+    if (!uf_batch_fill(&w->batch, s->model->loaded, s->protections.items->scheduler, s->task->inputs + first,
                        count, first, s->pool, err))
         return false;
     w->first_row = unit->first_row, w->end_row = unit->end_row;
@@ -66,19 +67,19 @@ static bool enter_chunk(uf_worker *w, const uf_work_unit *unit, unflip_error *er
 static const uf_job *clean_jobs(uf_worker *w, const uf_work_unit *unit, size_t protection,
                                 unflip_error *err) {
     const size_t per_row = w->study->task->row_inputs, count = (w->end_row - w->first_row) * per_row;
-    const bool keep = keeps_traces(w);
-    uf_team *team = w->study->protections.items[protection].team;
+    const bool keep = keeps_clean_runs(w);
+    uf_scheduler *scheduler = w->study->protections.items[protection].scheduler;
     uf_job *jobs = w->clean.items[protection].items;
     size_t added = 0;
     for (size_t i = 0; i < unit->work.count * per_row; i++) {
         const size_t local = (unit->work.items[i / per_row].row - w->first_row) * per_row + i % per_row;
         if (!jobs[local].input) {
-            uf_job_reset(team, &jobs[local], &w->slice.encoded.items[local]);
+            uf_job_reset(scheduler, &jobs[local], &w->batch.encoded.items[local]);
             jobs[local].keep = keep && w->grid->cells.items[protection].has_struck_cells;
             added++;
         }
     }
-    bool ok = !added || uf_team_run(team, jobs, count, NULL, err);
+    bool ok = !added || uf_scheduler_run(scheduler, jobs, count, NULL, err);
     for (size_t i = 0; added && i < count; i++)
         jobs[i].idle = true;
     if (!ok)
@@ -111,8 +112,9 @@ static bool prepare_item(void *context, size_t e, size_t thread, unflip_error *e
     for (size_t k = 0; k < per_row; k++) {
         const size_t local = (item->row - w->first_row) * per_row + k;
         uf_job *job = &w->jobs.items[w->job_of.items[e * per_row + k]];
-        uf_job_reset(w->study->protections.items[cell->protection].team, job, &w->slice.encoded.items[local]);
-        job->clean = keeps_traces(w) ? &b->clean[local] : NULL;
+        uf_job_reset(w->study->protections.items[cell->protection].scheduler, job,
+                     &w->batch.encoded.items[local]);
+        job->clean = keeps_clean_runs(w) ? &b->clean[local] : NULL;
         job->strike.logging = w->log != NULL;
         job->may_abandon = !uf_cell_is_sparse(cell) && !w->log && !w->study->options->no_skip;
         /* Over the unprotected run's steps, so that every protection meets the same faults. */
@@ -173,7 +175,7 @@ static bool judge_item(void *context, size_t e, size_t thread, unflip_error *err
         run->faults = (uint32_t)strike->landed;
         run->guard_faults = (uint32_t)strike->guard_landed;
         run->missed = (uint16_t)UF_MIN(uf_strike_missed(strike), UINT16_MAX);
-        run->steps = (uint16_t)job->extent.tokens[UF_DECODER];
+        run->steps = (uint16_t)job->extent.fed;
         run->stratum = (uint8_t)item->stratum;
         run->flags |= met_a_fault(b, run) ? 0 : UF_RUN_UNMET;
         if (strike->planned == 1 && strike->faults->model.shape != UF_SHAPE_BURST)
@@ -216,8 +218,8 @@ static bool run_faults(batch *b, unflip_error *err) {
     if (!UF_EXTEND(&w->jobs, b->count * per_row, err) || !UF_RESERVE(&w->job_of, b->count * per_row, err) ||
         !place_jobs(b, err) || !uf_parallel_try(s->pool, b->count, prepare_item, b, err) ||
         !name_cell(b, b->items, err) ||
-        !uf_team_run(s->protections.items[cell->protection].team, w->jobs.items, b->count * per_row,
-                     uf_cell_strikes_weights(cell) ? &w->weights : NULL, err))
+        !uf_scheduler_run(s->protections.items[cell->protection].scheduler, w->jobs.items, b->count * per_row,
+                          uf_cell_strikes_weights(cell) ? &w->weights : NULL, err))
         return false;
     b->reloaded = s->model->counts.reloads > reloads;
     for (size_t i = 0; w->log && i < b->count * per_row; i++) {
@@ -273,7 +275,7 @@ bool uf_worker_run(uf_worker *w, const uf_work_unit *unit, uf_bytes *pieces, unf
         while (b.items + b.count < end && runs_with(w, b.items, b.items + b.count))
             b.count++;
         const uf_grid_cell *cell = cell_of(w, b.items);
-        const bool needs_clean = !cell->struck || keeps_traces(w);
+        const bool needs_clean = !cell->struck || keeps_clean_runs(w);
         b.plain = b.clean = plain;
         ok = (!needs_clean || !cell->protection || (b.clean = clean_jobs(w, unit, cell->protection, err))) &&
              (!cell->struck || run_faults(&b, err)) &&
@@ -293,7 +295,7 @@ void uf_worker_free(uf_worker *w) {
     }
     for (size_t i = 0; i < w->jobs.count; i++)
         uf_job_free(&w->jobs.items[i]);
-    uf_slice_free(&w->slice);
+    uf_batch_free(&w->batch);
     uf_weight_strike_free(&w->weights);
     void *arrays[] = {w->clean.items, w->jobs.items, w->job_of.items, w->runs.items, w->observations.items};
     for (size_t i = 0; i < UF_COUNT(arrays); i++)

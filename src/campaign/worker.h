@@ -29,7 +29,7 @@ typedef struct {
     bool logs_every_chunk; /* weight faults are otherwise logged with the first, since all meet the same */
 
     size_t first_row, end_row;
-    uf_slice slice;
+    uf_batch batch;
     UF_ARRAY(uf_jobs) clean; /* for each protection */
     uf_jobs jobs;
     UF_ARRAY(uint32_t) job_of; /* for each input of each item */

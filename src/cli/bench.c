@@ -53,7 +53,7 @@ static void multiply_tile(void *context, size_t task, size_t worker) {
     float *y[TILE_ROWS];
     for (size_t i = 0; i < TILE_ROWS; i++)
         x[i] = t->x[i], y[i] = t->y[i];
-    const uf_product product = {.x = x,
+    const uf_product product = {.x = (const void *const *)x,
                                 .y = y,
                                 .rows = TILE_ROWS,
                                 .depth = TILE_DEPTH,
@@ -61,7 +61,7 @@ static void multiply_tile(void *context, size_t task, size_t worker) {
                                 .panels = t->panels,
                                 .panel_depth = TILE_DEPTH};
     for (size_t i = 0; i < TILE_REPEATS; i++)
-        work->kernels->product(&product);
+        work->kernels->products[UF_F32].multiply(&product);
 }
 
 /* The fp32 product kernel on every thread, with nothing to wait for from memory. */
@@ -88,17 +88,16 @@ static bool measure_limit(bench *b, size_t *threads, unflip_error *err) {
 
 /* Two for each multiply-add in the matrix products that an input's result needs; of one beam, in a search. */
 static double count_operations(const uf_graph *graph, unflip_mode mode, double tokens, double written) {
-    const bool translates = graph->record_size[UF_ENCODER] > 0;
+    const bool translates = uf_graph_entry(graph, mode, false) != NULL;
     const double all[UF_PARTS] = {tokens, translates ? written : tokens + written - 1};
     const double outputs[UF_PARTS] = {1, written};
     double total = 0;
     for (const uf_op *op = graph->ops.items; op < graph->ops.items + graph->ops.count; op++) {
-        const bool attends = op->kind == UF_OP_SCORES || op->kind == UF_OP_CONTEXT;
-        if (!(op->modes & 1U << mode) || !(attends || op->kind == UF_OP_LINEAR))
+        if (!(op->modes & 1U << mode) || !op->kind->product)
             continue;
-        const double keys = attends ? all[graph->ops.items[op->in[1]].part] : 0;
-        total += (op->single || op->output_only ? outputs : all)[op->part] *
-                 uf_op_work(graph, op, op->causal ? (keys + 1) / 2 : keys);
+        const double keys = uf_op_is_attention(op) ? all[graph->ops.items[op->in[1]].stepwise] : 0;
+        const double rows = uf_op_rows(op, (op->output_only ? outputs : all)[op->stepwise]);
+        total += rows * uf_op_work(graph, op, op->attributes.causal ? (keys + 1) / 2 : keys);
     }
     return 2 * total;
 }
@@ -143,7 +142,7 @@ static bool time_row(bench *b, row r, unflip_error *err) {
     double seconds[SIDES] = {INFINITY, INFINITY};
     bool ok = (r.results = UF_NEW(unflip_result, r.count, err)) != NULL;
     for (int turn = 0; ok && turn < TURNS; turn++)
-        ok = uf_report(&b->args->options.campaign.progress, r.name, (uint64_t)turn, TURNS, err) &&
+        ok = uf_report_progress(&b->args->options.campaign.progress, r.name, (uint64_t)turn, TURNS, err) &&
              take_turn(b, PROTECTED, &r, &seconds[PROTECTED], err) &&
              take_turn(b, UNPROTECTED, &r, &seconds[UNPROTECTED], err);
     ok = ok && count_work(b, &r, err);

@@ -132,7 +132,7 @@ static bool dispatch(int argc, char **argv, uf_args *args, unflip_error *err) {
     for (const uf_command *command = UF_COMMANDS; command->name; command++) {
         if (!strcmp(word, command->name))
             return parse_and_run(command, argc, argv, args, err);
-        uf_consider(&nearest, command->name);
+        uf_nearest_offer(&nearest, command->name);
     }
     if (args->options.campaign.cluster && args->options.campaign.cluster->rank)
         return true;

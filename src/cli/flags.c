@@ -62,7 +62,7 @@ static bool refuse_flag(const uf_command *command, const struct option *known, c
     uf_nearest nearest = {.word = name};
     const char *completed = NULL; /* getopt refuses an abbreviation that fits several flags */
     for (; known->name; known++) {
-        uf_consider(&nearest, known->name);
+        uf_nearest_offer(&nearest, known->name);
         if (*name && !strncmp(known->name, name, strlen(name)))
             completed = known->name;
     }

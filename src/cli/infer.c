@@ -65,7 +65,7 @@ static bool run_batch(inference *run, unflip_error *err) {
     uf_arena_free(&run->arena);
     if (fflush(run->out) || ferror(run->out))
         return uf_fail_errno(err, run->args->options.output ? run->args->options.output : "standard output");
-    return uf_report(&run->args->options.campaign.progress, "inputs", run->done, 0, err);
+    return uf_report_progress(&run->args->options.campaign.progress, "inputs", run->done, 0, err);
 }
 
 /* Decides for each input in turn whether it is taken, so that exactly --sample of them are. */

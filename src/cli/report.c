@@ -7,7 +7,7 @@ static bool show_progress(void *context, const char *what, uint64_t done, uint64
     const uf_args *args = context;
     const bool printing = !strcmp(what, "writing") && (!args->options.output || done == total);
     const bool going = (printing && !args->options.output) ||
-                       uf_report(&args->options.campaign.progress, what, done, total, NULL);
+                       uf_report_progress(&args->options.campaign.progress, what, done, total, NULL);
     if (printing)
         uf_progress_clear();
     return going;

@@ -3,12 +3,13 @@
 #ifndef UF_FAULT_ACTIVATIONS_H
 #define UF_FAULT_ACTIVATIONS_H
 
+#include "check/site_checks.h"
 #include "fault/faults.h"
-#include "graph/watch.h"
 
 /* The rows of a clean run. */
 typedef struct {
-    size_t tokens[UF_PARTS];
+    size_t tokens;       /* of the input, where an entry point reads it all at once */
+    size_t fed;          /* the tokens that a decoder was fed, step by step */
     size_t prompt;       /* decoder tokens that come before the beams part */
     size_t first_output; /* the first decoder token whose logits are used */
     int beams;
@@ -17,7 +18,7 @@ typedef struct {
 typedef struct {
     const uf_faults *faults; /* NULL for none */
     uint64_t trial, input;
-    uf_taps fixed; /* counted or listed faults, sorted; a rate's are drawn window by window */
+    uf_taps fixed; /* counted or listed faults, sorted; a rate's are drawn batch by batch */
     size_t planned, landed;
     size_t guard_landed; /* in retries and checks, which a rate strikes too */
     bool logging, log_failed;
@@ -41,20 +42,20 @@ static inline size_t uf_strike_missed(const uf_strike *strike) {
     return strike->planned - UF_MIN(strike->planned, strike->landed);
 }
 
-/* What one batch computes for the input. */
+/* The rows that one batch computes for the input. */
 typedef struct {
     uf_strike *strike;
-    uf_part part;
+    bool stepwise; /* they are a decoder's */
     size_t past, tokens, source_tokens, first_output;
     int beam, pass;
-    const uf_watch *watches; /* NULL without a guard */
-} uf_window;
+    const uf_site_checks *checks; /* NULL without a guard */
+} uf_struck_rows;
 
-/* Appends the window's taps, sorted. */
-bool uf_window_taps(const uf_window *window, uf_taps *taps, unflip_error *err);
+/* Appends the taps that fall in those rows, sorted. */
+bool uf_draw_taps(const uf_struck_rows *rows, uf_taps *taps, unflip_error *err);
 
-/* The window must outlive the batch. */
-uf_tap_hooks uf_window_hooks(uf_window *window);
+/* `rows` must outlive the batch. */
+uf_tap_hooks uf_tap_hooks_for(uf_struck_rows *rows);
 
 /* How many values the faults are drawn over. */
 uint64_t uf_activation_values(const uf_faults *faults, const uf_extent *extent);

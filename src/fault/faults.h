@@ -3,11 +3,11 @@
 #define UF_FAULT_FAULTS_H
 
 #include "base/random.h"
-#include "graph/tap.h"
+#include "exec/tap.h"
 
 enum { UF_WORD_BITS = 32, UF_MAX_AXIS_VALUES = 64 };
 
-typedef enum { UF_SHAPE_VALUE, UF_SHAPE_ROW, UF_SHAPE_BURST } uf_shape;
+typedef enum { UF_SHAPE_VALUE, UF_SHAPE_ROW, UF_SHAPE_BURST } uf_fault_shape;
 typedef enum { UF_FLIP, UF_STUCK0, UF_STUCK1 } uf_fault_kind;
 
 extern const char *const UF_TARGET_NAMES[], *const UF_KIND_NAMES[], *const UF_PHASE_NAMES[];
@@ -18,7 +18,7 @@ typedef struct {
     size_t count;            /* faults an input or a trial, where rate is 0 */
     double rate;
     int flips, burst;
-    uf_shape shape;
+    uf_fault_shape shape;
     uf_fault_kind kind;
     uf_phase phase;
     uint64_t seed;
@@ -41,7 +41,7 @@ typedef struct {
     const uf_fault_list *list; /* replaces the model and the places */
 } uf_faults;
 
-/* The fault flags, parsed. Target, rate and flips may each be a list. */
+/* The fault options, parsed. Target, rate and flips may each be a list. */
 typedef struct {
     const uf_graph *graph;
     unflip_mode mode;

@@ -7,7 +7,7 @@
 #include "base/words.h"
 #include "formats/json.h"
 #include "formats/lines.h"
-#include "graph/names.h"
+#include "graph/sites.h"
 
 enum { MAX_TRIAL = (1 << 24) - 1, MAX_LINE_BYTES = 1 << 16 };
 
@@ -48,17 +48,61 @@ static bool choice(const reader *r, const char *key, const char *const *names, i
     return *out >= 0;
 }
 
-static bool read_index(const reader *r, const char *const *axes, const uint64_t *limits, size_t rank,
-                       uint64_t *index) {
+/* The axes of an index: their names, and their sizes. */
+typedef struct {
+    const char *const *names;
+    uf_shape limits;
+} axes;
+
+static const char *const NUMBERED_AXES[UF_MAX_RANK] = {"axis 0", "axis 1", "axis 2",
+                                                       "axis 3", "axis 4", "axis 5"};
+
+static bool read_index(const reader *r, axes a, size_t *index) {
     const json_t *array = field(r, "index");
-    if (json_array_size(array) != rank)
-        return uf_fail(r->err, UNFLIP_ERROR_FORMAT, "\"index\" must be [%s%s%s%s%s] here", axes[0],
-                       rank > 1 ? ", " : "", rank > 1 ? axes[1] : "", rank > 2 ? ", " : "",
-                       rank > 2 ? axes[2] : "");
-    for (size_t i = 0; i < rank; i++)
-        if (!whole(r, axes[i], json_array_get(array, i), limits[i], &index[i]))
+    if (json_array_size(array) != (size_t)a.limits.rank) {
+        char names[UF_MAX_RANK * 16] = "";
+        for (int i = 0; i < a.limits.rank; i++)
+            snprintf(names + strlen(names), 16, "%s%s", i ? ", " : "", a.names[i]);
+        return uf_fail(r->err, UNFLIP_ERROR_FORMAT, "\"index\" must be [%s] here", names);
+    }
+    for (int i = 0; i < a.limits.rank; i++) {
+        uint64_t number;
+        if (!whole(r, a.names[i], json_array_get(array, (size_t)i), a.limits.sizes[i], &number))
             return uf_fail_at(r->err, "index");
+        index[i] = number;
+    }
     return true;
+}
+
+static axes value_axes(const uf_graph *graph, const uf_op *op, uf_phase phase) {
+    static const char *const scores[] = {"head", "query", "key"}, *const tokens[] = {"token", "channel"},
+                             *const line[] = {"channel", "x"}, *const map[] = {"channel", "y", "x"};
+    const uf_value *value = &op->value;
+    const int rank = value->shape.rank, channel_axis = value->channel_axis;
+    axes a = {value->by_head                   ? scores
+              : rank == 2                      ? (channel_axis ? tokens : line)
+              : rank == 3 && channel_axis == 0 ? map
+                                               : NUMBERED_AXES,
+              value->shape};
+    for (int i = 0; i < rank; i++) {
+        const bool steps = op->stepwise && (i != channel_axis || op->attributes.causal);
+        if (a.limits.sizes[i] == UF_TOKENS)
+            a.limits.sizes[i] = steps ? graph->most_steps : graph->most_tokens;
+    }
+    if (phase == UF_AT_CHECK)
+        a.limits.sizes[channel_axis] = 2 * UF_CEIL_DIV(a.limits.sizes[channel_axis], value->block);
+    return a;
+}
+
+/* A vector may also be indexed as the one row of a matrix. */
+static axes param_axes(const uf_param *param, size_t given) {
+    static const char *const vector[] = {"channel"}, *const matrix[] = {"out", "in"},
+                             *const line[] = {"out", "in", "x"}, *const map[] = {"out", "in", "y", "x"};
+    const int rank = param->shape.rank;
+    if (rank)
+        return (axes){rank == 3 ? line : rank == 4 ? map : NUMBERED_AXES, param->shape};
+    return param->rows == 1 && given != 2 ? (axes){vector, {1, {param->columns}}}
+                                          : (axes){matrix, {2, {param->rows, param->columns}}};
 }
 
 static bool read_masks(const reader *r, uf_type type, uint32_t *clear, uint32_t *flip) {
@@ -95,30 +139,26 @@ static bool read_tap(const reader *r, uf_listed *fault) {
     if (!field(r, "input"))
         return uf_fail(r->err, UNFLIP_ERROR_FORMAT, "a fault in activations needs an \"input\"");
     const uf_op *op = &r->graph->ops.items[number];
-    const uint64_t tokens = op->single ? 1 : r->graph->most_tokens[op->part];
-    const uint64_t columns =
-        op->width ? op->width : r->graph->most_tokens[op->causal ? UF_DECODER : UF_ENCODER];
-    const uint64_t limits[] = {(uint64_t)op->heads, tokens,
-                               phase == UF_AT_CHECK ? 2 * UF_CEIL_DIV(columns, op->block) : columns};
-    const char *const axes[] = {"head", op->width ? "token" : "query", op->width ? "channel" : "key"};
-    const size_t skipped = op->width ? 1 : 0;
-    uint64_t index[3] = {0}, beam, pass, attempt;
-    if (!read_index(r, axes + skipped, limits + skipped, 3 - skipped, index + skipped))
+    size_t index[UF_MAX_RANK] = {0};
+    uint64_t beam, pass, attempt;
+    if (!read_index(r, value_axes(r->graph, op, (uf_phase)phase), index))
         return uf_fail_at(r->err, "%s", op->name);
     if (!whole(r, "input", field(r, "input"), UINT64_MAX, &fault->input) ||
         !whole(r, "beam", field(r, "beam"), 256, &beam) || !whole(r, "pass", field(r, "pass"), 256, &pass) ||
         !whole(r, "attempt", field(r, "attempt"), 256, &attempt))
         return false;
-    fault->tap = (uf_tap){number,
-                          (uint32_t)index[0],
-                          (uint32_t)index[1],
-                          (uint32_t)index[2],
+    const uf_element element = uf_value_element(&op->value, index);
+    fault->tap = (uf_tap){.op = number,
+                          .head = (uint32_t)element.head,
+                          .row = (uint32_t)element.row,
+                          .column = (uint32_t)element.column,
                           .phase = (uint8_t)phase,
                           .attempt = (uint8_t)attempt,
                           .pass = (uint8_t)pass,
                           .beam = (uint8_t)beam,
                           .follows = json_is_true(field(r, "follows"))};
-    return read_masks(r, phase == UF_AT_CHECK ? UF_F32 : op->type, &fault->tap.clear, &fault->tap.flip) &&
+    return read_masks(r, phase == UF_AT_CHECK ? UF_F32 : op->value.type, &fault->tap.clear,
+                      &fault->tap.flip) &&
            UF_PUSH(&r->list->taps, *fault, r->err);
 }
 
@@ -126,26 +166,27 @@ static bool read_weight_place(const reader *r, uf_weight_fault *fault) {
     if ((fault->param = read_site(r, uf_find_param)) == UF_NONE)
         return false;
     const uf_param *param = &r->graph->params.items[fault->param];
-    const size_t skipped = param->rows == 1 && json_array_size(field(r, "index")) != 2;
-    const char *const axes[] = {"out", skipped ? "channel" : "in"};
-    const uint64_t limits[] = {param->rows, param->columns};
-    uint64_t index[2] = {0};
-    if (!read_index(r, axes + skipped, limits + skipped, 2 - skipped, index + skipped))
+    const axes a = param_axes(param, json_array_size(field(r, "index")));
+    size_t index[UF_MAX_RANK] = {0}, place = 0;
+    if (!read_index(r, a, index))
         return uf_fail_at(r->err, "%s", param->name);
-    fault->index = uf_param_index(param, index[0], index[1]);
+    for (int i = 0; i < a.limits.rank; i++)
+        place = place * a.limits.sizes[i] + index[i];
+    place = param->shape.rank ? uf_layout_to_matrix(&param->layout, place) : place;
+    fault->index = uf_param_index(param, place / param->columns, place % param->columns);
     return true;
 }
 
 static bool read_weight(const reader *r, bool guard, uf_listed *fault) {
-    uint64_t index[2] = {0};
+    static const char *const guard_axes[] = {"span", "word"};
+    size_t index[2] = {0};
     if (field(r, "input"))
         return uf_fail(r->err, UNFLIP_ERROR_FORMAT,
                        "a fault in weights strikes every input, and takes no \"input\"");
-    if (guard &&
-        !read_index(r, (const char *const[]){"span", "word"}, (const uint64_t[]){256, UINT64_MAX}, 2, index))
+    if (guard && !read_index(r, (axes){guard_axes, {2, {256, SIZE_MAX}}}, index))
         return false;
-    fault->weight =
-        (uf_weight_fault){UF_NONE, index[0], index[1], .follows = json_is_true(field(r, "follows"))};
+    fault->weight = (uf_weight_fault){
+        .param = UF_NONE, .span = index[0], .index = index[1], .follows = json_is_true(field(r, "follows"))};
     return (guard || read_weight_place(r, &fault->weight)) &&
            read_masks(r, uf_weight_type(r->graph, &fault->weight), &fault->weight.clear,
                       &fault->weight.flip) &&
@@ -204,7 +245,7 @@ static int compare_listed(const void *a, const void *b) {
 
 uf_fault_list *uf_fault_list_read(const char *path, const uf_graph *graph, const uf_fault_model *defaults,
                                   unflip_error *err) {
-    reader r = {graph, defaults, UF_NEW(uf_fault_list, 1, err), .err = err};
+    reader r = {.graph = graph, .defaults = defaults, .list = UF_NEW(uf_fault_list, 1, err), .err = err};
     uf_lines *lines = r.list ? uf_lines_open(path, err) : NULL;
     bool ok = lines != NULL;
     for (uf_line line; ok && (ok = uf_lines_next(lines, &line, err)) && line.text;)
@@ -235,7 +276,7 @@ void uf_fault_list_free(uf_fault_list *list) {
 }
 
 static size_t seek(const uf_listed *items, size_t count, uint64_t trial, uint64_t input) {
-    const uf_listed key = {trial, input};
+    const uf_listed key = {.trial = trial, .input = input};
     size_t low = 0;
     while (low < count) {
         size_t middle = (low + count) / 2;

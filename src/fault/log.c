@@ -8,6 +8,27 @@ static void put_number(FILE *file, const char *key, uint64_t value) {
         fprintf(file, ", \"%s\": %" PRIu64, key, value);
 }
 
+static void put_index(FILE *file, const size_t *index, int rank) {
+    for (int i = 0; i < rank; i++)
+        fprintf(file, "%s%zu", i ? ", " : ", \"index\": [", index[i]);
+    fputc(']', file);
+}
+
+/* Along the axes of the model's own tensor. */
+static void put_weight_index(FILE *file, const uf_param *param, size_t in_memory) {
+    size_t index[UF_MAX_RANK];
+    uf_param_place(param, in_memory, &index[0], &index[1]);
+    if (!param->shape.rank) {
+        const int skipped = param->rows == 1 && !param->packed;
+        put_index(file, index + skipped, 2 - skipped);
+        return;
+    }
+    size_t place = uf_layout_to_tensor(&param->layout, index[0] * param->columns + index[1]);
+    for (int i = param->shape.rank; i-- > 0; place /= param->shape.sizes[i])
+        index[i] = place % param->shape.sizes[i];
+    put_index(file, index, param->shape.rank);
+}
+
 static void put_bits(FILE *file, uint32_t clear, uint32_t flip) {
     const uint32_t bits = clear | flip;
     const bool one = __builtin_popcount(bits) == 1;
@@ -32,10 +53,11 @@ static void put_end(FILE *file, const char *cell, uint64_t trial, bool follows, 
 void uf_log_tap(FILE *file, const uf_graph *graph, const char *cell, uint64_t trial, uint64_t input,
                 const uf_tap *tap) {
     const uf_op *op = &graph->ops.items[tap->op];
-    fprintf(file, "{\"input\": %" PRIu64 ", \"site\": \"%s\", \"index\": [", input, op->name);
-    if (!op->width)
-        fprintf(file, "%" PRIu32 ", ", tap->head);
-    fprintf(file, "%" PRIu32 ", %" PRIu32 "]", tap->token, tap->column);
+    size_t index[UF_MAX_RANK];
+    uf_value_index(&op->value, (uf_element){.head = tap->head, .row = tap->row, .column = tap->column},
+                   index);
+    fprintf(file, "{\"input\": %" PRIu64 ", \"site\": \"%s\"", input, op->name);
+    put_index(file, index, op->value.shape.rank);
     put_bits(file, tap->clear, tap->flip);
     if (tap->phase != UF_AT_COMPUTE)
         fprintf(file, ", \"strike\": \"%s\"", UF_PHASE_NAMES[tap->phase]);
@@ -51,12 +73,8 @@ void uf_log_weight(FILE *file, const uf_graph *graph, const char *cell, uint64_t
         fprintf(file, "{\"target\": \"guard\", \"index\": [%zu, %zu]", fault->span, fault->index);
     } else {
         const uf_param *param = &graph->params.items[fault->param];
-        size_t row, column;
-        uf_param_place(param, fault->index, &row, &column);
-        fprintf(file, "{\"target\": \"weights\", \"site\": \"%s\", \"index\": [", param->name);
-        if (param->rows > 1 || param->packed)
-            fprintf(file, "%zu, ", row);
-        fprintf(file, "%zu]", column);
+        fprintf(file, "{\"target\": \"weights\", \"site\": \"%s\"", param->name);
+        put_weight_index(file, param, fault->index);
     }
     put_bits(file, fault->clear, fault->flip);
     put_end(file, cell, trial, fault->follows, fault->before, fault->after);

@@ -1,10 +1,10 @@
-/* The fault flags, and the places that they select. */
+/* The fault options, and the places that they select. */
 #include <string.h>
 #include <xxhash.h>
 
 #include "base/words.h"
 #include "fault/list.h"
-#include "graph/names.h"
+#include "graph/sites.h"
 
 enum { MAX_COUNT = 1 << 20, MAX_BURST = 1 << 20, MAX_TRIALS = 1 << 24 };
 
@@ -16,7 +16,7 @@ static bool parse_bits(const char *list, uint32_t bits[UF_TYPES], unflip_error *
     for (uf_words words = {list ? list : "0-31"}; uf_next_word(&words);) {
         const int field = uf_choice("", words.word, UF_FIELD_NAMES, NULL);
         size_t first = 0, last = 0;
-        if (field < 0 && !uf_range("--bits", words.word, UF_WORD_BITS, &first, &last, err))
+        if (field < 0 && !uf_range("`bits`", words.word, UF_WORD_BITS, &first, &last, err))
             return false;
         for (uf_type type = 0; type < UF_TYPES; type++)
             bits[type] |=
@@ -62,10 +62,10 @@ static bool parse_shape(const char *word, uf_fault_model *model, unflip_error *e
     static const char *const names[] = {"value", "row", "burst:N", NULL};
     uint64_t length = 0;
     const bool burst = !strncasecmp(word, "burst:", 6);
-    const int shape = burst ? UF_SHAPE_BURST : uf_choice("--shape", word, names, err);
-    if (shape < 0 || (burst && !uf_whole_number("--shape burst", word + 6, 1, MAX_BURST, &length, err)))
+    const int shape = burst ? UF_SHAPE_BURST : uf_choice("`shape`", word, names, err);
+    if (shape < 0 || (burst && !uf_whole_number("`shape` burst", word + 6, 1, MAX_BURST, &length, err)))
         return false;
-    model->shape = (uf_shape)shape;
+    model->shape = (uf_fault_shape)shape;
     model->burst = (int)length;
     return true;
 }
@@ -73,18 +73,18 @@ static bool parse_shape(const char *word, uf_fault_model *model, unflip_error *e
 static bool parse_model(uf_fault_options *o, const unflip_faults *f, unflip_error *err) {
     static const char *const strikes[] = {"compute", "memory", NULL};
     for (uf_words words = {f->target ? f->target : "activations"}; uf_next_word(&words);) {
-        int target = uf_choice("--target", words.word, UF_TARGET_NAMES, err);
+        int target = uf_choice("`target`", words.word, UF_TARGET_NAMES, err);
         if (target < 0)
             return false;
         o->targets[target] = true;
     }
-    const int kind = f->kind ? uf_choice("--kind", f->kind, UF_KIND_NAMES, err) : UF_FLIP;
-    const int at_rest = f->strike && kind >= 0 ? uf_choice("--strike", f->strike, strikes, err) : 0;
+    const int kind = f->kind ? uf_choice("`kind`", f->kind, UF_KIND_NAMES, err) : UF_FLIP;
+    const int at_rest = f->strike && kind >= 0 ? uf_choice("`strike`", f->strike, strikes, err) : 0;
     uf_fault_model *m = &o->model;
     if (kind < 0 || at_rest < 0 || !parse_bits(f->bits, m->bits, err) ||
         (f->shape && !parse_shape(f->shape, m, err)) ||
-        !parse_axis("--rate", f->rate, false, o->rates, &o->rate_count, err) ||
-        !parse_axis("--flips", f->flips ? f->flips : "1", true, o->flips, &o->flips_count, err))
+        !parse_axis("`rate`", f->rate, false, o->rates, &o->rate_count, err) ||
+        !parse_axis("`flips`", f->flips ? f->flips : "1", true, o->flips, &o->flips_count, err))
         return false;
     m->weights = !o->targets[0];
     m->count = f->rate ? 0 : UF_MAX(f->count, 1);
@@ -98,37 +98,37 @@ static bool parse_model(uf_fault_options *o, const unflip_faults *f, unflip_erro
 
 static bool check_sense(const uf_fault_options *o, const unflip_faults *f, unflip_error *err) {
     if (f->count && f->rate)
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "give --count or --rate, not both");
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "give `count` or `rate`, not both");
     if (f->count > MAX_COUNT || f->trials > MAX_TRIALS)
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "--count is limited to %d, and --trials to %d", MAX_COUNT,
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "`count` is limited to %d, and `trials` to %d", MAX_COUNT,
                        MAX_TRIALS);
     if (f->list && (f->sites || f->target || f->layers || f->heads || f->bits || f->rate || f->flips ||
                     f->shape || f->count))
         return uf_fail(err, UNFLIP_ERROR_USAGE,
-                       "--faults replays a list, and does not go with flags that draw faults");
+                       "`list` replays a list, and does not go with options that draw faults");
     for (size_t i = 0; i < o->flips_count; i++) {
         if (o->flips[i] > __builtin_popcount(o->model.bits[UF_F32]))
-            return uf_fail(err, UNFLIP_ERROR_USAGE, "--flips %g is more than the --bits to choose from",
+            return uf_fail(err, UNFLIP_ERROR_USAGE, "`flips` %g is more than the `bits` to choose from",
                            o->flips[i]);
         if (o->flips[i] > 1 && o->model.shape == UF_SHAPE_BURST)
             return uf_fail(err, UNFLIP_ERROR_USAGE,
-                           "--flips does not go with a burst, whose length says how many");
+                           "`flips` does not go with a burst, whose length says how many");
     }
     return true;
 }
 
 bool uf_fault_options_parse(uf_fault_options *o, const unflip_faults *f, const uf_graph *graph,
                             unflip_mode mode, unflip_error *err) {
-    *o = (uf_fault_options){graph, mode, .trials = f->trials};
+    *o = (uf_fault_options){.graph = graph, .mode = mode, .trials = f->trials};
     int layers = 0, heads = 0;
     for (size_t i = 0; i < graph->ops.count; i++) {
         layers = UF_MAX(layers, graph->ops.items[i].layer + 1);
-        heads = UF_MAX(heads, graph->ops.items[i].heads);
+        heads = UF_MAX(heads, graph->ops.items[i].value.heads);
     }
     return parse_model(o, f, err) && check_sense(o, f, err) &&
            (o->sites = uf_select_sites(graph, f->sites ? f->sites : "all", err)) &&
-           parse_set("--layers", f->layers, (size_t)layers, &o->layers, err) &&
-           parse_set("--heads", f->heads, (size_t)heads, &o->heads, err) &&
+           parse_set("`layers`", f->layers, (size_t)layers, &o->layers, err) &&
+           parse_set("`heads`", f->heads, (size_t)heads, &o->heads, err) &&
            (!f->list || (o->list = uf_fault_list_read(f->list, graph, &o->model, err)));
 }
 
@@ -141,12 +141,12 @@ void uf_fault_options_free(uf_fault_options *o) {
 
 bool uf_is_one_fault_model(const uf_fault_options *o, unflip_error *err) {
     return (o->rate_count <= 1 && o->flips_count == 1 && o->targets[0] != o->targets[1]) ||
-           uf_fail(err, UNFLIP_ERROR_USAGE, "--target, --rate and --flips take lists only in eval and scan");
+           uf_fail(err, UNFLIP_ERROR_USAGE, "`target`, `rate` and `flips` take lists only in eval and scan");
 }
 
 static bool add_place(uf_faults *faults, int op, int param, int head, unflip_error *err) {
     const uf_type type =
-        param == UF_NONE ? faults->graph->ops.items[op].type : faults->graph->params.items[param].type;
+        param == UF_NONE ? faults->graph->ops.items[op].value.type : faults->graph->params.items[param].type;
     if (__builtin_popcount(faults->model.bits[type]) < faults->model.flips)
         return true;
     for (size_t i = 0; param != UF_NONE && i < faults->places.count; i++)
@@ -157,19 +157,23 @@ static bool add_place(uf_faults *faults, int op, int param, int head, unflip_err
     const uint64_t key =
         uf_mix(XXH3_64bits(name, strlen(name)), 2 * (uint64_t)(head + 1) + (param != UF_NONE));
     faults->key = uf_mix(faults->key, key);
-    return UF_PUSH(&faults->places, ((uf_place){op, param, head, type, key}), err);
+    return UF_PUSH(&faults->places,
+                   ((uf_place){.op = op, .param = param, .head = head, .type = type, .key = key}), err);
 }
 
 static bool add_share(uf_faults *faults, uint8_t marks, int number, int head, unflip_error *err) {
     const uf_op *op = &faults->graph->ops.items[number];
     if (!faults->model.weights)
         return !(marks & UF_SITE) || add_place(faults, number, UF_NONE, head, err);
-    const bool weights =
-        marks & UF_SITE && op->weights != UF_NONE && !faults->graph->params.items[op->weights].derived;
-    const bool scales = weights && faults->graph->params.items[op->weights].type == UF_INT8;
-    return (!weights || add_place(faults, number, op->weights, head, err)) &&
-           (!scales || add_place(faults, number, op->weights + 1, head, err)) &&
-           (!(marks & UF_SITE_BIAS) || op->bias == UF_NONE || add_place(faults, number, op->bias, head, err));
+    for (int slot = 0; slot < UF_MAX_PARAMS; slot++) {
+        const uf_param *param = uf_op_param(faults->graph, op, slot);
+        if (!(marks & 1U << slot) || !param || param->derived)
+            continue;
+        if (!add_place(faults, number, op->params[slot], head, err) ||
+            (param->type == UF_INT8 && !add_place(faults, number, param->scales, head, err)))
+            return false;
+    }
+    return true;
 }
 
 bool uf_faults_add(uf_faults *faults, const uf_fault_options *o, int number, int head, unflip_error *err) {
@@ -178,7 +182,7 @@ bool uf_faults_add(uf_faults *faults, const uf_fault_options *o, int number, int
         return true;
     if (head == UF_NONE && !o->heads)
         return add_share(faults, o->sites[number], number, UF_NONE, err);
-    for (int h = 0; h < op->heads; h++)
+    for (int h = 0; h < op->value.heads; h++)
         if ((head == UF_NONE || head == h) && (!o->heads || o->heads[h]) &&
             !add_share(faults, o->sites[number], number, h, err))
             return false;
@@ -186,13 +190,13 @@ bool uf_faults_add(uf_faults *faults, const uf_fault_options *o, int number, int
 }
 
 bool uf_no_places(const uf_fault_options *o, bool weights, unflip_error *err) {
-    return uf_fail(err, UNFLIP_ERROR_USAGE, "--sites%s%s%s: nothing selected has %s to strike",
-                   o->layers ? ", --layers" : "", o->heads ? ", --heads" : "",
-                   o->graph->type ? ", --bits" : "", UF_TARGET_NAMES[weights]);
+    return uf_fail(err, UNFLIP_ERROR_USAGE, "`sites`%s%s%s: nothing selected has %s to strike",
+                   o->layers ? ", `layers`" : "", o->heads ? ", `heads`" : "",
+                   o->graph->type ? ", `bits`" : "", UF_TARGET_NAMES[weights]);
 }
 
 bool uf_faults_all(uf_faults *faults, const uf_fault_options *o, unflip_error *err) {
-    *faults = (uf_faults){o->graph, o->model, .list = o->list};
+    *faults = (uf_faults){.graph = o->graph, .model = o->model, .list = o->list};
     for (size_t i = 0; !o->list && i < o->graph->ops.count; i++)
         if (!uf_faults_add(faults, o, (int)i, UF_NONE, err))
             return false;

@@ -21,7 +21,7 @@ typedef struct {
 
 static share share_of(const uf_graph *graph, const uf_place *place) {
     const uf_param *param = &graph->params.items[place->param];
-    const size_t heads = (size_t)graph->ops.items[place->op].heads, head = (size_t)place->head;
+    const size_t heads = (size_t)graph->ops.items[place->op].value.heads, head = (size_t)place->head;
     if (place->head == UF_NONE)
         return (share){0, param->rows, 0, param->columns};
     if (param->packed)
@@ -44,10 +44,10 @@ static bool visit_fault(const visitor *v, const uf_place *place, uint64_t value,
     const uint32_t bits = uf_draw_bits(&faults->model, param->type, bit_stream);
     bool ok = true;
     if (faults->model.shape == UF_SHAPE_VALUE)
-        return visit_bits(v, (uf_weight_fault){place->param, .index = index}, bits, err);
+        return visit_bits(v, (uf_weight_fault){.param = place->param, .index = index}, bits, err);
     for (size_t i = 0; ok && faults->model.shape == UF_SHAPE_ROW && i < s.columns; i++)
         ok = visit_bits(v,
-                        (uf_weight_fault){place->param,
+                        (uf_weight_fault){.param = place->param,
                                           .index = uf_param_index(param, row, s.first_column + i),
                                           .follows = i > 0},
                         bits, err);
@@ -55,7 +55,7 @@ static bool visit_fault(const visitor *v, const uf_place *place, uint64_t value,
          ok && faults->model.shape == UF_SHAPE_BURST && uf_burst_bits(&faults->model, param->type, bits, i);
          i++)
         if (uf_param_place(param, index + i, &r, &c))
-            ok = visit_bits(v, (uf_weight_fault){place->param, .index = index + i, .follows = i > 0},
+            ok = visit_bits(v, (uf_weight_fault){.param = place->param, .index = index + i, .follows = i > 0},
                             uf_burst_bits(&faults->model, param->type, bits, i), err);
     return ok;
 }
@@ -103,7 +103,7 @@ static bool visit_at_rate(const visitor *v, unflip_error *err) {
         uf_random bits = stream(strike, UF_DRAW_BITS, place ? place->key : span);
         for (uint64_t i = 0; (i += uf_draw_gap(faults->model.rate, &places)) < values; i++)
             if (place ? !visit_fault(v, place, i, &bits, err)
-                      : !visit_bits(v, (uf_weight_fault){UF_NONE, span, i},
+                      : !visit_bits(v, (uf_weight_fault){.param = UF_NONE, .span = span, .index = i},
                                     uf_draw_bits(&faults->model, UF_F32, &bits), err))
                 return false;
     }
@@ -136,9 +136,9 @@ static uint32_t *word_of(const uf_weight_strike *strike, const uf_weight_fault *
 
 static void make(const uf_weight_strike *strike, uint32_t *word, uf_weight_fault *fault) {
     const uf_type type = uf_weight_type(strike->faults->graph, fault);
-    fault->before = uf_read_bits(word, type, fault->index % uf_per_word(type));
+    fault->before = uf_read_weight_bits(word, type, fault->index % uf_per_word(type));
     fault->after = uf_struck_bits(fault->before, fault->clear, fault->flip);
-    uf_write_bits(word, type, fault->index % uf_per_word(type), fault->after);
+    uf_write_weight_bits(word, type, fault->index % uf_per_word(type), fault->after);
 }
 
 static bool land(const visitor *v, uf_weight_fault fault, unflip_error *err) {
@@ -172,15 +172,16 @@ bool uf_weights_strike(uf_weight_strike *strike, unflip_error *err) {
     memset(strike->changed, false, flags);
     strike->count = strike->guard_count = strike->undo.count = 0;
     strike->stuck = strike->undo_lost = false;
-    bool ok = visit_all(&(visitor){strike, land}, err);
+    bool ok = visit_all(&(visitor){.strike = strike, .visit = land}, err);
     const bool *struck = strike->changed + graph->ops.count;
     for (size_t i = 0; i < graph->ops.count; i++) {
         const uf_op *op = &graph->ops.items[i];
-        strike->changed[i] = struck[graph->params.count] ||
-                             (op->weights != UF_NONE &&
-                              (struck[op->weights] ||
-                               struck[op->weights + (graph->params.items[op->weights].type == UF_INT8)])) ||
-                             (op->bias != UF_NONE && struck[op->bias]);
+        strike->changed[i] = struck[graph->params.count];
+        for (int slot = 0; slot < UF_MAX_PARAMS; slot++) {
+            const uf_param *param = uf_op_param(graph, op, slot);
+            strike->changed[i] |=
+                param && (struck[op->params[slot]] || (param->type == UF_INT8 && struck[param->scales]));
+        }
     }
     return ok;
 }
@@ -195,7 +196,8 @@ static bool stick(const visitor *v, uf_weight_fault fault, unflip_error *err) {
 
 bool uf_weights_stick(uf_weight_strike *strike, bool (*moved)(const void *, const void *),
                       const void *context, unflip_error *err) {
-    return !strike->stuck || visit_all(&(visitor){strike, stick, moved, context}, err);
+    return !strike->stuck ||
+           visit_all(&(visitor){.strike = strike, .visit = stick, .moved = moved, .context = context}, err);
 }
 
 void uf_weights_undo(uf_weight_strike *strike) {

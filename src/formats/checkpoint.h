@@ -6,14 +6,14 @@
 
 #include "base/error.h"
 
-enum { UF_MAX_RANK = 8 };
+enum { UF_MAX_TENSOR_RANK = 8 };
 
 typedef struct uf_checkpoint uf_checkpoint;
 
 typedef struct {
     const char *name, *path; /* path: the file that holds it */
     int rank;
-    size_t shape[UF_MAX_RANK], count;
+    size_t shape[UF_MAX_TENSOR_RANK], count;
     bool replaced; /* by uf_checkpoint_put */
 } uf_tensor;
 

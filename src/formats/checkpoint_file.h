@@ -23,7 +23,7 @@ typedef struct {
     int descriptor;
     uint64_t offset; /* of the first element, in bytes */
     bool strided;    /* else row-major, and `stride` is unused */
-    size_t stride[UF_MAX_RANK];
+    size_t stride[UF_MAX_TENSOR_RANK];
     struct uf_low_rank *updates;
 } uf_stored_tensor;
 

@@ -154,7 +154,7 @@ static int by_falling_stride(const void *left, const void *right) {
  */
 static bool read_slices(const uf_stored_tensor *stored, int axis, size_t slices, size_t first, float *out,
                         unflip_error *err) {
-    axis_walk axes[UF_MAX_RANK];
+    axis_walk axes[UF_MAX_TENSOR_RANK];
     int count = 0;
     size_t step = 1;
     for (int a = stored->tensor.rank - 1; a >= axis; step *= stored->tensor.shape[a--])

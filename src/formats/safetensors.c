@@ -18,8 +18,8 @@ static bool read_type(const json_t *entry, uf_stored_tensor *stored, unflip_erro
 }
 
 static bool read_shape(const json_t *shape, uf_stored_tensor *stored, unflip_error *err) {
-    if (json_array_size(shape) > UF_MAX_RANK)
-        return uf_fail(err, UNFLIP_ERROR_LIMIT, "more than the limit of %d axes", UF_MAX_RANK);
+    if (json_array_size(shape) > UF_MAX_TENSOR_RANK)
+        return uf_fail(err, UNFLIP_ERROR_LIMIT, "more than the limit of %d axes", UF_MAX_TENSOR_RANK);
     stored->tensor.rank = (int)json_array_size(shape);
     bool ok = json_is_array(shape);
     for (int axis = 0; ok && axis < stored->tensor.rank; axis++) {

@@ -82,7 +82,7 @@ static const value *read_weights(loader *l) {
 }
 
 static bool read_axes(const value *tuple, size_t *out) {
-    bool ok = tuple->kind == UF_PICKLE_TUPLE && tuple->count <= UF_MAX_RANK;
+    bool ok = tuple->kind == UF_PICKLE_TUPLE && tuple->count <= UF_MAX_TENSOR_RANK;
     for (size_t i = 0; ok && i < tuple->count; i++) {
         ok = is_size(tuple->items[i]);
         out[i] = (size_t)tuple->items[i]->integer;
@@ -112,7 +112,7 @@ static bool add_tensor(loader *l, const char *name, const value *call) {
     if (!is_named(call, UF_PICKLE_CALL, rebuild_tensor) || call->count < 6 ||
         args[0]->kind != UF_PICKLE_PERSISTENT || !is_size(args[1]) || args[2]->count != args[3]->count ||
         !read_axes(args[2], stored.tensor.shape) || !read_axes(args[3], stored.stride))
-        return uf_fail(l->err, UNFLIP_ERROR_FORMAT, "not a tensor of at most %d axes", UF_MAX_RANK);
+        return uf_fail(l->err, UNFLIP_ERROR_FORMAT, "not a tensor of at most %d axes", UF_MAX_TENSOR_RANK);
     if (call->count > 6 && args[6]->count)
         return uf_fail(l->err, UNFLIP_ERROR_UNSUPPORTED, "negated and conjugated views are not supported");
     const storage *s = find_storage(l, args[0]->items[2]);

@@ -1,120 +1,151 @@
+/* Building a graph, and asking about its ops. */
 #include "graph/graph.h"
+
+#include <stdio.h>
 
 #include "base/pages.h"
 
-const char *const UF_PART_NAMES[UF_PARTS] = {"encoder", "decoder"};
+uf_op uf_op_new(const uf_op_descriptor *kind) {
+    uf_op op = {.kind = kind, .stack = "encoder", .layer = UF_NONE};
+    for (int i = 0; i < UF_MAX_INPUTS; i++)
+        op.in[i] = UF_NONE;
+    for (int i = 0; i < UF_MAX_PARAMS; i++)
+        op.params[i] = UF_NONE;
+    return op;
+}
 
-void uf_linear_weights(const uf_graph *graph, const uf_op *op, size_t first, uf_product *product) {
+void *uf_graph_alloc(uf_graph *graph, size_t size, unflip_error *err) {
+    void *memory = uf_arena_alloc(&graph->tables, size, err);
+    return memory ? memset(memory, 0, size) : NULL;
+}
+
+static bool within_limits(const uf_value *value, unflip_error *err) {
+    double rows = 1;
+    for (int axis = 0; axis < value->shape.rank; axis++)
+        rows *= axis == value->channel_axis ? 1 : (double)value->shape.sizes[axis];
+    return (rows <= UF_MAX_VALUE_ROWS && value->width <= UF_MAX_VALUE_ROWS) ||
+           uf_fail(err, UNFLIP_ERROR_LIMIT, "its result has more than %d rows or channels",
+                   UF_MAX_VALUE_ROWS);
+}
+
+/* An input that is read row for row must have the result's rows, or one row for all of them. */
+static bool match_rows(const uf_graph *graph, uf_op *op, unflip_error *err) {
+    for (int i = 0; i < op->inputs; i++) {
+        const size_t rows = uf_input_value(graph, op, i)->rows;
+        if (op->maps[i].reach != UF_SAME_ROW || rows == op->value.rows)
+            continue;
+        if (rows != 1)
+            return uf_fail(err, UNFLIP_ERROR_FORMAT, "its inputs have different numbers of rows");
+        op->maps[i].reach = UF_FIRST_ROW;
+    }
+    return true;
+}
+
+static bool describe(uf_graph *graph, uf_op *op, unflip_error *err) {
+    for (op->inputs = 0; op->inputs < UF_MAX_INPUTS && op->in[op->inputs] != UF_NONE;)
+        op->inputs++;
+    if (op->inputs)
+        op->stepwise = graph->ops.items[op->in[0]].stepwise;
+    if (!op->kind->shape)
+        uf_value_set_shape(&op->value, uf_input_value(graph, op, 0)->shape,
+                           uf_input_value(graph, op, 0)->channel_axis);
+    return (!op->kind->shape || op->kind->shape(graph, op, err)) && within_limits(&op->value, err) &&
+           (!op->kind->map_rows || op->kind->map_rows(graph, op, err)) && match_rows(graph, op, err);
+}
+
+int uf_graph_add_op(uf_graph *graph, uf_op op, unflip_error *err) {
+    if (graph->ops.count == UF_MAX_OPS)
+        uf_fail(err, UNFLIP_ERROR_LIMIT, "the model has more than %d ops", UF_MAX_OPS);
+    else if (!describe(graph, &op, err))
+        uf_fail_at(err, "%s", op.name);
+    else if (UF_PUSH(&graph->ops, op, err))
+        return (int)graph->ops.count - 1;
+    return UF_NONE;
+}
+
+bool uf_graph_add_output(uf_graph *graph, const char *entry_name, unflip_mode mode, const char *name, int op,
+                         unflip_error *err) {
+    size_t number = 0;
+    while (number < graph->entries.count && strcmp(graph->entries.items[number].name, entry_name) != 0)
+        number++;
+    if (!UF_EXTEND(&graph->entries, number + 1, err))
+        return false;
+    uf_entry_point *entry = &graph->entries.items[number];
+    entry->name = entry_name;
+    entry->modes |= 1U << mode;
+    entry->stepwise = graph->ops.items[op].stepwise;
+    for (size_t i = 0; i < entry->outputs.count; i++)
+        if (!strcmp(entry->outputs.items[i].name, name))
+            return true;
+    uf_port port = {.op = op};
+    snprintf(port.name, sizeof port.name, "%s", name);
+    return UF_PUSH(&entry->outputs, port, err);
+}
+
+void uf_graph_free(uf_graph *graph) {
+    uf_pages_free(graph->weights, graph->weights_size * sizeof(float));
+    for (size_t i = 0; i < graph->entries.count; i++) {
+        free(graph->entries.items[i].inputs.items);
+        free(graph->entries.items[i].outputs.items);
+    }
+    free(graph->entries.items);
+    free(graph->ops.items);
+    free(graph->params.items);
+    uf_arena_free(&graph->tables);
+}
+
+const uf_entry_point *uf_graph_entry(const uf_graph *graph, unflip_mode mode, bool stepwise) {
+    for (size_t i = 0; i < graph->entries.count; i++)
+        if (graph->entries.items[i].modes & 1U << mode && graph->entries.items[i].stepwise == stepwise)
+            return &graph->entries.items[i];
+    return NULL;
+}
+
+int uf_graph_output(const uf_graph *graph, unflip_mode mode) {
+    const uf_entry_point *last = uf_graph_entry(graph, mode, true);
+    last = last ? last : uf_graph_entry(graph, mode, false);
+    return last ? last->outputs.items->op : UF_NONE;
+}
+
+const char *uf_op_param_suffix(const uf_op *op, int slot) {
+    return op->kind->param_suffixes[slot] ? op->kind->param_suffixes[slot] : slot ? ".bias" : "";
+}
+
+bool uf_op_reads(const uf_op *op, int other) {
+    for (int i = 0; i < op->inputs; i++)
+        if (op->in[i] == other)
+            return true;
+    return false;
+}
+
+double uf_op_rows(const uf_op *op, double tokens) {
+    return op->value.rows == UF_TOKENS ? tokens : (double)op->value.rows;
+}
+
+double uf_op_row_values(const uf_op *op, double tokens) {
+    if (!op->value.by_head)
+        return (double)op->value.width;
+    const size_t keys = uf_value_keys(&op->value, UF_TOKENS);
+    return op->value.heads * (keys == UF_TOKENS ? tokens : (double)keys);
+}
+
+double uf_op_work(const uf_graph *graph, const uf_op *op, double tokens) {
+    return op->kind->cost ? op->kind->cost(graph, op, tokens) : uf_op_row_values(op, tokens);
+}
+
+double uf_graph_work(const uf_graph *graph, unflip_mode mode, double tokens) {
+    double work = 0;
+    for (const uf_op *op = graph->ops.items; op < graph->ops.items + graph->ops.count; op++)
+        work += op->modes & 1U << mode ? uf_op_rows(op, tokens) * uf_op_work(graph, op, tokens) : 0;
+    return work;
+}
+
+void uf_product_weights(const uf_graph *graph, const uf_op *op, size_t first, uf_product *product) {
     const uf_param *weights = &graph->params.items[op->weights];
     product->type = weights->type;
     product->depth = weights->columns;
     product->panel_depth = uf_param_depth(weights);
     product->panels = weights->data + first * product->panel_depth;
-    product->w_scales = weights->type == UF_INT8 ? weights[1].data + first : NULL;
+    product->w_scales = weights->row_scales ? weights->row_scales + first : NULL;
     product->bias = op->bias == UF_NONE ? NULL : graph->params.items[op->bias].data + first;
-}
-
-double uf_op_work(const uf_graph *graph, const uf_op *op, double keys) {
-    switch (op->kind) {
-    case UF_OP_LINEAR: return (double)op->width * (double)graph->params.items[op->weights].columns;
-    case UF_OP_SCORES: return keys * (double)graph->ops.items[op->in[0]].width;
-    case UF_OP_SCALE: return (double)graph->ops.items[op->in[0]].width;
-    case UF_OP_SOFTMAX: return keys * op->heads;
-    case UF_OP_CONTEXT:
-    case UF_OP_POOL: return keys * (double)op->width;
-    default: return (double)op->width;
-    }
-}
-
-static void derive_shape(uf_graph *graph, uf_op *op) {
-    const uf_op *input = op->in[0] == UF_NONE ? NULL : &graph->ops.items[op->in[0]];
-    op->part = input ? input->part : op->stack;
-    op->single = op->kind == UF_OP_POOL || (input && input->single);
-    bool by_head = op->kind == UF_OP_CONTEXT || op->kind == UF_OP_ROTATE;
-    op->block = by_head ? op->width / (size_t)op->heads : graph->block;
-    op->stride = uf_padded(op->width) + uf_padded(uf_op_blocks(op));
-    op->output_only = true;
-}
-
-/* Runs from the last op to the first, so that an op's own needs are known before it passes them on. */
-static void pass_needs(uf_graph *graph, const uf_op *op) {
-    bool pools_all = op->kind == UF_OP_POOL && (op->pooling_count > 1 || op->poolings[0] != UF_POOL_FIRST);
-    for (int i = 0; i < 2; i++) {
-        if (op->in[i] == UF_NONE)
-            continue;
-        uf_op *input = &graph->ops.items[op->in[i]];
-        bool keys_or_values = i == 1 && uf_op_is_attention(op);
-        input->modes |= op->modes;
-        input->output_only &= op->output_only && !keys_or_values && !pools_all;
-        input->cached |= keys_or_values && op->part == UF_DECODER;
-    }
-}
-
-static void place_rows(uf_graph *graph, bool cached) {
-    for (size_t i = 0; i < graph->ops.count; i++) {
-        uf_op *op = &graph->ops.items[i];
-        if (op->cached == cached) {
-            op->offset = graph->record_size[op->part];
-            graph->record_size[op->part] += op->stride;
-        }
-    }
-}
-
-/* Wider blocks are cheaper to check, but threads share a row by whole blocks: a layer's width should hold an
- * even number of them. */
-static size_t choose_block(const uf_graph *graph) {
-    size_t width = 0;
-    for (size_t i = 0; i < graph->ops.count && !width; i++)
-        width = graph->ops.items[i].kind == UF_OP_ADD ? graph->ops.items[i].width : 0;
-    return width % (2 * UF_MAX_BLOCK) == 0 ? UF_MAX_BLOCK : width >= 256 ? 128 : 64;
-}
-
-bool uf_graph_finish(uf_graph *graph, unflip_error *err) {
-    graph->block = choose_block(graph);
-    for (size_t i = 0; i < graph->ops.count; i++)
-        derive_shape(graph, &graph->ops.items[i]);
-    for (size_t mode = 0; mode < UF_COUNT(graph->outputs); mode++)
-        if (graph->outputs[mode] != UF_NONE)
-            graph->ops.items[graph->outputs[mode]].modes |= 1U << mode;
-    for (size_t i = graph->ops.count; i-- > 0;)
-        pass_needs(graph, &graph->ops.items[i]);
-    place_rows(graph, true);
-    for (int part = 0; part < UF_PARTS; part++)
-        graph->cache_size[part] = graph->record_size[part];
-    place_rows(graph, false);
-
-    for (size_t i = 0; i < graph->params.count; i++)
-        graph->weights_size += uf_param_size(&graph->params.items[i]);
-    float *next = graph->weights = uf_pages_new(graph->weights_size * sizeof(float), err);
-    for (size_t i = 0; next && i < graph->params.count; i++) {
-        graph->params.items[i].data = next;
-        next += uf_param_size(&graph->params.items[i]);
-    }
-    return graph->weights != NULL;
-}
-
-bool uf_op_refresh(const uf_graph *graph, const uf_op *op, unflip_error *err) {
-    const int numbers[] = {op->weights, op->bias};
-    for (size_t i = 0; i < UF_COUNT(numbers); i++) {
-        const uf_param *param = numbers[i] == UF_NONE ? NULL : &graph->params.items[numbers[i]];
-        if (param &&
-            !uf_mirror_refresh(&graph->mirror, param->data, uf_param_size(param) * sizeof(float), err))
-            return false;
-    }
-    return true;
-}
-
-bool uf_graph_refresh(const uf_graph *graph, const bool *ops, unflip_error *err) {
-    for (size_t i = 0; ops && graph->device && i < graph->ops.count; i++)
-        if (ops[i] && !uf_op_refresh(graph, &graph->ops.items[i], err))
-            return false;
-    return ops || uf_mirror_refresh(&graph->mirror, graph->weights, graph->mirror.size, err);
-}
-
-void uf_graph_free(uf_graph *graph) {
-    uf_mirror_close(&graph->mirror);
-    uf_device_close(graph->device);
-    uf_pages_free(graph->weights, graph->weights_size * sizeof(float));
-    free(graph->ops.items);
-    free(graph->params.items);
 }

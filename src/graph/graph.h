@@ -1,142 +1,103 @@
-/* A model as a list of ops. Each op's result is a site: rows of floats, one row a token. */
+/* A model as a list of ops, with its weights and its entry points. */
 #ifndef UF_GRAPH_GRAPH_H
 #define UF_GRAPH_GRAPH_H
 
-#include "graph/mirror.h"
-#include "graph/param.h"
+#include "graph/op.h"
 
-enum { UF_MAX_POOLINGS = 6, UF_MAX_HEAD_WIDTH = 256, UF_MAX_DISTANCE = 256 };
+enum { UF_MAX_OPS = 16384, UF_MAX_ENTRIES = 8, UF_MAX_VALUE_ROWS = 1 << 24 };
 
-/* The encoder runs once an input; the decoder runs once a step, on its new tokens. */
-typedef enum { UF_ENCODER, UF_DECODER, UF_PARTS } uf_part;
-extern const char *const UF_PART_NAMES[UF_PARTS];
-
-typedef enum {
-    UF_OP_PIXELS,   /* the image's patches */
-    UF_OP_LOOKUP,   /* scale * weights[index] + in[0] */
-    UF_OP_LINEAR,   /* in[0] weights^T + bias; in int8, in[1] is the scale of in[0] */
-    UF_OP_ADD,      /* scale * in[0] + in[1] */
-    UF_OP_MULTIPLY, /* in[0] * in[1] */
-    UF_OP_ACTIVATE,
-    UF_OP_ROTATE, /* rotary positions; weights: [position, cosines and sines] */
-    UF_OP_NORM,
-    UF_OP_SCALE,    /* of in[0], for int8 */
-    UF_OP_QUANTIZE, /* in[0] / in[1], rounded */
-    UF_OP_SCORES,   /* queries in[0], keys in[1]; a row for each head and query, never stored whole */
-    UF_OP_SOFTMAX,  /* of scale * in[0] + weights[bucket, head] */
-    UF_OP_CONTEXT,  /* attention weights in[0], values in[1] */
-    UF_OP_POOL      /* one row for the whole input */
-} uf_op_kind;
-
-/* UF_BY_FIRST gives the table's one row for token 0, and in[0] for the others: a class token. */
-typedef enum { UF_BY_TOKEN, UF_BY_POSITION, UF_BY_TYPE, UF_BY_FIRST } uf_index;
-
-typedef enum {
-    UF_POOL_FIRST,
-    UF_POOL_MAX,
-    UF_POOL_MEAN,
-    UF_POOL_ROOT,
-    UF_POOL_WEIGHTED,
-    UF_POOL_LAST,
-    UF_POOL_AFTER_PROMPT /* the first token, where the prompt is left out */
-} uf_pooling;
-
+/* A value that enters or leaves the graph, under the name that callers know it by. */
 typedef struct {
-    uf_op_kind kind;
-    char name[UF_NAME_SIZE], role[UF_NAME_SIZE];
-    uf_part stack; /* as named; a decoder's cross-attention keys are computed with the encoder */
-    int layer;     /* or UF_NONE */
-    int in[2], weights, bias;
-    size_t width; /* 0 for scores and softmax, whose rows are as long as their keys */
-    int heads;    /* 0 where the site has none */
+    char name[UF_NAME_SIZE];
+    int op;
+} uf_port;
 
-    uf_type type; /* in which it is stored, once its check has passed */
+typedef UF_ARRAY(uf_port) uf_ports;
 
-    float scale, epsilon;
-    uf_index index;
-    uf_activation activation;
-    uf_norm_kind norm;
-    bool causal;
-    int pooling_count;
-    uf_pooling poolings[UF_MAX_POOLINGS];
-
-    /* Derived by uf_graph_finish. */
-    uf_part part;
-    unsigned modes;   /* a bit for each unflip_mode whose output depends on it */
-    bool single;      /* one row an input */
-    bool output_only; /* needed only at the tokens whose output is wanted */
-    bool cached;      /* keys and values that later steps read */
-    size_t block;     /* columns that are checked and recomputed together */
-    size_t stride;    /* floats in a row: the padded values, then a signature for each block */
-    size_t offset;    /* of its row in a token's record */
-} uf_op;
-
+/* One way to call the graph. A translator has two: "encode", whose outputs are the keys and values that
+ * "decode" attends to. */
 typedef struct {
+    const char *name;
+    unsigned modes; /* a bit for each unflip_mode that runs it */
+    bool stepwise;  /* it runs once a step, on the new tokens; otherwise once an input */
+    uf_ports outputs;
+
+    /* Set by uf_graph_finish. */
+    uf_ports inputs;   /* the ops that read no other op, and the values of an earlier entry point */
+    size_t cache_size; /* bytes in a token's record of cached rows */
+} uf_entry_point;
+
+struct uf_graph {
     const uf_kernels *kernels;
     uf_type type; /* of the layers' products */
     UF_ARRAY(uf_op) ops;
     UF_ARRAY(uf_param) params;
-    size_t most_tokens[UF_PARTS];
-    size_t block;                                       /* of the ops that do not go by head */
-    int outputs[UNFLIP_SCORE + 1];                      /* the op that each mode returns, or UF_NONE */
-    uint8_t buckets[UF_PARTS][2 * UF_MAX_DISTANCE + 1]; /* of relative positions, by key - query */
+    UF_ARRAY(uf_entry_point) entries;
+    size_t most_tokens, most_steps; /* the rows that an input may have, and that decoding may reach */
+    uf_arena tables;                /* row maps and attributes */
 
-    /* A record holds a token's rows, the cached ones first. Sizes in floats. */
-    size_t cache_size[UF_PARTS], record_size[UF_PARTS];
+    /* Set by uf_graph_finish. */
+    size_t block;   /* of the values whose blocks are not heads */
     float *weights; /* every param, end to end */
     size_t weights_size;
+    const void *zeros; /* a row of any width, which stands for padding */
+};
 
-    uf_device *device; /* NULL on the CPU */
-    uf_mirror mirror;  /* of the weights */
-} uf_graph;
+/* An op of this kind with no inputs and no params yet. */
+uf_op uf_op_new(const uf_op_descriptor *kind);
+
+/* Works out the op's shape and row maps, and appends it. Returns its number, or UF_NONE. */
+int uf_graph_add_op(uf_graph *graph, uf_op op, unflip_error *err);
+
+/* Zeroed memory that lasts as long as the graph. */
+void *uf_graph_alloc(uf_graph *graph, size_t size, unflip_error *err);
+
+/* Makes `op` an output of the mode, in the entry point of this name, which is added if it is new. */
+bool uf_graph_add_output(uf_graph *graph, const char *entry, unflip_mode mode, const char *name, int op,
+                         unflip_error *err);
 
 /* Derives what the ops imply, and allocates the params' memory. */
 bool uf_graph_finish(uf_graph *graph, unflip_error *err);
 void uf_graph_free(uf_graph *graph);
 
-static inline bool uf_op_is_attention(const uf_op *op) {
-    return op->kind == UF_OP_SCORES || op->kind == UF_OP_SOFTMAX || op->kind == UF_OP_CONTEXT;
+/* The mode's entry point that runs once an input, or the one that runs once a step; NULL if it has none. */
+const uf_entry_point *uf_graph_entry(const uf_graph *graph, unflip_mode mode, bool stepwise);
+
+/* The op whose value the mode returns first, or UF_NONE if the graph does not serve that mode. */
+int uf_graph_output(const uf_graph *graph, unflip_mode mode);
+
+static inline int uf_op_number(const uf_graph *graph, const uf_op *op) {
+    return (int)(op - graph->ops.items);
 }
 
-/* Whether a range of its columns can be computed alone. */
-UF_SHARED bool uf_op_splits(const uf_op *op) {
-    return op->kind != UF_OP_NORM && op->kind != UF_OP_SOFTMAX && op->kind != UF_OP_POOL &&
-           op->kind != UF_OP_SCALE && op->kind != UF_OP_QUANTIZE;
+static inline const uf_value *uf_input_value(const uf_graph *graph, const uf_op *op, int input) {
+    return &graph->ops.items[op->in[input]].value;
 }
 
-/* Whether each of its rows reads one row of the weights. */
-static inline bool uf_op_reads_table(const uf_op *op) {
-    return op->kind == UF_OP_LOOKUP || op->kind == UF_OP_ROTATE;
+/* NULL where the op has no such param. */
+static inline const uf_param *uf_op_param(const uf_graph *graph, const uf_op *op, int slot) {
+    return op->params[slot] == UF_NONE ? NULL : &graph->params.items[op->params[slot]];
 }
 
-/* What a softmax adds to a key that lies `distance` after its query. */
-UF_SHARED float uf_relative_bias(const uf_param *table, const uint8_t *buckets, size_t head,
-                                 ptrdiff_t distance) {
-    const ptrdiff_t most = UF_MAX_DISTANCE;
-    return table->data[uf_param_index(table, buckets[UF_MAX(-most, UF_MIN(distance, most)) + most], head)];
+static inline const float *uf_op_param_data(const uf_graph *graph, const uf_op *op, int slot) {
+    return op->params[slot] == UF_NONE ? NULL : graph->params.items[op->params[slot]].data;
 }
 
-UF_SHARED size_t uf_op_blocks(const uf_op *op) {
-    return UF_CEIL_DIV(op->width, op->block);
-}
+/* What comes after the site's name in the name of a param. */
+const char *uf_op_param_suffix(const uf_op *op, int slot);
 
-static inline const char *uf_graph_isa(const uf_graph *graph) {
-    return graph->device ? "cuda" : graph->kernels->name;
-}
+bool uf_op_reads(const uf_op *op, int other);
 
-/* How many times the work that suits a processor's thread it takes to fill the device. */
-static inline size_t uf_graph_breadth(const uf_graph *graph) {
-    return graph->device ? 32 : 1;
-}
+/* For an input of so many tokens: the op's rows, the values in one of them, and the multiply-adds or
+ * element-wise steps of one. */
+double uf_op_rows(const uf_op *op, double tokens);
+double uf_op_row_values(const uf_op *op, double tokens);
+double uf_op_work(const uf_graph *graph, const uf_op *op, double tokens);
 
-/* Copies the weights of the ops that are marked, or for NULL all, to the device again. */
-bool uf_graph_refresh(const uf_graph *graph, const bool *ops, unflip_error *err);
-bool uf_op_refresh(const uf_graph *graph, const uf_op *op, unflip_error *err);
+/* The work of the whole mode for such an input. */
+double uf_graph_work(const uf_graph *graph, unflip_mode mode, double tokens);
 
-/* Multiply-adds, or element-wise steps, for one row that sees `keys` keys. */
-double uf_op_work(const uf_graph *graph, const uf_op *op, double keys);
-
-/* Gives a product a linear op's weights and bias, from column `first` on. */
-void uf_linear_weights(const uf_graph *graph, const uf_op *op, size_t first, uf_product *product);
+/* Gives a product the op's weights and bias, from column `first` on. */
+void uf_product_weights(const uf_graph *graph, const uf_op *op, size_t first, uf_product *product);
 
 #endif

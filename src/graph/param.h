@@ -1,18 +1,32 @@
-/* A tensor of weights, as it lies in memory. */
+/* A tensor of weights, as it lies in memory: a matrix, with a row for each output channel or table entry. */
 #ifndef UF_GRAPH_PARAM_H
 #define UF_GRAPH_PARAM_H
 
-#include "kernels/kernels.h"
+#include "graph/value.h"
 
-enum { UF_NONE = -1, UF_NAME_SIZE = 48 };
+enum { UF_NAME_SIZE = 128, UF_SUFFIX_SIZE = 16 };
+
+/* How a matrix is laid over a tensor whose axes come in another order, as a convolution's do. Stepping
+ * through these axes, the last one fastest, goes through the matrix row by row. */
+typedef struct {
+    uf_shape axes;
+    size_t strides[UF_MAX_RANK]; /* in the tensor */
+} uf_layout;
 
 typedef struct {
-    char name[UF_NAME_SIZE + 8]; /* its first user's, with ".bias" for a bias and ".scale" for scales */
+    char name[UF_NAME_SIZE + UF_SUFFIX_SIZE]; /* its first user's, with a suffix such as ".bias" */
     size_t rows, columns;
-    bool packed;  /* in panels, for a product; otherwise in padded rows of fp32 */
-    bool derived; /* computed at load, and not one of the model's weights */
-    uf_type type; /* after a param of int8 comes one with a scale for each of its rows */
+    uf_shape shape;   /* of the tensor, as users index it; rank 0 where that is the matrix itself */
+    uf_layout layout; /* where `shape` has a rank */
+    bool packed;      /* in panels, for a product; otherwise in padded rows of f32 */
+    bool derived;     /* computed at load, and not one of the model's weights */
+    uf_type type;
+    int scales; /* in int8, the param that holds a scale for each row */
+
+    /* Set by uf_graph_finish. */
     float *data;
+    float *row_scales;               /* the data of `scales`, or NULL */
+    const uf_product_kernel *kernel; /* that packs it */
 } uf_param;
 
 /* Words in a packed row. */
@@ -22,43 +36,24 @@ UF_SHARED size_t uf_param_depth(const uf_param *param) {
 
 size_t uf_param_size(const uf_param *param); /* words, padding included */
 
-/* Where a value lies, counting values of its type. */
-UF_SHARED size_t uf_param_index(const uf_param *param, size_t row, size_t column) {
-    if (!param->packed)
-        return row * uf_padded(param->columns) + column;
-    const size_t per_word = uf_per_word(param->type);
-    return ((row / UF_LANES * uf_param_depth(param) + column / per_word) * UF_LANES + row % UF_LANES) *
-               per_word +
-           column % per_word;
-}
-
-/* The inverse. False for padding. */
+/* Where a weight lies in memory, counting values of its type; and the inverse, which is false for padding. */
+size_t uf_param_index(const uf_param *param, size_t row, size_t column);
 bool uf_param_place(const uf_param *param, size_t index, size_t *row, size_t *column);
 
-/* The bits of value `index` among words of a type. An int8 is kept 128 above its value, and read as signed.
- */
-UF_SHARED uint32_t uf_read_bits(const void *words, uf_type type, size_t index) {
-    if (type == UF_INT8)
-        return ((const uint8_t *)words)[index] ^ 0x80U;
-    uint16_t half;
-    uint32_t word;
-    return type == UF_BF16
-               ? *(uint16_t *)memcpy(&half, (const char *)words + index * sizeof half, sizeof half)
-               : *(uint32_t *)memcpy(&word, (const char *)words + index * sizeof word, sizeof word);
+/* Between a weight's place in the matrix and in the tensor, each counted row by row. */
+size_t uf_layout_to_tensor(const uf_layout *layout, size_t in_matrix);
+size_t uf_layout_to_matrix(const uf_layout *layout, size_t in_tensor);
+
+/* The bits of weight `index` among words of a type, with int8's offset taken away. */
+UF_SHARED uint32_t uf_read_weight_bits(const void *words, uf_type type, size_t index) {
+    return uf_read_bits(words, type, index) ^ (type == UF_INT8 ? (uint32_t)UF_WEIGHT_OFFSET : 0);
 }
 
-void uf_write_bits(void *words, uf_type type, size_t index, uint32_t bits);
+static inline void uf_write_weight_bits(void *words, uf_type type, size_t index, uint32_t bits) {
+    uf_write_bits(words, type, index, bits ^ (type == UF_INT8 ? (uint32_t)UF_WEIGHT_OFFSET : 0));
+}
 
 /* Columns [first, first + count) of a row, scaled. A packed param's are gathered in `scratch`. */
 const float *uf_param_row(const uf_param *param, size_t row, size_t first, size_t count, float *scratch);
-
-enum { UF_SIGNED_PIECE = 1024 };
-
-UF_SHARED uint32_t uf_chain_signature(uint32_t so_far, uint32_t piece) {
-    return so_far * 0x9E3779B1 + piece;
-}
-
-/* One word for a row, which any one flipped bit changes: the chained signatures of its pieces. */
-uint32_t uf_param_signature(const uf_kernels *kernels, const uf_param *param, size_t row);
 
 #endif

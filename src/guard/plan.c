@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "graph/names.h"
+#include "graph/sites.h"
 
 const char *const UF_METHOD_NAMES[] = {"none", "clamp", "drop", "range", "repair", "finite", "twice", NULL};
 
@@ -11,7 +11,7 @@ static const float CHANNEL_MARGIN = 1.5F;
 static const float ACTIVATION_MARGIN = 4; /* these bounds are always on, and must not touch a clean run */
 
 bool uf_method_suits(uf_method method, const uf_op *op) {
-    const bool bounded = op->kind == UF_OP_LINEAR || op->kind == UF_OP_ACTIVATE || op->kind == UF_OP_SOFTMAX;
+    const bool bounded = op->kind->bounds != UF_UNBOUNDED;
     switch (method) {
     case UF_CLAMP:
     case UF_DROP: return bounded && op->layer != UF_NONE;
@@ -41,7 +41,7 @@ void uf_plan_free(uf_plan *plan) {
 }
 
 bool uf_site_plan_init(uf_site_plan *site, uf_method method, size_t channels, unflip_error *err) {
-    *site = (uf_site_plan){method, .channels = channels, .low = UF_NEW(float, 2 * channels, err)};
+    *site = (uf_site_plan){.method = method, .channels = channels, .low = UF_NEW(float, 2 * channels, err)};
     if (!site->low)
         return false;
     site->high = site->low + channels;
@@ -60,9 +60,9 @@ static void set_bounds(uf_site_plan *site, const uf_op *op, const uf_site_plan *
     for (size_t i = 0; site->method == UF_RANGE && i < site->channels; i++) {
         float *low = &site->low[i], *high = &site->high[i];
         const float middle = (*low + *high) / 2, reach = (*high - *low) / 2;
-        if (op->kind == UF_OP_LINEAR)
+        if (op->kind->bounds == UF_CHANNEL_BOUNDS)
             *low = middle - CHANNEL_MARGIN * reach, *high = middle + CHANNEL_MARGIN * reach;
-        else if (op->kind == UF_OP_SOFTMAX)
+        else if (op->kind->bounds == UF_UNIT_BOUNDS)
             *low = 0, *high = 1;
         else /* no activation function goes below -1 */
             *low = -1, *high = fmaxf(1, ACTIVATION_MARGIN * *high);
@@ -83,10 +83,11 @@ uf_plan *uf_plan_make(const uf_graph *graph, uf_method method, const uint8_t *ma
         if ((marks && !(marks[i] & UF_SITE)) || !uf_method_suits(method, op) ||
             (seen && seen->low[0] > seen->high[0]))
             continue;
-        const bool by_channel = op->kind == UF_OP_LINEAR && (method == UF_RANGE || method == UF_OBSERVE);
+        const bool by_channel =
+            op->kind->bounds == UF_CHANNEL_BOUNDS && (method == UF_RANGE || method == UF_OBSERVE);
         if (!uf_site_plan_init(&plan->sites[i], method,
                                method == UF_REPAIR ? 0
-                               : by_channel        ? op->width
+                               : by_channel        ? op->value.width
                                                    : 1,
                                err)) {
             uf_plan_free(plan);
@@ -99,10 +100,9 @@ uf_plan *uf_plan_make(const uf_graph *graph, uf_method method, const uint8_t *ma
 }
 
 static double guard_work(const uf_graph *graph, const uf_op *op, uf_method method, double tokens) {
-    const double values = op->width ? (double)op->width : op->heads * tokens,
-                 work = uf_op_work(graph, op, tokens);
-    const bool product = op->kind == UF_OP_LINEAR || op->kind == UF_OP_SCORES || op->kind == UF_OP_CONTEXT;
-    const double depth = work / values, checksums = work / (double)op->block + depth + values;
+    const double values = uf_op_row_values(op, tokens), work = uf_op_work(graph, op, tokens);
+    const bool product = op->kind->product != NULL;
+    const double depth = work / values, checksums = work / (double)op->value.block + depth + values;
     switch (method) {
     case UF_UNGUARDED: return 0;
     case UF_REPAIR: return 2 * values + (product ? checksums : work + values);
@@ -115,7 +115,7 @@ double uf_plan_cost(const uf_plan *plan, unflip_mode mode, double tokens) {
     double plain = 0, added = 0;
     for (size_t i = 0; i < plan->graph->ops.count; i++) {
         const uf_op *op = &plan->graph->ops.items[i];
-        const double rows = !(op->modes & 1U << mode) ? 0 : op->single ? 1 : tokens;
+        const double rows = !(op->modes & 1U << mode) ? 0 : uf_op_rows(op, tokens);
         plain += rows * uf_op_work(plan->graph, op, tokens);
         added += rows * guard_work(plan->graph, op, plan->sites[i].method, tokens);
     }

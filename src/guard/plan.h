@@ -50,7 +50,9 @@ void uf_plan_free(uf_plan *plan); /* NULL is allowed */
 double uf_plan_cost(const uf_plan *plan, unflip_mode mode, double tokens);
 
 /* plan_file.c */
-uf_plan *uf_plan_read(const char *path, const uf_graph *graph, uint64_t fingerprint, unflip_error *err);
+/* `fingerprints` are the model's, as this release and as the first one compute it. */
+uf_plan *uf_plan_read(const char *path, const uf_graph *graph, const uint64_t fingerprints[2],
+                      unflip_error *err);
 json_t *uf_plan_json(const uf_plan *plan, const char *model, uint64_t fingerprint, unflip_error *err);
 
 /* For plan_file.c */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/words.h"
-#include "graph/names.h"
+#include "graph/sites.h"
 #include "guard/plan.h"
 
 static const char FORMAT[] = "unflip plan";
@@ -34,10 +34,10 @@ static bool read_site(uf_plan *plan, const char *name, const json_t *entry, unfl
     if (site->method || !uf_method_suits((uf_method)method, op))
         return uf_fail(err, UNFLIP_ERROR_FORMAT,
                        site->method ? "named twice" : "the method does not suit this site");
-    const bool linear = op->kind == UF_OP_LINEAR;
+    const bool linear = uf_op_multiplies_weights(op);
     if (!uf_site_plan_init(site, (uf_method)method,
                            method == UF_REPAIR            ? 0
-                           : method == UF_RANGE && linear ? op->width
+                           : method == UF_RANGE && linear ? op->value.width
                                                           : 1,
                            err))
         return false;
@@ -56,9 +56,10 @@ static bool read_site(uf_plan *plan, const char *name, const json_t *entry, unfl
     return true;
 }
 
-static bool read_plan(uf_plan *plan, json_t *root, uint64_t fingerprint, unflip_error *err) {
-    char own[24];
-    snprintf(own, sizeof own, "%016" PRIx64, fingerprint);
+static bool read_plan(uf_plan *plan, json_t *root, const uint64_t fingerprints[2], unflip_error *err) {
+    char own[24], first[24];
+    snprintf(own, sizeof own, "%016" PRIx64, fingerprints[0]);
+    snprintf(first, sizeof first, "%016" PRIx64, fingerprints[1]);
     json_t *sites = json_object_get(root, "sites"), *entry;
     if (strcmp(uf_json_text(root, "format", ""), FORMAT) != 0 || !json_is_object(sites))
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "not a plan: it needs \"format\": \"%s\" and \"sites\"",
@@ -66,7 +67,8 @@ static bool read_plan(uf_plan *plan, json_t *root, uint64_t fingerprint, unflip_
     if (json_number_value(json_object_get(root, "version")) != UF_PLAN_VERSION)
         return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
                        "\"version\" is not %d, the plan format that this unflip reads", UF_PLAN_VERSION);
-    if (strcasecmp(uf_json_text(root, "fingerprint", ""), own) != 0)
+    const char *stored = uf_json_text(root, "fingerprint", "");
+    if (strcasecmp(stored, own) != 0 && strcasecmp(stored, first) != 0)
         return uf_fail(
             err, UNFLIP_ERROR_FORMAT, "the plan is for another model (%s, fingerprint %s); this one's is %s",
             uf_json_text(root, "model", "unnamed"), uf_json_text(root, "fingerprint", "none"), own);
@@ -81,10 +83,11 @@ static bool read_plan(uf_plan *plan, json_t *root, uint64_t fingerprint, unflip_
     return true;
 }
 
-uf_plan *uf_plan_read(const char *path, const uf_graph *graph, uint64_t fingerprint, unflip_error *err) {
+uf_plan *uf_plan_read(const char *path, const uf_graph *graph, const uint64_t fingerprints[2],
+                      unflip_error *err) {
     json_t *root = uf_json_load_saved(path, err);
     uf_plan *plan = root ? uf_plan_new(graph, err) : NULL;
-    if (plan && !read_plan(plan, root, fingerprint, err)) {
+    if (plan && !read_plan(plan, root, fingerprints, err)) {
         uf_fail_at(err, "%s", path);
         uf_plan_free(plan);
         plan = NULL;
@@ -108,7 +111,7 @@ json_t *uf_plan_json(const uf_plan *plan, const char *model, uint64_t fingerprin
         if (!site->method)
             continue;
         json_t *entry = json_pack("{ss}", "method", UF_METHOD_NAMES[site->method]);
-        if (op->kind == UF_OP_LINEAR && site->method < UF_RANGE)
+        if (uf_op_multiplies_weights(op) && site->method < UF_RANGE)
             uf_json_set(&entry, "threshold", json_real(site->threshold));
         if (site->channels) {
             uf_json_set(&entry, "low", bounds_json(site->low, site->channels));

@@ -57,7 +57,7 @@ static bool screen(const uf_guard *guard, int op, float *values, size_t first, s
     return changed;
 }
 
-static void calm_range(const uf_guard *guard, int op, float *low, float *high) {
+static void safe_range(const uf_guard *guard, int op, float *low, float *high) {
     const uf_protection *p = protection_of(guard);
     const bool observes = p->plan->sites[op].method == UF_OBSERVE;
     *low = observes ? INFINITY : voted(p, op, 1);
@@ -93,6 +93,7 @@ static uf_verdict judge(const uf_guard *guard, const uf_failure *f) {
     return f->weights_verified && could_be_rounding(f) ? UF_ACCEPT : UF_RESTORE;
 }
 
-uf_guard uf_policy(const uf_watch *watches) {
-    return (uf_guard){watches, judge, flag, screen, calm_range};
+uf_guard uf_policy(const uf_site_checks *checks) {
+    return (uf_guard){
+        .sites = checks, .judge = judge, .flag = flag, .screen = screen, .safe_range = safe_range};
 }

@@ -3,51 +3,48 @@
 #include <string.h>
 
 #include "base/pages.h"
+#include "check/signatures.h"
 
 static const uf_param *param_of(const uf_protection *p, int number) {
     return &p->plan->graph->params.items[number];
 }
 
-/* Hands out the next words of the guard's data; while there is none, only counts them. */
+/* Hands out the next words of the guard's data. While there is none it only counts them, and what it returns
+ * is no more than a mark that is not NULL. */
 static void *carve(const uf_protection *p, size_t *used, size_t words) {
-    uint32_t *start = p->data.memory ? (uint32_t *)p->data.memory + *used : NULL;
+    void *start = p->data.memory ? (void *)((uint32_t *)p->data.memory + *used) : (void *)p->checks;
     *used += uf_padded(words);
     return start;
 }
 
-/* The first op of the plan to sign these weights, which later users share. */
-static size_t first_signer(const uf_protection *p, size_t number) {
+/* A tied param is signed once, for the first op that needs it. */
+static const uint32_t *signatures_for(const uf_protection *p, size_t number, int slot, size_t *used) {
     const uf_op *ops = p->plan->graph->ops.items;
-    size_t i = 0;
-    while (ops[i].weights != ops[number].weights || ops[i].kind == UF_OP_LINEAR ||
-           p->plan->sites[i].method != UF_REPAIR)
-        i++;
-    return i;
+    for (size_t i = 0; i < number; i++)
+        if (ops[i].params[slot] == ops[number].params[slot] && p->checks[i].param_signatures[slot])
+            return p->checks[i].param_signatures[slot];
+    return carve(p, used, param_of(p, ops[number].params[slot])->rows);
 }
 
-static void watch_site(uf_protection *p, size_t number, size_t *used) {
+static void plan_checks(uf_protection *p, size_t number, size_t *used) {
     const uf_op *op = &p->plan->graph->ops.items[number];
     const uf_site_plan *site = &p->plan->sites[number];
-    const bool repair = site->method == UF_REPAIR, linear = op->kind == UF_OP_LINEAR;
-    const size_t depth = linear ? param_of(p, op->weights)->columns : 0;
-    uf_watch *watch = &p->watches[number];
-    *watch = (uf_watch){.sign = repair, .screen = site->method == UF_OBSERVE || (!repair && !linear)};
-    if (linear) {
-        watch->check = repair || site->method == UF_RANGE ? UF_CHECK_BLOCKS : UF_CHECK_INPUT;
-        watch->checksums =
+    const bool repair = site->method == UF_REPAIR, product = uf_op_multiplies_weights(op);
+    uf_site_checks *checks = &p->checks[number];
+    *checks = (uf_site_checks){.sign = repair, .screen = site->method == UF_OBSERVE || (!repair && !product)};
+    if (product) {
+        const uf_param *weights = param_of(p, op->weights);
+        checks->check = repair || site->method == UF_RANGE ? UF_CHECK_BLOCKS : UF_CHECK_ROW_SUMS;
+        checks->checksums =
             carve(p, used,
-                  watch->check == UF_CHECK_BLOCKS
-                      ? uf_op_blocks(op) * uf_checksum_size(depth, param_of(p, op->weights)->type)
-                      : depth + 1);
+                  checks->check == UF_CHECK_BLOCKS
+                      ? uf_value_blocks(&op->value) * uf_checksum_size(weights->columns, weights->type)
+                      : weights->columns + 1);
     } else if (repair) {
-        watch->check =
-            op->kind == UF_OP_SCORES || op->kind == UF_OP_CONTEXT ? UF_CHECK_BLOCKS : UF_CHECK_AGAIN;
-        if (op->weights != UF_NONE)
-            watch->weight_signatures = first_signer(p, number) < number
-                                           ? p->watches[first_signer(p, number)].weight_signatures
-                                           : carve(p, used, param_of(p, op->weights)->rows);
-        if (op->bias != UF_NONE)
-            watch->bias_signatures = carve(p, used, 1);
+        checks->check = op->kind->product ? UF_CHECK_BLOCKS : UF_CHECK_TWICE;
+        for (int slot = 0; slot < UF_MAX_PARAMS; slot++)
+            if (op->params[slot] != UF_NONE)
+                checks->param_signatures[slot] = signatures_for(p, number, slot, used);
     }
     if (uf_method_needs_bounds(site->method))
         p->bounds[number] = carve(p, used, (1 + 2 * site->channels) * UF_BOUND_COPIES);
@@ -57,8 +54,8 @@ static size_t lay_out(uf_protection *p) {
     size_t used = 0;
     for (size_t i = 0; i < p->plan->graph->ops.count; i++)
         if (p->plan->sites[i].method) {
-            watch_site(p, i, &used);
-            p->watching = true;
+            plan_checks(p, i, &used);
+            p->guards_sites = true;
         }
     return used * sizeof(uint32_t);
 }
@@ -84,26 +81,33 @@ static void sum_columns(const uf_graph *graph, const uf_op *op, float *sums) {
                             : graph->kernels->dot(graph->params.items[op->bias].data, NULL, weights->rows);
 }
 
+static bool is_first_signer(const uf_protection *p, size_t number, int slot) {
+    const uint32_t *signatures = p->checks[number].param_signatures[slot];
+    for (size_t i = 0; signatures && i < number; i++)
+        if (p->checks[i].param_signatures[slot] == signatures)
+            return false;
+    return signatures != NULL;
+}
+
 static void fill_site(void *context, size_t number, size_t worker) {
     (void)worker;
     const uf_protection *p = context;
     const uf_graph *graph = p->plan->graph;
     const uf_op *op = &graph->ops.items[number];
     const uf_site_plan *site = &p->plan->sites[number];
-    const uf_watch *watch = &p->watches[number];
-    if (watch->check == UF_CHECK_INPUT) {
-        sum_columns(graph, op, (float *)watch->checksums);
-    } else if (watch->checksums) {
-        uf_product product = {.width = op->width, .block = op->block};
-        uf_linear_weights(graph, op, 0, &product);
-        graph->kernels->summarize(&product, (float *)watch->checksums);
+    const uf_site_checks *checks = &p->checks[number];
+    if (checks->check == UF_CHECK_ROW_SUMS) {
+        sum_columns(graph, op, (float *)checks->checksums);
+    } else if (checks->checksums) {
+        uf_product product = {.width = op->value.width, .block = op->value.block};
+        uf_product_weights(graph, op, 0, &product);
+        graph->kernels->summarize(&product, (float *)checks->checksums);
     }
-    const bool signs = watch->weight_signatures && first_signer(p, number) == number;
-    for (size_t row = 0; signs && row < param_of(p, op->weights)->rows; row++)
-        ((uint32_t *)watch->weight_signatures)[row] =
-            uf_param_signature(graph->kernels, param_of(p, op->weights), row);
-    if (watch->bias_signatures)
-        *(uint32_t *)watch->bias_signatures = uf_param_signature(graph->kernels, param_of(p, op->bias), 0);
+    for (int slot = 0; slot < UF_MAX_PARAMS; slot++)
+        if (is_first_signer(p, number, slot))
+            for (size_t row = 0; row < uf_op_param(graph, op, slot)->rows; row++)
+                ((uint32_t *)checks->param_signatures[slot])[row] =
+                    uf_param_signature(graph->kernels, uf_op_param(graph, op, slot), row);
     for (size_t i = 0; p->bounds[number] && i < (1 + 2 * site->channels) * UF_BOUND_COPIES; i++)
         memcpy(&p->bounds[number][i],
                i < UF_BOUND_COPIES ? &site->threshold : &site->low[i / UF_BOUND_COPIES - 1], sizeof(float));
@@ -117,7 +121,7 @@ static void fill(const uf_protection *p, uf_pool *pool) {
 
 static bool prepare(uf_protection *p, uf_pool *pool, unflip_error *err) {
     const uf_graph *graph = p->plan->graph;
-    if (!(p->watches = UF_NEW(uf_watch, graph->ops.count, err)) ||
+    if (!(p->checks = UF_NEW(uf_site_checks, graph->ops.count, err)) ||
         !(p->bounds = UF_NEW(uint32_t *, graph->ops.count, err)))
         return false;
     const size_t size = lay_out(p);
@@ -126,14 +130,14 @@ static bool prepare(uf_protection *p, uf_pool *pool, unflip_error *err) {
         return false;
     lay_out(p);
     fill(p, pool);
-    p->guard = uf_policy(p->watches);
+    p->guard = uf_policy(p->checks);
     for (size_t i = 0; !p->code && i < graph->ops.count; i++)
         if (p->plan->sites[i].method == UF_REPAIR) {
             if (!(p->code = uf_code_new(graph->weights, graph->weights_size * sizeof(float), err)))
                 return false;
             uf_code_encode(p->code, pool);
         }
-    return uf_mirror_open(&p->guard.mirror, graph->device, memory, size, err);
+    return true;
 }
 
 uf_protection *uf_protection_new(uf_plan *plan, uf_pool *pool, unflip_error *err) {
@@ -152,13 +156,12 @@ uf_protection *uf_protection_new(uf_plan *plan, uf_pool *pool, unflip_error *err
 void uf_protection_free(uf_protection *p) {
     if (!p)
         return;
-    uf_mirror_close(&p->guard.mirror);
     uf_code_free(p->code);
     uf_seal_free(&p->data);
     uf_pages_free(p->data.memory, p->data.size);
     uf_plan_free(p->plan);
     free(p->bounds);
-    free(p->watches);
+    free(p->checks);
     free(p);
 }
 

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "graph/watch.h"
+#include "check/guard.h"
 #include "guard/code.h"
 #include "guard/plan.h"
 
@@ -14,11 +14,11 @@ enum { UF_MOST_PASSES = 3, UF_BOUND_COPIES = 3, UF_MAX_GUARD_SPANS = 5 };
 
 typedef struct {
     uf_guard guard;
-    bool watching; /* false where the plan guards no site */
+    bool guards_sites; /* false where the plan guards none */
     uf_plan *plan;
-    uf_watch *watches;
+    uf_site_checks *checks;
     uint32_t **bounds;      /* for each op, [threshold, lows, highs][copies], as bits */
-    uf_seal data;           /* what watches and bounds point into */
+    uf_seal data;           /* what checks and bounds point into */
     uf_code *code;          /* NULL unless some site is repaired */
     atomic_size_t scrubbed; /* chunks */
     pthread_mutex_t observing;
@@ -53,6 +53,6 @@ void uf_protection_forget_moves(const uf_protection *protection);
 void uf_protection_renew(const uf_protection *protection, uf_pool *pool);
 
 /* policy.c */
-uf_guard uf_policy(const uf_watch *watches);
+uf_guard uf_policy(const uf_site_checks *checks);
 
 #endif

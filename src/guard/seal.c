@@ -26,7 +26,7 @@ static void write_copies(const uf_seal *seal, size_t chunk, uint32_t crc) {
 }
 
 bool uf_seal_init(uf_seal *seal, void *memory, size_t size, unflip_error *err) {
-    *seal = (uf_seal){memory, size, UF_CEIL_DIV(size, UF_CHUNK)};
+    *seal = (uf_seal){.memory = memory, .size = size, .chunks = UF_CEIL_DIV(size, UF_CHUNK)};
     return (seal->crcs = UF_NEW(uint32_t, seal->chunks * UF_SEAL_COPIES, err)) &&
            (seal->damaged = UF_NEW(bool, seal->chunks, err)) &&
            (seal->streaks = UF_NEW(uint8_t, seal->chunks, err)) &&

@@ -144,8 +144,9 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
 
 static bool report(const uf_http *http, const uf_download *download, unflip_error *err) {
     if (download && download->memory) /* its size is unknown */
-        return uf_report(http->progress, download->name, 0, 0, err);
-    return !download || uf_report(http->progress, download->name, download->done, download->size, err);
+        return uf_report_progress(http->progress, download->name, 0, 0, err);
+    return !download ||
+           uf_report_progress(http->progress, download->name, download->done, download->size, err);
 }
 
 static int on_tick(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d) {

@@ -1,51 +1,17 @@
 /* The arithmetic. Every table gives the same bits: an output has one fixed order of fused multiply-adds, and
- * a reduction one 16-lane tree. Kernels read whole vectors, so every row is padded to UF_LANES floats; what
+ * a reduction one 16-lane tree. Kernels read whole vectors, so every row is padded to UF_LANES values; what
  * the padding holds never reaches a result. */
 #ifndef UF_KERNELS_KERNELS_H
 #define UF_KERNELS_KERNELS_H
 
-#include "base/memory.h"
-#include "kernels/types.h"
+#include "kernels/product.h"
 
 enum {
-    UF_LANES = 16,
     UF_MAX_BLOCK = 192,     /* columns under one checksum */
     UF_BLOCK_ROUNDINGS = 64 /* what the sums over a block add to a product's own, in its tolerance */
 };
 
-UF_SHARED size_t uf_padded(size_t count) {
-    return UF_ROUND_UP(count, UF_LANES);
-}
-
-/* y = x W + bias over rows that may lie anywhere. W is packed in panels of words: [width /
- * 16][panel_depth][16]. */
-typedef struct {
-    const float *const *x;
-    float *const *y;
-    size_t x_first, y_first; /* the column at which each row starts */
-    size_t rows, depth, width;
-    const float *panels;
-    size_t panel_depth;
-    const float *bias; /* or NULL */
-    size_t block;      /* columns under each checksum */
-    bool resume;       /* continue the sums that y holds, and ignore the bias */
-
-    /* In bf16 and int8, x holds values of the type, and a word holds several steps of a column of W. */
-    uf_type type;
-    float *operand; /* working memory: rows * uf_operand_size(depth) */
-    /* int8 sums exactly, then scales: y = (x W) x_scale w_scale + bias. */
-    const float *const *x_scales; /* one for each row */
-    const float *w_scales;
-    size_t
-        totals_at; /* unless 0, each block's sum of integers goes this far along its row of y, for `check` */
-} uf_product;
-
-enum { UF_MAX_PRODUCT_ROWS = 96 }; /* in bf16 and int8 */
-
-static inline size_t uf_operand_size(size_t depth) {
-    return uf_padded(depth) + UF_LANES;
-}
-
+/* The two sides of a block's check. */
 typedef struct {
     float expected, observed, tolerance;
 } uf_evidence;
@@ -72,28 +38,40 @@ typedef struct {
 typedef struct {
     const char *name;
 
-    void (*product)(const uf_product *product);
-    /* Panels whose column j is rows[j][first ... first + depth): a weight matrix, or keys. */
-    void (*pack_rows)(float *panels, const float *const *rows, size_t count, size_t first, size_t depth);
-    /* Panels whose row k is rows[k][first ... first + width): values. */
-    void (*pack_columns)(float *panels, const float *const *rows, size_t count, size_t first, size_t width);
+    const uf_product_kernel *products; /* one for each type */
+    /* Panels of f32 whose column j is rows[j][first ... first + depth): attention's keys. */
+    void (*pack_rows)(float *panels, const void *const *rows, uf_type type, size_t count, size_t first,
+                      size_t depth);
+    /* Panels of f32 whose step k is rows[k][first ... first + width): attention's values. */
+    void (*pack_columns)(float *panels, const void *const *rows, uf_type type, size_t count, size_t first,
+                         size_t width);
 
     /* These write whole vectors. y may be x. */
     void (*activate)(float *y, const float *x, size_t count, uf_activation activation);
     void (*add_scaled)(float *y, const float *x, float scale, const float *addend /* or NULL */,
                        size_t count);
     void (*multiply)(float *y, const float *a, const float *b, size_t count);
+    void (*maximum)(float *y, const float *a, const float *b, size_t count); /* NaN where either is */
+    void (*scale_and_shift)(float *y, const float *x, const float *scale, const float *shift, size_t count);
+    /* The scale and shift that a BatchNorm comes to. */
+    void (*fold_batch_norm)(float *scale, float *shift, const uf_norm *norm, const float *mean,
+                            const float *variance, size_t count);
+    /* y[c] = bias[c] + the sum over k of rows[k][c] * W[c, k], with W in panels. `bias` may be NULL. */
+    void (*depthwise)(float *y, const float *const *rows, size_t taps, const float *panels, const float *bias,
+                      size_t count);
+    void (*widen)(float *y, const void *x, uf_type type, size_t count);
     void (*normalize)(float *y, const float *x, size_t count, const uf_norm *norm);
     void (*softmax)(float *y, const float *x, size_t count, float scale, const float *bias /* or NULL */);
     /* Turns the pairs (i, i + half) of one head; `turn` holds the cosines, then the sines. Writes no padding.
      */
     void (*rotate)(float *y, const float *x, const float *turn, size_t half);
 
-    void (*round_to_bf16)(float *x, size_t count);
-    float (*int8_scale)(const float *x,
-                        size_t count); /* the greatest size over 127; NaN unless all are finite */
-    void (*quantize)(float *y, const float *x, size_t count,
-                     float scale); /* to whole numbers within 127 of 0 */
+    /* Stores floats in a type, and writes no padding. bf16 is rounded; int8 must be whole numbers already. */
+    void (*narrow)(void *y, const float *x, uf_type type, size_t count);
+    /* The greatest size over 127; NaN unless every value is finite. */
+    float (*int8_scale)(const float *x, size_t count);
+    /* To whole numbers within 127 of 0. */
+    void (*quantize)(float *y, const float *x, size_t count, float scale);
 
     float (*dot)(const float *a, const float *b /* NULL for all ones */, size_t count);
     float (*greatest)(const float *x, size_t count); /* NaN unless every value is finite */
@@ -106,7 +84,8 @@ typedef struct {
     /* Evidence for a finished product: [rows][blocks]. */
     void (*check)(const uf_product *product, const float *checksums, uf_evidence *evidence);
     /* One word for each block of each row. Any one flipped bit changes it. */
-    void (*sign)(const float *const *rows, size_t count, size_t width, size_t block, uint32_t *signatures);
+    void (*sign)(const void *const *rows, uf_type type, size_t count, size_t width, size_t block,
+                 uint32_t *signatures);
 } uf_kernels;
 
 /* The table named "avx512bf16" (which needs VNNI too), "avx512", "avx2", "neon" or "plain"; for NULL, the

@@ -1,4 +1,4 @@
-/* The types in which values are stored. Rows of activations hold every type's values as floats. */
+/* The types in which values are stored. */
 #ifndef UF_KERNELS_TYPES_H
 #define UF_KERNELS_TYPES_H
 
@@ -14,6 +14,15 @@ static inline unsigned uf_type_bits(uf_type type) {
 
 UF_SHARED size_t uf_per_word(uf_type type) {
     return (size_t)1 << type;
+}
+
+UF_SHARED size_t uf_type_size(uf_type type) {
+    return sizeof(float) >> type;
+}
+
+/* The address of a row's value `column`. */
+UF_SHARED void *uf_column_at(const void *row, uf_type type, size_t column) {
+    return (char *)row + column * uf_type_size(type);
 }
 
 typedef enum { UF_SIGN, UF_EXPONENT, UF_MANTISSA, UF_FIELDS } uf_bit_field;
@@ -38,6 +47,30 @@ static inline uint32_t uf_stored_bits(uf_type type, float value) {
 UF_SHARED float uf_stored_value(uf_type type, uint32_t bits) {
     return type == UF_INT8 ? (float)((int32_t)(bits ^ 0x80) - 0x80)
                            : uf_float_of(type == UF_BF16 ? bits << 16 : bits);
+}
+
+UF_SHARED uint32_t uf_read_bits(const void *row, uf_type type, size_t column) {
+    const void *at = uf_column_at(row, type, column);
+    uint16_t half;
+    uint32_t word;
+    return type == UF_INT8   ? *(const uint8_t *)at
+           : type == UF_BF16 ? *(uint16_t *)memcpy(&half, at, sizeof half)
+                             : *(uint32_t *)memcpy(&word, at, sizeof word);
+}
+
+UF_SHARED void uf_write_bits(void *row, uf_type type, size_t column, uint32_t bits) {
+    void *at = uf_column_at(row, type, column);
+    const uint16_t half = (uint16_t)bits;
+    if (type == UF_INT8)
+        *(uint8_t *)at = (uint8_t)bits;
+    else if (type == UF_BF16)
+        memcpy(at, &half, sizeof half);
+    else
+        memcpy(at, &bits, sizeof bits);
+}
+
+UF_SHARED float uf_read_value(const void *row, uf_type type, size_t column) {
+    return uf_stored_value(type, uf_read_bits(row, type, column));
 }
 
 #endif

@@ -39,6 +39,8 @@ typedef struct uf_architecture {
     ROW("new", uf_gte)                                                                                       \
     ROW("gte", uf_gte)                                                                                       \
     ROW("vit", uf_vit)                                                                                       \
+    ROW("swin", uf_swin)                                                                                     \
+    ROW("resnet", uf_resnet)                                                                                 \
     ROW("marian", uf_marian)                                                                                 \
     ROW("t5", uf_t5)                                                                                         \
     ROW("llama", uf_llama)

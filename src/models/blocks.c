@@ -7,7 +7,8 @@
 typedef struct {
     uf_scope scope;
     const uf_stack *stack;
-    int rotary_table; /* one param for all layers */
+    const uf_attention_bias *relative; /* or NULL */
+    int rotary_table;                  /* one param for all layers */
 } layer;
 
 size_t uf_head_width(const uf_stack *stack) {
@@ -35,11 +36,11 @@ static uf_node rotate(layer *l, const char *role, uf_node x) {
     const uf_op *input = uf_op_of(l->scope, x);
     if (!input)
         return UF_NONE;
-    uf_op op = {UF_OP_ROTATE, .width = input->width, .heads = input->heads, .index = UF_BY_POSITION};
+    uf_op op = {.kind = &uf_op_rotate, .value.heads = input->value.heads};
     uf_node y = uf_emit(l->scope, role, op, x, UF_NONE);
     const size_t positions = l->scope.builder->model->positions;
     float *table =
-        l->rotary_table == UF_NONE ? uf_give_table(l->scope, y, positions, uf_head_width(l->stack)) : NULL;
+        l->rotary_table == UF_NONE ? uf_give_table(l->scope, y, 0, positions, uf_head_width(l->stack)) : NULL;
     uf_op *rotated = uf_op_of(l->scope, y);
     if (table) {
         uf_fill_rotary(l->stack, positions, table);
@@ -50,6 +51,21 @@ static uf_node rotate(layer *l, const char *role, uf_node x) {
     return y;
 }
 
+static uf_node softmax(const layer *l, uf_node scores, bool self) {
+    const uf_stack *stack = l->stack;
+    uf_op op = {.kind = &uf_op_softmax,
+                .attributes.scale = stack->unscaled ? 1 : (float)(1 / sqrt((double)uf_head_width(stack)))};
+    if (self && l->relative)
+        op.attributes.more = l->relative, op.attributes.more_size = sizeof l->relative->buckets;
+    const uf_node weights = uf_emit(l->scope, "softmax", op, scores, UF_NONE);
+    if (op.attributes.more)
+        uf_give_weights((uf_scope){l->scope.builder}, weights,
+                        (uf_matrix){stack->relative.tensor, stack->relative.buckets}, stack->heads);
+    if (stack->window.side)
+        uf_bias_windows(l->scope, stack, weights);
+    return weights;
+}
+
 /* softmax(Q K^T / sqrt(d)) V, projected. Keys and values come from `memory` where there is one. */
 static uf_node attention(layer *l, const uf_attention_names *names, uf_node x, uf_node memory) {
     const uf_scope s = l->scope;
@@ -58,29 +74,27 @@ static uf_node attention(layer *l, const uf_attention_names *names, uf_node x, u
     const char *const roles[] = {"q", "k", "v"}, *const tensors[] = {names->q, names->k, names->v};
     const bool self = memory == UF_NONE;
     uf_node qkv[3];
+    x = stack->window.side ? uf_enter_windows(s, stack, x) : x;
     for (int i = 0; i < 3; i++) {
         size_t heads = i && stack->key_heads ? stack->key_heads : stack->heads;
         qkv[i] = uf_linear(s, roles[i], projection(tensors, 3, i, heads * d), !stack->unbiased.qkv,
                            i && !self ? memory : x);
         if (uf_op_of(s, qkv[i]))
-            uf_op_of(s, qkv[i])->heads = (int)heads;
+            uf_op_of(s, qkv[i])->value.heads = (int)heads;
     }
     if (stack->rotary) {
         qkv[0] = rotate(l, "q_rotary", qkv[0]);
         qkv[1] = rotate(l, "k_rotary", qkv[1]);
     }
-    uf_op op = {UF_OP_SCORES, .heads = (int)stack->heads, .causal = self && stack->part == UF_DECODER};
-    uf_node scores = uf_emit(s, "scores", op, qkv[0], qkv[1]);
-    op.kind = UF_OP_SOFTMAX;
-    op.scale = stack->unscaled ? 1 : (float)(1 / sqrt((double)d));
-    uf_node weights = uf_emit(s, "softmax", op, scores, UF_NONE);
-    if (self && stack->relative.tensor)
-        uf_give_weights((uf_scope){s.builder}, weights,
-                        (uf_matrix){stack->relative.tensor, stack->relative.buckets}, stack->heads);
-    op.kind = UF_OP_CONTEXT;
-    op.width = stack->heads * d;
-    uf_node context = uf_emit(s, "context", op, weights, qkv[2]);
-    return uf_linear(s, "out", (uf_matrix){names->out, stack->width}, !stack->unbiased.out, context);
+    const uf_attributes pairs = {.causal = self && stack->part == UF_DECODER,
+                                 .group = stack->window.side * stack->window.side};
+    const uf_node scores =
+        uf_emit(s, "scores", (uf_op){.kind = &uf_op_scores, .attributes = pairs}, qkv[0], qkv[1]);
+    const uf_node context =
+        uf_emit(s, "context", (uf_op){.kind = &uf_op_context}, softmax(l, scores, self), qkv[2]);
+    const uf_node out =
+        uf_linear(s, "out", (uf_matrix){names->out, stack->width}, !stack->unbiased.out, context);
+    return stack->window.side ? uf_leave_windows(s, stack, out) : out;
 }
 
 /* down(act(up x)), or down(act(gate x) * up x). */
@@ -95,7 +109,7 @@ static uf_node feed_forward(const layer *l, uf_node x) {
         gate = uf_linear(s, "gate", projection(tensors, count, 1, stack->inner), !stack->unbiased.up, x);
     uf_node hidden = uf_activate(s, "act", stack->activation, gate);
     if (stack->ffn.gate)
-        hidden = uf_emit(s, "mul", (uf_op){UF_OP_MULTIPLY, .width = stack->inner}, hidden, up);
+        hidden = uf_emit(s, "mul", (uf_op){.kind = &uf_op_multiply}, hidden, up);
     return uf_linear(s, "down", (uf_matrix){stack->ffn.down, stack->width}, !stack->unbiased.down, hidden);
 }
 
@@ -106,8 +120,10 @@ static uf_node residual(layer *l, const char *block, const uf_attention_names *n
     const char *norm = names ? names->norm : stack->ffn.norm;
     l->scope.block = block;
     uf_node y = stack->pre_norm ? uf_norm_of(l->scope, "norm", norm, stack->norm, stack->epsilon, x) : x;
+    l->scope.in_branch = true;
     y = names ? attention(l, names, y, memory) : feed_forward(l, y);
-    y = uf_emit(l->scope, "sum", (uf_op){UF_OP_ADD, .width = stack->width, .scale = 1}, y, x);
+    l->scope.in_branch = false;
+    y = uf_add(l->scope, "sum", y, x);
     return stack->pre_norm ? y : uf_norm_of(l->scope, "norm", norm, stack->norm, stack->epsilon, y);
 }
 
@@ -126,11 +142,18 @@ static void check_heads(uf_builder *b, const uf_stack *stack) {
 }
 
 uf_node uf_layers(uf_builder *b, const uf_stack *stack, uf_node x, uf_node memory) {
-    layer l = {{b, stack->part, .tensors = stack->tensors}, stack, UF_NONE};
+    layer l = {.scope = {.builder = b,
+                         .stack = stack->part,
+                         .layer = stack->first_layer,
+                         .tensors = stack->tensors,
+                         .first_layer = stack->first_layer},
+               .stack = stack,
+               .rotary_table = UF_NONE};
     check_heads(b, stack);
-    if (stack->relative.tensor && !b->failed)
-        uf_fill_buckets(stack, b->model->graph.buckets[stack->part]);
-    for (; !b->failed && (size_t)l.scope.layer < stack->layers; l.scope.layer++) {
+    uf_attention_bias *relative = stack->relative.tensor ? uf_builder_alloc(b, sizeof *relative) : NULL;
+    if ((l.relative = relative))
+        uf_fill_buckets(stack, relative->buckets);
+    for (; !b->failed && (size_t)(l.scope.layer - stack->first_layer) < stack->layers; l.scope.layer++) {
         x = residual(&l, "attn", &stack->attn, x, UF_NONE);
         if (memory != UF_NONE)
             x = residual(&l, "cross", &stack->cross, x, memory);

@@ -35,6 +35,13 @@ typedef struct {
         const char *tensor; /* NULL for none */
         size_t buckets, distance;
     } relative; /* T5's position bias */
+    /* Swin's attention within windows of a map, which every other layer shifts by half a side. */
+    struct {
+        size_t side, map_height, map_width; /* 0 for none */
+        bool shifts;
+        const char *table; /* the position bias, within a layer */
+    } window;
+    int first_layer; /* the number of its first, where it goes on from another stack */
     bool rotary;
     float frequencies[UF_MAX_HEAD_WIDTH / 2];
 } uf_stack;
@@ -52,6 +59,21 @@ void uf_read_relative(uf_builder *builder, uf_stack *stack, const char *tensor);
 void uf_fill_rotary(const uf_stack *stack, size_t positions, float *table);
 void uf_fill_sinusoids(size_t positions, size_t width, float *table);
 void uf_fill_buckets(const uf_stack *stack, uint8_t *buckets);
+
+/* windows.c, for a layer of a stack that has them: the map's rows window by window; the same back in the
+ * map's order; and the bias of a softmax between the two. */
+uf_node uf_enter_windows(uf_scope scope, const uf_stack *stack, uf_node x);
+uf_node uf_leave_windows(uf_scope scope, const uf_stack *stack, uf_node x);
+void uf_bias_windows(uf_scope scope, const uf_stack *stack, uf_node softmax);
+/* Each two by two rows of a map become one, as Swin merges patches. */
+uf_node uf_merge_patches(uf_scope scope, size_t height, size_t width, uf_node x);
+
+/* maps.c: what networks of feature maps are made of. The input is the image that model->vision describes. */
+uf_node uf_image_input(uf_scope scope);
+uf_node uf_convolution(uf_scope scope, const char *name, uf_matrix matrix, uf_sliding window, bool bias,
+                       uf_node x);
+uf_node uf_batch_norm(uf_scope scope, const char *name, const char *tensor, double epsilon, uf_node x);
+uf_node uf_sliding_pool(uf_scope scope, const char *name, uf_pooling pooling, uf_sliding window, uf_node x);
 
 /* heads.c */
 bool uf_is_classifier(uf_builder *builder, const char *class_suffix);

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 
-enum { PATH_SIZE = 256, MAX_OPS = 8192 };
+enum { PATH_SIZE = 256 };
 
 static void check(uf_builder *b, bool ok) {
     b->failed |= !ok;
@@ -29,7 +29,7 @@ const char *uf_without_prefix(const char *name, const char *prefix) {
 }
 
 static void full_name(uf_scope s, const char *name, char path[PATH_SIZE]) {
-    int used = snprintf(path, PATH_SIZE, s.tensors ? s.tensors : "", s.layer);
+    int used = snprintf(path, PATH_SIZE, s.tensors ? s.tensors : "", s.layer - s.first_layer);
     snprintf(path + used, PATH_SIZE - (size_t)used, "%s", name);
 }
 
@@ -93,31 +93,62 @@ uf_op *uf_op_of(uf_scope s, uf_node node) {
 
 size_t uf_width(uf_scope s, uf_node node) {
     const uf_op *op = uf_op_of(s, node);
-    return op ? op->width : 1;
+    return op ? op->value.width : 1;
 }
 
-uf_node uf_emit(uf_scope s, const char *role, uf_op op, uf_node first, uf_node second) {
+uf_node uf_emit(uf_scope s, const char *role, uf_op given, uf_node first, uf_node second) {
+    static const char *const stacks[UF_PARTS] = {"encoder", "decoder"};
     uf_builder *b = s.builder;
-    uf_graph *graph = &b->model->graph;
-    if (!b->failed && graph->ops.count == MAX_OPS)
-        check(b,
-              uf_fail(b->err, UNFLIP_ERROR_LIMIT, "%s: the model has more than %d ops", b->folder, MAX_OPS));
     if (b->failed)
         return UF_NONE;
-    const char *stack = UF_PART_NAMES[s.stack];
+    uf_op op = uf_op_new(given.kind);
+    op.attributes = given.attributes, op.value = given.value, op.maps[0] = given.maps[0];
+    op.stack = stacks[s.stack], op.stepwise = s.stack == UF_DECODER;
+    op.layer = UF_MAX(s.layer, UF_NONE), op.in_branch = s.in_branch;
+    op.in[0] = first, op.in[1] = second;
     snprintf(op.role, sizeof op.role, "%s%s%s", s.block ? s.block : "", s.block ? "." : "", role);
     if (s.layer == UF_OUTSIDE)
-        strcpy(op.name, op.role); // NOLINT(clang-analyzer-security.insecureAPI.strcpy): of one size
+        memcpy(op.name, op.role, sizeof op.name);
     else if (s.layer == UF_NONE)
-        snprintf(op.name, sizeof op.name, "%s.%.24s", stack, op.role);
+        snprintf(op.name, sizeof op.name, "%s.%.64s", op.stack, op.role);
     else
-        snprintf(op.name, sizeof op.name, "%s.%d.%.24s", stack, s.layer, op.role);
-    op.stack = s.stack;
-    op.layer = UF_MAX(s.layer, UF_NONE);
-    op.in[0] = first, op.in[1] = second;
-    op.weights = op.bias = UF_NONE;
-    check(b, UF_PUSH(&graph->ops, op, b->err));
-    return b->failed ? UF_NONE : (uf_node)graph->ops.count - 1;
+        snprintf(op.name, sizeof op.name, "%s.%d.%.64s", op.stack, s.layer, op.role);
+    const uf_node node = uf_graph_add_op(&b->model->graph, op, b->err);
+    check(b, node != UF_NONE || uf_fail_at(b->err, "%s", b->folder));
+    return node;
+}
+
+uf_node uf_with_role(uf_scope s, const char *role, uf_node node) {
+    uf_op *op = uf_op_of(s, node);
+    if (op)
+        snprintf(op->role, sizeof op->role, "%s", role);
+    return node;
+}
+
+/* The encoder's outputs are the values that the decoder's steps read of it. */
+static bool serve_steps(uf_graph *graph, unflip_mode mode, uf_node logits, unflip_error *err) {
+    for (const uf_op *op = graph->ops.items; op < graph->ops.items + graph->ops.count; op++)
+        for (int i = 0; op->stepwise && i < op->inputs; i++) {
+            const uf_op *input = &graph->ops.items[op->in[i]];
+            if (!input->stepwise && !uf_graph_add_output(graph, "encode", mode, input->name, op->in[i], err))
+                return false;
+        }
+    return uf_graph_add_output(graph, "decode", mode, "logits", logits, err);
+}
+
+void uf_serve(uf_builder *b, unflip_mode mode, uf_node node) {
+    uf_graph *graph = &b->model->graph;
+    if (b->failed)
+        return;
+    check(b, mode == UNFLIP_EMBED      ? uf_graph_add_output(graph, "embed", mode, "embedding", node, b->err)
+             : mode == UNFLIP_CLASSIFY ? uf_graph_add_output(graph, "classify", mode, "logits", node, b->err)
+                                       : serve_steps(graph, mode, node, b->err));
+}
+
+void *uf_builder_alloc(uf_builder *b, size_t size) {
+    void *memory = b->failed ? NULL : uf_graph_alloc(&b->model->graph, size, b->err);
+    check(b, memory);
+    return memory;
 }
 
 static int add_param(uf_builder *b, const uf_op *user, const char *suffix, uf_param param, uf_source source) {
@@ -143,7 +174,7 @@ void uf_give_weights(uf_scope s, uf_node node, uf_matrix matrix, size_t columns)
         uf_has_suffix(matrix.name, ".weight") || uf_has_tensor(s, matrix.name) ? matrix.name : name;
     uf_source source = {need_tensor(s, found, matrix.rows * (size_t)UF_MAX(1, matrix.parts), columns),
                         matrix.rows * columns * (size_t)matrix.part};
-    uf_param param = {.rows = matrix.rows, .columns = columns, .packed = op->kind == UF_OP_LINEAR};
+    uf_param param = {.rows = matrix.rows, .columns = columns, .packed = op->kind->product != NULL};
     op->weights = add_param(s.builder, op, "", param, source);
 }
 
@@ -158,14 +189,24 @@ void uf_give_bias(uf_scope s, uf_node node, const char *name, uf_matrix matrix) 
     op->bias = add_param(s.builder, op, ".bias", (uf_param){.rows = 1, .columns = matrix.rows}, source);
 }
 
-float *uf_give_table(uf_scope s, uf_node node, size_t rows, size_t columns) {
+void uf_give_param(uf_scope s, uf_node node, int slot, const char *name, uf_param param) {
+    uf_op *op = uf_op_of(s, node);
+    if (!op)
+        return;
+    const size_t rows = param.shape.rank ? param.shape.sizes[0] : param.rows;
+    const uf_source source = {.tensor = need_tensor(s, name, rows, param.rows * param.columns / rows)};
+    op->params[slot] = add_param(s.builder, op, uf_op_param_suffix(op, slot), param, source);
+}
+
+float *uf_give_table(uf_scope s, uf_node node, int slot, size_t rows, size_t columns) {
     uf_builder *b = s.builder;
     uf_op *op = uf_op_of(s, node);
     float *table = op ? UF_NEW(float, rows *columns, b->err) : NULL;
     check(b, table);
     if (table)
-        op->weights = add_param(b, op, "", (uf_param){.rows = rows, .columns = columns, .derived = true},
-                                (uf_source){.table = table});
+        op->params[slot] = add_param(b, op, uf_op_param_suffix(op, slot),
+                                     (uf_param){.rows = rows, .columns = columns, .derived = true},
+                                     (uf_source){.table = table});
     if (!b->failed)
         return table;
     free(table);
@@ -174,8 +215,10 @@ float *uf_give_table(uf_scope s, uf_node node, size_t rows, size_t columns) {
 
 uf_node uf_lookup(uf_scope s, const char *role, uf_matrix table, size_t width, uf_index index, float scale,
                   uf_node addend) {
-    uf_node y = uf_emit(s, role, (uf_op){UF_OP_LOOKUP, .width = width, .scale = scale, .index = index},
-                        addend, UF_NONE);
+    uf_node y = uf_emit(
+        s, role,
+        (uf_op){.kind = &uf_op_lookup, .value.width = width, .attributes = {.scale = scale, .index = index}},
+        addend, UF_NONE);
     if (table.name)
         uf_give_weights(s, y, table, width);
     if (index == UF_BY_TOKEN)
@@ -184,7 +227,7 @@ uf_node uf_lookup(uf_scope s, const char *role, uf_matrix table, size_t width, u
 }
 
 uf_node uf_linear(uf_scope s, const char *role, uf_matrix matrix, bool bias, uf_node x) {
-    uf_node y = uf_emit(s, role, (uf_op){UF_OP_LINEAR, .width = matrix.rows}, x, UF_NONE);
+    uf_node y = uf_emit(s, role, (uf_op){.kind = &uf_op_linear, .value.width = matrix.rows}, x, UF_NONE);
     uf_give_weights(s, y, matrix, uf_width(s, x));
     if (bias)
         uf_give_bias(s, y, NULL, matrix);
@@ -194,7 +237,8 @@ uf_node uf_linear(uf_scope s, const char *role, uf_matrix matrix, bool bias, uf_
 uf_node uf_norm_of(uf_scope s, const char *role, const char *tensor, uf_norm_kind kind, double epsilon,
                    uf_node x) {
     const size_t width = uf_width(s, x);
-    uf_node y = uf_emit(s, role, (uf_op){UF_OP_NORM, .width = width, .epsilon = (float)epsilon, .norm = kind},
+    uf_node y = uf_emit(s, role,
+                        (uf_op){.kind = &uf_op_norm, .attributes = {.epsilon = (float)epsilon, .norm = kind}},
                         x, UF_NONE);
     if (tensor)
         uf_give_weights(s, y, (uf_matrix){tensor, 1}, width);
@@ -204,10 +248,19 @@ uf_node uf_norm_of(uf_scope s, const char *role, const char *tensor, uf_norm_kin
 }
 
 uf_node uf_activate(uf_scope s, const char *role, uf_activation activation, uf_node x) {
-    return uf_emit(s, role, (uf_op){UF_OP_ACTIVATE, .width = uf_width(s, x), .activation = activation}, x,
+    return uf_emit(s, role, (uf_op){.kind = &uf_op_activate, .attributes.activation = activation}, x,
                    UF_NONE);
 }
 
+uf_node uf_add(uf_scope s, const char *role, uf_node a, uf_node b) {
+    return uf_emit(s, role, (uf_op){.kind = &uf_op_add, .attributes.scale = 1}, a, b);
+}
+
+uf_node uf_pool_all(uf_scope s, uf_pooling pooling, uf_node x) {
+    const uf_op op = {.kind = &uf_op_pool, .attributes = {.pooling_count = 1, .poolings = {pooling}}};
+    return uf_emit(s, "pool", op, x, UF_NONE);
+}
+
 uf_node uf_pool_first(uf_scope s, uf_node x) {
-    return uf_emit(s, "pool", (uf_op){UF_OP_POOL, .width = uf_width(s, x), .pooling_count = 1}, x, UF_NONE);
+    return uf_pool_all(s, UF_POOL_FIRST, x);
 }

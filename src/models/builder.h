@@ -5,6 +5,7 @@
 
 #include "models/folders.h"
 #include "models/model.h"
+#include "ops/ops.h"
 
 typedef int uf_node; /* an op, or UF_NONE */
 
@@ -47,6 +48,12 @@ void uf_free_settings(uf_settings loaded);
 const json_t *uf_setting(uf_settings settings, const char *key);
 size_t uf_size(uf_settings settings, const char *key, long fallback); /* at least 1 */
 size_t uf_whole(uf_settings settings, const char *key, long fallback);
+/* A list of sizes, such as one for each stage. */
+typedef struct {
+    size_t count, sizes[8];
+} uf_size_list;
+
+uf_size_list uf_sizes(uf_settings settings, const char *key, uf_size_list fallback);
 double uf_real(uf_settings settings, const char *key, double fallback);
 bool uf_switch(uf_settings settings, const char *key, bool fallback);
 const char *uf_text(uf_settings settings, const char *key, const char *fallback);
@@ -71,6 +78,8 @@ typedef struct {
     int layer;           /* UF_NONE: named STACK.ROLE; UF_OUTSIDE: named ROLE */
     const char *block;   /* put before the role, as "attn" */
     const char *tensors; /* put before tensor names, with %d for the layer */
+    int first_layer;     /* the one for which that is 0 */
+    bool in_branch;      /* a residual connection passes its ops by */
 } uf_scope;
 
 enum { UF_OUTSIDE = -2 };
@@ -89,13 +98,23 @@ bool uf_has_tensor(uf_scope scope, const char *name);
 bool uf_tensors_differ(uf_scope scope, const char *name, const char *other_name);
 uf_op *uf_op_of(uf_scope scope, uf_node node); /* NULL once the builder has failed */
 size_t uf_width(uf_scope scope, uf_node node);
+/* Reads the kind, the attributes, the value and the first row map of `op`. */
 uf_node uf_emit(uf_scope scope, const char *role, uf_op op, uf_node first, uf_node second);
+
+/* Gives a site a role that is not the end of its name. Returns the node. */
+uf_node uf_with_role(uf_scope scope, const char *role, uf_node node);
+/* Makes the node what this mode returns. */
+void uf_serve(uf_builder *builder, unflip_mode mode, uf_node node);
+/* Zeroed memory for an op's table or attributes; NULL once the builder has failed. */
+void *uf_builder_alloc(uf_builder *builder, size_t size);
 
 /* The same tensor always gives the same param. A bias is NAME.bias unless `full_name` says otherwise. */
 void uf_give_weights(uf_scope scope, uf_node node, uf_matrix matrix, size_t columns);
 void uf_give_bias(uf_scope scope, uf_node node, const char *full_name, uf_matrix matrix);
+/* Any other param, from the tensor of this full name. */
+void uf_give_param(uf_scope scope, uf_node node, int slot, const char *full_name, uf_param param);
 /* Returns a zeroed [rows, columns] to fill in, or NULL. */
-float *uf_give_table(uf_scope scope, uf_node node, size_t rows, size_t columns);
+float *uf_give_table(uf_scope scope, uf_node node, int slot, size_t rows, size_t columns);
 
 uf_node uf_lookup(uf_scope scope, const char *role, uf_matrix table, size_t width, uf_index index,
                   float scale, uf_node addend);
@@ -103,6 +122,8 @@ uf_node uf_linear(uf_scope scope, const char *role, uf_matrix matrix, bool bias,
 uf_node uf_norm_of(uf_scope scope, const char *role, const char *tensor, uf_norm_kind kind, double epsilon,
                    uf_node x);
 uf_node uf_activate(uf_scope scope, const char *role, uf_activation activation, uf_node x);
+uf_node uf_add(uf_scope scope, const char *role, uf_node a, uf_node b);
+uf_node uf_pool_all(uf_scope scope, uf_pooling pooling, uf_node x);
 uf_node uf_pool_first(uf_scope scope, uf_node x);
 
 #endif

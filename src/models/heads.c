@@ -46,8 +46,9 @@ static bool asks_for_sigmoid(uf_builder *b) {
         uf_settings settings;
         const char *key;
     } places[] = {
-        {{b, "config_sentence_transformers.json", b->model->sentence_config}, "activation_fn"},
-        {{b, config.file, uf_setting(config, "sentence_transformers")}, "activation_fn"},
+        {{b, "config_sentence_transformers.json", b->model->sentence_config, b->folders.root},
+         "activation_fn"},
+        {{b, config.file, uf_setting(config, "sentence_transformers"), config.folder}, "activation_fn"},
         {config, "sbert_ce_default_activation_function"},
     };
     for (size_t i = 0; i < UF_COUNT(places); i++) {
@@ -78,7 +79,7 @@ static void read_problem(uf_builder *b, size_t labels) {
 
 static void add_logits(uf_scope s, const char *tensor, size_t count, uf_node x) {
     uf_model *m = s.builder->model;
-    m->graph.outputs[UNFLIP_CLASSIFY] = uf_linear(s, "head", (uf_matrix){tensor, count}, true, x);
+    uf_serve(s.builder, UNFLIP_CLASSIFY, uf_linear(s, "head", (uf_matrix){tensor, count}, true, x));
     m->usual_mode = UNFLIP_CLASSIFY;
 }
 
@@ -128,7 +129,7 @@ uf_node uf_predict_tokens(uf_scope s, const char *tied, uf_node x) {
     /* transformers leaves a head untied, whatever the config says, if it has values of its own. */
     const char *tensor = !tied || uf_tensors_differ(s, tied, "lm_head.weight") ? "lm_head" : tied;
     uf_node logits = uf_linear(s, "head", (uf_matrix){tensor, m->vocabulary}, false, x);
-    m->graph.outputs[UNFLIP_WRITE] = logits;
+    uf_serve(s.builder, UNFLIP_WRITE, logits);
     m->usual_mode = UNFLIP_WRITE;
     uf_read_generation(s.builder);
     return logits;

@@ -2,45 +2,50 @@
 
 #include <string.h>
 
-static size_t patch_stride(const uf_vision *v) {
-    return uf_padded(3 * (size_t)v->patch * (size_t)v->patch);
-}
-
 static size_t image_bytes(const uf_vision *v) {
     return 3 * (size_t)v->width * (size_t)v->height;
 }
 
-static void cut_patches(const uf_vision *v, const uint8_t *rgb, size_t stride, float *rows) {
+static size_t image_floats(const uf_model *m) {
+    const size_t side = (size_t)m->vision.patch;
+    return side ? m->positions * 3 * side * side : image_bytes(&m->vision);
+}
+
+/* Writes the levels of a rectangle as [channel, y, x], and returns where they end. */
+static float *write_levels(const uf_vision *v, const uint8_t *corner, int width, int height, float *to) {
+    for (int c = 0; c < 3; c++)
+        for (int y = 0; y < height; y++)
+            for (int x = 0; x < width; x++)
+                *to++ = v->levels[c][corner[3 * (y * v->width + x) + c]];
+    return to;
+}
+
+static void cut_patches(const uf_vision *v, const uint8_t *rgb, float *to) {
     const int side = v->patch;
+    memset(to, 0, 3 * (size_t)side * (size_t)side * sizeof *to);
+    to += 3 * side * side;
     for (int top = 0; top + side <= v->height; top += side)
-        for (int left = 0; left + side <= v->width; left += side) {
-            float *to = rows += stride;
-            for (int c = 0; c < 3; c++)
-                for (int y = top; y < top + side; y++)
-                    for (int x = left; x < left + side; x++)
-                        *to++ = v->levels[c][rgb[3 * (y * v->width + x) + c]];
-        }
+        for (int left = 0; left + side <= v->width; left += side)
+            to = write_levels(v, rgb + 3 * (top * v->width + left), side, side, to);
 }
 
 static bool encode_image(const uf_model *m, const unflip_input *input, uf_encoder *encoder, uf_encoded *out,
                          unflip_error *err) {
     const uf_vision *v = &m->vision;
-    const size_t stride = patch_stride(v);
     if (!input->image_path && !(input->pixels && input->width > 0 && input->height > 0))
         return uf_fail(err, UNFLIP_ERROR_USAGE, "the model takes images, and this input is none");
     out->tokens = m->positions;
-    if (!UF_RESERVE(&out->pixels, out->tokens * stride, err) ||
-        !UF_RESERVE(&encoder->image, image_bytes(v), err))
+    if (!UF_RESERVE(&out->arrays, image_floats(m), err) || !UF_RESERVE(&encoder->image, image_bytes(v), err))
         return false;
-    uf_image file = {NULL, input->width, input->height},
-             resized = {encoder->image.items, v->width, v->height};
-    bool ok = (input->pixels || uf_image_load(input->image_path, &file, err)) &&
-              uf_image_resize(input->pixels ? input->pixels : file.pixels, file.width, file.height, v->filter,
-                              &resized, &encoder->resizing, err);
+    uf_image file = {.width = input->width, .height = input->height};
+    const bool ok = (input->pixels || uf_image_load(input->image_path, &file, err)) &&
+                    uf_fit_image(v, input->pixels ? input->pixels : file.pixels, file.width, file.height,
+                                 encoder->image.items, &encoder->resizing, err);
     free(file.pixels);
-    memset(out->pixels.items, 0, stride * sizeof(float));
-    if (ok)
-        cut_patches(v, resized.pixels, stride, out->pixels.items);
+    if (ok && v->patch)
+        cut_patches(v, encoder->image.items, out->arrays.items);
+    else if (ok)
+        write_levels(v, encoder->image.items, v->width, v->height, out->arrays.items);
     return ok;
 }
 
@@ -126,14 +131,14 @@ static bool encode_text(const uf_model *m, const unflip_input *input, uf_encoder
 bool uf_encode(const uf_model *m, const unflip_input *input, uf_encoder *encoder, uf_encoded *out,
                unflip_error *err) {
     out->positions.count = out->pool_first = 0;
-    return m->vision.patch ? encode_image(m, input, encoder, out, err)
-                           : encode_text(m, input, encoder, out, err);
+    return uf_takes_images(m) ? encode_image(m, input, encoder, out, err)
+                              : encode_text(m, input, encoder, out, err);
 }
 
 bool uf_encoded_reserve(const uf_model *m, const unflip_limits *limits, uf_encoded *encoded,
                         unflip_error *err) {
-    if (m->vision.patch)
-        return UF_RESERVE(&encoded->pixels, m->positions * patch_stride(&m->vision), err);
+    if (uf_takes_images(m))
+        return UF_RESERVE(&encoded->arrays, image_floats(m), err);
     return UF_RESERVE(&encoded->ids, limits->tokens, err) &&
            UF_RESERVE(&encoded->positions, limits->tokens, err) &&
            (!uf_head_reads_tokens(m->head.kind) || UF_RESERVE(&encoded->places, limits->tokens, err));
@@ -141,10 +146,9 @@ bool uf_encoded_reserve(const uf_model *m, const unflip_limits *limits, uf_encod
 
 bool uf_encoder_reserve(const uf_model *m, const unflip_limits *limits, uf_encoder *encoder,
                         unflip_error *err) {
-    const uf_image resized = {NULL, m->vision.width, m->vision.height};
-    if (m->vision.patch)
+    if (uf_takes_images(m))
         return UF_RESERVE(&encoder->image, image_bytes(&m->vision), err) &&
-               UF_RESERVE(&encoder->resizing, uf_image_resize_memory(limits->width, limits->height, &resized),
+               UF_RESERVE(&encoder->resizing, uf_fit_image_memory(&m->vision, limits->width, limits->height),
                           err);
     const size_t bytes = limits->text_bytes + (m->default_prompt ? strlen(m->default_prompt) : 0);
     return UF_RESERVE(&encoder->text, bytes + 1, err) &&
@@ -156,7 +160,7 @@ bool uf_encoder_reserve(const uf_model *m, const unflip_limits *limits, uf_encod
 void uf_encoded_free(uf_encoded *encoded) {
     free(encoded->ids.items);
     free(encoded->positions.items);
-    free(encoded->pixels.items);
+    free(encoded->arrays.items);
     free(encoded->places.items);
 }
 

@@ -1,4 +1,4 @@
-/* An input made ready for a model: token ids, or an image's patches. */
+/* An input made ready for a model: token ids, or an image's levels. */
 #ifndef UF_MODELS_INPUT_H
 #define UF_MODELS_INPUT_H
 
@@ -9,7 +9,8 @@
 typedef struct {
     size_t tokens;
     UF_ARRAY(int32_t) ids, positions; /* positions stay empty where they simply count */
-    UF_ARRAY(float) pixels;           /* [tokens, padded patch]; row 0, the class token's, is zeros */
+    UF_ARRAY(float)
+    arrays; /* an image: [channel, y, x], or a ViT's [token, patch] with zeros for the class token */
     size_t second_start, pool_first;
     bool truncated;
     /* For heads that read tokens: those that can get a label or be part of an answer, as yet unlabelled. */

@@ -38,7 +38,7 @@ static void build(uf_builder *b) {
     x = uf_norm_of(s, "norm", "norm", stack.norm, stack.epsilon, x);
     s.layer = UF_OUTSIDE;
     const char *tied = uf_switch(config, "tie_word_embeddings", false) ? words.name : NULL;
-    b->model->graph.outputs[UNFLIP_SCORE] = uf_predict_tokens(s, tied, x);
+    uf_serve(b, UNFLIP_SCORE, uf_predict_tokens(s, tied, x));
 }
 
 static const uf_fixed_option FIXED_OPTIONS[] = {{"is_causal", "true"}, {"is_encoder_decoder", "false"}, {0}};

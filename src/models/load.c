@@ -16,6 +16,28 @@ typedef struct {
     _Atomic uint64_t hash;
 } loader;
 
+/* A matrix whose rows are not stretches of the tensor needs the whole tensor at once. */
+static bool is_transposed(const uf_param *param) {
+    return param->shape.rank && param->rows > 1 &&
+           uf_layout_to_tensor(&param->layout, param->columns) != param->columns;
+}
+
+/* Rows that are read at a time. */
+static size_t piece_rows(const uf_param *param) {
+    return is_transposed(param) ? param->rows : UF_MIN(UF_LANES, param->rows);
+}
+
+/* Puts some rows of the tensor, or all of it, in the order of the matrix. */
+static void reorder(const uf_layout *layout, const float *tensor, size_t count, float *matrix) {
+    const int last = layout->axes.rank - 1;
+    const size_t run = layout->axes.sizes[last], stride = layout->strides[last];
+    for (size_t at = 0; at < count; at += run) {
+        const float *from = tensor + uf_layout_to_tensor(layout, at);
+        for (size_t i = 0; i < run; i++)
+            matrix[at + i] = from[i * stride];
+    }
+}
+
 /* The hash is a sum over the checkpoint's rows, so it depends on neither slices, layout nor type. */
 static bool read_rows(loader *l, size_t number, size_t first, size_t count, float *out, unflip_error *err) {
     const uf_param *param = &l->model->graph.params.items[number];
@@ -34,24 +56,8 @@ static bool read_rows(loader *l, size_t number, size_t first, size_t count, floa
     return true;
 }
 
-/* Replaces a row of floats with words of the param's type. */
-static void narrow_row(const uf_kernels *kernels, const uf_param *param, size_t row, float *values) {
-    const size_t columns = param->columns;
-    if (param->type == UF_INT8) {
-        param[1].data[row] = kernels->int8_scale(values, columns);
-        kernels->quantize(values, values, columns, param[1].data[row]);
-        for (size_t i = 0; i < UF_ROUND_UP(columns, 4); i++)
-            ((uint8_t *)values)[i] = (uint8_t)(128 + (i < columns ? (int)values[i] : 0));
-        return;
-    }
-    kernels->round_to_bf16(values, columns);
-    values[columns] = 0;
-    for (size_t i = 0; i < columns; i += 2)
-        values[i / 2] = uf_float_of(uf_bits_of(values[i]) >> 16 | uf_bits_of(values[i + 1]));
-}
-
 static size_t slice_rows(const uf_param *param) {
-    return UF_ROUND_UP(SLICE_FLOATS / param->columns + 1, UF_LANES);
+    return is_transposed(param) ? param->rows : UF_ROUND_UP(SLICE_FLOATS / param->columns + 1, UF_LANES);
 }
 
 static size_t slices_in(const uf_param *param) {
@@ -67,35 +73,38 @@ static slice slice_at(const uf_graph *graph, size_t number) {
                    UF_MIN(first + slice_rows(param), param->rows)};
 }
 
+static void store_rows(const uf_param *param, size_t first, size_t count, const float *rows, float *spare) {
+    const size_t columns = param->columns;
+    for (size_t i = 0; !param->packed && i < count; i++)
+        memcpy(param->data + uf_param_index(param, first + i, 0), rows + i * columns, columns * sizeof *rows);
+    for (size_t i = 0; param->packed && i < count; i += UF_LANES)
+        param->kernel->pack(param->data + (first + i) * uf_param_depth(param),
+                            param->row_scales ? param->row_scales + first + i : NULL, rows + i * columns,
+                            UF_MIN(UF_LANES, count - i), columns, spare);
+}
+
+/* In floats: a piece as it is read, or in the matrix's order, or narrowed. */
+static size_t piece_size(const uf_param *param) {
+    return (piece_rows(param) + 1) * uf_padded(param->columns);
+}
+
 static bool load_slice(void *context, size_t task, size_t worker, unflip_error *err) {
     loader *l = context;
     const slice s = slice_at(&l->model->graph, task);
     const uf_param *param = &l->model->graph.params.items[s.param];
     const uf_source *source = &l->model->sources.items[s.param];
-    const uf_kernels *kernels = l->model->graph.kernels;
-    const size_t columns = param->columns, depth = uf_param_depth(param);
     if (!source->tensor && !source->table)
         return true;
-    if (!param->packed && columns % UF_LANES == 0)
-        return read_rows(l, s.param, s.first, s.end - s.first, param->data + s.first * columns, err);
-    float *buffer = l->model->load_buffers.items + worker * l->buffer_size,
-          *spare = buffer + UF_MIN(UF_LANES, param->rows) * columns;
-    for (size_t row = s.first; row < s.end; row += UF_LANES) {
-        const size_t count = UF_MIN(UF_LANES, s.end - row);
-        const float *rows[UF_LANES];
-        if (!read_rows(l, s.param, row, count, buffer, err))
+    if (!param->packed && !param->shape.rank && param->columns % UF_LANES == 0)
+        return read_rows(l, s.param, s.first, s.end - s.first, param->data + s.first * param->columns, err);
+    float *rows = l->model->load_buffers.items + worker * l->buffer_size, *spare = rows + piece_size(param);
+    for (size_t row = s.first; row < s.end; row += piece_rows(param)) {
+        const size_t count = UF_MIN(piece_rows(param), s.end - row);
+        if (!read_rows(l, s.param, row, count, param->shape.rank ? spare : rows, err))
             return false;
-        for (size_t i = 0; i < count; i++) {
-            rows[i] = buffer + i * columns;
-            if (param->type != UF_F32) { /* apart, since kernels write whole vectors */
-                narrow_row(kernels, param, row + i, memcpy(spare, rows[i], columns * sizeof *buffer));
-                memcpy(buffer + i * columns, spare, depth * sizeof *buffer);
-            }
-            if (!param->packed)
-                memcpy(param->data + uf_param_index(param, row + i, 0), rows[i], columns * sizeof *buffer);
-        }
-        if (param->packed)
-            kernels->pack_rows(param->data + row * depth, rows, count, 0, depth);
+        if (param->shape.rank)
+            reorder(&param->layout, spare, count * param->columns, rows);
+        store_rows(param, row, count, rows, spare);
     }
     return true;
 }
@@ -103,10 +112,8 @@ static bool load_slice(void *context, size_t task, size_t worker, unflip_error *
 /* One thread's, in floats. */
 static size_t buffer_size(const uf_graph *graph) {
     size_t size = 0;
-    for (size_t i = 0; i < graph->params.count; i++) {
-        const uf_param *param = &graph->params.items[i];
-        size = UF_MAX(size, (UF_MIN(UF_LANES, param->rows) + 1) * param->columns + UF_LANES);
-    }
+    for (size_t i = 0; i < graph->params.count; i++)
+        size = UF_MAX(size, 2 * piece_size(&graph->params.items[i]));
     return size;
 }
 
@@ -115,7 +122,7 @@ bool uf_model_reserve_load(uf_model *model, const uf_pool *pool, unflip_error *e
 }
 
 bool uf_model_load(uf_model *model, uf_pool *pool, uint64_t *hash, unflip_error *err) {
-    loader l = {model, buffer_size(&model->graph)};
+    loader l = {.model = model, .buffer_size = buffer_size(&model->graph)};
     size_t slices = 0;
     for (size_t i = 0; i < model->graph.params.count; i++)
         slices += slices_in(&model->graph.params.items[i]);

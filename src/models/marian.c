@@ -30,7 +30,7 @@ static void give_positions(uf_scope s, uf_node positions, size_t width) {
         uf_give_weights(s, positions, (uf_matrix){name, rows}, width);
         return;
     }
-    float *table = uf_give_table(s, positions, rows, width);
+    float *table = uf_give_table(s, positions, 0, rows, width);
     if (table)
         uf_fill_sinusoids(rows, width, table);
 }

@@ -1,7 +1,6 @@
 #include "models/model.h"
 
 #include <string.h>
-#include <xxhash.h>
 
 #include "models/blocks.h"
 
@@ -26,12 +25,10 @@ uf_model *uf_model_open(const char *folder, const uf_kernels *kernels, uf_type t
     uf_model *m = UF_NEW(uf_model, 1, err);
     if (!m)
         return NULL;
-    *m = (uf_model){.graph = {kernels, .outputs = {UF_NONE, UF_NONE, UF_NONE, UF_NONE}},
-                    .padding_id = UF_NONE,
-                    .pools_prompt = true};
+    *m = (uf_model){.graph = {.kernels = kernels}, .padding_id = UF_NONE, .pools_prompt = true};
     const bool built = read_checkpoint(m, folder, err);
-    m->graph.most_tokens[UF_ENCODER] = m->tokenizer ? m->encoding.limit : m->positions;
-    m->graph.most_tokens[UF_DECODER] = m->positions;
+    m->graph.most_tokens = m->tokenizer ? m->encoding.limit : m->positions;
+    m->graph.most_steps = m->positions;
     if (built && (type == UF_F32 || uf_model_narrow(m, type, err)) && uf_graph_finish(&m->graph, err))
         return m;
     uf_model_close(m);
@@ -58,16 +55,4 @@ void uf_model_close(uf_model *m) {
 
 const char *uf_model_prompt(const uf_model *m, const char *name) {
     return uf_json_text(json_object_get(m->sentence_config, "prompts"), name, NULL);
-}
-
-uint64_t uf_model_fingerprint(const uf_model *m) {
-    uint64_t hash = m->weights_hash;
-    for (size_t i = 0; i < m->graph.ops.count; i++) {
-        const uf_op *op = &m->graph.ops.items[i];
-        const double settings[] = {(double)op->width,      op->heads,      op->scale,      op->epsilon,
-                                   uf_type_bits(op->type), op->activation, op->poolings[0]};
-        hash = XXH3_64bits_withSeed(op->name, strlen(op->name), hash);
-        hash = XXH3_64bits_withSeed(settings, sizeof settings, hash);
-    }
-    return hash;
 }

@@ -3,15 +3,18 @@
 #define UF_MODELS_MODEL_H
 
 #include "base/threads.h"
+#include "decode/search.h"
 #include "formats/checkpoint.h"
 #include "formats/json.h"
 #include "graph/graph.h"
 #include "models/heads.h"
-#include "models/search.h"
 #include "models/vision.h"
 #include "text/tokenizer.h"
 
 enum { UF_MAX_TOKENS = 32768 };
+
+/* The encoder runs once an input; the decoder runs once a step, on its new tokens. */
+typedef enum { UF_ENCODER, UF_DECODER, UF_PARTS } uf_part;
 
 /* Where a param's values come from: a checkpoint's tensor, or a table computed at load. */
 typedef struct {
@@ -57,21 +60,27 @@ bool uf_model_load(uf_model *model, uf_pool *pool, uint64_t *hash, unflip_error 
 bool uf_model_reserve_load(uf_model *model, const uf_pool *pool, unflip_error *err);
 
 static inline bool uf_model_can(const uf_model *model, unflip_mode mode) {
-    return model->graph.outputs[mode] != UF_NONE;
+    return uf_graph_output(&model->graph, mode) != UF_NONE;
+}
+
+static inline bool uf_takes_images(const uf_model *model) {
+    return model->vision.width > 0;
 }
 
 /* 0 in the modes that give no vector. */
 static inline size_t uf_model_vector_width(const uf_model *model, unflip_mode mode) {
     return mode <= UNFLIP_CLASSIFY && uf_model_can(model, mode)
-               ? model->graph.ops.items[model->graph.outputs[mode]].width
+               ? model->graph.ops.items[uf_graph_output(&model->graph, mode)].value.width
                : 0;
 }
 
 /* The prompt of this name in config_sentence_transformers.json, or NULL. */
 const char *uf_model_prompt(const uf_model *model, const char *name);
 
-/* A hash of the graph and the weights, the same on every machine. Plans and campaigns are stored with it, so
- * it must not change. */
+/* fingerprint.c: a hash of the ops, their wiring and the weights, the same on every machine. Plans and
+ * campaigns are stored with it, so it must not change. Release 0.1.0 stored the second, which leaves out
+ * kinds and wiring. */
 uint64_t uf_model_fingerprint(const uf_model *model);
+uint64_t uf_model_first_fingerprint(const uf_model *model);
 
 #endif

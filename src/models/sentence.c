@@ -13,31 +13,31 @@ static const struct {
                                {"weightedmean", "pooling_mode_weightedmean_tokens"},
                                {"lasttoken", "pooling_mode_lasttoken"}};
 
-static void add_pooling(uf_settings config, const char *name, uf_op *op) {
-    for (int i = 0; name && i < UF_MAX_POOLINGS && op->pooling_count < UF_MAX_POOLINGS; i++)
+static void add_pooling(uf_settings config, const char *name, uf_attributes *pool) {
+    for (int i = 0; name && i < UF_MAX_POOLINGS && pool->pooling_count < UF_MAX_POOLINGS; i++)
         if (!strcmp(name, POOLINGS[i].name)) {
-            op->poolings[op->pooling_count++] = (uf_pooling)i;
+            pool->poolings[pool->pooling_count++] = (uf_pooling)i;
             return;
         }
     uf_refuse(config, "pooling_mode", "is not implemented");
 }
 
 static uf_node pooling(uf_scope s, uf_settings config, uf_node x) {
-    uf_op op = {UF_OP_POOL};
+    uf_attributes pool = {0};
     const json_t *modes = uf_setting(config, "pooling_mode");
     for (size_t i = 0; modes && i < (json_is_array(modes) ? json_array_size(modes) : 1); i++)
-        add_pooling(config, json_string_value(json_is_array(modes) ? json_array_get(modes, i) : modes), &op);
+        add_pooling(config, json_string_value(json_is_array(modes) ? json_array_get(modes, i) : modes),
+                    &pool);
     for (int i = 0; !modes && i < UF_MAX_POOLINGS; i++)
         if (uf_switch(config, POOLINGS[i].old_key, false))
-            add_pooling(config, POOLINGS[i].name, &op);
-    if (!op.pooling_count)
-        add_pooling(config, "mean", &op);
-    op.width = uf_width(s, x) * (size_t)op.pooling_count;
+            add_pooling(config, POOLINGS[i].name, &pool);
+    if (!pool.pooling_count)
+        add_pooling(config, "mean", &pool);
     const bool pools_prompt = s.builder->model->pools_prompt = uf_switch(config, "include_prompt", true);
-    for (int i = 0; !pools_prompt && i < op.pooling_count; i++)
-        if (op.poolings[i] == UF_POOL_FIRST)
-            op.poolings[i] = UF_POOL_AFTER_PROMPT;
-    return uf_emit(s, "pool", op, x, UF_NONE);
+    for (int i = 0; !pools_prompt && i < pool.pooling_count; i++)
+        if (pool.poolings[i] == UF_POOL_FIRST)
+            pool.poolings[i] = UF_POOL_AFTER_PROMPT;
+    return uf_emit(s, "pool", (uf_op){.kind = &uf_op_pool, .attributes = pool}, x, UF_NONE);
 }
 
 enum { ROLE_SIZE = 32 };
@@ -128,5 +128,5 @@ void uf_embed_sentences(uf_builder *b, uf_node tokens) {
             x = add_module(s, entry, x != tokens, x);
     }
     b->applied_modules = true;
-    b->model->graph.outputs[UNFLIP_EMBED] = x == tokens ? pooling(s, (uf_settings){.builder = b}, x) : x;
+    uf_serve(b, UNFLIP_EMBED, x == tokens ? pooling(s, (uf_settings){.builder = b}, x) : x);
 }

@@ -68,6 +68,21 @@ size_t uf_whole(uf_settings settings, const char *key, long fallback) {
     return whole_from(settings, key, fallback, 0);
 }
 
+uf_size_list uf_sizes(uf_settings settings, const char *key, uf_size_list fallback) {
+    const json_t *value = uf_setting(settings, key);
+    uf_size_list list = {.count = json_array_size(value)};
+    bool ok = list.count && list.count <= UF_COUNT(list.sizes);
+    for (size_t i = 0; ok && i < list.count; i++) {
+        int64_t size = 0;
+        ok = uf_json_whole(json_array_get(value, i), 1, LARGEST_SIZE, &size);
+        list.sizes[i] = (size_t)size;
+    }
+    if (value && !ok)
+        complain(settings, UNFLIP_ERROR_FORMAT, key,
+                 "is not a list of one to eight whole numbers within range");
+    return ok ? list : fallback;
+}
+
 double uf_real(uf_settings settings, const char *key, double fallback) {
     const json_t *value = uf_setting(settings, key);
     if (value && !json_is_number(value))

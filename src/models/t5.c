@@ -72,8 +72,9 @@ static void build(uf_builder *b) {
         uf_switch(config, "scale_decoder_outputs", uf_switch(config, "tie_word_embeddings", true));
     const size_t width = uf_width(s, x);
     if (scaled)
-        x = uf_emit(s, "scale", (uf_op){UF_OP_ADD, .width = width, .scale = (float)(1 / sqrt((double)width))},
-                    x, UF_NONE);
+        x = uf_emit(s, "scale",
+                    (uf_op){.kind = &uf_op_add, .attributes.scale = (float)(1 / sqrt((double)width))}, x,
+                    UF_NONE);
     s.layer = UF_OUTSIDE;
     uf_predict_tokens(s, uf_switch(config, "tie_word_embeddings", true) ? uf_shared_table(s) : NULL, x);
 }

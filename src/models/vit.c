@@ -25,7 +25,10 @@ static void build(uf_builder *b) {
     b->model->vision.patch = (int)patch;
 
     uf_scope s = {b, UF_ENCODER, UF_NONE, .tensors = "embeddings."};
-    uf_node x = uf_emit(s, "pixels", (uf_op){UF_OP_PIXELS, .width = 3 * patch * patch}, UF_NONE, UF_NONE);
+    uf_node x = uf_emit(s, "pixels",
+                        (uf_op){.kind = &uf_op_input,
+                                .value = {.shape = {2, {UF_TOKENS, 3 * patch * patch}}, .channel_axis = 1}},
+                        UF_NONE, UF_NONE);
     x = uf_linear(s, "embed", (uf_matrix){"patch_embeddings.projection", stack.width}, true, x);
     x = uf_lookup(s, "class", (uf_matrix){"cls_token", 1}, stack.width, UF_BY_FIRST, 1, x);
     x = uf_lookup(s, "position", (uf_matrix){"position_embeddings", tokens}, stack.width, UF_BY_POSITION, 1,
@@ -38,7 +41,8 @@ static void build(uf_builder *b) {
         return;
     }
     s.layer = UF_OUTSIDE;
-    x = b->model->graph.outputs[UNFLIP_EMBED] = uf_pool_first(s, x);
+    x = uf_pool_first(s, x);
+    uf_serve(b, UNFLIP_EMBED, x);
     if (uf_is_classifier(b, "ForImageClassification"))
         uf_classify(s, "classifier", x);
 }

@@ -58,7 +58,7 @@ bool unflip_options_set(unflip_options *options, const char *name, const char *v
             continue;
         if (!strcmp(name, option->about.name))
             return uf_option_set(options, option, value, err);
-        uf_consider(&nearest, option->about.name);
+        uf_nearest_offer(&nearest, option->about.name);
     }
     return uf_fail(err, UNFLIP_ERROR_USAGE, "there is no option \"%s\"; did you mean `%s`?", name,
                    nearest.best);

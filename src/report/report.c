@@ -156,7 +156,7 @@ static bool put_outputs(FILE *file, uf_review *review, request r, bool json, unf
     uf_output output = {0};
     const bool ok = (!o->output ||
                      (uf_output_open(&output, o->output, err) && put_request(output.file, review, r, err))) &&
-                    uf_report(&o->progress, "writing", 1, 1, err) &&
+                    uf_report_progress(&o->progress, "writing", 1, 1, err) &&
                     (!o->output || uf_output_commit(&output, err));
     uf_output_discard(&output);
     return ok && (!file || put_request(file, review, o->output ? beside_output : r, err));

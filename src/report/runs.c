@@ -171,7 +171,7 @@ bool uf_recount(uf_report_source *source, const unflip_progress *progress, unfli
     trial t;
     bool ok = open_trial(&t, source, err);
     for (size_t i = 0; ok && i < source->cells.count; i++)
-        ok = uf_report(progress, "counting", i, source->cells.count, err) &&
+        ok = uf_report_progress(progress, "counting", i, source->cells.count, err) &&
              recount_cell(&t, source->cells.items[i], err);
     for (size_t i = 0; ok && source->recounted && i < source->protections.count; i++)
         ok = !source->protections.items[i].measured ||
@@ -291,7 +291,7 @@ static bool gather_source(uf_review *review, const uf_report_source *source, unf
         uf_group_rows(&review->workspace, source->cells, UF_ALL_AXES & ~UF_CAMPAIGN_AXES & ~UF_AXIS_PROTECT);
     bool ok = open_trial(&p.own, source, err) && open_trial(&p.unprotected, source, err);
     for (size_t i = 0; ok && i < groups.count; i++)
-        ok = uf_report(&review->options->progress, "pairing", i, groups.count, err) &&
+        ok = uf_report_progress(&review->options->progress, "pairing", i, groups.count, err) &&
              gather_alike(&p, review, groups.items[i], err);
     close_trial(&p.own);
     close_trial(&p.unprotected);

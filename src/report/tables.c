@@ -255,9 +255,10 @@ bool uf_put_table(FILE *file, uf_review *review, uf_table_kind kind, uf_report_f
     bool ok = choose_fields(&w, &review->workspace, rows, columns_of(review, kind)) || uf_fail_memory(err);
     fputs(format == UF_AS_JSON ? "[" : "", file);
     for (size_t i = 0; ok && i < rows.count; i++)
-        ok = kind == UF_TABLE_RUNS ? uf_report(&review->options->progress, "writing", i, rows.count, err) &&
-                                         uf_visit_runs(rows.items[i], put_run, &w, err)
-                                   : put_row(&w, rows.items[i], err);
+        ok = kind == UF_TABLE_RUNS
+                 ? uf_report_progress(&review->options->progress, "writing", i, rows.count, err) &&
+                       uf_visit_runs(rows.items[i], put_run, &w, err)
+                 : put_row(&w, rows.items[i], err);
     fputs(format == UF_AS_JSON ? "]" : "", file);
     return ok;
 }

@@ -2,16 +2,17 @@
 #ifndef UF_RUNTIME_ENGINE_H
 #define UF_RUNTIME_ENGINE_H
 
+#include "exec/backend.h"
 #include "fault/weights.h"
 #include "guard/protection.h"
 #include "models/input.h"
 
 struct unflip_model {
     uf_model *loaded;
+    uf_backend *backend;
     uf_protection *protection;
     char *protect;
     pthread_rwlock_t weights_lock; /* runs read; repairs and the injector write */
-    atomic_size_t scrubbed;        /* bytes of a device's weights */
     struct {
         _Atomic uint64_t alarms, repairs, reruns, restores, reloads, failures;
     } counts;

@@ -49,11 +49,11 @@ void uf_write_log(FILE *file, const char *cell, uf_job *job) {
         uf_log_tap(file, strike->faults->graph, cell, strike->trial, strike->input, &strike->log.items[i]);
 }
 
-bool uf_run_injected(unflip_session *session, uf_team *team, unflip_error *err) {
+bool uf_run_injected(unflip_session *session, uf_scheduler *scheduler, unflip_error *err) {
     uf_injection *injection = session->injection;
-    uf_job *jobs = session->slice.jobs.items;
-    const size_t count = session->slice.count;
-    if (uf_faults_need_extent(&injection->faults) && !uf_team_run(team, jobs, count, NULL, err))
+    uf_job *jobs = session->batch.jobs.items;
+    const size_t count = session->batch.count;
+    if (uf_faults_need_extent(&injection->faults) && !uf_scheduler_run(scheduler, jobs, count, NULL, err))
         return false;
     for (size_t i = 0; i < count; i++) {
         jobs[i].strike.logging = injection->log.file != NULL;
@@ -61,11 +61,11 @@ bool uf_run_injected(unflip_session *session, uf_team *team, unflip_error *err) 
                              err))
             return false;
     }
-    /* Every slice meets the same weight faults, which count and are logged once. */
+    /* Every batch meets the same weight faults, which count and are logged once. */
     uf_weight_strike *weights = uf_faults_strike_weights(&injection->faults) ? &injection->weights : NULL;
     injection->weights.landed = injection->log.file && !injection->weights_counted ? log_weight : NULL;
     injection->weights.context = injection;
-    if (!uf_team_run(team, jobs, count, weights, err))
+    if (!uf_scheduler_run(scheduler, jobs, count, weights, err))
         return false;
     injection->injected.landed += injection->weights_counted ? 0 : injection->weights.count;
     injection->weights_counted = true;

@@ -3,7 +3,8 @@
 
 #include "base/file.h"
 #include "base/words.h"
-#include "graph/names.h"
+#include "graph/sites.h"
+#include "runtime/backends.h"
 #include "runtime/engine.h"
 
 uf_method uf_method_named(const char *protect) {
@@ -23,7 +24,11 @@ uf_protection *uf_protect(const uf_model *model, const char *protect, const char
                     "`guard_sites` narrows a method; the plan %s names its own sites", protect);
             return NULL;
         }
-        return uf_protection_new(uf_plan_read(protect, graph, uf_model_fingerprint(model), err), pool, err);
+        return uf_protection_new(
+            uf_plan_read(protect, graph,
+                         (const uint64_t[]){uf_model_fingerprint(model), uf_model_first_fingerprint(model)},
+                         err),
+            pool, err);
     }
     if (uf_method_needs_bounds((uf_method)method) && !observed) {
         uf_fail(err, UNFLIP_ERROR_USAGE,
@@ -35,19 +40,6 @@ uf_protection *uf_protect(const uf_model *model, const char *protect, const char
         marks || !guard_sites ? uf_plan_make(graph, (uf_method)method, marks, observed, err) : NULL;
     free(marks);
     return uf_protection_new(plan, pool, err);
-}
-
-static bool open_device(const char *name, uf_type type, const uf_kernels *kernels, uf_device **device,
-                        unflip_error *err) {
-    if (!name || !strcasecmp(name, "cpu"))
-        return true;
-    const char *number = strncasecmp(name, "cuda:", 5) ? "" : name + 5;
-    if (strcasecmp(name, "cuda") != 0 &&
-        (!*number || strlen(number) > 4 || number[strspn(number, "0123456789")]))
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "`device`: \"%s\" is not cpu, cuda or cuda:N", name);
-    if (type == UF_INT8)
-        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "`device` cuda runs f32 and bf16; int8 needs the CPU");
-    return (*device = uf_device_open(atoi(number), kernels, err)) != NULL;
 }
 
 /* Takes PyTorch's and NumPy's names too. */
@@ -67,19 +59,15 @@ static int type_named(const char *name, unflip_error *err) {
 static bool load(unflip_model *model, const char *folder, const unflip_model_options *o, unflip_error *err) {
     const int type = o->dtype ? type_named(o->dtype, err) : UF_F32;
     const uf_kernels *kernels = uf_kernels_choose(o->isa, err);
-    uf_device *device = NULL;
-    if (!kernels || type < 0 || !open_device(o->device, (uf_type)type, kernels, &device, err) ||
+    if (!kernels || type < 0 || !(model->backend = uf_backend_open(o->device, (uf_type)type, kernels, err)) ||
         !(model->protect = uf_format(err, "%s", o->protect ? o->protect : "repair")) ||
-        !(model->loaded = uf_model_open(folder, kernels, (uf_type)type, err))) {
-        uf_device_close(device);
+        !(model->loaded = uf_model_open(folder, kernels, (uf_type)type, err)))
         return false;
-    }
-    uf_graph *graph = &model->loaded->graph;
-    graph->device = device;
+    const uf_graph *graph = &model->loaded->graph;
     uf_pool *pool = uf_pool_new(o->threads, err);
     bool ok =
         pool && uf_model_load(model->loaded, pool, &model->loaded->weights_hash, err) &&
-        uf_mirror_open(&graph->mirror, device, graph->weights, graph->weights_size * sizeof(float), err) &&
+        uf_backend_share(model->backend, graph->weights, graph->weights_size * sizeof(float), err) &&
         (model->protection = uf_protect(model->loaded, model->protect, o->guard_sites, NULL, pool, err));
     uf_pool_free(pool);
     return ok;
@@ -100,6 +88,8 @@ unflip_model *unflip_model_open(const char *folder, const unflip_model_options *
 void unflip_model_close(unflip_model *model) {
     if (!model)
         return;
+    if (model->backend)
+        model->backend->close(model->backend);
     uf_protection_free(model->protection);
     uf_model_close(model->loaded);
     free(model->protect);
@@ -110,12 +100,12 @@ unflip_model_info unflip_model_describe(const unflip_model *model) {
     const uf_model *m = model->loaded;
     const uf_graph *graph = &m->graph;
     unflip_model_info info = {.architecture = m->architecture,
-                              .isa = uf_graph_isa(graph),
+                              .isa = model->backend->name,
                               .dtype = UF_TYPE_NAMES[graph->type],
                               .protect = model->protect,
-                              .takes_images = m->vision.patch > 0,
+                              .takes_images = uf_takes_images(m),
                               .usual_mode = m->usual_mode,
-                              .max_tokens = graph->most_tokens[UF_ENCODER],
+                              .max_tokens = graph->most_tokens,
                               .site_count = graph->ops.count,
                               .weight_bytes = graph->weights_size * sizeof(float),
                               .labels = m->labels.items,
@@ -137,33 +127,6 @@ unflip_model_info unflip_model_describe(const unflip_model *model) {
 
 const char *unflip_model_prompt(const unflip_model *model, const char *name) {
     return uf_model_prompt(model->loaded, name);
-}
-
-unflip_site unflip_model_site(const unflip_model *model, size_t index, double tokens) {
-    const uf_graph *graph = &model->loaded->graph;
-    if (index >= graph->ops.count)
-        return (unflip_site){0};
-    const uf_op *op = &graph->ops.items[index];
-    const double rows = op->single ? 1 : tokens, keys = op->causal ? (tokens + 1) / 2 : tokens;
-    unflip_site site = {.name = op->name,
-                        .role = op->role,
-                        .stack = UF_PART_NAMES[op->stack],
-                        .type = UF_TYPE_NAMES[op->type],
-                        .layer = op->layer,
-                        .heads = op->heads,
-                        .width = op->width,
-                        .single = op->single,
-                        .values = rows * (op->width ? (double)op->width : op->heads * keys),
-                        .operations = rows * uf_op_work(graph, op, keys)};
-    const uf_param *weights = op->weights == UF_NONE ? NULL : &graph->params.items[op->weights];
-    if (weights && !weights->derived) {
-        site.weight_type = UF_TYPE_NAMES[weights->type];
-        site.weight_rows = weights->rows;
-        site.weight_columns = weights->columns;
-        site.tied = strcmp(weights->name, op->name) != 0;
-    }
-    site.bias = op->bias == UF_NONE ? 0 : op->width;
-    return site;
 }
 
 unflip_counts unflip_model_counts(const unflip_model *model) {

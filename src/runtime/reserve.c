@@ -1,20 +1,13 @@
-#include "runtime/reserve.h"
-
+/* Memory taken ahead, so that runs allocate none. Each file that grows an array during a run also says how
+ * far it can grow. */
 #include "formats/image_codec.h"
+#include "runtime/runner.h"
 #include "runtime/session.h"
 
 enum { USUAL_TEXT_BYTES = 4096, MOST_INPUTS = 1 << 24, MOST_TEXT_BYTES = 1 << 30 };
 
-bool uf_runner_reserve(const uf_team *team, uf_runner *runner, uf_part part, size_t sequences, size_t rows,
-                       size_t keys, uf_pool *pool, unflip_error *err) {
-    uf_executor *executor = uf_runner_executor(team, runner, part, err);
-    return executor && UF_RESERVE(&runner->sequences, sequences, err) &&
-           UF_RESERVE(&runner->windows, sequences, err) &&
-           uf_executor_reserve(executor, sequences, rows, keys, pool, err);
-}
-
 static bool settle_limits(const uf_model *model, unflip_limits *limits, unflip_error *err) {
-    const size_t most_tokens = model->graph.most_tokens[UF_ENCODER];
+    const size_t most_tokens = model->graph.most_tokens;
     if (limits->inputs > MOST_INPUTS || limits->text_bytes > MOST_TEXT_BYTES)
         return uf_fail(err, UNFLIP_ERROR_LIMIT,
                        "a session can reserve for %d inputs and texts of %d bytes at most", MOST_INPUTS,
@@ -27,23 +20,17 @@ static bool settle_limits(const uf_model *model, unflip_limits *limits, unflip_e
     return model->tokenizer || uf_image_check_size(limits->width, limits->height, err);
 }
 
-static bool reserve_slice(unflip_session *s, size_t count, size_t width, const unflip_limits *limits,
+static bool reserve_batch(unflip_session *s, size_t count, unflip_mode mode, const unflip_limits *limits,
                           unflip_error *err) {
     const uf_model *model = s->model->loaded;
-    uf_slice *slice = &s->slice;
-    bool ok = uf_slice_extend(slice, count, s->pool, err);
+    uf_batch *batch = &s->batch;
+    bool ok = uf_batch_extend(batch, count, s->pool, err);
     for (size_t i = 0; ok && i < count; i++)
-        ok = uf_encoded_reserve(model, limits, &slice->encoded.items[i], err) &&
-             UF_RESERVE(&slice->jobs.items[i].vector, width, err);
-    for (size_t i = 0; ok && i < slice->encoders.count; i++)
-        ok = uf_encoder_reserve(model, limits, &slice->encoders.items[i], err);
-    return ok;
-}
-
-static bool reserve_texts(uf_result_store *results, size_t count, size_t bytes, unflip_error *err) {
-    bool ok = UF_EXTEND(&results->texts, count, err);
-    for (size_t i = 0; ok && i < count; i++)
-        ok = UF_RESERVE(&results->texts.items[i], bytes, err);
+        ok = uf_encoded_reserve(model, limits, &batch->encoded.items[i], err) &&
+             UF_RESERVE(&batch->jobs.items[i].vector, uf_output_width(model, mode, limits->tokens), err) &&
+             uf_predictions_reserve(model, limits, &batch->jobs.items[i].predicted, err);
+    for (size_t i = 0; ok && i < batch->encoders.count; i++)
+        ok = uf_encoder_reserve(model, limits, &batch->encoders.items[i], err);
     return ok;
 }
 
@@ -58,18 +45,17 @@ static bool reserve_reload(const unflip_session *s, unflip_error *err) {
 bool unflip_reserve(unflip_session *s, unflip_mode mode, const unflip_limits *wanted, unflip_error *err) {
     const uf_model *model = s->model->loaded;
     unflip_limits limits = wanted ? *wanted : (unflip_limits){0};
-    uf_team *team = uf_session_team(s, mode, err);
-    if (!team || !settle_limits(model, &limits, err))
+    uf_scheduler *scheduler = uf_session_scheduler(s, mode, err);
+    if (!scheduler || !settle_limits(model, &limits, err))
         return false;
-    const size_t count = UF_MIN(limits.inputs, uf_slice_size(model, s->pool)),
+    const size_t count = UF_MIN(limits.inputs, uf_batch_capacity(model, s->pool)),
                  width = uf_model_vector_width(model, mode);
-    if (!reserve_slice(s, count, width, &limits, err) ||
+    if (!reserve_batch(s, count, mode, &limits, err) ||
         !uf_results_reset(&s->results, limits.inputs, width, err) ||
-        !UF_RESERVE(&team->pending, count, err) || !reserve_reload(s, err))
+        !UF_RESERVE(&scheduler->pending, count, err) || !reserve_reload(s, err))
         return false;
-    if (mode <= UNFLIP_CLASSIFY)
-        return uf_encode_reserve(team, count, limits.tokens, err);
-    return uf_decode_reserve(team, s->slice.jobs.items, count, limits.tokens, err) &&
-           (mode == UNFLIP_SCORE ||
-            reserve_texts(&s->results, limits.inputs, s->slice.jobs.items->text.capacity, err));
+    return (mode <= UNFLIP_CLASSIFY
+                ? uf_encode_reserve(scheduler, count, limits.tokens, err)
+                : uf_decode_reserve(scheduler, s->batch.jobs.items, count, limits.tokens, err)) &&
+           uf_results_reserve(&s->results, limits.inputs, s->batch.jobs.items, err);
 }

@@ -1,14 +1,15 @@
-/* The team's inner parts. A runner is one thread's executors and the batch that it is putting together. */
+/* The scheduler's inner parts. A runner is one thread's executors and the batch that it is putting together.
+ */
 #ifndef UF_RUNTIME_RUNNER_H
 #define UF_RUNTIME_RUNNER_H
 
-#include "graph/executor.h"
-#include "runtime/team.h"
+#include "exec/executor.h"
+#include "runtime/scheduler.h"
 
 typedef struct {
     uf_executor *executors[UF_PARTS];
     UF_ARRAY(uf_sequence) sequences;
-    UF_ARRAY(uf_window) windows;
+    UF_ARRAY(uf_struck_rows) struck_rows;
     uf_taps taps;
     size_t rows;
 } uf_runner;
@@ -23,61 +24,63 @@ typedef struct {
     bool on_track;                    /* so far the same as the clean run */
     bool done, copied;                /* copied: its result is the clean run's */
     size_t first_sequence, sequences; /* in this step's batch */
-    uf_records histories;             /* [beam][position] */
-} uf_lane;
+    uf_record_list histories;         /* [beam][position] */
+} uf_decoder_job;
 
-struct uf_team {
+struct uf_scheduler {
     unflip_model *model;
     const uf_graph *graph;
     const uf_protection *protection;
+    bool shares_guard_data; /* with the back end */
     unflip_mode mode;
     uf_generation generation;
     uf_pool *pool;
-    uf_runner *runners; /* one for each thread */
+    uf_schedule *schedules[UF_PARTS]; /* of the entry points that the mode has */
+    size_t least_rows;                /* that an input counts for, in the size of a batch */
+    uf_runner *runners;               /* one for each thread */
     const bool *changed;
 
     UF_ARRAY(uf_job *) pending;
     UF_ARRAY(size_t) batches; /* where each starts among the pending */
-    UF_ARRAY(uf_lane) lanes;
-    size_t active; /* the first lanes, which are in use */
+    UF_ARRAY(uf_decoder_job) decoding;
+    size_t active; /* the first of them, which are in use */
     UF_ARRAY(uf_job *) admitted;
     uf_tokens written; /* where ids become text */
 
-    pthread_mutex_t blocks_lock;
-    uf_records spare_blocks;
-    size_t block_size; /* floats */
+    uf_block_pool blocks;
 
-    struct uf_pulse *pulse; /* a session's progress, or NULL */
+    struct uf_progress *progress; /* a session's progress, or NULL */
 };
 
-/* trace.c */
-bool uf_trace_add(uf_team *team, uf_trace *trace, uf_records *records, size_t end, size_t size,
-                  unflip_error *err);
-float *uf_trace_record(uf_team *team, uf_trace *trace, size_t size, unflip_error *err);
-void uf_trace_clear(uf_team *team, uf_trace *trace);
-void uf_trace_free(uf_trace *trace);
-float *uf_new_block(const uf_team *team, unflip_error *err);
-void uf_free_block(const uf_device *device, float *block);
+/* Bytes in a token's record of keys and values; 0 where the mode has no such part, or it caches nothing. */
+static inline size_t uf_cache_size(const uf_scheduler *scheduler, uf_part part) {
+    return scheduler->schedules[part] ? scheduler->schedules[part]->entry->cache_size : 0;
+}
 
 /* runner.c */
 void uf_runner_begin(uf_runner *runner);
-bool uf_runner_add(const uf_team *team, uf_runner *runner, uf_job *job, uf_part part, uf_sequence sequence,
-                   int beam, unflip_error *err);
-uf_executor *uf_runner_executor(const uf_team *team, uf_runner *runner, uf_part part, unflip_error *err);
-bool uf_runner_execute(const uf_team *team, uf_runner *runner, uf_part part, uf_pool *pool,
+bool uf_runner_add(const uf_scheduler *scheduler, uf_runner *runner, uf_job *job, uf_part part,
+                   uf_sequence sequence, int beam, unflip_error *err);
+uf_executor *uf_runner_executor(const uf_scheduler *scheduler, uf_runner *runner, uf_part part,
+                                unflip_error *err);
+bool uf_runner_execute(const uf_scheduler *scheduler, uf_runner *runner, uf_part part, uf_pool *pool,
                        unflip_error *err);
+/* Takes now the memory for any batch of at most this size. */
+bool uf_runner_reserve(const uf_scheduler *scheduler, uf_runner *runner, uf_part part, uf_batch_size size,
+                       uf_pool *pool, unflip_error *err);
 void uf_runner_free(uf_runner *runner);
 void uf_job_absorb(uf_job *job, const uf_sequence *sequence);
 void uf_job_alarm(uf_job *job); /* something at rest was damaged */
 bool uf_job_copy_clean(uf_job *job, unflip_error *err);
 bool uf_job_set_text(uf_job *job, const char *text, unflip_error *err); /* copies it */
-bool uf_part_changed(const uf_team *team, uf_part part);                /* by weight faults */
-bool uf_part_struck(const uf_team *team, const uf_job *job, uf_part part);
+bool uf_part_changed(const uf_scheduler *scheduler, uf_part part);      /* by weight faults */
+bool uf_part_struck(const uf_scheduler *scheduler, const uf_job *job, uf_part part);
 
-/* encode.c: runs the jobs' encoder, and finishes them if that is all there is. */
-bool uf_encode_jobs(uf_team *team, uf_job *const *jobs, size_t count, unflip_error *err);
-
-/* decode.c */
-bool uf_decode_jobs(uf_team *team, uf_job **jobs, size_t count, unflip_error *err);
+/* encode.c runs the jobs' encoder, and finishes them if that is all there is. decode.c does the rest. Each
+ * can reserve for `count` jobs at a time, of at most `tokens` tokens each. */
+bool uf_encode_jobs(uf_scheduler *scheduler, uf_job *const *jobs, size_t count, unflip_error *err);
+bool uf_encode_reserve(uf_scheduler *scheduler, size_t count, size_t tokens, unflip_error *err);
+bool uf_decode_jobs(uf_scheduler *scheduler, uf_job **jobs, size_t count, unflip_error *err);
+bool uf_decode_reserve(uf_scheduler *scheduler, uf_job *jobs, size_t count, size_t tokens, unflip_error *err);
 
 #endif

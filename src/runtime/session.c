@@ -19,36 +19,37 @@ void unflip_session_free(unflip_session *session) {
         return;
     uf_injection_free(session->injection);
     uf_results_free(&session->results);
-    uf_slice_free(&session->slice);
-    for (size_t i = 0; i < UF_COUNT(session->teams); i++)
-        uf_team_free(session->teams[i]);
+    uf_batch_free(&session->batch);
+    for (size_t i = 0; i < UF_COUNT(session->schedulers); i++)
+        uf_scheduler_free(session->schedulers[i]);
     uf_protection_free(session->protection);
     uf_pool_free(session->pool);
     free(session);
 }
 
-uf_team *uf_session_team(unflip_session *s, unflip_mode mode, unflip_error *err) {
+uf_scheduler *uf_session_scheduler(unflip_session *s, unflip_mode mode, unflip_error *err) {
     if (!uf_check_mode(s->model->loaded, mode, err))
         return NULL;
     const uf_protection *protection = s->protection ? s->protection : s->model->protection;
-    if (!s->teams[mode] &&
-        (s->teams[mode] = uf_team_new(s->model, protection, mode, &s->options, s->pool, err)))
-        s->teams[mode]->pulse = s->options.progress.report ? &s->pulse : NULL;
-    return s->teams[mode];
+    if (!s->schedulers[mode] &&
+        (s->schedulers[mode] = uf_scheduler_new(s->model, protection, mode, &s->options, s->pool, err)))
+        s->schedulers[mode]->progress = s->options.progress.report ? &s->progress : NULL;
+    return s->schedulers[mode];
 }
 
-static bool run_slices(unflip_session *s, uf_team *team, const unflip_input *inputs, size_t count,
-                       size_t first, unflip_result *results, unflip_error *err) {
+static bool run_batches(unflip_session *s, uf_scheduler *scheduler, const unflip_input *inputs, size_t count,
+                        size_t first, unflip_result *results, unflip_error *err) {
     const uf_model *model = s->model->loaded;
-    for (size_t done = 0; done < count; done += s->slice.count) {
-        s->pulse.done = done;
-        if (!uf_slice_fill(&s->slice, model, team, inputs + done,
-                           UF_MIN(count - done, uf_slice_size(model, s->pool)), first + done, s->pool, err) ||
-            !(s->injection ? uf_run_injected(s, team, err)
-                           : uf_team_run(team, s->slice.jobs.items, s->slice.count, NULL, err)))
+    for (size_t done = 0; done < count; done += s->batch.count) {
+        s->progress.done = done;
+        if (!uf_batch_fill(&s->batch, model, scheduler, inputs + done,
+                           UF_MIN(count - done, uf_batch_capacity(model, s->pool)), first + done, s->pool,
+                           err) ||
+            !(s->injection ? uf_run_injected(s, scheduler, err)
+                           : uf_scheduler_run(scheduler, s->batch.jobs.items, s->batch.count, NULL, err)))
             return false;
-        for (size_t i = 0; i < s->slice.count; i++)
-            if (!uf_results_take(&s->results, &s->slice.jobs.items[i], &results[done + i], err))
+        for (size_t i = 0; i < s->batch.count; i++)
+            if (!uf_results_take(&s->results, &s->batch.jobs.items[i], &results[done + i], err))
                 return false;
     }
     return true;
@@ -57,13 +58,13 @@ static bool run_slices(unflip_session *s, uf_team *team, const unflip_input *inp
 bool unflip_run(unflip_session *s, unflip_mode mode, const unflip_input *inputs, size_t count,
                 unflip_result *results, unflip_error *err) {
     const uf_model *model = s->model->loaded;
-    uf_team *team = uf_session_team(s, mode, err);
-    if (!team || !uf_results_reset(&s->results, count, uf_model_vector_width(model, mode), err))
+    uf_scheduler *scheduler = uf_session_scheduler(s, mode, err);
+    if (!scheduler || !uf_results_reset(&s->results, count, uf_model_vector_width(model, mode), err))
         return false;
     const size_t first = s->injection ? s->injection->inputs : 0;
-    uf_pulse_start(&s->pulse, s->options.progress, count);
-    const bool ran = run_slices(s, team, inputs, count, first, results, err);
-    s->pulse.progress.report = NULL; /* the session's other calls report nothing */
+    uf_progress_begin(&s->progress, s->options.progress, count);
+    const bool ran = run_batches(s, scheduler, inputs, count, first, results, err);
+    s->progress.listener.report = NULL; /* the session's other calls report nothing */
     for (size_t i = 0; ran && i < count; i++)
         if (results[i].bad)
             return uf_fail(err, UNFLIP_ERROR_FAULT, "input %zu: a fault was found and could not be repaired",

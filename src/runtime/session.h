@@ -2,8 +2,8 @@
 #define UF_RUNTIME_SESSION_H
 
 #include "base/file.h"
-#include "runtime/pulse.h"
-#include "runtime/slice.h"
+#include "runtime/batch.h"
+#include "runtime/progress.h"
 
 typedef struct {
     uf_fault_options options;
@@ -19,19 +19,19 @@ struct unflip_session {
     unflip_model *model;
     unflip_session_options options;
     uf_protection *protection; /* its own, or NULL for the model's */
-    uf_pulse pulse;
+    uf_progress progress;
     uf_pool *pool;
-    uf_team *teams[UNFLIP_SCORE + 1];
-    uf_slice slice;
+    uf_scheduler *schedulers[UNFLIP_SCORE + 1];
+    uf_batch batch;
     uf_result_store results;
     uf_injection *injection;
 };
 
 /* Made on first use. */
-uf_team *uf_session_team(unflip_session *session, unflip_mode mode, unflip_error *err);
+uf_scheduler *uf_session_scheduler(unflip_session *session, unflip_mode mode, unflip_error *err);
 
-/* inject.c: runs the session's slice with its injection's faults. */
-bool uf_run_injected(unflip_session *session, uf_team *team, unflip_error *err);
+/* inject.c: runs the session's batch with its injection's faults. */
+bool uf_run_injected(unflip_session *session, uf_scheduler *scheduler, unflip_error *err);
 void uf_injection_free(uf_injection *injection);
 
 /* Sorts the job's log, and writes it. */

@@ -23,14 +23,6 @@ static bool reload(unflip_model *model, const uf_protection *protection, uf_pool
     return true;
 }
 
-/* A device follows the host. With no strike to say what has changed, everything may have. */
-static bool refresh(const unflip_model *model, const uf_protection *protection,
-                    const uf_weight_strike *strike, unflip_error *err) {
-    const uf_mirror *guards = &protection->guard.mirror;
-    return uf_graph_refresh(&model->loaded->graph, strike ? strike->changed : NULL, err) &&
-           uf_mirror_refresh(guards, guards->host, guards->size, err);
-}
-
 /* First the code; if the damage stays, the code again in other memory; last, the checkpoint. */
 static bool restore(unflip_model *model, const uf_protection *protection, uf_weight_strike *strike,
                     uf_pool *pool, unflip_error *err) {
@@ -65,27 +57,15 @@ bool uf_restore(unflip_model *model, const uf_protection *protection, uf_weight_
         return true;
     pthread_rwlock_wrlock(&model->weights_lock);
     bool ok = restore(model, protection, strike, pool, err);
-    ok &= refresh(model, protection, ok ? strike : NULL, ok ? err : NULL);
+    ok &= uf_backend_refresh(model->backend, SIZE_MAX, ok ? err : NULL);
     pthread_rwlock_unlock(&model->weights_lock);
     return ok;
-}
-
-/* Writing a device's weights again costs no more than looking at them would. */
-static bool scrub_device(unflip_model *model, size_t bytes, unflip_error *err) {
-    const uf_mirror *weights = &model->loaded->graph.mirror;
-    if (!weights->device)
-        return true;
-    bytes = UF_MIN(bytes, weights->size);
-    const size_t first = atomic_fetch_add(&model->scrubbed, bytes) % weights->size,
-                 to_end = UF_MIN(bytes, weights->size - first);
-    return uf_mirror_refresh(weights, weights->host + first, to_end, err) &&
-           uf_mirror_refresh(weights, weights->host, bytes - to_end, err);
 }
 
 bool unflip_model_scrub(unflip_model *model, size_t bytes, unflip_error *err) {
     pthread_rwlock_rdlock(&model->weights_lock);
     const bool whole = uf_protection_scrub(model->protection, bytes),
-               ok = !whole || scrub_device(model, bytes, err);
+               ok = !whole || uf_backend_refresh(model->backend, bytes, err);
     pthread_rwlock_unlock(&model->weights_lock);
     model->counts.alarms += !whole;
     return whole ? ok : uf_restore(model, model->protection, NULL, NULL, err);
@@ -99,7 +79,7 @@ bool uf_damage(unflip_model *model, const uf_protection *protection, uf_weight_s
     for (size_t i = 0; i < strike->span_count; i++)
         strike->spans[i] = (uf_word_span){starts[i], sizes[i] / sizeof(uint32_t)};
     pthread_rwlock_wrlock(&model->weights_lock);
-    bool ok = uf_weights_strike(strike, err) && refresh(model, protection, strike, err);
+    bool ok = uf_weights_strike(strike, err) && uf_backend_refresh(model->backend, SIZE_MAX, err);
     pthread_rwlock_unlock(&model->weights_lock);
     return ok;
 }
@@ -110,7 +90,7 @@ bool uf_undamage(unflip_model *model, const uf_protection *protection, uf_weight
     uf_weights_undo(strike);
     uf_protection_forget_moves(protection);
     bool ok = !strike->undo_lost || reload(model, protection, pool, err);
-    ok &= refresh(model, protection, ok ? strike : NULL, ok ? err : NULL);
+    ok &= uf_backend_refresh(model->backend, SIZE_MAX, ok ? err : NULL);
     pthread_rwlock_unlock(&model->weights_lock);
     return ok;
 }

@@ -66,16 +66,16 @@ static bool run(trial *t, size_t first, size_t count) {
 static bool run_struck(trial *t, const char *strike) {
     const unflip_faults faults = {.bits = "sign,exponent", .count = FAULTS, .strike = strike};
     unflip_session *s = t->session;
-    uf_team *team = s->teams[t->mode];
-    uf_job *jobs = s->slice.jobs.items;
+    uf_scheduler *scheduler = s->schedulers[t->mode];
+    uf_job *jobs = s->batch.jobs.items;
     unflip_injected injected;
     bool ok = run(t, 0, t->limits.inputs) && unflip_inject(s, t->mode, &faults, &t->err);
-    for (size_t i = 0; ok && i < s->slice.count; i++)
+    for (size_t i = 0; ok && i < s->batch.count; i++)
         ok = uf_strike_begin(&jobs[i].strike, &s->injection->faults, 0, i, &jobs[i].extent, &t->err);
     for (size_t i = 0; ok && i < uf_pool_size(s->pool); i++)
-        ok = UF_RESERVE(&team->runners[i].taps, FAULTS * s->slice.count, &t->err);
+        ok = UF_RESERVE(&scheduler->runners[i].taps, FAULTS * s->batch.count, &t->err);
     const long before = allocations;
-    ok = ok && uf_team_run(team, jobs, s->slice.count, NULL, &t->err);
+    ok = ok && uf_scheduler_run(scheduler, jobs, s->batch.count, NULL, &t->err);
     t->counted += allocations - before;
     return ok && unflip_inject_end(s, &injected, &t->err);
 }

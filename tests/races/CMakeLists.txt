@@ -1,10 +1,10 @@
-# test_sharing under ThreadSanitizer. Only the rooms that threads run in are built again, with one set of
+# test_sharing under ThreadSanitizer. Only the folders that threads run in are built again, with one set of
 # kernels; the linker takes the rest from the usual libraries.
 set(src ${PROJECT_SOURCE_DIR}/src)
-file(GLOB sources CONFIGURE_DEPENDS ${src}/base/*.c ${src}/graph/*.c ${src}/fault/*.c ${src}/guard/*.c
+file(GLOB sources CONFIGURE_DEPENDS ${src}/base/*.c ${src}/ops/*.c ${src}/check/*.c ${src}/exec/*.c ${src}/decode/*.c ${src}/fault/*.c ${src}/guard/*.c
      ${src}/runtime/*.c ${src}/kernels/vec/*.c)
 add_executable(test_races ../unit/test_sharing.c ${sources} ${src}/models/input.c ${src}/models/load.c
-               ${src}/models/search.c ${src}/text/tokenizer.c)
+               ${src}/text/tokenizer.c)
 set(isa plain)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   set(isa avx2)

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "runtime/team.h"
+#include "runtime/scheduler.h"
 #include "support/tiny.h"
 
 typedef struct {
@@ -14,7 +14,7 @@ typedef struct {
     uf_strike strike;
 } fixture;
 
-static const uf_extent EXTENT = {{9, 5}, .prompt = 1, .beams = 3};
+static const uf_extent EXTENT = {.tokens = 9, .fed = 5, .prompt = 1, .beams = 3};
 
 static void open_fixture(fixture *f, const char *folder, tiny_kind kind) {
     *f = (fixture){0};
@@ -52,9 +52,10 @@ static void assert_share(double count, double draws, double share) {
 
 /* Counted by hand: one beam at the first step and three after it, and causal rows of 1 to 5 keys. */
 static double values_of(const uf_op *op) {
-    if (op->part == UF_ENCODER)
-        return 9.0 * (op->width ? (double)op->width : op->heads * 9);
-    return op->width ? 13.0 * (double)op->width : op->heads * (op->causal ? 1 + 3 * (2 + 3 + 4 + 5) : 13 * 9);
+    if (!op->stepwise)
+        return 9.0 * (op->value.width ? (double)op->value.width : op->value.heads * 9);
+    return op->value.width ? 13.0 * (double)op->value.width
+                           : op->value.heads * (op->attributes.causal ? 1 + 3 * (2 + 3 + 4 + 5) : 13 * 9);
 }
 
 static void a_count_is_even_over_values_steps_beams_and_bits(void **state) {
@@ -67,10 +68,12 @@ static void a_count_is_even_over_values_steps_beams_and_bits(void **state) {
         const uf_tap *tap = draw(&f, input)->items;
         const uf_op *op = &f.graph->ops.items[tap->op];
         assert_int_equal(f.strike.fixed.count, 1);
-        assert_true(tap->column < (op->width ? op->width : op->causal ? tap->token + 1 : 9));
+        assert_true(tap->column < (op->value.width         ? op->value.width
+                                   : op->attributes.causal ? tap->row + 1
+                                                           : 9));
         by_op[tap->op]++, by_bit[__builtin_ctz(tap->flip)]++;
-        if (op->part == UF_DECODER && op->width)
-            by_row[tap->token][tap->beam]++, rows++;
+        if (op->stepwise && op->value.width)
+            by_row[tap->row][tap->beam]++, rows++;
     }
     for (size_t i = 0; i < f.graph->ops.count; i++)
         total += values_of(&f.graph->ops.items[i]);
@@ -94,9 +97,10 @@ static void cells_that_differ_in_bits_strike_the_same_places(void **state) {
                            .sites = "attention", .heads = "1", .bits = "mantissa", .flips = "8", .count = 3});
         const uf_tap *second = draw(&f, input)->items;
         for (int i = 0; i < 3; i++) {
-            assert_true(first[i].op == second[i].op && first[i].token == second[i].token &&
+            assert_true(first[i].op == second[i].op && first[i].row == second[i].row &&
                         first[i].column == second[i].column);
-            assert_int_equal(f.graph->ops.items[first[i].op].width ? first[i].column / 10 : first[i].head, 1);
+            assert_int_equal(
+                f.graph->ops.items[first[i].op].value.width ? first[i].column / 10 : first[i].head, 1);
             assert_true(first[i].flip == 1U << 23 && __builtin_popcount(second[i].flip) == 8 &&
                         second[i].flip < 1U << 23);
         }
@@ -139,7 +143,7 @@ static void a_rate_strikes_each_value_on_its_own(void **state) {
         for (uint64_t input = 0; input < INPUTS; input++, taps.count = 0) {
             draw(&f, input);
             assert_true(
-                uf_window_taps(&(uf_window){&f.strike, .tokens = 9, .source_tokens = 9}, &taps, NULL));
+                uf_draw_taps(&(uf_struck_rows){&f.strike, .tokens = 9, .source_tokens = 9}, &taps, NULL));
             total += (double)taps.count, squares += pow((double)taps.count - rate * values, 2);
         }
         assert_share(total, INPUTS * values, rate);

@@ -73,7 +73,7 @@ static void a_product_is_one_chain_of_fused_steps(void **state) {
     const uf_kernels *k = uf_kernels_choose(NULL, NULL);
     for (unsigned i = 0; i < KERNEL_CASES; i++) {
         kernel_case_fill(&c, k, i);
-        k->product(&c.product);
+        kernel_case_multiply(&c, k);
         for (size_t n = 0; n < c.rows * c.width; n++) {
             float sum = c.product.bias ? c.bias[n % c.width] : 0;
             for (size_t d = 0; d < c.depth; d++)
@@ -96,7 +96,7 @@ static void narrow_products_follow_their_definitions(void **state) {
         kernel_case_narrow(&c, k, type);
         assert_near(c.x[0][0] * c.x_scales[0], first,
                     type == UF_INT8 ? c.x_scales[0] * 0.501 : fabsf(first) / 256);
-        k->product(&c.product);
+        kernel_case_multiply(&c, k);
         for (size_t n = 0; n < c.rows * c.width; n++) {
             const size_t r = n / c.width, j = n % c.width;
             double sum = 0;
@@ -181,7 +181,7 @@ static void checks_pass_clean_products_and_fail_struck_ones(void **state) {
     uf_evidence evidence[CASE_ROWS * CASE_STRIDE / 64];
     for (unsigned i = 0; i < KERNEL_CASES * 2 / 3; i++) {
         kernel_case_fill(&c, k, i);
-        k->product(&c.product);
+        kernel_case_multiply(&c, k);
         k->summarize(&c.product, checksums);
         c.y[0][i % c.width] += 0.01F * (float)sqrt((double)c.depth);
         k->check(&c.product, checksums, evidence);
@@ -200,11 +200,11 @@ static void a_signature_sees_one_flip_two_flips_and_a_row_of_them(void **state) 
     (void)state;
     const uf_kernels *k = uf_kernels_choose(NULL, NULL);
     float row[UF_MAX_BLOCK];
-    const float *start = row;
+    const void *start = row;
     uint32_t clean, now;
     for (int i = 0; i < UF_MAX_BLOCK; i++)
         row[i] = sinf((float)i);
-    k->sign(&start, 1, UF_MAX_BLOCK, UF_MAX_BLOCK, &clean);
+    k->sign(&start, UF_F32, 1, UF_MAX_BLOCK, UF_MAX_BLOCK, &clean);
     for (int bit = 0; bit < 32; bit++)
         for (int step = 0; step < 4; step++)
             for (int first = 0; first < (step == 3 ? 1 : UF_MAX_BLOCK - 64 * step); first++) {
@@ -212,7 +212,7 @@ static void a_signature_sees_one_flip_two_flips_and_a_row_of_them(void **state) 
                 for (int undo = 0; undo < 2; undo++) {
                     for (int i = first; i < UF_MAX_BLOCK; i += stride)
                         flip(&row[i], bit);
-                    k->sign(&start, 1, UF_MAX_BLOCK, UF_MAX_BLOCK, &now);
+                    k->sign(&start, UF_F32, 1, UF_MAX_BLOCK, UF_MAX_BLOCK, &now);
                     assert_int_equal(now == clean, undo);
                 }
             }

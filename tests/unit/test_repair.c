@@ -168,10 +168,10 @@ static void a_false_alarm_costs_only_time(void **state) {
     const uf_graph *graph = &model->loaded->graph;
     const uint64_t digest = tiny_digest(&t, model, 1, TINY_TEXTS, NULL);
     size_t op = 0;
-    while (graph->ops.items[op].kind != UF_OP_LINEAR)
+    while (!uf_op_multiplies_weights(&graph->ops.items[op]))
         op++;
-    float *end = (float *)model->protection->watches[op].checksums +
-                 uf_checksum_size(graph->ops.items[op].width, UF_F32);
+    float *end = (float *)model->protection->checks[op].checksums +
+                 uf_checksum_size(graph->ops.items[op].value.width, UF_F32);
     end[-2] += 20 * end[-1]; /* off by more than the tolerance, but no more than rounding could be */
     uf_seal_close(&model->protection->data, NULL);
     assert_int_equal(tiny_digest(&t, model, 1, TINY_TEXTS, NULL), digest);

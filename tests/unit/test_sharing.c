@@ -10,6 +10,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "campaign/judge.h"
 #include "campaign/outcome.h"
 #include "runtime/engine.h"
 #include "support/tiny.h"
@@ -54,15 +55,17 @@ static void irradiate(load *l, uf_random *random) {
 static bool run_round(load *l, unflip_session *session, const unflip_faults *faults, unflip_error *err) {
     unflip_result results[TINY_TEXTS];
     unflip_injected injected;
-    if (!unflip_inject(session, l->mode, faults, err) ||
+    uf_judge judge;
+    if (!uf_judge_of_mode(&judge, l->model, l->mode, &(unflip_campaign){0}, err) ||
+        !unflip_inject(session, l->mode, faults, err) ||
         (!unflip_run(session, l->mode, l->inputs, TINY_TEXTS, results, err) &&
          err->code != UNFLIP_ERROR_FAULT) ||
         !unflip_inject_end(session, &injected, err))
         return false;
     for (size_t i = 0; i < TINY_TEXTS; i++) {
-        const uf_run run = uf_compare(l->mode, &l->clean[i], &results[i]);
+        const uf_run run = uf_judge_run(&judge, &l->clean[i], &results[i]);
         l->refused += results[i].bad;
-        l->harmed += !results[i].bad && uf_is_harmful(&run, uf_harm_limit(l->mode, UF_USUAL_TOLERANCE));
+        l->harmed += !results[i].bad && uf_is_harmful(&run, uf_judge_limit(&judge));
     }
     l->runs += TINY_TEXTS;
     l->landed += injected.landed;

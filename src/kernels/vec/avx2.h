@@ -19,6 +19,7 @@ UF_INLINE uf_vec uf_vmul(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_mul_ps, a
 UF_INLINE uf_vec uf_vdiv(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_div_ps, a, b); }
 UF_INLINE uf_vec uf_vmin(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_min_ps, a, b); }
 UF_INLINE uf_vec uf_vmax(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_max_ps, a, b); }
+UF_INLINE uf_vec uf_vsqrt(uf_vec a) { return (uf_vec){_mm256_sqrt_ps(a.low), _mm256_sqrt_ps(a.high)}; }
 UF_INLINE uf_vec uf_vabs(uf_vec a) { return UF_HALVES(_mm256_andnot_ps, uf_vset(-0.0F), a); }
 UF_INLINE uf_ivec uf_izero(void) { return _mm256_setzero_si256(); }
 UF_INLINE uf_ivec uf_iadd(uf_ivec a, uf_ivec b) { return _mm256_add_epi32(a, b); }
@@ -54,7 +55,27 @@ UF_INLINE uf_vec uf_vfrom_ints(uf_vec a) {
     return (uf_vec){_mm256_cvtepi32_ps(UF_INTS(a.low)), _mm256_cvtepi32_ps(UF_INTS(a.high))};
 }
 
-UF_INLINE void uf_vstore_int8_operand(float *to, uf_vec ints) {
+UF_INLINE uf_vec uf_vload_bf16(const void *from) {
+    const __m128i *halves = from;
+    return uf_vshift_left(UF_FLOATS(_mm256_cvtepu16_epi32(_mm_loadu_si128(halves)),
+                                    _mm256_cvtepu16_epi32(_mm_loadu_si128(halves + 1))),
+                          16);
+}
+
+UF_INLINE void uf_vstore_bf16(void *to, uf_vec a) {
+    const uf_vec halves = uf_vshift_right(a, 16);
+    _mm256_storeu_si256(
+        to, _mm256_permute4x64_epi64(_mm256_packus_epi32(UF_INTS(halves.low), UF_INTS(halves.high)), 0xD8));
+}
+
+UF_INLINE uf_vec uf_vload_int8(const void *from) {
+    const __m128i bytes = _mm_loadu_si128(from);
+    return UF_FLOATS(_mm256_cvtepi8_epi32(bytes), _mm256_cvtepi8_epi32(_mm_srli_si128(bytes, 8)));
+}
+
+#define uf_vstore_int8_operand uf_vstore_int8
+
+UF_INLINE void uf_vstore_int8(void *to, uf_vec ints) {
     const __m256i halves = _mm256_packs_epi32(UF_INTS(ints.low), UF_INTS(ints.high));
     const __m128i bytes =
         _mm_packs_epi16(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));

@@ -15,6 +15,7 @@ UF_INLINE uf_vec uf_vmul(uf_vec a, uf_vec b) { return _mm512_mul_ps(a, b); }
 UF_INLINE uf_vec uf_vdiv(uf_vec a, uf_vec b) { return _mm512_div_ps(a, b); }
 UF_INLINE uf_vec uf_vmin(uf_vec a, uf_vec b) { return _mm512_min_ps(a, b); }
 UF_INLINE uf_vec uf_vmax(uf_vec a, uf_vec b) { return _mm512_max_ps(a, b); }
+UF_INLINE uf_vec uf_vsqrt(uf_vec a) { return _mm512_sqrt_ps(a); }
 UF_INLINE uf_vec uf_vabs(uf_vec a) { return _mm512_abs_ps(a); }
 UF_INLINE uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) { return _mm512_fmadd_ps(a, b, c); }
 UF_INLINE uf_ivec uf_izero(void) { return _mm512_setzero_si512(); }
@@ -40,6 +41,22 @@ UF_INLINE uf_vec uf_vfrom_ints(uf_vec a) { return _mm512_cvtepi32_ps(UF_INTS(a))
 UF_INLINE uf_ivec uf_ifold(uf_vec a) { return UF_INTS(a); }
 // clang-format on
 
+UF_INLINE uf_vec uf_vload_bf16(const void *from) {
+    return uf_vshift_left(_mm512_castsi512_ps(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from))), 16);
+}
+
+UF_INLINE void uf_vstore_bf16(void *to, uf_vec a) {
+    _mm256_storeu_si256(to, _mm512_cvtsepi32_epi16(_mm512_srai_epi32(UF_INTS(a), 16)));
+}
+
+UF_INLINE uf_vec uf_vload_int8(const void *from) {
+    return _mm512_castsi512_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from)));
+}
+
+UF_INLINE void uf_vstore_int8(void *to, uf_vec ints) {
+    _mm_storeu_si128(to, _mm512_cvtsepi32_epi8(UF_INTS(ints)));
+}
+
 #ifdef UF_NATIVE_DOTS /* AVX512_BF16 and AVX512_VNNI */
 enum { UF_NARROW_PARTS = 1 };
 
@@ -47,18 +64,18 @@ UF_INLINE uf_vec uf_vbf16_dot(uf_vec x, uf_vec w, uf_vec sum) {
     return _mm512_dpbf16_ps(sum, (__m512bh)w, (__m512bh)x);
 }
 
-UF_INLINE void uf_vstore_bf16_operand(float *to, uf_vec x) {
-    _mm256_storeu_si256((__m256i *)to, _mm512_cvtsepi32_epi16(_mm512_srai_epi32(UF_INTS(x), 16)));
-}
-
+/* w is the unsigned one. Given the intrinsic, GCC 12 moves the sums between registers at every step. */
 UF_INLINE uf_vec uf_vint8_dot(uf_vec x, uf_vec w, uf_vec sum) {
-    return _mm512_castsi512_ps(
-        _mm512_dpbusd_epi32(UF_INTS(sum), UF_INTS(w), UF_INTS(x))); /* w is the unsigned one */
+#ifdef __AVX512VNNI__
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(w), "v"(x));
+    return sum;
+#else
+    return _mm512_castsi512_ps(_mm512_dpbusd_epi32(UF_INTS(sum), UF_INTS(w), UF_INTS(x)));
+#endif
 }
 
-UF_INLINE void uf_vstore_int8_operand(float *to, uf_vec ints) {
-    _mm_storeu_si128((__m128i *)to, _mm512_cvtsepi32_epi8(UF_INTS(ints)));
-}
+#define uf_vstore_bf16_operand uf_vstore_bf16
+#define uf_vstore_int8_operand uf_vstore_int8
 #else
 UF_INLINE void uf_vstore_int8_operand(float *to, uf_vec ints) {
     uf_store_pairs(to, _mm512_cvtsepi32_epi16(UF_INTS(ints)));

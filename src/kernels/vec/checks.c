@@ -39,7 +39,7 @@ UF_INLINE float weigh(const float *values, size_t stride, size_t width, uf_vec *
 }
 
 /* Input k's weights in a block of narrow columns, as floats. Returns their sum before any scaling. */
-UF_VECTOR static float widen(const uf_product *p, size_t column, size_t width, size_t k, float *row) {
+UF_VECTOR static float widen_step(const uf_product *p, size_t column, size_t width, size_t k, float *row) {
     const float *words = p->panels + column * p->panel_depth + k / uf_per_word(p->type) * UF_LANES;
     uf_vec sum = uf_vset(0);
     for (size_t j = 0; j < width; j += UF_LANES) {
@@ -64,7 +64,7 @@ UF_VECTOR void UF_KERNEL(summarize)(const uf_product *p, float *checksums) {
             checksums[k] = weigh(w + k * UF_LANES, p->panel_depth * UF_LANES, width, &squares);
         for (size_t k = 0; p->type != UF_F32 && k < p->depth; k++) {
             float row[UF_MAX_BLOCK];
-            const float total = widen(p, column, width, k, row);
+            const float total = widen_step(p, column, width, k, row);
             checksums[k] = weigh(row, UF_LANES, width, &squares);
             if (p->type == UF_INT8) /* 192 bytes sum to 16 bits */
                 checksums[uf_padded(p->depth) + k] = uf_float_of((uint16_t)(int32_t)total);
@@ -75,13 +75,18 @@ UF_VECTOR void UF_KERNEL(summarize)(const uf_product *p, float *checksums) {
 }
 
 /* Integers need no tolerance. The checksums of floats then cover the scales and the bias. */
-UF_VECTOR static bool total_is_exact(const uf_product *p, size_t row, size_t block, const float *checksums) {
-    const float *x = p->x[row] + p->x_first, *sums = checksums + uf_padded(p->depth);
+UF_INLINE bool total_is_exact(const uf_product *p, size_t row, size_t block, const float *checksums) {
+    const size_t segments = uf_product_segments(p), depth = p->depth / segments;
+    const float *sums = checksums + uf_padded(p->depth);
     uf_vec total = uf_vset(0);
-    for (size_t k = 0; k < p->depth; k += UF_LANES)
-        total = uf_vadd_ints(
-            total, uf_vmultiply_halves(uf_vto_ints(uf_vload_first(x + k, p->depth - k)), uf_vload(sums + k)));
-    return uf_isum(uf_ifold(total)) == uf_bits_of(p->y[row][p->totals_at + block]);
+    for (size_t s = 0; s < segments; s++, sums += depth) {
+        const void *x = uf_column_at(p->x[row * segments + s], UF_INT8, p->x_first);
+        for (size_t k = 0; k < depth; k += UF_LANES) {
+            const uf_vec ints = uf_vfirst(uf_vload_int8(uf_column_at(x, UF_INT8, k)), depth - k, 0);
+            total = uf_vadd_ints(total, uf_vmultiply_halves(ints, uf_vload(sums + k)));
+        }
+    }
+    return uf_isum(uf_ifold(total)) == p->totals[row][block];
 }
 
 UF_INLINE void add_terms(uf_vec *sums, int blocks, uf_vec input, const float *checksums, size_t size) {
@@ -91,85 +96,116 @@ UF_INLINE void add_terms(uf_vec *sums, int blocks, uf_vec input, const float *ch
     sums[blocks] = uf_vfma(input, input, sums[blocks]);
 }
 
-/* Like a product's tile, but each lane sums over its own inputs, and one more sum takes their squares. `rows`
- * and `blocks` are constants. */
-UF_INLINE void check_tile(const uf_product *p, size_t row, int rows, size_t first, int blocks,
-                          const float *checksums, uf_evidence *evidence) {
-    const size_t depth = p->depth, size = uf_checksum_size(depth, p->type),
-                 stride = UF_CEIL_DIV(p->width, p->block);
-    const float *x[ROWS_AT_ONCE];
+/* The rows and blocks that are checked together. `type`, `rows` and `blocks` are constants once inlined. */
+typedef struct {
+    uf_type type;
+    size_t row, block;
+    int rows, blocks;
+} check_tile;
+
+/* Like a product's tile, but each lane sums over its own inputs, and one more sum takes their squares. */
+UF_INLINE void sum_inputs(const uf_product *p, check_tile t, const float *checksums,
+                          uf_vec sums[ROWS_AT_ONCE][BLOCKS_AT_ONCE + 1]) {
+    const size_t segments = uf_product_segments(p), depth = p->depth / segments,
+                 size = uf_checksum_size(p->depth, t.type);
+    for (size_t s = 0; s < segments; s++, checksums += depth) {
+        const void *x[ROWS_AT_ONCE];
+        UF_UNROLL
+        for (int r = 0; r < t.rows; r++)
+            x[r] = uf_column_at(p->x[(t.row + r) * segments + s], t.type, p->x_first);
+        size_t k = 0;
+        for (; k + UF_LANES <= depth; k += UF_LANES) {
+            UF_UNROLL
+            for (int r = 0; r < t.rows; r++)
+                add_terms(sums[r], t.blocks, uf_vload_stored(x[r], t.type, k), checksums + k, size);
+        }
+        UF_UNROLL
+        for (int r = 0; r < t.rows; r++)
+            if (k < depth)
+                add_terms(sums[r], t.blocks, uf_vfirst(uf_vload_stored(x[r], t.type, k), depth - k, 0),
+                          checksums + k, size);
+    }
+}
+
+UF_INLINE void examine_tile(const uf_product *p, check_tile t, const float *checksums,
+                            uf_evidence *evidence) {
+    const size_t size = uf_checksum_size(p->depth, t.type), stride = UF_CEIL_DIV(p->width, p->block);
     uf_vec sums[ROWS_AT_ONCE][BLOCKS_AT_ONCE + 1];
-    checksums += first * size;
+    checksums += t.block * size;
     UF_UNROLL
-    for (int r = 0; r < rows; r++) {
-        x[r] = p->x[row + r] + p->x_first;
+    for (int r = 0; r < t.rows; r++)
         sums[r][0] = sums[r][1] = sums[r][2] = uf_vset(0);
-    }
-    size_t k = 0;
-    for (; k + UF_LANES <= depth; k += UF_LANES) {
-        UF_UNROLL
-        for (int r = 0; r < rows; r++)
-            add_terms(sums[r], blocks, uf_vload(x[r] + k), checksums + k, size);
-    }
+    sum_inputs(p, t, checksums, sums);
     UF_UNROLL
-    for (int r = 0; r < rows; r++) {
-        if (k < depth)
-            add_terms(sums[r], blocks, uf_vload_first(x[r] + k, depth - k), checksums + k, size);
-        const float scale = p->type == UF_INT8 ? *p->x_scales[row + r] : 1;
-        const float length =
-            sqrtf(scale * scale * uf_vsum(sums[r][blocks]) + (p->bias != NULL)); /* a bias is an input of 1 */
+    for (int r = 0; r < t.rows; r++) {
+        const float scale = t.type == UF_INT8 ? *(const float *)p->x_scales[t.row + r] : 1;
+        const float squares = scale * scale * uf_vsum(sums[r][t.blocks]);
+        const float length = sqrtf(squares + (p->bias != NULL)); /* a bias is an input of 1 */
         UF_UNROLL
-        for (int b = 0; b < blocks; b++) {
-            const size_t column = (first + b) * p->block;
-            const float *end = checksums + (b + 1) * size, *y = p->y[row + r] + p->y_first + column;
-            evidence[(row + r) * stride + first + b] =
-                (uf_evidence){scale * uf_vsum(sums[r][b]) + end[-2],
-                              weigh(y, UF_LANES, UF_MIN(p->block, p->width - column), NULL),
-                              length * end[-1] + UF_CHECKSUM_UNDERFLOW};
-            if (p->totals_at && !total_is_exact(p, row + r, first + b, end - size))
-                evidence[(row + r) * stride + first + b].tolerance = NAN;
+        for (int b = 0; b < t.blocks; b++) {
+            const size_t column = (t.block + b) * p->block;
+            const float *end = checksums + (b + 1) * size, *y = p->y[t.row + r] + p->y_first + column;
+            uf_evidence *found = &evidence[(t.row + r) * stride + t.block + b];
+            found->expected = scale * uf_vsum(sums[r][b]) + end[-2];
+            found->observed = weigh(y, UF_LANES, UF_MIN(p->block, p->width - column), NULL);
+            found->tolerance = length * end[-1] + UF_CHECKSUM_UNDERFLOW;
+            if (t.type == UF_INT8 && p->totals && !total_is_exact(p, t.row + r, t.block + b, end - size))
+                found->tolerance = NAN;
         }
     }
 }
 
-UF_INLINE void check_rows(const uf_product *p, size_t row, int rows, const float *checksums,
-                          uf_evidence *evidence) {
+UF_INLINE void examine_rows(uf_type type, const uf_product *p, size_t row, int rows, const float *checksums,
+                            uf_evidence *evidence) {
     for (size_t b = 0; b * p->block < p->width; b += BLOCKS_AT_ONCE) {
+        const check_tile pair = {type, row, b, rows, BLOCKS_AT_ONCE}, last = {type, row, b, rows, 1};
         if ((b + 1) * p->block < p->width)
-            check_tile(p, row, rows, b, BLOCKS_AT_ONCE, checksums, evidence);
+            examine_tile(p, pair, checksums, evidence);
         else
-            check_tile(p, row, rows, b, 1, checksums, evidence);
+            examine_tile(p, last, checksums, evidence);
     }
 }
 
-UF_VECTOR void UF_KERNEL(check)(const uf_product *p, const float *checksums, uf_evidence *evidence) {
+UF_INLINE void examine_product(uf_type type, const uf_product *p, const float *checksums,
+                               uf_evidence *evidence) {
     size_t row = 0;
     for (; row + ROWS_AT_ONCE <= p->rows; row += ROWS_AT_ONCE)
-        check_rows(p, row, ROWS_AT_ONCE, checksums, evidence);
+        examine_rows(type, p, row, ROWS_AT_ONCE, checksums, evidence);
     if (row < p->rows)
-        check_rows(p, row, 1, checksums, evidence);
+        examine_rows(type, p, row, 1, checksums, evidence);
 }
 
-/* The factors come round again after a period, so the sum is tripled there, to tell the periods apart. */
-UF_INLINE uint32_t signature(const float *x, size_t count) {
+UF_VECTOR void UF_KERNEL(check)(const uf_product *p, const float *checksums, uf_evidence *evidence) {
+    UF_FOR_TYPE(p->type, examine_product, p, checksums, evidence);
+}
+
+/* A narrow row is signed as the floats that it stands for. The factors come round again after a period, so
+ * the sum is tripled there, to tell the periods apart. */
+UF_INLINE uint32_t signature(uf_type type, const void *x, size_t count) {
     uf_ivec sum = uf_izero();
-    for (; count >= PERIOD; count -= PERIOD, x += PERIOD) {
+    for (; count >= PERIOD; count -= PERIOD, x = uf_column_at(x, type, PERIOD)) {
         uf_ivec halves[2] = {uf_izero(), uf_izero()};
         UF_UNROLL
         for (size_t i = 0; i < PERIOD; i += UF_LANES)
-            halves[i / UF_LANES % 2] = uf_iweigh(halves[i / UF_LANES % 2], uf_vload(x + i), FACTORS + 2 * i);
+            halves[i / UF_LANES % 2] =
+                uf_iweigh(halves[i / UF_LANES % 2], uf_vload_stored(x, type, i), FACTORS + 2 * i);
         sum = uf_iadd(uf_iadd(sum, sum), uf_iadd(sum, uf_iadd(halves[0], halves[1])));
     }
     if (count)
         sum = uf_iadd(uf_iadd(sum, sum), sum);
     for (size_t i = 0; i < count; i += UF_LANES)
-        sum = uf_iweigh(sum, uf_vload_first(x + i, count - i), FACTORS + 2 * i);
+        sum = uf_iweigh(sum, uf_vfirst(uf_vload_stored(x, type, i), count - i, 0), FACTORS + 2 * i);
     return uf_isum(sum);
 }
 
-UF_VECTOR void UF_KERNEL(sign)(const float *const *rows, size_t count, size_t width, size_t block,
-                               uint32_t *signatures) {
+UF_INLINE void sign_rows(uf_type type, const void *const *rows, size_t count, size_t width, size_t block,
+                         uint32_t *signatures) {
     for (size_t r = 0; r < count; r++)
         for (size_t i = 0; i < width; i += block)
-            *signatures++ = signature(rows[r] + i, UF_MIN(block, width - i));
+            *signatures++ = signature(type, uf_column_at(rows[r], type, i), UF_MIN(block, width - i));
+}
+
+UF_VECTOR void UF_KERNEL(sign)(const void *const *rows, uf_type type, size_t count, size_t width,
+                               size_t block, uint32_t *signatures) {
+    UF_FOR_TYPE(type, sign_rows, rows, count, width, block, signatures);
 }

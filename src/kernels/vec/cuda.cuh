@@ -20,6 +20,7 @@ UF_INLINE uf_vec uf_vadd(uf_vec a, uf_vec b) { return a + b; }
 UF_INLINE uf_vec uf_vsub(uf_vec a, uf_vec b) { return a - b; }
 UF_INLINE uf_vec uf_vmul(uf_vec a, uf_vec b) { return a * b; }
 UF_INLINE uf_vec uf_vdiv(uf_vec a, uf_vec b) { return a / b; }
+UF_INLINE uf_vec uf_vsqrt(uf_vec a) { return sqrtf(a); }
 UF_INLINE uf_vec uf_vabs(uf_vec a) { return fabsf(a); }
 UF_INLINE uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) { return fmaf(a, b, c); }
 UF_INLINE uf_vec uf_vpick_less(uf_vec a, uf_vec b, uf_vec x, uf_vec y) { return a < b ? x : y; }
@@ -33,6 +34,8 @@ UF_INLINE uf_vec uf_vhigh_bytes(uf_vec a) { return uf_vand(uf_vshift_right(a, 8)
 UF_INLINE uf_vec uf_vadd_ints(uf_vec a, uf_vec b) { return uf_float_of(uf_bits_of(a) + uf_bits_of(b)); }
 UF_INLINE uf_vec uf_vto_ints(uf_vec a) { return uf_float_of((uint32_t)(int32_t)a); }
 UF_INLINE uf_vec uf_vfrom_ints(uf_vec a) { return (float)(int32_t)uf_bits_of(a); }
+UF_INLINE uf_vec uf_vload_bf16(const void *p) { return uf_float_of((uint32_t)((const uint16_t *)p)[uf_lane()] << 16); }
+UF_INLINE uf_vec uf_vload_int8(const void *p) { return uf_float_of((uint32_t)(int32_t)((const int8_t *)p)[uf_lane()]); }
 UF_INLINE uf_ivec uf_izero(void) { return 0; }
 UF_INLINE uf_ivec uf_iadd(uf_ivec a, uf_ivec b) { return a + b; }
 UF_INLINE uf_ivec uf_ifold(uf_vec a) { return uf_bits_of(a); }
@@ -41,6 +44,13 @@ UF_INLINE uf_ivec uf_ifold(uf_vec a) { return uf_bits_of(a); }
 UF_INLINE void uf_vstore_first(float *to, size_t count, uf_vec a) {
     if (uf_lane() < count)
         uf_vstore(to, a);
+}
+
+UF_INLINE void uf_vstore_narrow(void *to, uf_type type, size_t count, uf_vec a) {
+    if (uf_lane() < count && type == UF_BF16)
+        ((uint16_t *)to)[uf_lane()] = (uint16_t)(uf_bits_of(a) >> 16);
+    else if (uf_lane() < count)
+        ((uint8_t *)to)[uf_lane()] = (uint8_t)uf_bits_of(a);
 }
 
 /* Addition commutes, so every lane ends with the tree's sum. */

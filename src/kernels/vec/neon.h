@@ -19,6 +19,7 @@ UF_INLINE uf_vec uf_vadd(uf_vec a, uf_vec b) { UF_QUARTERS(vaddq_f32(a.val[i], b
 UF_INLINE uf_vec uf_vsub(uf_vec a, uf_vec b) { UF_QUARTERS(vsubq_f32(a.val[i], b.val[i])); }
 UF_INLINE uf_vec uf_vmul(uf_vec a, uf_vec b) { UF_QUARTERS(vmulq_f32(a.val[i], b.val[i])); }
 UF_INLINE uf_vec uf_vdiv(uf_vec a, uf_vec b) { UF_QUARTERS(vdivq_f32(a.val[i], b.val[i])); }
+UF_INLINE uf_vec uf_vsqrt(uf_vec a) { UF_QUARTERS(vsqrtq_f32(a.val[i])); }
 UF_INLINE uf_vec uf_vabs(uf_vec a) { UF_QUARTERS(vabsq_f32(a.val[i])); }
 UF_INLINE uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) { UF_QUARTERS(vfmaq_f32(c.val[i], a.val[i], b.val[i])); }
 UF_INLINE uf_ivec uf_izero(void) { return vdupq_n_s32(0); }
@@ -71,6 +72,29 @@ UF_INLINE uf_ivec uf_ifold(uf_vec a) {
     for (int i = 0; i < 4; i++)
         sum = vaddq_u32(sum, UF_INTS(a));
     return vreinterpretq_s32_u32(sum);
+}
+
+UF_INLINE uf_vec uf_vload_bf16(const void *from) {
+    UF_FROM_INTS(vshll_n_u16(vld1_u16((const uint16_t *)from + 4 * i), 16));
+}
+
+UF_INLINE void uf_vstore_bf16(void *to, uf_vec a) {
+    UF_UNROLL
+    for (int i = 0; i < 4; i++)
+        vst1_u16((uint16_t *)to + 4 * i, vshrn_n_u32(UF_INTS(a), 16));
+}
+
+UF_INLINE uf_vec uf_vload_int8(const void *from) {
+    const int8x16_t bytes = vld1q_s8(from);
+    const int16x8_t halves[2] = {vmovl_s8(vget_low_s8(bytes)), vmovl_high_s8(bytes)};
+    UF_QUARTERS(vreinterpretq_f32_s32(i % 2 ? vmovl_high_s16(halves[i / 2])
+                                            : vmovl_s16(vget_low_s16(halves[i / 2]))));
+}
+
+UF_INLINE void uf_vstore_int8(void *to, uf_vec ints) {
+    const int16x8_t low = vuzp1q_s16(vreinterpretq_s16_f32(ints.val[0]), vreinterpretq_s16_f32(ints.val[1])),
+                    high = vuzp1q_s16(vreinterpretq_s16_f32(ints.val[2]), vreinterpretq_s16_f32(ints.val[3]));
+    vst1q_s8(to, vuzp1q_s8(vreinterpretq_s8_s16(low), vreinterpretq_s8_s16(high)));
 }
 
 UF_INLINE void uf_vstore_int8_operand(float *to, uf_vec ints) {

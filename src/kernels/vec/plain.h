@@ -23,6 +23,7 @@ static inline uf_vec uf_vmul(uf_vec a, uf_vec b) { UF_LANEWISE(a.lane[i] * b.lan
 static inline uf_vec uf_vdiv(uf_vec a, uf_vec b) { UF_LANEWISE(a.lane[i] / b.lane[i]); }
 static inline uf_vec uf_vmin(uf_vec a, uf_vec b) { UF_LANEWISE(UF_MIN(a.lane[i], b.lane[i])); }
 static inline uf_vec uf_vmax(uf_vec a, uf_vec b) { UF_LANEWISE(UF_MAX(a.lane[i], b.lane[i])); }
+static inline uf_vec uf_vsqrt(uf_vec a) { UF_LANEWISE(sqrtf(a.lane[i])); }
 static inline uf_vec uf_vabs(uf_vec a) { UF_LANEWISE(fabsf(a.lane[i])); }
 static inline uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) { UF_LANEWISE(fmaf(a.lane[i], b.lane[i], c.lane[i])); }
 static inline uf_vec uf_vshift_left(uf_vec a, int n) { UF_LANEWISE(uf_float_of(UF_BITS(a) << n)); }
@@ -32,6 +33,8 @@ static inline uf_vec uf_vand(uf_vec a, uint32_t b) { UF_LANEWISE(uf_float_of(UF_
 static inline uf_vec uf_vadd_ints(uf_vec a, uf_vec b) { UF_LANEWISE(uf_float_of(UF_BITS(a) + UF_BITS(b))); }
 static inline uf_vec uf_vto_ints(uf_vec a) { UF_LANEWISE(uf_float_of((uint32_t)(int32_t)a.lane[i])); }
 static inline uf_vec uf_vfrom_ints(uf_vec a) { UF_LANEWISE((float)(int32_t)UF_BITS(a)); }
+static inline uf_vec uf_vload_bf16(const void *p) { UF_LANEWISE(uf_read_value(p, UF_BF16, (size_t)i)); }
+static inline uf_vec uf_vload_int8(const void *p) { UF_LANEWISE(uf_float_of((uint32_t)(int32_t)((const int8_t *)p)[i])); }
 static inline uf_ivec uf_izero(void) { return 0; }
 static inline uint32_t uf_isum(uf_ivec a) { return a; }
 static inline uf_ivec uf_iadd(uf_ivec a, uf_ivec b) { return a + b; }
@@ -86,6 +89,16 @@ static inline uf_ivec uf_ifold(uf_vec a) {
     for (int i = 0; i < UF_LANES; i++)
         sum += UF_BITS(a);
     return sum;
+}
+
+static inline void uf_vstore_bf16(void *to, uf_vec a) {
+    for (size_t i = 0; i < UF_LANES; i++)
+        uf_write_bits(to, UF_BF16, i, UF_BITS(a) >> 16);
+}
+
+static inline void uf_vstore_int8(void *to, uf_vec ints) {
+    for (size_t i = 0; i < UF_LANES; i++)
+        uf_write_bits(to, UF_INT8, i, UF_BITS(ints));
 }
 
 static inline void uf_vstore_int8_operand(float *to, uf_vec ints) {

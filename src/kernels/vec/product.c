@@ -1,13 +1,22 @@
 /* Matrix products: one register tile, and the loops that walk it over rows and panels. */
 #include "kernels/vec/table.h"
 
-enum { TILE_ROWS = 6, TILE_PANELS = 4 };
+enum {
+    TILE_ROWS = 6,
+    TILE_PANELS = 4,
+    /* With 16 registers, a narrow step's working values leave room for a row less. */
+    NARROW_TILE_ROWS = (int)UF_ACCUMULATORS == TILE_ROWS ? TILE_ROWS - 1 : TILE_ROWS
+};
 
 typedef struct {
     const uf_product *product;
+    const void *const *x;   /* [rows][segments]: the product's own rows, or the kernel's copies */
+    size_t x_first;         /* in words */
+    size_t segments, words; /* words of weights in a segment */
     size_t row, column;
     const char *ahead; /* weights that a later tile needs, fetched while this one computes */
     size_t ahead_step;
+    const float *offsets;      /* in int8, for each row: what undoes the offset of the weights */
     float (*totals)[UF_LANES]; /* of each row's integers, in this block */
 } tile;
 
@@ -37,88 +46,148 @@ UF_INLINE uf_vec take_extra_steps(const float *x, size_t depth, const float *pan
 #define take_extra_steps(x, depth, panel, sum) (sum)
 #endif
 
-/* A narrow row as the steps read it. After it comes what undoes the 128 that is added to int8 weights. */
-UF_INLINE void prepare_operand(const uf_product *p, size_t row, uf_type type) {
-    const float *x = p->x[row] + p->x_first;
-    float *const start = p->operand + row * uf_operand_size(p->depth), *to = start;
-    uf_vec total = uf_vset(0);
-    for (size_t k = 0; k < p->depth; k += UF_LANES, to += UF_LANES / uf_per_word(type) * uf_parts(type)) {
-        const uf_vec v = uf_vload_first(x + k, p->depth - k);
-        if (type == UF_BF16) {
-            uf_vstore_bf16_operand(to, v);
-        } else {
-            uf_vstore_int8_operand(to, uf_vto_ints(v));
-            total = uf_vadd_ints(total, uf_vto_ints(v));
+static size_t no_operand(size_t depth) {
+    (void)depth;
+    return 0;
+}
+
+/* Native instructions read narrow rows in place, unless a row ends within a word. */
+static size_t narrow_operand_size(size_t depth) {
+    return UF_NARROW_PARTS == 1 && depth % 4 == 0 ? 0 : uf_padded(depth) + UF_LANES;
+}
+
+/* Copies a narrow row as the steps read it, with zeros after its end. */
+UF_INLINE void copy_operand(uf_type type, const uf_product *p, size_t row, float *start) {
+    const size_t segments = uf_product_segments(p), depth = p->depth / segments;
+    float *to = start;
+    for (size_t s = 0; s < segments; s++)
+        for (size_t k = 0; k < depth; k += UF_LANES, to += UF_LANES / uf_per_word(type) * uf_parts(type)) {
+            const void *from = uf_column_at(p->x[row * segments + s], type, p->x_first + k);
+            if (type == UF_BF16)
+                uf_vstore_bf16_operand(to, uf_vfirst(uf_vload_bf16(from), depth - k, 0));
+            else
+                uf_vstore_int8_operand(to, uf_vfirst(uf_vload_int8(from), depth - k, 0));
         }
-    }
     if (type == UF_INT8)
         list_extra_steps(start, p->depth);
-    start[uf_padded(p->depth)] = uf_float_of(0 - 128 * uf_isum(uf_ifold(total)));
 }
 
-UF_INLINE uf_vec first_sum(const uf_product *p, uf_type type, const float *x, size_t row, size_t column) {
-    if (type == UF_INT8)
-        return take_extra_steps(x, p->depth, p->panels + column * p->panel_depth,
-                                uf_vset(x[uf_padded(p->depth)]));
-    if (p->resume)
-        return uf_vload(p->y[row] + p->y_first + column);
-    return p->bias ? uf_vload(p->bias + column) : uf_vset(0);
+/* The bits of the integer that undoes the weights' offset in this row's sums. */
+static float undo_offset(const uf_product *p, size_t row) {
+    const size_t segments = uf_product_segments(p), depth = p->depth / segments;
+    uf_vec total = uf_vset(0);
+    for (size_t s = 0; s < segments; s++) {
+        const char *x = uf_column_at(p->x[row * segments + s], UF_INT8, p->x_first);
+        size_t k = 0;
+        for (; UF_NARROW_PARTS == 1 && k + 4 * UF_LANES <= depth; k += 4 * UF_LANES)
+            total = uf_vint8_dot(uf_vload((const float *)(x + k)), uf_vset(uf_float_of(0x01010101)), total);
+        for (; k < depth; k += UF_LANES)
+            total = uf_vadd_ints(total, uf_vfirst(uf_vload_int8(x + k), depth - k, 0));
+    }
+    return uf_float_of(0 - UF_WEIGHT_OFFSET * uf_isum(uf_ifold(total)));
 }
 
-UF_INLINE void store_sum(const tile *t, uf_type type, size_t row, size_t column, size_t left, uf_vec sum) {
+typedef uf_vec tile_sums[TILE_ROWS][TILE_PANELS];
+
+/* `type`, `rows` and `panels` are constants wherever these are inlined, so the sums stay in registers. */
+#define EACH_SUM UF_UNROLL for (int r = 0; r < rows; r++) UF_UNROLL for (int v = 0; v < panels; v++)
+
+UF_INLINE void start_sums(const tile *t, uf_type type, int rows, int panels, tile_sums sums) {
     const uf_product *p = t->product;
     if (type == UF_INT8) {
-        if (p->totals_at)
-            uf_vstore(t->totals[row], uf_vadd_ints(uf_vload(t->totals[row]), uf_vfirst(sum, left, 0)));
-        sum = uf_vfma(uf_vfrom_ints(sum), uf_vmul(uf_vset(*p->x_scales[row]), uf_vload(p->w_scales + column)),
-                      p->bias ? uf_vload(p->bias + column) : uf_vset(0));
+        EACH_SUM sums[r][v] = take_extra_steps(t->x[t->row + r], p->depth,
+                                               p->panels + (t->column + v * UF_LANES) * p->panel_depth,
+                                               uf_vset(t->offsets[t->row + r]));
+    } else if (p->resume) {
+        EACH_SUM sums[r][v] = uf_vload(p->y[t->row + r] + p->y_first + t->column + v * UF_LANES);
+    } else if (p->bias) {
+        EACH_SUM sums[r][v] = uf_vload(p->bias + t->column + v * UF_LANES);
+    } else {
+        EACH_SUM sums[r][v] = uf_vset(0);
     }
-    uf_vstore_first(p->y[row] + p->y_first + column, left, sum);
 }
 
-/* `type`, `rows` and `panels` are constants wherever this is inlined, so the sums stay in registers. */
-UF_INLINE void multiply_tile(const tile *t, uf_type type, int rows, int panels) {
-    const uf_product *p = t->product;
-    const size_t words = UF_CEIL_DIV(p->depth, uf_per_word(type)), panel_size = p->panel_depth * UF_LANES,
+UF_INLINE void take_steps(const tile *t, uf_type type, int rows, int panels, tile_sums sums) {
+    const size_t panel_size = t->product->panel_depth * UF_LANES, words = t->words,
                  ahead_step = t->ahead_step;
-    const float *w = p->panels + t->column * p->panel_depth, *x[TILE_ROWS];
+    const float *w = t->product->panels + t->column * t->product->panel_depth;
     const char *ahead = t->ahead;
-    uf_vec sums[TILE_ROWS][TILE_PANELS];
-    UF_UNROLL
-    for (int r = 0; r < rows; r++) {
-        x[r] = type == UF_F32 ? p->x[t->row + r] + p->x_first
-                              : p->operand + (t->row + r) * uf_operand_size(p->depth);
+    for (size_t s = 0; s < t->segments; s++) {
+        const float *x[TILE_ROWS];
         UF_UNROLL
-        for (int v = 0; v < panels; v++)
-            sums[r][v] = first_sum(p, type, x[r], t->row + r, t->column + v * UF_LANES);
-    }
+        for (int r = 0; r < rows; r++)
+            x[r] = (const float *)t->x[(t->row + r) * t->segments + s] + t->x_first;
 #pragma GCC unroll 2
-    for (size_t k = 0; k < words; k++, w += UF_LANES, ahead += ahead_step) {
-        UF_UNROLL
-        for (int part = 0; part < uf_parts(type); part++) {
-            uf_vec weights[TILE_PANELS];
+        for (size_t k = 0; k < words; k++, w += UF_LANES, ahead += ahead_step) {
             UF_UNROLL
-            for (int v = 0; v < panels; v++) {
-                weights[v] = uf_vpart(type, uf_vload(w + v * panel_size), part);
-                if (!part)
-                    __builtin_prefetch(ahead + v * panel_size * sizeof *w, 0, 2);
-            }
-            UF_UNROLL
-            for (int r = 0; r < rows; r++) {
-                uf_vec input = uf_vset(x[r][k * uf_parts(type) + part]);
+            for (int part = 0; part < uf_parts(type); part++) {
+                uf_vec weights[TILE_PANELS];
                 UF_UNROLL
-                for (int v = 0; v < panels; v++)
-                    sums[r][v] = uf_vstep(type, input, weights[v], sums[r][v]);
+                for (int v = 0; v < panels; v++) {
+                    weights[v] = uf_vpart(type, uf_vload(w + v * panel_size), part);
+                    if (!part)
+                        __builtin_prefetch(ahead + v * panel_size * sizeof *w, 0, 2);
+                }
+                UF_UNROLL
+                for (int r = 0; r < rows; r++) {
+                    const uf_vec input = uf_vset(x[r][k * uf_parts(type) + part]);
+                    UF_UNROLL
+                    for (int v = 0; v < panels; v++)
+                        sums[r][v] = uf_vstep(type, input, weights[v], sums[r][v]);
+                }
             }
         }
     }
-    const size_t left = p->width - t->column;
+}
+
+/* Columns of panel v that lie within the product. */
+UF_INLINE size_t lanes_of(const tile *t, int v, int panels) {
+    return v + 1 < panels ? UF_LANES : t->product->width - t->column - v * UF_LANES;
+}
+
+UF_INLINE void scale_integers(const tile *t, int rows, int panels, tile_sums sums) {
+    const uf_product *p = t->product;
+    if (p->totals) {
+        EACH_SUM uf_vstore(
+            t->totals[t->row + r],
+            uf_vadd_ints(uf_vload(t->totals[t->row + r]), uf_vfirst(sums[r][v], lanes_of(t, v, panels), 0)));
+    }
+    EACH_SUM sums[r][v] = uf_vfma(uf_vfrom_ints(sums[r][v]),
+                                  uf_vmul(uf_vset(*(const float *)p->x_scales[t->row + r]),
+                                          uf_vload(p->w_scales + t->column + v * UF_LANES)),
+                                  p->bias ? uf_vload(p->bias + t->column + v * UF_LANES) : uf_vset(0));
+}
+
+UF_INLINE void apply_epilogue(const tile *t, int rows, int panels, tile_sums sums) {
+    const uf_epilogue *e = &t->product->epilogue;
+    if (e->scale) {
+        EACH_SUM sums[r][v] = uf_vfma(sums[r][v], uf_vload(e->scale + t->column + v * UF_LANES),
+                                      uf_vload(e->shift + t->column + v * UF_LANES));
+    }
+    if (e->addends) {
+        EACH_SUM sums[r][v] =
+            uf_vadd(sums[r][v], uf_vload(e->addends[t->row + r] + t->column + v * UF_LANES));
+    }
+    if (e->rectify) {
+        EACH_SUM sums[r][v] = uf_vmax(uf_vset(0), sums[r][v]);
+    }
+}
+
+UF_INLINE void multiply_tile(const tile *t, uf_type type, int rows, int panels) {
+    const uf_product *p = t->product;
+    tile_sums sums;
+    start_sums(t, type, rows, panels, sums);
+    take_steps(t, type, rows, panels, sums);
+    if (type == UF_INT8)
+        scale_integers(t, rows, panels, sums);
+    apply_epilogue(t, rows, panels, sums);
+    const size_t last_lanes = lanes_of(t, panels - 1, panels), first = p->y_first + t->column;
     UF_UNROLL
     for (int r = 0; r < rows; r++) {
+        float *y = p->y[t->row + r] + first;
         UF_UNROLL
         for (int v = 0; v < panels; v++)
-            store_sum(t, type, t->row + r, t->column + v * UF_LANES,
-                      v + 1 < panels ? UF_LANES : left - v * UF_LANES, sums[r][v]);
+            uf_vstore_first(y + v * UF_LANES, v + 1 < panels ? UF_LANES : last_lanes, sums[r][v]);
     }
 }
 
@@ -131,12 +200,11 @@ UF_INLINE void multiply_rows(const tile *t, uf_type type, int rows, size_t panel
         multiply_tile(t, type, rows, 1);
 }
 
-/* With 16 registers, a narrow step's working values leave room for a row less. */
 UF_INLINE size_t tallest(uf_type type) {
-    return (int)UF_ACCUMULATORS == TILE_ROWS && type != UF_F32 ? TILE_ROWS - 1 : TILE_ROWS;
+    return type == UF_F32 ? TILE_ROWS : NARROW_TILE_ROWS;
 }
 
-UF_INLINE void multiply(const tile *t, uf_type type, size_t rows, size_t panels) {
+UF_INLINE void multiply_any_tile(const tile *t, uf_type type, size_t rows, size_t panels) {
     switch (rows) {
     case 1: multiply_rows(t, type, 1, panels); break;
     case 2: multiply_rows(t, type, 2, panels); break;
@@ -147,81 +215,107 @@ UF_INLINE void multiply(const tile *t, uf_type type, size_t rows, size_t panels)
     }
 }
 
-static void multiply_f32(const tile *t, size_t rows, size_t panels) {
-    multiply(t, UF_F32, rows, panels);
+static void f32_tile(const tile *t, size_t rows, size_t panels) {
+    multiply_any_tile(t, UF_F32, rows, panels);
 }
 
-static void multiply_bf16(const tile *t, size_t rows, size_t panels) {
-    multiply(t, UF_BF16, rows, panels);
+static void bf16_tile(const tile *t, size_t rows, size_t panels) {
+    multiply_any_tile(t, UF_BF16, rows, panels);
 }
 
-static void multiply_int8(const tile *t, size_t rows, size_t panels) {
-    multiply(t, UF_INT8, rows, panels);
+static void int8_tile(const tile *t, size_t rows, size_t panels) {
+    multiply_any_tile(t, UF_INT8, rows, panels);
 }
 
 static void store_totals(const tile *t) {
     const uf_product *p = t->product;
     for (size_t r = 0; r < p->rows; r++) {
-        p->y[r][p->totals_at + t->column / p->block] = uf_float_of(uf_isum(uf_ifold(uf_vload(t->totals[r]))));
+        p->totals[r][t->column / p->block] = uf_isum(uf_ifold(uf_vload(t->totals[r])));
         uf_vstore(t->totals[r], uf_vset(0));
     }
 }
 
-void UF_KERNEL(product)(const uf_product *p) {
-    static void (*const multipliers[UF_TYPES])(const tile *, size_t, size_t) = {multiply_f32, multiply_bf16,
-                                                                                multiply_int8};
+/* Every row passes by one stretch of weights while that is in the cache. */
+static void walk_tiles(tile *t, void (*multiply)(const tile *, size_t, size_t)) {
+    const uf_product *p = t->product;
     /* Tiles of even height: 25 rows are five tiles of five, and none is left with one row. */
     const size_t tiles = UF_CEIL_DIV(p->rows, tallest(p->type)), height = p->rows / tiles,
                  taller = p->rows % tiles;
-    const size_t line = UF_LANES * sizeof(float), words = UF_CEIL_DIV(p->depth, uf_per_word(p->type));
-    float totals[UF_MAX_PRODUCT_ROWS][UF_LANES];
-    if (p->totals_at)
-        memset(totals, 0, p->rows * line);
-    for (size_t r = 0; p->type == UF_BF16 && r < p->rows; r++)
-        prepare_operand(p, r, UF_BF16);
-    for (size_t r = 0; p->type == UF_INT8 && r < p->rows; r++)
-        prepare_operand(p, r, UF_INT8);
     size_t panels = TILE_PANELS;
-    tile t = {.product = p, .ahead_step = UF_CEIL_DIV(line, tiles), .totals = totals};
-    for (; t.column < p->width; t.column += panels * UF_LANES) {
+    t->ahead_step = UF_CEIL_DIV(UF_LANES * sizeof(float), tiles);
+    for (; t->column < p->width; t->column += panels * UF_LANES) {
         while (panels * (height + (taller > 0)) > UF_ACCUMULATORS ||
-               t.column + (panels - 1) * UF_LANES >= p->width)
+               t->column + (panels - 1) * UF_LANES >= p->width)
             panels /= 2;
-        const size_t end = t.column + panels * UF_LANES;
-        t.ahead = (const char *)(p->panels + end * p->panel_depth);
-        t.row = 0;
+        const size_t end = t->column + panels * UF_LANES;
+        t->ahead = (const char *)(p->panels + end * p->panel_depth);
+        t->row = 0;
         for (size_t i = 0; i < tiles; i++) {
-            multipliers[p->type](&t, height + (i < taller), panels);
-            t.row += height + (i < taller);
-            t.ahead += t.ahead_step * words;
+            multiply(t, height + (i < taller), panels);
+            t->row += height + (i < taller);
+            t->ahead += t->ahead_step * t->words * t->segments;
         }
-        if (p->totals_at && (end % p->block == 0 || end >= p->width))
-            store_totals(&t);
+        if (t->totals && (end % p->block == 0 || end >= p->width))
+            store_totals(t);
     }
 }
 
-void UF_KERNEL(pack_rows)(float *panels, const float *const *rows, size_t count, size_t first, size_t depth) {
-    for (size_t j = 0; j < count; j += UF_LANES) {
-        const float *from[UF_LANES];
-        for (size_t i = 0; i < UF_LANES; i++)
-            from[i] = rows[UF_MIN(j + i, count - 1)];
-        size_t k = 0;
-        for (; k + 4 <= depth; k += 4) {
-            uf_vec columns[4];
-            uf_vgather4(from, first + k, columns);
-            UF_UNROLL
-            for (int c = 0; c < 4; c++, panels += UF_LANES)
-                uf_vstore(panels, columns[c]);
-        }
-        for (; k < depth; k++)
-            for (size_t i = 0; i < UF_LANES; i++)
-                *panels++ = from[i][first + k];
-    }
+static tile first_tile(const uf_product *p) {
+    const size_t per_word = uf_per_word(p->type), segments = uf_product_segments(p);
+    return (tile){.product = p,
+                  .x = p->x,
+                  .x_first = p->x_first / per_word,
+                  .segments = segments,
+                  .words = UF_CEIL_DIV(p->depth / segments, per_word)};
 }
 
-void UF_KERNEL(pack_columns)(float *panels, const float *const *rows, size_t count, size_t first,
-                             size_t width) {
-    for (size_t k = 0; k < count; k++)
-        for (size_t j = 0; j < width; j += UF_LANES)
-            uf_vstore(panels + j * count + k * UF_LANES, uf_vload(rows[k] + first + j));
+static void multiply_f32(const uf_product *p) {
+    tile t = first_tile(p);
+    walk_tiles(&t, f32_tile);
 }
+
+/* Turns the tile to copies of the rows, where the steps cannot read them in place. */
+UF_INLINE void copy_operands(uf_type type, tile *t, const void **copies) {
+    const uf_product *p = t->product;
+    const size_t size = narrow_operand_size(p->depth);
+    if (!size)
+        return;
+    for (size_t r = 0; r < p->rows; r++) {
+        copy_operand(type, p, r, p->operand + r * size);
+        copies[r] = p->operand + r * size;
+    }
+    t->x = copies, t->x_first = 0;
+    t->words *= t->segments, t->segments = 1;
+}
+
+static void multiply_bf16(const uf_product *p) {
+    const void *copies[UF_MAX_PRODUCT_ROWS];
+    tile t = first_tile(p);
+    copy_operands(UF_BF16, &t, copies);
+    walk_tiles(&t, bf16_tile);
+}
+
+static void multiply_int8(const uf_product *p) {
+    const void *copies[UF_MAX_PRODUCT_ROWS];
+    float offsets[UF_MAX_PRODUCT_ROWS], totals[UF_MAX_PRODUCT_ROWS][UF_LANES];
+    tile t = first_tile(p);
+    copy_operands(UF_INT8, &t, copies);
+    for (size_t r = 0; r < p->rows; r++)
+        offsets[r] = undo_offset(p, r);
+    t.offsets = offsets;
+    t.totals = p->totals ? memset(totals, 0, p->rows * sizeof *totals) : NULL;
+    walk_tiles(&t, int8_tile);
+}
+
+#define PANEL_KERNEL(type, rows, operand)                                                                    \
+    {                                                                                                        \
+        .tile_rows = (rows), .tile_columns = TILE_PANELS * UF_LANES, .multiply = multiply_##type,            \
+        .operand_size = (operand), .pack = UF_KERNEL(pack_##type), .unpack = uf_panel_unpack,                \
+        .index = uf_panel_index, .place = uf_panel_place                                                     \
+    }
+
+const uf_product_kernel UF_KERNEL(products)[UF_TYPES] = {
+    [UF_F32] = PANEL_KERNEL(f32, TILE_ROWS, no_operand),
+    [UF_BF16] = PANEL_KERNEL(bf16, NARROW_TILE_ROWS, narrow_operand_size),
+    [UF_INT8] = PANEL_KERNEL(int8, NARROW_TILE_ROWS, narrow_operand_size),
+};

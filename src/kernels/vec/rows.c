@@ -104,6 +104,49 @@ UF_VECTOR void UF_KERNEL(multiply)(float *y, const float *a, const float *b, siz
         uf_vstore(y + i, uf_vmul(uf_vload(a + i), uf_vload(b + i)));
 }
 
+UF_VECTOR void UF_KERNEL(maximum)(float *y, const float *a, const float *b, size_t count) {
+    for (size_t i = 0; i < count; i += UF_LANES) {
+        const uf_vec x = uf_vload(a + i), greater = uf_vmax(x, uf_vload(b + i)); /* passes over a NaN in x */
+        uf_vstore(y + i, uf_vpick_less(uf_vset(-1), uf_vabs(x), greater, x));
+    }
+}
+
+UF_VECTOR void UF_KERNEL(scale_and_shift)(float *y, const float *x, const float *scale, const float *shift,
+                                          size_t count) {
+    for (size_t i = 0; i < count; i += UF_LANES)
+        uf_vstore(y + i, uf_vfma(uf_vload(x + i), uf_vload(scale + i), uf_vload(shift + i)));
+}
+
+UF_VECTOR void UF_KERNEL(fold_batch_norm)(float *scale, float *shift, const uf_norm *norm, const float *mean,
+                                          const float *variance, size_t count) {
+    for (size_t i = 0; i < count; i += UF_LANES) {
+        const uf_vec spread = uf_vsqrt(uf_vadd(uf_vload(variance + i), uf_vset(norm->epsilon)));
+        const uf_vec factor = uf_vdiv(uf_vload(norm->gain + i), spread);
+        uf_vstore(scale + i, factor);
+        uf_vstore(shift + i, uf_vsub(uf_vload(norm->bias + i), uf_vmul(uf_vload(mean + i), factor)));
+    }
+}
+
+UF_INLINE void depthwise_vectors(float *y, const float *const *rows, size_t taps, const float *panels,
+                                 const float *bias, size_t first, int ways) {
+    uf_vec sums[WAYS];
+    EACH_WAY sums[w] = bias ? uf_vload(bias + first + w * UF_LANES) : uf_vset(0);
+    for (size_t k = 0; k < taps; k++) {
+        EACH_WAY sums[w] = uf_vfma(uf_vload(rows[k] + first + w * UF_LANES),
+                                   uf_vload(panels + (first + w * UF_LANES) * taps + k * UF_LANES), sums[w]);
+    }
+    EACH_WAY uf_vstore(y + first + w * UF_LANES, sums[w]);
+}
+
+UF_VECTOR void UF_KERNEL(depthwise)(float *y, const float *const *rows, size_t taps, const float *panels,
+                                    const float *bias, size_t count) {
+    size_t i = 0;
+    for (; i + WAYS * UF_LANES <= count; i += WAYS * UF_LANES)
+        depthwise_vectors(y, rows, taps, panels, bias, i, WAYS);
+    for (; i < count; i += UF_LANES)
+        depthwise_vectors(y, rows, taps, panels, bias, i, 1);
+}
+
 UF_VECTOR float UF_KERNEL(dot)(const float *a, const float *b, size_t count) {
     uf_vec sum = uf_vset(0);
     for (size_t i = 0; i < count; i += UF_LANES) {
@@ -205,15 +248,42 @@ UF_VECTOR size_t UF_KERNEL(find_outside)(const float *x, size_t count, float low
     return count;
 }
 
-UF_VECTOR void UF_KERNEL(round_to_bf16)(float *x, size_t count) {
-    for (size_t i = 0; i < count; i += UF_LANES) {
-        const uf_vec v = uf_vload(x + i), odd = uf_vand(uf_vshift_right(v, 16), 1);
-        const uf_vec rounded = uf_vadd_ints(v, uf_vadd_ints(odd, uf_vset(uf_float_of(0x7FFF))));
-        /* Doubling keeps an infinity, and sets a bit of a NaN that the mask keeps. */
-        uf_vstore_first(
-            x + i, count - i,
-            uf_vand(uf_vpick_less(uf_vabs(v), uf_vset(INFINITY), rounded, uf_vadd(v, v)), 0xFFFF0000));
-    }
+UF_INLINE void widen_row(uf_type type, float *y, const void *x, size_t count) {
+    for (size_t i = 0; i < count; i += UF_LANES)
+        uf_vstore(y + i, uf_vload_stored(x, type, i));
+}
+
+UF_VECTOR void UF_KERNEL(widen)(float *y, const void *x, uf_type type, size_t count) {
+    UF_FOR_TYPE(type, widen_row, y, x, count);
+}
+
+/* To the nearest, ties to even, in each lane's upper half. */
+UF_INLINE uf_vec round_to_bf16(uf_vec v) {
+    const uf_vec odd = uf_vand(uf_vshift_right(v, 16), 1);
+    const uf_vec rounded = uf_vadd_ints(v, uf_vadd_ints(odd, uf_vset(uf_float_of(0x7FFF))));
+    /* Doubling keeps an infinity, and sets a bit in the upper half of a NaN. */
+    return uf_vpick_less(uf_vabs(v), uf_vset(INFINITY), rounded, uf_vadd(v, v));
+}
+
+UF_INLINE void narrow_vector(uf_type type, void *y, const float *x, size_t column, size_t count) {
+    const uf_vec v = uf_vload(x + column);
+    if (type == UF_F32)
+        uf_vstore_first((float *)y + column, count, v);
+    else
+        uf_vstore_narrow(uf_column_at(y, type, column), type, count,
+                         type == UF_BF16 ? round_to_bf16(v) : uf_vto_ints(v));
+}
+
+UF_INLINE void narrow_row(uf_type type, void *y, const float *x, size_t count) {
+    size_t i = 0;
+    for (; i + UF_LANES <= count; i += UF_LANES)
+        narrow_vector(type, y, x, i, UF_LANES);
+    if (i < count)
+        narrow_vector(type, y, x, i, count - i);
+}
+
+UF_VECTOR void UF_KERNEL(narrow)(void *y, const float *x, uf_type type, size_t count) {
+    UF_FOR_TYPE(type, narrow_row, y, x, count);
 }
 
 UF_VECTOR float UF_KERNEL(int8_scale)(const float *x, size_t count) {

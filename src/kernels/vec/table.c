@@ -4,4 +4,5 @@
 #define TEXT(word) TEXT_(word)
 #define ENTRY(name) .name = UF_KERNEL(name),
 
-const uf_kernels UF_PER_ISA(uf_kernels) = {.name = TEXT(UF_ISA), UF_KERNELS(ENTRY)};
+const uf_kernels UF_PER_ISA(uf_kernels) = {
+    .name = TEXT(UF_ISA), .products = UF_KERNEL(products), UF_KERNELS(ENTRY)};

@@ -6,9 +6,10 @@
 
 // clang-format off
 #define UF_KERNELS(each)                                                                                     \
-    each(product) each(pack_rows) each(pack_columns) each(summarize) each(check) each(sign)                  \
-    each(activate) each(add_scaled) each(multiply) each(normalize) each(softmax) each(rotate)                \
-    each(round_to_bf16) each(int8_scale) each(quantize)                                                      \
+    each(pack_rows) each(pack_columns) each(summarize) each(check) each(sign)                                \
+    each(activate) each(add_scaled) each(multiply) each(maximum) each(normalize) each(softmax) each(rotate)  \
+    each(scale_and_shift) each(fold_batch_norm) each(depthwise)                                              \
+    each(widen) each(narrow) each(int8_scale) each(quantize)                                                 \
     each(dot) each(greatest) each(sum_exp) each(find_outside)
 // clang-format on
 
@@ -16,6 +17,9 @@
 #define UF_DECLARE_KERNEL(name) extern __typeof__(*((uf_kernels *)0)->name) UF_KERNEL(name);
 #ifndef UF_ISA_cuda
 UF_KERNELS(UF_DECLARE_KERNEL)
+extern const uf_product_kernel UF_KERNEL(products)[UF_TYPES];
+extern __typeof__(*((uf_product_kernel *)0)->pack) UF_KERNEL(pack_f32), UF_KERNEL(pack_bf16),
+    UF_KERNEL(pack_int8);
 #endif
 
 #endif

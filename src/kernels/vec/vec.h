@@ -14,6 +14,8 @@
  *   uf_vmultiply_halves(a, b)      the products of a lane's signed 16-bit halves, added
  *   uf_vhigh_bytes(a)              the upper byte of each half
  *   uf_isum(uf_ifold(a))           the sum of the lanes
+ *   uf_vload_int8(from)            sixteen signed bytes; uf_vstore_int8 is its inverse
+ *   uf_vload_bf16(from)            sixteen upper halves; uf_vstore_bf16 is its inverse
  *   uf_vstore_int8_operand(to, a)  the lanes, laid out as a product's steps read them */
 #ifndef UF_KERNELS_VEC_VEC_H
 #define UF_KERNELS_VEC_VEC_H
@@ -72,6 +74,18 @@ UF_INLINE void uf_vstore_first(float *to, size_t count, uf_vec a) {
     memcpy(to, lanes, count * sizeof *to);
 }
 
+/* Stores the first `count` lanes, which hold a narrow type's bits as its loads leave them. */
+UF_INLINE void uf_vstore_narrow(void *to, uf_type type, size_t count, uf_vec a) {
+    uint16_t lanes[UF_LANES];
+    void *whole = count >= UF_LANES ? to : lanes;
+    if (type == UF_BF16)
+        uf_vstore_bf16(whole, a);
+    else
+        uf_vstore_int8(whole, a);
+    if (count < UF_LANES)
+        memcpy(to, lanes, count * uf_type_size(type));
+}
+
 UF_INLINE unsigned uf_first_lane(unsigned lanes) {
     return (unsigned)__builtin_ctz(lanes);
 }
@@ -80,5 +94,19 @@ UF_INLINE unsigned uf_first_lane(unsigned lanes) {
 UF_INLINE uf_vec uf_vload_first(const float *from, size_t count) {
     return uf_vfirst(uf_vload(from), count, 0);
 }
+
+/* Sixteen values of a stored row, as floats. */
+UF_INLINE uf_vec uf_vload_stored(const void *row, uf_type type, size_t column) {
+    const void *from = uf_column_at(row, type, column);
+    return type == UF_F32    ? uf_vload((const float *)from)
+           : type == UF_BF16 ? uf_vload_bf16(from)
+                             : uf_vfrom_ints(uf_vload_int8(from));
+}
+
+/* Calls `function` with the type as a constant first argument, so that each type gets a loop of its own. */
+#define UF_FOR_TYPE(type, function, ...)                                                                     \
+    ((type) == UF_F32    ? function(UF_F32, __VA_ARGS__)                                                     \
+     : (type) == UF_BF16 ? function(UF_BF16, __VA_ARGS__)                                                    \
+                         : function(UF_INT8, __VA_ARGS__))
 
 #endif

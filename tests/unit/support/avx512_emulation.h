@@ -31,6 +31,18 @@ static inline __m512i uf_emulated_srai_epi32(__m512i a, int n) {
     return _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
 }
 
+static inline __m512i uf_emulated_cvtepu16_epi32(__m256i a) {
+    return _mm512_inserti64x4(_mm512_castsi256_si512(_mm256_cvtepu16_epi32(_mm256_castsi256_si128(a))),
+                              _mm256_cvtepu16_epi32(_mm256_extracti128_si256(a, 1)), 1);
+}
+
+static inline __m512i uf_emulated_cvtepi8_epi32(__m128i a) {
+    return _mm512_inserti64x4(_mm512_castsi256_si512(_mm256_cvtepi8_epi32(a)),
+                              _mm256_cvtepi8_epi32(_mm_srli_si128(a, 8)), 1);
+}
+
+#define _mm512_cvtepu16_epi32 uf_emulated_cvtepu16_epi32
+#define _mm512_cvtepi8_epi32 uf_emulated_cvtepi8_epi32
 #define _mm512_cvttps_epi32 uf_emulated_cvttps_epi32
 #define _mm512_cvtepi32_ps uf_emulated_cvtepi32_ps
 #define _mm512_srai_epi32 uf_emulated_srai_epi32

@@ -32,9 +32,9 @@ void kernel_case_fill(kernel_case *c, const uf_kernels *kernels, unsigned number
         c->weight_rows[j] = c->weights[j];
     }
     fill(c->bias, c->width, 1, &state);
-    kernels->pack_rows(c->panels, c->weight_rows, c->width, 0, c->depth);
-    c->product = (uf_product){c->x_rows,
-                              c->y_rows,
+    kernels->pack_rows(c->panels, c->weight_rows, UF_F32, c->width, 0, c->depth);
+    c->product = (uf_product){.x = c->x_rows,
+                              .y = c->y_rows,
                               .rows = c->rows,
                               .depth = c->depth,
                               .width = c->width,
@@ -53,15 +53,20 @@ void kernel_case_narrow(kernel_case *c, const uf_kernels *k, uf_type type) {
         *scale = type == UF_INT8 ? k->int8_scale(row, c->depth) : 1;
         if (type == UF_INT8)
             k->quantize(row, row, c->depth, *scale);
-        else
-            k->round_to_bf16(row, c->depth);
-        if (input)
-            c->scale_rows[j - c->width] = scale;
+        float stored[CASE_STRIDE];
+        k->narrow(memset(stored, 0xFF, sizeof stored), row, type, c->depth);
+        for (size_t d = 0; d < c->depth; d++)
+            row[d] = uf_read_value(stored, type, d);
+        if (!input)
+            continue;
+        c->x_rows[j - c->width] = memcpy(c->narrow_x[j - c->width], stored, sizeof stored);
+        c->scale_rows[j - c->width] = scale;
+        c->total_rows[j - c->width] = c->totals[j - c->width];
     }
     const size_t per_word = uf_per_word(type), size = sizeof(float) / per_word;
     p->type = type, p->panel_depth = UF_CEIL_DIV(c->depth, per_word);
     p->operand = c->operand, p->x_scales = c->scale_rows, p->w_scales = c->w_scales;
-    p->totals_at = type == UF_INT8 ? uf_padded(c->width) : 0;
+    p->totals = type == UF_INT8 ? c->total_rows : NULL;
     memset(c->panels, 0, uf_padded(c->width) * p->panel_depth * sizeof(float));
     for (size_t j = 0; j < c->width; j++)
         for (size_t d = 0; d < c->depth; d++) {
@@ -70,6 +75,10 @@ void kernel_case_narrow(kernel_case *c, const uf_kernels *k, uf_type type) {
                 c->panels + (j / UF_LANES * p->panel_depth + d / per_word) * UF_LANES + j % UF_LANES;
             memcpy((char *)word + d % per_word * size, &bits, size);
         }
+}
+
+void kernel_case_multiply(const kernel_case *c, const uf_kernels *k) {
+    k->products[c->product.type].multiply(&c->product);
 }
 
 static void mix(uint64_t *hash, const float *values, size_t count) {
@@ -90,6 +99,18 @@ static void digest_row(uint64_t *hash, const kernel_case *c, const uf_kernels *k
     k->softmax(y, x, n, 0.3F, n % 2 ? c->weights[0] : NULL), mix(hash, y, n);
     k->add_scaled(y, x, 1.5F, n % 2 ? c->weights[0] : NULL, n), mix(hash, y, n);
     k->multiply(y, x, c->weights[0], n), mix(hash, y, n);
+    k->maximum(y, x, c->weights[0], n), mix(hash, y, n);
+    k->maximum(y, c->weights[0], x, n), mix(hash, y, n);
+    k->scale_and_shift(y, x, c->weights[0], c->weights[1], n), mix(hash, y, n);
+    float shift[CASE_STRIDE];
+    k->fold_batch_norm(y, shift, &(uf_norm){.epsilon = 1.5F, .gain = x, .bias = c->weights[0]}, x,
+                       c->weights[1], n);
+    mix(hash, y, n), mix(hash, shift, n);
+    float panels[2 * CASE_STRIDE];
+    for (size_t i = 0; i < UF_COUNT(panels); i++)
+        panels[i] = c->weights[i % 2][i / 2 % n];
+    k->depthwise(y, (const float *[]){x, c->weights[0]}, 2, panels, n % 2 ? x : NULL, n), mix(hash, y, n);
+    k->narrow(shift, x, UF_BF16, n), k->widen(y, shift, UF_BF16, n), mix(hash, y, n);
     k->rotate(y, x, c->weights[0], n / 2), mix(hash, y, n / 2 * 2);
     const float greatest = k->greatest(x, n);
     const float numbers[] = {k->dot(x, c->weights[0], n), k->dot(x, NULL, n), greatest,
@@ -97,7 +118,7 @@ static void digest_row(uint64_t *hash, const kernel_case *c, const uf_kernels *k
                              (float)k->find_outside(x, n, -11, 11.5F)};
     mix(hash, numbers, UF_COUNT(numbers));
     uint32_t signatures[CASE_STRIDE / 64];
-    k->sign(&x, 1, n, c->product.block, signatures);
+    k->sign((const void *[]){x}, UF_F32, 1, n, c->product.block, signatures);
     for (size_t b = 0; b * c->product.block < n; b++)
         *hash = (*hash ^ signatures[b]) * 1099511628211U;
 }
@@ -110,7 +131,7 @@ uint64_t kernel_case_digest(kernel_case *c, const uf_kernels *k, unsigned number
     kernel_case_fill(c, k, number);
     if (type != UF_F32)
         kernel_case_narrow(c, k, type);
-    k->product(&c->product);
+    kernel_case_multiply(c, k);
     k->summarize(&c->product, checksums);
     k->check(&c->product, checksums, evidence);
     for (size_t i = 0; i < c->rows * UF_CEIL_DIV(c->width, c->product.block); i++)

@@ -14,10 +14,12 @@ typedef struct {
     float x[CASE_ROWS][CASE_STRIDE], y[CASE_ROWS][CASE_STRIDE], weights[CASE_STRIDE][CASE_STRIDE],
         bias[CASE_STRIDE];
     float panels[CASE_STRIDE * CASE_STRIDE];
-    const float *x_rows[CASE_ROWS], *weight_rows[CASE_STRIDE];
+    float narrow_x[CASE_ROWS][CASE_STRIDE]; /* x in the product's type */
+    const void *x_rows[CASE_ROWS], *weight_rows[CASE_STRIDE];
     float *y_rows[CASE_ROWS];
     float x_scales[CASE_ROWS], w_scales[CASE_STRIDE], operand[CASE_ROWS * CASE_STRIDE];
-    const float *scale_rows[CASE_ROWS];
+    const void *scale_rows[CASE_ROWS];
+    uint32_t totals[CASE_ROWS][CASE_STRIDE / 64], *total_rows[CASE_ROWS];
     uf_product product; /* of x and the packed weights */
 } kernel_case;
 
@@ -25,6 +27,8 @@ void kernel_case_fill(kernel_case *c, const uf_kernels *kernels, unsigned number
 
 /* Rounds or quantizes x and the weights in place, and makes the product one of that type. */
 void kernel_case_narrow(kernel_case *c, const uf_kernels *kernels, uf_type type);
+
+void kernel_case_multiply(const kernel_case *c, const uf_kernels *kernels);
 
 /* A hash of what every kernel makes of the case, with NaNs made canonical. */
 uint64_t kernel_case_digest(kernel_case *c, const uf_kernels *kernels, unsigned number, uf_type type);

@@ -1,0 +1,148 @@
+#include "check/blocks.h"
+
+#include "check/signatures.h"
+
+/* Below this, checksums of a head's keys cost more than a second product. */
+enum { KEYS_WORTH_SUMMING = 48 };
+
+size_t uf_copy_checksums_size(const uf_op *op, size_t keys) {
+    if (!op->kind->product || op->weights != UF_NONE)
+        return 0;
+    return op->value.by_head
+               ? UF_CEIL_DIV(keys, op->value.block) * uf_checksum_size(UF_MAX_HEAD_WIDTH, UF_F32)
+               : uf_checksum_size(keys, UF_F32);
+}
+
+/* It depends on the op and the input alone, never on the batch, so that verdicts do not either. */
+bool uf_has_checksums(const uf_guard *guard, const uf_region *region) {
+    const uf_op *op = region->op;
+    if (uf_checks_of(guard, region)->check != UF_CHECK_BLOCKS)
+        return false;
+    return op->weights != UF_NONE || (!op->stepwise && !op->attributes.causal &&
+                                      region->keys >= KEYS_WORTH_SUMMING && op->value.block <= UF_MAX_BLOCK);
+}
+
+static void weigh_blocks(const uf_checker *checker, const uf_region *region, uf_evidence *evidence) {
+    const uf_op *op = region->op;
+    const float *checksums = uf_checks_of(checker->guard, region)->checksums;
+    uf_product product;
+    op->kind->product(region, &product);
+    if (op->weights == UF_NONE) {
+        if (!checker->copy->made) /* the first region to come here spans the whole operand */
+            region->graph->kernels->summarize(&product, checker->copy->checksums);
+        checker->copy->made = true;
+        checksums = checker->copy->checksums;
+    }
+    /* Where a block is a head, the operand is that head's alone. */
+    const size_t skipped = op->kind->head_blocks ? 0 : region->first / op->value.block;
+    region->graph->kernels->check(
+        &product, checksums + skipped * uf_checksum_size(product.depth, product.type), evidence);
+}
+
+/* Computes the region once more, into `memory`, and points `out` at the region's columns there. */
+static void compute_elsewhere(const uf_checker *checker, const uf_region *region, float *memory,
+                              float **out) {
+    uf_region second = *region;
+    if (region->op->kind->whole_rows) {
+        second.first = 0;
+        second.width = region->op->value.by_head ? region->keys : region->op->value.width;
+    }
+    for (size_t r = 0; r < region->count; r++)
+        out[r] = memory + r * (uf_padded(second.width) + UF_LANES);
+    second.out = out;
+    checker->compute(&second);
+    for (size_t r = 0; r < region->count; r++)
+        out[r] += region->first - second.first;
+}
+
+/* The first computation's signatures serve twice: they stay with its rows. */
+static void compare_with_second(const uf_checker *checker, const uf_region *region, uf_evidence *evidence) {
+    const size_t count = region->count * uf_region_blocks(region);
+    uint32_t *expected = checker->signatures, *observed = expected + count;
+    float *second[UF_QUERY_ROWS];
+    compute_elsewhere(checker, region, checker->second, second);
+    uf_sign_rows(region, (const void *const *)second, UF_F32, expected);
+    uf_sign_rows(region, (const void *const *)region->out, UF_F32, observed);
+    uf_store_signatures(region, observed);
+    for (size_t i = 0; i < count; i++)
+        evidence[i] =
+            (uf_evidence){.expected = uf_float_of(expected[i]), .observed = uf_float_of(observed[i])};
+}
+
+void uf_examine(const uf_checker *checker, const uf_region *region, uf_evidence *evidence) {
+    (uf_has_checksums(checker->guard, region) ? weigh_blocks : compare_with_second)(checker, region,
+                                                                                    evidence);
+}
+
+/* Makes retry->block the region of that one block. */
+static void narrow_to_block(uf_retry *retry, const uf_region *region, size_t row, size_t number) {
+    const uf_op *op = region->op;
+    const size_t skipped = number * op->value.block;
+    uf_region *block = &retry->block;
+    *block = *region;
+    block->rows += row, block->count = 1;
+    block->first += skipped, block->width = UF_MIN(op->value.block, uf_region_width(region, row) - skipped);
+    retry->failure.values = region->out[row] + skipped;
+    block->out = &retry->failure.values;
+    retry->signature = region->signatures[row] + number;
+    block->signatures = &retry->signature;
+    for (int i = 0; i < op->inputs; i++) {
+        if (!region->in[i])
+            continue;
+        retry->in[i] = uf_column_at(region->in[i][row], uf_input_value(region->graph, op, i)->type,
+                                    uf_op_is_columnwise(op) ? skipped : 0);
+        block->in[i] = &retry->in[i];
+    }
+}
+
+void uf_retry_begin(uf_retry *retry, const uf_checker *checker, const uf_region *region, size_t row,
+                    size_t block, uf_evidence evidence) {
+    uf_findings *findings = region->rows[row].of->findings;
+    retry->checker = checker;
+    retry->checksums = uf_has_checksums(checker->guard, region);
+    retry->failure = (uf_failure){.op = uf_op_number(region->graph, region->op),
+                                  .evidence = evidence,
+                                  .weights_verified = findings->weights_verified};
+    narrow_to_block(retry, region, row, block);
+    retry->failure.first = retry->block.first, retry->failure.count = retry->block.width;
+    if (retry->checksums) {
+        uf_product product;
+        region->op->kind->product(&retry->block, &product);
+        retry->failure.depth = product.depth;
+    }
+    findings->alarms++;
+}
+
+bool uf_retry_compute(uf_retry *retry) {
+    const uf_checker *checker = retry->checker;
+    const uf_region *block = &retry->block;
+    const uf_verdict verdict = checker->guard->judge(checker->guard, &retry->failure);
+    if (verdict != UF_REDO) {
+        uf_raise_verdict(block->rows->of->findings, verdict);
+        return false;
+    }
+    float *values = retry->failure.values;
+    memcpy(retry->before, values, block->width * sizeof *values);
+    retry->failure.attempt++;
+    if (block->op->kind->whole_rows) { /* the row's other blocks must stay as they were checked */
+        float *again = values;
+        compute_elsewhere(checker, block, checker->retry, &again);
+        memcpy(values, again, block->width * sizeof *values);
+    } else {
+        checker->compute(block);
+    }
+    return true;
+}
+
+bool uf_retry_passed(uf_retry *retry) {
+    if (uf_check_passes(retry->failure.evidence, retry->checksums)) {
+        retry->block.rows->of->findings->repairs++;
+        return true;
+    }
+    bool same = true;
+    for (size_t i = 0; i < retry->block.width; i++)
+        same &=
+            uf_bits_of(uf_canonical(retry->before[i])) == uf_bits_of(uf_canonical(retry->failure.values[i]));
+    retry->failure.repeats = same ? retry->failure.repeats + 1 : 0;
+    return false;
+}

@@ -1,0 +1,28 @@
+/* Signatures of data at rest. A row is signed once its check has passed, and verified after its last use:
+ * damage lasts, so one look then covers every use. */
+#ifndef UF_CHECK_SIGNATURES_H
+#define UF_CHECK_SIGNATURES_H
+
+#include "check/guard.h"
+#include "graph/region.h"
+
+/* Signs rows that have the region's columns: [rows][blocks]. */
+void uf_sign_rows(const uf_region *region, const void *const *rows, uf_type type, uint32_t *signatures);
+/* Keeps such signatures as the region's own. */
+void uf_store_signatures(const uf_region *region, const uint32_t *signatures);
+
+/* These sign and verify the region's stored rows. `scratch` has room for their signatures. */
+void uf_sign_region(const uf_region *region, uint32_t *scratch);
+void uf_verify_region(const uf_region *region, uint32_t *scratch);
+
+bool uf_row_intact(const uf_kernels *kernels, const uf_value *value, const void *row,
+                   const uint32_t *signatures);
+
+/* One word for a row of a param, which any one flipped bit changes. */
+uint32_t uf_param_signature(const uf_kernels *kernels, const uf_param *param, size_t row);
+
+/* Verifies the params that these rows of an op have read, where no checksum covers them. */
+void uf_verify_params(const uf_graph *graph, const uf_op *op, const uf_site_checks *checks,
+                      const uf_row *rows, size_t count);
+
+#endif

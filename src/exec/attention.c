@@ -1,0 +1,161 @@
+#include "exec/attention.h"
+
+#include "check/signatures.h"
+#include "exec/loop.h"
+#include "exec/scratch.h"
+
+enum { WORTH_SHARING = 8 << 10 }; /* multiply-adds */
+
+size_t uf_find_keys(const uf_executor *e, const uf_op *op, const uf_sequence_state *state, size_t group,
+                    const void **rows) {
+    const uf_op *input = uf_op_at(e, op->in[1]);
+    const uf_sequence *sequence = state->sequence;
+    const bool from_source = input->stepwise != op->stepwise;
+    char *const *records = from_source ? sequence->source : sequence->history;
+    size_t count = 0;
+    for (; count < (from_source ? sequence->source_tokens : sequence->feed.past); count++)
+        rows[count] = records[count] + input->cache_row;
+    if (from_source)
+        return count;
+    const size_t own =
+        op->maps[1].reach == UF_GROUP_ROWS ? op->maps[1].count : uf_sequence_rows(input, sequence);
+    memcpy(rows + count, uf_rows_of(&e->table, e->graph, op->in[1], &state->member) + group * own,
+           own * sizeof *rows);
+    return count + own;
+}
+
+/* One op of the stage, with room for its region's pointers. */
+typedef struct {
+    int number;
+    uf_region region;
+    uf_copy_checksums checksums;
+    size_t head, group; /* that its copy was made for; SIZE_MAX for none */
+    void *in[UF_QUERY_ROWS], *out[UF_QUERY_ROWS], *stored[UF_QUERY_ROWS];
+    uint32_t *signatures[UF_QUERY_ROWS];
+} step;
+
+typedef struct {
+    uf_executor *e;
+    const uf_scratch *scratch;
+    const uf_sequence_state *state;
+    step steps[3]; /* scores, softmax and context */
+    size_t count;
+    size_t keys;
+} task;
+
+/* Makes the op's copy, unless the one that it has will serve. */
+static void begin_head(task *t, step *s, size_t head, size_t group) {
+    const uf_op *op = s->region.op;
+    const bool has_keys = op->inputs > 1;
+    const size_t sharing =
+        has_keys ? (size_t)(op->value.heads / uf_input_value(t->e->graph, op, 1)->heads) : 1;
+    const void **key_rows = (const void **)(t->scratch->memory + t->e->op_scratch[s->number].key_rows);
+    if (has_keys && group != s->group)
+        t->keys = uf_find_keys(t->e, op, t->state, group, key_rows);
+    s->region.head = (uint32_t)head, s->region.group = group;
+    s->region.keys = t->keys, s->region.key_rows = key_rows;
+    if (head / sharing != s->head || (has_keys && group != s->group)) {
+        op->kind->begin_head(&s->region);
+        s->checksums.made = false;
+    }
+    s->head = head / sharing, s->group = group;
+}
+
+static void aim_result(const task *t, step *s) {
+    const uf_executor *e = t->e;
+    const uf_value *value = &s->region.op->value;
+    const uf_op_scratch *at = &e->op_scratch[s->number];
+    const bool has_signatures = uf_has_signatures(&e->schedule->checks[s->number]);
+    /* As close together as these keys allow, whatever the scratch memory has room for. */
+    const size_t row_size = value->by_head ? uf_row_size(UF_F32, t->keys) : at->out_size;
+    uf_region *region = &s->region;
+    region->first = value->by_head ? 0 : region->head * value->block;
+    region->width = value->by_head ? t->keys : value->block;
+    for (size_t r = 0; r < region->count; r++) {
+        s->stored[r] = s->out[r] = t->scratch->memory + at->out + r * row_size;
+        if (!value->by_head)
+            s->stored[r] = uf_column_at(e->table.rows[uf_table_place(e, s->number, region->rows[r])],
+                                        value->type, region->first);
+        if (has_signatures)
+            s->signatures[r] = value->by_head
+                                   ? (uint32_t *)(t->scratch->memory + at->signatures) + r * at->blocks
+                                   : uf_row_signatures(e, s->number, region->rows[r]) + region->head;
+    }
+    region->stored = s->stored;
+    region->out = (float *const *)(value->type == UF_F32 ? s->stored : s->out);
+    region->signatures = s->signatures;
+}
+
+/* Each op reads the one before it, which is then verified, since nothing else will read it. */
+static void attend(task *t, const uf_row *rows, size_t count) {
+    uf_executor *e = t->e;
+    uf_checker checker = t->scratch->checker;
+    for (size_t r = 0; r < count; r++)
+        t->steps->in[r] = e->table.rows[uf_table_place(e, t->steps->region.op->in[0], rows[r])];
+    for (step *s = t->steps, *before = NULL; s < t->steps + t->count; before = s++) {
+        s->region.rows = rows, s->region.count = count;
+        s->region.in[0] = (const void *const *)(before ? before->stored : s->in);
+        aim_result(t, s);
+        checker.copy = &s->checksums;
+        s->region.op->kind->compute(&s->region);
+        uf_finish_region(e, &checker, &s->region);
+        if (before && e->schedule->checks[before->number].sign)
+            uf_verify_region(&before->region, checker.signatures);
+    }
+}
+
+static void run_head(task *t, size_t head) {
+    const size_t group_size = t->steps->region.op->attributes.group;
+    const uf_row *row = t->e->chosen.items + t->state->first_chosen, *const end = row + t->state->chosen;
+    while (row < end) {
+        const size_t group = group_size ? row->index / group_size : 0;
+        const uf_row *group_end = group_size ? row : end;
+        while (group_end < end && group_end->index < (group + 1) * group_size)
+            group_end++;
+        for (size_t i = 0; i < t->count; i++)
+            begin_head(t, &t->steps[i], head, group);
+        /* Chunks of even size, so that none is left with a row or two. */
+        for (size_t chunks = UF_CEIL_DIV((size_t)(group_end - row), UF_QUERY_ROWS), count; chunks; chunks--) {
+            count = group_size ? UF_CEIL_DIV((size_t)(group_end - row), chunks)
+                               : UF_MIN(UF_QUERY_ROWS, (size_t)(group_end - row));
+            attend(t, row, count);
+            row += count;
+        }
+    }
+}
+
+typedef struct {
+    uf_executor *e;
+    const uf_stage *stage;
+    size_t heads, parts; /* tasks for each sequence */
+} cut;
+
+static void run_task(void *context, size_t number, size_t thread) {
+    const cut *c = context;
+    task t;
+    t.e = c->e, t.scratch = &c->e->scratch.items[thread], t.state = &c->e->states.items[number / c->parts];
+    t.count = UF_MIN(c->stage->ops.count, UF_COUNT(t.steps)), t.keys = 0;
+    if (!t.state->chosen || !t.count)
+        return;
+    for (size_t i = 0; i < t.count; i++) {
+        step *s = &t.steps[i];
+        s->number = c->stage->ops.numbers[i];
+        s->head = s->group = SIZE_MAX;
+        s->checksums.checksums = (float *)(t.scratch->memory + c->e->op_scratch[s->number].copy_checksums);
+        s->region = uf_empty_region(c->e, t.scratch);
+        uf_turn_region(c->e, t.scratch, s->number, &s->region);
+    }
+    const size_t part = number % c->parts;
+    for (size_t head = c->heads * part / c->parts; head < c->heads * (part + 1) / c->parts; head++)
+        run_head(&t, head);
+}
+
+void uf_run_attention_stage(uf_executor *e, const uf_stage *stage) {
+    const uf_op *scores = uf_op_at(e, stage->ops.numbers[0]);
+    const double work = (double)e->chosen.count * uf_op_work(e->graph, scores, (double)e->size.keys);
+    uf_pool *pool = work < WORTH_SHARING ? NULL : e->execution.pool;
+    cut c = {.e = e, .stage = stage, .heads = (size_t)scores->value.heads, .parts = 1};
+    if (uf_pool_size(pool) > 1)
+        c.parts = UF_MIN(c.heads, UF_CEIL_DIV(2 * uf_pool_size(pool), e->states.count));
+    uf_parallel(pool, e->states.count * c.parts, run_task, &c);
+}

@@ -1,0 +1,127 @@
+#include "exec/loop.h"
+
+#include "check/screening.h"
+#include "check/signatures.h"
+
+/* Where taps may land: `count` values from column place.column on, or the sides of their checks. */
+typedef struct {
+    uf_tap place;
+    size_t count;
+    void *values; /* floats as they are computed, or in the op's type at rest */
+    uf_evidence *evidence;
+} target;
+
+static void change_bits(const target *t, uf_type type, size_t i, uf_tap *tap) {
+    if (t->evidence) {
+        float *side = i % 2 ? &t->evidence[i / 2].observed : &t->evidence[i / 2].expected;
+        tap->before = uf_bits_of(*side);
+        *side = uf_float_of(tap->after = uf_struck_bits(tap->before, tap->clear, tap->flip));
+        return;
+    }
+    const uf_type held = tap->phase == UF_AT_MEMORY ? type : UF_F32;
+    tap->before = uf_stored_bits(type, uf_read_value(t->values, held, i));
+    tap->after = uf_struck_bits(tap->before, tap->clear, tap->flip);
+    if (tap->after !=
+        tap->before) /* a value that awaits its check is not yet rounded, and must not be by this */
+        uf_write_bits(t->values, held, i,
+                      held == type ? tap->after : uf_bits_of(uf_stored_value(type, tap->after)));
+}
+
+static void land(uf_executor *e, const uf_sequence *sequence, const target *t, uf_tap tap) {
+    const size_t i = (size_t)tap.column - t->place.column;
+    if (tap.phase != t->place.phase || tap.attempt != t->place.attempt || i >= t->count)
+        return;
+    change_bits(t, uf_op_at(e, tap.op)->value.type, i, &tap);
+    pthread_mutex_lock(&e->landing);
+    sequence->hooks.landed(sequence->hooks.context, &tap);
+    pthread_mutex_unlock(&e->landing);
+}
+
+static void strike(uf_executor *e, const uf_region *region, size_t r, target t) {
+    const uf_sequence *sequence = uf_state_of(region->rows[r])->sequence;
+    t.place.op = uf_op_number(e->graph, region->op);
+    t.place.head = region->op->value.by_head ? region->head : 0;
+    t.place.row = (uint32_t)uf_position(region->rows[r]);
+    const uf_tap *taps = sequence->taps;
+    for (size_t i = uf_taps_seek(taps, sequence->tap_count, t.place.op, t.place.head, t.place.row);
+         i < sequence->tap_count && taps[i].op == t.place.op && taps[i].head == t.place.head &&
+         taps[i].row == t.place.row;
+         i++)
+        land(e, sequence, &t, taps[i]);
+    if (t.place.attempt && sequence->hooks.redraw) {
+        uf_tap drawn[UF_MAX_HEAD_WIDTH];
+        const size_t count = sequence->hooks.redraw(sequence->hooks.context, &t.place, t.count, drawn);
+        for (size_t i = 0; i < count; i++)
+            land(e, sequence, &t, drawn[i]);
+    }
+}
+
+static void strike_values(uf_executor *e, const uf_region *region, uf_phase phase, int attempt) {
+    const uf_tap place = {.column = (uint32_t)region->first, .phase = phase, .attempt = (uint8_t)attempt};
+    for (size_t r = 0; e->tapped && r < region->count; r++)
+        if (uf_state_of(region->rows[r])->tapped)
+            strike(e, region, r,
+                   (target){.place = place,
+                            .count = uf_region_width(region, r),
+                            .values = phase == UF_AT_MEMORY ? region->stored[r] : region->out[r]});
+}
+
+static void examine(uf_executor *e, const uf_checker *checker, const uf_region *region, int attempt,
+                    uf_evidence *evidence) {
+    const size_t block = region->op->value.block;
+    uf_examine(checker, region, evidence);
+    for (size_t r = 0; e->tapped && r < region->count; r++)
+        if (uf_state_of(region->rows[r])->tapped)
+            strike(e, region, r,
+                   (target){.place = {.column = (uint32_t)(region->first / block * 2),
+                                      .phase = UF_AT_CHECK,
+                                      .attempt = (uint8_t)attempt},
+                            .count = 2 * UF_CEIL_DIV(uf_region_width(region, r), block),
+                            .evidence = evidence + r * uf_region_blocks(region)});
+}
+
+/* Retries go through the same steps as the first attempt, so they can be struck too. */
+static void mend(uf_executor *e, const uf_checker *checker, const uf_region *region, size_t row,
+                 size_t block) {
+    uf_retry retry;
+    uf_retry_begin(&retry, checker, region, row, block,
+                   checker->evidence[row * uf_region_blocks(region) + block]);
+    while (uf_retry_compute(&retry)) {
+        strike_values(e, &retry.block, UF_AT_COMPUTE, retry.failure.attempt);
+        examine(e, checker, &retry.block, retry.failure.attempt, &retry.failure.evidence);
+        if (uf_retry_passed(&retry))
+            return;
+    }
+}
+
+static void check(uf_executor *e, const uf_checker *checker, const uf_region *region) {
+    const size_t blocks = uf_region_blocks(region);
+    const bool checksums = uf_has_checksums(checker->guard, region);
+    examine(e, checker, region, 0, checker->evidence);
+    for (size_t i = 0; i < region->count * blocks; i++)
+        if (!uf_check_passes(checker->evidence[i], checksums))
+            mend(e, checker, region, i / blocks, i % blocks);
+}
+
+void uf_store_region(uf_executor *e, const uf_checker *checker, const uf_region *region, bool screen) {
+    const uf_type type = region->op->value.type;
+    if (screen)
+        uf_screen(checker->guard, region);
+    for (size_t r = 0; type != UF_F32 && r < region->count; r++)
+        e->graph->kernels->narrow(region->stored[r], region->out[r], type, region->width);
+    /* Comparing two computations has signed the rest, whose values storing does not change. */
+    if (e->schedule->checks[uf_op_number(e->graph, region->op)].sign &&
+        (type == UF_BF16 || uf_has_checksums(checker->guard, region)))
+        uf_sign_region(region, checker->signatures);
+    strike_values(e, region, UF_AT_MEMORY, 0);
+}
+
+void uf_finish_region(uf_executor *e, const uf_checker *checker, const uf_region *region) {
+    const uf_site_checks *checks = &e->schedule->checks[uf_op_number(e->graph, region->op)];
+    strike_values(e, region, UF_AT_COMPUTE, 0);
+    if (checks->check == UF_CHECK_ROW_SUMS)
+        return;
+    if (checks->check != UF_CHECK_NONE)
+        check(e, checker, region);
+    uf_store_region(e, checker, region, checks->screen);
+}

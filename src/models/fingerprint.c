@@ -1,0 +1,58 @@
+#include <xxhash.h>
+
+#include "models/model.h"
+#include "ops/ops.h"
+
+static uint64_t add_text(uint64_t hash, const char *text) {
+    return XXH3_64bits_withSeed(text, strlen(text), hash);
+}
+
+/* Numbers are hashed as doubles, whose bytes are the same wherever unflip runs. */
+#define ADD_NUMBERS(hash, ...)                                                                               \
+    XXH3_64bits_withSeed((const double[]){__VA_ARGS__}, sizeof((const double[]){__VA_ARGS__}), hash)
+
+uint64_t uf_model_first_fingerprint(const uf_model *m) {
+    uint64_t hash = m->weights_hash;
+    for (const uf_op *op = m->graph.ops.items; op < m->graph.ops.items + m->graph.ops.count; op++) {
+        const uf_attributes *a = &op->attributes;
+        /* Attention's context had its softmax's scale. */
+        const float scale =
+            op->kind == &uf_op_context ? m->graph.ops.items[op->in[0]].attributes.scale : a->scale;
+        hash = ADD_NUMBERS(add_text(hash, op->name), (double)op->value.width, op->value.heads, scale,
+                           a->epsilon, uf_type_bits(op->value.type), a->activation, a->poolings[0]);
+    }
+    return hash;
+}
+
+static uint64_t add_attributes(uint64_t hash, const uf_attributes *a) {
+    const uf_sliding *s = &a->sliding;
+    hash = ADD_NUMBERS(hash, a->index, a->norm, a->causal, (double)a->group, (double)s->groups, s->transposed,
+                       s->round_up, s->counts_padding);
+    for (int axis = 0; axis < 2; axis++)
+        hash = ADD_NUMBERS(hash, (double)s->size[axis], (double)s->stride[axis], (double)s->dilation[axis],
+                           (double)s->before[axis], (double)s->after[axis], (double)s->extra[axis]);
+    for (int i = 0; i < a->pooling_count; i++)
+        hash = ADD_NUMBERS(hash, a->poolings[i]);
+    return a->more ? XXH3_64bits_withSeed(a->more, a->more_size, hash) : hash;
+}
+
+static uint64_t add_wiring(uint64_t hash, const uf_op *op) {
+    for (int axis = 0; axis < op->value.shape.rank; axis++)
+        hash = ADD_NUMBERS(hash, (double)op->value.shape.sizes[axis], axis == op->value.channel_axis);
+    for (int slot = 0; slot < UF_MAX_PARAMS; slot++)
+        hash = ADD_NUMBERS(hash, op->params[slot]);
+    for (int i = 0; i < op->inputs; i++) {
+        const uf_row_map *map = &op->maps[i];
+        hash = ADD_NUMBERS(hash, op->in[i], map->reach, (double)map->count);
+        if (map->table)
+            hash = XXH3_64bits_withSeed(map->table, op->value.rows * map->count * sizeof *map->table, hash);
+    }
+    return hash;
+}
+
+uint64_t uf_model_fingerprint(const uf_model *m) {
+    uint64_t hash = uf_model_first_fingerprint(m);
+    for (const uf_op *op = m->graph.ops.items; op < m->graph.ops.items + m->graph.ops.count; op++)
+        hash = add_wiring(add_attributes(add_text(hash, op->kind->name), &op->attributes), op);
+    return hash;
+}

@@ -1,0 +1,272 @@
+/* Passes over jobs: run them, restore the weights if the guard asks, and run again those that it refused. */
+#include <string.h>
+#include <xxhash.h>
+
+#include "kernels/scalar.h"
+#include "runtime/runner.h"
+
+enum { LEAST_BLOCK = 256 << 10, USUAL_TRANSLATION = 256, USUAL_CONTINUATION = 128 };
+
+static bool settle_generation(uf_scheduler *scheduler, const unflip_session_options *o, unflip_error *err) {
+    uf_generation *g = &scheduler->generation;
+    const bool translates = scheduler->schedules[UF_ENCODER] != NULL;
+    *g = scheduler->model->loaded->generation;
+    g->beams = scheduler->mode != UNFLIP_WRITE ? 1 : o->beams ? o->beams : g->beams;
+    if (scheduler->mode != UNFLIP_WRITE)
+        return true;
+    const unflip_error *refusal = &scheduler->model->loaded->cannot_write;
+    if (refusal->code)
+        return uf_fail(err, refusal->code, "%s", refusal->message);
+    if (o->max_length || o->max_new_tokens)
+        g->max_length = o->max_length, g->max_new_tokens = o->max_new_tokens;
+    else if (!g->max_length && !g->max_new_tokens)
+        g->max_new_tokens = translates ? USUAL_TRANSLATION : USUAL_CONTINUATION;
+    if (g->samples && !o->beams)
+        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
+                       "generation_config.json: \"do_sample\": true is not implemented; give `beams` 1 for "
+                       "greedy search");
+    if (translates && g->start == UF_NONE)
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "config.json: \"decoder_start_token_id\" is missing");
+    return (g->beams >= 1 && g->beams <= UF_MAX_BEAMS) ||
+           uf_fail(err, UNFLIP_ERROR_USAGE, "`beams`: %d is outside 1 to %d", g->beams, UF_MAX_BEAMS);
+}
+
+static bool plan_schedules(uf_scheduler *scheduler, unflip_error *err) {
+    const uf_guard *guard = scheduler->protection->guards_sites ? &scheduler->protection->guard : NULL;
+    for (int part = 0; part < UF_PARTS; part++) {
+        const uf_entry_point *entry = uf_graph_entry(scheduler->graph, scheduler->mode, part == UF_DECODER);
+        if (!entry)
+            continue;
+        const uf_schedule *schedule = scheduler->schedules[part] =
+            uf_schedule_new(scheduler->graph, entry, guard, scheduler->model->backend->transients, err);
+        if (!schedule)
+            return false;
+        const size_t record = entry->stepwise ? entry->cache_size
+                                              : UF_MAX(schedule->whole_run.token, schedule->whole_run.fixed);
+        scheduler->blocks.block_size = UF_MAX(scheduler->blocks.block_size, record);
+    }
+    return true;
+}
+
+/* A batch is sized by the rows that its products get. In a network of feature maps, the smallest map sets
+ * that. */
+static size_t least_rows(const uf_graph *graph) {
+    size_t rows = SIZE_MAX;
+    for (const uf_op *op = graph->ops.items; op < graph->ops.items + graph->ops.count; op++)
+        if (uf_op_multiplies_weights(op) && op->value.rows != 1)
+            rows = UF_MIN(rows, op->value.rows);
+    return rows == SIZE_MAX ? 1 : rows;
+}
+
+uf_scheduler *uf_scheduler_new(unflip_model *model, const uf_protection *protection, unflip_mode mode,
+                               const unflip_session_options *options, uf_pool *pool, unflip_error *err) {
+    const uf_graph *graph = &model->loaded->graph;
+    uf_scheduler *scheduler = uf_check_mode(model->loaded, mode, err) ? UF_NEW(uf_scheduler, 1, err) : NULL;
+    if (!scheduler)
+        return NULL;
+    *scheduler = (uf_scheduler){
+        .model = model,
+        .graph = graph,
+        .protection = protection,
+        .mode = mode,
+        .pool = pool,
+        .least_rows = least_rows(graph),
+        .blocks = {.backend = model->backend, .block_size = LEAST_BLOCK, .lock = PTHREAD_MUTEX_INITIALIZER}};
+    if ((scheduler->shares_guard_data =
+             uf_backend_share(model->backend, protection->data.memory, protection->data.size, err)) &&
+        (scheduler->runners = UF_NEW(uf_runner, uf_pool_size(pool), err)) && plan_schedules(scheduler, err) &&
+        settle_generation(scheduler, options, err))
+        return scheduler;
+    uf_scheduler_free(scheduler);
+    return NULL;
+}
+
+void uf_scheduler_free(uf_scheduler *scheduler) {
+    if (!scheduler)
+        return;
+    for (size_t i = 0; scheduler->runners && i < uf_pool_size(scheduler->pool); i++)
+        uf_runner_free(&scheduler->runners[i]);
+    for (size_t i = 0; i < scheduler->decoding.count; i++)
+        free(scheduler->decoding.items[i].histories.items);
+    for (int part = 0; part < UF_PARTS; part++)
+        uf_schedule_free(scheduler->schedules[part]);
+    if (scheduler->shares_guard_data)
+        uf_backend_unshare(scheduler->model->backend, scheduler->protection->data.memory);
+    uf_block_pool_free(&scheduler->blocks);
+    void *arrays[] = {scheduler->runners, scheduler->pending.items, scheduler->batches.items,
+                      scheduler->decoding.items, scheduler->admitted.items};
+    for (size_t i = 0; i < UF_COUNT(arrays); i++)
+        free(arrays[i]);
+    uf_tokens_free(&scheduler->written);
+    free(scheduler);
+}
+
+uf_extent uf_scheduler_extent(const uf_scheduler *scheduler, size_t tokens, size_t fed) {
+    const bool encodes = scheduler->schedules[UF_ENCODER] != NULL, scores = scheduler->mode == UNFLIP_SCORE;
+    const size_t prompt = encodes ? 1 : tokens - (scores && tokens); /* the last token is only predicted */
+    return (uf_extent){.tokens = encodes ? tokens : 0,
+                       .fed = fed,
+                       .prompt = prompt,
+                       .first_output = scores || !prompt ? 0 : prompt - 1,
+                       .beams = scheduler->generation.beams};
+}
+
+uint64_t uf_scheduler_decoding_hash(const uf_scheduler *scheduler) {
+    const uf_generation *g = &scheduler->generation;
+    const double numbers[] = {
+        g->start,          g->beams,    (double)g->max_length, (double)g->max_new_tokens,
+        g->length_penalty, g->stopping, g->renormalize};
+    const uf_token_set *sets[] = {&g->ends, &g->banned, &g->forced_ends};
+    uint64_t hash = XXH3_64bits(numbers, sizeof numbers);
+    for (size_t i = 0; i < UF_COUNT(sets); i++)
+        hash = XXH3_64bits_withSeed(sets[i]->ids, sets[i]->count * sizeof(int32_t), hash);
+    return scheduler->mode == UNFLIP_WRITE ? hash : 0;
+}
+
+void uf_job_reset(uf_scheduler *scheduler, uf_job *job, const uf_encoded *input) {
+    uf_cache_clear(&job->cache, &scheduler->blocks);
+    uf_strike_begin(&job->strike, NULL, 0, 0, NULL, NULL);
+    job->input = input;
+    job->clean = NULL;
+    job->keep = job->may_abandon = false;
+    job->idle = !input;
+    job->extent = uf_scheduler_extent(scheduler, input ? input->tokens : 0, 0);
+}
+
+void uf_job_free(uf_job *job) {
+    uf_strike_free(&job->strike);
+    uf_cache_free(&job->cache);
+    free(job->vector.items);
+    free(job->text.items);
+    uf_predictions_free(&job->predicted);
+}
+
+static bool begin_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
+    const size_t width = uf_output_width(scheduler->model->loaded, scheduler->mode, job->input->tokens);
+    if (!UF_RESERVE(&job->vector, width, err))
+        return false;
+    job->result = (unflip_result){
+        .vector = width ? job->vector.items : NULL, .width = width, .truncated = job->input->truncated};
+    job->alarms = job->repairs = 0;
+    job->pass = 0;
+    job->weights_verified = false;
+    if (job->clean && job->clean->alarms)
+        job->clean = NULL; /* its alarms would go uncounted in the rows that are skipped */
+    return true;
+}
+
+static bool run_pass(uf_scheduler *scheduler, unflip_error *err) {
+    uf_job **jobs = scheduler->pending.items;
+    size_t count = 0; /* the jobs that need running are moved to the front */
+    for (size_t i = 0; i < scheduler->pending.count; i++) {
+        uf_job *job = jobs[i];
+        uf_cache_clear(&job->cache, &scheduler->blocks);
+        job->verdict = UF_ACCEPT;
+        if (!job->clean || uf_part_struck(scheduler, job, UF_ENCODER) ||
+            uf_part_struck(scheduler, job, UF_DECODER))
+            jobs[i] = jobs[count], jobs[count++] = job;
+        else if (!uf_job_copy_clean(job, err))
+            return false;
+    }
+    pthread_rwlock_rdlock(&scheduler->model->weights_lock);
+    bool ok = scheduler->mode <= UNFLIP_CLASSIFY ? uf_encode_jobs(scheduler, jobs, count, err)
+                                                 : uf_decode_jobs(scheduler, jobs, count, err);
+    pthread_rwlock_unlock(&scheduler->model->weights_lock);
+    return ok;
+}
+
+static uint64_t digest_of(const unflip_result *result) {
+    if (result->vector)
+        return XXH3_64bits(result->vector, result->width * sizeof(float));
+    return result->text ? XXH3_64bits_withSeed(result->text, strlen(result->text), result->finite)
+                        : XXH3_64bits(&result->loss, sizeof result->loss);
+}
+
+/* A refused result is overwritten, so that it cannot be used by mistake. */
+static bool erase_result(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
+    unflip_result *result = &job->result;
+    for (size_t i = 0; i < result->width; i++)
+        result->vector[i] = NAN;
+    result->finite = result->reached_limit = false;
+    result->margin = NAN;
+    result->loss = scheduler->mode == UNFLIP_SCORE ? NAN : 0;
+    return scheduler->mode != UNFLIP_WRITE || uf_job_set_text(job, "", err);
+}
+
+static bool end_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
+    unflip_result *result = &job->result;
+    const uf_plan *plan = scheduler->protection->plan;
+    const bool refused = job->verdict != UF_ACCEPT;
+    result->bad =
+        refused || (plan->finite && !result->finite) || (plan->twice && digest_of(result) != job->digest);
+    job->alarms += result->bad && !refused;
+    result->alarm = job->alarms > 0;
+    if (result->alarm) {
+        scheduler->model->counts.alarms += job->alarms;
+        scheduler->model->counts.repairs += job->repairs;
+        scheduler->model->counts.failures += result->bad;
+    }
+    if (refused && !erase_result(scheduler, job, err))
+        return false;
+    return scheduler->mode != UNFLIP_CLASSIFY ||
+           uf_predict(scheduler->model->loaded, job->input, &job->predicted, result, err);
+}
+
+/* Keeps the jobs that get another pass, and ends the rest. */
+static bool review(uf_scheduler *scheduler, uf_weight_strike *weights, unflip_error *err) {
+    bool restore = false;
+    for (size_t i = 0; i < scheduler->pending.count; i++)
+        restore |= scheduler->pending.items[i]->verdict == UF_RESTORE;
+    /* Weights that cannot be restored make bad results, which is no error here. */
+    const bool whole =
+        !restore || uf_restore(scheduler->model, scheduler->protection, weights, scheduler->pool, NULL);
+    size_t kept = 0;
+    for (size_t i = 0; i < scheduler->pending.count; i++) {
+        uf_job *job = scheduler->pending.items[i];
+        const bool second = scheduler->protection->plan->twice && !job->pass;
+        if (second)
+            job->digest = digest_of(&job->result);
+        if (second || (job->verdict != UF_ACCEPT && whole && job->pass + 1 < UF_MOST_PASSES)) {
+            scheduler->model->counts.reruns += !second;
+            job->weights_verified |= job->verdict == UF_RESTORE;
+            job->pass++;
+            scheduler->pending.items[kept++] = job;
+        } else if (!end_job(scheduler, job, err)) {
+            return false;
+        }
+    }
+    scheduler->pending.count = kept;
+    return true;
+}
+
+typedef struct {
+    uf_scheduler *scheduler;
+    uf_weight_strike *weights;
+    unflip_error *err;
+    bool ok;
+} passes;
+
+static void run_passes(void *context) {
+    passes *p = context;
+    while (p->ok && p->scheduler->pending.count)
+        p->ok = run_pass(p->scheduler, p->err) && review(p->scheduler, p->weights, p->err);
+}
+
+bool uf_scheduler_run(uf_scheduler *scheduler, uf_job *jobs, size_t count, uf_weight_strike *weights,
+                      unflip_error *err) {
+    scheduler->pending.count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!jobs[i].idle &&
+            (!begin_job(scheduler, &jobs[i], err) || !UF_PUSH(&scheduler->pending, &jobs[i], err)))
+            return false;
+    bool ok = !weights || uf_damage(scheduler->model, scheduler->protection, weights, err);
+    scheduler->changed = weights ? weights->changed : NULL;
+    passes all = {scheduler, weights, err, ok};
+    uf_pool_keep_awake(scheduler->pool, run_passes, &all);
+    ok = all.ok;
+    if (weights)
+        ok &= uf_undamage(scheduler->model, scheduler->protection, weights, scheduler->pool, ok ? err : NULL);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = !jobs[i].strike.log_failed || uf_fail_memory(err);
+    return ok;
+}
