@@ -6,9 +6,9 @@
 
 typedef struct {
     const char *name;
-    uf_datum_kind kind; /* of the member: a double if whole or real, a bool, or a text that may be NULL */
     size_t offset;
-    bool optional; /* it is left out if no row has a value */
+    uf_datum_kind kind; /* of the member: a double if whole or real, a bool, or a text that may be NULL */
+    bool optional;      /* it is left out if no row has a value */
 } uf_report_column;
 
 /* One row of the table of a plan's search. */

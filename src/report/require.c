@@ -30,6 +30,7 @@ typedef struct {
     double value;
     const char *note;        /* why the value is NaN */
     double untested_percent; /* of the upsets, which a failure rate's bound counts as failures */
+    bool lacks_a_target;
 } reading;
 
 static bool parse(char *text, requirement *r, unflip_error *err) {
@@ -98,6 +99,7 @@ static reading read_mission(const requirement *r, const uf_mission_row *row) {
     if (row->lacks_a_target)
         return (reading){.at = &row->at,
                          .value = NAN,
+                         .lacks_a_target = true,
                          .note = row->weights
                                      ? "only the weights were struck; scan both targets, or ask only "
                                        "about target=weights"
@@ -176,6 +178,8 @@ static uf_phrase judge(const uf_review *review, const requirement *r, uf_verdict
     if (!worst.at)
         return uf_say("no campaign was given");
     const uf_phrase which = uf_axes_text(worst.at, varying | UF_AXIS_PROTECT | UF_PLACE_AXES);
+    if (worst.lacks_a_target)
+        return uf_say("%s (%s)", worst.note, which.text);
     if (isnan(worst.value))
         return uf_say("there is no bound for %s: %s", which.text,
                       worst.note ? worst.note : "it was not measured");

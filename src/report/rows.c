@@ -34,7 +34,7 @@ void uf_set_drop(uf_report_row *row) {
 }
 
 uf_report_rows uf_new_rows(uf_report_workspace *workspace, size_t room) {
-    return (uf_report_rows){.items = uf_take(workspace, room + 1, sizeof(uf_report_row *))};
+    return (uf_report_rows){.items = uf_take(workspace, room, sizeof(uf_report_row *))};
 }
 
 void uf_add_row(uf_report_rows *rows, uf_report_row *row) {
@@ -95,9 +95,10 @@ uf_row_groups uf_group_rows(uf_report_workspace *workspace, uf_report_rows rows,
     size_t *sizes = group_of + rows.count;
     const size_t count = number_groups(workspace, rows, axes, group_of, sizes);
     UF_TAKE_LIST(workspace, &groups, count);
-    for (size_t g = 0; g < groups.count; g++)
-        groups.items[g] = uf_new_rows(workspace, sizes[g]);
-    groups.count = workspace->exhausted ? 0 : groups.count;
+    uf_report_row **members = uf_take(workspace, rows.count, sizeof *members);
+    groups.count = members && !workspace->exhausted ? groups.count : 0;
+    for (size_t g = 0; g < groups.count; members += sizes[g++])
+        groups.items[g].items = members;
     for (size_t i = 0; groups.count && i < rows.count; i++)
         uf_add_row(&groups.items[group_of[i]], rows.items[i]);
     free(group_of);

@@ -15,7 +15,7 @@ typedef struct uf_report_row uf_report_row;
 typedef struct uf_report_source uf_report_source;
 
 typedef struct {
-    uf_report_row **items; /* ends with NULL */
+    uf_report_row **items;
     size_t count;
 } uf_report_rows;
 
@@ -24,7 +24,7 @@ typedef UF_LIST(uf_report_rows) uf_row_groups;
 /* for (UF_EACH_ROW(cell, cells)) */
 #define UF_EACH_ROW(row, rows)                                                                               \
     uf_report_row **row##_next = (rows).items, *(row);                                                       \
-    row##_next && ((row) = *row##_next);                                                                     \
+    (rows).count &&row##_next < (rows).items + (rows).count && ((row) = *row##_next, true);                  \
     row##_next++
 
 /* What a protection does without faults. */
