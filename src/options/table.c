@@ -156,8 +156,8 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "which figure to draw: heat:ROWS,COLUMNS, curve:X,COLOUR,MARKER, bars:X,COLOUR, outcomes "
                    "or placement"},
     {FLAG(REPORT, "value", "NAME", "report"), TEXT(report.value),
-     .about.help = "what the figure shows: score (the default), least, greatest, drop, drop_percent or "
-                   "silent_percent"},
+     .about.help = "what the figure shows: score (the default), least, greatest, drop, drop_percent, "
+                   "silent_percent, silent_finite_percent or silent_non_finite_percent"},
     {FLAG(REPORT, "whiskers", "WHAT", "report"), TEXT(report.whiskers),
      .about.help = "what its error bars show: interval (the default), range or none"},
     {FLAG(REPORT, "title", "TEXT", "report"), TEXT(report.title),
