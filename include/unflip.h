@@ -68,10 +68,29 @@ typedef enum {
     UNFLIP_HEAD_LABELS, /* any number of labels: a prediction for each whose probability is over 0.5 */
     UNFLIP_HEAD_VALUES, /* a reranker's score or a regression's values: `vector` */
     UNFLIP_HEAD_TOKENS, /* a prediction for each of the text's tokens */
-    UNFLIP_HEAD_ANSWER  /* the part of `second_text` that answers the question: `text`, and one prediction */
+    UNFLIP_HEAD_ANSWER, /* the part of `second_text` that answers the question: `text`, and one prediction */
+    UNFLIP_HEAD_BOXES,  /* a detector's objects: a prediction for each whose probability is over 0.5 */
+    UNFLIP_HEAD_ARRAYS  /* an imported graph without a task: only `outputs` and `vector` */
 } unflip_head;
 
-/* A text, an image file or an image in memory. Leave the other fields zero. */
+/* Axes in PyTorch's order. A site's are one input's, without a batch axis: [token, channel],
+ * [head, query, key] or [channel, y, x]. An array's are all of those that the model declares. */
+typedef struct {
+    size_t rank;
+    size_t sizes[6];
+} unflip_shape;
+
+typedef enum { UNFLIP_FLOAT32, UNFLIP_INT64 } unflip_array_type;
+
+/* A named input or output of a model. Integers and booleans go in as UNFLIP_INT64. */
+typedef struct {
+    const char *name; /* an input without one is matched by its place in the list */
+    unflip_array_type type;
+    unflip_shape shape;
+    const void *data; /* in C order */
+} unflip_array;
+
+/* A text, an image file, an image in memory, or arrays. Leave the other fields zero. */
 typedef struct {
     const char *text;        /* UTF-8 */
     const char *second_text; /* a pair's second text: a document to score, or a question's passage */
@@ -80,15 +99,18 @@ typedef struct {
     const uint8_t *pixels;   /* [height, width, 3], RGB */
     int width, height;
     bool bare; /* the text holds its own special tokens, as a rendered chat does, so none are added */
+    const unflip_array *arrays; /* one for each of the model's `inputs`; a batch axis has size 1 */
+    size_t array_count;
 } unflip_input;
 
-/* A label or an answer. In UNFLIP_HEAD_LABELS only the first two fields are set. */
+/* A label, an answer or an object. In UNFLIP_HEAD_LABELS only the first two fields are set. */
 typedef struct {
     int label;
     double probability;
     size_t token;        /* its row of logits; for an answer, the first */
     size_t start, end;   /* in bytes of the input's text, without the spaces around it */
     bool in_second_text; /* which text that is */
+    float box[4];        /* an object's left, top, right and bottom, in pixels of the input's image */
 } unflip_prediction;
 
 typedef struct {
@@ -107,6 +129,10 @@ typedef struct {
     unflip_prediction *predictions; /* CLASSIFY: see unflip_head. None if the result is bad or not finite */
     size_t prediction_count;
     bool reached_limit; /* WRITE: the length limit ended the text, and not the model */
+    /* EMBED, CLASSIFY: `vector` as the model's named outputs, which lie end to end in it. All are
+     * UNFLIP_FLOAT32. */
+    const unflip_array *outputs;
+    size_t output_count;
 } unflip_result;
 
 /* Models */
@@ -127,6 +153,14 @@ UNFLIP_API unflip_model *unflip_model_open(const char *folder, const unflip_mode
                                            unflip_error *err);
 UNFLIP_API void unflip_model_close(unflip_model *model); /* after its sessions; NULL is allowed */
 
+/* An input or an output, as the model declares it. */
+typedef struct {
+    const char *name;
+    const char *dtype;  /* as NumPy names it: "float32", "int64", "bool" and so on */
+    unflip_shape shape; /* a size of 0 is free */
+    bool optional;      /* an input that may be left out */
+} unflip_port;
+
 /* Strings and arrays belong to the model. */
 typedef struct {
     const char *architecture, *isa, *dtype, *protect;
@@ -139,19 +173,17 @@ typedef struct {
     size_t label_count;
     unflip_head head;       /* a model with a head reads `text` and `second_text` as one pair */
     const char *similarity; /* how its embeddings are compared: "cosine", "dot", "euclidean" or "manhattan" */
+    bool takes_texts;       /* a model that takes neither texts nor images takes only arrays */
+    const unflip_port *inputs; /* the arrays that it takes, in place of a text or an image */
+    size_t input_count;
+    const unflip_port *outputs; /* of an imported graph; a checkpoint's follow from the mode */
+    size_t output_count;
 } unflip_model_info;
 
 UNFLIP_API unflip_model_info unflip_model_describe(const unflip_model *model);
 
 /* The text of a prompt in config_sentence_transformers.json, or NULL. */
 UNFLIP_API const char *unflip_model_prompt(const unflip_model *model, const char *name);
-
-/* One input's axes, in PyTorch's order and without a batch axis: [token, channel], [head, query, key] or
- * [channel, y, x]. */
-typedef struct {
-    size_t rank;
-    size_t sizes[6];
-} unflip_shape;
 
 typedef struct {
     const char *name, *role, *stack, *type;

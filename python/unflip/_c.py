@@ -14,7 +14,7 @@ from typing import Any, Literal, TypeAlias, get_args
 VERSION = "0.1.0"
 Mode: TypeAlias = Literal["embed", "classify", "write", "score"]
 MODES: tuple[Mode, ...] = get_args(Mode)
-HEADS = (None, "class", "labels", "values", "tokens", "answer")
+HEADS = (None, "class", "labels", "values", "tokens", "answer", "boxes", "arrays")
 OPTION_TYPES = ("switch", "text", "list", "whole", "number")
 
 
@@ -30,15 +30,35 @@ class Progress(Structure):
     _fields_ = _fields((address, "report context"))
 
 
+class Shape(Structure):
+    _fields_ = _fields((size, "rank"), (size * 6, "sizes"))
+
+
+class Array(Structure):
+    _fields_ = _fields((text, "name"), (c_int, "type"), (Shape, "shape"), (address, "data"))
+
+
+class Port(Structure):
+    _fields_ = _fields((text, "name dtype"), (Shape, "shape"), (c_bool, "optional"))
+
+
 class Input(Structure):
     _fields_ = _fields(
-        (text, "text second_text prompt image_path pixels"), (c_int, "width height"), (c_bool, "bare")
+        (text, "text second_text prompt image_path pixels"),
+        (c_int, "width height"),
+        (c_bool, "bare"),
+        (POINTER(Array), "arrays"),
+        (size, "array_count"),
     )
 
 
 class Prediction(Structure):
     _fields_ = _fields(
-        (c_int, "label"), (c_double, "probability"), (size, "token start end"), (c_bool, "in_second_text")
+        (c_int, "label"),
+        (c_double, "probability"),
+        (size, "token start end"),
+        (c_bool, "in_second_text"),
+        (c_float * 4, "box"),
     )
 
 
@@ -56,6 +76,8 @@ class Result(Structure):
         (POINTER(Prediction), "predictions"),
         (size, "prediction_count"),
         (c_bool, "reached_limit"),
+        (POINTER(Array), "outputs"),
+        (size, "output_count"),
     )
 
 
@@ -70,11 +92,12 @@ class ModelInfo(Structure):
         (size, "label_count"),
         (c_int, "head"),
         (text, "similarity"),
+        (c_bool, "takes_texts"),
+        (POINTER(Port), "inputs"),
+        (size, "input_count"),
+        (POINTER(Port), "outputs"),
+        (size, "output_count"),
     )
-
-
-class Shape(Structure):
-    _fields_ = _fields((size, "rank"), (size * 6, "sizes"))
 
 
 class Site(Structure):

@@ -15,7 +15,12 @@ typedef struct {
     bool truncated;
     /* For heads that read tokens: those that can get a label or be part of an answer, as yet unlabelled. */
     UF_ARRAY(unflip_prediction) places;
-    const char *passage; /* the caller's text, in which an answer lies */
+    const char *passage;           /* the caller's text, in which an answer lies */
+    int image_width, image_height; /* before resizing; a detector's boxes are scaled to them */
+    /* The names and shapes of an imported graph's outputs for this input, without data. They belong to the
+     * model. NULL where they follow from the graph's ports. */
+    const unflip_array *outputs;
+    size_t output_count;
 } uf_encoded;
 
 /* One thread's working memory; all zeros to start. */
