@@ -5,13 +5,11 @@ the keys of SCANS, and "plans"."""
 
 import json
 import random
-import re
 import struct
 import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
@@ -19,7 +17,6 @@ import torch
 import unflip
 import unflip.torch
 
-LAYER_NORM = torch.nn.functional.layer_norm
 MODELS = {
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
     "rows": "sentence-transformers/all-MiniLM-L6-v2",
@@ -36,7 +33,7 @@ SCANS: dict[str, list[tuple[int, dict[str, Any]]]] = {
         (2, dict(by="bit", bits="23-31", target="weights", sites="linear", trials=40)),
     ],
     "rows": [(60, dict(by="bit", bits="23-31", sites="attention", shape="row"))],
-    "vit": [(8, dict(by="bit", bits="23-31")), (4, dict(by="role", bits=30, layers="0-11"))],
+    "vit": [(8, dict(by="bit", bits="23-28,31")), (20, dict(by="role,bit", bits="29,30", layers="0-11"))],
     "t5": [(16, dict(by="bit", bits="23-31")), (4, dict(by="role", bits=30))],
 }
 
@@ -64,32 +61,19 @@ def report(agreement: unflip.torch.Agreement) -> None:
         print(f"  {run.site} bit {run.bit}, {old:.3g} -> {new:.3g}: unflip {ours}, torch {theirs}")
 
 
-def strict_layer_norm(x: Any, *args: Any, **options: Any) -> Any:
-    """PyTorch's, but NaN wherever the sum of squares overflows, as unflip's is."""
-    squares = (x - x.mean(-1, keepdim=True)).square().sum(-1, keepdim=True)
-    return LAYER_NORM(x, *args, **options).where(squares.isfinite(), torch.nan)
-
-
 def measure(key: str, data: Path) -> None:
     model, options = unflip.Model(MODELS[key], progress=False), OPTIONS.get(key, {})
     for count, grid in SCANS[key]:
         inputs = sample(key, data, count)
         faults = model.scan(inputs, **grid, **options, log_faults=True).faults or []
         print(f"\n{key}, {count} inputs, {grid}", flush=True)
-        report(agreement := unflip.torch.replay(model, inputs, faults, **options))
-        unlike = [run for run in agreement.runs if not run.agrees or run.unflip.finite != run.torch.finite]
-        if unlike and grid.get("target") != "weights":
-            roles = Counter(re.sub(r".*\d\.", "", run.site or "") for run in unlike)
-            print(f"the runs that differ in harm or in being finite, {dict(roles)}, with a strict LayerNorm:")
-            again = [{**fault, "trial": trial} for trial, run in enumerate(unlike) for fault in run.faults]
-            with mock.patch("torch.nn.functional.layer_norm", strict_layer_norm):
-                report(unflip.torch.replay(model, inputs, again, **options))
+        report(unflip.torch.replay(model, inputs, faults, **options))
 
 
 def probe_layer_norm() -> None:
     """Row i has one huge value, in column i."""
     rows = torch.randn(384, 384, generator=torch.Generator().manual_seed(0)).fill_diagonal_(1e37)
-    result = LAYER_NORM(rows, (384,), torch.ones(384), torch.full((384,), 0.5))
+    result = torch.nn.functional.layer_norm(rows, (384,), torch.ones(384), torch.full((384,), 0.5))
     lost = result.isnan().all(1).nonzero().flatten().tolist()
     print(f"PyTorch's LayerNorm: {int((result == 0.5).all(1).sum())} rows of biases; NaN in rows {lost}")
 

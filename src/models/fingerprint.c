@@ -50,8 +50,16 @@ static uint64_t add_wiring(uint64_t hash, const uf_op *op) {
     return hash;
 }
 
+/* The same weights give other results if the image is prepared in another way. */
+static uint64_t add_vision(uint64_t hash, const uf_vision *v) {
+    hash = ADD_NUMBERS(hash, v->width, v->height, v->resized.width, v->resized.height, v->resized.shorter_side,
+                       v->filter, v->crop_rounds_to_even);
+    return XXH3_64bits_withSeed(v->levels, sizeof v->levels, hash);
+}
+
 uint64_t uf_model_fingerprint(const uf_model *m) {
     uint64_t hash = uf_model_first_fingerprint(m);
+    hash = uf_takes_images(m) ? add_vision(hash, &m->vision) : hash;
     for (const uf_op *op = m->graph.ops.items; op < m->graph.ops.items + m->graph.ops.count; op++)
         hash = add_wiring(add_attributes(add_text(hash, op->kind->name), &op->attributes), op);
     return hash;
