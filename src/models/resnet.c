@@ -1,53 +1,90 @@
 /* ResNet (He et al. 2016), as transformers saves it. A layer is a residual block, and they are numbered
  * through all the stages. Its embedding is the mean of the last feature map. */
+#include "models/resnet.h"
+
 #include <stdio.h>
 
-#include "models/blocks.h"
 #include "ops/sliding.h"
 
 static const double EPSILON = 1e-5;
 
-enum { NAME_SIZE = 64, BOTTLENECK = 4 /* times fewer channels within such a block */ };
-
 typedef struct {
-    const char *conv, *norm; /* the sites' names */
-    const char *module;
-    size_t width, side, stride;
-} unit;
+    const char *conv, *norm, *act;
+} site_names;
 
-/* A convolution and its BatchNorm. */
-static uf_node add_unit(uf_scope s, unit u, uf_node x) {
-    char conv[NAME_SIZE], norm[NAME_SIZE];
-    snprintf(conv, sizeof conv, "%s.convolution", u.module);
-    snprintf(norm, sizeof norm, "%s.normalization", u.module);
-    x = uf_convolution(s, u.conv, (uf_matrix){conv, u.width}, uf_square_window(u.side, u.stride, u.side / 2),
-                       false, x);
-    return uf_batch_norm(s, u.norm, norm, EPSILON, x);
+static const site_names NUMBERED[] = {
+    {"conv1", "norm1", "act1"}, {"conv2", "norm2", "act2"}, {"conv3", "norm3", NULL}};
+
+static uf_node add_unit(uf_scope s, site_names names, uf_resnet_unit unit, uf_node x) {
+    uf_sliding window = uf_square_window(unit.side, unit.stride, unit.side / 2);
+    window.groups = UF_MAX(1, unit.groups);
+    x = uf_convolution(s, names.conv, (uf_matrix){unit.conv_tensor, unit.width}, window, false, x);
+    return uf_batch_norm(s, names.norm, unit.norm_tensor, EPSILON, x);
 }
+
+uf_node uf_add_resnet_stem(uf_builder *b, const uf_resnet_unit *units, size_t count,
+                           uf_activation activation) {
+    const uf_scope s = {.builder = b, .layer = UF_NONE};
+    uf_node x = uf_image_input(s);
+    for (size_t i = 0; i < count; i++) {
+        const site_names names = i + 1 < count ? NUMBERED[i] : (site_names){"conv", "norm", "act"};
+        x = uf_with_role(s, "act", uf_activate(s, names.act, activation, add_unit(s, names, units[i], x)));
+    }
+    return uf_sliding_pool(s, "pool", UF_POOL_MAX, uf_square_window(3, 2, 1), x);
+}
+
+static uf_node add_shortcut(uf_scope s, const uf_resnet_block *block, uf_node x) {
+    uf_resnet_unit unit = block->shortcut;
+    if (unit.stride == 1 && uf_width(s, x) == unit.width)
+        return x;
+    if (block->pools_shortcut && unit.stride > 1) {
+        uf_sliding window = uf_square_window(2, unit.stride, 0);
+        window.round_up = true;
+        x = uf_sliding_pool(s, "shortcut_pool", UF_POOL_MEAN, window, x);
+        unit.stride = 1;
+    }
+    return add_unit(s, (site_names){"shortcut", "shortcut_norm"}, unit, x);
+}
+
+uf_node uf_add_resnet_block(uf_scope s, const uf_resnet_block *block, uf_node x) {
+    uf_scope branch = s;
+    branch.in_branch = true;
+    uf_node y = x;
+    for (size_t i = 0; i < UF_COUNT(block->branch) && block->branch[i].conv_tensor; i++) {
+        if (i)
+            y = uf_with_role(s, "act", uf_activate(branch, NUMBERED[i - 1].act, UF_RELU, y));
+        y = add_unit(branch, NUMBERED[i], block->branch[i], y);
+    }
+    return uf_activate(s, "act", block->activation, uf_add(s, "sum", y, add_shortcut(s, block, x)));
+}
+
+void uf_add_resnet_head(uf_builder *b, const char *classifier, uf_node x) {
+    const uf_scope s = {.builder = b, .layer = UF_OUTSIDE};
+    x = uf_pool_all(s, UF_POOL_MEAN, x);
+    uf_serve(b, UNFLIP_EMBED, x);
+    if (classifier)
+        uf_classify(s, classifier, x);
+}
+
+#define TENSORS(module) module ".convolution", module ".normalization"
 
 typedef struct {
     bool bottleneck, strides_first;
     uf_activation activation;
 } block_kind;
 
-static uf_node add_block(uf_scope s, const block_kind *kind, size_t width, size_t stride, uf_node x) {
-    const size_t inner = width / BOTTLENECK;
-    const unit basic[] = {{"conv1", "norm1", "layer.0", width, 3, stride},
-                          {"conv2", "norm2", "layer.1", width, 3, 1}};
-    const unit bottleneck[] = {{"conv1", "norm1", "layer.0", inner, 1, kind->strides_first ? stride : 1},
-                               {"conv2", "norm2", "layer.1", inner, 3, kind->strides_first ? 1 : stride},
-                               {"conv3", "norm3", "layer.2", width, 1, 1}};
-    uf_scope branch = s;
-    branch.in_branch = true;
-    uf_node y = x;
-    for (size_t i = 0; i < (kind->bottleneck ? UF_COUNT(bottleneck) : UF_COUNT(basic)); i++) {
-        if (i)
-            y = uf_with_role(s, "act", uf_activate(branch, i == 1 ? "act1" : "act2", UF_RELU, y));
-        y = add_unit(branch, (kind->bottleneck ? bottleneck : basic)[i], y);
+static uf_resnet_block describe_block(const block_kind *kind, size_t width, size_t stride) {
+    uf_resnet_block block = {.branch = {{TENSORS("layer.0"), .width = width, .side = 3, .stride = 1},
+                                        {TENSORS("layer.1"), .width = width, .side = 3, .stride = 1}},
+                             .shortcut = {TENSORS("shortcut"), .width = width, .side = 1, .stride = stride},
+                             .activation = kind->activation};
+    if (kind->bottleneck) {
+        block.branch[0].side = 1;
+        block.branch[0].width = block.branch[1].width = width / UF_BOTTLENECK_EXPANSION;
+        block.branch[2] = (uf_resnet_unit){TENSORS("layer.2"), .width = width, .side = 1, .stride = 1};
     }
-    if (stride != 1 || uf_width(s, x) != width)
-        x = add_unit(s, (unit){"shortcut", "shortcut_norm", "shortcut", width, 1, stride}, x);
-    return uf_activate(s, "act", kind->activation, uf_add(s, "sum", y, x));
+    block.branch[kind->bottleneck && !kind->strides_first].stride = stride;
+    return block;
 }
 
 static void build(uf_builder *b) {
@@ -63,24 +100,23 @@ static void build(uf_builder *b) {
         uf_refuse(config, "layer_type", "is not implemented");
     uf_read_image_processor(b, "ConvNextImageProcessor", 0, 0);
 
-    uf_scope s = {.builder = b, .layer = UF_NONE};
-    const unit stem = {"conv", "norm", "embedder.embedder", uf_size(config, "embedding_size", 64), 7, 2};
-    uf_node x = uf_activate(s, "act", kind.activation, add_unit(s, stem, uf_image_input(s)));
-    x = uf_sliding_pool(s, "pool", UF_POOL_MAX, uf_square_window(3, 2, 1), x);
-    char tensors[NAME_SIZE];
-    uf_scope block = {.builder = b, .tensors = tensors};
+    const uf_resnet_unit stem = {TENSORS("embedder.embedder"), .width = uf_size(config, "embedding_size", 64),
+                                 .side = 7, .stride = 2};
+    uf_node x = uf_add_resnet_stem(b, &stem, 1, kind.activation);
+    char tensors[64];
+    uf_scope s = {.builder = b, .tensors = tensors};
     for (size_t stage = 0; stage < UF_MIN(depths.count, widths.count); stage++) {
         const size_t stride = stage || uf_switch(config, "downsample_in_first_stage", false) ? 2 : 1;
+        if (kind.bottleneck && widths.sizes[stage] < UF_BOTTLENECK_EXPANSION)
+            uf_refuse(config, "hidden_sizes", "leaves a bottleneck no channel");
         snprintf(tensors, sizeof tensors, "encoder.stages.%zu.layers.%%d.", stage);
-        block.first_layer = block.layer;
-        for (size_t i = 0; i < depths.sizes[stage] && !b->failed; i++, block.layer++)
-            x = add_block(block, &kind, widths.sizes[stage], i ? 1 : stride, x);
+        s.first_layer = s.layer;
+        for (size_t i = 0; i < depths.sizes[stage] && !b->failed; i++, s.layer++) {
+            const uf_resnet_block block = describe_block(&kind, widths.sizes[stage], i ? 1 : stride);
+            x = uf_add_resnet_block(s, &block, x);
+        }
     }
-    s.layer = UF_OUTSIDE;
-    x = uf_pool_all(s, UF_POOL_MEAN, x);
-    uf_serve(b, UNFLIP_EMBED, x);
-    if (uf_is_classifier(b, "ForImageClassification"))
-        uf_classify(s, "classifier.1", x);
+    uf_add_resnet_head(b, uf_is_classifier(b, "ForImageClassification") ? "classifier.1" : NULL, x);
 }
 
 static const uf_fixed_option FIXED_OPTIONS[] = {{"num_channels", "3"}, {0}};

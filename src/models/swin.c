@@ -103,5 +103,18 @@ static const uf_fixed_option FIXED_OPTIONS[] = {{"num_channels", "3"}, {0}};
 static const char *const INERT_TENSORS[] = {"*.relative_position_index", "embeddings.mask_token",
                                             "decoder.0.*", NULL};
 
-const uf_architecture uf_swin = {
-    .build = build, .prefix = "swin.", .fixed_options = FIXED_OPTIONS, .inert_tensors = INERT_TENSORS};
+static const uf_rename RENAMES[] = {
+    {"q_proj", "self.query"},
+    {"k_proj", "self.key"},
+    {"v_proj", "self.value"},
+    {"o_proj", "output.dense"},
+    {"mlp.fc1", "intermediate.dense"},
+    {"mlp.fc2", "output.dense"},
+    {0},
+};
+
+const uf_architecture uf_swin = {.build = build,
+                                 .renames = RENAMES,
+                                 .prefix = "swin.",
+                                 .fixed_options = FIXED_OPTIONS,
+                                 .inert_tensors = INERT_TENSORS};

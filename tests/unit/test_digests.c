@@ -4,8 +4,8 @@
 
 #include "support/scans.h"
 
-static const uint64_t RECORDED[TINY_KINDS] = {0x94b47534aa3476b6, 0x55e05819fe9e54c3, 0x865b0e3b6fe0cfb6,
-                                              0x2596e31efcbaa427, 0x1b160182c8325e07};
+static const uint64_t RECORDED[] = {0x94b47534aa3476b6, 0x55e05819fe9e54c3, 0x865b0e3b6fe0cfb6,
+                                    0x2596e31efcbaa427, 0x1b160182c8325e07};
 
 static uint64_t digest_of_runs(const tiny *t, const char *protect) {
     char *log = uf_format(NULL, "%s/faults.jsonl", t->folder);
@@ -30,7 +30,7 @@ static uint64_t digest_of_runs(const tiny *t, const char *protect) {
 
 static void results_and_logs_are_the_recorded_ones(void **state) {
     bool same = true;
-    for (int kind = 0; kind < TINY_KINDS; kind++) {
+    for (int kind = 0; kind < (int)UF_COUNT(RECORDED); kind++) {
         uint64_t digest = 0;
         for (uint64_t seed = 1; seed <= 3; seed++) {
             tiny t;

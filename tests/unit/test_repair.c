@@ -32,7 +32,7 @@ static void expect(const tiny *t, unflip_model *model, unflip_faults faults, boo
 }
 
 static void no_fault_does_silent_harm(void **state) {
-    for (int i = 0; i < TINY_KINDS + 4; i++) { /* every kind in fp32, and two in each narrow type */
+    for (int i = 0; i < 2 * TINY_KINDS; i++) { /* every kind in f32, and in one narrow type */
         tiny t;
         tiny_write(&t, *state, (tiny_kind)(i % TINY_KINDS), (uint64_t)i);
         unflip_model *model = tiny_open(&t, "none", UF_TYPE_NAMES[i < TINY_KINDS ? UF_F32 : UF_BF16 + i % 2]);

@@ -59,6 +59,7 @@ static void a_log_replays_bit_for_bit(void **state) {
         char *first = uf_format(NULL, "%s/first.jsonl", t.folder),
              *second = uf_format(NULL, "%s/second.jsonl", t.folder);
         unflip_faults faults = random_faults(&r);
+        suit_sites(&faults, (tiny_kind)(seed % TINY_KINDS));
         faults.rate = faults.rate ? "2e-3" : NULL;
         faults.log = first;
         const uint64_t clean = tiny_digest(&t, model, 1, TINY_TEXTS, NULL),

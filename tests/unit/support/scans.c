@@ -26,6 +26,11 @@ unflip_faults random_faults(uf_random *r) {
     return f;
 }
 
+void suit_sites(unflip_faults *faults, tiny_kind kind) {
+    if (kind >= TINY_RESNET && kind != TINY_SWIN && strstr(faults->sites, "att"))
+        faults->sites = strchr(faults->sites, ',') ? "conv,act" : "norm";
+}
+
 /* Sums, because pieces and lines may come in any order and any size. */
 static bool add_piece(void *context, const uf_piece *piece, unflip_error *err) {
     (void)err;
@@ -73,6 +78,7 @@ static json_t *scan(const tiny *t, unflip_model *model, unflip_campaign c, uint6
 
 unflip_campaign random_campaign(const tiny *t, tiny_kind kind, unflip_faults *faults, uf_random *r) {
     *faults = random_faults(r);
+    suit_sites(faults, kind);
     const bool by_bit = faults->bits && (!faults->flips || *faults->flips == '1') && !faults->rate;
     faults->trials = by_bit ? 1 : 3;
     return (unflip_campaign){.data = t->data,

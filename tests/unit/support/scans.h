@@ -14,6 +14,8 @@
 size_t case_count(size_t usual);
 
 unflip_faults random_faults(uf_random *r);
+/* Replaces attention's sites in a kind of model that has none. */
+void suit_sites(unflip_faults *faults, tiny_kind kind);
 unflip_campaign random_campaign(const tiny *t, tiny_kind kind, unflip_faults *faults, uf_random *r);
 
 uint64_t digest_of_lines(const char *path);

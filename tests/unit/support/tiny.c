@@ -1,6 +1,7 @@
 #include "support/tiny.h"
 
 #include <math.h>
+#include <png.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -21,7 +22,7 @@ typedef struct {
 /* One row is a vector: a bias about 0, or a gain about 1. */
 static void tensor(writer *w, int rows, int columns, const char *name) {
     const size_t start = w->data.count;
-    const bool gain = rows == 1 && strstr(name, ".weight");
+    const bool gain = rows == 1 && (strstr(name, ".weight") || strstr(name, ".running_var"));
     for (int i = 0; i < rows * columns; i++) {
         const float value =
             (float)(gain + (uf_random_unit(&w->random) - 0.5) * (rows == 1 ? 0.4 : 4 / sqrt(columns)));
@@ -122,6 +123,72 @@ static json_t *write_llama(writer *w) {
                      1 + w->inner % 2);
 }
 
+/* A convolution and its BatchNorm. `prefix` has a %d for the layer. */
+static void convolution(writer *w, int out, int weights_each, const char *prefix, int layer, const char *name,
+                        const char *norm) {
+    static const char *const STATISTICS[] = {"running_mean", "running_var"};
+    module(w, out, weights_each, false, prefix, layer, name);
+    module(w, 1, out, true, prefix, layer, norm);
+    for (size_t i = 0; i < UF_COUNT(STATISTICS); i++) {
+        char full[160];
+        const int used = snprintf(full, sizeof full, prefix, layer);
+        snprintf(full + used, sizeof full - (size_t)used, "%s.%s", norm, STATISTICS[i]);
+        tensor(w, 1, out, full);
+    }
+}
+
+#define RESNET_UNIT(name) name ".convolution", name ".normalization"
+
+/* Two stages, the first with two blocks. */
+static json_t *write_resnet(writer *w, bool bottleneck) {
+    const int stem = w->head_width, widths[] = {w->width, w->inner};
+    convolution(w, stem, 3 * 7 * 7, "", 0, RESNET_UNIT("embedder.embedder"));
+    for (int block = 0, in = stem; block < 3; in = widths[block++ / 2]) {
+        const char *prefix = block < 2 ? "encoder.stages.0.layers.%d." : "encoder.stages.1.layers.%d.";
+        const int out = widths[block / 2], inner = bottleneck ? out / 4 : out, layer = block % 2;
+        convolution(w, inner, bottleneck ? in : 9 * in, prefix, layer, RESNET_UNIT("layer.0"));
+        convolution(w, inner, 9 * inner, prefix, layer, RESNET_UNIT("layer.1"));
+        if (bottleneck)
+            convolution(w, out, inner, prefix, layer, RESNET_UNIT("layer.2"));
+        if (!layer)
+            convolution(w, out, in, prefix, layer, RESNET_UNIT("shortcut"));
+    }
+    module(w, 3, w->inner, true, "", 0, "classifier.1");
+    return json_pack("{ss ss si s[ii] s[ii]}", "model_type", "resnet", "layer_type",
+                     bottleneck ? "bottleneck" : "basic", "embedding_size", stem, "depths", 2, 1,
+                     "hidden_sizes", widths[0], widths[1]);
+}
+
+/* Two stages of two layers. The image is padded to whole patches, and both maps to whole windows. */
+static json_t *write_swin(writer *w, int window) {
+    enum { PATCH = 4 };
+    const char *const parts[] = {"attention.self.query", "attention.self.key", "attention.self.value",
+                                 "attention.output.dense"};
+    const int first = w->heads * (w->head_width / 2);
+    module(w, first, 3 * PATCH * PATCH, true, "embeddings.", 0, "patch_embeddings.projection");
+    module(w, 1, first, true, "embeddings.", 0, "norm");
+    for (int i = 0; i < 4; i++) {
+        const int stage = i / 2, d = first << stage;
+        char layer[48], table[112];
+        snprintf(layer, sizeof layer, "encoder.layers.%d.blocks.%d.", stage, i % 2);
+        for (size_t p = 0; p < UF_COUNT(parts); p++)
+            module(w, d, d, true, layer, 0, parts[p]);
+        snprintf(table, sizeof table, "%sattention.self.relative_position_bias_table", layer);
+        tensor(w, (2 * window - 1) * (2 * window - 1), w->heads << stage, table);
+        module(w, 1, d, true, layer, 0, "layernorm_before");
+        module(w, 1, d, true, layer, 0, "layernorm_after");
+        module(w, d, d, true, layer, 0, "intermediate.dense");
+        module(w, d, d, true, layer, 0, "output.dense");
+    }
+    module(w, 1, 4 * first, true, "encoder.layers.0.downsample.", 0, "norm");
+    module(w, 2 * first, 4 * first, false, "encoder.layers.0.downsample.", 0, "reduction");
+    module(w, 1, 2 * first, true, "", 0, "layernorm");
+    module(w, 3, 2 * first, true, "", 0, "classifier");
+    return json_pack("{ss si si si si s[ii] s[ii]}", "model_type", "swin", "embed_dim", first, "patch_size",
+                     PATCH, "window_size", window, "mlp_ratio", 1, "depths", 2, 2, "num_heads", w->heads,
+                     2 * w->heads);
+}
+
 static void write_json(const char *folder, const char *name, json_t *json) {
     char *text = json_dumps(json, 0);
     free(scratch_write(folder, name, text, strlen(text)));
@@ -159,6 +226,54 @@ static void write_texts(tiny *t, uf_random *random) {
     free(lines.items);
 }
 
+static void write_images(tiny *t, uf_random *random) {
+    enum { SIDE = 12, BYTES = 3 * SIDE * SIDE };
+    uf_bytes lines = {0};
+    for (int i = 0; i < TINY_TEXTS; i++) {
+        char *path = t->texts[i];
+        uint8_t pixels[BYTES];
+        for (size_t p = 0; p < BYTES; p++)
+            pixels[p] = (uint8_t)uf_random_bits(random);
+        snprintf(path, sizeof t->texts[i], "%s/%d.png", t->folder, i);
+        png_image image = {
+            .version = PNG_IMAGE_VERSION, .width = SIDE, .height = SIDE, .format = PNG_FORMAT_RGB};
+        assert_true(png_image_write_to_file(&image, path, false, pixels, 0, NULL));
+        t->inputs[i].image_path = path;
+        assert_true(uf_append(&lines, path, strlen(path), NULL) && uf_append(&lines, "\n", 1, NULL));
+    }
+    t->data = scratch_write(t->folder, "images.txt", lines.items, lines.count);
+    free(lines.items);
+}
+
+/* A third of them are classifiers, and the rest embed. */
+static void write_image_model(tiny *t, writer *w, tiny_kind kind, uint64_t seed) {
+    json_t *config = kind == TINY_SWIN ? write_swin(w, 2 + (int)(seed % 2)) : write_resnet(w, seed % 2 == 0);
+    json_object_update_new(config, json_pack("{si s[s]}", "num_labels", 3, "architectures",
+                                             seed % 3 == 2 ? "ModelForImageClassification" : "Model"));
+    write_json(t->folder, "config.json", config);
+    write_json(t->folder, "preprocessor_config.json",
+               json_pack("{ss s[ii]}", "image_processor_type", "ViTImageProcessor", "size",
+                         18 + (int)(seed % 3), 26));
+    write_weights(t->folder, w);
+    write_images(t, &w->random);
+}
+
+static void write_text_model(tiny *t, writer *w, tiny_kind kind) {
+    json_t *config = kind == TINY_T5      ? write_t5(w)
+                     : kind == TINY_LLAMA ? write_llama(w)
+                                          : write_bert(w, kind == TINY_GTE);
+    json_object_update_new(config,
+                           json_pack("{si si si si si si si si s[s]}", "vocab_size", WORDS, "hidden_size",
+                                     w->width, "intermediate_size", w->inner, "num_attention_heads", w->heads,
+                                     "num_hidden_layers", w->layers, "max_position_embeddings", POSITIONS,
+                                     "eos_token_id", 7, "max_new_tokens", 6, "architectures",
+                                     kind == TINY_CLASSIFIER ? "BertForSequenceClassification" : "Model"));
+    write_json(t->folder, "config.json", config);
+    write_json(t->folder, "tokenizer_config.json", json_pack("{ss}", "tokenizer_class", "BertTokenizer"));
+    write_weights(t->folder, w);
+    write_texts(t, &w->random);
+}
+
 void tiny_write(tiny *t, const char *parent, tiny_kind kind, uint64_t seed) {
     static const int shapes[][2] = {{2, 16}, {3, 10}, {2, 64}, {4, 18}, {3, 32}};
     writer w = {uf_random_at(seed, kind, 0, 0, 0), json_object(), .layers = 2, .heads = shapes[seed % 5][0],
@@ -167,19 +282,10 @@ void tiny_write(tiny *t, const char *parent, tiny_kind kind, uint64_t seed) {
     w.inner = 40 + (int)uf_random_below(&w.random, 50) * 2 + (int)(seed % 2);
     *t = (tiny){uf_format(NULL, "%s/model-%d-%d", parent, (int)kind, (int)seed)};
     assert_int_equal(mkdir(t->folder, 0700), 0);
-    json_t *config = kind == TINY_T5      ? write_t5(&w)
-                     : kind == TINY_LLAMA ? write_llama(&w)
-                                          : write_bert(&w, kind == TINY_GTE);
-    json_object_update_new(config,
-                           json_pack("{si si si si si si si si s[s]}", "vocab_size", WORDS, "hidden_size",
-                                     w.width, "intermediate_size", w.inner, "num_attention_heads", w.heads,
-                                     "num_hidden_layers", w.layers, "max_position_embeddings", POSITIONS,
-                                     "eos_token_id", 7, "max_new_tokens", 6, "architectures",
-                                     kind == TINY_CLASSIFIER ? "BertForSequenceClassification" : "Model"));
-    write_json(t->folder, "config.json", config);
-    write_json(t->folder, "tokenizer_config.json", json_pack("{ss}", "tokenizer_class", "BertTokenizer"));
-    write_weights(t->folder, &w);
-    write_texts(t, &w.random);
+    if (kind >= TINY_RESNET)
+        write_image_model(t, &w, kind, seed);
+    else
+        write_text_model(t, &w, kind);
 }
 
 void tiny_free(tiny *t) {

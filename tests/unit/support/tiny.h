@@ -6,12 +6,21 @@
 #include "support/scratch.h"
 #include "unflip_study.h"
 
-typedef enum { TINY_BERT, TINY_CLASSIFIER, TINY_GTE, TINY_T5, TINY_LLAMA, TINY_KINDS } tiny_kind;
+typedef enum {
+    TINY_BERT,
+    TINY_CLASSIFIER,
+    TINY_GTE,
+    TINY_T5,
+    TINY_LLAMA,
+    TINY_RESNET, /* this kind and those after it take images */
+    TINY_SWIN,
+    TINY_KINDS
+} tiny_kind;
 
 enum { TINY_TEXTS = 12 };
 
 typedef struct {
-    char *folder, *data; /* data: a file with the texts, one a line */
+    char *folder, *data; /* data: a file with the texts or the images' paths, one a line */
     unflip_input inputs[TINY_TEXTS];
     char texts[TINY_TEXTS][512];
 } tiny;
