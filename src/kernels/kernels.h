@@ -26,7 +26,20 @@ UF_SHARED size_t uf_checksum_size(size_t depth, uf_type type) {
     return uf_padded(depth + 2) + (type == UF_INT8 ? uf_padded(depth) : 0);
 }
 
-typedef enum { UF_IDENTITY, UF_RELU, UF_GELU, UF_GELU_TANH, UF_SILU, UF_TANH } uf_activation;
+typedef enum {
+    UF_IDENTITY,
+    UF_RELU,
+    UF_GELU,
+    UF_GELU_TANH,
+    UF_SILU,
+    UF_TANH,
+    UF_SIGMOID,
+    UF_RELU6,
+    UF_HARD_SIGMOID, /* relu6(x + 3) / 6 */
+    UF_HARD_SWISH,   /* x times that */
+    UF_QUICK_GELU    /* x sigmoid(1.702 x) */
+} uf_activation;
+
 typedef enum { UF_LAYER_NORM, UF_RMS_NORM, UF_UNIT_LENGTH } uf_norm_kind;
 
 typedef struct {

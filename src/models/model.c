@@ -46,6 +46,8 @@ void uf_model_close(uf_model *m) {
     free(m->sources.items);
     free(m->load_buffers.items);
     free(m->labels.items);
+    free(m->inputs.items);
+    free(m->outputs.items);
     json_decref(m->config);
     json_decref(m->sentence_config);
     uf_tokenizer_close(m->tokenizer);

@@ -34,6 +34,9 @@ typedef struct {
     int padding_id;               /* where positions count from it, as RoBERTa's do; else UF_NONE */
     uf_vision vision;
 
+    /* An imported graph's, as its file declares them. Empty for a checkpoint. */
+    UF_ARRAY(unflip_port) inputs, outputs;
+
     json_t *config, *sentence_config; /* these own the strings below */
     const char *default_prompt;
     bool pools_prompt;

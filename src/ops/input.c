@@ -10,9 +10,7 @@ static bool shape(const uf_graph *graph, uf_op *op, unflip_error *err) {
 static void compute(const uf_region *region) {
     const uf_value *value = &region->op->value;
     const uf_input_place *place = region->op->attributes.more;
-    size_t step = 1; /* from one channel to the next */
-    for (int axis = value->channel_axis + 1; axis < value->shape.rank; axis++)
-        step *= value->shape.sizes[axis];
+    const size_t step = uf_channel_step(value);
     for (size_t r = 0; r < region->count; r++) {
         const size_t row = region->rows[r].index, outer = row < step ? 0 : row / step;
         const float *x = region->rows[r].of->feed->arrays + (place ? place->first : 0) +

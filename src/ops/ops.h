@@ -38,6 +38,14 @@ typedef struct {
     size_t first; /* where the array starts among the feed's, in floats. It is laid out as its shape says */
 } uf_input_place;
 
+/* From one channel to the next, in an array that is laid out as the value's shape says. */
+static inline size_t uf_channel_step(const uf_value *value) {
+    size_t step = 1;
+    for (int axis = value->channel_axis + 1; axis < value->shape.rank; axis++)
+        step *= value->shape.sizes[axis];
+    return step;
+}
+
 enum { UF_MAX_DISTANCE = 256, UF_SOFTMAX_MASKS = 2 /* which of its params */ };
 
 /* What a softmax adds to the scores. Its weights are [entry, head]. */

@@ -1,6 +1,7 @@
 /* The encoder's part of a pass. Plenty of work goes to the threads a batch each, with no waiting between ops;
  * a little is run as one batch whose ops they share. */
 #include "kernels/scalar.h"
+#include "ops/ops.h"
 #include "runtime/progress.h"
 #include "runtime/runner.h"
 
@@ -60,18 +61,26 @@ static bool add_job(uf_scheduler *scheduler, uf_runner *runner, uf_job *job, unf
            uf_runner_add(scheduler, runner, job, UF_ENCODER, sequence, 0, err);
 }
 
+/* The outputs lie end to end in the result, each in the order of its own axes. */
 static void read_output(const uf_scheduler *scheduler, const uf_executor *executor, size_t sequence,
                         uf_job *job) {
+    const uf_ports *ports = &scheduler->schedules[UF_ENCODER]->entry->outputs;
     unflip_result *result = &job->result;
-    const size_t rows = output_rows(scheduler, job->input), width = result->width / rows;
     bool intact = true;
     result->finite = true;
-    for (size_t token = 0; token < rows; token++) {
-        const float *row = uf_executor_output(executor, sequence, 0, token);
-        for (size_t i = 0; i < width; i++)
-            result->vector[token * width + i] = uf_canonical(row[i]);
-        result->finite &= !isnan(scheduler->graph->kernels->greatest(row, width));
-        intact &= uf_output_intact(executor, sequence, 0, token);
+    for (size_t port = 0, done = 0; port < ports->count && done < result->width; port++) {
+        const uf_value *value = &scheduler->graph->ops.items[ports->items[port].op].value;
+        const size_t rows = uf_value_rows(value, output_rows(scheduler, job->input)),
+                     step = uf_channel_step(value);
+        for (size_t r = 0; r < rows; r++) {
+            const float *row = uf_executor_output(executor, sequence, port, r);
+            float *to = result->vector + done + r / step * step * value->width + r % step;
+            for (size_t i = 0; i < value->width; i++)
+                to[i * step] = uf_canonical(row[i]);
+            result->finite &= !isnan(scheduler->graph->kernels->greatest(row, value->width));
+            intact &= uf_output_intact(executor, sequence, port, r);
+        }
+        done += rows * value->width;
     }
     if (!intact)
         uf_job_alarm(job);

@@ -63,8 +63,18 @@ UF_INLINE void activate_vectors(float *y, const float *from, int ways, uf_activa
         EACH_WAY gate[w] = uf_vadd(x[w], x[w]);
         sigmoid(gate, ways);
         EACH_WAY x[w] = uf_vfma(gate[w], uf_vset(2), uf_vset(-1));
+    } else if (activation == UF_SIGMOID) {
+        sigmoid(x, ways);
+    } else if (activation == UF_RELU6) {
+        EACH_WAY x[w] = uf_vmin(uf_vset(6), uf_vmax(uf_vset(0), x[w]));
+    } else if (activation == UF_HARD_SIGMOID || activation == UF_HARD_SWISH) {
+        EACH_WAY gate[w] = uf_vfma(x[w], uf_vset(1.0F / 6), uf_vset(0.5F));
+        EACH_WAY gate[w] = uf_vmin(uf_vset(1), uf_vmax(uf_vset(0), gate[w]));
+        EACH_WAY x[w] = activation == UF_HARD_SWISH ? uf_vmul(x[w], gate[w]) : gate[w];
     } else if (activation != UF_IDENTITY) {
-        if (activation == UF_GELU_TANH) {
+        if (activation == UF_QUICK_GELU) {
+            EACH_WAY gate[w] = uf_vmul(x[w], uf_vset(1.702F));
+        } else if (activation == UF_GELU_TANH) {
             EACH_WAY gate[w] =
                 uf_vmul(x[w], uf_vfma(uf_vmul(x[w], x[w]), uf_vset(0.0713548163F), uf_vset(1.59576912F)));
         }
@@ -87,6 +97,8 @@ UF_VECTOR void UF_KERNEL(activate)(float *y, const float *x, size_t count, uf_ac
     case UF_GELU: activate_all(y, x, count, UF_GELU); break;
     case UF_RELU: activate_all(y, x, count, UF_RELU); break;
     case UF_SILU: activate_all(y, x, count, UF_SILU); break;
+    case UF_RELU6: activate_all(y, x, count, UF_RELU6); break;
+    case UF_HARD_SWISH: activate_all(y, x, count, UF_HARD_SWISH); break;
     default: activate_all(y, x, count, activation); break;
     }
 }
