@@ -6,11 +6,18 @@ size_t uf_count_sites(const uf_graph *graph) {
     return graph->ops.count;
 }
 
+static int first_of_stack(const uf_graph *graph, const char *stack) {
+    int site = 0;
+    while (strcmp(graph->ops.items[site].stack, stack) != 0)
+        site++;
+    return site;
+}
+
 uf_site_facts uf_facts_of_site(const uf_graph *graph, size_t site) {
     const uf_op *op = &graph->ops.items[site];
     return (uf_site_facts){.role = op->role,
                            .stack_name = op->stack,
-                           .stack = !strcmp(op->stack, "decoder"),
+                           .stack = first_of_stack(graph, op->stack),
                            .layer = op->layer,
                            .heads = op->value.heads,
                            .type = op->value.type,
@@ -64,11 +71,13 @@ uf_place_contents uf_contents_of(const uf_graph *graph, const uf_place *place) {
     const uf_op *op = &graph->ops.items[place->op];
     if (place->param == UF_NONE)
         return UF_HOLDS_ACTIVATIONS;
+    if (place->param == op->bias)
+        return UF_HOLDS_BIASES;
+    if (op->kind == &uf_op_norm || op->kind == &uf_op_batch_norm) /* with BatchNorm's mean and variance */
+        return UF_HOLDS_GAINS;
     if (place->param != op->weights)
-        return place->param == op->bias ? UF_HOLDS_BIASES : UF_HOLDS_SCALES;
-    return reads_by_row(op)                                           ? UF_HOLDS_TABLE
-           : op->kind == &uf_op_norm || op->kind == &uf_op_batch_norm ? UF_HOLDS_GAINS
-                                                                      : UF_HOLDS_MATRIX;
+        return UF_HOLDS_SCALES;
+    return reads_by_row(op) ? UF_HOLDS_TABLE : UF_HOLDS_MATRIX;
 }
 
 /* A table that is tied to the output's product is read whole. */

@@ -8,7 +8,7 @@
 
 typedef struct {
     const char *role, *stack_name;
-    int stack;
+    int stack; /* a number that orders the stacks as they run */
     int layer; /* or UF_NONE */
     int heads; /* 0 where the site has none */
     uf_type type;

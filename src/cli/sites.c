@@ -1,49 +1,81 @@
 /* unflip sites */
+#include <string.h>
+
 #include "campaign/study.h"
 #include "cli/cli.h"
 #include "formats/json.h"
 
-enum { USUAL_TOKENS = 32 };
+enum { USUAL_TOKENS = 32, TEXT_SIZE = 96 };
 
 typedef struct {
     double tokens, values, operations, weights;
 } totals;
 
 static double weights_of(const unflip_site *site) {
-    return (double)((site->tied ? 0 : site->weight_rows * site->weight_columns) + site->bias);
+    return (double)((site->tied ? 0 : site->weight_rows * site->weight_columns) + site->bias +
+                    site->statistics);
 }
 
-static json_t *shape_json(const unflip_site *site) {
-    if (!site->width)
-        return json_pack("[iss]", site->heads, "queries", "keys");
-    return site->single ? json_pack("[iI]", 1, (json_int_t)site->width)
-                        : json_pack("[sI]", "tokens", (json_int_t)site->width);
+/* The word for an axis whose size follows the input's length. */
+static const char *axis_name(const unflip_site *site, size_t axis) {
+    return site->width ? "tokens" : axis == 1 ? "queries" : "keys";
+}
+
+static json_t *shape_json(const unflip_site *site, const unflip_shape *shape) {
+    json_t *sizes = json_array();
+    for (size_t axis = 0; axis < shape->rank; axis++)
+        uf_json_append(&sizes, shape->sizes[axis] ? json_integer((json_int_t)shape->sizes[axis])
+                                                  : json_string(axis_name(site, axis)));
+    return sizes;
+}
+
+static void write_shape(const unflip_site *site, const unflip_shape *shape, char text[TEXT_SIZE]) {
+    *text = '\0';
+    for (size_t axis = 0; axis < shape->rank; axis++) {
+        char number[24];
+        snprintf(number, sizeof number, "%zu", shape->sizes[axis]);
+        snprintf(text + strlen(text), TEXT_SIZE - strlen(text), "%s%s", axis ? " x " : "",
+                 shape->sizes[axis] ? number : axis_name(site, axis));
+    }
+}
+
+/* A vector of gains is a matrix of one row, as fault lists index it. */
+static unflip_shape weight_shape(const unflip_site *site) {
+    return site->weight_shape.rank == 1 ? (unflip_shape){2, {1, site->weight_columns}} : site->weight_shape;
 }
 
 static json_t *site_json(const unflip_site *site, const totals *all) {
+    const unflip_shape weights = weight_shape(site);
     return json_pack(
-        "{ss ss ss so si so ss so ss? sI sb sf sf sf}", "name", site->name, "stack", site->stack, "role",
-        site->role, "layer", site->layer < 0 ? json_null() : json_integer(site->layer), "heads", site->heads,
-        "shape", shape_json(site), "type", site->type, "weights",
-        site->weight_rows ? json_pack("[II]", (json_int_t)site->weight_rows, (json_int_t)site->weight_columns)
-                          : json_null(),
-        "weight_type", site->weight_type, "bias", (json_int_t)site->bias, "tied", site->tied,
+        "{ss ss ss ss so si so ss so ss? sI sI sb sf sf sf}", "name", site->name, "stack", site->stack,
+        "role", site->role, "op", site->op, "layer",
+        site->layer < 0 ? json_null() : json_integer(site->layer), "heads", site->heads, "shape",
+        shape_json(site, &site->shape), "type", site->type, "weights",
+        site->weight_rows ? shape_json(site, &weights) : json_null(), "weight_type", site->weight_type,
+        "bias", (json_int_t)site->bias, "statistics", (json_int_t)site->statistics, "tied", site->tied,
         "activation_percent", 100 * site->values / all->values, "weight_percent",
         100 * weights_of(site) / all->weights, "compute_percent", 100 * site->operations / all->operations);
 }
 
 static void print_site(const unflip_site *site, const totals *all) {
-    char shape[48], weights[48] = "";
-    if (site->width)
-        snprintf(shape, sizeof shape, "%s x %zu", site->single ? "1" : "tokens", site->width);
-    else
-        snprintf(shape, sizeof shape, "%d x queries x keys", site->heads);
+    const unflip_shape matrix = weight_shape(site);
+    char shape[TEXT_SIZE], weights[TEXT_SIZE];
+    write_shape(site, &site->shape, shape);
+    write_shape(site, &matrix, weights);
     if (site->weight_rows)
-        snprintf(weights, sizeof weights, "%zu x %zu %s%s%s", site->weight_rows, site->weight_columns,
-                 site->weight_type, site->bias ? " + bias" : "", site->tied ? ", tied" : "");
+        snprintf(weights + strlen(weights), sizeof weights - strlen(weights), " %s%s%s%s", site->weight_type,
+                 site->bias ? " + bias" : "", site->statistics ? ", stats" : "", site->tied ? ", tied" : "");
     printf("%-26s %-21s %-5s %-29s %10.2f%% %7.2f%% %7.2f%%\n", site->name, shape, site->type, weights,
            100 * site->values / all->values, 100 * weights_of(site) / all->weights,
            100 * site->operations / all->operations);
+}
+
+static void print_heading(const unflip_model_info *info, double tokens) {
+    printf("%s, %zu weights.", info->architecture, info->weight_count);
+    if (info->max_tokens > 1)
+        printf(" Shares are for inputs of %.0f tokens.", tokens);
+    printf("\n\n%-26s %-21s %-5s %-29s %11s %8s %8s\n", "site", "shape", "type", "its weights", "activations",
+           "weights", "compute");
 }
 
 static bool print_sites(const uf_args *args, const unflip_model *model, totals *all, unflip_error *err) {
@@ -54,10 +86,7 @@ static bool print_sites(const uf_args *args, const unflip_model *model, totals *
     }
     json_t *sites = args->options.json ? json_array() : NULL;
     if (!args->options.json)
-        printf(
-            "%s, %zu weights. Shares are for inputs of %.0f tokens.\n\n%-26s %-21s %-5s %-29s %11s %8s %8s\n",
-            info.architecture, info.weight_count, all->tokens, "site", "shape", "type", "its weights",
-            "activations", "weights", "compute");
+        print_heading(&info, all->tokens);
     for (size_t i = 0; i < info.site_count; i++) {
         const unflip_site site = unflip_model_site(model, i, all->tokens);
         if (args->options.json)

@@ -83,21 +83,30 @@ static bool fetch_processor(uf_repo *repo, const char *folder, bool *found, unfl
     return true;
 }
 
+static bool is_timm_folder(const char *path) {
+    json_t *config = uf_json_load(path, "config.json", NULL);
+    const bool timm = uf_is_timm_config(config);
+    json_decref(config);
+    return timm;
+}
+
 /* A model that cannot run is refused before anything large is downloaded. An adapter may lack config.json. */
-static bool fetch_config(uf_repo *repo, const char *folder, bool *adapts, unflip_error *err) {
+static bool fetch_config(uf_repo *repo, const char *folder, bool *adapts, bool *timm, unflip_error *err) {
     const char *path = uf_repo_text(repo, err, "%s%s%.*s", repo->snapshot, *folder ? "/" : "",
                                     *folder ? (int)strlen(folder) - 1 : 0, folder);
     bool found;
-    return path && uf_repo_fetch(repo, folder, "config.json", &found, err) &&
-           (!found || uf_check_config(path, err)) &&
+    if (!path || !uf_repo_fetch(repo, folder, "config.json", &found, err))
+        return false;
+    *timm = found && is_timm_folder(path);
+    return (!found || uf_check_config(path, err)) &&
            uf_repo_fetch(repo, folder, "adapter_config.json", adapts, err) &&
            (found || *adapts || fail_missing(repo, folder, "config.json", err));
 }
 
 /* An adapter's base model supplies what its own repository lacks. */
-static bool fetch_transformer(uf_repo *repo, const char *folder, bool adapts, unflip_error *err) {
-    bool found;
-    if (!fetch_processor(repo, folder, &found, err))
+static bool fetch_transformer(uf_repo *repo, const char *folder, bool adapts, bool timm, unflip_error *err) {
+    bool found = timm;
+    if (!timm && !fetch_processor(repo, folder, &found, err))
         return false;
     if (adapts)
         return fetch_weights(repo, folder, uf_weight_files, &found, err) &&
@@ -179,7 +188,7 @@ static bool check_unknown(uf_repo *repo, const char *folder, unflip_error *err) 
     json_t *config = uf_json_load_optional(repo->snapshot, name, err);
     bool ok = config != NULL;
     for (size_t i = 0; ok && i < repo->unknown.count; i++)
-        if (matters(repo->unknown.items[i], config, sees, has_tokenizer_json))
+        if (matters(repo->unknown.items[i], config, sees || uf_is_timm_config(config), has_tokenizer_json))
             ok =
                 uf_fail(err, UNFLIP_ERROR_IO,
                         "%s is not in the cache, and would change the results if the model has one; run once "
@@ -191,7 +200,7 @@ static bool check_unknown(uf_repo *repo, const char *folder, unflip_error *err) 
 
 /* The main weights come last, so that a download that was cut short never passes for a whole model. */
 bool uf_fetch_model_files(uf_repo *repo, unflip_error *err) {
-    bool has_modules, adapts;
+    bool has_modules, adapts, timm;
     json_t *modules = NULL;
     if (!uf_repo_fetch(repo, "", "modules.json", &has_modules, err) ||
         (has_modules && !(modules = uf_json_load_list(repo->snapshot, "modules.json", err))))
@@ -199,8 +208,9 @@ bool uf_fetch_model_files(uf_repo *repo, unflip_error *err) {
     const json_t *first = json_array_get(modules, 0);
     const char *transformer =
         strcmp(uf_module_class(first), "Transformer") ? "" : module_folder(repo, first, err);
-    const bool ok = transformer && fetch_config(repo, transformer, &adapts, err) &&
-                    fetch_modules(repo, modules, err) && fetch_transformer(repo, transformer, adapts, err) &&
+    const bool ok = transformer && fetch_config(repo, transformer, &adapts, &timm, err) &&
+                    fetch_modules(repo, modules, err) &&
+                    fetch_transformer(repo, transformer, adapts, timm, err) &&
                     (repo->online || !repo->unknown.count || check_unknown(repo, transformer, err));
     json_decref(modules);
     return ok;

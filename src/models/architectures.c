@@ -30,8 +30,12 @@ static void refuse_remote_code(uf_settings config) {
     }
 }
 
+bool uf_is_timm_config(const json_t *config) {
+    return !json_object_get(config, "model_type") && json_object_get(config, "architecture");
+}
+
 static const table_row *choose(uf_settings config) {
-    const char *type = uf_json_text(config.json, "model_type", "");
+    const char *type = uf_is_timm_config(config.json) ? "timm" : uf_json_text(config.json, "model_type", "");
     char known[256] = "is not a supported architecture; these are:";
     for (const table_row *row = TABLE; row < TABLE + UF_COUNT(TABLE); row++) {
         snprintf(known + strlen(known), sizeof known - strlen(known), " %s", row->model_type);
@@ -39,11 +43,13 @@ static const table_row *choose(uf_settings config) {
             continue;
         uf_refuse_changed(config, FIXED_OPTIONS);
         uf_refuse_changed(config, row->architecture->fixed_options);
+        if (row->architecture->check)
+            row->architecture->check(config);
         if (!row->architecture->has_remote_code)
             refuse_remote_code(config);
         return config.builder->failed ? NULL : row;
     }
-    uf_refuse(config, !*type && uf_setting(config, "architecture") ? "architecture" : "model_type", known);
+    uf_refuse(config, "model_type", known);
     return NULL;
 }
 

@@ -21,6 +21,7 @@ typedef struct uf_architecture {
     void (*build)(uf_builder *builder);
     const char *prefix, *old_prefix;      /* that tensor names may have, as "bert." */
     const uf_fixed_option *fixed_options; /* config.json's options that `build` does not implement */
+    void (*check)(uf_settings config);    /* refuses what that list cannot express, or is NULL */
     const uf_key_alias *aliases;
     /* Shell patterns for the tensors that may stay unread. Any other unread tensor is refused. */
     const char *const *inert_tensors;
@@ -41,6 +42,7 @@ typedef struct uf_architecture {
     ROW("vit", uf_vit)                                                                                       \
     ROW("swin", uf_swin)                                                                                     \
     ROW("resnet", uf_resnet)                                                                                 \
+    ROW("timm", uf_timm_resnet)                                                                              \
     ROW("marian", uf_marian)                                                                                 \
     ROW("t5", uf_t5)                                                                                         \
     ROW("llama", uf_llama)
@@ -51,6 +53,9 @@ UF_ARCHITECTURES(UF_DECLARE_ARCHITECTURE)
 /* Fails if folder/config.json names an architecture, or an option of it, that is not implemented. Other
  * faults of the file are left for the build to report. */
 bool uf_check_config(const char *folder, unflip_error *err);
+
+/* timm's config.json has no model_type. It holds the preprocessing too, so no other file does. */
+bool uf_is_timm_config(const json_t *config);
 
 /* Builds the graph that the config describes, and refuses every tensor and module that it leaves out. */
 void uf_build_architecture(uf_builder *builder);

@@ -16,16 +16,17 @@ static const site_names NUMBERED[] = {
     {"conv1", "norm1", "act1"}, {"conv2", "norm2", "act2"}, {"conv3", "norm3", NULL}};
 
 static uf_node add_unit(uf_scope s, site_names names, uf_resnet_unit unit, uf_node x) {
-    uf_sliding window = uf_square_window(unit.side, unit.stride, unit.side / 2);
+    const size_t dilation = UF_MAX(1, unit.dilation);
+    uf_sliding window = uf_square_window(unit.side, unit.stride, unit.side / 2 * dilation);
+    window.dilation[0] = window.dilation[1] = dilation;
     window.groups = UF_MAX(1, unit.groups);
     x = uf_convolution(s, names.conv, (uf_matrix){unit.conv_tensor, unit.width}, window, false, x);
     return uf_batch_norm(s, names.norm, unit.norm_tensor, EPSILON, x);
 }
 
-uf_node uf_add_resnet_stem(uf_builder *b, const uf_resnet_unit *units, size_t count,
-                           uf_activation activation) {
-    const uf_scope s = {.builder = b, .layer = UF_NONE};
-    uf_node x = uf_image_input(s);
+uf_node uf_add_resnet_stem(uf_scope s, const uf_resnet_unit *units, size_t count, uf_activation activation,
+                           uf_node x) {
+    s.layer = UF_NONE;
     for (size_t i = 0; i < count; i++) {
         const site_names names = i + 1 < count ? NUMBERED[i] : (site_names){"conv", "norm", "act"};
         x = uf_with_role(s, "act", uf_activate(s, names.act, activation, add_unit(s, names, units[i], x)));
@@ -87,8 +88,7 @@ static uf_resnet_block describe_block(const block_kind *kind, size_t width, size
     return block;
 }
 
-static void build(uf_builder *b) {
-    const uf_settings config = uf_config(b);
+uf_node uf_resnet_features(uf_scope s, uf_settings config, uf_node image) {
     const uf_size_list depths = uf_sizes(config, "depths", (uf_size_list){4, {3, 4, 6, 3}}),
                        widths = uf_sizes(config, "hidden_sizes", (uf_size_list){4, {256, 512, 1024, 2048}});
     const char *layer_type = uf_text(config, "layer_type", "bottleneck");
@@ -98,24 +98,31 @@ static void build(uf_builder *b) {
         .activation = uf_activation_named(config, "hidden_act", uf_text(config, "hidden_act", "relu"))};
     if (!kind.bottleneck && strcmp(layer_type, "basic") != 0)
         uf_refuse(config, "layer_type", "is not implemented");
-    uf_read_image_processor(b, "ConvNextImageProcessor", 0, 0);
 
     const uf_resnet_unit stem = {TENSORS("embedder.embedder"), .width = uf_size(config, "embedding_size", 64),
                                  .side = 7, .stride = 2};
-    uf_node x = uf_add_resnet_stem(b, &stem, 1, kind.activation);
-    char tensors[64];
-    uf_scope s = {.builder = b, .tensors = tensors};
+    uf_node x = uf_add_resnet_stem(s, &stem, 1, kind.activation, image);
+    const char *prefix = s.tensors ? s.tensors : "";
+    char tensors[UF_NAME_SIZE];
+    s.tensors = tensors, s.layer = 0;
     for (size_t stage = 0; stage < UF_MIN(depths.count, widths.count); stage++) {
         const size_t stride = stage || uf_switch(config, "downsample_in_first_stage", false) ? 2 : 1;
         if (kind.bottleneck && widths.sizes[stage] < UF_BOTTLENECK_EXPANSION)
             uf_refuse(config, "hidden_sizes", "leaves a bottleneck no channel");
-        snprintf(tensors, sizeof tensors, "encoder.stages.%zu.layers.%%d.", stage);
+        snprintf(tensors, sizeof tensors, "%sencoder.stages.%zu.layers.%%d.", prefix, stage);
         s.first_layer = s.layer;
-        for (size_t i = 0; i < depths.sizes[stage] && !b->failed; i++, s.layer++) {
+        for (size_t i = 0; i < depths.sizes[stage] && !s.builder->failed; i++, s.layer++) {
             const uf_resnet_block block = describe_block(&kind, widths.sizes[stage], i ? 1 : stride);
             x = uf_add_resnet_block(s, &block, x);
         }
     }
+    return x;
+}
+
+static void build(uf_builder *b) {
+    const uf_scope s = {.builder = b, .layer = UF_NONE};
+    uf_read_image_processor(b, "ConvNextImageProcessor", 0, 0);
+    const uf_node x = uf_resnet_features(s, uf_config(b), uf_image_input(s));
     uf_add_resnet_head(b, uf_is_classifier(b, "ForImageClassification") ? "classifier.1" : NULL, x);
 }
 

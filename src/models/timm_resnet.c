@@ -65,7 +65,7 @@ static const uf_fixed_option FIXED_ARGUMENTS[] = {{"in_chans", "3"},
 typedef struct {
     uf_size_list depths, channels;
     size_t cardinality, base_width, stem_width;
-    bool basic, deep_stem, tiered_stem, pools_shortcuts;
+    bool basic, deep_stem, tiered_stem, pools_shortcuts, dilates_last_stage;
 } shape;
 
 static uf_settings nested_settings(uf_settings config, const char *key) {
@@ -93,21 +93,26 @@ static void refuse_other_arguments(uf_settings arguments) {
     }
 }
 
-static const variant *find_variant(uf_settings config) {
-    const char *name = uf_text(config, "architecture", "");
+static const variant *find_variant(uf_settings config, const char *key, const char *name) {
     for (const variant *v = VARIANTS; v < VARIANTS + UF_COUNT(VARIANTS); v++)
         if (!strcmp(name, v->name))
             return v;
-    uf_refuse(config, "architecture",
+    uf_refuse(config, key,
               "is not one of timm's ResNets, wide ResNets and ResNeXts, which are all of timm's that load by "
               "name; export it to ONNX");
     return VARIANTS;
 }
 
-static shape read_shape(uf_settings config) {
-    const variant *v = find_variant(config);
-    const uf_settings arguments = nested_settings(config, "model_args");
-    refuse_other_arguments(arguments);
+static const variant *named_variant(uf_settings config) {
+    return find_variant(config, "architecture", uf_text(config, "architecture", ""));
+}
+
+static void check(uf_settings config) {
+    named_variant(config);
+    refuse_other_arguments(nested_settings(config, "model_args"));
+}
+
+static shape read_shape(const variant *v, uf_settings arguments) {
     uf_size_list depths = {UF_COUNT(v->depths)};
     memcpy(depths.sizes, v->depths, sizeof v->depths);
     const char *stem = uf_text(arguments, "stem_type",
@@ -126,16 +131,17 @@ static shape read_shape(uf_settings config) {
                    .pools_shortcuts = uf_switch(arguments, "avg_down", v->letter == 'd' || v->letter == 't')};
 }
 
-static uf_node add_stem(uf_builder *b, const shape *net) {
+static uf_node add_stem(uf_scope s, const shape *net, uf_node image) {
     const size_t width = net->stem_width, first = net->tiered_stem ? 3 * (width / 4) : width;
     const uf_resnet_unit plain = {"conv1", "bn1", .width = 64, .side = 7, .stride = 2},
                          deep[] = {{"conv1.0", "conv1.1", .width = first, .side = 3, .stride = 2},
                                    {"conv1.3", "conv1.4", .width = width, .side = 3, .stride = 1},
                                    {"conv1.6", "bn1", .width = 2 * width, .side = 3, .stride = 1}};
     if (!first)
-        uf_refuse(nested_settings(uf_config(b), "model_args"), "stem_width", "leaves the stem no channel");
-    return uf_add_resnet_stem(b, net->deep_stem ? deep : &plain, net->deep_stem ? UF_COUNT(deep) : 1,
-                              UF_RELU);
+        uf_refuse(nested_settings(uf_config(s.builder), "model_args"), "stem_width",
+                  "leaves the stem no channel");
+    return uf_add_resnet_stem(s, net->deep_stem ? deep : &plain, net->deep_stem ? UF_COUNT(deep) : 1, UF_RELU,
+                              image);
 }
 
 static uf_resnet_block describe_block(const shape *net, size_t channels, size_t stride) {
@@ -178,24 +184,54 @@ static bool translate_classes(uf_builder *b) {
     return count > 0;
 }
 
-static void build(uf_builder *b) {
-    const shape net = read_shape(uf_config(b));
-    uf_read_timm_preprocessing(b);
-    uf_node x = add_stem(b, &net);
-    char tensors[32];
-    uf_scope s = {.builder = b, .tensors = tensors};
-    for (size_t stage = 0; stage < UF_MIN(net.depths.count, net.channels.count); stage++) {
-        snprintf(tensors, sizeof tensors, "layer%zu.%%d.", stage + 1);
+/* The stage's first block keeps the dilation that it had, in the convolution that would have had the stride.
+ */
+static void dilate(uf_resnet_block *block, const shape *net, bool first) {
+    block->branch[0].dilation = first ? 1 : 2;
+    block->branch[1].dilation = first && !net->basic ? 1 : 2;
+}
+
+static uf_node add_features(uf_scope s, const shape *net, uf_node image) {
+    const size_t stages = UF_MIN(net->depths.count, net->channels.count);
+    uf_node x = add_stem(s, net, image);
+    const char *prefix = s.tensors ? s.tensors : "";
+    char tensors[UF_NAME_SIZE];
+    s.tensors = tensors, s.layer = 0;
+    for (size_t stage = 0; stage < stages; stage++) {
+        const bool dilated = net->dilates_last_stage && stage + 1 == stages;
+        snprintf(tensors, sizeof tensors, "%slayer%zu.%%d.", prefix, stage + 1);
         s.first_layer = s.layer;
-        for (size_t i = 0; i < net.depths.sizes[stage] && !b->failed; i++, s.layer++) {
-            const uf_resnet_block block =
-                describe_block(&net, net.channels.sizes[stage], stage && !i ? 2 : 1);
+        for (size_t i = 0; i < net->depths.sizes[stage] && !s.builder->failed; i++, s.layer++) {
+            uf_resnet_block block =
+                describe_block(net, net->channels.sizes[stage], stage && !i && !dilated ? 2 : 1);
             if (!block.branch[0].width)
-                uf_refuse(nested_settings(uf_config(b), "model_args"), "base_width",
+                uf_refuse(nested_settings(uf_config(s.builder), "model_args"), "base_width",
                           "leaves a block no channel");
+            if (dilated)
+                dilate(&block, net, !i);
             x = uf_add_resnet_block(s, &block, x);
         }
     }
+    return x;
+}
+
+uf_node uf_timm_resnet_features(uf_scope s, const char *architecture, bool dilates_last_stage,
+                                uf_node image) {
+    const uf_settings config = uf_config(s.builder);
+    shape net =
+        read_shape(find_variant(config, "backbone", architecture), (uf_settings){.builder = s.builder});
+    net.dilates_last_stage = dilates_last_stage;
+    if (dilates_last_stage && net.pools_shortcuts)
+        uf_refuse(config, "dilation", "is not implemented for a backbone with pooled shortcuts");
+    return add_features(s, &net, image);
+}
+
+static void build(uf_builder *b) {
+    const uf_settings config = uf_config(b);
+    const uf_scope s = {.builder = b, .layer = UF_NONE};
+    const shape net = read_shape(named_variant(config), nested_settings(config, "model_args"));
+    uf_read_timm_preprocessing(b);
+    const uf_node x = add_features(s, &net, uf_image_input(s));
     uf_add_resnet_head(b, translate_classes(b) ? "fc" : NULL, x);
 }
 
@@ -203,4 +239,4 @@ static const uf_fixed_option FIXED_OPTIONS[] = {{"global_pool", "\"avg\""}, {0}}
 static const char *const INERT_TENSORS[] = {"*.num_batches_tracked", NULL};
 
 const uf_architecture uf_timm_resnet = {
-    .build = build, .fixed_options = FIXED_OPTIONS, .inert_tensors = INERT_TENSORS};
+    .build = build, .check = check, .fixed_options = FIXED_OPTIONS, .inert_tensors = INERT_TENSORS};

@@ -159,6 +159,28 @@ static json_t *write_resnet(writer *w, bool bottleneck) {
                      "hidden_sizes", widths[0], widths[1]);
 }
 
+/* timm's, with a deep stem, grouped convolutions and a pooled shortcut. A group has 1 to 4 channels. */
+static json_t *write_resnext(writer *w, int base_width, int side) {
+    enum { STEM = 8 };
+    const int groups = 3 + w->head_width / 2;
+    convolution(w, STEM, 9 * 3, "", 0, "conv1.0", "conv1.1");
+    convolution(w, STEM, 9 * STEM, "", 0, "conv1.3", "conv1.4");
+    convolution(w, 2 * STEM, 9 * STEM, "", 0, "conv1.6", "bn1");
+    for (int stage = 1, in = 2 * STEM; stage <= 2; in = 4 * STEM * stage++) {
+        const int in_group = STEM * stage * base_width / 64, inner = in_group * groups,
+                  out = 4 * STEM * stage;
+        convolution(w, inner, in, "layer%d.0.", stage, "conv1", "bn1");
+        convolution(w, inner, 9 * in_group, "layer%d.0.", stage, "conv2", "bn2");
+        convolution(w, out, inner, "layer%d.0.", stage, "conv3", "bn3");
+        convolution(w, out, in, "layer%d.0.", stage, "downsample.1", "downsample.2");
+    }
+    return json_pack("{ss si s{s[ii] s[ii] si si si} s{s[iii] ss sf si si}}", "architecture",
+                     "resnext50d_32x4d", "num_classes", 0, "model_args", "layers", 1, 1, "channels", STEM,
+                     2 * STEM, "cardinality", groups, "base_width", base_width, "stem_width", STEM,
+                     "pretrained_cfg", "input_size", 3, side, side, "interpolation", "bicubic", "crop_pct",
+                     0.9, "mean", 0, "std", 1);
+}
+
 /* Two stages of two layers. The image is padded to whole patches, and both maps to whole windows. */
 static json_t *write_swin(writer *w, int window) {
     enum { PATCH = 4 };
@@ -245,9 +267,12 @@ static void write_images(tiny *t, uf_random *random) {
     free(lines.items);
 }
 
-/* A third of them are classifiers, and the rest embed. */
+/* A third of transformers' kinds are classifiers, and the rest embed. */
 static void write_image_model(tiny *t, writer *w, tiny_kind kind, uint64_t seed) {
-    json_t *config = kind == TINY_SWIN ? write_swin(w, 2 + (int)(seed % 2)) : write_resnet(w, seed % 2 == 0);
+    json_t *config = kind == TINY_SWIN ? write_swin(w, 2 + (int)(seed % 2))
+                     : kind == TINY_RESNEXT
+                         ? write_resnext(w, 8 + 4 * (int)(seed % 3), 19 + 5 * (int)(seed % 2))
+                         : write_resnet(w, seed % 2 == 0);
     json_object_update_new(config, json_pack("{si s[s]}", "num_labels", 3, "architectures",
                                              seed % 3 == 2 ? "ModelForImageClassification" : "Model"));
     write_json(t->folder, "config.json", config);

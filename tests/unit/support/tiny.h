@@ -14,6 +14,7 @@ typedef enum {
     TINY_LLAMA,
     TINY_RESNET, /* this kind and those after it take images */
     TINY_SWIN,
+    TINY_RESNEXT,
     TINY_KINDS
 } tiny_kind;
 
