@@ -18,7 +18,7 @@ bool uf_has_checksums(const uf_guard *guard, const uf_region *region) {
     const uf_op *op = region->op;
     if (uf_checks_of(guard, region)->check != UF_CHECK_BLOCKS)
         return false;
-    return op->weights != UF_NONE || (!op->stepwise && !op->attributes.causal &&
+    return op->weights != UF_NONE || (!op->stepwise && !uf_op_masks_keys(op) &&
                                       region->keys >= KEYS_WORTH_SUMMING && op->value.block <= UF_MAX_BLOCK);
 }
 
@@ -40,9 +40,10 @@ static void weigh_blocks(const uf_checker *checker, const uf_region *region, uf_
 }
 
 /* Computes the region once more, into `memory`, and points `out` at the region's columns there. */
-static void compute_elsewhere(const uf_checker *checker, const uf_region *region, float *memory,
-                              float **out) {
+static void compute_elsewhere(const uf_checker *checker, const uf_region *region, const uf_graph *graph,
+                              float *memory, float **out) {
     uf_region second = *region;
+    second.graph = graph;
     if (region->op->kind->whole_rows) {
         second.first = 0;
         second.width = region->op->value.by_head ? region->keys : region->op->value.width;
@@ -55,23 +56,28 @@ static void compute_elsewhere(const uf_checker *checker, const uf_region *region
         out[r] += region->first - second.first;
 }
 
-/* The first computation's signatures serve twice: they stay with its rows. */
-static void compare_with_second(const uf_checker *checker, const uf_region *region, uf_evidence *evidence) {
-    const size_t count = region->count * uf_region_blocks(region);
-    uint32_t *expected = checker->signatures, *observed = expected + count;
-    float *second[UF_QUERY_ROWS];
-    compute_elsewhere(checker, region, checker->second, second);
-    uf_sign_rows(region, (const void *const *)second, UF_F32, expected);
-    uf_sign_rows(region, (const void *const *)region->out, UF_F32, observed);
-    uf_store_signatures(region, observed);
-    for (size_t i = 0; i < count; i++)
-        evidence[i] =
-            (uf_evidence){.expected = uf_float_of(expected[i]), .observed = uf_float_of(observed[i])};
+void uf_compute_second(const uf_checker *checker, const uf_region *region, float **rows) {
+    compute_elsewhere(checker, region, &checker->other_lanes, checker->second, rows);
 }
 
-void uf_examine(const uf_checker *checker, const uf_region *region, uf_evidence *evidence) {
-    (uf_has_checksums(checker->guard, region) ? weigh_blocks : compare_with_second)(checker, region,
-                                                                                    evidence);
+/* The signatures come first, and are of the values as they will be stored. Whatever then happens to a value,
+ * in its check, its rounding or at rest, it no longer matches them. */
+void uf_examine(const uf_checker *checker, const uf_region *region, float *const *second,
+                uf_evidence *evidence) {
+    const size_t count = region->count * uf_region_blocks(region);
+    uint32_t *observed = checker->signatures, *expected = observed + count;
+    const bool signs = second || uf_checks_of(checker->guard, region)->sign;
+    if (signs)
+        uf_sign_results(region, region->out, observed);
+    if (second)
+        uf_sign_results(region, second, expected);
+    else
+        weigh_blocks(checker, region, evidence);
+    if (signs) /* only now, since int8's totals have waited in their place */
+        uf_store_signatures(region, observed);
+    for (size_t i = 0; second && i < count; i++)
+        evidence[i] =
+            (uf_evidence){.expected = uf_float_of(expected[i]), .observed = uf_float_of(observed[i])};
 }
 
 /* Makes retry->block the region of that one block. */
@@ -118,15 +124,18 @@ bool uf_retry_compute(uf_retry *retry) {
     const uf_region *block = &retry->block;
     const uf_verdict verdict = checker->guard->judge(checker->guard, &retry->failure);
     if (verdict != UF_REDO) {
+        if (verdict == UF_RESTORE)
+            block->rows->of->findings->suspect_op = retry->failure.op;
         uf_raise_verdict(block->rows->of->findings, verdict);
         return false;
     }
     float *values = retry->failure.values;
     memcpy(retry->before, values, block->width * sizeof *values);
+    retry->second_before = uf_bits_of(retry->failure.evidence.expected);
     retry->failure.attempt++;
     if (block->op->kind->whole_rows) { /* the row's other blocks must stay as they were checked */
         float *again = values;
-        compute_elsewhere(checker, block, checker->retry, &again);
+        compute_elsewhere(checker, block, block->graph, checker->retry, &again);
         memcpy(values, again, block->width * sizeof *values);
     } else {
         checker->compute(block);
@@ -139,7 +148,7 @@ bool uf_retry_passed(uf_retry *retry) {
         retry->block.rows->of->findings->repairs++;
         return true;
     }
-    bool same = true;
+    bool same = retry->checksums || retry->second_before == uf_bits_of(retry->failure.evidence.expected);
     for (size_t i = 0; i < retry->block.width; i++)
         same &=
             uf_bits_of(uf_canonical(retry->before[i])) == uf_bits_of(uf_canonical(retry->failure.values[i]));

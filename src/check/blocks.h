@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     const uf_guard *guard;
     void (*compute)(const uf_region *region); /* the back end's way to compute a region again */
+    uf_graph other_lanes;                     /* the graph, with the kernels for second computations */
     uf_copy_checksums *copy;                  /* of the op at hand, in attention */
     float *second, *retry;                    /* room for a region, and for one row */
     uf_evidence *evidence;                    /* [rows][blocks] of a region */
@@ -32,11 +33,16 @@ static inline size_t uf_region_blocks(const uf_region *region) {
 /* Floats in the checksums of the copy that an op of attention makes for so many keys. */
 size_t uf_copy_checksums_size(const uf_op *op, size_t keys);
 
-/* Whether checksums check the region. If not, it is computed twice, which also signs it. */
+/* Whether checksums check the region. If not, it is computed twice. */
 bool uf_has_checksums(const uf_guard *guard, const uf_region *region);
 
-/* Fills in the two sides of each block's check: [rows][blocks]. */
-void uf_examine(const uf_checker *checker, const uf_region *region, uf_evidence *evidence);
+/* Makes the second computation, on other lanes than the first, and points `rows` at it. */
+void uf_compute_second(const uf_checker *checker, const uf_region *region, float **rows);
+
+/* Signs the region, and fills in the two sides of each block's check: [rows][blocks]. `second` is the second
+ * computation, or NULL where there are checksums. */
+void uf_examine(const uf_checker *checker, const uf_region *region, float *const *second,
+                uf_evidence *evidence);
 
 static inline bool uf_check_passes(uf_evidence evidence, bool checksums) {
     return checksums ? uf_evidence_holds(evidence)
@@ -47,7 +53,7 @@ static inline bool uf_check_passes(uf_evidence evidence, bool checksums) {
  *
  *     uf_retry_begin(&retry, checker, region, row, block, evidence);
  *     while (uf_retry_compute(&retry)) {
- *         uf_examine(checker, &retry.block, &retry.failure.evidence);
+ *         ... examine retry.block, into retry.failure.evidence ...
  *         if (uf_retry_passed(&retry))
  *             break;
  *     }
@@ -61,6 +67,7 @@ typedef struct {
     const void *in[UF_MAX_INPUTS]; /* the block's one row of each */
     uint32_t *signature;
     float before[UF_MAX_HEAD_WIDTH]; /* its values before this attempt */
+    uint32_t second_before;          /* and the signature of their second computation */
 } uf_retry;
 
 void uf_retry_begin(uf_retry *retry, const uf_checker *checker, const uf_region *region, size_t row,

@@ -38,6 +38,7 @@ typedef struct uf_findings {
     bool weights_verified; /* given: they were, after an earlier pass over this input */
     atomic_uint alarms, repairs;
     _Atomic uf_verdict verdict; /* the gravest so far. Unless it is UF_ACCEPT, there is no output */
+    atomic_int suspect_op;      /* under UF_RESTORE: an op whose weights seem damaged */
 } uf_findings;
 
 static inline void uf_raise_verdict(uf_findings *findings, uf_verdict verdict) {

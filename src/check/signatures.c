@@ -4,17 +4,23 @@ static size_t blocks_of(const uf_region *region) {
     return UF_CEIL_DIV(region->width, region->op->value.block);
 }
 
-void uf_sign_rows(const uf_region *region, const void *const *rows, uf_type type, uint32_t *signatures) {
+static void sign_rows(const uf_region *region, const void *const *rows, bool stored, uint32_t *signatures) {
     const uf_kernels *kernels = region->graph->kernels;
+    __typeof__(kernels->sign) sign = stored ? kernels->sign : kernels->sign_for;
+    const uf_type type = region->op->value.type;
     const size_t block = region->op->value.block;
     if (uf_region_width(region, 0) == region->width) {
-        kernels->sign(rows, type, region->count, region->width, block, signatures);
+        sign(rows, type, region->count, region->width, block, signatures);
         return;
     }
     const size_t blocks = blocks_of(region);
     memset(signatures, 0, region->count * blocks * sizeof *signatures); /* causal rows may end early */
     for (size_t r = 0; r < region->count; r++)
-        kernels->sign(rows + r, type, 1, uf_region_width(region, r), block, signatures + r * blocks);
+        sign(rows + r, type, 1, uf_region_width(region, r), block, signatures + r * blocks);
+}
+
+void uf_sign_results(const uf_region *region, float *const *rows, uint32_t *signatures) {
+    sign_rows(region, (const void *const *)rows, false, signatures);
 }
 
 void uf_store_signatures(const uf_region *region, const uint32_t *signatures) {
@@ -24,18 +30,28 @@ void uf_store_signatures(const uf_region *region, const uint32_t *signatures) {
             region->signatures[r][b] = *signatures++;
 }
 
-void uf_sign_region(const uf_region *region, uint32_t *scratch) {
-    uf_sign_rows(region, (const void *const *)region->stored, region->op->value.type, scratch);
-    uf_store_signatures(region, scratch);
-}
-
 void uf_verify_region(const uf_region *region, uint32_t *scratch) {
     const size_t blocks = blocks_of(region);
-    uf_sign_rows(region, (const void *const *)region->stored, region->op->value.type, scratch);
+    sign_rows(region, (const void *const *)region->stored, true, scratch);
     for (size_t r = 0; r < region->count; r++)
         for (size_t b = 0; b < blocks; b++)
             if (region->signatures[r][b] != *scratch++)
                 uf_raise_alarm(region->rows[r].of->findings, UF_RERUN);
+}
+
+/* Both computations, and the checksums, read the copy. It is therefore compared with where it came from. */
+void uf_verify_copy(const uf_region *region, uf_findings *findings) {
+    const uf_op_descriptor *kind = region->op->kind;
+    const uf_kernels *kernels = region->graph->kernels;
+    const void *copy = region->copy;
+    const size_t count = kind->needs(region->graph, region->op, region->keys).copy / sizeof(float);
+    if (!count)
+        return;
+    const uint32_t used = kernels->total(&copy, UF_F32, 1, 0, count);
+    if (!kind->copy_total)
+        kind->begin_head(region);
+    if (used != (kind->copy_total ? kind->copy_total(region) : kernels->total(&copy, UF_F32, 1, 0, count)))
+        uf_raise_alarm(findings, UF_RERUN);
 }
 
 bool uf_row_intact(const uf_kernels *kernels, const uf_value *value, const void *row,
@@ -82,7 +98,9 @@ void uf_verify_params(const uf_graph *graph, const uf_op *op, const uf_site_chec
     for (size_t i = 0; i < count; i++) {
         const size_t entry = reads_table ? op->kind->table_row(graph, op, rows[i]) : 0;
         if (!reads_table || uf_param_signature(graph->kernels, uf_op_param(graph, op, 0), entry) !=
-                                checks->param_signatures[0][entry])
+                                checks->param_signatures[0][entry]) {
+            rows[i].of->findings->suspect_op = uf_op_number(graph, op);
             uf_raise_alarm(rows[i].of->findings, UF_RESTORE);
+        }
     }
 }

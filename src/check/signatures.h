@@ -1,19 +1,22 @@
-/* Signatures of data at rest. A row is signed once its check has passed, and verified after its last use:
- * damage lasts, so one look then covers every use. */
+/* Signatures of data at rest. A row is signed before it is checked, so that no moment lies between the two,
+ * and verified after its last use: damage lasts, so one look then covers every use. */
 #ifndef UF_CHECK_SIGNATURES_H
 #define UF_CHECK_SIGNATURES_H
 
 #include "check/guard.h"
 #include "graph/region.h"
 
-/* Signs rows that have the region's columns: [rows][blocks]. */
-void uf_sign_rows(const uf_region *region, const void *const *rows, uf_type type, uint32_t *signatures);
+/* Signs rows of floats that have the region's columns, as they will be once they are stored: [rows][blocks].
+ */
+void uf_sign_results(const uf_region *region, float *const *rows, uint32_t *signatures);
 /* Keeps such signatures as the region's own. */
 void uf_store_signatures(const uf_region *region, const uint32_t *signatures);
 
-/* These sign and verify the region's stored rows. `scratch` has room for their signatures. */
-void uf_sign_region(const uf_region *region, uint32_t *scratch);
+/* Verifies the region's stored rows. `scratch` has room for their signatures. */
 void uf_verify_region(const uf_region *region, uint32_t *scratch);
+
+/* Verifies, after its last use, the copy that an op of attention made for a head. */
+void uf_verify_copy(const uf_region *region, uf_findings *findings);
 
 bool uf_row_intact(const uf_kernels *kernels, const uf_value *value, const void *row,
                    const uint32_t *signatures);

@@ -43,6 +43,11 @@ typedef struct {
     size_t keys;
 } task;
 
+static void end_head(const task *t, const step *s) {
+    if (s->head != SIZE_MAX && t->e->schedule->checks[s->number].sign)
+        uf_verify_copy(&s->region, &t->state->sequence->findings);
+}
+
 /* Makes the op's copy, unless the one that it has will serve. */
 static void begin_head(task *t, step *s, size_t head, size_t group) {
     const uf_op *op = s->region.op;
@@ -50,11 +55,14 @@ static void begin_head(task *t, step *s, size_t head, size_t group) {
     const size_t sharing =
         has_keys ? (size_t)(op->value.heads / uf_input_value(t->e->graph, op, 1)->heads) : 1;
     const void **key_rows = (const void **)(t->scratch->memory + t->e->op_scratch[s->number].key_rows);
+    const bool stale = head / sharing != s->head || (has_keys && group != s->group);
+    if (stale)
+        end_head(t, s);
     if (has_keys && group != s->group)
         t->keys = uf_find_keys(t->e, op, t->state, group, key_rows);
     s->region.head = (uint32_t)head, s->region.group = group;
     s->region.keys = t->keys, s->region.key_rows = key_rows;
-    if (head / sharing != s->head || (has_keys && group != s->group)) {
+    if (stale) {
         op->kind->begin_head(&s->region);
         s->checksums.made = false;
     }
@@ -148,6 +156,8 @@ static void run_task(void *context, size_t number, size_t thread) {
     const size_t part = number % c->parts;
     for (size_t head = c->heads * part / c->parts; head < c->heads * (part + 1) / c->parts; head++)
         run_head(&t, head);
+    for (size_t i = 0; i < t.count; i++)
+        end_head(&t, &t.steps[i]);
 }
 
 void uf_run_attention_stage(uf_executor *e, const uf_stage *stage) {

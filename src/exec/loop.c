@@ -1,13 +1,13 @@
 #include "exec/loop.h"
 
 #include "check/screening.h"
-#include "check/signatures.h"
 
 /* Where taps may land: `count` values from column place.column on, or the sides of their checks. */
 typedef struct {
     uf_tap place;
     size_t count;
-    void *values; /* floats as they are computed, or in the op's type at rest */
+    size_t masked; /* the first of them, which are keys that the query does not see */
+    void *values;  /* floats as they are computed, or in the op's type at rest */
     uf_evidence *evidence;
 } target;
 
@@ -29,7 +29,7 @@ static void change_bits(const target *t, uf_type type, size_t i, uf_tap *tap) {
 
 static void land(uf_executor *e, const uf_sequence *sequence, const target *t, uf_tap tap) {
     const size_t i = (size_t)tap.column - t->place.column;
-    if (tap.phase != t->place.phase || tap.attempt != t->place.attempt || i >= t->count)
+    if (tap.phase != t->place.phase || tap.attempt != t->place.attempt || i >= t->count || i < t->masked)
         return;
     change_bits(t, uf_op_at(e, tap.op)->value.type, i, &tap);
     pthread_mutex_lock(&e->landing);
@@ -56,20 +56,28 @@ static void strike(uf_executor *e, const uf_region *region, size_t r, target t) 
     }
 }
 
-static void strike_values(uf_executor *e, const uf_region *region, uf_phase phase, int attempt) {
+static void strike_values(uf_executor *e, const uf_region *region, const void *rows, uf_phase phase,
+                          int attempt) {
     const uf_tap place = {.column = (uint32_t)region->first, .phase = phase, .attempt = (uint8_t)attempt};
     for (size_t r = 0; e->tapped && r < region->count; r++)
         if (uf_state_of(region->rows[r])->tapped)
             strike(e, region, r,
                    (target){.place = place,
                             .count = uf_region_width(region, r),
-                            .values = phase == UF_AT_MEMORY ? region->stored[r] : region->out[r]});
+                            .masked = uf_region_masked(region, r),
+                            .values = ((void *const *)rows)[r]});
 }
 
 static void examine(uf_executor *e, const uf_checker *checker, const uf_region *region, int attempt,
                     uf_evidence *evidence) {
     const size_t block = region->op->value.block;
-    uf_examine(checker, region, evidence);
+    const bool twice = !uf_has_checksums(checker->guard, region);
+    float *second[UF_QUERY_ROWS];
+    if (twice) {
+        uf_compute_second(checker, region, second);
+        strike_values(e, region, second, UF_AT_SECOND, attempt);
+    }
+    uf_examine(checker, region, twice ? second : NULL, evidence);
     for (size_t r = 0; e->tapped && r < region->count; r++)
         if (uf_state_of(region->rows[r])->tapped)
             strike(e, region, r,
@@ -87,7 +95,7 @@ static void mend(uf_executor *e, const uf_checker *checker, const uf_region *reg
     uf_retry_begin(&retry, checker, region, row, block,
                    checker->evidence[row * uf_region_blocks(region) + block]);
     while (uf_retry_compute(&retry)) {
-        strike_values(e, &retry.block, UF_AT_COMPUTE, retry.failure.attempt);
+        strike_values(e, &retry.block, retry.block.out, UF_AT_COMPUTE, retry.failure.attempt);
         examine(e, checker, &retry.block, retry.failure.attempt, &retry.failure.evidence);
         if (uf_retry_passed(&retry))
             return;
@@ -109,16 +117,12 @@ void uf_store_region(uf_executor *e, const uf_checker *checker, const uf_region 
         uf_screen(checker->guard, region);
     for (size_t r = 0; type != UF_F32 && r < region->count; r++)
         e->graph->kernels->narrow(region->stored[r], region->out[r], type, region->width);
-    /* Comparing two computations has signed the rest, whose values storing does not change. */
-    if (e->schedule->checks[uf_op_number(e->graph, region->op)].sign &&
-        (type == UF_BF16 || uf_has_checksums(checker->guard, region)))
-        uf_sign_region(region, checker->signatures);
-    strike_values(e, region, UF_AT_MEMORY, 0);
+    strike_values(e, region, region->stored, UF_AT_MEMORY, 0);
 }
 
 void uf_finish_region(uf_executor *e, const uf_checker *checker, const uf_region *region) {
     const uf_site_checks *checks = &e->schedule->checks[uf_op_number(e->graph, region->op)];
-    strike_values(e, region, UF_AT_COMPUTE, 0);
+    strike_values(e, region, region->out, UF_AT_COMPUTE, 0);
     if (checks->check == UF_CHECK_ROW_SUMS)
         return;
     if (checks->check != UF_CHECK_NONE)

@@ -1,6 +1,6 @@
 /* The one loop that every op runs through:
  *
- *     compute -> compute tap -> check, and compute again -> store in its type -> sign -> memory tap
+ *     compute -> compute tap -> sign -> check, and compute again -> store in its type -> memory tap
  *
  * Taps and checks meet only here. */
 #ifndef UF_EXEC_LOOP_H

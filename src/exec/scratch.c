@@ -90,10 +90,12 @@ static bool add_thread(uf_executor *e, layout l, unflip_error *err) {
                      .lines = (float *)(memory + l.lines),
                      .checker = {.guard = e->schedule->guard,
                                  .compute = e->backend->compute,
+                                 .other_lanes = *e->graph,
                                  .second = (float *)(memory + l.second),
                                  .retry = (float *)(memory + l.retry),
                                  .evidence = (uf_evidence *)(memory + l.evidence),
                                  .signatures = (uint32_t *)(memory + l.signatures)}};
+    e->scratch.items[e->scratch.count - 1].checker.other_lanes.kernels = e->graph->kernels->other_lanes;
     return true;
 }
 

@@ -7,7 +7,8 @@
 typedef enum {
     UF_AT_COMPUTE, /* as the value is produced */
     UF_AT_CHECK,   /* one side of its block's check: column is 2 * block, plus 1 for the observed side */
-    UF_AT_MEMORY   /* at rest, after its check */
+    UF_AT_MEMORY,  /* at rest, after its check */
+    UF_AT_SECOND   /* in the second computation of an op that is checked by one */
 } uf_phase;
 
 typedef struct {

@@ -10,9 +10,11 @@ typedef struct {
 static span span_of(const uf_graph *graph, const uf_place *place, size_t token, size_t source_tokens) {
     const uf_op *op = &graph->ops.items[place->op];
     const bool all = place->head == UF_NONE;
-    if (op->value.by_head)
-        return (span){all ? 0 : (size_t)place->head, all ? (size_t)op->value.heads : 1, 0,
-                      op->attributes.causal ? token + 1 : uf_value_keys(&op->value, source_tokens)};
+    if (op->value.by_head) {
+        const size_t first = uf_first_key(op, token),
+                     end = uf_end_of_keys(op, token, uf_value_keys(&op->value, source_tokens));
+        return (span){all ? 0 : (size_t)place->head, all ? (size_t)op->value.heads : 1, first, end - first};
+    }
     const size_t width = all ? op->value.width : op->value.width / (size_t)op->value.heads;
     return (span){0, 1, all ? 0 : (size_t)place->head * width, width};
 }
@@ -36,7 +38,9 @@ static size_t spread(const uf_faults *faults, uf_tap anchor, uint32_t bits, size
                   ? first + 1
                   : UF_MIN(end, first + UF_CEIL_DIV((size_t)(__builtin_ctz(bits) + m->burst),
                                                     uf_type_bits(op->value.type)));
-    } else if (op->value.width && op->value.heads) {
+    } else if (op->value.by_head) {
+        first = UF_MAX(first, uf_first_key(op, anchor.row));
+    } else if (op->value.heads) {
         const size_t head_width = op->value.width / (size_t)op->value.heads,
                      start = anchor.column / head_width * head_width;
         first = UF_MAX(first, start);
@@ -81,8 +85,8 @@ static bool find_value(const uf_graph *graph, const uf_place *place, const uf_ex
     const size_t tokens = uf_value_rows(&op->value, op->stepwise ? extent->fed : extent->tokens);
     size_t token = is_logits(graph, place) ? extent->first_output : 0;
     while (token < tokens) {
-        /* An encoder's rows are all alike, and are taken together. */
-        const size_t alike = op->stepwise ? 1 : tokens;
+        /* An encoder's rows are all alike, and are taken together, unless each sees other keys. */
+        const size_t alike = op->stepwise || (op->value.by_head && uf_op_masks_keys(op)) ? 1 : tokens;
         const span s = span_of(graph, place, token, extent->tokens);
         const uint64_t row = s.heads * s.width;
         const uint64_t beams = op->stepwise && token >= extent->prompt ? (uint64_t)extent->beams : 1;
@@ -138,7 +142,7 @@ bool uf_faults_need_extent(const uf_faults *faults) {
 }
 
 static bool strikes_model(const uf_tap *tap) {
-    return !tap->attempt && !tap->pass && tap->phase != UF_AT_CHECK;
+    return !tap->attempt && !tap->pass && (tap->phase == UF_AT_COMPUTE || tap->phase == UF_AT_MEMORY);
 }
 
 bool uf_strike_begin(uf_strike *strike, const uf_faults *faults, uint64_t trial, uint64_t input,
@@ -181,6 +185,11 @@ static bool is_checked(const uf_struck_rows *rows, int op) {
            (rows->checks[op].check == UF_CHECK_BLOCKS || rows->checks[op].check == UF_CHECK_TWICE);
 }
 
+/* Attention's products are, when they have few keys. Otherwise their taps for it find nothing to land on. */
+static bool may_be_computed_twice(const uf_struck_rows *rows, int op) {
+    return is_checked(rows, op) && !uf_op_multiplies_weights(&rows->strike->faults->graph->ops.items[op]);
+}
+
 static uf_tap check_tap(const uf_fault_model *m, uf_tap tap, uf_random *bits) {
     uf_set_masks(m->kind, uf_draw_bits(m, UF_F32, bits), &tap.clear, &tap.flip);
     return tap;
@@ -196,7 +205,9 @@ static bool draw_row(const uf_struck_rows *rows, const uf_place *place, size_t t
         s.width = 2 * (UF_CEIL_DIV(s.first + s.width, block) - s.first / block),
         s.first = 2 * (s.first / block);
     const uf_tap row = {.row = (uint32_t)token};
-    const uint64_t key = place->key + (phase == UF_AT_CHECK ? UF_DRAW_CHECKS : 0);
+    const uint64_t key = place->key + (phase == UF_AT_CHECK    ? UF_DRAW_CHECKS
+                                       : phase == UF_AT_SECOND ? UF_DRAW_SECONDS
+                                                               : 0);
     uf_random places = row_stream(rows, UF_DRAW_PLACES, key, &row),
               bits = row_stream(rows, UF_DRAW_BITS, key, &row);
     for (uint64_t i = 0; (i += uf_draw_gap(faults->model.rate, &places)) < s.heads * s.width; i++) {
@@ -219,7 +230,9 @@ static bool draw_at_rate(const uf_struck_rows *rows, uf_taps *taps, unflip_error
         for (; op->stepwise == rows->stepwise && token < rows->past + uf_value_rows(&op->value, rows->tokens);
              token++)
             if (!draw_row(rows, place, token, faults->model.phase, taps, err) ||
-                (is_checked(rows, place->op) && !draw_row(rows, place, token, UF_AT_CHECK, taps, err)))
+                (is_checked(rows, place->op) && !draw_row(rows, place, token, UF_AT_CHECK, taps, err)) ||
+                (may_be_computed_twice(rows, place->op) &&
+                 !draw_row(rows, place, token, UF_AT_SECOND, taps, err)))
                 return false;
     }
     if (taps->count > start)

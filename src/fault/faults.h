@@ -89,7 +89,7 @@ bool uf_draw_distinct(size_t count, uint64_t total, uf_random *random, uf_picks 
 
 /* Keeps the streams of draws apart. Places and bits have their own, so that cells which differ in bits alone
  * strike the same places. */
-enum { UF_DRAW_PLACES = 1, UF_DRAW_BITS, UF_DRAW_CHECKS };
+enum { UF_DRAW_PLACES = 1, UF_DRAW_BITS, UF_DRAW_CHECKS, UF_DRAW_SECONDS };
 
 uint64_t uf_mix(uint64_t key, uint64_t more);
 

@@ -10,7 +10,7 @@ enum { MAX_COUNT = 1 << 20, MAX_BURST = 1 << 20, MAX_TRIALS = 1 << 24 };
 
 const char *const UF_TARGET_NAMES[] = {"activations", "weights", NULL};
 const char *const UF_KIND_NAMES[] = {"flip", "stuck0", "stuck1", NULL};
-const char *const UF_PHASE_NAMES[] = {"compute", "check", "memory", NULL};
+const char *const UF_PHASE_NAMES[] = {"compute", "check", "memory", "second", NULL};
 
 static bool parse_bits(const char *list, uint32_t bits[UF_TYPES], unflip_error *err) {
     for (uf_words words = {list ? list : "0-31"}; uf_next_word(&words);) {

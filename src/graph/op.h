@@ -41,8 +41,8 @@ typedef struct {
 } uf_sliding;
 
 /* What picks a table's row. UF_BY_FIRST gives the one row to token 0, and leaves the others: a class token.
- */
-typedef enum { UF_BY_TOKEN, UF_BY_POSITION, UF_BY_TYPE, UF_BY_FIRST } uf_index;
+ * UF_BY_SECOND gives it to token 1. */
+typedef enum { UF_BY_TOKEN, UF_BY_POSITION, UF_BY_TYPE, UF_BY_FIRST, UF_BY_SECOND } uf_index;
 
 typedef enum {
     UF_POOL_FIRST,
@@ -61,7 +61,8 @@ typedef struct {
     uf_activation activation;
     uf_norm_kind norm;
     bool causal;
-    size_t group; /* rows in a window of attention; 0 for all */
+    size_t group;      /* rows in a window of attention; 0 for all */
+    size_t key_window; /* a query sees only keys less than this far from it; 0 for any distance */
     int pooling_count;
     uf_pooling poolings[UF_MAX_POOLINGS];
     uf_sliding sliding;
@@ -103,6 +104,8 @@ typedef struct {
     uf_needs (*needs)(const uf_graph *graph, const uf_op *op, size_t keys); /* [nothing] */
     /* In attention: makes the op's copy for one head of one group of keys. */
     void (*begin_head)(const uf_region *region);
+    /* What the kernel `total` must make of that copy, worked out from its source [it is made again]. */
+    uint32_t (*copy_total)(const uf_region *region);
 
     /* The region as a matrix product, which checksums then check [it is checked by computing it twice]. */
     void (*product)(const uf_region *region, uf_product *product);
@@ -155,6 +158,22 @@ static inline bool uf_op_multiplies_weights(const uf_op *op) {
 /* Scores, softmax and context, which run together, one head at a time. */
 static inline bool uf_op_is_attention(const uf_op *op) {
     return op->value.by_head || op->kind->begin_head;
+}
+
+/* Whether an op of attention hides some keys from some queries. */
+static inline bool uf_op_masks_keys(const uf_op *op) {
+    return op->attributes.causal || op->attributes.key_window;
+}
+
+/* The query at this position sees the keys from uf_first_key on, and before uf_end_of_keys. */
+static inline size_t uf_first_key(const uf_op *op, size_t query) {
+    const size_t window = op->attributes.key_window;
+    return window && query >= window ? query + 1 - window : 0;
+}
+
+static inline size_t uf_end_of_keys(const uf_op *op, size_t query, size_t keys) {
+    const size_t window = op->attributes.key_window;
+    return op->attributes.causal ? query + 1 : window ? UF_MIN(query + window, keys) : keys;
 }
 
 /* True if each column of its result reads the same column of its inputs, and no other. */

@@ -92,11 +92,19 @@ static inline size_t uf_position_id(uf_row row) {
     return row.of->feed->positions ? (size_t)row.of->feed->positions[row.index] : uf_position(row);
 }
 
-/* The columns of row r: a causal row of scores ends at its own token. */
+/* The columns of row r: a row of scores ends with the last key that its query sees. */
 static inline size_t uf_region_width(const uf_region *region, size_t r) {
-    if (!region->op->value.by_head || !region->op->attributes.causal)
+    if (!region->op->value.by_head || !uf_op_masks_keys(region->op))
         return region->width;
-    return UF_MIN(region->width, uf_position(region->rows[r]) + 1 - region->first);
+    return UF_MIN(region->width,
+                  uf_end_of_keys(region->op, uf_position(region->rows[r]), region->keys) - region->first);
+}
+
+/* How many of those come before the first key that it sees. They hold zeros, which nothing reads. */
+static inline size_t uf_region_masked(const uf_region *region, size_t r) {
+    const size_t first =
+        region->op->value.by_head ? uf_first_key(region->op, uf_position(region->rows[r])) : 0;
+    return UF_MIN(region->width, first - UF_MIN(first, region->first));
 }
 
 /* `count` values of an input, as floats. Those of a narrow input last until the next call for that input. */

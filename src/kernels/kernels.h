@@ -48,8 +48,11 @@ typedef struct {
     const float *gain, *bias; /* each may be NULL */
 } uf_norm;
 
-typedef struct {
+typedef struct uf_kernels {
     const char *name;
+    /* The same arithmetic with neighbouring lanes swapped, for second computations: a broken lane then spoils
+     * other values than it did in the first. Its products are in f32 only. */
+    const struct uf_kernels *other_lanes;
 
     const uf_product_kernel *products; /* one for each type */
     /* Panels of f32 whose column j is rows[j][first ... first + depth): attention's keys. */
@@ -99,6 +102,11 @@ typedef struct {
     /* One word for each block of each row. Any one flipped bit changes it. */
     void (*sign)(const void *const *rows, uf_type type, size_t count, size_t width, size_t block,
                  uint32_t *signatures);
+    /* The same for rows of floats, as they will be once they are stored in the type. */
+    void (*sign_for)(const void *const *rows, uf_type type, size_t count, size_t width, size_t block,
+                     uint32_t *signatures);
+    /* The bits of the values, as floats, added up as integers. That does not depend on their order. */
+    uint32_t (*total)(const void *const *rows, uf_type type, size_t count, size_t first, size_t width);
 } uf_kernels;
 
 /* The table named "avx512bf16" (which needs VNNI too), "avx512", "avx2", "neon" or "plain"; for NULL, the

@@ -33,6 +33,8 @@ static uint64_t add_attributes(uint64_t hash, const uf_attributes *a) {
                            (double)s->before[axis], (double)s->after[axis], (double)s->extra[axis]);
     for (int i = 0; i < a->pooling_count; i++)
         hash = ADD_NUMBERS(hash, a->poolings[i]);
+    if (a->key_window)
+        hash = ADD_NUMBERS(hash, (double)a->key_window);
     return a->more ? XXH3_64bits_withSeed(a->more, a->more_size, hash) : hash;
 }
 
@@ -52,8 +54,8 @@ static uint64_t add_wiring(uint64_t hash, const uf_op *op) {
 
 /* The same weights give other results if the image is prepared in another way. */
 static uint64_t add_vision(uint64_t hash, const uf_vision *v) {
-    hash = ADD_NUMBERS(hash, v->width, v->height, v->resized.width, v->resized.height, v->resized.shorter_side,
-                       v->filter, v->crop_rounds_to_even);
+    hash = ADD_NUMBERS(hash, v->width, v->height, v->resized.width, v->resized.height,
+                       v->resized.shorter_side, v->filter, v->crop_rounds_to_even);
     return XXH3_64bits_withSeed(v->levels, sizeof v->levels, hash);
 }
 

@@ -22,6 +22,11 @@ static void begin_head(const uf_region *region) {
                                          uf_key_head_first(region), region->op->value.block);
 }
 
+/* Packing takes whole vectors, with whatever follows the head. */
+static uint32_t copy_total(const uf_region *region) {
+    return uf_key_rows_total(region, 0, uf_padded(region->op->value.block));
+}
+
 static void product(const uf_region *region, uf_product *p) {
     *p = (uf_product){.x = region->in[0],
                       .y = region->out,
@@ -68,6 +73,7 @@ const uf_op_descriptor uf_op_context = {
     .head_blocks = true,
     .needs = needs,
     .begin_head = begin_head,
+    .copy_total = copy_total,
     .product = product,
     .cost = cost,
 };

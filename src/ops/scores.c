@@ -28,6 +28,13 @@ static void begin_head(const uf_region *region) {
         uf_key_head_first(region), uf_key_head_width(region->graph, region->op));
 }
 
+/* The last panel is filled up with the last key. */
+static uint32_t copy_total(const uf_region *region) {
+    const size_t width = uf_key_head_width(region->graph, region->op);
+    return uf_key_rows_total(region, 0, width) + (uint32_t)(uf_padded(region->keys) - region->keys) *
+                                                     uf_key_rows_total(region, region->keys - 1, width);
+}
+
 static void product(const uf_region *region, uf_product *p) {
     const size_t depth = uf_key_head_width(region->graph, region->op);
     const uf_type type = uf_input_value(region->graph, region->op, 0)->type;
@@ -68,6 +75,7 @@ const uf_op_descriptor uf_op_scores = {
     .compute = compute,
     .needs = needs,
     .begin_head = begin_head,
+    .copy_total = copy_total,
     .product = product,
     .cost = cost,
 };

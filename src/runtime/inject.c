@@ -17,7 +17,7 @@ static bool is_one_cell(const uf_fault_options *o, unflip_error *err) {
         return false;
     return (o->trials <= 1 && (!o->list || o->list->trials <= 1)) ||
            uf_fail(err, UNFLIP_ERROR_USAGE,
-                   "several trials, by --trials or in a fault list, need eval or scan");
+                   "several trials, by `trials` or in a fault list, need eval or scan");
 }
 
 bool unflip_inject(unflip_session *session, unflip_mode mode, const unflip_faults *faults,

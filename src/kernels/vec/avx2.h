@@ -20,6 +20,7 @@ UF_INLINE uf_vec uf_vdiv(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_div_ps, a
 UF_INLINE uf_vec uf_vmin(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_min_ps, a, b); }
 UF_INLINE uf_vec uf_vmax(uf_vec a, uf_vec b) { return UF_HALVES(_mm256_max_ps, a, b); }
 UF_INLINE uf_vec uf_vsqrt(uf_vec a) { return (uf_vec){_mm256_sqrt_ps(a.low), _mm256_sqrt_ps(a.high)}; }
+UF_INLINE uf_vec uf_vswap(uf_vec a) { return (uf_vec){_mm256_permute_ps(a.low, 0xB1), _mm256_permute_ps(a.high, 0xB1)}; }
 UF_INLINE uf_vec uf_vabs(uf_vec a) { return UF_HALVES(_mm256_andnot_ps, uf_vset(-0.0F), a); }
 UF_INLINE uf_ivec uf_izero(void) { return _mm256_setzero_si256(); }
 UF_INLINE uf_ivec uf_iadd(uf_ivec a, uf_ivec b) { return _mm256_add_epi32(a, b); }

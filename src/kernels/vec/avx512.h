@@ -16,6 +16,7 @@ UF_INLINE uf_vec uf_vdiv(uf_vec a, uf_vec b) { return _mm512_div_ps(a, b); }
 UF_INLINE uf_vec uf_vmin(uf_vec a, uf_vec b) { return _mm512_min_ps(a, b); }
 UF_INLINE uf_vec uf_vmax(uf_vec a, uf_vec b) { return _mm512_max_ps(a, b); }
 UF_INLINE uf_vec uf_vsqrt(uf_vec a) { return _mm512_sqrt_ps(a); }
+UF_INLINE uf_vec uf_vswap(uf_vec a) { return _mm512_permute_ps(a, 0xB1); }
 UF_INLINE uf_vec uf_vabs(uf_vec a) { return _mm512_abs_ps(a); }
 UF_INLINE uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) { return _mm512_fmadd_ps(a, b, c); }
 UF_INLINE uf_ivec uf_izero(void) { return _mm512_setzero_si512(); }

@@ -179,22 +179,30 @@ UF_VECTOR void UF_KERNEL(check)(const uf_product *p, const float *checksums, uf_
     UF_FOR_TYPE(p->type, examine_product, p, checksums, evidence);
 }
 
+/* In place of a type: floats, taken as storing them in bf16 would leave them. */
+#define ROUNDED UF_TYPES
+
+UF_INLINE uf_vec load_signed(uf_type type, const void *row, size_t column) {
+    return type == ROUNDED ? uf_vand(uf_vround_to_bf16(uf_vload((const float *)row + column)), 0xFFFF0000)
+                           : uf_vload_stored(row, type, column);
+}
+
 /* A narrow row is signed as the floats that it stands for. The factors come round again after a period, so
  * the sum is tripled there, to tell the periods apart. */
-UF_INLINE uint32_t signature(uf_type type, const void *x, size_t count) {
+UF_INLINE uint32_t signature(uf_type type, const void *row, size_t first, size_t count) {
     uf_ivec sum = uf_izero();
-    for (; count >= PERIOD; count -= PERIOD, x = uf_column_at(x, type, PERIOD)) {
+    for (; count >= PERIOD; count -= PERIOD, first += PERIOD) {
         uf_ivec halves[2] = {uf_izero(), uf_izero()};
         UF_UNROLL
         for (size_t i = 0; i < PERIOD; i += UF_LANES)
             halves[i / UF_LANES % 2] =
-                uf_iweigh(halves[i / UF_LANES % 2], uf_vload_stored(x, type, i), FACTORS + 2 * i);
+                uf_iweigh(halves[i / UF_LANES % 2], load_signed(type, row, first + i), FACTORS + 2 * i);
         sum = uf_iadd(uf_iadd(sum, sum), uf_iadd(sum, uf_iadd(halves[0], halves[1])));
     }
     if (count)
         sum = uf_iadd(uf_iadd(sum, sum), sum);
     for (size_t i = 0; i < count; i += UF_LANES)
-        sum = uf_iweigh(sum, uf_vfirst(uf_vload_stored(x, type, i), count - i, 0), FACTORS + 2 * i);
+        sum = uf_iweigh(sum, uf_vfirst(load_signed(type, row, first + i), count - i, 0), FACTORS + 2 * i);
     return uf_isum(sum);
 }
 
@@ -202,10 +210,36 @@ UF_INLINE void sign_rows(uf_type type, const void *const *rows, size_t count, si
                          uint32_t *signatures) {
     for (size_t r = 0; r < count; r++)
         for (size_t i = 0; i < width; i += block)
-            *signatures++ = signature(type, uf_column_at(rows[r], type, i), UF_MIN(block, width - i));
+            *signatures++ = signature(type, rows[r], i, UF_MIN(block, width - i));
 }
 
 UF_VECTOR void UF_KERNEL(sign)(const void *const *rows, uf_type type, size_t count, size_t width,
                                size_t block, uint32_t *signatures) {
     UF_FOR_TYPE(type, sign_rows, rows, count, width, block, signatures);
+}
+
+UF_VECTOR void UF_KERNEL(sign_for)(const void *const *rows, uf_type type, size_t count, size_t width,
+                                   size_t block, uint32_t *signatures) {
+    if (type == UF_BF16)
+        sign_rows(ROUNDED, rows, count, width, block, signatures);
+    else
+        UF_KERNEL(sign)(rows, UF_F32, count, width, block, signatures);
+}
+
+UF_INLINE uint32_t total_of_rows(uf_type type, const void *const *rows, size_t count, size_t first,
+                                 size_t width) {
+    uf_vec sum = uf_vset(0);
+    for (size_t r = 0; r < count; r++) {
+        size_t i = 0;
+        for (; i + UF_LANES <= width; i += UF_LANES)
+            sum = uf_vadd_ints(sum, uf_vload_stored(rows[r], type, first + i));
+        if (i < width)
+            sum = uf_vadd_ints(sum, uf_vfirst(uf_vload_stored(rows[r], type, first + i), width - i, 0));
+    }
+    return uf_isum(uf_ifold(sum));
+}
+
+UF_VECTOR uint32_t UF_KERNEL(total)(const void *const *rows, uf_type type, size_t count, size_t first,
+                                    size_t width) {
+    return UF_FOR_TYPE(type, total_of_rows, rows, count, first, width);
 }

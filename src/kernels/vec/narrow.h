@@ -31,6 +31,14 @@ UF_INLINE int uf_parts(uf_type type) {
     return type == UF_F32 ? 1 : UF_NARROW_PARTS;
 }
 
+/* To the nearest, ties to even, in each lane's upper half. */
+UF_INLINE uf_vec uf_vround_to_bf16(uf_vec v) {
+    const uf_vec odd = uf_vand(uf_vshift_right(v, 16), 1);
+    const uf_vec rounded = uf_vadd_ints(v, uf_vadd_ints(odd, uf_vset(uf_float_of(0x7FFF))));
+    /* Doubling keeps an infinity, and sets a bit in the upper half of a NaN. */
+    return uf_vpick_less(uf_vabs(v), uf_vset(INFINITY), rounded, uf_vadd(v, v));
+}
+
 /* Value `index` of each word, as a float. Bytes are stored 128 above their values. */
 UF_INLINE uf_vec uf_vweights(uf_type type, uf_vec words, size_t index) {
     if (type == UF_INT8)

@@ -20,6 +20,7 @@ UF_INLINE uf_vec uf_vsub(uf_vec a, uf_vec b) { UF_QUARTERS(vsubq_f32(a.val[i], b
 UF_INLINE uf_vec uf_vmul(uf_vec a, uf_vec b) { UF_QUARTERS(vmulq_f32(a.val[i], b.val[i])); }
 UF_INLINE uf_vec uf_vdiv(uf_vec a, uf_vec b) { UF_QUARTERS(vdivq_f32(a.val[i], b.val[i])); }
 UF_INLINE uf_vec uf_vsqrt(uf_vec a) { UF_QUARTERS(vsqrtq_f32(a.val[i])); }
+UF_INLINE uf_vec uf_vswap(uf_vec a) { UF_QUARTERS(vrev64q_f32(a.val[i])); }
 UF_INLINE uf_vec uf_vabs(uf_vec a) { UF_QUARTERS(vabsq_f32(a.val[i])); }
 UF_INLINE uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) { UF_QUARTERS(vfmaq_f32(c.val[i], a.val[i], b.val[i])); }
 UF_INLINE uf_ivec uf_izero(void) { return vdupq_n_s32(0); }

@@ -24,6 +24,7 @@ static inline uf_vec uf_vdiv(uf_vec a, uf_vec b) { UF_LANEWISE(a.lane[i] / b.lan
 static inline uf_vec uf_vmin(uf_vec a, uf_vec b) { UF_LANEWISE(UF_MIN(a.lane[i], b.lane[i])); }
 static inline uf_vec uf_vmax(uf_vec a, uf_vec b) { UF_LANEWISE(UF_MAX(a.lane[i], b.lane[i])); }
 static inline uf_vec uf_vsqrt(uf_vec a) { UF_LANEWISE(sqrtf(a.lane[i])); }
+static inline uf_vec uf_vswap(uf_vec a) { UF_LANEWISE(a.lane[i ^ 1]); }
 static inline uf_vec uf_vabs(uf_vec a) { UF_LANEWISE(fabsf(a.lane[i])); }
 static inline uf_vec uf_vfma(uf_vec a, uf_vec b, uf_vec c) { UF_LANEWISE(fmaf(a.lane[i], b.lane[i], c.lane[i])); }
 static inline uf_vec uf_vshift_left(uf_vec a, int n) { UF_LANEWISE(uf_float_of(UF_BITS(a) << n)); }

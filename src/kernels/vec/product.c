@@ -51,42 +51,6 @@ static size_t no_operand(size_t depth) {
     return 0;
 }
 
-/* Native instructions read narrow rows in place, unless a row ends within a word. */
-static size_t narrow_operand_size(size_t depth) {
-    return UF_NARROW_PARTS == 1 && depth % 4 == 0 ? 0 : uf_padded(depth) + UF_LANES;
-}
-
-/* Copies a narrow row as the steps read it, with zeros after its end. */
-UF_INLINE void copy_operand(uf_type type, const uf_product *p, size_t row, float *start) {
-    const size_t segments = uf_product_segments(p), depth = p->depth / segments;
-    float *to = start;
-    for (size_t s = 0; s < segments; s++)
-        for (size_t k = 0; k < depth; k += UF_LANES, to += UF_LANES / uf_per_word(type) * uf_parts(type)) {
-            const void *from = uf_column_at(p->x[row * segments + s], type, p->x_first + k);
-            if (type == UF_BF16)
-                uf_vstore_bf16_operand(to, uf_vfirst(uf_vload_bf16(from), depth - k, 0));
-            else
-                uf_vstore_int8_operand(to, uf_vfirst(uf_vload_int8(from), depth - k, 0));
-        }
-    if (type == UF_INT8)
-        list_extra_steps(start, p->depth);
-}
-
-/* The bits of the integer that undoes the weights' offset in this row's sums. */
-static float undo_offset(const uf_product *p, size_t row) {
-    const size_t segments = uf_product_segments(p), depth = p->depth / segments;
-    uf_vec total = uf_vset(0);
-    for (size_t s = 0; s < segments; s++) {
-        const char *x = uf_column_at(p->x[row * segments + s], UF_INT8, p->x_first);
-        size_t k = 0;
-        for (; UF_NARROW_PARTS == 1 && k + 4 * UF_LANES <= depth; k += 4 * UF_LANES)
-            total = uf_vint8_dot(uf_vload((const float *)(x + k)), uf_vset(uf_float_of(0x01010101)), total);
-        for (; k < depth; k += UF_LANES)
-            total = uf_vadd_ints(total, uf_vfirst(uf_vload_int8(x + k), depth - k, 0));
-    }
-    return uf_float_of(0 - UF_WEIGHT_OFFSET * uf_isum(uf_ifold(total)));
-}
-
 typedef uf_vec tile_sums[TILE_ROWS][TILE_PANELS];
 
 /* `type`, `rows` and `panels` are constants wherever these are inlined, so the sums stay in registers. */
@@ -219,14 +183,6 @@ static void f32_tile(const tile *t, size_t rows, size_t panels) {
     multiply_any_tile(t, UF_F32, rows, panels);
 }
 
-static void bf16_tile(const tile *t, size_t rows, size_t panels) {
-    multiply_any_tile(t, UF_BF16, rows, panels);
-}
-
-static void int8_tile(const tile *t, size_t rows, size_t panels) {
-    multiply_any_tile(t, UF_INT8, rows, panels);
-}
-
 static void store_totals(const tile *t) {
     const uf_product *p = t->product;
     for (size_t r = 0; r < p->rows; r++) {
@@ -274,6 +230,51 @@ static void multiply_f32(const uf_product *p) {
     walk_tiles(&t, f32_tile);
 }
 
+#ifndef UF_SWAPS_LANES /* narrow products have checksums, and no second computation */
+/* Native instructions read narrow rows in place, unless a row ends within a word. */
+static size_t narrow_operand_size(size_t depth) {
+    return UF_NARROW_PARTS == 1 && depth % 4 == 0 ? 0 : uf_padded(depth) + UF_LANES;
+}
+
+/* Copies a narrow row as the steps read it, with zeros after its end. */
+UF_INLINE void copy_operand(uf_type type, const uf_product *p, size_t row, float *start) {
+    const size_t segments = uf_product_segments(p), depth = p->depth / segments;
+    float *to = start;
+    for (size_t s = 0; s < segments; s++)
+        for (size_t k = 0; k < depth; k += UF_LANES, to += UF_LANES / uf_per_word(type) * uf_parts(type)) {
+            const void *from = uf_column_at(p->x[row * segments + s], type, p->x_first + k);
+            if (type == UF_BF16)
+                uf_vstore_bf16_operand(to, uf_vfirst(uf_vload_bf16(from), depth - k, 0));
+            else
+                uf_vstore_int8_operand(to, uf_vfirst(uf_vload_int8(from), depth - k, 0));
+        }
+    if (type == UF_INT8)
+        list_extra_steps(start, p->depth);
+}
+
+/* The bits of the integer that undoes the weights' offset in this row's sums. */
+static float undo_offset(const uf_product *p, size_t row) {
+    const size_t segments = uf_product_segments(p), depth = p->depth / segments;
+    uf_vec total = uf_vset(0);
+    for (size_t s = 0; s < segments; s++) {
+        const char *x = uf_column_at(p->x[row * segments + s], UF_INT8, p->x_first);
+        size_t k = 0;
+        for (; UF_NARROW_PARTS == 1 && k + 4 * UF_LANES <= depth; k += 4 * UF_LANES)
+            total = uf_vint8_dot(uf_vload((const float *)(x + k)), uf_vset(uf_float_of(0x01010101)), total);
+        for (; k < depth; k += UF_LANES)
+            total = uf_vadd_ints(total, uf_vfirst(uf_vload_int8(x + k), depth - k, 0));
+    }
+    return uf_float_of(0 - UF_WEIGHT_OFFSET * uf_isum(uf_ifold(total)));
+}
+
+static void bf16_tile(const tile *t, size_t rows, size_t panels) {
+    multiply_any_tile(t, UF_BF16, rows, panels);
+}
+
+static void int8_tile(const tile *t, size_t rows, size_t panels) {
+    multiply_any_tile(t, UF_INT8, rows, panels);
+}
+
 /* Turns the tile to copies of the rows, where the steps cannot read them in place. */
 UF_INLINE void copy_operands(uf_type type, tile *t, const void **copies) {
     const uf_product *p = t->product;
@@ -306,16 +307,19 @@ static void multiply_int8(const uf_product *p) {
     t.totals = p->totals ? memset(totals, 0, p->rows * sizeof *totals) : NULL;
     walk_tiles(&t, int8_tile);
 }
+#endif
 
 #define PANEL_KERNEL(type, rows, operand)                                                                    \
     {                                                                                                        \
         .tile_rows = (rows), .tile_columns = TILE_PANELS * UF_LANES, .multiply = multiply_##type,            \
-        .operand_size = (operand), .pack = UF_KERNEL(pack_##type), .unpack = uf_panel_unpack,                \
+        .operand_size = (operand), .pack = UF_FIRST_KERNEL(pack_##type), .unpack = uf_panel_unpack,          \
         .index = uf_panel_index, .place = uf_panel_place                                                     \
     }
 
 const uf_product_kernel UF_KERNEL(products)[UF_TYPES] = {
     [UF_F32] = PANEL_KERNEL(f32, TILE_ROWS, no_operand),
+#ifndef UF_SWAPS_LANES
     [UF_BF16] = PANEL_KERNEL(bf16, NARROW_TILE_ROWS, narrow_operand_size),
     [UF_INT8] = PANEL_KERNEL(int8, NARROW_TILE_ROWS, narrow_operand_size),
+#endif
 };

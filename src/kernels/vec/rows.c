@@ -269,21 +269,13 @@ UF_VECTOR void UF_KERNEL(widen)(float *y, const void *x, uf_type type, size_t co
     UF_FOR_TYPE(type, widen_row, y, x, count);
 }
 
-/* To the nearest, ties to even, in each lane's upper half. */
-UF_INLINE uf_vec round_to_bf16(uf_vec v) {
-    const uf_vec odd = uf_vand(uf_vshift_right(v, 16), 1);
-    const uf_vec rounded = uf_vadd_ints(v, uf_vadd_ints(odd, uf_vset(uf_float_of(0x7FFF))));
-    /* Doubling keeps an infinity, and sets a bit in the upper half of a NaN. */
-    return uf_vpick_less(uf_vabs(v), uf_vset(INFINITY), rounded, uf_vadd(v, v));
-}
-
 UF_INLINE void narrow_vector(uf_type type, void *y, const float *x, size_t column, size_t count) {
     const uf_vec v = uf_vload(x + column);
     if (type == UF_F32)
         uf_vstore_first((float *)y + column, count, v);
     else
         uf_vstore_narrow(uf_column_at(y, type, column), type, count,
-                         type == UF_BF16 ? round_to_bf16(v) : uf_vto_ints(v));
+                         type == UF_BF16 ? uf_vround_to_bf16(v) : uf_vto_ints(v));
 }
 
 UF_INLINE void narrow_row(uf_type type, void *y, const float *x, size_t count) {

@@ -7,6 +7,7 @@
  *   uf_vinside(a, low, high)       a bit for each lane in [low, high]
  *   uf_vgather4(rows, at, out)     out[c] lane i = rows[i][at + c]
  *   uf_iweigh(sum, a, factors)     adds to each lane its two signed 16-bit halves, times their factors
+ *   uf_vswap(a)                    lanes 0 and 1 change places, and 2 and 3, and so on
  *   UF_ACCUMULATORS                how many vectors a tile can keep in registers
  *
  * A lane can also hold the bits of an integer:
@@ -50,6 +51,17 @@
 #include "kernels/vec/cuda.cuh"
 #else
 #include "kernels/vec/plain.h"
+#endif
+
+/* Swapping lanes on the way in and out changes no result: the tree of a reduction is the same either way. */
+#ifdef UF_SWAPS_LANES
+#define uf_vload(from) uf_vswap((uf_vload)(from))
+#define uf_vload_bf16(from) uf_vswap((uf_vload_bf16)(from))
+#define uf_vload_int8(from) uf_vswap((uf_vload_int8)(from))
+#define uf_vstore(to, a) (uf_vstore)(to, uf_vswap(a))
+#define uf_vstore_bf16(to, a) (uf_vstore_bf16)(to, uf_vswap(a))
+#define uf_vstore_int8(to, a) (uf_vstore_int8)(to, uf_vswap(a))
+#define uf_vinside(a, low, high) (uf_vinside)(uf_vswap(a), uf_vswap(low), uf_vswap(high))
 #endif
 
 #define UF_JOIN_(a, b) a##_##b

@@ -41,6 +41,12 @@ static inline __m512i uf_emulated_cvtepi8_epi32(__m128i a) {
                               _mm256_cvtepi8_epi32(_mm_srli_si128(a, 8)), 1);
 }
 
+static inline __m512 uf_emulated_swap(__m512 a) {
+    const __m512i pairs = _mm512_castps_si512(a);
+    return _mm512_castsi512_ps(_mm512_or_si512(_mm512_slli_epi64(pairs, 32), _mm512_srli_epi64(pairs, 32)));
+}
+
+#define _mm512_permute_ps(a, order) uf_emulated_swap(a) /* the one order that is used */
 #define _mm512_cvtepu16_epi32 uf_emulated_cvtepu16_epi32
 #define _mm512_cvtepi8_epi32 uf_emulated_cvtepi8_epi32
 #define _mm512_cvttps_epi32 uf_emulated_cvttps_epi32

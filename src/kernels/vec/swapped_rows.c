@@ -1,0 +1,3 @@
+/* The row kernels once more, on other lanes. */
+#define UF_SWAPS_LANES
+#include "kernels/vec/rows.c" // NOLINT(bugprone-suspicious-include)
