@@ -36,9 +36,9 @@ static bool tokenize_all(uf_study *s, unflip_error *err) {
     uf_batch batch = {0};
     bool ok = uf_table_uses_init(&s->tables, model, s->task->mode, err) &&
               (s->tokens = UF_NEW(uint32_t, s->inputs, err));
-    for (size_t i = 0; ok && model->vision.patch && i < s->inputs; i++)
+    for (size_t i = 0; ok && uf_takes_images(model) && i < s->inputs; i++)
         s->tokens[i] = (uint32_t)model->positions;
-    for (size_t first = 0; ok && !model->vision.patch && first < s->inputs; first += batch.count) {
+    for (size_t first = 0; ok && !uf_takes_images(model) && first < s->inputs; first += batch.count) {
         ok = uf_batch_fill(&batch, model, s->protections.items->scheduler, s->task->inputs + first,
                            UF_MIN(s->inputs - first, uf_batch_capacity(model, s->pool)), first, s->pool,
                            err) ||

@@ -30,11 +30,21 @@ static bool has_window(const uf_op *op) {
 
 /* A narrow kernel takes a window's rows a vector at a time, so the few channels of an image do not suit it.
  */
-static bool is_narrowed(const narrowing *n, int number) {
+static bool suits_narrow_kernel(const narrowing *n, int number) {
     const uf_op *op = &n->old[number];
     return uf_op_multiplies_weights(op) && (op->layer != UF_NONE || number == n->logits) &&
-           (!has_window(op) || n->old[op->in[0]].value.width % UF_LANES == 0) &&
-           (n->graph->type == UF_INT8 || !n->new[op->in[0]].stays_f32);
+           (!has_window(op) || n->old[op->in[0]].value.width % UF_LANES == 0);
+}
+
+static bool is_narrowed(const narrowing *n, int number) {
+    return suits_narrow_kernel(n, number) &&
+           (n->graph->type == UF_INT8 || !n->new[n->old[number].in[0]].stays_f32);
+}
+
+/* A product of f32 reads its input where it lies, and cannot widen it. */
+static bool needs_f32_inputs(const narrowing *n, int number) {
+    const uf_op *op = &n->old[number];
+    return op->kind->needs_f32_inputs || (uf_op_multiplies_weights(op) && !suits_narrow_kernel(n, number));
 }
 
 static bool narrow_weights(const narrowing *n, int number) {
@@ -104,7 +114,7 @@ static bool copy_op(const narrowing *n, int number) {
 static bool copy_ops(const narrowing *n, size_t count) {
     uf_entry_point *const entries = n->graph->entries.items, *const end = entries + n->graph->entries.count;
     for (size_t i = 0; i < count; i++)
-        for (int input = 0; n->old[i].kind->needs_f32_inputs && input < n->old[i].inputs; input++)
+        for (int input = 0; needs_f32_inputs(n, (int)i) && input < n->old[i].inputs; input++)
             n->new[n->old[i].in[input]].stays_f32 = true;
     for (const uf_entry_point *entry = entries; entry < end; entry++)
         for (size_t i = 0; i < entry->outputs.count; i++) /* callers read floats; a decoder reads any type */
