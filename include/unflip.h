@@ -159,6 +159,7 @@ typedef struct {
     const char *dtype;  /* as NumPy names it: "float32", "int64", "bool" and so on */
     unflip_shape shape; /* a size of 0 is free */
     bool optional;      /* an input that may be left out */
+    bool probabilities; /* an output that has been through a sigmoid or a softmax */
 } unflip_port;
 
 /* Strings and arrays belong to the model. */

@@ -39,7 +39,7 @@ class Array(Structure):
 
 
 class Port(Structure):
-    _fields_ = _fields((text, "name dtype"), (Shape, "shape"), (c_bool, "optional"))
+    _fields_ = _fields((text, "name dtype"), (Shape, "shape"), (c_bool, "optional probabilities"))
 
 
 class Input(Structure):

@@ -7,7 +7,7 @@
 #include "base/random.h"
 #include "cli/cli.h"
 #include "cli/results.h"
-#include "formats/vectors.h"
+#include "formats/npy.h"
 #include "runtime/engine.h"
 #include "tasks/inputs.h"
 
@@ -128,14 +128,15 @@ static bool run_all(inference *run, unflip_error *err) {
             return uf_fail(err, UNFLIP_ERROR_USAGE,
                            "--sample reads its inputs twice, so they must be in a file");
     if (run->npy)
-        uf_write_npy_header(run->out, 0, 0);
+        uf_write_npy_header(run->out, &(uf_saved_array){0});
     if ((args->options.campaign.sample && !read_all(run, NULL, &chosen.left, err)) ||
         !read_all(run, &chosen, &seen, err))
         return false;
     if (run->npy && fseek(run->out, 0, SEEK_SET))
         return uf_fail_errno(err, args->options.output);
     if (run->npy)
-        uf_write_npy_header(run->out, run->done, run->info.embedding_width);
+        uf_write_npy_header(run->out,
+                            &(uf_saved_array){.rank = 2, .sizes = {run->done, run->info.embedding_width}});
     return true;
 }
 

@@ -3,14 +3,6 @@
 #include <math.h>
 #include <stdint.h>
 
-void uf_write_npy_header(FILE *file, size_t rows, size_t columns) {
-    enum { TEXT = 118 }; /* after a preamble of 10 bytes, so that the data starts at 128 */
-    char text[TEXT];
-    snprintf(text, sizeof text, "{'descr': '<f4', 'fortran_order': False, 'shape': (%zu, %zu), }", rows,
-             columns);
-    fprintf(file, "\x93NUMPY%c%c%c%c%-*s\n", 1, 0, TEXT, 0, TEXT - 1, text);
-}
-
 /* printf would take a fifth of the time that computing a small model's embedding does. */
 static char *format_plainly(char *to, float value) {
     double scaled = fabs((double)value) * 1e8;
