@@ -138,7 +138,7 @@ static void run_product(const task *t, int op, aimed_region *a) {
     aim_result(t, op, a);
     if (t->e->schedule->checks[op].check == UF_CHECK_BLOCKS)
         fetch_checksums(&t->e->schedule->checks[op], &a->region);
-    a->region.op->kind->compute(&a->region);
+    t->e->backend->compute(&a->region);
 }
 
 static bool was_computed_first(const task *t, int op) {
