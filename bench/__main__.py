@@ -10,13 +10,13 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from bench import campaigns, commands, hooks, inference, machine, peers
+from bench import campaigns, commands, hooks, imported, inference, machine, peers
 from bench.context import Context, Failed, run, say
 from bench.data import own_data, read_data
 from bench.models import CACHE, MINILM_L12, MODELS, folder
 from bench.report import Record, markdown
 
-SUITES = ["inference", "commands", "campaigns"]
+SUITES = ["inference", "commands", "campaigns", "imported"]
 DTYPES = ["f32", "bf16", "int8"]
 
 
@@ -34,15 +34,17 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m bench", description=__doc__, epilog=f"Exports are kept in {CACHE}."
     )
-    rows = inference.ROWS + campaigns.ROWS
-    contenders = [name.lower() for name in (*peers.LOADERS, commands.PEER, *hooks.INJECTORS, "none")]
+    rows = inference.ROWS + campaigns.ROWS + imported.ROWS
+    contenders = [
+        name.lower() for name in (*peers.LOADERS, commands.PEER, *hooks.INJECTORS, "native", "none")
+    ]
     for flag, choices, default, note in (
         ("--suites", SUITES, SUITES, ""),
         (
             "--models",
             list(MODELS),
             [m.name for m in MODELS.values() if not m.extra],
-            "; by default the first six",
+            "; by default the first eight",
         ),
         ("--dtypes", DTYPES, DTYPES, ""),
         ("--rows", rows, rows, ""),
@@ -86,6 +88,7 @@ def _measure(context: Context, args: argparse.Namespace) -> Record:
         ),
         "commands": commands.measure(context),
         "campaigns": campaigns.measure(context, args.rows),
+        "imported": imported.measure(context, args.rows),
     }
     for suite in args.suites:
         try:

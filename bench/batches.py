@@ -1,6 +1,5 @@
 """Inputs as the peers take them, and the comparison of their outputs with ours."""
 
-import json
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,11 +13,11 @@ Batch = dict[str, Array]  # input_ids and attention_mask, or pixel_values
 
 
 def _pixels(model: Model, paths: list[str]) -> Array:
-    config = json.loads((folder(model) / "preprocessor_config.json").read_text())
-    size = (config["size"], config["size"])
-    images = [Image.open(path).convert("RGB").resize(size, Image.Resampling.BILINEAR) for path in paths]
-    scaled = (np.stack(images) / 255 - config["image_mean"]) / config["image_std"]
-    return np.ascontiguousarray(scaled.transpose(0, 3, 1, 2), np.float32)
+    from transformers import AutoImageProcessor
+
+    processor = AutoImageProcessor.from_pretrained(folder(model), backend="pil")
+    images = [Image.open(path).convert("RGB") for path in paths]
+    return np.ascontiguousarray(processor(images, return_tensors="np").pixel_values, np.float32)
 
 
 def prepare(model: Model, inputs: list[str]) -> Batch:

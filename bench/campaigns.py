@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import hooks
+from bench import hooks, image_hooks
 from bench.batches import cosines, prepare
 from bench.context import Context, Failed, run, say
 from bench.data import batched, spread
@@ -25,6 +25,8 @@ ROWS = [
     "exact-12",
     "exact-bf16",
     "exact-int8",
+    "exact-resnet-50",
+    "exact-swin",
     "weights",
     "dense-vit",
     "dense-t5",
@@ -169,6 +171,35 @@ class Campaigns:
         )
         return record | {"peers": self._hook_loops(MINILM, ["hook"])}
 
+    def images(self, model: Model) -> Record:
+        """Single faults in any bit of the layers' products. The hook loop repeats some of our own faults."""
+        context = self.context
+        images, log = context.data.images[: context.size(4, 2)], context.scratch / "log.jsonl"
+        inputs = context.write("inputs.txt", images)
+        faults = ["--sites", "linear", "--by", "layer", "--trials", context.size(16), "--log-faults", log]
+        record = _record(self._scan("scan", folder(model), "--data", inputs, *faults))
+        trials: dict[tuple[int, int], list[Record]] = {}
+        for fault in map(json.loads, log.read_text().splitlines()):
+            trials.setdefault((fault["cell"], fault.get("trial", 0)), []).append(fault)
+        chosen = [trials[key] for key in spread(sorted(trials), context.size(12, 2))]
+        job = image_hooks.job, model, folder(model), self.threads, prepare(model, images), chosen
+        for peer, (seconds, outputs) in self._race({"hook": job}).items():
+            record["peers"][peer] = len(images) * len(chosen) / seconds
+            ours = np.concatenate([self._logits_under(model, inputs, trial) for trial in chosen])
+            theirs = np.concatenate(outputs)
+            same = (cosines(ours, theirs) >= SAME) | ~(np.isfinite(ours).all(1) | np.isfinite(theirs).all(1))
+            if same.mean() < 0.85:
+                context.complain(f"{peer}, {model.name}", f"only {same.mean():.0%} of struck runs match ours")
+        return record
+
+    def _logits_under(self, model: Model, inputs: Path, faults: list[Record]) -> Any:
+        lines = (
+            json.dumps({key: fault[key] for key in ("input", "site", "index", "bit")}) for fault in faults
+        )
+        options = ["--faults", self.context.write("faults.jsonl", lines), "--protect", "none", "--json"]
+        printed = self.context.unflip("classify", folder(model), inputs, *options)
+        return np.array([json.loads(line)["logits"] for line in printed.splitlines()], np.float32)
+
     def weights(self) -> Record:
         faults = [
             "--target",
@@ -247,6 +278,8 @@ def measure(context: Context, names: list[str]) -> Iterator[Record]:
         lambda: campaigns.exact(MINILM_L12, 4),
         lambda: campaigns.narrow("bf16"),
         lambda: campaigns.narrow("int8"),
+        lambda: campaigns.images(MODELS["resnet-50"]),
+        lambda: campaigns.images(MODELS["swin"]),
         campaigns.weights,
         lambda: campaigns.dense(MODELS["vit"]),
         lambda: campaigns.dense(MODELS["t5-small"]),

@@ -1,5 +1,6 @@
 """Each peer's own form of a model, made once and cached."""
 
+import dataclasses
 import json
 import logging
 from pathlib import Path
@@ -14,6 +15,8 @@ def pytorch(model: Model, checkpoint: Path, dtype: str = "f32", **options: str) 
     import torch
     import transformers
 
+    layout = torch.channels_last if model.convolutional else torch.contiguous_format
+
     class Vectors(torch.nn.Module):  # type: ignore[misc]
         def __init__(self, inner: Any) -> None:
             super().__init__()
@@ -21,7 +24,7 @@ def pytorch(model: Model, checkpoint: Path, dtype: str = "f32", **options: str) 
 
         def forward(self, inputs: Any, mask: Any = None) -> Any:
             if model.kind == "image":
-                return self.inner(inputs).logits.float()
+                return self.inner(inputs.contiguous(memory_format=layout)).logits.float()
             return pool(model, self.inner(inputs, attention_mask=mask).last_hidden_state.float(), mask)
 
     loader = {
@@ -33,6 +36,7 @@ def pytorch(model: Model, checkpoint: Path, dtype: str = "f32", **options: str) 
     inner = loader.from_pretrained(
         checkpoint, dtype=torch.bfloat16 if dtype == "bf16" else torch.float32, **options
     )
+    inner.to(memory_format=layout)
     return (inner if model.new_tokens else Vectors(inner)).eval().requires_grad_(False)
 
 
@@ -52,7 +56,8 @@ def _write_onnx(model: Model, path: Path) -> None:
         example = {name: torch.from_numpy(array) for name, array in texts.items()}
         shapes = [{0: any_size, 1: any_size}] * 2
     # Eager attention exports as the plain pattern that both runtimes know how to fuse.
-    module = pytorch(model, folder(model), attn_implementation="eager")
+    plain = dataclasses.replace(model, convolutional=False)  # the runtimes choose their own layouts
+    module = pytorch(plain, folder(model), attn_implementation="eager")
     torch.onnx.export(
         module,
         tuple(example.values()),
@@ -73,7 +78,7 @@ def _write_fused(model: Model, path: Path) -> None:
 
     config = json.loads((folder(model) / "config.json").read_text())
     heads, width = config.get("num_attention_heads", 0), config.get("hidden_size", 0)
-    kind = "vit" if model.kind == "image" else "bert"
+    kind = config["model_type"] if model.kind == "image" else "bert"
     optimize_model(str(onnx(model)), kind, heads, width, opt_level=0).save_model_to_file(str(path))
 
 
@@ -92,8 +97,10 @@ def _write_quantized(source: Path, path: Path) -> None:
 
 
 def onnx_choices(model: Model, dtype: str) -> list[Path]:
-    """As exported, and after ONNX Runtime's transformer optimiser."""
+    """As exported, and after ONNX Runtime's transformer optimiser. Its dynamic int8 is for transformers."""
     plain = onnx(model)
+    if model.convolutional:
+        return [plain] if dtype == "f32" else []
     fused = cached(model, "fused-f32.onnx", lambda path: _write_fused(model, path))
     if dtype == "f32":
         return [plain, fused]

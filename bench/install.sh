@@ -5,7 +5,7 @@ venv=${1:?usage: bench/install.sh VENV}
 
 [ -x "$venv/bin/python" ] || python3 -m venv "$venv"
 "$venv/bin/python" -m pip install --quiet -r "$(dirname "$0")/requirements.txt"
-# MRFI asks for torchvision, which only its examples use, and which would pin another torch.
+# These two would pin other versions of what is already there.
 "$venv/bin/python" -m pip install --quiet --no-deps mrfi pytorchfi
 
 [ ! -x "$venv/llama.cpp/bin/llama-server" ] || exit 0

@@ -26,6 +26,7 @@ class Model:
     passes: int = 1  # a small model takes this many times the inputs
     most_tokens: int = 512
     first_token_pooling: bool = False
+    convolutional: bool = False
     ctranslate2: bool = True  # whether that has the architecture
     prefix: str = ""
     new_tokens: int = 0
@@ -44,6 +45,8 @@ MODELS = {
         ),
         Model("gte-base", "encoder", MINILM, random=True, first_token_pooling=True, ctranslate2=False),
         Model("vit", "image", "google/vit-base-patch16-224", ctranslate2=False),
+        Model("resnet-50", "image", "microsoft/resnet-50", convolutional=True, ctranslate2=False),
+        Model("swin", "image", "microsoft/swin-tiny-patch4-window7-224", ctranslate2=False),
         Model(
             "t5-small",
             "translator",
@@ -75,17 +78,17 @@ def cached(model: Model, name: str, make: Callable[[Path], object]) -> Path:
     return path
 
 
-def _download(source: str, patterns: list[str]) -> Path:
+def download(source: str, patterns: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
-    return Path(snapshot_download(source, allow_patterns=patterns, ignore_patterns=["onnx/*"]))
+    return Path(snapshot_download(source, allow_patterns=patterns, ignore_patterns=["onnx/*.json"]))
 
 
 @functools.cache
 def folder(model: Model) -> Path:
     if model.random:
         return cached(model, "checkpoint", lambda path: _make_random(model, path))
-    return _download(model.source, [*SMALL_FILES, "model.safetensors"])
+    return download(model.source, [*SMALL_FILES, "model.safetensors"])
 
 
 def _make_marian(path: Path) -> Any:
@@ -124,7 +127,7 @@ def _make_marian(path: Path) -> Any:
 def _make_encoder(model: Model, path: Path) -> Any:
     from transformers import AutoConfig, AutoModel, AutoTokenizer, GteConfig
 
-    source = _download(model.source, SMALL_FILES)
+    source = download(model.source, SMALL_FILES)
     AutoTokenizer.from_pretrained(source, model_max_length=model.most_tokens).save_pretrained(path)
     if model.first_token_pooling:
         modules = [("Transformer", ""), ("Pooling", "1_Pooling")]

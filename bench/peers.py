@@ -75,14 +75,18 @@ def _openvino(setup: Setup) -> Runner:
     return lambda batch: request.infer(batch, share_inputs=True)[0]
 
 
-def _onnxruntime(setup: Setup) -> Runner:
+def onnxruntime_session(path: Path, threads: int) -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = setup.threads
+    options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    sessions = [onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]) for path in setup.files]
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
+def _onnxruntime(setup: Setup) -> Runner:
+    sessions = [onnxruntime_session(path, setup.threads) for path in setup.files]
     shapes = {"input_ids": (2, 64), "attention_mask": (2, 64), "pixel_values": (1, 3, 224, 224)}
     probe: Batch = {
         i.name: np.ones(shapes[i.name], "int64" if "int" in i.type else "float32")

@@ -10,6 +10,8 @@ CAMPAIGNS = {
     "exact-12": "Sapkal's grid, exact, MiniLM-L12",
     "exact-bf16": "the same in bf16, MiniLM",
     "exact-int8": "the same in int8, MiniLM",
+    "exact-resnet-50": "single activation faults, exact, ResNet-50",
+    "exact-swin": "single activation faults, exact, Swin",
     "weights": "single weight faults, MiniLM",
     "dense-vit": "Ma's rates in activations, ViT",
     "dense-t5": "Ma's rates in weights, t5-small",
@@ -101,7 +103,8 @@ def _campaigns(records: list[Record]) -> Iterator[str]:
     if raced := [r for r in records if r["row"] in CAMPAIGNS]:
         yield (
             f"Runs a second; threads: {raced[0]['threads']}. `hook` is a PyTorch fp32 hook loop over "
-            "length-sorted batches, and `restart` one that starts at the faulty layer. With `--margin`, "
+            "length-sorted batches (channels-last for ResNet), and `restart` one that starts at the faulty "
+            "layer. With `--margin`, "
             "unflip's figure is the runs of an exact scan of the same cells (one head, four bits, every row) "
             "over the time of the sampled scan."
         )
@@ -137,14 +140,41 @@ def _campaigns(records: list[Record]) -> Iterator[str]:
             yield f"A scan peaks at {usual:.0f} MB, and at {larger:.0f} MB with ten times the faults."
 
 
+def _imported(records: list[Record]) -> Iterator[str]:
+    yield "## Imported models"
+    yield (
+        "Inputs a second, or a campaign's runs a second, from Python and without protection. `native` is "
+        "unflip on the model's own checkpoint. Ratios are over the row's peer, with losses in bold."
+    )
+    rows = (
+        [
+            r["row"],
+            r["batch"],
+            r["threads"],
+            _number(r["unflip"]),
+            peer,
+            _number(speed),
+            _ratio(r["unflip"], speed),
+        ]
+        for r in records
+        for peer, speed in (r["peers"] or {"": None}).items()
+    )
+    yield _table(["model", "batch", "threads", "unflip", "peer", "its speed", "ratio"], rows)
+
+
 def markdown(results: Record) -> str:
     versions = "; ".join(f"{name} {version}" for name, version in results["versions"].items())
     parts = [
         f"- Command: `{results['command']}`\n- Hardware: {results['hardware']}\n"
         f"- Inputs: {results['data']}\n- Versions: {versions}"
     ]
-    for suite, show in (("inference", _inference), ("commands", _commands), ("campaigns", _campaigns)):
-        parts += show(results[suite]) if results[suite] else []
+    for suite, show in (
+        ("inference", _inference),
+        ("commands", _commands),
+        ("campaigns", _campaigns),
+        ("imported", _imported),
+    ):
+        parts += show(results[suite]) if results.get(suite) else []
     if results["problems"]:
         parts += ["## Problems", "\n".join(f"- {problem}" for problem in results["problems"])]
     return "\n\n".join(parts)

@@ -39,7 +39,7 @@ static void write_shape(const unflip_site *site, const unflip_shape *shape, char
     }
 }
 
-/* A vector of gains is a matrix of one row, as fault lists index it. */
+/* A vector of gains is listed as a matrix of one row. */
 static unflip_shape weight_shape(const unflip_site *site) {
     return site->weight_shape.rank == 1 ? (unflip_shape){2, {1, site->weight_columns}} : site->weight_shape;
 }

@@ -1,5 +1,6 @@
-/* drive_sliding FOLDER IMAGE DTYPE: writes the values of one convolution or pool, which config.json describes.
- * drive_sliding FOLDER IMAGES DTYPE TARGET STRIKE skip|plain LOG: prints a campaign's results on it. */
+/* drive_sliding FOLDER IMAGE DTYPE: writes the values of one convolution or pool, which config.json
+ * describes. drive_sliding FOLDER IMAGES DTYPE TARGET STRIKE skip|plain LOG: prints a campaign's results on
+ * it. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -9,7 +10,7 @@
 
 static void read_pair(uf_settings config, const char *key, size_t pair[2]) {
     for (size_t axis = 0; axis < 2; axis++)
-        pair[axis] = (size_t)json_integer_value(json_array_get(uf_setting(config, key), axis));
+        pair[axis] = (size_t)json_number_value(json_array_get(uf_setting(config, key), axis));
 }
 
 static uf_sliding read_window(uf_settings config) {
@@ -43,7 +44,8 @@ static void build(uf_builder *b) {
         x = uf_convolution(s, "op", (uf_matrix){"op", uf_size(config, "out_channels", UF_REQUIRED)},
                            read_window(config), true, x);
     else
-        x = uf_sliding_pool(s, "op", strcmp(kind, "max") ? UF_POOL_MEAN : UF_POOL_MAX, read_window(config), x);
+        x = uf_sliding_pool(s, "op", strcmp(kind, "max") ? UF_POOL_MEAN : UF_POOL_MAX, read_window(config),
+                            x);
     x = uf_activate(s, "act", UF_RELU, uf_batch_norm(s, "norm", "norm", 1e-5, x));
     s.layer = UF_OUTSIDE;
     uf_serve(b, UNFLIP_EMBED, uf_pool_all(s, UF_POOL_MEAN, x));
@@ -64,8 +66,12 @@ static bool write_values(unflip_model *model, const char *image, unflip_error *e
 }
 
 static bool print_campaign(unflip_model *model, char **argv, unflip_error *err) {
-    const unflip_faults faults = {
-        .target = argv[4], .strike = argv[5], .bits = "sign,exponent", .count = 2, .trials = 30, .log = argv[7]};
+    const unflip_faults faults = {.target = argv[4],
+                                  .strike = argv[5],
+                                  .bits = "sign,exponent",
+                                  .count = 2,
+                                  .trials = 30,
+                                  .log = argv[7]};
     const unflip_campaign campaign = {.data = argv[2],
                                       .faults = &faults,
                                       .by = "none",
@@ -84,7 +90,8 @@ int main(int argc, char **argv) {
     unflip_error err;
     unflip_model *model =
         unflip_model_open(argv[1], &(unflip_model_options){"none", .dtype = argv[3], .threads = 1}, &err);
-    const bool ok = model && (argc == 4 ? write_values(model, argv[2], &err) : print_campaign(model, argv, &err));
+    const bool ok =
+        model && (argc == 4 ? write_values(model, argv[2], &err) : print_campaign(model, argv, &err));
     unflip_model_close(model);
     if (!ok)
         fprintf(stderr, "%s\n", err.message);

@@ -88,5 +88,6 @@ def test_skipping_changes_nothing_and_repair_lets_no_harm_through(drive, tmp_pat
             runs[way] = results["cells"], sorted(log.read_text().splitlines())
         assert runs["skip"] == runs["plain"], (dtype, target, strike)
         unprotected, repaired = (cell["outcomes"] for cell in results["cells"])
-        assert unprotected["silent"] and not repaired["silent"] and not repaired["detected"], (dtype, strike)
+        assert unprotected["silent"] + unprotected["tolerable"] and repaired["corrected"], (dtype, strike)
+        assert not repaired["silent"] and not repaired["detected"], (dtype, strike)
         assert not results["protections"]["repair"]["false_alarms"]

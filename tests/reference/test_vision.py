@@ -14,7 +14,6 @@ import timm
 import tiny
 import torch
 import transformers as hf
-
 from outputs import assert_same, refusal
 from PIL import Image
 from safetensors.torch import save_file
@@ -88,7 +87,9 @@ def from_timm(name, source):
 
 def write_timm_config(folder, architecture, arguments):
     preprocessing = dict(input_size=[3, 37, 37], interpolation="bicubic", crop_pct=0.9, mean=[0.4, 0.5, 0.6])
-    config = dict(architecture=architecture, model_args=arguments, num_classes=arguments.get("num_classes", 3))
+    config = dict(
+        architecture=architecture, model_args=arguments, num_classes=arguments.get("num_classes", 3)
+    )
     folder.mkdir(exist_ok=True)
     config["pretrained_cfg"] = preprocessing | dict(std=[0.3, 0.2, 0.1], first_conv="conv1", classifier="fc")
     (folder / "config.json").write_text(json.dumps(config))
@@ -121,7 +122,7 @@ def image(tmp_path_factory):
 def resnet_modules(model):
     def unit(prefix, names, module):
         parts = module.convolution, module.normalization, getattr(module, "activation", None)
-        return {prefix + name: part for name, part in zip(names, parts) if name}
+        return {prefix + name: part for name, part in zip(names, parts, strict=False) if name}
 
     stem, blocks = model.resnet.embedder, [b for stage in model.resnet.encoder.stages for b in stage.layers]
     sites = unit("encoder.", ("conv", "norm", "act"), stem.embedder) | {"encoder.pool": stem.pooler}
@@ -138,12 +139,20 @@ def resnet_modules(model):
 def timm_modules(model):
     stem = list(model.conv1) if isinstance(model.conv1, torch.nn.Sequential) else [model.conv1]
     names = ["conv1", "norm1", "act1", "conv2", "norm2", "act2", "conv", "norm", "act", "pool"]
-    sites = dict(zip((f"encoder.{n}" for n in names[::-1]), [*stem, model.bn1, model.act1, model.maxpool][::-1]))
+    sites = dict(
+        zip(
+            (f"encoder.{n}" for n in names[::-1]),
+            [*stem, model.bn1, model.act1, model.maxpool][::-1],
+            strict=False,
+        )
+    )
     stages = [stage for name, stage in model.named_children() if name.startswith("layer")]
     for number, block in enumerate(block for stage in stages for block in stage):
         at, last = f"encoder.{number}.", block.act3 if hasattr(block, "act3") else block.act2
         parts = {n.replace("bn", "norm"): m for n, m in block.named_children() if re.match("conv|bn|act", n)}
-        parts |= zip(["shortcut_norm", "shortcut", "shortcut_pool"], list(block.downsample or [])[::-1])
+        parts |= zip(
+            ["shortcut_norm", "shortcut", "shortcut_pool"], list(block.downsample or [])[::-1], strict=False
+        )
         sites |= {at + n: m for n, m in parts.items() if m is not last and type(m) is not torch.nn.Identity}
         sites |= {at + "sum<": last, at + "act": last}
     return sites | {"encoder.pixels<": model, "pool": model.global_pool, "head": model.fc}
@@ -157,19 +166,33 @@ def swin_modules(model):
         for block in stage.blocks:
             at, attention, number = f"encoder.{number}.", block.attention, number + 1
             sites |= {f"{at}attn.{n}": getattr(attention, f"{n[0]}_proj") for n in ("q", "k", "v", "out")}
-            parts = {"attn.norm": block.layernorm_before, "attn.windows<": attention, "attn.softmax": attention}
+            parts = {
+                "attn.norm": block.layernorm_before,
+                "attn.windows<": attention,
+                "attn.softmax": attention,
+            }
             parts |= {"attn.context<": attention.o_proj, "attn.map<": block.drop_path}
             parts |= {"attn.sum<": block.layernorm_after, "ffn.norm": block.layernorm_after, "ffn.sum": block}
             parts |= {"ffn.up": block.mlp.fc1, "ffn.act<": block.mlp.fc2, "ffn.down": block.mlp.fc2}
             sites |= {at + name: module for name, module in parts.items()}
         if merge := stage.downsample:
-            sites |= {at + "merge.patches<": merge.norm, at + "merge.norm": merge.norm, at + "merge.reduce": merge}
+            sites |= {
+                at + "merge.patches<": merge.norm,
+                at + "merge.norm": merge.norm,
+                at + "merge.reduce": merge,
+            }
             sites[at + "merge.reduce"] = merge.reduction
     return sites | {"encoder.norm": swin.layernorm, "pool": swin.pooler, "head": model.classifier}
 
 
 def modules_of(model):
-    describe = swin_modules if hasattr(model, "swin") else resnet_modules if hasattr(model, "resnet") else timm_modules
+    describe = (
+        swin_modules
+        if hasattr(model, "swin")
+        else resnet_modules
+        if hasattr(model, "resnet")
+        else timm_modules
+    )
     return describe(model)
 
 
@@ -217,7 +240,9 @@ def test_every_site(name, image):
     check_sites(load(name), image)
 
 
-@pytest.mark.parametrize("name", [PUBLISHED[2], *(pytest.param(name, marks=tiny.full) for name in PUBLISHED[:2] + PUBLISHED[3:])])
+@pytest.mark.parametrize(
+    "name", [PUBLISHED[2], *(pytest.param(name, marks=tiny.full) for name in PUBLISHED[:2] + PUBLISHED[3:])]
+)
 def test_published_checkpoints(name, image):
     check_sites(load(name), image, layers=[7])
 
@@ -226,6 +251,10 @@ def logits_under(unflip, reference, image, fault, folder):
     (folder / "faults.jsonl").write_text(json.dumps(fault) + "\n")
     options = ["--faults", folder / "faults.jsonl", "--protect", "none", "--threads", 1, "--json"]
     return np.array(json.loads(unflip("classify", reference.name, image, *options).stdout)["logits"])
+
+
+def greatest(values):
+    return list(map(int, np.unravel_index(int(values.argmax()), values.shape)))
 
 
 def flip(values, index, bit):
@@ -251,7 +280,7 @@ def test_a_flipped_activation_is_pytorchs(unflip, image, tmp_path, name, site):
     def strike(seen, tensor):
         if seen == site:
             values = tensor[0] if tensor.ndim == 4 else tensor.view(-1, tensor.shape[-1])
-            index.extend(map(int, np.unravel_index(int(values.argmax()), values.shape)))
+            index.extend(greatest(values))
             flip(values, index, 31)
 
     want = run_watched(reference, image, strike)
@@ -261,21 +290,22 @@ def test_a_flipped_activation_is_pytorchs(unflip, image, tmp_path, name, site):
 
 
 @pytest.mark.parametrize(
-    "name, site, suffix, tensor, index",
+    "name, site, suffix, tensor",
     [
-        ("resnet", "encoder.conv", "", "weight", [3, 2, 1, 5]),
-        ("resnet-basic", "encoder.2.conv1", "", "weight", [40, 11, 2, 0]),
-        ("resnet", "encoder.norm", "", "weight", [3]),
-        ("resnet", "encoder.3.norm3", ".mean", "running_mean", [9]),
-        ("resnet-basic", "encoder.norm", ".variance", "running_var", [4]),
-        ("resnext50d_32x4d", "encoder.1.conv2", "", "weight", [17, 3, 0, 1]),
-        ("swin", "encoder.embed", "", "weight", [11, 1, 3, 2]),
-        ("swin", "encoder.1.attn.softmax", "", "relative_position_bias.relative_position_bias_table", [7, 1]),
+        ("resnet", "encoder.conv", "", "weight"),
+        ("resnet-basic", "encoder.1.conv2", "", "weight"),
+        ("resnet", "encoder.norm", "", "weight"),
+        ("resnet", "encoder.3.norm3", ".mean", "running_mean"),
+        ("resnet-basic", "encoder.norm", ".variance", "running_var"),
+        ("resnext50d_32x4d", "encoder.1.conv2", "", "weight"),
+        ("swin", "encoder.embed", "", "weight"),
+        ("swin", "encoder.1.attn.softmax", "", "relative_position_bias.relative_position_bias_table"),
     ],
 )
-def test_a_flipped_weight_is_pytorchs(unflip, image, tmp_path, name, site, suffix, tensor, index):
+def test_a_flipped_weight_is_pytorchs(unflip, image, tmp_path, name, site, suffix, tensor):
     reference = load(name)
     values = modules_of(reference.module)[site].state_dict()[tensor]
+    index = greatest(values)
     flip(values, index, 26)
     want = reference.run(image)
     flip(values, index, 26)
@@ -292,8 +322,12 @@ def test_each_option_of_the_config_is_followed_or_refused(name, image, tmp_path)
     others = dict(hidden_act="silu", layer_type="basic", depths=[1, 1], hidden_sizes=[8, 8], num_heads=[1, 1])
     for key, value in config.to_diff_dict().items():
         if isinstance(value, int | float) and key not in others:
-            others[key] = not value if isinstance(value, bool) else value + (1 if isinstance(value, int) else 0.25)
-    own = {field.name for field in dataclasses.fields(config)} - {f.name for f in dataclasses.fields(hf.PreTrainedConfig)}
+            others[key] = (
+                not value if isinstance(value, bool) else value + (1 if isinstance(value, int) else 0.25)
+            )
+    own = {field.name for field in dataclasses.fields(config)} - {
+        f.name for f in dataclasses.fields(hf.PreTrainedConfig)
+    }
     assert own - set(others) <= {"_out_features", "_out_indices"}  # these only choose a backbone's outputs
     folder = shutil.copytree(load(name).name, tmp_path / name)
 
@@ -338,7 +372,10 @@ def test_timms_other_models_are_refused_by_name(tmp_path, architecture, argument
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
     "name, targets",
-    [("swin", ["q_proj", "k_proj", "v_proj", "o_proj", "fc1", "fc2", "reduction"]), ("resnet", ["convolution"])],
+    [
+        ("swin", ["q_proj", "k_proj", "v_proj", "o_proj", "fc1", "fc2", "reduction"]),
+        ("resnet", ["convolution"]),
+    ],
 )
 def test_a_lora_adapter(name, targets, image, tmp_path):
     reference = from_transformers(load(name).name)
