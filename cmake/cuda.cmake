@@ -1,3 +1,7 @@
+# The host's side of the GPU is plain C, and is always built.
+file(GLOB cuda_host_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cuda/*.c)
+target_sources(unflip_runtime PRIVATE ${cuda_host_sources})
+
 # The optional module behind --device cuda. It holds CUDA's runtime, and so needs only the driver.
 find_program(NVCC nvcc)
 if(NOT UNFLIP_CUDA OR NOT NVCC OR UNFLIP_SANITIZE)

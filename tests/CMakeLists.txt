@@ -8,7 +8,6 @@ target_link_libraries(test_support PUBLIC unflip_study PkgConfig::CMOCKA)
 
 add_custom_target(unit_tests)
 file(GLOB units CONFIGURE_DEPENDS unit/test_*.c)
-list(FILTER units EXCLUDE REGEX test_cuda)
 foreach(source ${units})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
@@ -49,3 +48,9 @@ if(NOT UNFLIP_SANITIZE)
   add_subdirectory(failures)
 endif()
 
+add_subdirectory(cuda)
+add_dependencies(test_cuda cuda_standin)
+set_tests_properties(test_cuda PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/cuda COST 100)
+if(UNFLIP_SANITIZE)
+  set_tests_properties(test_cuda PROPERTIES DISABLED ON) # too slow to run twice
+endif()

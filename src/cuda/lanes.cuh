@@ -5,7 +5,7 @@
 
 #include <cuda_runtime.h>
 
-#include "graph/launch.h"
+#include "cuda/launch.h"
 
 #define UF_ISA cuda
 #define UF_ISA_cuda
@@ -38,38 +38,55 @@ typedef struct {
     size_t row, first, width;
 } piece;
 
-UF_SHARED size_t piece_width(const uf_op *op, bool whole_rows) {
-    return whole_rows ? op->width : PIECE_BLOCKS * op->block;
+UF_SHARED size_t piece_width(const uf_launch *l, bool whole_rows) {
+    return whole_rows ? l->width : PIECE_BLOCKS * l->block;
 }
 
 static size_t piece_count(const uf_launch *l, bool whole_rows) {
-    return l->count * UF_CEIL_DIV(l->op.width, piece_width(&l->op, whole_rows));
+    return l->count * UF_CEIL_DIV(l->width, piece_width(l, whole_rows));
 }
 
 UF_INLINE bool find_piece(const uf_launch *l, bool whole_rows, piece *p) {
-    const size_t width = piece_width(&l->op, whole_rows), pieces = UF_CEIL_DIV(l->op.width, width);
+    const size_t width = piece_width(l, whole_rows), pieces = UF_CEIL_DIV(l->width, width);
     p->row = vector_number() / pieces;
     p->first = vector_number() % pieces * width;
-    p->width = UF_MIN(width, l->op.width - p->first);
+    p->width = UF_MIN(width, l->width - p->first);
     return p->row < l->count;
 }
 
 UF_INLINE float *result_row(const uf_launch *l, size_t row) {
-    return l->second ? l->again + row * l->op.stride : l->rows[row].out;
+    return l->second ? l->again + row * l->stride : l->rows[row].out;
 }
 
 UF_INLINE void raise_flag(const uf_launch *l, size_t row, uint32_t flag) {
-    atomicOr(&l->flags[l->rows[row].flag], flag);
+    atomicOr(&l->flags[row], flag);
+}
+
+/* One value of a stored row, in one access. */
+UF_INLINE float value_at(const void *row, uf_type type, size_t column) {
+    return type == UF_F32 ? ((const float *)row)[column]
+                          : uf_stored_value(UF_BF16, ((const uint16_t *)row)[column]);
+}
+
+/* The piece's columns of a stored row of an input, as floats; NULL for NULL. */
+UF_INLINE const float *input_floats(const uf_launch *l, const piece *p, int input, const void *row) {
+    if (!row || l->input_types[input] == UF_F32)
+        return row ? (const float *)row + p->first : NULL;
+    float *line = l->widened[input] + p->row * l->stride + p->first;
+    for (size_t i = uf_lane(); i < p->width; i += UF_LANES)
+        line[i] = value_at(row, l->input_types[input], p->first + i);
+    __syncwarp(uf_lane_mask()); /* a rotation reads the values of other lanes */
+    return line;
 }
 
 /* Columns of a param's row. A packed one's are gathered in `scratch`, each by the lane that will read it. */
-UF_INLINE const float *param_row(const uf_param *param, size_t row, size_t first, size_t count,
+UF_INLINE const float *param_row(const uf_device_param *param, size_t row, size_t first, size_t count,
                                  float *scratch) {
     if (!param->packed)
-        return param->data + uf_param_index(param, row, first);
+        return param->data + row * uf_padded(param->columns) + first;
     for (size_t i = uf_lane(); i < count; i += UF_LANES)
-        scratch[i] = uf_stored_value(
-            param->type, uf_read_bits(param->data, param->type, uf_param_index(param, row, first + i)));
+        scratch[i] =
+            value_at(param->data, param->type, uf_panel_index(param->type, param->columns, row, first + i));
     return scratch;
 }
 

@@ -1,64 +1,125 @@
 /* What the CUDA module offers: kernels that take one op over many rows. They compute and check, and raise
  * flags. What to do about a flag is the host's to decide. */
-#ifndef UF_GRAPH_LAUNCH_H
-#define UF_GRAPH_LAUNCH_H
+#ifndef UF_CUDA_LAUNCH_H
+#define UF_CUDA_LAUNCH_H
 
-#include "graph/watch.h"
+#include "check/site_checks.h"
 
 enum {
-    UF_FLAG_FAILED = 1, /* a check failed, or a comparison found a difference */
-    UF_FLAG_LOOK = 2    /* a value is outside its calm range */
+    UF_FLAG_FAILED = 1,      /* a check failed, or a comparison found a difference */
+    UF_FLAG_OUT_OF_RANGE = 2 /* the host must look at the row's values */
 };
 
+typedef enum {
+    UF_NO_DEVICE_KERNEL,
+    UF_DEVICE_PRODUCT,
+    UF_DEVICE_GROUPED_PRODUCT,
+    UF_DEVICE_LOOKUP,
+    UF_DEVICE_CLASS_TOKEN,
+    UF_DEVICE_ADD,
+    UF_DEVICE_MULTIPLY,
+    UF_DEVICE_ACTIVATE,
+    UF_DEVICE_ROTATE,
+    UF_DEVICE_NORM,
+    UF_DEVICE_BATCH_NORM,
+    UF_DEVICE_MAX_POOL,
+    UF_DEVICE_MEAN_POOL,
+    UF_DEVICE_GATHER,
+    UF_DEVICE_ATTENTION
+} uf_device_kernel;
+
+enum { UF_DEVICE_INPUTS = 2, UF_DEVICE_PARAMS = 4, UF_DEVICE_QUERIES = 16 };
+
 typedef struct {
-    const float *in[2];
-    float *out;
-    uint32_t index; /* its row of the op's table; in attention, its position; in a copy, how many floats */
-    uint32_t flag;  /* which of the flags, and of the errors, is its own */
+    const void *in[UF_DEVICE_INPUTS]; /* the inputs that are read a row at a time, in their stored types */
+    float *out;                       /* the result as floats */
+    void *stored;                     /* and in its own type; `out` itself for f32 */
+    uint32_t *signatures;
+    uint32_t index; /* its row of the op's table; in a mean, the divisor; otherwise its position */
 } uf_device_row;
+
+typedef struct {
+    const float *data; /* NULL where the op has no such param */
+    size_t rows, columns;
+    uf_type type;
+    bool packed;
+    const uint32_t *signatures; /* or NULL */
+} uf_device_param;
 
 /* Every pointer is one that the device can follow. */
 typedef struct {
-    uf_op op;
-    uf_param weights, bias; /* with no data where the op has none */
-    uf_watch watch;
-    float low, high; /* the calm range, if the watch screens */
+    uf_device_kernel kernel;
+    uf_type type, input_types[UF_DEVICE_INPUTS];
+    size_t width, block, input_width;
+    float scale, epsilon;
+    uf_activation activation;
+    uf_norm_kind norm;
+    size_t groups; /* of a grouped product's channels */
+    uf_device_param params[UF_DEVICE_PARAMS];
+    bool reads_table; /* each row reads one row of the first param */
+
+    uf_check check;
+    const float *checksums;
+    bool sign, screen;
+    float low, high; /* the safe range, if it screens */
+
     const uf_device_row *rows;
     size_t count;
+    /* [count][segments]: the rows of the first input that a product, pool or gather reads. Padding is a row
+     * of zeros in a product, and NULL elsewhere. */
+    const void *const *windows;
+    size_t segments;
     size_t first, end; /* the columns of a product; `out` points at the first */
-    float *again;      /* [count][stride], for second computations */
-    bool second;       /* compute into `again` */
-    uint32_t *flags;
-    float *errors; /* under UF_CHECK_INPUT */
+
+    size_t stride;
+    float *again;                     /* [count][stride], for second computations */
+    float *widened[UF_DEVICE_INPUTS]; /* [count][stride], for narrow inputs */
+    float *unpacked; /* uf_unpacked_size floats for each row of a packed param that is signed */
+    bool second;     /* compute into `again` */
+    uint32_t *flags; /* [count] */
+    float *errors;   /* [count], under UF_CHECK_ROW_SUMS */
 } uf_launch;
 
-enum { UF_DEVICE_QUERIES = 16 };
+UF_SHARED size_t uf_unpacked_size(size_t columns) {
+    return uf_padded(UF_MIN(columns, (size_t)UF_SIGNED_PIECE));
+}
 
-/* Some neighbouring rows of one sequence. */
+/* Some rows of one sequence that attend to the same keys. */
 typedef struct {
     uint32_t first, count, keys;
-    const float *const *key_rows, *const *value_rows;
+    const void *const *key_rows, *const *value_rows;
+    const float *masks; /* [query][padded keys] of a shifted window, or NULL */
 } uf_queries;
 
 typedef struct {
     uf_launch context; /* a row's in[0] is its query */
     const uf_queries *groups;
     size_t group_count;
-    int key_heads;
+    size_t heads, key_heads;
+    uf_type key_type, value_type;
     bool causal;
-    bool wary; /* flag values so large that the host's checksums could overflow */
-    uf_type score_type, softmax_type;
+    bool flags_large_values; /* those at which the host's checksums could overflow */
     float scale, low, high;
-    bool screen;     /* the softmax */
-    uf_param biases; /* [bucket, head], or no data */
-    uint8_t buckets[2 * UF_MAX_DISTANCE + 1];
+    bool screen; /* the softmax */
+
+    uf_device_param biases; /* [entry, head] */
+    const uint8_t *buckets; /* the entry for each distance, from -farthest on */
+    ptrdiff_t farthest;
+    size_t side; /* of a square window, whose entries go by offset; or 0 */
+
     float *scratch; /* [blocks][UF_DEVICE_QUERIES][2][most_keys] */
     size_t blocks, most_keys;
 } uf_attention_launch;
 
+typedef struct {
+    uint32_t *to;
+    const uint32_t *from;
+    size_t words;
+} uf_device_copy;
+
 /* Each thread has a queue of its own. Calls that return text return NULL when all is well; the others only
  * add to the queue, and `wait` tells of their failures. */
-typedef struct uf_device_calls {
+typedef struct {
     const char *version; /* UNFLIP_VERSION */
     size_t launch_size;  /* sizeof(uf_attention_launch) */
 
@@ -72,21 +133,15 @@ typedef struct uf_device_calls {
 
     void (*compute)(const uf_launch *launch);
     void (*attend)(const uf_attention_launch *launch);
-    void (*check)(const uf_launch *launch);                /* against checksums, `again` or the calm range */
-    void (*check_weights)(const uf_launch *launch);        /* against their signatures */
-    void (*seal)(const uf_launch *launch);                 /* rounds to the stored type, and signs */
-    void (*verify)(const uf_launch *launch);               /* `out` against its signatures */
-    void (*compare)(const uf_launch *launch);              /* `out` against in[0] */
-    void (*copy)(const uf_device_row *rows, size_t count); /* in[0] to `out` */
+    void (*check)(const uf_launch *launch);        /* against checksums, `again` or the safe range */
+    void (*check_params)(const uf_launch *launch); /* against their signatures */
+    void (*store)(const uf_launch *launch);        /* rounds to the stored type, and signs */
+    void (*verify)(const uf_launch *launch);       /* `stored` against its signatures */
+    void (*compare)(const uf_launch *launch); /* `stored` against in[0], and its signatures against in[1] */
+    void (*copy)(const uf_device_copy *copies, size_t count);
 } uf_device_calls;
 
 #define UF_DEVICE_MODULE "libunflip_cuda.so"
 #define UF_DEVICE_CALLS "unflip_cuda_calls"
-
-/* mirror.c */
-bool uf_device_wait(const uf_device *device, unflip_error *err);
-
-/* device_trial.c */
-bool uf_device_agrees(const uf_device *device, const uf_kernels *kernels, unflip_error *err);
 
 #endif

@@ -128,29 +128,32 @@ static const char *wait_on_device(void) {
 }
 
 static void compute(const uf_launch *l) {
-    if (l->op.kind == UF_OP_LINEAR)
+    if (l->kernel == UF_DEVICE_PRODUCT)
         multiply(l);
     else
-        launch_vectors(compute_rows, piece_count(l, !uf_op_splits(&l->op)), l);
+        launch_vectors(compute_rows, piece_count(l, l->kernel == UF_DEVICE_NORM), l);
 }
 
 static void attend(const uf_attention_launch *a) {
-    launch(attend_heads, UF_MIN(a->blocks, a->group_count * (size_t)a->context.op.heads), a);
+    launch(attend_heads, UF_MIN(a->blocks, a->group_count * a->heads), a);
 }
 
 static void check(const uf_launch *l) {
-    launch_vectors(check_rows_of, piece_count(l, l->watch.check == UF_CHECK_INPUT), l);
+    launch_vectors(check_rows, piece_count(l, l->check == UF_CHECK_ROW_SUMS), l);
 }
 
-static void check_weights(const uf_launch *l) {
-    if (uf_op_reads_table(&l->op))
+static void check_params(const uf_launch *l) {
+    size_t rows = 0;
+    for (const uf_device_param &param : l->params)
+        rows = UF_MAX(rows, param.signatures ? param.rows : 0);
+    if (rows && l->reads_table)
         launch_vectors(check_table, l->count, l);
     else
-        launch_vectors(check_params, l->weights.rows + 1, l);
+        launch_vectors(check_all_params, rows, l);
 }
 
-static void seal(const uf_launch *l) {
-    launch_vectors(seal_rows, piece_count(l, false), l);
+static void store(const uf_launch *l) {
+    launch_vectors(store_rows, piece_count(l, false), l);
 }
 
 static void verify(const uf_launch *l) {
@@ -161,8 +164,8 @@ static void compare(const uf_launch *l) {
     launch_vectors(compare_rows, piece_count(l, false), l);
 }
 
-static void copy(const uf_device_row *rows, size_t count) {
-    const copies all = {rows};
+static void copy(const uf_device_copy *list, size_t count) {
+    const copies all = {list};
     launch(copy_rows, count, &all);
 }
 
@@ -179,8 +182,8 @@ extern "C" UNFLIP_API const uf_device_calls unflip_cuda_calls = {
     .compute = on_device<compute>,
     .attend = on_device<attend>,
     .check = on_device<check>,
-    .check_weights = on_device<check_weights>,
-    .seal = on_device<seal>,
+    .check_params = on_device<check_params>,
+    .store = on_device<store>,
     .verify = on_device<verify>,
     .compare = on_device<compare>,
     .copy = on_device<copy>,

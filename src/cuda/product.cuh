@@ -1,8 +1,8 @@
-/* Matrix products. A block takes a tile of the result through the whole depth, so in fp32 an output is the
+/* Matrix products. A block takes a tile of the result through the whole depth, so in f32 an output is the
  * CPU's one chain of fused multiply-adds, and in bf16 one chain of the tensor cores' steps. */
 #include "cuda/lanes.cuh"
 
-/* Slices of x and of the weights, in words: one fp32 or two bf16. The spare columns spread them over the
+/* Slices of x and of the weights, in words: one f32 or two bf16. The spare columns spread them over the
  * banks.
  */
 template <int ROWS, int COLUMNS, int DEPTH> struct alignas(16) slices {
@@ -17,24 +17,43 @@ template <uf_type TYPE, int ROWS, int COLUMNS, int DEPTH> struct loader {
         W_QUADS = COLUMNS * DEPTH / 4 / THREADS
     };
     float4 x[X_QUADS], w[W_QUADS];
-    const float *x_row;
+    const void *const *segments; /* of this thread's row */
     unsigned column;
 
     __device__ loader(const uf_launch *l, unsigned first_row, unsigned first_column)
-        : x(), w(), x_row(l->rows[UF_MIN(first_row + threadIdx.x % ROWS, l->count - 1)].in[0]),
+        : x(), w(), segments(l->windows + UF_MIN(first_row + threadIdx.x % ROWS, l->count - 1) * l->segments),
           column(first_column) {}
 
     static __device__ unsigned x_step(int quad) {
         return (threadIdx.x / ROWS * X_QUADS + quad) * 4;
     }
 
+    /* Inputs [k, k + 4), in one access unless they may lie in two segments. */
+    __device__ float4 read_quad(const uf_launch *l, unsigned k) const {
+        const unsigned width = l->input_width, depth = l->params[0].columns;
+        if (width % 4 && width != depth) {
+            float v[4];
+            UF_UNROLL
+            for (unsigned i = 0; i < 4; i++)
+                v[i] = k + i < depth ? value_at(segments[(k + i) / width], TYPE, (k + i) % width) : 0;
+            return make_float4(v[0], v[1], v[2], v[3]);
+        }
+        const void *from = uf_column_at(segments[k / width], TYPE, k % width);
+        if (TYPE == UF_F32)
+            return *(const float4 *)from;
+        const uint64_t bits = *(const uint64_t *)from;
+        return make_float4(
+            uf_stored_value(TYPE, (uint16_t)bits), uf_stored_value(TYPE, (uint16_t)(bits >> 16)),
+            uf_stored_value(TYPE, (uint16_t)(bits >> 32)), uf_stored_value(TYPE, (uint16_t)(bits >> 48)));
+    }
+
     /* Past the depth, x is -0 and the weights are +0: adding their product changes no sum, not even -0. */
     __device__ void fetch(const uf_launch *l, unsigned word) {
-        const unsigned depth = l->weights.columns, words = UF_CEIL_DIV(depth, PER_WORD), end = l->end;
+        const unsigned depth = l->params[0].columns, words = UF_CEIL_DIV(depth, PER_WORD), end = l->end;
         UF_UNROLL
         for (int i = 0; i < X_QUADS; i++) {
             const unsigned k = word * PER_WORD + x_step(i);
-            const float4 v = k < depth ? *(const float4 *)(x_row + k) : make_float4(0, 0, 0, 0);
+            const float4 v = k < depth ? read_quad(l, k) : make_float4(0, 0, 0, 0);
             x[i] = make_float4(k < depth ? v.x : -0.0F, k + 1 < depth ? v.y : -0.0F,
                                k + 2 < depth ? v.z : -0.0F, k + 3 < depth ? v.w : -0.0F);
         }
@@ -42,7 +61,7 @@ template <uf_type TYPE, int ROWS, int COLUMNS, int DEPTH> struct loader {
         for (int i = 0; i < W_QUADS; i++) {
             const unsigned quad = i * THREADS + threadIdx.x;
             const unsigned panel = column + quad / (4 * DEPTH) * UF_LANES, k = word + quad / 4 % DEPTH;
-            w[i] = panel < end && k < words ? *(const float4 *)(l->weights.data + (size_t)panel * words +
+            w[i] = panel < end && k < words ? *(const float4 *)(l->params[0].data + (size_t)panel * words +
                                                                 (k * UF_LANES + quad % 4 * 4))
                                             : make_float4(0, 0, 0, 0);
         }
@@ -152,7 +171,8 @@ template <uf_type TYPE, typename tile, int ROWS, int COLUMNS, int DEPTH>
 static __global__ void __launch_bounds__(THREADS, TYPE == UF_F32 ? 2 : 1)
     multiply_tiles(ARGUMENT uf_launch l) {
     __shared__ slices<ROWS, COLUMNS, DEPTH> both[2];
-    const unsigned across = UF_CEIL_DIV(l.end - l.first, COLUMNS), words = uf_param_depth(&l.weights);
+    const unsigned across = UF_CEIL_DIV(l.end - l.first, COLUMNS),
+                   words = UF_CEIL_DIV(l.params[0].columns, uf_per_word(TYPE));
     const unsigned row = blockIdx.x / across * ROWS, column = l.first + blockIdx.x % across * COLUMNS;
     tile t;
     UF_UNROLL
@@ -160,7 +180,7 @@ static __global__ void __launch_bounds__(THREADS, TYPE == UF_F32 ? 2 : 1)
         const size_t c = column + tile::column(j);
         UF_UNROLL
         for (int i = 0; i < tile::HIGH; i++)
-            t.sums[i][j] = l.bias.data && c < l.end ? l.bias.data[c] : 0;
+            t.sums[i][j] = l.params[1].data && c < l.end ? l.params[1].data[c] : 0;
     }
     loader<TYPE, ROWS, COLUMNS, DEPTH> next(&l, row, column);
     next.fetch(&l, 0);
@@ -194,7 +214,7 @@ static bool multiply_in(const uf_launch *l) {
 }
 
 static bool multiply(const uf_launch *l) {
-    if (l->weights.type == UF_F32)
+    if (l->params[0].type == UF_F32)
         return multiply_in<UF_F32, fused_sums, 128, 128, 16>(l) ||
                multiply_in<UF_F32, fused_sums, 64, 64, 16>(l) ||
                multiply_in<UF_F32, fused_sums, 16, 16, 64>(l);

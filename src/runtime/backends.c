@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include "cuda/backend.h"
+
 uf_backend *uf_backend_open(const char *device, uf_type type, const uf_kernels *kernels, unflip_error *err) {
     if (!device || !strcasecmp(device, "cpu"))
         return uf_cpu_backend(kernels, err);
@@ -11,5 +13,7 @@ uf_backend *uf_backend_open(const char *device, uf_type type, const uf_kernels *
         uf_fail(err, UNFLIP_ERROR_USAGE, "`device`: \"%s\" is not cpu, cuda or cuda:N", device);
     else if (type == UF_INT8)
         uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "`device` cuda runs f32 and bf16; int8 needs the CPU");
+    else
+        return uf_cuda_backend((int)strtol(number, NULL, 10), kernels, err);
     return NULL;
 }

@@ -48,10 +48,10 @@ template <typename work> static float reduce_row(const float *x, size_t count, w
 
 static uf_product lend_product(const uf_product *p) {
     uf_product copy = *p;
-    const float **x = (const float **)lend(p->x, p->rows);
+    const void **x = (const void **)lend(p->x, p->rows);
     float **y = (float **)lend(p->y, p->rows);
     for (size_t r = 0; r < p->rows; r++)
-        x[r] = lend(x[r], uf_padded(p->depth)), y[r] = lend(y[r], uf_padded(p->width));
+        x[r] = lend((const float *)x[r], uf_padded(p->depth)), y[r] = lend(y[r], uf_padded(p->width));
     copy.x = x, copy.y = y;
     copy.panels = lend(p->panels, uf_padded(p->width) * p->panel_depth);
     copy.bias = lend(p->bias, p->width);
@@ -62,10 +62,12 @@ static void case_product(const uf_product *given) {
     const uf_product p = lend_product(given);
     uf_device_row *rows = (uf_device_row *)lend(pool, p.rows * sizeof *rows);
     for (size_t r = 0; r < p.rows; r++)
-        rows[r].in[0] = p.x[r], rows[r].out = p.y[r];
+        rows[r].out = p.y[r];
     uf_launch l = {};
-    l.op.kind = UF_OP_LINEAR, l.rows = rows, l.count = p.rows, l.end = p.width, l.bias.data = (float *)p.bias;
-    l.weights.columns = p.depth, l.weights.type = p.type, l.weights.data = (float *)p.panels;
+    l.kernel = UF_DEVICE_PRODUCT, l.rows = rows, l.count = p.rows, l.end = p.width;
+    l.windows = p.x, l.segments = 1, l.input_width = p.depth;
+    l.params[0].columns = p.depth, l.params[0].type = p.type, l.params[0].data = p.panels,
+    l.params[1].data = p.bias;
     compute(&l);
     finish();
     for (size_t r = 0; r < p.rows; r++)
@@ -81,12 +83,12 @@ static void case_check(const uf_product *given, const float *checksums, uf_evide
     memcpy(evidence, found, p.rows * blocks * sizeof *found);
 }
 
-static void case_sign(const float *const *rows, size_t count, size_t width, size_t block,
+static void case_sign(const void *const *rows, uf_type type, size_t count, size_t width, size_t block,
                       uint32_t *signatures) {
     for (size_t r = 0, blocks = UF_CEIL_DIV(width, block); r < count; r++) {
-        const float *x = lend(rows[r], width);
+        const void *x = lend((const char *)rows[r], uf_padded(width) * uf_type_size(type));
         uint32_t *found = lend(signatures, blocks);
-        run([=] __device__() { uf_sign_cuda(&x, 1, width, block, found); });
+        run([=] __device__() { uf_sign_cuda(&x, type, 1, width, block, found); });
         memcpy(signatures + r * blocks, found, blocks * sizeof *found);
     }
 }
@@ -124,8 +126,16 @@ static void case_rotate(float *y, const float *x, const float *turn, size_t half
             [=] __device__(float *to, const float *from) { uf_rotate_cuda(to, from, turn, half); });
 }
 
-static void case_round_to_bf16(float *x, size_t n) {
-    map_row(x, x, n, [=] __device__(float *to, const float *) { uf_round_to_bf16_cuda(to, n); });
+static void case_maximum(float *y, const float *a, const float *b, size_t n) {
+    b = lend(b, n);
+    map_row(y, a, n, [=] __device__(float *to, const float *from) { uf_maximum_cuda(to, from, b, n); });
+}
+
+static void case_narrow(void *y, const float *x, uf_type type, size_t n) {
+    const float *from = lend(x, n);
+    float *to = lend(x, n);
+    run([=] __device__() { uf_narrow_cuda(to, from, type, n); });
+    memcpy(y, to, n * uf_type_size(type));
 }
 
 static float case_dot(const float *a, const float *b, size_t n) {
@@ -144,8 +154,11 @@ extern "C" UNFLIP_API void unflip_cuda_cases(uf_kernels *k) {
     char name[256];
     find(&number, name);
     k->name = "cuda";
-    k->product = case_product, k->check = case_check, k->sign = case_sign, k->activate = case_activate;
+    static uf_product_kernel products[UF_TYPES];
+    memcpy(products, k->products, sizeof products);
+    products[UF_F32].multiply = products[UF_BF16].multiply = case_product;
+    k->products = products, k->check = case_check, k->sign = case_sign, k->activate = case_activate;
     k->add_scaled = case_add_scaled, k->multiply = case_multiply, k->normalize = case_normalize;
-    k->softmax = case_softmax, k->rotate = case_rotate, k->round_to_bf16 = case_round_to_bf16;
+    k->softmax = case_softmax, k->rotate = case_rotate, k->narrow = case_narrow, k->maximum = case_maximum;
     k->dot = case_dot, k->find_outside = case_find_outside;
 }

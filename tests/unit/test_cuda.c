@@ -1,7 +1,9 @@
 /* --device cuda against the CPU. LD_LIBRARY_PATH decides whether that is a GPU or the stand-in for one. */
 #include <dlfcn.h>
 
-#include "graph/launch.h"
+#include "cuda/backend.h"
+#include "cuda/op_kernels.h"
+#include "cuda/self_test.h"
 #include "runtime/engine.h"
 #include "support/kernel_cases.h"
 #include "support/scans.h"
@@ -22,7 +24,8 @@ static uf_kernels device_kernels(void) {
 static unflip_model *open_on_device(const tiny *t, const char *protect, const char *dtype) {
     unflip_error err;
     unflip_model *model = unflip_model_open(
-        t->folder, &(unflip_model_options){protect, .dtype = dtype, .threads = 1, .device = "cuda"}, &err);
+        t->folder,
+        &(unflip_model_options){.protect = protect, .dtype = dtype, .threads = 1, .device = "cuda"}, &err);
     assert_ok(model, err);
     assert_string_equal(unflip_model_describe(model).isa, "cuda");
     return model;
@@ -44,7 +47,7 @@ static void every_tile_gives_the_same_bits(void **state) {
     enum { MOST_ROWS = 1100, PANELS = 89, WIDTH = PANELS * UF_LANES };
     static kernel_case c;
     static float panels[WIDTH * 70], bias[WIDTH], y[MOST_ROWS][WIDTH], *y_rows[MOST_ROWS];
-    static const float *x_rows[MOST_ROWS];
+    static const void *x_rows[MOST_ROWS];
     const uf_kernels device = device_kernels(), *cpu = uf_kernels_choose("plain", NULL);
     for (unsigned i = 0; i < 4; i++) {
         const uf_type type = i % 2 ? UF_BF16 : UF_F32;
@@ -57,13 +60,13 @@ static void every_tile_gives_the_same_bits(void **state) {
         for (size_t j = 0; j < WIDTH * p.panel_depth; j++)
             panels[j] = c.panels[j % (whole * p.panel_depth)], bias[j % WIDTH] = c.bias[j % WIDTH % whole];
         for (size_t r = 0; r < MOST_ROWS; r++)
-            x_rows[r] = c.x[r % c.rows], y_rows[r] = y[r];
+            x_rows[r] = c.x_rows[r % c.rows], y_rows[r] = y[r];
         p.x = x_rows, p.y = y_rows, p.panels = panels, p.bias = bias;
         p.rows = i < 2 ? 300 : MOST_ROWS, p.width = WIDTH - 5;
-        device.product(&p);
-        cpu->product(&c.product);
+        device.products[type].multiply(&p);
+        kernel_case_multiply(&c, cpu);
         const float exact = c.y[1][2];
-        device.product(&c.product);
+        kernel_case_multiply(&c, &device);
         assert_true(type == UF_F32 ? c.y[1][2] == exact : fabsf(c.y[1][2] - exact) < 1e-3F);
         for (size_t n = 0; n < p.rows * p.width; n++)
             if (y[n / p.width][n % p.width] != c.y[n / p.width % c.rows][n % p.width % whole])
@@ -113,10 +116,12 @@ static const uf_device_calls *module;
 static uf_device_calls meddler;
 static size_t most_bytes, refusals, countdown;
 
-static void meddle(unflip_model *model) {
-    module = model->loaded->graph.device->calls;
+static uf_cuda *meddle(unflip_model *model) {
+    uf_cuda *cuda = (uf_cuda *)model->backend;
+    module = cuda->device.calls;
     meddler = *module;
-    model->loaded->graph.device->calls = &meddler;
+    cuda->device.calls = &meddler;
+    return cuda;
 }
 
 static void *allocate_little(size_t bytes, bool pinned) {
@@ -167,8 +172,8 @@ static void compute_badly(const uf_launch *l) {
         flip_last_row(l, 30);
 }
 
-static void seal_badly(const uf_launch *l) {
-    module->seal(l);
+static void store_badly(const uf_launch *l) {
+    module->store(l);
     if (!--countdown)
         flip_last_row(l, 3);
 }
@@ -179,21 +184,21 @@ static void faults_that_only_the_device_meets_are_repaired(void **state) {
     unflip_model *model = open_on_device(&t, "repair", NULL);
     const uf_graph *graph = &model->loaded->graph;
     const uint64_t clean = tiny_digest(&t, model, 1, TINY_TEXTS, NULL);
-    meddle(model);
+    uf_cuda *cuda = meddle(model);
     for (size_t i = 0; i < 14; i++) {
         const uint64_t alarms = unflip_model_counts(model).alarms;
         meddler = *module, countdown = 1 + i;
         const uf_param *param = &graph->params.items[1 + (i - 8) * 2 % (graph->params.count - 1)];
         if (i >= 8)
-            flip_on_device(uf_mirrored(&graph->mirror, param->data), 30);
+            flip_on_device(uf_mirrored(&cuda->mirrors, param->data), 30);
         else
-            *(i % 2 ? &meddler.seal : &meddler.compute) = i % 2 ? seal_badly : compute_badly;
+            *(i % 2 ? &meddler.store : &meddler.compute) = i % 2 ? store_badly : compute_badly;
         assert_int_equal(tiny_digest(&t, model, 1, TINY_TEXTS, NULL), clean);
         if (unflip_model_counts(model).alarms == alarms)
             fail_msg("case %zu raised no alarm", i);
     }
     const uint64_t alarms = unflip_model_counts(model).alarms;
-    flip_on_device(graph->mirror.copy + graph->mirror.size / 8 * 4, 30);
+    flip_on_device(uf_mirrored(&cuda->mirrors, graph->weights + graph->weights_size / 2), 30);
     assert_true(unflip_model_scrub(model, SIZE_MAX, NULL));
     assert_int_equal(tiny_digest(&t, model, 1, TINY_TEXTS, NULL), clean);
     assert_int_equal(unflip_model_counts(model).alarms, alarms); /* no damage is left */
@@ -205,13 +210,12 @@ static void a_device_that_differs_is_refused(void **state) {
     (void)state;
     unflip_error err;
     const uf_kernels *cpu = uf_kernels_choose(NULL, NULL);
-    uf_device *device = uf_device_open(0, cpu, &err);
-    assert_ok(device, err);
-    module = device->calls, meddler = *module, device->calls = &meddler;
+    uf_device device;
+    assert_ok(uf_device_open(&device, 0, &err), err);
+    module = device.calls, meddler = *module, device.calls = &meddler;
     meddler.compute = compute_badly, countdown = 3;
-    assert_false(uf_device_agrees(device, cpu, &err));
+    assert_false(uf_device_self_test(&device, cpu, &err));
     assert_non_null(strstr(err.message, "in GELU"));
-    uf_device_close(device);
 }
 
 int main(void) {

@@ -1,0 +1,310 @@
+#include "cuda/launcher.h"
+
+#include "cuda/op_kernels.h"
+#include "exec/attention.h"
+#include "ops/ops.h"
+
+enum {
+    ALIGNMENT = 256,
+    SCRATCH_FLOATS = 16 << 20, /* for attention, unless that leaves too few blocks to fill a GPU */
+    LEAST_BLOCKS = 128,
+    MOST_BLOCKS = 2048
+};
+
+/* Hands out the next bytes of the device's memory; while there are too few, only counts them. */
+static void *take(uf_launcher *r, size_t size) {
+    const size_t start = r->used;
+    r->used += UF_ROUND_UP(size, ALIGNMENT);
+    return size && r->used <= r->memory.size ? r->memory.memory + start : NULL;
+}
+
+/* A launch, with the places on the device that only the host fills in. */
+typedef struct {
+    uf_attention_launch attention;
+    float *floats; /* [count][stride], where the result's type is narrow */
+    void *zeros;
+    size_t most_sources;
+} layout;
+
+static void place_rows(uf_launcher *r, uf_launch *l, size_t count) {
+    r->used = r->slots_size;
+    l->count = count;
+    l->rows = take(r, count * sizeof *l->rows);
+    l->flags = take(r, count * (sizeof *l->flags + sizeof *l->errors));
+    l->errors = l->flags ? (float *)(l->flags + count) : NULL;
+}
+
+static bool has_windows(const uf_op *op, uf_device_kernel kernel) {
+    return kernel == UF_DEVICE_PRODUCT || (op->inputs && op->maps[0].reach == UF_LISTED_ROWS);
+}
+
+static bool is_checked(const uf_executor *e, uf_op_list ops) {
+    for (size_t i = 0; i < ops.count; i++)
+        if (e->schedule->checks[ops.numbers[i]].check != UF_CHECK_NONE)
+            return true;
+    return false;
+}
+
+static void place_attention(uf_launcher *r, const uf_executor *e, uf_op_list ops, layout *at) {
+    const uf_op *scores = uf_op_at(e, ops.numbers[0]);
+    const size_t group = scores->attributes.group, rows = uf_batch_rows(e, &scores->value),
+                 key_sets = group ? rows / group : e->size.sequences;
+    uf_attention_launch *a = &at->attention;
+    const size_t groups = a->context.count / UF_DEVICE_QUERIES + key_sets;
+    a->heads = (size_t)scores->value.heads;
+    a->most_keys = uf_padded(UF_MAX(1, uf_value_keys(&scores->value, e->size.keys)));
+    const size_t block_floats = UF_DEVICE_QUERIES * 2 * a->most_keys;
+    a->blocks =
+        UF_MIN(UF_MAX(LEAST_BLOCKS, UF_MIN(MOST_BLOCKS, SCRATCH_FLOATS / block_floats)), a->heads * groups);
+    a->scratch = take(r, a->blocks * block_floats * sizeof(float));
+    a->groups = take(r, groups * sizeof *a->groups);
+    a->buckets = take(r, 2 * UF_MAX_DISTANCE + 1);
+    at->most_sources = 2 * key_sets * a->most_keys;
+}
+
+/* Places all that a launch of so many rows needs. */
+static layout lay_out(uf_launcher *r, const uf_executor *e, uf_op_list ops, uf_device_kernel kernel,
+                      size_t count) {
+    const int last = ops.numbers[ops.count - 1];
+    layout at = {.attention.context = uf_launch_of(e->schedule, r->queue->mirrors, last, kernel)};
+    uf_launch *l = &at.attention.context;
+    const size_t lines = count * l->stride * sizeof(float);
+    const bool product = kernel == UF_DEVICE_PRODUCT;
+    place_rows(r, l, count);
+    if (kernel == UF_DEVICE_ATTENTION) {
+        /* Scores and weights never leave their block, so attention is checked as a whole. */
+        l->check = is_checked(e, ops) ? UF_CHECK_TWICE : UF_CHECK_NONE;
+        l->input_types[0] = uf_input_value(e->graph, uf_op_at(e, ops.numbers[0]), 0)->type;
+        place_attention(r, e, ops, &at);
+    } else if (has_windows(uf_op_at(e, last), kernel)) {
+        at.most_sources = count * l->segments;
+        at.zeros = take(r, l->segments > 1 || uf_op_at(e, last)->maps[0].reach == UF_LISTED_ROWS
+                               ? l->stride * sizeof(float)
+                               : 0);
+    }
+    l->windows = take(r, at.most_sources * sizeof(void *));
+    at.floats = take(r, l->type == UF_F32 ? 0 : lines);
+    l->again = take(r, l->check == UF_CHECK_TWICE ? lines : 0);
+    for (int i = 0; kernel != UF_DEVICE_ATTENTION && i < UF_DEVICE_INPUTS; i++)
+        l->widened[i] =
+            take(r, l->input_types[i] == UF_F32 || (product && l->check != UF_CHECK_ROW_SUMS) ? 0 : lines);
+    const uf_device_param *weights = &l->params[0];
+    if (weights->packed && weights->signatures)
+        l->unpacked = take(r, (l->reads_table ? count : weights->rows) * uf_unpacked_size(weights->columns) *
+                                  sizeof(float));
+    return at;
+}
+
+bool uf_launcher_reserve(uf_launcher *r, uf_executor *e, size_t size) {
+    const uf_schedule *s = e->schedule;
+    size_t most_bytes = 0, most_rows = 0, most_sources = 0;
+    r->slots_size = UF_ROUND_UP(size, ALIGNMENT) + ALIGNMENT;
+    for (const uf_stage *stage = s->stages.items; stage < s->stages.items + s->stages.count; stage++)
+        for (size_t i = 0; i < stage->ops.count; i += uf_ops_together(e, stage, i).count) {
+            const uf_op_list ops = uf_ops_together(e, stage, i);
+            const uf_device_kernel kernel = uf_device_kernel_for(e->graph, ops);
+            const size_t rows = uf_batch_rows(e, &uf_op_at(e, ops.numbers[0])->value);
+            place_rows(r, &(uf_launch){0}, rows); /* rows from the host are verified and compared here too */
+            const size_t sources = kernel ? lay_out(r, e, ops, kernel, rows).most_sources : 0;
+            most_bytes = UF_MAX(most_bytes, r->used);
+            most_rows = UF_MAX(most_rows, rows);
+            most_sources = UF_MAX(most_sources, sources);
+        }
+    unflip_error *err = &r->queue->error;
+    if (!uf_queue_grow(r->queue, &r->memory, most_bytes + ALIGNMENT) ||
+        !uf_queue_grow(r->queue, &r->answers, most_rows * (sizeof *r->flags + sizeof *r->errors)))
+        return false;
+    e->slots = r->memory.memory, e->slots_size = r->slots_size;
+    r->flags = (uint32_t *)r->answers.memory;
+    return UF_RESERVE(&r->rows, most_rows, err) && UF_RESERVE(&r->groups, most_rows, err) &&
+           UF_RESERVE(&r->sources, most_sources, err);
+}
+
+void uf_launcher_free(uf_launcher *r) {
+    uf_queue_release(r->queue, &r->memory);
+    uf_queue_release(r->queue, &r->answers);
+    free(r->rows.items);
+    free(r->sources.items);
+    free(r->groups.items);
+}
+
+static void send_rows(uf_launcher *r, const uf_launch *l) {
+    uf_queue_send(r->queue, (void *)l->rows, r->rows.items, l->count * sizeof *l->rows);
+    r->queue->device->calls->clear(l->flags, l->count * sizeof *l->flags);
+}
+
+static bool read_flags(uf_launcher *r, const uf_launch *l) {
+    r->errors = (float *)(r->flags + l->count);
+    r->queue->device->calls->transfer(r->flags, l->flags, l->count * (sizeof *l->flags + sizeof *l->errors));
+    return uf_queue_wait(r->queue);
+}
+
+static uf_device_row stored_row(const uf_executor *e, int op, uf_row row) {
+    return (uf_device_row){.stored = e->table.rows[uf_table_place(e, op, row)],
+                           .signatures = e->schedule->checks[op].sign ? uf_row_signatures(e, op, row) : NULL};
+}
+
+/* NULL unless that input is read a row at a time. */
+static const void *input_row(const uf_executor *e, const uf_op *op, int input, uf_row row) {
+    const uf_reach reach = op->maps[input].reach;
+    if (input >= op->inputs || (reach != UF_SAME_ROW && reach != UF_FIRST_ROW))
+        return NULL;
+    return e->table
+        .rows[uf_table_place(e, op->in[input], (uf_row){row.of, reach == UF_SAME_ROW ? row.index : 0})];
+}
+
+/* Appends the rows under a row's window. Returns how many of them a mean divides by. */
+static uint32_t list_window(uf_launcher *r, const uf_executor *e, const uf_op *op, uf_row row,
+                            const void *padding) {
+    const uf_row_map *map = &op->maps[0];
+    if (map->reach != UF_LISTED_ROWS) {
+        r->sources.items[r->sources.count++] = input_row(e, op, 0, row);
+        return 1;
+    }
+    void *const *rows = uf_rows_of(&e->table, e->graph, op->in[0], row.of);
+    uint32_t counted = 0;
+    for (const int32_t *listed = map->table + row.index * map->count, *end = listed + map->count;
+         listed < end; listed++) {
+        r->sources.items[r->sources.count++] = *listed < 0 ? padding : rows[*listed];
+        counted += *listed >= 0 || (*listed == UF_PADDING && op->attributes.sliding.counts_padding);
+    }
+    return counted;
+}
+
+static void list_chosen(uf_launcher *r, const uf_executor *e, uf_op_list ops, const layout *at) {
+    const uf_launch *l = &at->attention.context;
+    const uf_op *op = uf_op_at(e, ops.numbers[0]);
+    const bool multiplies = l->kernel == UF_DEVICE_PRODUCT || l->kernel == UF_DEVICE_GROUPED_PRODUCT;
+    r->sources.count = 0;
+    for (size_t i = 0; i < e->chosen.count; i++) {
+        const uf_row chosen = e->chosen.items[i];
+        uf_device_row row = stored_row(e, ops.numbers[ops.count - 1], chosen);
+        row.out = at->floats ? at->floats + i * l->stride : row.stored;
+        for (int input = 0; input < UF_DEVICE_INPUTS; input++)
+            row.in[input] = input_row(e, op, input, chosen);
+        if (has_windows(op, l->kernel))
+            row.index = list_window(r, e, op, chosen, multiplies ? at->zeros : NULL);
+        else if (l->kernel == UF_DEVICE_CLASS_TOKEN)
+            row.index = (uint32_t)chosen.index;
+        else
+            row.index =
+                (uint32_t)(l->reads_table ? op->kind->table_row(e->graph, op, chosen) : uf_position(chosen));
+        r->rows.items[i] = row;
+    }
+}
+
+/* Cuts the chosen rows into groups that see the same keys. */
+static void list_queries(uf_launcher *r, const uf_executor *e, uf_op_list ops, const uf_launch *context,
+                         const uf_launch *softmax) {
+    const uf_op *scores = uf_op_at(e, ops.numbers[0]);
+    const uf_attention_bias *bias = uf_op_at(e, ops.numbers[1])->attributes.more;
+    const size_t size = scores->attributes.group ? scores->attributes.group : SIZE_MAX;
+    uf_queries group = {0};
+    r->groups.count = 0;
+    for (size_t i = 0; i < e->chosen.count; i++) {
+        const uf_row *row = &e->chosen.items[i];
+        const size_t window = row->index / size;
+        const bool new_keys = !i || row[-1].of != row->of || row[-1].index / size != window;
+        if (new_keys) {
+            const void **rows = r->sources.items + r->sources.count;
+            group.keys = (uint32_t)uf_find_keys(e, scores, uf_state_of(*row), window, rows);
+            uf_find_keys(e, uf_op_at(e, ops.numbers[2]), uf_state_of(*row), window, rows + group.keys);
+            group.key_rows = context->windows + r->sources.count,
+            group.value_rows = group.key_rows + group.keys;
+            group.masks = bias && bias->side && bias->mask_rows[window] != UF_NONE
+                              ? softmax->params[UF_SOFTMAX_MASKS].data +
+                                    (size_t)bias->mask_rows[window] * uf_padded(size)
+                              : NULL;
+            r->sources.count += 2 * (size_t)group.keys;
+        }
+        if (new_keys || r->groups.items[r->groups.count - 1].count == UF_DEVICE_QUERIES) {
+            group.first = (uint32_t)i;
+            r->groups.items[r->groups.count++] = group;
+        }
+        r->groups.items[r->groups.count - 1].count++;
+    }
+}
+
+static void prepare_attention(uf_launcher *r, const uf_executor *e, uf_op_list ops, uf_attention_launch *a,
+                              const uf_launch *softmax) {
+    const uf_op *scores = uf_op_at(e, ops.numbers[0]);
+    const uf_attention_bias *bias = uf_op_at(e, ops.numbers[1])->attributes.more;
+    list_queries(r, e, ops, &a->context, softmax);
+    a->group_count = r->groups.count;
+    a->key_heads = (size_t)uf_input_value(e->graph, scores, 1)->heads;
+    a->key_type = uf_input_value(e->graph, scores, 1)->type, a->value_type = a->context.input_types[1];
+    a->causal = scores->attributes.causal;
+    a->flags_large_values = a->context.check != UF_CHECK_NONE;
+    a->scale = softmax->scale, a->screen = softmax->screen, a->low = softmax->low, a->high = softmax->high;
+    a->biases = softmax->params[0], a->farthest = UF_MAX_DISTANCE, a->side = bias ? bias->side : 0;
+    uf_queue_send(r->queue, (void *)a->groups, r->groups.items, r->groups.count * sizeof *a->groups);
+    if (bias)
+        uf_queue_send(r->queue, (void *)a->buckets, bias->buckets, sizeof bias->buckets);
+}
+
+static void compute(const uf_device_calls *calls, const uf_attention_launch *a) {
+    if (a->context.kernel == UF_DEVICE_ATTENTION)
+        calls->attend(a);
+    else
+        calls->compute(&a->context);
+}
+
+bool uf_launch_ops(uf_launcher *r, const uf_executor *e, uf_op_list ops, uf_device_kernel kernel) {
+    const uf_device_calls *calls = r->queue->device->calls;
+    layout at = lay_out(r, e, ops, kernel, e->chosen.count);
+    uf_launch *l = &at.attention.context, with_params = *l;
+    list_chosen(r, e, ops, &at);
+    if (kernel == UF_DEVICE_ATTENTION) {
+        with_params = uf_launch_of(e->schedule, r->queue->mirrors, ops.numbers[1], kernel);
+        with_params.count = l->count, with_params.flags = l->flags;
+        prepare_attention(r, e, ops, &at.attention, &with_params);
+    }
+    send_rows(r, l);
+    uf_queue_send(r->queue, (void *)l->windows, r->sources.items, r->sources.count * sizeof(void *));
+    if (at.zeros)
+        calls->clear(at.zeros, l->stride * sizeof(float));
+
+    compute(calls, &at.attention);
+    if ((l->second = l->check == UF_CHECK_TWICE))
+        compute(calls, &at.attention);
+    if (l->check != UF_CHECK_NONE || l->screen)
+        calls->check(l);
+    if (with_params.check != UF_CHECK_NONE)
+        calls->check_params(&with_params);
+    if (l->sign || l->type != UF_F32)
+        calls->store(l);
+    if (l->check != UF_CHECK_NONE || l->screen || with_params.screen)
+        return read_flags(r, l);
+    memset(r->flags, 0,
+           l->count * sizeof *r->flags); /* no kernel could raise one, so there is no need to wait */
+    return !r->queue->error.code;
+}
+
+/* Runs a kernel over the stored rows that have been listed. */
+static bool examine(uf_launcher *r, const uf_executor *e, int op, size_t count,
+                    void (*kernel)(const uf_launch *)) {
+    if (!count || r->queue->error.code)
+        return !r->queue->error.code;
+    uf_launch l = uf_launch_of(e->schedule, r->queue->mirrors, op, UF_NO_DEVICE_KERNEL);
+    place_rows(r, &l, count);
+    send_rows(r, &l);
+    kernel(&l);
+    return read_flags(r, &l);
+}
+
+bool uf_launch_verification(uf_launcher *r, const uf_executor *e, int op, const uf_rows *rows) {
+    for (size_t i = 0; i < rows->count; i++)
+        r->rows.items[i] = stored_row(e, op, rows->items[i]);
+    return examine(r, e, op, rows->count, r->queue->device->calls->verify);
+}
+
+bool uf_launch_comparison(uf_launcher *r, const uf_executor *e, int op, const uf_rows *rows) {
+    for (size_t i = 0; i < rows->count; i++) {
+        const uf_row row = rows->items[i];
+        const uf_records *clean = uf_state_of(row)->sequence->clean;
+        r->rows.items[i] = stored_row(e, op, row);
+        r->rows.items[i].in[0] = uf_kept_row(e, op, clean, row.index);
+        r->rows.items[i].in[1] = uf_kept_signatures(e, op, clean, row.index);
+    }
+    return examine(r, e, op, rows->count, r->queue->device->calls->compare);
+}
