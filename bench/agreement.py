@@ -10,6 +10,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -61,13 +62,23 @@ def report(agreement: unflip.torch.Agreement) -> None:
         print(f"  {run.site} bit {run.bit}, {old:.3g} -> {new:.3g}: unflip {ours}, torch {theirs}")
 
 
+def two_pass_layer_norm(x: Any, shape: Any, weight: Any, bias: Any, eps: float) -> Any:
+    centred = x - x.mean(-1, keepdim=True)
+    return centred / (centred.square().mean(-1, keepdim=True) + eps).sqrt() * weight + bias
+
+
 def measure(key: str, data: Path) -> None:
     model, options = unflip.Model(MODELS[key], progress=False), OPTIONS.get(key, {})
     for count, grid in SCANS[key]:
         inputs = sample(key, data, count)
         faults = model.scan(inputs, **grid, **options, log_faults=True).faults or []
         print(f"\n{key}, {count} inputs, {grid}", flush=True)
-        report(unflip.torch.replay(model, inputs, faults, **options))
+        report(agreement := unflip.torch.replay(model, inputs, faults, **options))
+        if agreement.differences and grid.get("target") != "weights":
+            print("the runs that differ, with the two-pass formula as PyTorch's LayerNorm:")
+            again = [{**f, "trial": n} for n, run in enumerate(agreement.differences) for f in run.faults]
+            with mock.patch("torch.nn.functional.layer_norm", two_pass_layer_norm):
+                report(unflip.torch.replay(model, inputs, again, **options))
 
 
 def probe_layer_norm() -> None:

@@ -42,11 +42,11 @@ def test_a_session_that_is_set_up_allocates_nothing(drive, name, options):
     assert count(drive, tiny.folder(name), **options) == 0
 
 
-@pytest.mark.parametrize("name", [tiny.T5_SMALL, tiny.SMOLLM])
-def test_nor_do_real_tokenizers(drive, tmp_path, name):
+@pytest.mark.parametrize("name, words", [(tiny.T5_SMALL, 32128), (tiny.SMOLLM, 49152)])
+def test_nor_do_real_tokenizers(drive, tmp_path, name, words):
     """They have character maps, merges and regular expressions. The model under them is a small one."""
     real = snapshot_download(name, allow_patterns=["tokenizer.json", "tokenizer_config.json"])
-    sizes = tiny.sizes(16, 1, 16, num_hidden_layers=1, vocab_size=49152, max_position_embeddings=128)
+    sizes = tiny.sizes(16, 1, 16, num_hidden_layers=1, vocab_size=words, max_position_embeddings=128)
     tiny.hf.LlamaForCausalLM(tiny.hf.LlamaConfig(**sizes)).save_pretrained(tmp_path)
     for file in "tokenizer.json", "tokenizer_config.json":
         shutil.copy(f"{real}/{file}", tmp_path)
