@@ -95,7 +95,7 @@ UF_INLINE bool weigh_keys(const uf_attention_launch *a, const uf_queries *q, flo
 
 UF_INLINE void attend_head(const uf_attention_launch *a, const uf_queries *q, size_t head, slab *s) {
     const uf_launch *l = &a->context;
-    const unsigned query = threadIdx.x / UF_LANES;
+    const unsigned query = threadIdx.x / UF_LANES ^ l->second; /* as in find_piece */
     const bool asks = query < q->count;
     const size_t r = q->first + (asks ? query : 0), width = l->block, position = l->rows[r].index;
     const size_t most = a->causal ? l->rows[q->first + q->count - 1].index + 1 : q->keys;

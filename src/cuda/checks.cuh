@@ -49,32 +49,32 @@ static __global__ void check_rows(ARGUMENT uf_launch l) {
         raise_flag(&l, p.row, UF_FLAG_OUT_OF_RANGE);
 }
 
-/* Returns how many signatures there are. */
-UF_INLINE size_t sign_piece(const uf_launch *l, const piece *p, uint32_t signatures[PIECE_BLOCKS]) {
-    const void *values = uf_column_at(l->rows[p->row].stored, l->type, p->first);
-    uf_sign_cuda(&values, l->type, 1, p->width, l->block, signatures);
-    return UF_CEIL_DIV(p->width, l->block);
-}
-
 static __global__ void store_rows(ARGUMENT uf_launch l) {
     piece p;
     if (!find_piece(&l, false, &p))
         return;
     const uf_device_row row = l.rows[p.row];
-    if (l.type != UF_F32) {
-        uf_narrow_cuda(uf_column_at(row.stored, l.type, p.first), row.out + p.first, l.type, p.width);
-        __syncwarp(uf_lane_mask()); /* a head's block may start at any lane */
-    }
+    const void *values = row.out + p.first;
     uint32_t signatures[PIECE_BLOCKS] = {};
-    if (l.sign && uf_lane() < sign_piece(&l, &p, signatures))
-        row.signatures[p.first / l.block + uf_lane()] = signatures[uf_lane()];
+    if (l.sign) {
+        uf_sign_for_cuda(&values, l.type, 1, p.width, l.block, signatures);
+        if (uf_lane() * l.block < p.width)
+            row.signatures[p.first / l.block + uf_lane()] = signatures[uf_lane()];
+    }
+    if (l.type != UF_F32)
+        uf_narrow_cuda(uf_column_at(row.stored, l.type, p.first), row.out + p.first, l.type, p.width);
 }
 
 static __global__ void verify_rows(ARGUMENT uf_launch l) {
     piece p;
+    if (!find_piece(&l, false, &p))
+        return;
+    const uf_device_row row = l.rows[p.row];
+    const void *values = uf_column_at(row.stored, l.type, p.first);
     uint32_t signatures[PIECE_BLOCKS] = {};
-    if (find_piece(&l, false, &p) && uf_lane() < sign_piece(&l, &p, signatures) &&
-        l.rows[p.row].signatures[p.first / l.block + uf_lane()] != signatures[uf_lane()])
+    uf_sign_cuda(&values, l.type, 1, p.width, l.block, signatures);
+    if (uf_lane() * l.block < p.width &&
+        row.signatures[p.first / l.block + uf_lane()] != signatures[uf_lane()])
         raise_flag(&l, p.row, UF_FLAG_FAILED);
 }
 

@@ -110,7 +110,7 @@ static bool stage(uf_host_fallback *f, void **pointer, const void *source, size_
         if (!UF_PUSH(&f->staged, ((staged_bytes){.source = source, .at = f->staging_used, .size = size}),
                      err))
             return false;
-        f->staging_used += UF_ROUND_UP(size, CACHE_LINE);
+        f->staging_used += UF_ROUND_UP(size, CACHE_LINE) + CACHE_LINE; /* kernels read past a row's end */
     }
     return UF_PUSH(&f->pointers,
                    ((staged_pointer){.pointer = pointer, .staged = (size_t)*number, .before = before}), err);
@@ -218,7 +218,7 @@ static bool stage_all(uf_host_fallback *f, const uf_executor *e, uf_op_list ops)
 }
 
 static bool fetch(uf_host_fallback *f) {
-    if (!uf_queue_grow(f->queue, &f->staging, f->staging_used + CACHE_LINE)) /* kernels read whole vectors */
+    if (!uf_queue_grow(f->queue, &f->staging, f->staging_used))
         return false;
     for (const staged_bytes *s = f->staged.items; s < f->staged.items + f->staged.count; s++)
         if (s->source)

@@ -48,8 +48,9 @@ static size_t piece_count(const uf_launch *l, bool whole_rows) {
 
 UF_INLINE bool find_piece(const uf_launch *l, bool whole_rows, piece *p) {
     const size_t width = piece_width(l, whole_rows), pieces = UF_CEIL_DIV(l->width, width);
-    p->row = vector_number() / pieces;
-    p->first = vector_number() % pieces * width;
+    const size_t number = vector_number() ^ l->second; /* a second computation takes the warp's other half */
+    p->row = number / pieces;
+    p->first = number % pieces * width;
     p->width = UF_MIN(width, l->width - p->first);
     return p->row < l->count;
 }

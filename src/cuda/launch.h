@@ -135,7 +135,7 @@ typedef struct {
     void (*attend)(const uf_attention_launch *launch);
     void (*check)(const uf_launch *launch);        /* against checksums, `again` or the safe range */
     void (*check_params)(const uf_launch *launch); /* against their signatures */
-    void (*store)(const uf_launch *launch);        /* rounds to the stored type, and signs */
+    void (*store)(const uf_launch *launch);        /* signs, and rounds to the stored type */
     void (*verify)(const uf_launch *launch);       /* `stored` against its signatures */
     void (*compare)(const uf_launch *launch); /* `stored` against in[0], and its signatures against in[1] */
     void (*copy)(const uf_device_copy *copies, size_t count);

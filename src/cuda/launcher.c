@@ -78,9 +78,8 @@ static layout lay_out(uf_launcher *r, const uf_executor *e, uf_op_list ops, uf_d
         place_attention(r, e, ops, &at);
     } else if (has_windows(uf_op_at(e, last), kernel)) {
         at.most_sources = count * l->segments;
-        at.zeros = take(r, l->segments > 1 || uf_op_at(e, last)->maps[0].reach == UF_LISTED_ROWS
-                               ? l->stride * sizeof(float)
-                               : 0);
+        at.zeros =
+            take(r, uf_op_at(e, last)->maps[0].reach == UF_LISTED_ROWS ? l->stride * sizeof(float) : 0);
     }
     l->windows = take(r, at.most_sources * sizeof(void *));
     at.floats = take(r, l->type == UF_F32 ? 0 : lines);
@@ -265,14 +264,15 @@ bool uf_launch_ops(uf_launcher *r, const uf_executor *e, uf_op_list ops, uf_devi
         calls->clear(at.zeros, l->stride * sizeof(float));
 
     compute(calls, &at.attention);
+    if (l->sign ||
+        l->type != UF_F32) /* before the check, so that no moment lies between it and the signature */
+        calls->store(l);
     if ((l->second = l->check == UF_CHECK_TWICE))
         compute(calls, &at.attention);
     if (l->check != UF_CHECK_NONE || l->screen)
         calls->check(l);
     if (with_params.check != UF_CHECK_NONE)
         calls->check_params(&with_params);
-    if (l->sign || l->type != UF_F32)
-        calls->store(l);
     if (l->check != UF_CHECK_NONE || l->screen || with_params.screen)
         return read_flags(r, l);
     memset(r->flags, 0,

@@ -70,8 +70,7 @@ static bool reads_all_attributes(const uf_op *op, unsigned read) {
                          a.index == UF_BY_FIRST))
         CLEAR(a.index);
     if (read & ACTIVATION &&
-        (a.activation == UF_RELU || a.activation == UF_GELU || a.activation == UF_GELU_TANH ||
-         a.activation == UF_SILU || a.activation == UF_TANH))
+        a.activation <= UF_QUICK_GELU) /* the device compiles the CPU's source for these */
         CLEAR(a.activation);
     if (read & NORM && (a.norm == UF_LAYER_NORM || a.norm == UF_RMS_NORM || a.norm == UF_UNIT_LENGTH))
         CLEAR(a.norm);
@@ -140,6 +139,7 @@ static bool shapes_suit(const uf_graph *graph, const uf_op *op, uf_device_kernel
     case UF_DEVICE_GATHER: return listed && op->value.width == segments_of(op) * input->width;
     case UF_DEVICE_ROTATE:
         return reads_rows_of_own_width(graph, op) && params_fit_rows(graph, op, op->value.block);
+    case UF_DEVICE_MULTIPLY: return op->inputs == 2 && reads_rows_of_own_width(graph, op);
     case UF_DEVICE_ATTENTION: return false; /* one of its ops, without the others */
     default: return reads_rows_of_own_width(graph, op) && params_fit_rows(graph, op, op->value.width);
     }

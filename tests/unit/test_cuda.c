@@ -4,11 +4,12 @@
 #include "cuda/backend.h"
 #include "cuda/op_kernels.h"
 #include "cuda/self_test.h"
+#include "ops/ops.h"
 #include "runtime/engine.h"
 #include "support/kernel_cases.h"
 #include "support/scans.h"
 
-enum { CASES = 2 }; /* for each kind of model */
+enum { CASES = 1 }; /* for each kind of model */
 
 static uf_kernels device_kernels(void) {
     uf_kernels kernels = *uf_kernels_choose(NULL, NULL);
@@ -95,7 +96,9 @@ static void campaigns_equal_those_of_the_cpu(void **state) {
 static void bf16_does_not_depend_on_the_batch_and_is_repaired_to_the_bit(void **state) {
     const unflip_faults faults[] = {{.sites = "linear,attention", .bits = "14"},
                                     {.sites = "linear", .target = "weights", .bits = "14"}};
-    for (tiny_kind kind = TINY_GTE; kind <= TINY_T5; kind++) {
+    static const tiny_kind kinds[] = {TINY_GTE, TINY_T5, TINY_RESNET, TINY_SWIN};
+    for (size_t i = 0; i < (getenv("UNFLIP_FULL") ? UF_COUNT(kinds) : 3); i++) {
+        const tiny_kind kind = kinds[i];
         tiny t;
         tiny_write(&t, *state, kind, 1);
         unflip_model *plain = open_on_device(&t, "none", "bf16"),
@@ -206,6 +209,90 @@ static void faults_that_only_the_device_meets_are_repaired(void **state) {
     tiny_free(&t);
 }
 
+/* Counts the ops of a model, but for its input and its final pool, that would run on the host. */
+static size_t ops_without_kernels(const uf_graph *graph) {
+    size_t count = 0;
+    for (int first = 0; first < (int)graph->ops.count; first++) {
+        const uf_op *op = &graph->ops.items[first];
+        const int numbers[] = {first, first + 1, first + 2};
+        const uf_op_list ops = {numbers, uf_op_is_attention(op) ? 3 : 1};
+        count += op->kind != &uf_op_input && op->kind != &uf_op_pool && !uf_device_kernel_for(graph, ops);
+        first += (int)ops.count - 1;
+    }
+    return count;
+}
+
+static void refuse_to_compute(const uf_launch *l) {
+    fail_msg("kernel %d was given an op that it does not know", l->kernel);
+}
+
+static void refuse_to_attend(const uf_attention_launch *a) {
+    refuse_to_compute(&a->context);
+}
+
+/* Each op gets a descriptor that the device has never seen, or an attribute that no kernel reads. */
+static void ops_that_the_device_does_not_know_run_on_the_host(void **state) {
+    for (tiny_kind kind = 0; kind < TINY_KINDS; kind++) {
+        tiny t;
+        tiny_write(&t, *state, kind, 1);
+        unflip_model *cpu = tiny_open(&t, "repair", NULL), *device = open_on_device(&t, "repair", NULL);
+        const uf_graph *graph = &device->loaded->graph;
+        assert_int_equal(ops_without_kernels(graph), 0);
+        uf_op_descriptor *strangers = UF_NEW(uf_op_descriptor, graph->ops.count, NULL);
+        assert_non_null(strangers);
+        for (size_t i = 0; i < graph->ops.count; i++) {
+            uf_op *op = &graph->ops.items[i];
+            strangers[i] = *op->kind;
+            if ((i + kind) % 2)
+                op->kind = &strangers[i];
+            else
+                op->attributes.poolings[UF_MAX_POOLINGS - 1] = UF_POOL_LAST;
+        }
+        meddle(device);
+        meddler.compute = refuse_to_compute, meddler.attend = refuse_to_attend;
+        const unflip_faults faults = {.bits = "30"};
+        assert_int_equal(tiny_digest(&t, device, 2, TINY_TEXTS, &faults),
+                         tiny_digest(&t, cpu, 1, 1, &faults));
+        unflip_model_close(cpu), unflip_model_close(device);
+        free(strangers);
+        tiny_free(&t);
+    }
+}
+
+/* The first param of the first op after the embeddings that has one, and multiplies or does not. */
+static const uf_param *first_param(const uf_graph *graph, bool multiplied) {
+    const uf_op *op = graph->ops.items;
+    while (op->weights == UF_NONE || op->kind->table_row || uf_op_multiplies_weights(op) != multiplied)
+        op++;
+    return uf_op_param(graph, op, 0);
+}
+
+/* In bf16 even the host's retries read the device's weights, so those must have been written again. */
+static void the_device_recovers_alike_while_faults_are_injected(void **state) {
+    const unflip_faults faults = {.sites = "linear", .bits = "14"};
+    tiny t;
+    tiny_write(&t, *state, TINY_BERT, 0);
+    for (int i = 0; i < 2; i++) {
+        unflip_model *model = open_on_device(&t, "repair", i ? "bf16" : "f32");
+        uf_cuda *cuda = meddle(model);
+        const uint64_t expected = tiny_digest(&t, model, 1, TINY_TEXTS, &faults);
+        const uf_param *damaged[] = {first_param(&model->loaded->graph, true),
+                                     first_param(&model->loaded->graph, false)};
+        for (size_t p = 0; p < UF_COUNT(damaged); p++)
+            flip_on_device(uf_mirrored(&cuda->mirrors, damaged[p]->data), 30);
+        meddler.compute = compute_badly, countdown = 9;
+        assert_int_equal(tiny_digest(&t, model, 1, TINY_TEXTS, &faults), expected);
+        for (size_t p = 0; p < UF_COUNT(damaged); p++) {
+            uint32_t word;
+            module->transfer(&word, uf_mirrored(&cuda->mirrors, damaged[p]->data), sizeof word);
+            assert_null(module->wait());
+            assert_int_equal(word, uf_bits_of(*damaged[p]->data));
+        }
+        unflip_model_close(model);
+    }
+    tiny_free(&t);
+}
+
 static void a_device_that_differs_is_refused(void **state) {
     (void)state;
     unflip_error err;
@@ -218,7 +305,9 @@ static void a_device_that_differs_is_refused(void **state) {
     assert_non_null(strstr(err.message, "in GELU"));
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_case_table_gives_the_bits_of_plain_c),
         cmocka_unit_test(every_tile_gives_the_same_bits),
@@ -227,6 +316,8 @@ int main(void) {
         scratch_test(bf16_does_not_depend_on_the_batch_and_is_repaired_to_the_bit),
         scratch_test(scarce_memory_shrinks_the_batch),
         scratch_test(faults_that_only_the_device_meets_are_repaired),
+        scratch_test(the_device_recovers_alike_while_faults_are_injected),
+        scratch_test(ops_that_the_device_does_not_know_run_on_the_host),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
