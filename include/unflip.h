@@ -215,6 +215,15 @@ typedef struct {
     size_t max_length;        /* tokens written, counting the prompt or the start token */
     size_t max_new_tokens;    /* the same, not counting them */
     unflip_progress progress; /* of unflip_run: ten times a second at most, from one thread at a time */
+
+    /* These replace the checkpoint's settings of the same names; 0 keeps the checkpoint's. */
+    size_t min_new_tokens, no_repeat_ngram_size;
+    double repetition_penalty;
+    /* Tokens are drawn if any of these is set, or if the checkpoint asks for it and `beams` is 0. */
+    bool do_sample;
+    double temperature, top_p, min_p;
+    size_t top_k;
+    uint64_t sampling_seed; /* with the input's tokens, it decides every draw */
 } unflip_session_options;
 
 UNFLIP_API unflip_session *unflip_session_new(unflip_model *model, const unflip_session_options *options,

@@ -1,5 +1,8 @@
 #include "decode/search.h"
 
+#include <string.h>
+
+#include "decode/sampling.h"
 #include "kernels/scalar.h"
 
 typedef struct {
@@ -83,27 +86,92 @@ static bool can_improve(const uf_search *s, const uf_generation *g, size_t most_
            per_length(g, s->live[0].score, length) > s->finished[s->finished_count - 1].score;
 }
 
-void uf_search_step(uf_search *s, const uf_generation *g, size_t most_steps, const uf_kernels *kernels,
-                    const float *const *logits, const float *greatest, size_t vocabulary,
-                    uf_choice_node *nodes) {
-    const size_t beams = (size_t)g->beams;
-    const bool last = ++s->steps == most_steps, forced = last && g->forced_ends.count;
+/* Offers a beam's best tokens, where no rule reads the text so far. That needs no copy of its logits. */
+static void offer_by_logits(const uf_search_input *in, size_t beam, uf_hypothesis from, shortlist *best) {
+    const uf_generation *g = in->generation;
+    shortlist own = {.room = best->room};
+    best_tokens(g, in->kernels, in->logits[beam], in->vocabulary, &own);
+    /* Greedy search compares the logits themselves, and keeps no score. */
+    const float top = g->renormalize && own.count ? own.items[0].score : in->greatest[beam];
+    const float total =
+        g->beams > 1 && own.count ? log_total(g, in->kernels, in->logits[beam], top, in->vocabulary) : 0;
+    for (size_t i = 0; i < own.count; i++) {
+        float score = g->beams > 1 ? own.items[i].score - top - total + from.score : own.items[i].score;
+        offer(best, (candidate){score, own.items[i].token, from.node});
+    }
+}
+
+static bool needs_workspace(const uf_generation *g) {
+    return uf_has_token_rules(g) || g->sampling.on;
+}
+
+/* The workspace holds the scores, then a heap or a beam's log-probabilities, then the text. */
+size_t uf_search_workspace(const uf_generation *g, size_t vocabulary, size_t tokens) {
+    const size_t size =
+        uf_padded(vocabulary) * (sizeof(float) + sizeof(uf_ranked_token)) + tokens * sizeof(int32_t);
+    return needs_workspace(g) ? UF_ROUND_UP(size, 64) : 0;
+}
+
+static uf_text_so_far text_of(const uf_search_input *in, const uf_choice_node *nodes, int32_t last,
+                              size_t written, int32_t *ids) {
+    size_t at = in->prompt.count + written;
+    const uf_text_so_far so_far = {.input = in->input, .text = {ids, at}, .written = written};
+    memcpy(ids, in->prompt.ids, in->prompt.count * sizeof *ids);
+    for (int32_t n = last; n >= 0; n = nodes[n].parent)
+        ids[--at] = nodes[n].token;
+    return so_far;
+}
+
+static void log_softmax(const float *x, size_t count, float *y) {
+    float top = -INFINITY;
+    double total = 0;
+    for (size_t i = 0; i < count; i++)
+        top = fmaxf(top, x[i]);
+    for (size_t i = 0; i < count; i++)
+        total += exp_below(x[i], top);
+    const float log_sum = (float)uf_log(total);
+    for (size_t i = 0; i < count; i++)
+        y[i] = x[i] == -INFINITY ? x[i] : x[i] - top - log_sum;
+}
+
+/* The same under rules or sampling. As in transformers, the rules get a beam's log-probabilities, but the
+ * logits themselves where there is one beam. */
+static void offer_by_rules(const uf_search *s, const uf_search_input *in, const uf_choice_node *nodes,
+                           size_t beam, shortlist *best) {
+    const uf_generation *g = in->generation;
+    const uf_hypothesis from = s->live[beam];
+    float *scores = in->workspace, *log_probabilities = scores + uf_padded(in->vocabulary);
+    uf_ranked_token *heap = (void *)log_probabilities;
+    const uf_text_so_far so_far =
+        text_of(in, nodes, from.node, s->steps - 1, (void *)(heap + uf_padded(in->vocabulary)));
+    if (g->beams > 1)
+        log_softmax(in->logits[beam], in->vocabulary, log_probabilities);
+    uf_apply_rules(g, &so_far, g->beams > 1 ? log_probabilities : in->logits[beam], in->vocabulary, scores);
+    if (g->beams > 1 && g->renormalize)
+        log_softmax(scores, in->vocabulary, scores);
+    if (g->sampling.on)
+        uf_add_sampling_noise(&g->sampling, &so_far, scores, in->vocabulary, heap);
+    for (size_t i = 0; i < in->vocabulary; i++) {
+        const float score = scores[i] + from.score;
+        /* A beam has no use for a forbidden token. Greedy search takes token 0 if all are forbidden. */
+        if (best->count < best->room ? score > -INFINITY || g->beams == 1
+                                     : score > best->items[best->count - 1].score)
+            offer(best, (candidate){score, (int32_t)i, from.node});
+    }
+}
+
+void uf_search_step(uf_search *s, const uf_search_input *in, uf_choice_node *nodes) {
+    const uf_generation *g = in->generation;
+    const size_t beams = (size_t)g->beams, most_steps = in->most_steps;
+    const bool last = ++s->steps == most_steps;
     shortlist best = {.room = beams * (1 + UF_MAX(1, g->ends.count))};
     for (size_t b = 0; b < s->live_count; b++) {
-        const uf_hypothesis from = s->live[b];
-        if (forced) {
-            offer(&best, (candidate){from.score, g->forced_ends.ids[0], from.node});
-            continue;
-        }
-        shortlist own = {.room = best.room};
-        best_tokens(g, kernels, logits[b], vocabulary, &own);
-        /* Greedy search compares the logits themselves, and keeps no score. */
-        const float top = g->renormalize && own.count ? own.items[0].score : greatest[b];
-        const float total = beams > 1 && own.count ? log_total(g, kernels, logits[b], top, vocabulary) : 0;
-        for (size_t i = 0; i < own.count; i++) {
-            float score = beams > 1 ? own.items[i].score - top - total + from.score : own.items[i].score;
-            offer(&best, (candidate){score, own.items[i].token, from.node});
-        }
+        if (last && g->forced_ends.count)
+            offer(&best, (candidate){s->live[b].score, g->forced_ends.ids[0], s->live[b].node});
+        else if (needs_workspace(g))
+            offer_by_rules(s, in, nodes, b, &best);
+        else
+            offer_by_logits(in, b, s->live[b], &best);
     }
     if (best.count > beams)
         s->margin = fminf(s->margin, best.items[beams - 1].score - best.items[beams].score);

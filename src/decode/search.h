@@ -1,36 +1,11 @@
-/* Greedy and beam search, as transformers' generate does them. It is fed logits and knows nothing of graphs.
+/* Greedy search, beam search and sampling, as transformers' generate does them. It is fed logits and knows
+ * nothing of graphs.
  */
 #ifndef UF_DECODE_SEARCH_H
 #define UF_DECODE_SEARCH_H
 
+#include "decode/generation.h"
 #include "kernels/kernels.h"
-
-enum { UF_MAX_BEAMS = 16 };
-
-typedef struct {
-    int32_t ids[16];
-    size_t count;
-} uf_token_set;
-
-static inline bool uf_set_has(const uf_token_set *set, int32_t token) {
-    for (size_t i = 0; i < set->count; i++)
-        if (set->ids[i] == token)
-            return true;
-    return false;
-}
-
-typedef enum { UF_STOP_LIKELY, UF_STOP_EARLY, UF_STOP_NEVER } uf_stopping;
-
-typedef struct {
-    int32_t start; /* a translator's first decoder token */
-    uf_token_set ends, banned, forced_ends;
-    int beams;
-    size_t max_length, max_new_tokens; /* 0 where unset; max_length counts the prompt or the start token */
-    double length_penalty;
-    uf_stopping stopping;
-    bool renormalize;
-    bool samples; /* the checkpoint asks for sampling, which is not implemented */
-} uf_generation;
 
 /* A chosen token. Hypotheses are paths through these. */
 typedef struct {
@@ -49,10 +24,23 @@ typedef struct {
     float margin; /* the least gap, so far, between a candidate that was kept and one that was not */
 } uf_search;
 
-/* Takes one step, given finite logits for each live hypothesis. `nodes` has room for 2 * beams more.
- * The search is over when none is live; finished[0] is then the result. */
-void uf_search_step(uf_search *search, const uf_generation *generation, size_t most_steps,
-                    const uf_kernels *kernels, const float *const *logits, const float *greatest,
-                    size_t vocabulary, uf_choice_node *nodes);
+/* What a step is taken from. */
+typedef struct {
+    const uf_generation *generation;
+    const uf_kernels *kernels;
+    size_t vocabulary, most_steps;
+    uf_token_list input;        /* a translator's source, or the prompt */
+    uf_token_list prompt;       /* or a translator's start token */
+    const float *const *logits; /* for each live hypothesis; they are finite */
+    const float *greatest;      /* of each one's logits */
+    void *workspace;            /* uf_search_workspace bytes */
+} uf_search_input;
+
+/* For texts of up to so many tokens, the prompt included. 0 unless there are rules or sampling. */
+size_t uf_search_workspace(const uf_generation *generation, size_t vocabulary, size_t tokens);
+
+/* Takes one step. `nodes` has room for 2 * beams more. The search is over when none is live; finished[0] is
+ * then the result. */
+void uf_search_step(uf_search *search, const uf_search_input *input, uf_choice_node *nodes);
 
 #endif

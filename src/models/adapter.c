@@ -1,5 +1,6 @@
 /* LoRA adapters, as peft saves them. The result is the function that peft computes, with each update merged
  * into its matrix whenever that is read. */
+#include <fnmatch.h>
 #include <math.h>
 #include <string.h>
 
@@ -203,8 +204,10 @@ static void add_update(const adapter *a, const uf_tensor *factor_a, const factor
     if (!t.tensor || t.tensor->rank < 2 || !strcmp(t.name, "shared.weight"))
         refuse_tensor(a, factor_a, "adapts no matrix of the model");
     check_targeted(a, module);
+    const char *pattern = a->architecture->transposed_tensors;
+    const bool transposed = names->transposed || (pattern && !fnmatch(pattern, t.name, 0));
     uf_low_rank *update =
-        b->failed || !t.tensor ? NULL : uf_low_rank_read(factor_a, factor_b, names->transposed, b->err);
+        b->failed || !t.tensor ? NULL : uf_low_rank_read(factor_a, factor_b, transposed, b->err);
     b->failed = !update;
     if (!update)
         return;

@@ -36,7 +36,7 @@ bool uf_is_timm_config(const json_t *config) {
 
 static const table_row *choose(uf_settings config) {
     const char *type = uf_is_timm_config(config.json) ? "timm" : uf_json_text(config.json, "model_type", "");
-    char known[256] = "is not a supported architecture; these are:";
+    char known[512] = "is not a supported architecture; these are:";
     for (const table_row *row = TABLE; row < TABLE + UF_COUNT(TABLE); row++) {
         snprintf(known + strlen(known), sizeof known - strlen(known), " %s", row->model_type);
         if (strcmp(type, row->model_type) != 0)

@@ -26,8 +26,9 @@ typedef struct uf_architecture {
     /* Shell patterns for the tensors that may stay unread. Any other unread tensor is refused. */
     const char *const *inert_tensors;
     const uf_rename *renames;
-    const char *tied_table; /* the word table that lm_head may share */
-    bool has_remote_code;   /* its first checkpoints name code of their own, which `build` follows */
+    const char *tied_table;         /* the word table that lm_head may share */
+    const char *transposed_tensors; /* a shell pattern for the matrices that are stored as [in, out] */
+    bool has_remote_code;           /* its first checkpoints name code of their own, which `build` follows */
 } uf_architecture;
 
 /* A row gives config.json's model_type and the descriptor, which the row also declares. */
@@ -43,8 +44,15 @@ typedef struct uf_architecture {
     ROW("swin", uf_swin)                                                                                     \
     ROW("resnet", uf_resnet)                                                                                 \
     ROW("timm", uf_timm_resnet)                                                                              \
+    ROW("modernbert", uf_modernbert)                                                                         \
+    ROW("deit", uf_deit)                                                                                     \
+    ROW("dinov2", uf_dinov2)                                                                                 \
     ROW("marian", uf_marian)                                                                                 \
     ROW("t5", uf_t5)                                                                                         \
+    ROW("gpt2", uf_gpt2)                                                                                     \
+    ROW("mistral", uf_mistral)                                                                               \
+    ROW("qwen2", uf_qwen2)                                                                                   \
+    ROW("qwen3", uf_qwen3)                                                                                   \
     ROW("llama", uf_llama)
 
 #define UF_DECLARE_ARCHITECTURE(model_type, descriptor) extern const uf_architecture descriptor;

@@ -7,15 +7,25 @@
 /* Tensor names. Projections with the same name are parts of one packed matrix, in the order given here. */
 typedef struct {
     const char *q, *k, *v, *out, *norm;
+    const char *q_norm, *k_norm; /* of each head's queries and keys; NULL for none */
+    const char *scale;           /* of each channel of the block's result; NULL for none */
 } uf_attention_names;
 
 typedef struct {
     const char *up, *gate /* NULL unless gated */, *down, *norm;
+    const char *scale;
+    bool gate_first; /* in a packed matrix */
 } uf_ffn_names;
+
+/* The angle by which each pair of a head's channels turns from one position to the next. */
+typedef struct {
+    float angles[UF_MAX_HEAD_WIDTH / 2];
+} uf_rotary;
 
 /* A stack of transformer layers. */
 typedef struct {
     uf_part part;
+    const char *name;    /* of its sites, where that is not the usual name of `part` */
     const char *tensors; /* a layer's prefix, as "encoder.layer.%d." */
     uf_attention_names attn, cross;
     uf_ffn_names ffn;
@@ -26,9 +36,12 @@ typedef struct {
     uf_norm_kind norm;
     double epsilon;
     bool pre_norm;
-    bool unscaled; /* no 1/sqrt(d) on the scores */
+    bool skips_first_norm; /* the embeddings' norm serves the first block */
+    bool causal;           /* a decoder is, whatever this says */
+    bool transposed;       /* its matrices are stored as [in, out] */
+    bool unscaled;         /* no 1/sqrt(d) on the scores */
     struct {
-        bool qkv, out, up, down;
+        bool qkv, out, up, down, norm;
     } unbiased;
 
     struct {
@@ -43,7 +56,18 @@ typedef struct {
     } window;
     int first_layer; /* the number of its first, where it goes on from another stack */
     bool rotary;
-    float frequencies[UF_MAX_HEAD_WIDTH / 2];
+    uf_rotary rotations;
+    /* Layers whose queries see only nearby keys. */
+    struct {
+        size_t key_window;
+        const bool *layers;         /* for each layer, whether it is one; NULL if all are */
+        const uf_rotary *rotations; /* NULL if they are the other layers' */
+    } local;
+    /* DETR's positions, which every block adds to what its queries and keys are made from. */
+    struct {
+        bool added;
+        uf_node own, memory;
+    } positions;
 } uf_stack;
 
 /* `memory` is the encoder's output, for a decoder with cross-attention; else UF_NONE. */
@@ -52,11 +76,18 @@ uf_node uf_layers(uf_builder *builder, const uf_stack *stack, uf_node x, uf_node
 /* Reads the sizes under the names that most configs give them. */
 void uf_read_sizes(uf_builder *builder, uf_stack *stack, const char *activation);
 size_t uf_head_width(const uf_stack *stack);
+/* A norm of the stack's kind. */
+uf_node uf_stack_norm(uf_scope scope, const uf_stack *stack, const char *role, const char *tensor, uf_node x);
+/* Reads layer_types into stack->local. If the config has none, returns the flags for the caller to set; else
+ * NULL. */
+bool *uf_read_layer_types(uf_builder *builder, uf_stack *stack);
 
 /* positions.c */
 void uf_read_rotary(uf_builder *builder, uf_stack *stack, double theta);
+/* From one set of parameters, such as the config's rope_parameters. */
+uf_rotary uf_rotations_of(uf_settings parameters, const uf_stack *stack, double theta);
 void uf_read_relative(uf_builder *builder, uf_stack *stack, const char *tensor);
-void uf_fill_rotary(const uf_stack *stack, size_t positions, float *table);
+void uf_fill_rotary(const uf_rotary *rotations, size_t head_width, size_t positions, float *table);
 void uf_fill_sinusoids(size_t positions, size_t width, float *table);
 void uf_fill_buckets(const uf_stack *stack, uint8_t *buckets);
 
@@ -79,6 +110,20 @@ uf_node uf_sliding_pool(uf_scope scope, const char *name, uf_pooling pooling, uf
 bool uf_is_classifier(uf_builder *builder, const char *class_suffix);
 /* The last layer of a classifier, with config.json's labels. */
 void uf_classify(uf_scope scope, const char *tensor, uf_node x);
+/* A classifier of each token, or of where an answer starts and ends, if the checkpoint is one. */
+bool uf_has_token_head(uf_builder *builder);
+void uf_token_head(uf_scope scope, const char *answer_tensor, uf_node x);
+/* Refuses the classifiers of other kinds, and makes any other checkpoint an embedder. */
+void uf_embed_unless_classifier(uf_builder *builder, uf_node x);
+/* Fills in the model's labels from config.json. */
+size_t uf_count_labels(uf_builder *builder);
+void uf_read_labels(uf_builder *builder, size_t count);
+/* Makes the node the logits of a classifier of inputs. */
+void uf_serve_classes(uf_scope scope, uf_node logits);
+/* The part that a language model's layers are. They run once an input if it is used as an embedder. */
+uf_part uf_language_model_part(uf_builder *builder, bool tied);
+/* What follows a language model's last norm: its logits, or the embedder's modules. */
+void uf_language_model_head(uf_scope scope, const char *tied, uf_node x);
 /* The logits of a language model or a translator, with its generation settings. They come from lm_head, or
  * from `tied`, the word table's full name, where the config ties the two; else that is NULL. */
 uf_node uf_predict_tokens(uf_scope scope, const char *tied, uf_node x);
@@ -101,6 +146,23 @@ const char *uf_stack_table(uf_scope scope);
 
 /* generation.c */
 void uf_read_generation(uf_builder *builder);
+
+/* llama.c: what Llama's relatives share. They change the stack between the two calls. */
+uf_stack uf_llama_stack(uf_builder *builder);
+void uf_llama_model(uf_builder *builder, uf_stack *stack, size_t usual_positions);
+extern const uf_fixed_option uf_llama_fixed_options[];
+extern const char *const uf_llama_inert_tensors[];
+
+/* vit.c: what ViT's relatives share. */
+uf_stack uf_vit_stack(uf_builder *builder);
+/* A row for each patch of the model's images, after `leading` rows, of which the first is the class token. */
+uf_node uf_embed_patches(uf_builder *builder, size_t width, size_t leading, size_t usual_patch);
+uf_node uf_add_patch_positions(uf_builder *builder, uf_node x);
+/* The layers, the last norm and the embedding. Returns the tokens' last states. */
+uf_node uf_vit_encoder(uf_builder *builder, const uf_stack *stack, uf_node x);
+extern const uf_fixed_option uf_vit_fixed_options[];
+extern const char *const uf_vit_inert_tensors[];
+extern const uf_rename uf_vit_renames[];
 
 /* bert.c: what BERT's relatives share. `types` is the number of token types. */
 uf_node uf_bert_embeddings(uf_builder *builder, const uf_stack *stack, size_t types);

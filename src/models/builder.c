@@ -103,7 +103,7 @@ uf_node uf_emit(uf_scope s, const char *role, uf_op given, uf_node first, uf_nod
         return UF_NONE;
     uf_op op = uf_op_new(given.kind);
     op.attributes = given.attributes, op.value = given.value, op.maps[0] = given.maps[0];
-    op.stack = stacks[s.stack], op.stepwise = s.stack == UF_DECODER;
+    op.stack = s.stack_name ? s.stack_name : stacks[s.stack], op.stepwise = s.stack == UF_DECODER;
     op.layer = UF_MAX(s.layer, UF_NONE), op.in_branch = s.in_branch;
     op.in[0] = first, op.in[1] = second;
     snprintf(op.role, sizeof op.role, "%s%s%s", s.block ? s.block : "", s.block ? "." : "", role);
@@ -163,6 +163,20 @@ static int add_param(uf_builder *b, const uf_op *user, const char *suffix, uf_pa
     return (int)m->graph.params.count - 1;
 }
 
+static void give_transposed_weights(uf_scope s, uf_op *op, const char *name, uf_matrix matrix,
+                                    size_t columns) {
+    const size_t all_rows = matrix.rows * (size_t)UF_MAX(1, matrix.parts);
+    const uf_source source = {.tensor = need_tensor(s, name, columns, all_rows),
+                              .first = matrix.rows * (size_t)matrix.part,
+                              .stride = all_rows};
+    const uf_param param = {.rows = matrix.rows,
+                            .columns = columns,
+                            .shape = {2, {columns, matrix.rows}},
+                            .layout = {.axes = {2, {matrix.rows, columns}}, .strides = {1, matrix.rows}},
+                            .packed = true};
+    op->weights = add_param(s.builder, op, "", param, source);
+}
+
 void uf_give_weights(uf_scope s, uf_node node, uf_matrix matrix, size_t columns) {
     uf_op *op = uf_op_of(s, node);
     if (!op)
@@ -172,8 +186,13 @@ void uf_give_weights(uf_scope s, uf_node node, uf_matrix matrix, size_t columns)
     /* A bare parameter has no suffix. */
     const char *found =
         uf_has_suffix(matrix.name, ".weight") || uf_has_tensor(s, matrix.name) ? matrix.name : name;
-    uf_source source = {need_tensor(s, found, matrix.rows * (size_t)UF_MAX(1, matrix.parts), columns),
-                        matrix.rows * columns * (size_t)matrix.part};
+    if (matrix.transposed) {
+        give_transposed_weights(s, op, found, matrix, columns);
+        return;
+    }
+    uf_source source = {.tensor =
+                            need_tensor(s, found, matrix.rows * (size_t)UF_MAX(1, matrix.parts), columns),
+                        .first = matrix.rows * columns * (size_t)matrix.part};
     uf_param param = {.rows = matrix.rows, .columns = columns, .packed = op->kind->product != NULL};
     op->weights = add_param(s.builder, op, "", param, source);
 }
@@ -184,8 +203,9 @@ void uf_give_bias(uf_scope s, uf_node node, const char *name, uf_matrix matrix) 
         return;
     char usual[PATH_SIZE];
     snprintf(usual, sizeof usual, "%s.bias", matrix.name);
-    uf_source source = {need_tensor(s, name ? name : usual, 1, matrix.rows * (size_t)UF_MAX(1, matrix.parts)),
-                        matrix.rows * (size_t)matrix.part};
+    uf_source source = {
+        .tensor = need_tensor(s, name ? name : usual, 1, matrix.rows * (size_t)UF_MAX(1, matrix.parts)),
+        .first = matrix.rows * (size_t)matrix.part};
     op->bias = add_param(s.builder, op, ".bias", (uf_param){.rows = 1, .columns = matrix.rows}, source);
 }
 
@@ -234,16 +254,22 @@ uf_node uf_linear(uf_scope s, const char *role, uf_matrix matrix, bool bias, uf_
     return y;
 }
 
-uf_node uf_norm_of(uf_scope s, const char *role, const char *tensor, uf_norm_kind kind, double epsilon,
-                   uf_node x) {
+uf_node uf_unbiased_norm(uf_scope s, const char *role, const char *tensor, uf_norm_kind kind, double epsilon,
+                         uf_node x) {
     const size_t width = uf_width(s, x);
     uf_node y = uf_emit(s, role,
                         (uf_op){.kind = &uf_op_norm, .attributes = {.epsilon = (float)epsilon, .norm = kind}},
                         x, UF_NONE);
     if (tensor)
         uf_give_weights(s, y, (uf_matrix){tensor, 1}, width);
+    return y;
+}
+
+uf_node uf_norm_of(uf_scope s, const char *role, const char *tensor, uf_norm_kind kind, double epsilon,
+                   uf_node x) {
+    const uf_node y = uf_unbiased_norm(s, role, tensor, kind, epsilon, x);
     if (kind == UF_LAYER_NORM)
-        uf_give_bias(s, y, NULL, (uf_matrix){tensor, width});
+        uf_give_bias(s, y, NULL, (uf_matrix){tensor, uf_width(s, x)});
     return y;
 }
 

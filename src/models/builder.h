@@ -48,6 +48,8 @@ void uf_free_settings(uf_settings loaded);
 const json_t *uf_setting(uf_settings settings, const char *key);
 size_t uf_size(uf_settings settings, const char *key, long fallback); /* at least 1 */
 size_t uf_whole(uf_settings settings, const char *key, long fallback);
+/* 0 where the key is null. */
+size_t uf_size_unless_null(uf_settings settings, const char *key, long fallback);
 /* A list of sizes, such as one for each stage. */
 typedef struct {
     size_t count, sizes[8];
@@ -75,11 +77,12 @@ void uf_refuse_changed(uf_settings settings, const uf_fixed_option *options); /*
 typedef struct {
     uf_builder *builder;
     uf_part stack;
-    int layer;           /* UF_NONE: named STACK.ROLE; UF_OUTSIDE: named ROLE */
-    const char *block;   /* put before the role, as "attn" */
-    const char *tensors; /* put before tensor names, with %d for the layer */
-    int first_layer;     /* the one for which that is 0 */
-    bool in_branch;      /* a residual connection passes its ops by */
+    int layer;              /* UF_NONE: named STACK.ROLE; UF_OUTSIDE: named ROLE */
+    const char *block;      /* put before the role, as "attn" */
+    const char *tensors;    /* put before tensor names, with %d for the layer */
+    int first_layer;        /* the one for which that is 0 */
+    bool in_branch;         /* a residual connection passes its ops by */
+    const char *stack_name; /* STACK, where that is not the usual name of `stack` */
 } uf_scope;
 
 enum { UF_OUTSIDE = -2 };
@@ -89,6 +92,7 @@ typedef struct {
     const char *name;
     size_t rows;
     int part, parts;
+    bool transposed; /* the tensor is [in, out], as GPT-2's are */
 } uf_matrix;
 
 const uf_tensor *uf_find_tensor(uf_scope scope,
@@ -121,6 +125,8 @@ uf_node uf_lookup(uf_scope scope, const char *role, uf_matrix table, size_t widt
 uf_node uf_linear(uf_scope scope, const char *role, uf_matrix matrix, bool bias, uf_node x);
 uf_node uf_norm_of(uf_scope scope, const char *role, const char *tensor, uf_norm_kind kind, double epsilon,
                    uf_node x);
+uf_node uf_unbiased_norm(uf_scope scope, const char *role, const char *tensor, uf_norm_kind kind,
+                         double epsilon, uf_node x);
 uf_node uf_activate(uf_scope scope, const char *role, uf_activation activation, uf_node x);
 uf_node uf_add(uf_scope scope, const char *role, uf_node a, uf_node b);
 uf_node uf_pool_all(uf_scope scope, uf_pooling pooling, uf_node x);

@@ -11,7 +11,8 @@ bool uf_is_classifier(uf_builder *b, const char *class_suffix) {
     return name && uf_has_suffix(name, class_suffix);
 }
 
-static size_t count_labels(uf_settings config) {
+size_t uf_count_labels(uf_builder *b) {
+    const uf_settings config = uf_config(b);
     const json_t *names = uf_setting(config, "id2label");
     if (names && !json_object_size(names))
         uf_refuse(config, "id2label", "is empty");
@@ -19,7 +20,7 @@ static size_t count_labels(uf_settings config) {
 }
 
 /* transformers leaves the names out of config.json where they are its defaults. */
-static void read_labels(uf_builder *b, size_t count) {
+void uf_read_labels(uf_builder *b, size_t count) {
     uf_model *m = b->model;
     const uf_settings config = uf_config(b);
     json_t *names = (json_t *)uf_setting(config, "id2label");
@@ -77,33 +78,53 @@ static void read_problem(uf_builder *b, size_t labels) {
                                            : UNFLIP_HEAD_CLASS;
 }
 
-static void add_logits(uf_scope s, const char *tensor, size_t count, uf_node x) {
-    uf_model *m = s.builder->model;
-    uf_serve(s.builder, UNFLIP_CLASSIFY, uf_linear(s, "head", (uf_matrix){tensor, count}, true, x));
-    m->usual_mode = UNFLIP_CLASSIFY;
+static void serve_logits(uf_builder *b, uf_node logits) {
+    uf_serve(b, UNFLIP_CLASSIFY, logits);
+    b->model->usual_mode = UNFLIP_CLASSIFY;
 }
 
-void uf_classify(uf_scope s, const char *tensor, uf_node x) {
-    const size_t count = count_labels(uf_config(s.builder));
-    add_logits(s, tensor, count, x);
-    read_labels(s.builder, count); /* once the weights have borne out their number */
+void uf_serve_classes(uf_scope s, uf_node logits) {
+    const size_t count = uf_width(s, logits); /* which the weights have borne out */
+    serve_logits(s.builder, logits);
+    uf_read_labels(s.builder, count);
     read_problem(s.builder, count);
 }
 
+void uf_classify(uf_scope s, const char *tensor, uf_node x) {
+    uf_serve_classes(s, uf_linear(s, "head", (uf_matrix){tensor, uf_count_labels(s.builder)}, true, x));
+}
+
 static void classify_tokens(uf_scope s, uf_node x) {
-    const size_t count = count_labels(uf_config(s.builder));
-    add_logits(s, "classifier", count, x);
-    read_labels(s.builder, count);
+    const size_t count = uf_count_labels(s.builder);
+    serve_logits(s.builder, uf_linear(s, "head", (uf_matrix){"classifier", count}, true, x));
+    uf_read_labels(s.builder, count);
     s.builder->model->head.kind = UNFLIP_HEAD_TOKENS;
 }
 
-static void find_answers(uf_scope s, uf_node x) {
+static void find_answers(uf_scope s, const char *tensor, uf_node x) {
     static const char *const labels[] = {"start", "end"};
     uf_builder *b = s.builder;
-    add_logits(s, "qa_outputs", UF_COUNT(labels), x);
+    serve_logits(b, uf_linear(s, "head", (uf_matrix){tensor, UF_COUNT(labels)}, true, x));
     for (size_t i = 0; !b->failed && i < UF_COUNT(labels); i++)
         b->failed = !UF_PUSH(&b->model->labels, labels[i], b->err);
     b->model->head.kind = UNFLIP_HEAD_ANSWER;
+}
+
+bool uf_has_token_head(uf_builder *b) {
+    return uf_is_classifier(b, "ForTokenClassification") || uf_is_classifier(b, "ForQuestionAnswering");
+}
+
+void uf_token_head(uf_scope s, const char *answer_tensor, uf_node x) {
+    if (uf_is_classifier(s.builder, "ForTokenClassification"))
+        classify_tokens(s, x);
+    else
+        find_answers(s, answer_tensor, x);
+}
+
+void uf_embed_unless_classifier(uf_builder *b, uf_node x) {
+    if (uf_is_classifier(b, "ForMultipleChoice") || uf_is_classifier(b, "ForNextSentencePrediction"))
+        uf_refuse(uf_config(b), "architectures", "has a head that is not implemented");
+    uf_embed_sentences(b, x);
 }
 
 void uf_bert_head(uf_builder *b, const char *hidden, uf_activation activation, const char *last, uf_node x) {
@@ -111,15 +132,28 @@ void uf_bert_head(uf_builder *b, const char *hidden, uf_activation activation, c
     if (uf_is_classifier(b, "ForSequenceClassification")) {
         x = uf_linear(s, "dense", (uf_matrix){hidden, uf_width(s, x)}, true, uf_pool_first(s, x));
         uf_classify(s, last, uf_activate(s, "dense.act", activation, x));
-    } else if (uf_is_classifier(b, "ForTokenClassification")) {
-        classify_tokens(s, x);
-    } else if (uf_is_classifier(b, "ForQuestionAnswering")) {
-        find_answers(s, x);
-    } else if (uf_is_classifier(b, "ForMultipleChoice") || uf_is_classifier(b, "ForNextSentencePrediction")) {
-        uf_refuse(uf_config(b), "architectures", "has a head that is not implemented");
+    } else if (uf_has_token_head(b)) {
+        uf_token_head(s, "qa_outputs", x);
     } else {
-        uf_embed_sentences(b, x);
+        uf_embed_unless_classifier(b, x);
     }
+}
+
+uf_part uf_language_model_part(uf_builder *b, bool tied) {
+    if (uf_is_classifier(b, "Classification") || uf_is_classifier(b, "QuestionAnswering") ||
+        uf_is_classifier(b, "DoubleHeadsModel"))
+        uf_refuse(uf_config(b), "architectures", "is not implemented");
+    const bool headless = uf_is_classifier(b, "Model") && !uf_is_classifier(b, "LMHeadModel") && !tied &&
+                          !uf_has_tensor((uf_scope){.builder = b}, "lm_head.weight");
+    return headless || uf_has_module(b->folders.modules, "Pooling") ? UF_ENCODER : UF_DECODER;
+}
+
+void uf_language_model_head(uf_scope s, const char *tied, uf_node x) {
+    s.layer = UF_OUTSIDE;
+    if (s.stack == UF_ENCODER)
+        uf_embed_sentences(s.builder, x);
+    else
+        uf_serve(s.builder, UNFLIP_SCORE, uf_predict_tokens(s, tied, x));
 }
 
 uf_node uf_predict_tokens(uf_scope s, const char *tied, uf_node x) {

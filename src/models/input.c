@@ -20,10 +20,13 @@ static float *write_levels(const uf_vision *v, const uint8_t *corner, int width,
     return to;
 }
 
-static void cut_patches(const uf_vision *v, const uint8_t *rgb, float *to) {
+/* The tokens before the patches, such as a class token, get zeros. */
+static void cut_patches(const uf_vision *v, const uint8_t *rgb, size_t tokens, float *to) {
     const int side = v->patch;
-    memset(to, 0, 3 * (size_t)side * (size_t)side * sizeof *to);
-    to += 3 * side * side;
+    const size_t leading = tokens - (size_t)(v->height / side) * (size_t)(v->width / side),
+                 zeros = leading * 3 * (size_t)side * (size_t)side;
+    memset(to, 0, zeros * sizeof *to);
+    to += zeros;
     for (int top = 0; top + side <= v->height; top += side)
         for (int left = 0; left + side <= v->width; left += side)
             to = write_levels(v, rgb + 3 * (top * v->width + left), side, side, to);
@@ -35,6 +38,7 @@ static bool encode_image(const uf_model *m, const unflip_input *input, uf_encode
     if (!input->image_path && !(input->pixels && input->width > 0 && input->height > 0))
         return uf_fail(err, UNFLIP_ERROR_USAGE, "the model takes images, and this input is none");
     out->tokens = m->positions;
+    out->pool_first = (size_t)v->unpooled_tokens;
     if (!UF_RESERVE(&out->arrays, image_floats(m), err) || !UF_RESERVE(&encoder->image, image_bytes(v), err))
         return false;
     uf_image file = {.width = input->width, .height = input->height};
@@ -43,7 +47,7 @@ static bool encode_image(const uf_model *m, const unflip_input *input, uf_encode
                                  encoder->image.items, &encoder->resizing, err);
     free(file.pixels);
     if (ok && v->patch)
-        cut_patches(v, encoder->image.items, out->arrays.items);
+        cut_patches(v, encoder->image.items, out->tokens, out->arrays.items);
     else if (ok)
         write_levels(v, encoder->image.items, v->width, v->height, out->arrays.items);
     return ok;

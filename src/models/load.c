@@ -38,6 +38,14 @@ static void reorder(const uf_layout *layout, const float *tensor, size_t count, 
     }
 }
 
+static bool read_columns(const uf_source *source, const uf_param *param, float *out, unflip_error *err) {
+    for (size_t i = 0; i < param->columns; i++)
+        if (!uf_tensor_read(source->tensor, source->first + i * source->stride, param->rows,
+                            out + i * param->rows, err))
+            return false;
+    return true;
+}
+
 /* The hash is a sum over the checkpoint's rows, so it depends on neither slices, layout nor type. */
 static bool read_rows(loader *l, size_t number, size_t first, size_t count, float *out, unflip_error *err) {
     const uf_param *param = &l->model->graph.params.items[number];
@@ -47,7 +55,9 @@ static bool read_rows(loader *l, size_t number, size_t first, size_t count, floa
         memcpy(out, source->table + first * columns, count * columns * sizeof *out);
         return true;
     }
-    if (!uf_tensor_read(source->tensor, source->first + first * columns, count * columns, out, err))
+    if (!(source->stride
+              ? read_columns(source, param, out, err)
+              : uf_tensor_read(source->tensor, source->first + first * columns, count * columns, out, err)))
         return false;
     uint64_t hash = 0;
     for (size_t i = 0, seed = XXH3_64bits(param->name, strlen(param->name)); i < count; i++)

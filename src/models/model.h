@@ -19,7 +19,8 @@ typedef enum { UF_ENCODER, UF_DECODER, UF_PARTS } uf_part;
 /* Where a param's values come from: a checkpoint's tensor, or a table computed at load. */
 typedef struct {
     const uf_tensor *tensor;
-    size_t first; /* element */
+    size_t first;  /* element */
+    size_t stride; /* if the param is some columns of the tensor, transposed: a row's length there; else 0 */
     float *table;
 } uf_source;
 

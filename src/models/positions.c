@@ -22,35 +22,41 @@ static double llama3_frequency(uf_settings rope, double frequency, double factor
     return frequency * (kept + (1 - kept) / factor);
 }
 
-void uf_read_rotary(uf_builder *b, uf_stack *stack, double theta) {
-    uf_settings config = uf_config(b), rope = config;
-    rope.json = uf_setting(config, uf_setting(config, "rope_scaling") ? "rope_scaling" : "rope_parameters");
+uf_rotary uf_rotations_of(uf_settings rope, const uf_stack *stack, double theta) {
     const char *key = uf_setting(rope, "rope_type") ? "rope_type" : "type";
     const char *type = uf_json_text(rope.json, key, "default");
     const bool ntk = !strcmp(type, "ntk"), llama3 = !strcmp(type, "llama3"), plain = !strcmp(type, "default");
     if (!plain && !ntk && !llama3 && strcmp(type, "linear") != 0)
         uf_refuse(rope, key, "is not implemented");
-    uf_only(config, "partial_rotary_factor", "1");
+    uf_only(uf_config(rope.builder), "partial_rotary_factor", "1");
     uf_only(rope, "partial_rotary_factor", "1");
     uf_only(rope, "mixed_b", "null");
-    theta = positive(rope, "rope_theta", positive(config, "rope_theta", theta));
+    theta = positive(rope, "rope_theta", theta);
     const double factor = plain ? 1 : positive(rope, "factor", 0), d = (double)uf_head_width(stack);
-    stack->rotary = true;
-    for (size_t i = 0; i < UF_MIN(uf_head_width(stack) / 2, UF_COUNT(stack->frequencies)); i++) {
+    uf_rotary rotations = {0};
+    for (size_t i = 0; i < UF_MIN(uf_head_width(stack) / 2, UF_COUNT(rotations.angles)); i++) {
         /* gte's NTK scaling holds at every length, and slows every wave besides. */
         double frequency = power(ntk ? theta * factor : theta, -2 * (double)i / d);
-        stack->frequencies[i] = (float)(llama3 ? llama3_frequency(rope, frequency, factor)
-                                               : frequency / (ntk ? power(factor, 2 / d) : factor));
+        rotations.angles[i] = (float)(llama3 ? llama3_frequency(rope, frequency, factor)
+                                             : frequency / (ntk ? power(factor, 2 / d) : factor));
     }
+    return rotations;
 }
 
-void uf_fill_rotary(const uf_stack *stack, size_t positions, float *table) {
-    const size_t half = uf_head_width(stack) / 2;
+void uf_read_rotary(uf_builder *b, uf_stack *stack, double theta) {
+    uf_settings config = uf_config(b), rope = config;
+    rope.json = uf_setting(config, uf_setting(config, "rope_scaling") ? "rope_scaling" : "rope_parameters");
+    stack->rotary = true;
+    stack->rotations = uf_rotations_of(rope, stack, positive(config, "rope_theta", theta));
+}
+
+void uf_fill_rotary(const uf_rotary *rotations, size_t head_width, size_t positions, float *table) {
+    const size_t half = head_width / 2;
     for (size_t p = 0; p < positions; p++, table += 2 * half)
         for (size_t i = 0; i < half; i++) {
             double sine, cosine;
-            uf_sin_cos((float)p * stack->frequencies[i], &sine,
-                       &cosine); /* the reference's angle is a float */
+            /* The reference's angle is a float. */
+            uf_sin_cos((float)p * rotations->angles[i], &sine, &cosine);
             table[i] = (float)cosine;
             table[half + i] = (float)sine;
         }

@@ -68,6 +68,10 @@ size_t uf_whole(uf_settings settings, const char *key, long fallback) {
     return whole_from(settings, key, fallback, 0);
 }
 
+size_t uf_size_unless_null(uf_settings settings, const char *key, long fallback) {
+    return json_is_null(json_object_get(settings.json, key)) ? 0 : uf_size(settings, key, fallback);
+}
+
 uf_size_list uf_sizes(uf_settings settings, const char *key, uf_size_list fallback) {
     const json_t *value = uf_setting(settings, key);
     uf_size_list list = {.count = json_array_size(value)};

@@ -8,7 +8,8 @@
 static const char *const BUFFERS[] = {"*.position_ids", "*.token_type_ids", "*inv_freq", NULL};
 
 /* Heads for a task other than the one that config.json's "architectures" names. */
-static const char *const TASK_HEADS[] = {"classifier.*", "pre_classifier.*", "qa_outputs.*", NULL};
+static const char *const TASK_HEADS[] = {"classifier.*",     "pre_classifier.*",          "qa_outputs.*",
+                                         "cls_classifier.*", "distillation_classifier.*", NULL};
 
 static bool matches_any(const char *name, const char *const *patterns) {
     for (; patterns && *patterns; patterns++)

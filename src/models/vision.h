@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     int width, height;     /* what the model sees */
     int patch;             /* the side of a ViT's patches */
+    int unpooled_tokens;   /* the first so many are left out of pooling, as a prompt's are */
     uf_image_size resized; /* before the crop */
     uf_filter filter;
     bool crop_rounds_to_even; /* torchvision's way to halve an odd margin; transformers rounds down */

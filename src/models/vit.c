@@ -2,7 +2,7 @@
  * sentence-transformers modules follow it. */
 #include "models/blocks.h"
 
-static void build(uf_builder *b) {
+uf_stack uf_vit_stack(uf_builder *b) {
     const uf_settings config = uf_config(b);
     uf_stack stack = {
         .tensors = "encoder.layer.%d.",
@@ -17,43 +17,64 @@ static void build(uf_builder *b) {
         .unbiased.qkv = !uf_switch(config, "qkv_bias", true),
     };
     uf_read_sizes(b, &stack, "gelu");
-    const size_t size = uf_size(config, "image_size", 224), patch = uf_size(config, "patch_size", 16);
-    const size_t tokens = b->model->positions = 1 + (size / patch) * (size / patch);
-    if (patch > size || size > 4096 || tokens > UF_MAX_TOKENS)
-        uf_refuse(config, "image_size", "does not suit the patch size");
-    uf_read_image_processor(b, "ViTImageProcessor", (int)size, (int)size);
-    b->model->vision.patch = (int)patch;
-
-    uf_scope s = {b, UF_ENCODER, UF_NONE, .tensors = "embeddings."};
-    uf_node x = uf_emit(s, "pixels",
-                        (uf_op){.kind = &uf_op_input,
-                                .value = {.shape = {2, {UF_TOKENS, 3 * patch * patch}}, .channel_axis = 1}},
-                        UF_NONE, UF_NONE);
-    x = uf_linear(s, "embed", (uf_matrix){"patch_embeddings.projection", stack.width}, true, x);
-    x = uf_lookup(s, "class", (uf_matrix){"cls_token", 1}, stack.width, UF_BY_FIRST, 1, x);
-    x = uf_lookup(s, "position", (uf_matrix){"position_embeddings", tokens}, stack.width, UF_BY_POSITION, 1,
-                  x);
-    x = uf_layers(b, &stack, x, UF_NONE);
-    s.tensors = NULL;
-    x = uf_norm_of(s, "norm", "layernorm", UF_LAYER_NORM, stack.epsilon, x);
-    if (uf_has_module(b->folders.modules, "Pooling")) {
-        uf_embed_sentences(b, x);
-        return;
-    }
-    s.layer = UF_OUTSIDE;
-    x = uf_pool_first(s, x);
-    uf_serve(b, UNFLIP_EMBED, x);
-    if (uf_is_classifier(b, "ForImageClassification"))
-        uf_classify(s, "classifier", x);
+    return stack;
 }
 
-static const uf_fixed_option FIXED_OPTIONS[] = {
+static uf_scope embeddings(uf_builder *b) {
+    return (uf_scope){b, UF_ENCODER, UF_NONE, .tensors = "embeddings."};
+}
+
+uf_node uf_embed_patches(uf_builder *b, size_t width, size_t leading, size_t usual_patch) {
+    uf_vision *vision = &b->model->vision;
+    const size_t patch = uf_size(uf_config(b), "patch_size", (long)usual_patch);
+    const size_t patches = ((size_t)vision->height / patch) * ((size_t)vision->width / patch);
+    if (!patches || leading + patches > UF_MAX_TOKENS)
+        uf_refuse(uf_config(b), "patch_size", "does not suit the image_size");
+    b->model->positions = leading + patches;
+    vision->patch = (int)patch;
+
+    const uf_scope s = embeddings(b);
+    const uf_op pixels = {.kind = &uf_op_input,
+                          .value = {.shape = {2, {UF_TOKENS, 3 * patch * patch}}, .channel_axis = 1}};
+    uf_node x = uf_emit(s, "pixels", pixels, UF_NONE, UF_NONE);
+    x = uf_linear(s, "embed", (uf_matrix){"patch_embeddings.projection", width}, true, x);
+    return uf_lookup(s, "class", (uf_matrix){"cls_token", 1}, width, UF_BY_FIRST, 1, x);
+}
+
+uf_node uf_add_patch_positions(uf_builder *b, uf_node x) {
+    const uf_scope s = embeddings(b);
+    return uf_lookup(s, "position", (uf_matrix){"position_embeddings", b->model->positions}, uf_width(s, x),
+                     UF_BY_POSITION, 1, x);
+}
+
+uf_node uf_vit_encoder(uf_builder *b, const uf_stack *stack, uf_node x) {
+    uf_scope s = {b, UF_ENCODER, UF_NONE};
+    x = uf_stack_norm(s, stack, "norm", "layernorm", uf_layers(b, stack, x, UF_NONE));
+    s.layer = UF_OUTSIDE;
+    if (uf_has_module(b->folders.modules, "Pooling"))
+        uf_embed_sentences(b, x);
+    else
+        uf_serve(b, UNFLIP_EMBED, uf_pool_first(s, x));
+    return x;
+}
+
+static void build(uf_builder *b) {
+    const uf_stack stack = uf_vit_stack(b);
+    const int side = (int)uf_size(uf_config(b), "image_size", 224);
+    uf_read_image_processor(b, "ViTImageProcessor", side, side);
+    uf_vit_encoder(b, &stack, uf_add_patch_positions(b, uf_embed_patches(b, stack.width, 1, 16)));
+    if (uf_is_classifier(b, "ForImageClassification"))
+        uf_classify((uf_scope){b, UF_ENCODER, UF_OUTSIDE}, "classifier",
+                    uf_graph_output(&b->model->graph, UNFLIP_EMBED));
+}
+
+const uf_fixed_option uf_vit_fixed_options[] = {
     {"num_channels", "3"}, {"is_decoder", "false"}, {"is_causal", "false"}, {0}};
 
 /* The pooler, which no head reads, and what pre-training on masked patches adds. */
-static const char *const INERT_TENSORS[] = {"pooler.dense.*", "embeddings.mask_token", "decoder.0.*", NULL};
+const char *const uf_vit_inert_tensors[] = {"pooler.dense.*", "embeddings.mask_token", "decoder.0.*", NULL};
 
-static const uf_rename RENAMES[] = {
+const uf_rename uf_vit_renames[] = {
     {"layers.", "encoder.layer."}, {"q_proj", "attention.query"},
     {"k_proj", "attention.key"},   {"v_proj", "attention.value"},
     {"o_proj", "output.dense"},    {"mlp.fc1", "intermediate.dense"},
@@ -63,7 +84,7 @@ static const uf_rename RENAMES[] = {
 const uf_architecture uf_vit = {
     .build = build,
     .prefix = "vit.",
-    .fixed_options = FIXED_OPTIONS,
-    .inert_tensors = INERT_TENSORS,
-    .renames = RENAMES,
+    .fixed_options = uf_vit_fixed_options,
+    .inert_tensors = uf_vit_inert_tensors,
+    .renames = uf_vit_renames,
 };

@@ -6,6 +6,7 @@ static bool shape(const uf_graph *graph, uf_op *op, unflip_error *err) {
     const uf_op *weights = &graph->ops.items[op->in[0]];
     const size_t width = (size_t)weights->value.heads * uf_key_head_width(graph, op);
     op->attributes.causal = weights->attributes.causal;
+    op->attributes.key_window = weights->attributes.key_window;
     op->attributes.group = weights->attributes.group;
     op->value.heads = weights->value.heads;
     uf_value_set_shape(&op->value, (uf_shape){2, {weights->value.rows, width}}, 1);
@@ -57,8 +58,27 @@ static void compute_causal(const uf_region *region) {
     }
 }
 
+/* Each row starts at a key of its own, so rows share no tile. */
+static void compute_in_window(const uf_region *region) {
+    uf_product p;
+    product(region, &p);
+    p.rows = 1;
+    for (size_t r = 0; r < region->count; r++) {
+        const size_t query = uf_position(region->rows[r]);
+        p.x = region->in[0] + r, p.y = region->out + r;
+        p.x_first = uf_first_key(region->op, query);
+        p.panels = (const float *)region->copy + p.x_first * UF_LANES;
+        p.depth = uf_end_of_keys(region->op, query, region->keys) - p.x_first;
+        region->graph->kernels->products[UF_F32].multiply(&p);
+    }
+}
+
 static void compute(const uf_region *region) {
-    (region->op->attributes.causal ? compute_causal : uf_compute_product)(region);
+    const uf_attributes *attributes = &region->op->attributes;
+    if (attributes->key_window && attributes->key_window < region->keys)
+        compute_in_window(region);
+    else
+        (attributes->causal ? compute_causal : uf_compute_product)(region);
 }
 
 static double cost(const uf_graph *graph, const uf_op *op, double keys) {

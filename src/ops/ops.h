@@ -19,6 +19,10 @@
     ROW(activate)            /* `activation` */                                                              \
     ROW(rotate)              /* rotary positions; weights: [position, cosines and sines] */                  \
     ROW(norm)                /* `norm` and `epsilon` over each row, with a gain and a bias */                \
+    ROW(head_norm)           /* the same over each head of a row, with one gain for all heads */             \
+    ROW(channel_scale)       /* in[0] times a weight for each channel */                                     \
+    ROW(resized_positions)   /* in[0] + a table of positions, resized: `more` is a uf_position_grid */       \
+    ROW(map_positions)       /* sines and cosines of each place in the uf_position_grid `more` */            \
     ROW(batch_norm)          /* params: gain, bias, mean and variance; `epsilon` */                          \
     ROW(row_scale)           /* int8's scale for each row of in[0] */                                        \
     ROW(map_scale)           /* the greatest of those scales, as one for the whole feature map */            \
@@ -45,6 +49,11 @@ static inline size_t uf_channel_step(const uf_value *value) {
         step *= value->shape.sizes[axis];
     return step;
 }
+
+typedef struct {
+    size_t side;          /* of the square that a table of positions was learned for */
+    size_t height, width; /* of the input, in patches or positions */
+} uf_position_grid;
 
 enum { UF_MAX_DISTANCE = 256, UF_SOFTMAX_MASKS = 2 /* which of its params */ };
 

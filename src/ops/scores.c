@@ -57,9 +57,26 @@ static void product(const uf_region *region, uf_product *p) {
     p->x = wide->rows, p->x_first = 0;
 }
 
+/* Leaves out the panels of keys that lie before every row's window. */
+static void compute_in_window(const uf_region *region, uf_product p) {
+    const size_t skipped = uf_region_masked(region, 0) / UF_LANES * UF_LANES;
+    float *out[UF_QUERY_ROWS];
+    for (size_t r = 0; r < region->count; r++)
+        out[r] = region->out[r] + skipped;
+    p.y = out, p.panels = (const float *)p.panels + skipped * p.depth, p.width = uf_padded(p.width) - skipped;
+    if (p.width)
+        region->graph->kernels->products[UF_F32].multiply(&p);
+    for (size_t r = 0; r < region->count; r++)
+        memset(region->out[r], 0, uf_region_masked(region, r) * sizeof(float));
+}
+
 static void compute(const uf_region *region) {
     uf_product p;
     product(region, &p);
+    if (region->op->attributes.key_window) {
+        compute_in_window(region, p);
+        return;
+    }
     p.width = uf_padded(p.width); /* whole vectors store faster, and the row has room */
     region->graph->kernels->products[UF_F32].multiply(&p);
 }

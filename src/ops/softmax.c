@@ -6,6 +6,7 @@ static bool shape(const uf_graph *graph, uf_op *op, unflip_error *err) {
     (void)err;
     op->value = *uf_input_value(graph, op, 0);
     op->attributes.causal = graph->ops.items[op->in[0]].attributes.causal;
+    op->attributes.key_window = graph->ops.items[op->in[0]].attributes.key_window;
     op->attributes.group = graph->ops.items[op->in[0]].attributes.group;
     return true;
 }
@@ -67,9 +68,14 @@ static const float *biases_of(const uf_region *region, size_t r) {
 }
 
 static void compute(const uf_region *region) {
-    for (size_t r = 0; r < region->count; r++)
-        region->graph->kernels->softmax(region->out[r], region->in[0][r], uf_region_width(region, r),
-                                        region->op->attributes.scale, biases_of(region, r));
+    for (size_t r = 0; r < region->count; r++) {
+        const size_t masked = uf_region_masked(region, r);
+        const float *biases = biases_of(region, r);
+        memset(region->out[r], 0, masked * sizeof(float));
+        region->graph->kernels->softmax(region->out[r] + masked, (const float *)region->in[0][r] + masked,
+                                        uf_region_width(region, r) - masked, region->op->attributes.scale,
+                                        biases ? biases + masked : NULL);
+    }
 }
 
 const uf_op_descriptor uf_op_softmax = {

@@ -16,30 +16,32 @@ static bool has_encoder(const uf_scheduler *scheduler) {
     return scheduler->schedules[UF_ENCODER] != NULL;
 }
 
-static bool count_steps(const uf_scheduler *scheduler, uf_decoder_job *current, unflip_error *err) {
+static bool count_steps(const uf_scheduler *scheduler, uf_decoder_job *decoding, unflip_error *err) {
     const uf_generation *g = &scheduler->generation;
-    const size_t length = current->prompt_length;
+    const size_t length = decoding->prompt_length;
     if (!g->max_new_tokens && g->max_length <= length)
         return uf_fail(err, UNFLIP_ERROR_USAGE,
                        "`max_length` %zu leaves no room after a prompt of %zu tokens; "
                        "raise it, or give `max_new_tokens`",
                        g->max_length, length);
-    current->most_steps = UF_MIN(g->max_new_tokens ? g->max_new_tokens : g->max_length - length,
-                                 scheduler->graph->most_steps + 1 - length);
+    decoding->most_steps = UF_MIN(g->max_new_tokens ? g->max_new_tokens : g->max_length - length,
+                                  scheduler->graph->most_steps + 1 - length);
     return true;
 }
 
-static bool open_job(const uf_scheduler *scheduler, uf_decoder_job *current, uf_job *job, unflip_error *err) {
-    *current = (uf_decoder_job){.job = job,
-                                .state = {.search = {.live_count = 1, .live = {{-1}}, .margin = INFINITY}},
-                                .histories = current->histories};
-    current->prompt = has_encoder(scheduler) ? &scheduler->generation.start : job->input->ids.items;
-    job->result.tokens = current->prompt_length = job->extent.prompt;
-    current->done = !current->prompt_length;
+static bool open_job(const uf_scheduler *scheduler, uf_decoder_job *decoding, uf_job *job,
+                     unflip_error *err) {
+    *decoding = (uf_decoder_job){.job = job,
+                                 .state = {.search = {.live_count = 1, .live = {{-1}}, .margin = INFINITY}},
+                                 .histories = decoding->histories};
+    decoding->prompt = has_encoder(scheduler) ? &scheduler->generation.start : job->input->ids.items;
+    job->result.tokens = decoding->prompt_length = job->extent.prompt;
+    decoding->done = !decoding->prompt_length;
     job->result.finite = true;
-    return scheduler->mode == UNFLIP_SCORE || count_steps(scheduler, current, err);
+    return scheduler->mode == UNFLIP_SCORE || count_steps(scheduler, decoding, err);
 }
 
+/* Makes `records` point at the first records of another job, which keeps them. */
 static bool borrow(uf_record_list *records, const uf_record_list *from, size_t count, unflip_error *err) {
     if (!UF_RESERVE(records, count, err))
         return false;
@@ -61,41 +63,43 @@ static size_t next_tap(const uf_scheduler *scheduler, const uf_job *job, size_t 
 
 /* While a job is the same as the clean run, it jumps along that run: to the step of its next tap, or to the
  * end. */
-static bool follow_clean_run(const uf_scheduler *scheduler, uf_decoder_job *current, unflip_error *err) {
-    uf_cache *own = &current->job->cache;
-    const uf_cache *clean = &current->job->clean->cache;
-    const size_t tap = next_tap(scheduler, current->job, current->state.fed);
-    if (tap >= current->job->clean->extent.fed) {
-        current->done = current->copied = true;
-        return uf_job_copy_clean(current->job, err);
+static bool follow_clean_run(const uf_scheduler *scheduler, uf_decoder_job *decoding, unflip_error *err) {
+    uf_cache *own = &decoding->job->cache;
+    const uf_cache *clean = &decoding->job->clean->cache;
+    const size_t tap = next_tap(scheduler, decoding->job, decoding->state.fed);
+    if (tap >= decoding->job->clean->extent.fed) {
+        decoding->done = decoding->copied = true;
+        return uf_job_copy_clean(decoding->job, err);
     }
-    while (current->step + 1 < clean->steps.count && clean->steps.items[current->step + 1].fed <= tap)
-        current->step++;
-    current->state = clean->steps.items[current->step];
-    const size_t nodes = current->state.search.nodes;
+    while (decoding->step + 1 < clean->steps.count && clean->steps.items[decoding->step + 1].fed <= tap)
+        decoding->step++;
+    decoding->state = clean->steps.items[decoding->step];
+    const size_t nodes = decoding->state.search.nodes;
     if (!UF_RESERVE(&own->nodes, nodes + 1, err))
         return false;
     if (nodes)
         memcpy(own->nodes.items, clean->nodes.items, nodes * sizeof *own->nodes.items);
-    return borrow(&own->prompt, &clean->prompt, UF_MIN(current->state.fed, current->prompt_length), err) &&
+    return borrow(&own->prompt, &clean->prompt, UF_MIN(decoding->state.fed, decoding->prompt_length), err) &&
            borrow(&own->chosen, &clean->chosen, nodes, err);
 }
 
-static bool same_as_clean(const uf_scheduler *scheduler, const uf_decoder_job *current) {
-    const uf_cache *own = &current->job->cache, *clean = &current->job->clean->cache;
+/* Whether the last step left the search and the cache as it did in the clean run. */
+static bool same_as_clean(const uf_scheduler *scheduler, const uf_decoder_job *decoding) {
+    const uf_cache *own = &decoding->job->cache, *clean = &decoding->job->clean->cache;
     const uf_executor *executor = scheduler->runners->executors[UF_DECODER];
-    if (current->step >= clean->steps.count)
+    if (decoding->step >= clean->steps.count)
         return false;
-    const uf_decoding *now = &current->state, *then = &clean->steps.items[current->step], *before = then - 1;
+    const uf_decoding *now = &decoding->state, *then = &clean->steps.items[decoding->step],
+                      *before = then - 1;
     // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the same bits are what is asked for
     if (now->loss != then->loss || memcmp(&now->search, &then->search, sizeof now->search) != 0 ||
         (now->search.nodes &&
          memcmp(own->nodes.items, clean->nodes.items, now->search.nodes * sizeof *own->nodes.items) != 0))
         return false;
-    for (size_t t = before->fed; t < UF_MIN(now->fed, current->prompt_length); t++)
+    for (size_t t = before->fed; t < UF_MIN(now->fed, decoding->prompt_length); t++)
         if (!uf_cache_same(executor, own->prompt.items[t], clean->prompt.items[t]))
             return false;
-    for (size_t b = 0; before->fed >= current->prompt_length && b < before->search.live_count; b++) {
+    for (size_t b = 0; before->fed >= decoding->prompt_length && b < before->search.live_count; b++) {
         const int32_t node = before->search.live[b].node;
         if (!uf_cache_same(executor, own->chosen.items[node], clean->chosen.items[node]))
             return false;
@@ -103,34 +107,34 @@ static bool same_as_clean(const uf_scheduler *scheduler, const uf_decoder_job *c
     return true;
 }
 
-static bool add_prompt(uf_scheduler *scheduler, uf_decoder_job *current, uf_sequence sequence,
+static bool add_prompt(uf_scheduler *scheduler, uf_decoder_job *decoding, uf_sequence sequence,
                        unflip_error *err) {
-    uf_cache *cache = &current->job->cache;
-    sequence.feed.tokens = UF_MIN(PROMPT_CHUNK, current->prompt_length - sequence.feed.past);
+    uf_cache *cache = &decoding->job->cache;
+    sequence.feed.tokens = UF_MIN(PROMPT_CHUNK, decoding->prompt_length - sequence.feed.past);
     const size_t end = sequence.feed.past + sequence.feed.tokens;
     if (!uf_cache_extend(cache, &scheduler->blocks, &cache->prompt, end, uf_cache_size(scheduler, UF_DECODER),
                          err))
         return false;
-    sequence.feed.ids = current->prompt + sequence.feed.past;
+    sequence.feed.ids = decoding->prompt + sequence.feed.past;
     sequence.history = cache->prompt.items;
     sequence.keep.tokens = cache->prompt.items + sequence.feed.past;
     sequence.output_end = sequence.feed.tokens;
     sequence.output_first =
-        UF_MIN(UF_MAX(current->job->extent.first_output, sequence.feed.past), end) - sequence.feed.past;
-    return uf_runner_add(scheduler, scheduler->runners, current->job, UF_DECODER, sequence, 0, err);
+        UF_MIN(UF_MAX(decoding->job->extent.first_output, sequence.feed.past), end) - sequence.feed.past;
+    return uf_runner_add(scheduler, scheduler->runners, decoding->job, UF_DECODER, sequence, 0, err);
 }
 
 /* Beams share their ancestors' records, so a new order of beams moves pointers and no keys. */
-static bool add_beams(uf_scheduler *scheduler, uf_decoder_job *current, uf_sequence sequence,
+static bool add_beams(uf_scheduler *scheduler, uf_decoder_job *decoding, uf_sequence sequence,
                       unflip_error *err) {
-    uf_cache *cache = &current->job->cache;
-    const uf_search *search = &current->state.search;
-    if (!UF_RESERVE(&current->histories, search->live_count * sequence.feed.past, err))
+    uf_cache *cache = &decoding->job->cache;
+    const uf_search *search = &decoding->state.search;
+    if (!UF_RESERVE(&decoding->histories, search->live_count * sequence.feed.past, err))
         return false;
     for (size_t b = 0; b < search->live_count; b++) {
         const int32_t node = search->live[b].node;
-        char **history = current->histories.items + b * sequence.feed.past;
-        memcpy(history, cache->prompt.items, current->prompt_length * sizeof *history);
+        char **history = decoding->histories.items + b * sequence.feed.past;
+        memcpy(history, cache->prompt.items, decoding->prompt_length * sizeof *history);
         for (int32_t n = cache->nodes.items[node].parent, at = (int32_t)sequence.feed.past; n >= 0;
              n = cache->nodes.items[n].parent)
             history[--at] = cache->chosen.items[n];
@@ -139,79 +143,103 @@ static bool add_beams(uf_scheduler *scheduler, uf_decoder_job *current, uf_seque
         sequence.keep.tokens = &cache->chosen.items[node];
         if (!(cache->chosen.items[node] =
                   uf_cache_record(cache, &scheduler->blocks, uf_cache_size(scheduler, UF_DECODER), err)) ||
-            !uf_runner_add(scheduler, scheduler->runners, current->job, UF_DECODER, sequence, (int)b, err))
+            !uf_runner_add(scheduler, scheduler->runners, decoding->job, UF_DECODER, sequence, (int)b, err))
             return false;
     }
     return true;
 }
 
-static bool add_step(uf_scheduler *scheduler, uf_decoder_job *current, unflip_error *err) {
-    uf_cache *cache = &current->job->cache;
+static bool add_step(uf_scheduler *scheduler, uf_decoder_job *decoding, unflip_error *err) {
+    uf_cache *cache = &decoding->job->cache;
     const uf_runner *runner = scheduler->runners;
-    const bool prompting = current->state.fed < current->prompt_length;
-    const size_t room = current->state.search.nodes + 2 * (size_t)scheduler->generation.beams;
-    current->first_sequence = runner->sequences.count;
-    current->sequences = 0;
+    const bool prompting = decoding->state.fed < decoding->prompt_length;
+    const size_t room = decoding->state.search.nodes + 2 * (size_t)scheduler->generation.beams;
+    decoding->first_sequence = runner->sequences.count;
+    decoding->sequences = 0;
     if (prompting &&
-        runner->rows + UF_MIN(PROMPT_CHUNK, current->prompt_length - current->state.fed) > PROMPT_ROWS)
+        runner->rows + UF_MIN(PROMPT_CHUNK, decoding->prompt_length - decoding->state.fed) > PROMPT_ROWS)
         return true; /* it waits a step */
-    const uf_sequence sequence = {.feed = {.tokens = 1, .past = current->state.fed},
+    const uf_sequence sequence = {.feed = {.tokens = 1, .past = decoding->state.fed},
                                   .output_end = 1,
                                   .source = cache->source.items,
                                   .source_tokens = cache->source.count};
     bool ok = UF_RESERVE(&cache->nodes, room, err) && UF_RESERVE(&cache->chosen, room, err) &&
-              (!current->job->keep || UF_PUSH(&cache->steps, current->state, err)) &&
-              (prompting ? add_prompt : add_beams)(scheduler, current, sequence, err);
-    current->sequences = runner->sequences.count - current->first_sequence;
+              (!decoding->job->keep || UF_PUSH(&cache->steps, decoding->state, err)) &&
+              (prompting ? add_prompt : add_beams)(scheduler, decoding, sequence, err);
+    decoding->sequences = runner->sequences.count - decoding->first_sequence;
     return ok;
 }
 
+static size_t workspace_size(const uf_scheduler *scheduler) {
+    return uf_search_workspace(&scheduler->generation, scheduler->model->loaded->vocabulary,
+                               scheduler->graph->most_steps + 1);
+}
+
+static bool reserve_workspaces(uf_scheduler *scheduler, unflip_error *err) {
+    /* A byte more, so that the array exists where no workspace is needed. */
+    return UF_RESERVE(&scheduler->search_workspaces,
+                      uf_pool_size(scheduler->pool) * workspace_size(scheduler) + 1, err);
+}
+
+static uf_search_input search_input(const uf_scheduler *scheduler, const uf_decoder_job *decoding,
+                                    size_t worker) {
+    const uf_encoded *input = decoding->job->input;
+    return (uf_search_input){.generation = &scheduler->generation,
+                             .kernels = scheduler->graph->kernels,
+                             .vocabulary = scheduler->model->loaded->vocabulary,
+                             .most_steps = decoding->most_steps,
+                             .input = {input->ids.items, input->ids.count},
+                             .prompt = {decoding->prompt, decoding->prompt_length},
+                             .workspace =
+                                 scheduler->search_workspaces.items + worker * workspace_size(scheduler)};
+}
+
 /* Takes the logits of the job's sequences: a loss for each token, or a step of the search. */
-static void use_logits(const uf_scheduler *scheduler, uf_decoder_job *current) {
+static void use_logits(const uf_scheduler *scheduler, uf_decoder_job *decoding, size_t worker) {
     const uf_kernels *kernels = scheduler->graph->kernels;
     const uf_executor *executor = scheduler->runners->executors[UF_DECODER];
-    const uf_sequence *first = &scheduler->runners->sequences.items[current->first_sequence];
+    const uf_sequence *first = &scheduler->runners->sequences.items[decoding->first_sequence];
     const size_t vocabulary = scheduler->model->loaded->vocabulary;
-    uf_job *job = current->job;
+    uf_job *job = decoding->job;
     for (size_t t = first->output_first; t < first->output_end; t++) {
         const float *logits[UF_MAX_BEAMS] = {0};
         float greatest[UF_MAX_BEAMS] = {0};
-        for (size_t b = 0; b < current->sequences; b++) {
-            logits[b] = uf_executor_output(executor, current->first_sequence + b, 0, t);
+        for (size_t b = 0; b < decoding->sequences; b++) {
+            logits[b] = uf_executor_output(executor, decoding->first_sequence + b, 0, t);
             job->result.finite &= !isnan(greatest[b] = kernels->greatest(logits[b], vocabulary));
         }
+        uf_search_input step = search_input(scheduler, decoding, worker);
+        step.logits = logits, step.greatest = greatest;
         if (job->result.finite && scheduler->mode == UNFLIP_WRITE)
-            uf_search_step(&current->state.search, &scheduler->generation, current->most_steps, kernels,
-                           logits, greatest, vocabulary, job->cache.nodes.items);
+            uf_search_step(&decoding->state.search, &step, job->cache.nodes.items);
         else if (job->result.finite && logits[0])
-            current->state.loss += (double)greatest[0] - logits[0][first->feed.ids[t + 1]] +
-                                   uf_log(kernels->sum_exp(logits[0], vocabulary, greatest[0]));
-        for (size_t b = 0; b < current->sequences; b++)
-            if (!uf_output_intact(executor, current->first_sequence + b, 0, t))
+            decoding->state.loss += (double)greatest[0] - logits[0][first->feed.ids[t + 1]] +
+                                    uf_log(kernels->sum_exp(logits[0], vocabulary, greatest[0]));
+        for (size_t b = 0; b < decoding->sequences; b++)
+            if (!uf_output_intact(executor, decoding->first_sequence + b, 0, t))
                 uf_job_alarm(job);
     }
 }
 
 static void advance(void *context, size_t number, size_t worker) {
-    (void)worker;
     const uf_scheduler *scheduler = context;
-    uf_decoder_job *current = &scheduler->decoding.items[number];
-    uf_job *job = current->job;
-    if (!current->sequences)
+    uf_decoder_job *decoding = &scheduler->decoding.items[number];
+    uf_job *job = decoding->job;
+    if (!decoding->sequences)
         return;
-    const uf_sequence *sequences = &scheduler->runners->sequences.items[current->first_sequence];
-    for (size_t b = 0; b < current->sequences; b++)
+    const uf_sequence *sequences = &scheduler->runners->sequences.items[decoding->first_sequence];
+    for (size_t b = 0; b < decoding->sequences; b++)
         uf_job_absorb(job, &sequences[b]);
     if (job->verdict == UF_ACCEPT)
-        use_logits(scheduler, current);
-    while (job->cache.chosen.count < current->state.search.nodes)
+        use_logits(scheduler, decoding, worker);
+    while (job->cache.chosen.count < decoding->state.search.nodes)
         job->cache.chosen.items[job->cache.chosen.count++] = NULL;
-    job->extent.fed = current->state.fed += sequences->feed.tokens;
-    current->step++;
-    current->done = job->verdict != UF_ACCEPT || !job->result.finite ||
-                    (scheduler->mode == UNFLIP_SCORE ? current->state.fed == current->prompt_length
-                                                     : !current->state.search.live_count);
-    current->on_track = current->on_track && !current->done && same_as_clean(scheduler, current);
+    job->extent.fed = decoding->state.fed += sequences->feed.tokens;
+    decoding->step++;
+    decoding->done = job->verdict != UF_ACCEPT || !job->result.finite ||
+                     (scheduler->mode == UNFLIP_SCORE ? decoding->state.fed == decoding->prompt_length
+                                                      : !decoding->state.search.live_count);
+    decoding->on_track = decoding->on_track && !decoding->done && same_as_clean(scheduler, decoding);
 }
 
 static void verify_records(uf_executor *executor, const uf_record_list *records, uf_job *job) {
@@ -219,11 +247,11 @@ static void verify_records(uf_executor *executor, const uf_record_list *records,
         uf_job_alarm(job);
 }
 
-static bool write_text(uf_scheduler *scheduler, const uf_decoder_job *current, unflip_error *err) {
-    uf_job *job = current->job;
+static bool write_text(uf_scheduler *scheduler, const uf_decoder_job *decoding, unflip_error *err) {
+    uf_job *job = decoding->job;
     const uf_choice_node *nodes = job->cache.nodes.items;
-    const int32_t last = job->result.finite && current->state.search.finished_count
-                             ? current->state.search.finished[0].node
+    const int32_t last = job->result.finite && decoding->state.search.finished_count
+                             ? decoding->state.search.finished[0].node
                              : -1;
     size_t count = 0;
     for (int32_t n = last; n >= 0; n = nodes[n].parent)
@@ -236,23 +264,23 @@ static bool write_text(uf_scheduler *scheduler, const uf_decoder_job *current, u
     job->result.tokens = count;
     /* At the limit some checkpoints force the end token, which is then no choice of the model's. */
     const uf_generation *g = &scheduler->generation;
-    job->result.reached_limit = count && count == current->most_steps &&
+    job->result.reached_limit = count && count == decoding->most_steps &&
                                 (g->forced_ends.count || !uf_set_has(&g->ends, ids[count - 1]));
-    job->result.margin = current->state.search.margin;
+    job->result.margin = decoding->state.search.margin;
     const char *text =
         uf_detokenize(scheduler->model->loaded->tokenizer, ids, count, &scheduler->written, err);
     return text && uf_job_set_text(job, text, err);
 }
 
-static bool close_job(uf_scheduler *scheduler, const uf_decoder_job *current, unflip_error *err) {
-    uf_job *job = current->job;
+static bool close_job(uf_scheduler *scheduler, const uf_decoder_job *decoding, unflip_error *err) {
+    uf_job *job = decoding->job;
     bool ok = true;
-    if (!current->copied) {
+    if (!decoding->copied) {
         verify_records(scheduler->runners->executors[UF_ENCODER], &job->cache.source, job);
         verify_records(scheduler->runners->executors[UF_DECODER], &job->cache.prompt, job);
         verify_records(scheduler->runners->executors[UF_DECODER], &job->cache.chosen, job);
-        job->result.loss = job->result.finite ? current->state.loss : NAN;
-        ok = scheduler->mode == UNFLIP_SCORE || write_text(scheduler, current, err);
+        job->result.loss = job->result.finite ? decoding->state.loss : NAN;
+        ok = scheduler->mode == UNFLIP_SCORE || write_text(scheduler, decoding, err);
     }
     if (!job->keep)
         uf_cache_clear(&job->cache, &scheduler->blocks);
@@ -292,28 +320,29 @@ static bool admit(uf_scheduler *scheduler, uf_job **jobs, size_t count, size_t *
     }
     if (!uf_encode_jobs(scheduler, scheduler->admitted.items, scheduler->admitted.count, err))
         return false;
-    const bool steady = !uf_part_changed(scheduler, UF_DECODER);
-    for (uf_decoder_job *current = scheduler->decoding.items + first;
-         current < scheduler->decoding.items + scheduler->active; current++) {
-        current->done |= current->job->verdict != UF_ACCEPT;
-        current->on_track = steady && current->job->clean && !current->job->source_changed &&
-                            !uf_strike_by_rate(&current->job->strike);
+    const bool weights_intact = !uf_part_changed(scheduler, UF_DECODER);
+    for (uf_decoder_job *decoding = scheduler->decoding.items + first;
+         decoding < scheduler->decoding.items + scheduler->active; decoding++) {
+        decoding->done |= decoding->job->verdict != UF_ACCEPT;
+        decoding->on_track = weights_intact && decoding->job->clean && !decoding->job->source_changed &&
+                             !uf_strike_by_rate(&decoding->job->strike);
     }
     return true;
 }
 
+/* Closes the jobs that are done, and moves their places behind the active ones. */
 static bool retire(uf_scheduler *scheduler, unflip_error *err) {
     const size_t before = scheduler->active;
     for (size_t i = scheduler->active; i-- > 0;) {
-        uf_decoder_job *current = &scheduler->decoding.items[i];
-        if (current->on_track && !current->done && !follow_clean_run(scheduler, current, err))
+        uf_decoder_job *decoding = &scheduler->decoding.items[i];
+        if (decoding->on_track && !decoding->done && !follow_clean_run(scheduler, decoding, err))
             return false;
-        if (!current->done)
+        if (!decoding->done)
             continue;
-        if (!close_job(scheduler, current, err))
+        if (!close_job(scheduler, decoding, err))
             return false;
-        const uf_decoder_job spent = *current;
-        *current = scheduler->decoding.items[--scheduler->active];
+        const uf_decoder_job spent = *decoding;
+        *decoding = scheduler->decoding.items[--scheduler->active];
         scheduler->decoding.items[scheduler->active] = spent;
     }
     return uf_progress_count(scheduler->progress, before - scheduler->active, 0, err);
@@ -340,6 +369,8 @@ static void put_longer_first(uf_job **jobs, size_t count) {
 bool uf_decode_jobs(uf_scheduler *scheduler, uf_job **jobs, size_t count, unflip_error *err) {
     put_longer_first(jobs, count); /* so that the batch drains quickly at the end */
     scheduler->active = 0;
+    if (!reserve_workspaces(scheduler, err))
+        return false;
     for (size_t next = 0; next < count || scheduler->active;) {
         if (!admit(scheduler, jobs, count, &next, err) || !retire(scheduler, err))
             return false;
@@ -391,7 +422,8 @@ bool uf_decode_reserve(uf_scheduler *scheduler, uf_job *jobs, size_t count, size
     const size_t keys = UF_MAX(room.source, room.prompt + room.steps);
     bool ok = uf_detokenize_reserve(scheduler->model->loaded->tokenizer, room.steps, &scheduler->written,
                                     &room.text_bytes, err) &&
-              UF_EXTEND(&scheduler->decoding, most, err) && UF_RESERVE(&scheduler->admitted, most, err) &&
+              reserve_workspaces(scheduler, err) && UF_EXTEND(&scheduler->decoding, most, err) &&
+              UF_RESERVE(&scheduler->admitted, most, err) &&
               uf_block_pool_reserve(&scheduler->blocks, most * room.blocks, err) &&
               (!has_encoder(scheduler) || uf_encode_reserve(scheduler, most, tokens, err)) &&
               uf_runner_reserve(scheduler, scheduler->runners, UF_DECODER,

@@ -45,7 +45,8 @@ struct uf_scheduler {
     UF_ARRAY(uf_decoder_job) decoding;
     size_t active; /* the first of them, which are in use */
     UF_ARRAY(uf_job *) admitted;
-    uf_tokens written; /* where ids become text */
+    uf_bytes search_workspaces; /* one for each thread */
+    uf_tokens written;          /* where ids become text */
 
     uf_block_pool blocks;
 

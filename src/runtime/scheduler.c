@@ -5,30 +5,22 @@
 #include "kernels/scalar.h"
 #include "runtime/runner.h"
 
-enum { LEAST_BLOCK = 256 << 10, USUAL_TRANSLATION = 256, USUAL_CONTINUATION = 128 };
+enum { LEAST_BLOCK = 256 << 10 };
 
 static bool settle_generation(uf_scheduler *scheduler, const unflip_session_options *o, unflip_error *err) {
     uf_generation *g = &scheduler->generation;
     const bool translates = scheduler->schedules[UF_ENCODER] != NULL;
     *g = scheduler->model->loaded->generation;
-    g->beams = scheduler->mode != UNFLIP_WRITE ? 1 : o->beams ? o->beams : g->beams;
-    if (scheduler->mode != UNFLIP_WRITE)
+    if (scheduler->mode != UNFLIP_WRITE) {
+        *g = (uf_generation){.start = g->start, .beams = 1};
         return true;
+    }
     const unflip_error *refusal = &scheduler->model->loaded->cannot_write;
     if (refusal->code)
         return uf_fail(err, refusal->code, "%s", refusal->message);
-    if (o->max_length || o->max_new_tokens)
-        g->max_length = o->max_length, g->max_new_tokens = o->max_new_tokens;
-    else if (!g->max_length && !g->max_new_tokens)
-        g->max_new_tokens = translates ? USUAL_TRANSLATION : USUAL_CONTINUATION;
-    if (g->samples && !o->beams)
-        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
-                       "generation_config.json: \"do_sample\": true is not implemented; give `beams` 1 for "
-                       "greedy search");
     if (translates && g->start == UF_NONE)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "config.json: \"decoder_start_token_id\" is missing");
-    return (g->beams >= 1 && g->beams <= UF_MAX_BEAMS) ||
-           uf_fail(err, UNFLIP_ERROR_USAGE, "`beams`: %d is outside 1 to %d", g->beams, UF_MAX_BEAMS);
+    return uf_generation_apply(g, o, translates, err);
 }
 
 static bool plan_schedules(uf_scheduler *scheduler, unflip_error *err) {
@@ -93,8 +85,9 @@ void uf_scheduler_free(uf_scheduler *scheduler) {
     if (scheduler->shares_guard_data)
         uf_backend_unshare(scheduler->model->backend, scheduler->protection->data.memory);
     uf_block_pool_free(&scheduler->blocks);
-    void *arrays[] = {scheduler->runners, scheduler->pending.items, scheduler->batches.items,
-                      scheduler->decoding.items, scheduler->admitted.items};
+    void *arrays[] = {scheduler->runners,        scheduler->pending.items,
+                      scheduler->batches.items,  scheduler->decoding.items,
+                      scheduler->admitted.items, scheduler->search_workspaces.items};
     for (size_t i = 0; i < UF_COUNT(arrays); i++)
         free(arrays[i]);
     uf_tokens_free(&scheduler->written);
@@ -112,15 +105,7 @@ uf_extent uf_scheduler_extent(const uf_scheduler *scheduler, size_t tokens, size
 }
 
 uint64_t uf_scheduler_decoding_hash(const uf_scheduler *scheduler) {
-    const uf_generation *g = &scheduler->generation;
-    const double numbers[] = {
-        g->start,          g->beams,    (double)g->max_length, (double)g->max_new_tokens,
-        g->length_penalty, g->stopping, g->renormalize};
-    const uf_token_set *sets[] = {&g->ends, &g->banned, &g->forced_ends};
-    uint64_t hash = XXH3_64bits(numbers, sizeof numbers);
-    for (size_t i = 0; i < UF_COUNT(sets); i++)
-        hash = XXH3_64bits_withSeed(sets[i]->ids, sets[i]->count * sizeof(int32_t), hash);
-    return scheduler->mode == UNFLIP_WRITE ? hash : 0;
+    return scheduler->mode == UNFLIP_WRITE ? uf_generation_hash(&scheduler->generation) : 0;
 }
 
 void uf_job_reset(uf_scheduler *scheduler, uf_job *job, const uf_encoded *input) {

@@ -28,6 +28,13 @@ ARCHITECTURES = [
     "marian",
     "t5",
     "llama",
+    "mistral",
+    "qwen2",
+    "qwen3",
+    "gpt2",
+    "modernbert-classifier",
+    "deit",
+    "dinov2",
 ]
 
 # Keys that the base class and the attention masks read from any config.
@@ -76,8 +83,31 @@ CONFIG_CHANGES = dict(
     quantization_config={"quant_method": "gptq"},
     transformers_weights="other.safetensors",
     auto_map={"AutoModel": "modeling.Own"},
+    n_head=1,
+    hidden_dropout=0.3,
+    summary_last_dropout=0.3,
+    num_key_value_heads=1,
+    n_inner=7,
+    summary_type="last",
+    summary_activation="tanh",
+    hidden_activation="silu",
+    classifier_activation="relu",
+    classifier_pooling="cls",
+    norm_eps=0.1,
+    sliding_window=3,
+    layer_types=["sliding_attention", "full_attention"],
+    _out_features=["stem"],
+    _out_indices=[0],
+    out_features=["stem"],
+    stage_names=["stem"],
 )
-SHAPE_ERRORS = ["config.json implies", "have no tensor", "is no part of the model", "do not divide"]
+SHAPE_ERRORS = [
+    "config.json implies",
+    "have no tensor",
+    "is no part of the model",
+    "do not divide",
+    "each layer",
+]
 
 
 def config_changes(model):

@@ -1,7 +1,10 @@
 """Translations and completions against transformers' generate."""
 
+import numpy as np
 import pytest
 import tiny
+import torch
+import xxhash
 from safetensors.torch import load_file, save_file
 
 SENTENCES = [
@@ -74,7 +77,10 @@ def test_real_completions(unflip, beams):
 
 
 @pytest.mark.parametrize("beams", [1, 4])
-@pytest.mark.parametrize("name", ["marian-legacy", "marian-odd", "t5-gated", "llama", "llama-odd"])
+@pytest.mark.parametrize(
+    "name",
+    ["marian-legacy", "marian-odd", "t5-gated", "llama", "llama-odd", "mistral", "qwen2", "qwen3", "gpt2"],
+)
 def test_random_weights(unflip, name, beams):
     check(unflip, name, tiny.TEXTS, beams, "--max-new-tokens", 12, max_new_tokens=12)
 
@@ -108,6 +114,13 @@ ENDS = [0, 2, 7, 11, 15]
         {"eos_token_id": ENDS, "length_penalty": 1.5, "early_stopping": True},
         {"eos_token_id": ENDS, "length_penalty": 1.5, "early_stopping": "never"},
         {"max_new_tokens": ..., "max_length": 18},
+        {"repetition_penalty": 1.7, "eos_token_id": ENDS},
+        {"repetition_penalty": 0.8, "bad_words_ids": BANNED, "renormalize_logits": True},
+        {"no_repeat_ngram_size": 2, "min_length": 15, "eos_token_id": ENDS[:4]},
+        {"no_repeat_ngram_size": 1, "min_length": 99, "min_new_tokens": 4, "eos_token_id": ENDS[:4]},
+        {"encoder_no_repeat_ngram_size": 1},
+        {"forced_bos_token_id": 6, "begin_suppress_tokens": list(range(3, 25))},
+        {"suppress_tokens": [*range(4, 22), 999]},
     ],
     ids=lambda settings: "-".join(settings),
 )
@@ -141,10 +154,63 @@ def test_writing_stops_at_the_last_position(unflip, tmp_path):
     check(unflip, folder, tiny.TEXTS[:2], 2, "--max-length", 500, max_new_tokens=64)
 
 
-def test_sampling_is_refused_unless_a_search_is_asked_for(unflip, tmp_path):
-    folder = with_settings(tmp_path, "llama-odd", do_sample=True, temperature=0.6)
-    assert '"do_sample"' in unflip("generate", folder, input="a\n", status=1).stderr
+def test_flags_replace_the_checkpoints_rules(unflip, tmp_path):
+    folder = with_settings(tmp_path, "llama-odd", repetition_penalty=3.0, eos_token_id=ENDS)
+    rules = dict(repetition_penalty=1.0, no_repeat_ngram_size=2, min_new_tokens=6)
+    flags = [word for key, value in rules.items() for word in ("--" + key.replace("_", "-"), value)]
+    assert min(check(unflip, folder, tiny.TEXTS, 1, *flags, **rules)) > 6
+
+
+def gumbel_noise(seed, ids, step, vocabulary):
+    """unflip's noise, from NumPy's Philox, whose counter goes up before its first use."""
+    key = np.array([seed, int.from_bytes(b"sample")], np.uint64)
+    text = xxhash.xxh3_64_intdigest(ids.numpy().astype("<i4").tobytes())
+    counters = [(text << 64 | step << 128 | token << 192) - 1 for token in range(vocabulary)]
+    bits = np.array([np.random.Philox(counter=c, key=key).random_raw(4)[3] for c in counters])
+    return torch.tensor(-np.log(-np.log(((bits >> 12) + 0.5) / 2**52)))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("qwen3", {}),
+        ("qwen3", {"temperature": 0.7, "top_k": 20, "top_p": 0.8, "repetition_penalty": 1.1}),
+        ("marian", {"top_k": 0, "top_p": 0.6, "temperature": 1.5}),
+        ("llama-odd", {"min_p": 0.3}),
+        ("llama-odd", {"typical_p": 0.4}),
+        ("llama-odd", {"epsilon_cutoff": 0.04}),
+        ("llama-odd", {"eta_cutoff": 0.3}),
+    ],
+)
+def test_sampling_draws_from_the_distribution_of_transformers(unflip, tmp_path, monkeypatch, name, settings):
+    """With the same noise in place of its multinomial draw, generate must write the same text."""
+    folder = with_settings(tmp_path, name, do_sample=True, **settings)
+    (model, tokenizer), want = tiny.load(folder), []
+    for text in tiny.TEXTS[:4]:
+        ids, steps = tiny.prepare(tokenizer, text)["input_ids"], iter(range(99))
+
+        def draw(p, num_samples, ids=ids, steps=steps):
+            return (p.log() + gumbel_noise(5, ids, next(steps), p.shape[1])).argmax(1, keepdim=True)
+
+        monkeypatch.setattr(torch, "multinomial", draw)
+        want.append(tiny.write(model, tokenizer, text)[0])
+    command = ["translate" if name == "marian" else "generate", folder, "--json", "--sampling-seed", 5]
+    for threads, order in [(1, 1), (3, -1)]:
+        done = unflip(*command, "--threads", threads, input=tiny.lines(tiny.TEXTS[:4][::order]))
+        assert [row["text"] for row in tiny.rows(done)] == want[::order]
+
+
+def test_beams_ask_for_a_search_and_sampling_flags_for_draws(unflip, tmp_path):
+    folder = with_settings(tmp_path, "llama-odd", do_sample=True, temperature=0.6, top_p=0.9)
     check(unflip, folder, tiny.TEXTS, 1, do_sample=False)
+    flags = ["--temperature", 0.6, "--top-p", 0.9, "--max-new-tokens", 14]
+    drawn = unflip("generate", folder, input="a bit\n").stdout
+    assert drawn == unflip("generate", tiny.folder("llama-odd"), *flags, input="a bit\n").stdout
+    assert drawn != unflip("generate", folder, "--sampling-seed", 1, input="a bit\n").stdout
+    assert "2 beams" in unflip("generate", folder, "--beams", 2, "--do-sample", input="a\n", status=1).stderr
+    tiny.edit(folder / "generation_config.json", top_h=0.5)
+    assert '"top_h"' in unflip("generate", folder, input="a\n", status=1).stderr
+    unflip("generate", folder, "--beams", 1, input="a\n")
 
 
 def test_a_prompt_that_leaves_no_room(unflip):

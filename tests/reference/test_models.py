@@ -19,7 +19,18 @@ STEPS = 6
 SENTENCE = "A cosmic ray flipped one bit, and nobody noticed."
 
 # Sums and lookups that transformers does not keep apart; the next site depends on each.
-UNSEEN = {"type", "class", "pixels", "pool", "dense", "dense.act", "normalize"}
+UNSEEN = {
+    "type",
+    "class",
+    "pixels",
+    "pool",
+    "dense",
+    "dense.act",
+    "normalize",
+    "distillation",
+    "head.sum",
+    "head.mean",
+}
 
 
 def read_sites(drive, folder, mode, text, second, names):
@@ -45,8 +56,8 @@ def check_sites(unflip, drive, name, texts, second=None, layers=None, tolerance=
     folder = (
         tiny.folder(name) if name in tiny.MODELS else snapshot_download(name, allow_patterns="config.json")
     )
-    mode = WRITE if model.can_generate() else CLASSIFY if "Classification" in type(model).__name__ else EMBED
-    mode = SCORE if model.config.model_type == "llama" else mode
+    mode = WRITE if model.can_generate() else CLASSIFY if "For" in type(model).__name__ else EMBED
+    mode = SCORE if mode == WRITE and not model.config.is_encoder_decoder else mode
     for text in texts:
         want = reference_sites(model, tiny.prepare(processor, text, second), mode)
         assert all(
@@ -62,7 +73,9 @@ def check_sites(unflip, drive, name, texts, second=None, layers=None, tolerance=
 
 @pytest.mark.parametrize("name", tiny.MODELS)
 def test_random_weights(unflip, drive, name, tmp_path):
-    texts = [tiny.picture(tmp_path / "a.png")] if name.startswith("vit") else tiny.TEXTS[2:4]
+    texts = [tiny.picture(tmp_path / "a.png")] if tiny.takes_images(name) else tiny.TEXTS[2:4]
+    if name.startswith(("qwen", "gpt2")):  # their tokenizers add no token, and one alone is only predicted
+        texts[1] += "y"
     check_sites(unflip, drive, name, texts)
 
 
@@ -71,9 +84,9 @@ def test_text_pairs(unflip, drive, name):
     check_sites(unflip, drive, name, tiny.TEXTS[:1], tiny.TEXTS[1])
 
 
-@pytest.mark.parametrize("name", ["mpnet", "t5", "t5-odd", "llama3"])
+@pytest.mark.parametrize("name", ["mpnet", "t5", "t5-odd", "llama3", "mistral", "modernbert"])
 def test_past_the_last_bucket_and_a_prompt_chunk(unflip, drive, name):
-    check_sites(unflip, drive, name, ["abcdefghi " * 30 + "z"], layers=[0])
+    check_sites(unflip, drive, name, ["abcdefghi " * 30 + "z"], layers=[name == "modernbert"])
 
 
 @pytest.mark.parametrize("name", ["roberta", "mpnet"])
@@ -92,6 +105,7 @@ def test_a_literal_padding_token_takes_no_position(unflip, drive, name):
         pytest.param("distilbert/distilbert-base-uncased-finetuned-sst-2-english", [0, 5], marks=full),
         pytest.param("google/flan-t5-small", [0, 7], marks=full),
         pytest.param(tiny.SMOLLM, [0, 29], marks=full),
+        pytest.param("openai-community/gpt2", [0, 11], marks=full),
     ],
 )
 def test_real_checkpoints(unflip, drive, name, layers):
@@ -103,6 +117,18 @@ def test_real_checkpoints(unflip, drive, name, layers):
 def test_real_cross_encoder(unflip, drive):
     name = "cross-encoder/ms-marco-MiniLM-L6-v2"
     check_sites(unflip, drive, name, ["what flips bits?", "who noticed?"], SENTENCE, tolerance=1e-4)
+
+
+@full
+def test_real_modernbert(unflip, drive):
+    text = SENTENCE * 8  # longer than a local layer's window
+    check_sites(unflip, drive, "answerdotai/ModernBERT-base", [text], layers=[1, 21], tolerance=1e-4)
+
+
+@full
+def test_real_dinov2(unflip, drive, shared):
+    photo = min((shared / "data/imagenet-sample").glob("*/*"))
+    check_sites(unflip, drive, "facebook/dinov2-small", [photo], layers=[0, 11], tolerance=1e-4)
 
 
 @full
@@ -190,10 +216,10 @@ def test_options_are_refused_by_name(unflip, tmp_path, name, file, key, value):
 @pytest.mark.parametrize(
     ("name", "key", "value"),
     [
-        ("marian", "no_repeat_ngram_size", 3),
+        ("marian", "num_beam_groups", 3),
         ("marian", "bad_words_ids", [[3, 4]]),
         ("marian", "forced_eos_token_id", [0, 1]),
-        ("llama", "repetition_penalty", 1.1),
+        ("llama", "repetition_penalty", -1.1),
     ],
 )
 def test_a_generation_option_is_refused_only_when_text_is_written(unflip, tmp_path, name, key, value):

@@ -99,6 +99,11 @@ def llama_tokenizer():
     return hf.PreTrainedTokenizerFast(tokenizer_object=inner, bos_token="<s>", eos_token="</s>")
 
 
+def byte_tokenizer(kind):
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    return kind(vocab=numbered(["<|endoftext|>", *alphabet]), merges=[])
+
+
 def marian_tokenizer():
     folder = Path(tempfile.mkdtemp(dir=scratch()))
     sentencepiece.SentencePieceTrainer.train(
@@ -125,6 +130,29 @@ TOKENIZERS = {
     "t5": lambda: hf.T5Tokenizer(vocab=unigrams("<pad>", "</s>", "<unk>"), extra_ids=0),
     "marian": marian_tokenizer,
     "llama": llama_tokenizer,
+    "mistral": llama_tokenizer,
+    "qwen2": lambda: byte_tokenizer(hf.Qwen2Tokenizer),
+    "qwen3": lambda: byte_tokenizer(hf.Qwen2Tokenizer),
+    "gpt2": lambda: byte_tokenizer(hf.GPT2Tokenizer),
+    "modernbert": lambda: bert_tokenizer(hf.DistilBertTokenizer),
+}
+
+
+def square(side):
+    return dict(height=side, width=side)
+
+
+def vit_processor(image_size, **_):
+    odd = dict(resample=3, image_mean=[0.4, 0.5, 0.6], image_std=[0.2, 0.3, 0.4])
+    return hf.ViTImageProcessorPil(size=square(image_size), **(odd if image_size % 2 else {}))
+
+
+IMAGE_PROCESSORS = {
+    "vit": vit_processor,
+    "deit": lambda image_size, **_: hf.DeiTImageProcessorPil(size=square(37), crop_size=square(image_size)),
+    "dinov2": lambda **_: hf.BitImageProcessorPil(
+        size=dict(shortest_edge=36), crop_size=dict(height=24, width=33)
+    ),
 }
 
 
@@ -194,6 +222,12 @@ def add_own_head(folder, **changes):
 LABELS = {"id2label": {0: "calm", 1: "noisy", 2: "lost"}}
 LLAMA3 = dict(rope_type="llama3", rope_theta=500.0, factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0)
 DISTIL = dict(dim=36, n_heads=3, hidden_dim=50, n_layers=2)
+NO_TOKENS = dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"], 0)
+MODERN = sizes(local_attention=8, num_hidden_layers=3, global_attn_every_n_layers=2, **NO_TOKENS)
+QWEN = sizes(48, 4, num_key_value_heads=2, max_position_embeddings=512, eos_token_id=0)
+LATER_WINDOWS = dict(use_sliding_window=True, sliding_window=7, max_window_layers=1)
+GPT2 = dict(n_embd=32, n_head=2, n_layer=2, n_positions=512, bos_token_id=0, eos_token_id=0)
+DINO = dict(hidden_size=32, num_attention_heads=2, num_hidden_layers=2, patch_size=8, mlp_ratio=2)
 
 # The class and its config.
 MODELS = {
@@ -237,6 +271,27 @@ MODELS = {
         sizes(rope_parameters=dict(rope_type="linear", rope_theta=1000.0, factor=4.0), rms_norm_eps=1e-2),
     ),
     "llama3": ("LlamaForCausalLM", sizes(rope_parameters=LLAMA3 | {"original_max_position_embeddings": 64})),
+    "mistral": (
+        "MistralForCausalLM",
+        sizes(64, 4, num_key_value_heads=2, sliding_window=5, max_position_embeddings=512),
+    ),
+    "mistral-no-window": ("MistralForCausalLM", sizes(num_key_value_heads=1, sliding_window=None)),
+    "qwen2": ("Qwen2ForCausalLM", QWEN | LATER_WINDOWS | dict(tie_word_embeddings=True)),
+    "qwen3": ("Qwen3ForCausalLM", QWEN | dict(head_dim=20)),
+    "qwen3-embedder": ("Qwen3Model", QWEN | LATER_WINDOWS | dict(head_dim=16, attention_bias=True)),
+    "gpt2": ("GPT2LMHeadModel", GPT2),
+    "gpt2-odd": ("GPT2LMHeadModel", GPT2 | dict(n_embd=21, n_head=3, n_inner=35, tie_word_embeddings=False)),
+    "modernbert": ("ModernBertForMaskedLM", MODERN),
+    "modernbert-classifier": (
+        "ModernBertForSequenceClassification",
+        MODERN | LABELS | dict(classifier_pooling="mean", norm_bias=True, attention_bias=True, mlp_bias=True),
+    ),
+    "modernbert-tagger": ("ModernBertForTokenClassification", MODERN | LABELS | dict(classifier_bias=True)),
+    "modernbert-answers": ("ModernBertForQuestionAnswering", MODERN),
+    "deit": ("DeiTForImageClassificationWithTeacher", sizes(image_size=32, patch_size=8, **LABELS)),
+    "deit-alone": ("DeiTForImageClassification", sizes(image_size=30, patch_size=7, **LABELS)),
+    "dinov2": ("Dinov2ForImageClassification", DINO | LABELS | dict(image_size=56)),
+    "dinov2-gated": ("Dinov2Model", DINO | dict(image_size=16, use_swiglu_ffn=True)),
 }
 
 # Changes to the saved folder that transformers is to read too, and those that only unflip reads.
@@ -271,7 +326,11 @@ def randomize(model):
     with torch.no_grad():
         for name, tensor in model.state_dict().items():
             if tensor.is_floating_point() and "embed_positions" not in name:
-                norm = "norm" in name.lower() and name.endswith("weight")
+                norm = (
+                    name.endswith("lambda1")
+                    or name.endswith("weight")
+                    and ("norm" in name.lower() or "ln_" in name)
+                )
                 spread = 0.2 if tensor.dim() == 1 else 1.2 / tensor[0].numel() ** 0.5
                 tensor.normal_(float(norm), spread)
         if model.config.model_type == "marian":
@@ -282,12 +341,8 @@ def save(name, folder):
     class_name, options = MODELS[name]
     kind = getattr(hf, class_name)
     family = kind.config_class.model_type
-    if family == "vit":
-        side, odd = (
-            options["image_size"],
-            dict(resample=3, image_mean=[0.4, 0.5, 0.6], image_std=[0.2, 0.3, 0.4]),
-        )
-        processor = hf.ViTImageProcessorPil(size=dict(height=side, width=side), **(odd if side % 2 else {}))
+    if family in IMAGE_PROCESSORS:
+        processor = IMAGE_PROCESSORS[family](**options)
     else:
         processor = TOKENIZERS[family]()
         options = options | {"vocab_size": len(processor)}
@@ -321,6 +376,10 @@ def copy(name, tmp_path):
     return shutil.copytree(folder(name), tmp_path / name)
 
 
+def takes_images(name):
+    return name.split("-")[0] in IMAGE_PROCESSORS
+
+
 def load(name):
     """transformers' model, and its tokenizer or image processor. `name` may be a folder too."""
     path = reference_folder(name) if name in MODELS else name
@@ -328,9 +387,9 @@ def load(name):
     class_name = config.architectures[0]
     kind = hf.AutoModel if class_name.endswith("MaskedLM") else getattr(hf, class_name)
     model = kind.from_pretrained(path, attn_implementation="eager", dtype=torch.float32).requires_grad_(False)
-    return model, (
-        hf.ViTImageProcessorPil if config.model_type == "vit" else hf.AutoTokenizer
-    ).from_pretrained(path)
+    if config.model_type in IMAGE_PROCESSORS:
+        return model, hf.AutoImageProcessor.from_pretrained(path, backend="pil")
+    return model, hf.AutoTokenizer.from_pretrained(path)
 
 
 def prepare(processor, text, second=None):

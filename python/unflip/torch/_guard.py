@@ -18,7 +18,7 @@ from unflip._options import (
     FileName,
 )
 from unflip._reports import Protection
-from unflip.torch._modules import logits_of, stacks, transformer, weights
+from unflip.torch._modules import is_transposed, logits_of, modules, stacks, transformer, weights
 from unflip.torch._watch import Watch
 
 # Bounds are the very values that unflip saw, which PyTorch's rounding may pass by this share of their size.
@@ -98,6 +98,7 @@ class Guard(Watch):
 
     def __init__(self, model: Any, plan: Mapping[str, Mapping[str, Any]], rule: _c.BlockCheck) -> None:
         inner, tensors = transformer(model), weights(model)
+        tensors |= {site: tensors[site].T for site, module in modules(model).items() if is_transposed(module)}
         self.alarms = 0
         self._masks = threading.local()
         self._guards = {

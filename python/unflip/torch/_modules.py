@@ -46,7 +46,29 @@ def _gated_layer(config: Any, stack: str, n: int) -> Paths:
     norms = ["input_layernorm", "post_attention_layernorm", "post_mlp_layernorm"]
     first, second = norms[1:] if config.model_type == "gte" else norms[:2]
     sites = _ffn(at + "mlp.", up="up_proj", gate="gate_proj", act="act_fn", down="down_proj")
+    if config.model_type == "qwen3":
+        sites |= {f"attn.{role}": f"{at}self_attn.{role}" for role in ("q_norm", "k_norm")}
     return _projections("attn", at, "self_attn", first) | sites | _ffn(at, norm=second)
+
+
+def _gpt2_layer(config: Any, stack: str, n: int) -> Paths:
+    at = f"h.{n}."
+    sites = _block("attn", at, *["attn.c_attn"] * 3, "attn.c_proj", "ln_1")
+    return sites | _ffn(at, up="mlp.c_fc", down="mlp.c_proj", norm="ln_2")
+
+
+def _modernbert_layer(config: Any, stack: str, n: int) -> Paths:
+    at = f"layers.{n}."
+    sites = _block("attn", at, *["attn.Wqkv"] * 3, "attn.Wo", "attn_norm")
+    return sites | _ffn(at, gate="mlp.Wi", up="mlp.Wi", act="mlp.act", down="mlp.Wo", norm="mlp_norm")
+
+
+def _dinov2_layer(config: Any, stack: str, n: int) -> Paths:
+    at = f"encoder.layer.{n}."
+    gated = dict(up="up_proj", gate="gate_proj", act="act_fn", down="down_proj")
+    sites = _ffn(at + "mlp.", **(gated if config.use_swiglu_ffn else dict(up="fc1", down="fc2")))
+    sites |= {"attn.scale": at + "layer_scale1", "ffn.scale": at + "layer_scale2"}
+    return _projections("attn", at, "attention", "norm1") | sites | _ffn(at, norm="norm2")
 
 
 def _vit_layer(config: Any, stack: str, n: int) -> Paths:
@@ -73,36 +95,46 @@ def _t5_layer(config: Any, stack: str, n: int) -> Paths:
     return sites | _ffn(at + "DenseReluDense.", down="wo", **inner) | _ffn(at, norm="layer_norm")
 
 
+LLAMAS = "llama", "mistral", "qwen2", "qwen3"
+LANGUAGE_MODELS = *LLAMAS, "gpt2"
 LAYERS = dict.fromkeys(["bert", "roberta", "xlm-roberta", "mpnet"], _bert_layer) | {
     "distilbert": _distilbert_layer,
     "gte": _gated_layer,
-    "llama": _gated_layer,
+    **dict.fromkeys(LLAMAS, _gated_layer),
+    "gpt2": _gpt2_layer,
+    "modernbert": _modernbert_layer,
+    "deit": _vit_layer,
+    "dinov2": _dinov2_layer,
     "vit": _vit_layer,
     "marian": _marian_layer,
     "t5": _t5_layer,
 }
-PRE_NORM = "vit", "t5", "llama"
-ROTARY = "gte", "llama"
+LEADING_TOKENS = {"vit": 1, "deit": 2, "dinov2": 1}  # that come before an image's patches
+PRE_NORM = *LEADING_TOKENS, *LANGUAGE_MODELS, "t5", "modernbert"
+ROTARY = *LLAMAS, "gte", "modernbert"
 
 # Sites outside the layers. A model has the first of the paths that it knows, or else lacks the site.
 OUTPUTS = {
     "encoder.position": ["embeddings.position_embeddings", "encoder.embed_positions"],
-    "decoder.position": ["decoder.embed_positions"],
-    "encoder.embed": ["embeddings.patch_embeddings.projection"],
-    "encoder.norm": ["embeddings.LayerNorm", "layernorm", "encoder.final_layer_norm"],
-    "decoder.norm": ["norm", "decoder.final_layer_norm"],
-    "head": ["lm_head", "classifier.out_proj", "classifier", "qa_outputs"],
+    "decoder.position": ["decoder.embed_positions", "wpe"],
+    "encoder.embed": ["embeddings.patch_embeddings.projection", "embeddings.tok_embeddings"],
+    "encoder.embed_norm": ["embeddings.norm"],
+    "encoder.norm": ["embeddings.LayerNorm", "layernorm", "encoder.final_layer_norm", "final_norm"],
+    "decoder.norm": ["norm", "decoder.final_layer_norm", "ln_f"],
+    "head": ["lm_head", "classifier.out_proj", "classifier", "qa_outputs", "cls_classifier"],
+    "distillation.head": ["distillation_classifier"],
 }
 INPUTS = {
     "encoder.embed": ["embeddings.LayerNorm", "encoder.layers.0", "encoder.block.0"],
-    "decoder.embed": ["decoder.layers.0", "decoder.block.0", "layers.0.input_layernorm"],
-    "encoder.position": ["layers.0.layernorm_before"],
+    "decoder.embed": ["decoder.layers.0", "decoder.block.0", "layers.0.input_layernorm", "h.0.ln_1"],
+    "encoder.position": ["layers.0.layernorm_before", "encoder.layer.0.norm1"],
 }
 BEFORE_HEAD = ["pooler.dense", "classifier.dense", "pre_classifier"]
 TABLES = {
     "encoder.position": ["embeddings.position_embeddings.weight", "embeddings.position_embeddings"],
     "encoder.type": ["embeddings.token_type_embeddings.weight"],
     "encoder.class": ["embeddings.cls_token"],
+    "encoder.distillation": ["embeddings.distillation_token"],
     "encoder.0.attn.softmax": [
         "encoder.relative_attention_bias.weight",
         "encoder.block.0.layer.0.SelfAttention.relative_attention_bias.weight",
@@ -116,6 +148,7 @@ class Layout(NamedTuple):
     outputs: dict[str, Any]  # sites that a module returns
     inputs: dict[str, Any]  # sites that a module is given
     attention: dict[str, Any]  # for each block, as "encoder.0.attn.", the module that computes its scores
+    parts: dict[str, tuple[int, int]]  # for sites that share a module: which part of its output, of how many
 
 
 def transformer(model: Any) -> Any:
@@ -143,7 +176,24 @@ def stacks(model: Any) -> dict[str, tuple[Any, int]]:
         return dict(
             encoder=(base.encoder, config.num_layers), decoder=(base.decoder, config.num_decoder_layers)
         )
-    return {"decoder" if config.model_type == "llama" else "encoder": (base, config.num_hidden_layers)}
+    writes = config.model_type in LANGUAGE_MODELS and model is not base
+    return {"decoder" if writes else "encoder": (base, config.num_hidden_layers)}
+
+
+def visible_keys(config: Any, site: str, queries: int, keys: int) -> Any:
+    """Which keys each query of a site of self-attention sees."""
+    stack, layer = site.split(".")[:2]
+    behind = torch.arange(queries)[:, None] - torch.arange(keys)
+    causal = stack == "decoder" or config.model_type in LANGUAGE_MODELS
+    visible = behind >= 0 if causal else torch.ones_like(behind, dtype=torch.bool)
+    types, window = getattr(config, "layer_types", None), getattr(config, "sliding_window", None)
+    if (
+        window is not None
+        and config.model_type != "llama"
+        and (not types or types[int(layer)] == "sliding_attention")
+    ):
+        visible &= behind.abs() < window + (not causal)
+    return visible
 
 
 def _find(model: Any, paths: list[str], kind: type = torch.nn.Module) -> Any:
@@ -162,6 +212,9 @@ def _add_layers(model: Any, stack: str, depth: int, sites: Layout) -> None:
         sites.outputs.update(
             {at + role: model.base_model.get_submodule(path) for role, path in layer.items()}
         )
+        for role, path in layer.items():
+            if len(sharing := [other for other in layer if layer[other] == path]) > 1:
+                sites.parts[at + role] = sharing.index(role), len(sharing)
         sites.inputs[at + ("ffn.mul" if "ffn.gate" in layer else "ffn.act")] = sites.outputs[at + "ffn.down"]
         for block in (role[:-1] for role in layer if role.endswith(".q")):
             sites.inputs[at + block + "context"] = sites.outputs[at + block + "out"]
@@ -178,6 +231,13 @@ def _add_head(model: Any, sites: Layout) -> None:
     head = sites.outputs["head"]
     if model.can_generate():
         sites.inputs.update({"decoder.scale": head} if model.config.model_type == "t5" else {})
+    elif model.config.model_type == "modernbert":
+        sites.outputs.update(
+            {"dense": model.head.dense, "dense.act": model.head.act, "dense.norm": model.head.norm}
+        )
+        sites.inputs.update({"pool": model.head} if "Sequence" in type(model).__name__ else {})
+    elif model.config.model_type == "dinov2":
+        sites.inputs["head.pool"] = head
     elif type(model).__name__.endswith(("ForTokenClassification", "ForQuestionAnswering")):
         return  # the head reads every token, with no pooling
     elif dense := _find(model, BEFORE_HEAD):
@@ -185,6 +245,8 @@ def _add_head(model: Any, sites: Layout) -> None:
         sites.inputs["dense.act"] = head
     else:
         sites.inputs["pool"] = head
+        if taught := sites.outputs.get("distillation.head"):
+            sites.inputs["distillation.pool"] = taught
 
 
 def _add_sentence_modules(model: Any, sites: Layout) -> None:
@@ -205,7 +267,11 @@ def layout(model: Any) -> Layout:
         {site: found for site, paths in table.items() if (found := _find(inner, paths)) is not None}
         for table in (OUTPUTS, INPUTS)
     )
-    sites = Layout(outputs, inputs, {})
+    if "decoder" not in stacks(inner):  # a language model that is used as an embedder
+        outputs, inputs = (
+            {s.replace("decoder.", "encoder."): m for s, m in t.items()} for t in (outputs, inputs)
+        )
+    sites = Layout(outputs, inputs, {}, {})
     for stack, (_, depth) in stacks(inner).items():
         _add_layers(inner, stack, depth, sites)
     if "head" in outputs:
@@ -219,14 +285,26 @@ def modules(model: Any) -> dict[str, Any]:
     return layout(model).outputs
 
 
+def is_transposed(module: Any) -> bool:
+    """Whether its matrix is [in, out], as GPT-2's are."""
+    return isinstance(module, transformers.Conv1D)
+
+
 def weights(model: Any) -> dict[str, Any]:
     """Each site's weights and "NAME.bias", as views that a fault list's indices fit."""
     inner = transformer(model)
     tensors = {
         f"{stack}.embed": getattr(inner.get_input_embeddings(), "weight", None) for stack in stacks(inner)
     }
-    for site, module in modules(model).items():
-        tensors |= {site: getattr(module, "weight", None), site + ".bias": getattr(module, "bias", None)}
+    sites = layout(model)
+    for site, module in sites.outputs.items():
+        weight = getattr(module, "weight", getattr(module, "lambda1", None))
+        bias = getattr(module, "bias", None)
+        if site in sites.parts:
+            part, count = sites.parts[site]
+            weight = weight.chunk(count, int(is_transposed(module)))[part]
+            bias = None if bias is None else bias.chunk(count)[part]
+        tensors |= {site: weight, site + ".bias": bias}
     views = {
         site: t.detach() if t.dim() < 3 else t.detach().flatten(1)
         for site, t in tensors.items()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unflip._records import Floats
-from unflip.torch._modules import transformer, weights
+from unflip.torch._modules import LEADING_TOKENS, transformer, visible_keys, weights
 from unflip.torch._watch import watch_tokens
 
 
@@ -21,7 +21,7 @@ def record(model: Any, run: Callable[[], object]) -> dict[str, Floats]:
 
     with watch_tokens(model, keep):
         run()
-    sites = {}
+    sites, inner = {}, transformer(model)
     for site, parts in pieces.items():
         first, last = parts[-1]
         whole = np.zeros(
@@ -29,8 +29,10 @@ def record(model: Any, run: Callable[[], object]) -> dict[str, Floats]:
         )
         for first, part in parts:
             whole[:, first : first + part.shape[-2], : part.shape[-1]] = part
-        sites[site] = np.tril(whole) if site.startswith("decoder") and site.endswith("attn.scores") else whole
-    if (inner := transformer(model)).config.model_type == "vit" and sites:
+        if site.endswith("attn.scores"):
+            whole[:, ~visible_keys(inner.config, site, *whole.shape[1:]).numpy()] = 0
+        sites[site] = whole
+    if (leading := LEADING_TOKENS.get(inner.config.model_type)) and sites:
         # unflip projects a patch of zeros in the class token's place.
-        sites["encoder.embed"][0, 0] = weights(inner)["encoder.embed.bias"].cpu().numpy()
+        sites["encoder.embed"][0, :leading] = weights(inner)["encoder.embed.bias"].cpu().numpy()
     return sites

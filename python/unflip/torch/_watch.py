@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional
 
 from unflip._errors import UsageError
-from unflip.torch._modules import ROTARY, layout, transformer
+from unflip.torch._modules import LEADING_TOKENS, ROTARY, layout, transformer
 
 # The site; its tensor, [batch, rows, columns] or [batch, heads, queries, keys]; and what it was made from.
 Visit: TypeAlias = Callable[[str, Any, Any], None]
@@ -26,8 +26,8 @@ def _visit_copy(visit: Callable[[Any], None], shown: Any) -> Any:
 
 
 class _InsideAttention(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    """The sites that are no module's output. In eager attention the first two sums end the rotations of the
-    queries and the keys, the first product is the scores, and there is one softmax."""
+    """The sites that are no module's output. In eager attention the first two sums of tensors end the
+    rotations of the queries and the keys, the first product is the scores, and there is one softmax."""
 
     def __init__(self, block: str, rotary: bool, visit: Visit) -> None:
         super().__init__()
@@ -37,7 +37,7 @@ class _InsideAttention(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
-        if function is torch.Tensor.add and self.rotations:
+        if function is torch.Tensor.add and self.rotations and torch.is_tensor(args[1]):
             rows = result.transpose(1, 2).flatten(2)
             self.visit(self.block + self.rotations.pop(0), rows, None)
             return rows.unflatten(2, (result.shape[1], -1)).transpose(1, 2)
@@ -58,6 +58,7 @@ class Watch:
         self._inner, self._visit, self._early = transformer(model), visit, early
         self._calls = threading.local()
         sites, rotary = layout(model), self._inner.config.model_type in ROTARY
+        self._parts = sites.parts
         roles = ["scores", "softmax", *["q_rotary", "k_rotary"] * rotary]
         known = {
             *sites.outputs,
@@ -115,6 +116,11 @@ class Watch:
             logits = output.detach() + bias  # Marian adds it after the module
             changed = _visit_copy(lambda shown: self._see(site, shown, args[0]), logits)
             output.detach()[changed] = (logits - bias)[changed]
+        elif site in self._parts:
+            part, count = self._parts[site]
+            self._see(site, output.detach().chunk(count, -1)[part], args[0])
+        elif site.endswith((".q_norm", ".k_norm")):
+            self._see(site, output.flatten(2), None)
         elif torch.is_tensor(output):
             self._see(site, output, args[0] if args else None)
         else:
@@ -145,7 +151,9 @@ def watch_tokens(
     def count(site: str, tensor: Any, source: Any) -> None:
         distinct_beams = site in rows
         # ViT's class token has no patch, and a decoder's head may leave out the prompt's rows.
-        rows[site] += tensor.shape[-2] + (site == "encoder.embed" and inner.config.model_type == "vit")
+        rows[site] += tensor.shape[-2] + (site == "encoder.embed") * LEADING_TOKENS.get(
+            inner.config.model_type, 0
+        )
         end = rows["decoder.embed"] if site == "head" and inner.can_generate() else rows[site]
         visit(site, tensor, end - tensor.shape[-2], distinct_beams)
 
