@@ -7,8 +7,8 @@
 typedef struct {
     const char *name;
     size_t depths[4];
-    bool basic;                     /* blocks of two convolutions, not bottlenecks */
     size_t cardinality, base_width; /* a bottleneck's groups, and a group's channels at first; 0: 1 and 64 */
+    bool basic;                     /* blocks of two convolutions, not bottlenecks */
     char letter; /* c, d, s, t: a deep stem, which s widens and t tiers; d, t: pooled shortcuts */
 } variant;
 

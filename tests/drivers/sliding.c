@@ -88,8 +88,9 @@ int main(int argc, char **argv) {
     if (argc != 4 && argc != 8)
         return 2;
     unflip_error err;
-    unflip_model *model =
-        unflip_model_open(argv[1], &(unflip_model_options){"none", .dtype = argv[3], .threads = 1}, &err);
+    unflip_model *model = unflip_model_open(
+        argv[1], &(unflip_model_options){"none", .dtype = argv[3], .device = getenv("DEVICE"), .threads = 1},
+        &err);
     const bool ok =
         model && (argc == 4 ? write_values(model, argv[2], &err) : print_campaign(model, argv, &err));
     unflip_model_close(model);
