@@ -180,7 +180,7 @@ class Campaigns:
         record = _record(self._scan("scan", folder(model), "--data", inputs, *faults))
         trials: dict[tuple[int, int], list[Record]] = {}
         for fault in map(json.loads, log.read_text().splitlines()):
-            trials.setdefault((fault["cell"], fault.get("trial", 0)), []).append(fault)
+            trials.setdefault((fault["cell"]["layer"], fault.get("trial", 0)), []).append(fault)
         chosen = [trials[key] for key in spread(sorted(trials), context.size(12, 2))]
         job = image_hooks.job, model, folder(model), self.threads, prepare(model, images), chosen
         for peer, (seconds, outputs) in self._race({"hook": job}).items():
