@@ -39,6 +39,7 @@ UNFLIP_API char *unflip_tokenizer_folder(const char *folder, unflip_error *err);
 typedef struct {
     unflip_input *items;
     size_t count;
+    bool stacked; /* they were cut from arrays along an axis that the model's inputs lack */
 } unflip_inputs;
 
 /* Reads a file of texts or images, or a folder of images, as the command does. `columns` may be NULL, and a
@@ -106,10 +107,15 @@ typedef struct {
     const char *quoting;                        /* of CSV and TSV files: "auto", "csv" or "none" */
 } unflip_campaign;
 
-/* As unflip_inputs_read, for this model, which decides between texts, pairs and images. Reads the fields
- * `data`, `columns`, `quoting` and `limit`. */
+/* As unflip_inputs_read, for this model, which decides between texts, pairs, images and arrays. Reads the
+ * fields `data`, `columns`, `quoting` and `limit`. */
 UNFLIP_API unflip_inputs *unflip_inputs_read_for(const unflip_model *model, const unflip_campaign *campaign,
                                                  unflip_error *err);
+
+/* Cuts arrays whose first axis counts inputs into those inputs, as a .npz file is cut. The inputs point into
+ * the arrays' data, which is not copied. */
+UNFLIP_API unflip_inputs *unflip_inputs_from_arrays(const unflip_model *model, const unflip_array *arrays,
+                                                    size_t count, unflip_error *err);
 
 /* Returns the results as JSON: docs/campaigns.md has the keys. Other ranks than 0 return "". */
 UNFLIP_API char *unflip_scan(unflip_model *model, const unflip_campaign *campaign, unflip_error *err);

@@ -134,7 +134,7 @@ class Stage(Structure):
 
 
 class Inputs(Structure):
-    _fields_ = _fields((POINTER(Input), "items"), (size, "count"))
+    _fields_ = _fields((POINTER(Input), "items"), (size, "count"), (c_bool, "stacked"))
 
 
 Observe = CFUNCTYPE(c_bool, address, size, POINTER(Result), size, POINTER(c_float))
@@ -203,6 +203,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "download": (address, text, POINTER(Progress), _error),
     "tokenizer_folder": (address, text, _error),
     "inputs_read_for": (POINTER(Inputs), address, _campaign, _error),
+    "inputs_from_arrays": (POINTER(Inputs), address, POINTER(Array), size, _error),
     "inputs_free": (None, POINTER(Inputs)),
     "scan": (address, address, _campaign, _error),
     "judge_output": (

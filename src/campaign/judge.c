@@ -3,26 +3,66 @@
 #include <float.h>
 
 #include "base/words.h"
+#include "campaign/box_distance.h"
+#include "formats/array.h"
 #include "kernels/scalar.h"
+#include "models/detections.h"
 #include "runtime/engine.h"
 
 static const double USUAL_COSINE = 0.999, USUAL_CHANGE = 0.01;
 
 /* Distances. Both results are finite, and they differ. */
 
-static double class_distance(const unflip_result *clean, const unflip_result *result) {
-    return clean->label != result->label;
+typedef struct {
+    const uf_judge *judge;
+    const unflip_result *clean, *result;
+} comparison;
+
+/* One output's values in both results. */
+typedef struct {
+    const float *clean, *faulty;
+    size_t count;
+} value_pair;
+
+static value_pair values_of(const comparison *c, size_t output) {
+    return (value_pair){.clean = c->clean->outputs[output].data,
+                        .faulty = c->result->outputs[output].data,
+                        .count = uf_element_count(&c->clean->outputs[output].shape)};
 }
 
-static double label_set_distance(const unflip_result *clean, const unflip_result *result) {
-    for (size_t i = 0; i < clean->width; i++)
-        if ((clean->vector[i] > 0) != (result->vector[i] > 0))
-            return 1;
-    return 0;
+/* Classes run along the last axis, or in a map along the one after the batch's. A mask has no such axis. */
+static uf_choices choices_of(const uf_judge *judge, const unflip_result *result) {
+    const unflip_array *output = &result->outputs[judge->output];
+    const size_t rank = output->shape.rank;
+    switch (judge->measure) {
+    case UF_MEASURE_PIXELS: return uf_choices_along(output, judge->scores, rank > 3 ? 1 : rank);
+    case UF_MEASURE_LABELS: return uf_choices_along(output, judge->scores, rank);
+    case UF_MEASURE_TOKEN_LABELS: return uf_choices_along(output, judge->scores, rank - 1);
+    default: return uf_class_choices(output, judge->scores);
+    }
+}
+
+/* The share of the places at which another class is chosen. */
+static double choice_distance(const comparison *c) {
+    const uf_choices clean = choices_of(c->judge, c->clean), faulty = choices_of(c->judge, c->result);
+    const size_t places = clean.classes ? clean.outer * clean.inner : 0;
+    size_t changed = 0;
+    for (size_t i = 0; i < places; i++)
+        changed += uf_chosen_class(&clean, i) != uf_chosen_class(&faulty, i);
+    return changed ? (double)changed / (double)places : 0;
+}
+
+static double any_choice_distance(const comparison *c) {
+    return choice_distance(c) > 0;
+}
+
+static double box_distance(const comparison *c) {
+    return uf_box_distance(c->clean, c->result);
 }
 
 /* The share of the predictions that differ in label or place. */
-static double prediction_distance(const unflip_result *clean, const unflip_result *result) {
+static double prediction_distance(const comparison *c) {
+    const unflip_result *clean = c->clean, *result = c->result;
     if (clean->prediction_count != result->prediction_count)
         return 1;
     size_t changed = 0;
@@ -33,10 +73,18 @@ static double prediction_distance(const unflip_result *clean, const unflip_resul
     return changed ? (double)changed / (double)clean->prediction_count : 0;
 }
 
-static double cosine_distance(const unflip_result *clean, const unflip_result *result) {
-    const float *a = clean->vector, *b = result->vector;
+/* A checkpoint's head labels only the text's own tokens; a graph without a task, all of them. */
+static double token_distance(const comparison *c) {
+    return c->clean->tokens ? prediction_distance(c) : choice_distance(c);
+}
+
+static double cosine_distance(const comparison *c) {
+    const value_pair pair = values_of(c, c->judge->output);
+    const float *a = pair.clean, *b = pair.faulty;
     double dot = 0, aa = 0, bb = 0;
-    for (size_t i = 0; i < clean->width; i++) {
+    if (!memcmp(a, b, pair.count * sizeof *a)) /* only another output differs */
+        return 0;
+    for (size_t i = 0; i < pair.count; i++) {
         dot += (double)a[i] * b[i];
         aa += (double)a[i] * a[i];
         bb += (double)b[i] * b[i];
@@ -44,14 +92,20 @@ static double cosine_distance(const unflip_result *clean, const unflip_result *r
     return aa > 0 && bb > 0 ? fmax(0, 1 - dot / sqrt(aa) / sqrt(bb)) : 1;
 }
 
-static double relative_move(const unflip_result *clean, const unflip_result *result) {
-    double moved = 0, size = 0;
-    for (size_t i = 0; i < clean->width; i++) {
-        const double value = clean->vector[i], change = result->vector[i] - value;
-        moved += change * change;
-        size += value * value;
+/* That of the output that moves most, so that a large output cannot hide a small one. */
+static double relative_move(const comparison *c) {
+    double most = 0;
+    for (size_t output = 0; output < c->clean->output_count; output++) {
+        const value_pair pair = values_of(c, output);
+        double moved = 0, size = 0;
+        for (size_t i = 0; i < pair.count; i++) {
+            const double value = pair.clean[i], change = pair.faulty[i] - value;
+            moved += change * change;
+            size += value * value;
+        }
+        most = fmax(most, moved > 0 ? sqrt(moved / size) : 0);
     }
-    return moved > 0 ? sqrt(moved / size) : 0;
+    return most;
 }
 
 /* A vector that turns without changing its length moves by sqrt(2 (1 - cosine)) of that length. Putting any
@@ -60,29 +114,31 @@ static double as_cosine_distance(double move) {
     return fmin(2, move * move / 2);
 }
 
-static double euclidean_distance(const unflip_result *clean, const unflip_result *result) {
-    return as_cosine_distance(relative_move(clean, result));
+static double euclidean_distance(const comparison *c) {
+    return as_cosine_distance(relative_move(c));
 }
 
-static double manhattan_distance(const unflip_result *clean, const unflip_result *result) {
+static double manhattan_distance(const comparison *c) {
+    const value_pair pair = values_of(c, c->judge->output);
     double moved = 0, size = 0;
-    for (size_t i = 0; i < clean->width; i++) {
-        moved += fabs((double)result->vector[i] - clean->vector[i]);
-        size += fabsf(clean->vector[i]);
+    for (size_t i = 0; i < pair.count; i++) {
+        moved += fabs((double)pair.faulty[i] - pair.clean[i]);
+        size += fabsf(pair.clean[i]);
     }
     return moved > 0 ? as_cosine_distance(moved / size) : 0;
 }
 
-static double text_distance(const unflip_result *clean, const unflip_result *result) {
-    return strcmp(clean->text, result->text) != 0;
+static double text_distance(const comparison *c) {
+    return strcmp(c->clean->text, c->result->text) != 0;
 }
 
-static double probability_distance(const unflip_result *clean, const unflip_result *result) {
-    return fabs(result->probability - clean->probability);
+static double probability_distance(const comparison *c) {
+    return fabs(c->result->probability - c->clean->probability);
 }
 
-static double perplexity_distance(const unflip_result *clean, const unflip_result *result) {
-    return fabs(uf_exp(fmax(-80, fmin(80, (result->loss - clean->loss) / (double)clean->tokens))) - 1);
+static double perplexity_distance(const comparison *c) {
+    return fabs(uf_exp(fmax(-80, fmin(80, (c->result->loss - c->clean->loss) / (double)c->clean->tokens))) -
+                1);
 }
 
 /* What a tolerance is. */
@@ -90,13 +146,14 @@ typedef enum { NO_TOLERANCE, LEAST_COSINE, MOST_CHANGE, MOST_RELATIVE_CHANGE } t
 
 static const struct {
     const char *judge, *name; /* both are stored */
-    double (*distance)(const unflip_result *clean, const unflip_result *result);
+    double (*distance)(const comparison *c);
     tolerance_kind tolerance;
     const char *harm; /* the tolerance follows it */
 } MEASURES[UF_MEASURES] = {
-    [UF_MEASURE_CLASS] = {"class", "class", class_distance, NO_TOLERANCE, "its class changes"},
-    [UF_MEASURE_LABELS] = {"labels", "labels", label_set_distance, NO_TOLERANCE, "its set of labels changes"},
-    [UF_MEASURE_TOKEN_LABELS] = {"tokens", "token_labels", prediction_distance, NO_TOLERANCE,
+    [UF_MEASURE_CLASS] = {"class", "class", any_choice_distance, NO_TOLERANCE, "its class changes"},
+    [UF_MEASURE_LABELS] = {"labels", "labels", any_choice_distance, NO_TOLERANCE,
+                           "its set of labels changes"},
+    [UF_MEASURE_TOKEN_LABELS] = {"tokens", "token_labels", token_distance, NO_TOLERANCE,
                                  "a token's label changes"},
     [UF_MEASURE_ANSWER] = {"tokens", "answer", prediction_distance, NO_TOLERANCE,
                            "its answer's span changes"},
@@ -115,6 +172,13 @@ static const struct {
                                 "its probability moves by more than"},
     [UF_MEASURE_PERPLEXITY] = {"values", "perplexity", perplexity_distance, MOST_RELATIVE_CHANGE,
                                "its perplexity moves by more than"},
+    [UF_MEASURE_ARRAYS] = {"values", "arrays", relative_move, MOST_RELATIVE_CHANGE,
+                           "one of its arrays moves by more than"},
+    [UF_MEASURE_PIXELS] = {"pixels", "pixels", choice_distance, MOST_RELATIVE_CHANGE,
+                           "the share of its pixels that change class is over"},
+    [UF_MEASURE_BOXES] =
+        {"boxes", "boxes", box_distance, NO_TOLERANCE,
+         "a box with a probability over 0.5 appears, vanishes or changes class, at an overlap of 0.5"},
 };
 
 static bool is_identical(const unflip_result *clean, const unflip_result *result) {
@@ -125,7 +189,9 @@ static bool is_identical(const unflip_result *clean, const unflip_result *result
 
 uf_run uf_judge_run(const uf_judge *judge, const unflip_result *clean, const unflip_result *result) {
     const bool finite = clean->finite && result->finite, identical = finite && is_identical(clean, result);
-    const double distance = identical ? 0 : finite ? MEASURES[judge->measure].distance(clean, result) : 1;
+    const double distance = identical ? 0
+                            : finite  ? MEASURES[judge->measure].distance(&(comparison){judge, clean, result})
+                                      : 1;
     return (uf_run){.distance = (float)fmin(distance, FLT_MAX),
                     .margin = result->finite ? result->margin : 0,
                     .flags = (result->alarm ? UF_RUN_ALARM : 0) | (result->bad ? UF_RUN_BAD : 0) |
@@ -137,11 +203,13 @@ uf_run uf_judge_run(const uf_judge *judge, const unflip_result *clean, const unf
 
 /* The measures that suit a mode's output, the default first, ended by UF_MEASURES. */
 typedef struct {
-    uf_measure items[4];
+    uf_measure items[8];
 } measure_list;
 
 static measure_list measures_of_head(const uf_model *model) {
     const bool one_value = model->labels.count == 1;
+    if (model->head.kind == UNFLIP_HEAD_BOXES)
+        return (measure_list){{UF_MEASURE_BOXES, UF_MEASURE_VALUES, UF_MEASURES}};
     if (model->head.kind == UNFLIP_HEAD_TOKENS)
         return (measure_list){{UF_MEASURE_TOKEN_LABELS, UF_MEASURE_VALUES, UF_MEASURES}};
     if (model->head.kind == UNFLIP_HEAD_ANSWER)
@@ -155,6 +223,31 @@ static measure_list measures_of_head(const uf_model *model) {
     if (model->head.kind == UNFLIP_HEAD_LABELS)
         return (measure_list){{UF_MEASURE_LABELS, UF_MEASURE_CLASS, UF_MEASURE_VALUES, UF_MEASURES}};
     return (measure_list){{UF_MEASURE_CLASS, UF_MEASURE_LABELS, UF_MEASURE_VALUES, UF_MEASURES}};
+}
+
+/* By the shape of the main output. */
+static measure_list measures_of_arrays(const uf_judge *judge, const uf_output_list *outputs, size_t width) {
+    const unflip_array *main = &outputs->items[judge->output];
+    const uf_choices choices = uf_class_choices(main, judge->scores);
+    const size_t rank = main->shape.rank, count = uf_element_count(&main->shape);
+    const bool numbers = judge->scores == UF_CLASS_NUMBERS;
+    uf_detector_output detector;
+    measure_list list = {
+        {width == 1 && judge->scores == UF_PROBABILITIES ? UF_MEASURE_PROBABILITY : UF_MEASURE_ARRAYS}};
+    uf_measure *next = list.items + 1;
+    if (choices.outer * choices.inner == 1 || rank <= 2)
+        *next++ = UF_MEASURE_CLASS;
+    *next++ = UF_MEASURE_LABELS;
+    if (rank == (numbers ? 2 : 3))
+        *next++ = UF_MEASURE_TOKEN_LABELS;
+    if (!numbers && count > 1)
+        *next++ = UF_MEASURE_COSINE;
+    if (rank >= 3)
+        *next++ = UF_MEASURE_PIXELS;
+    if (uf_as_detector_output(outputs->items, outputs->count, &detector))
+        *next++ = UF_MEASURE_BOXES;
+    *next = UF_MEASURES;
+    return list;
 }
 
 static measure_list measures_of(const uf_model *model, unflip_mode mode) {
@@ -173,7 +266,8 @@ static measure_list measures_of(const uf_model *model, unflip_mode mode) {
 
 static bool find_measure(const measure_list *suitable, const char *name, uf_measure *measure,
                          unflip_error *err) {
-    static const char *const judges[] = {"class", "labels", "tokens", "embedding", "text", "values", NULL};
+    static const char *const judges[] = {"class",  "labels", "tokens", "embedding", "text",
+                                         "values", "pixels", "boxes",  NULL};
     const char *names[UF_COUNT(suitable->items)] = {0};
     for (size_t i = 0; suitable->items[i] != UF_MEASURES; i++)
         names[i] = MEASURES[suitable->items[i]].judge;
@@ -189,12 +283,32 @@ static double usual_tolerance(uf_measure measure) {
     return kind == NO_TOLERANCE ? 0 : kind == LEAST_COSINE ? USUAL_COSINE : USUAL_CHANGE;
 }
 
+static bool choose_for_arrays(uf_judge *judge, const uf_model *model, const char *name,
+                              const uf_encoded *input, unflip_error *err) {
+    uf_output_list outputs = {0};
+    char shape[UF_SHAPE_TEXT_SIZE];
+    size_t width;
+    judge->output = uf_main_output(model);
+    judge->scores = uf_kind_of_output(model, judge->output);
+    if (!uf_list_outputs(model, UNFLIP_CLASSIFY, input, &outputs, &width, err))
+        return false;
+    const measure_list suitable = measures_of_arrays(judge, &outputs, width);
+    const unflip_array *main = &outputs.items[judge->output];
+    const bool ok =
+        find_measure(&suitable, name, &judge->measure, err) ||
+        uf_fail_at(err, "the output \"%s\" is %s", main->name, uf_shape_text(&main->shape, "0", shape));
+    free(outputs.items);
+    return ok;
+}
+
 bool uf_judge_of_mode(uf_judge *judge, const unflip_model *model, unflip_mode mode,
-                      const unflip_campaign *options, unflip_error *err) {
+                      const unflip_campaign *options, const uf_encoded *input, unflip_error *err) {
     const measure_list suitable = measures_of(model->loaded, mode);
+    const bool arrays = mode == UNFLIP_CLASSIFY && model->loaded->head.kind == UNFLIP_HEAD_ARRAYS;
     *judge = (uf_judge){0};
     if (!uf_check_mode(model->loaded, mode, err) ||
-        !find_measure(&suitable, options->judge, &judge->measure, err))
+        !(arrays ? choose_for_arrays(judge, model->loaded, options->judge, input, err)
+                 : find_measure(&suitable, options->judge, &judge->measure, err)))
         return false;
     if (!(options->tolerance >= 0 && options->tolerance <= 1))
         return uf_fail(err, UNFLIP_ERROR_USAGE, "`tolerance`: %g is no %s from 0 to 1", options->tolerance,
@@ -206,7 +320,13 @@ bool uf_judge_of_mode(uf_judge *judge, const unflip_model *model, unflip_mode mo
 
 bool uf_judge_choose(uf_judge *judge, const unflip_model *model, const unflip_campaign *options,
                      const uf_task *task, unflip_error *err) {
-    return uf_judge_of_mode(judge, model, task->mode, options, err);
+    uf_encoder encoder = {0};
+    uf_encoded first = {0};
+    const bool ok = uf_encode(model->loaded, task->inputs, &encoder, &first, err) &&
+                    uf_judge_of_mode(judge, model, task->mode, options, &first, err);
+    uf_encoded_free(&first);
+    uf_encoder_free(&encoder);
+    return ok;
 }
 
 /* Tolerances */
@@ -243,10 +363,13 @@ void uf_judge_describe(const uf_judge *judge, char text[UF_HARM_TEXT_SIZE]) {
     const char *harm = MEASURES[judge->measure].harm;
     const bool percent = MEASURES[judge->measure].tolerance == MOST_RELATIVE_CHANGE;
     if (uf_judge_has_tolerance(judge))
-        snprintf(text, UF_HARM_TEXT_SIZE, "%s %.10g%s%s", harm, (percent ? 100 : 1) * judge->tolerance,
+        snprintf(text, UF_HARM_TEXT_SIZE, "%s %.10g%s%s%s", harm, (percent ? 100 : 1) * judge->tolerance,
                  percent ? "%" : "",
                  judge->rounding_noise > 0 ? ", a tolerance that allows for this number type's rounding noise"
-                                           : "");
+                                           : "",
+                 judge->measure == UF_MEASURE_ARRAYS
+                     ? " (the judge \"values\", which a graph without a task gets by default)"
+                     : "");
     else
         snprintf(text, UF_HARM_TEXT_SIZE, "%s", harm);
 }

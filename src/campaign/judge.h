@@ -4,6 +4,7 @@
 
 #include "campaign/outcome.h"
 #include "formats/json.h"
+#include "models/outputs.h"
 #include "tasks/task.h"
 
 /* What a run's distance measures. Each measure belongs to one of the judges that users name. */
@@ -19,6 +20,9 @@ typedef enum {
     UF_MEASURE_VALUES,
     UF_MEASURE_PROBABILITY,
     UF_MEASURE_PERPLEXITY,
+    UF_MEASURE_ARRAYS, /* the values of a graph without a task */
+    UF_MEASURE_PIXELS,
+    UF_MEASURE_BOXES,
     UF_MEASURES
 } uf_measure;
 
@@ -26,11 +30,15 @@ typedef struct {
     uf_measure measure;
     double tolerance; /* the least cosine of an embedding, the most that values may move, or 0 for none */
     double rounding_noise; /* the distance that the tolerance was widened for, or 0 */
+    /* What a graph without a task is judged on. Neither is stored, since only running needs them. */
+    size_t output;
+    uf_score_kind scores;
 } uf_judge;
 
-/* By the options `judge` and `tolerance`, or else by the model's head. */
+/* By the options `judge` and `tolerance`, or else by the model's head. The shapes of the input's outputs say
+ * which judges suit a graph without a task. */
 bool uf_judge_of_mode(uf_judge *judge, const unflip_model *model, unflip_mode mode,
-                      const unflip_campaign *options, unflip_error *err);
+                      const unflip_campaign *options, const uf_encoded *input, unflip_error *err);
 bool uf_judge_choose(uf_judge *judge, const unflip_model *model, const unflip_campaign *options,
                      const uf_task *task, unflip_error *err);
 

@@ -70,9 +70,9 @@ typedef struct {
     size_t spot_check_count;
 } sifting;
 
-static uf_piece rows_of(const uf_piece *piece, size_t first, size_t end) {
+static uf_run_piece rows_of(const uf_run_piece *piece, size_t first, size_t end) {
     const size_t per_row = piece->header.runs / piece->header.rows;
-    uf_piece part = *piece;
+    uf_run_piece part = *piece;
     part.header.rows = (uint32_t)(end - first);
     part.header.runs = (uint32_t)((end - first) * per_row);
     part.runs += first * per_row;
@@ -80,14 +80,14 @@ static uf_piece rows_of(const uf_piece *piece, size_t first, size_t end) {
     return part;
 }
 
-static bool all_have_flag(const uf_piece *piece, unsigned flag, bool set) {
+static bool all_have_flag(const uf_run_piece *piece, unsigned flag, bool set) {
     for (size_t i = 0; i < piece->header.runs; i++)
         if (!!(piece->runs[i].flags & flag) != set)
             return false;
     return true;
 }
 
-static bool keep_finite_rows(void *context, const uf_piece *piece, unflip_error *err) {
+static bool keep_finite_rows(void *context, const uf_run_piece *piece, unflip_error *err) {
     sifting *s = context;
     const uf_task *task = s->scan->study->task;
     const uf_piece_header *h = &piece->header;
@@ -95,8 +95,8 @@ static bool keep_finite_rows(void *context, const uf_piece *piece, unflip_error 
         return true;
     bool wants_check = s->spot_check_count < MOST_SPOT_CHECKS;
     for (size_t first = 0, end = 0; end <= h->rows; end++) {
-        const uf_piece row = rows_of(piece, end, UF_MIN(end + 1, h->rows)),
-                       stretch = rows_of(piece, first, end);
+        const uf_run_piece row = rows_of(piece, end, UF_MIN(end + 1, h->rows)),
+                           stretch = rows_of(piece, first, end);
         if (end == h->rows || !all_have_flag(&row, UF_RUN_NOT_FINITE, false)) {
             if (end > first && !uf_append_piece(&s->kept, &stretch, err))
                 return false;
@@ -119,7 +119,7 @@ static bool sift_cell(sifting *s, size_t number, unflip_error *err) {
     bool ok = (!may_keep_cell(s->scan, cell) ||
                uf_store_visit(store, number, 0, cell->trials, keep_finite_rows, s, err)) &&
               uf_store_drop_runs(store, number, number + 1, err);
-    uf_piece piece;
+    uf_run_piece piece;
     for (size_t offset = 0; ok && uf_next_piece(&s->kept, &offset, &piece);)
         ok = uf_store_add(store, &piece, err);
     return ok;
@@ -129,7 +129,7 @@ static bool sift_cell(sifting *s, size_t number, unflip_error *err) {
 static bool spot_check(sifting *s, bool *same, unflip_error *err) {
     uf_worker *worker = &s->scan->worker;
     uf_bytes pieces = {0};
-    uf_piece old;
+    uf_run_piece old;
     bool ok = true;
     *same = s->spot_check_count > 0;
     for (size_t offset = 0; ok && *same && uf_next_piece(&s->spot_checks, &offset, &old);) {

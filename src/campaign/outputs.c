@@ -28,8 +28,9 @@ static bool is_read_by(const unflip_campaign *c, const char *output) {
 
 static bool is_model_file(const char *path) {
     static const char *const endings[] = {
-        ".safetensors", ".bin",       ".index.json",  ".spm",         "config.json", "tokenizer.json",
-        "vocab.txt",    "vocab.json", "modules.json", "_tokens.json", "_map.json",   "_transformers.json"};
+        ".safetensors",      ".onnx",     ".bin",       ".index.json",  ".spm",         "config.json",
+        "tokenizer.json",    "vocab.txt", "vocab.json", "modules.json", "_tokens.json", "_map.json",
+        "_transformers.json"};
     uf_arena arena = {0};
     const char *config = uf_beside(&arena, path, "config.json", NULL);
     bool named = false;

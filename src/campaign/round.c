@@ -65,7 +65,7 @@ static bool next_unit(round_state *r, uf_work_unit *unit) {
 }
 
 static bool store_pieces(uf_scan *scan, const uf_bytes *pieces, unflip_error *err) {
-    uf_piece piece;
+    uf_run_piece piece;
     for (size_t offset = 0; uf_next_piece(pieces, &offset, &piece);) {
         if (!uf_store_add(scan->store, &piece, err))
             return false;

@@ -45,7 +45,7 @@ typedef struct {
     uf_trial_runs *into;
 } reading;
 
-static bool take_piece(void *context, const uf_piece *piece, unflip_error *err) {
+static bool take_piece(void *context, const uf_run_piece *piece, unflip_error *err) {
     const uf_task *task = ((reading *)context)->task;
     uf_trial_runs *into = ((reading *)context)->into;
     const uf_piece_header *h = &piece->header;

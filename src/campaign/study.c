@@ -36,9 +36,11 @@ static bool tokenize_all(uf_study *s, unflip_error *err) {
     uf_batch batch = {0};
     bool ok = uf_table_uses_init(&s->tables, model, s->task->mode, err) &&
               (s->tokens = UF_NEW(uint32_t, s->inputs, err));
-    for (size_t i = 0; ok && uf_takes_images(model) && i < s->inputs; i++)
+    const bool pictures =
+        uf_takes_images(model) && !s->task->inputs->array_count; /* too slow to decode twice */
+    for (size_t i = 0; ok && pictures && i < s->inputs; i++)
         s->tokens[i] = (uint32_t)model->positions;
-    for (size_t first = 0; ok && !uf_takes_images(model) && first < s->inputs; first += batch.count) {
+    for (size_t first = 0; ok && !pictures && first < s->inputs; first += batch.count) {
         ok = uf_batch_fill(&batch, model, s->protections.items->scheduler, s->task->inputs + first,
                            UF_MIN(s->inputs - first, uf_batch_capacity(model, s->pool)), first, s->pool,
                            err) ||
@@ -48,7 +50,7 @@ static bool tokenize_all(uf_study *s, unflip_error *err) {
             s->tokens[first + i] = (uint32_t)input->tokens;
             s->truncated += input->truncated;
             s->tokens_hash =
-                XXH3_64bits_withSeed(input->ids.items, input->tokens * sizeof(int32_t), s->tokens_hash);
+                XXH3_64bits_withSeed(input->ids.items, input->ids.count * sizeof(int32_t), s->tokens_hash);
             uf_table_uses_add(&s->tables, s->graph, s->task->mode, input);
         }
     }

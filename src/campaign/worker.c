@@ -243,16 +243,16 @@ static bool append_pieces(const batch *b, uf_bytes *pieces, unflip_error *err) {
             end++;
         const size_t rows = end - first,
                      weight_faults = uf_cell_strikes_weights(cell_of(w, item)) ? w->weights.count : 0;
-        const uf_piece piece = {.header = {.cell = item->cell,
-                                           .trial = item->trial,
-                                           .rows = (uint32_t)rows,
-                                           .runs = (uint32_t)(rows * task->row_inputs),
-                                           .observed = (uint32_t)task->observed,
-                                           .weight_faults = (uint32_t)weight_faults,
-                                           .weight_bit = weight_faults == 1 ? b->weight_bit : UF_NO_BIT,
-                                           .reloaded = b->reloaded},
-                                .runs = &w->runs.items[first * task->row_inputs],
-                                .observations = &w->observations.items[first * task->observed]};
+        const uf_run_piece piece = {.header = {.cell = item->cell,
+                                               .trial = item->trial,
+                                               .rows = (uint32_t)rows,
+                                               .runs = (uint32_t)(rows * task->row_inputs),
+                                               .observed = (uint32_t)task->observed,
+                                               .weight_faults = (uint32_t)weight_faults,
+                                               .weight_bit = weight_faults == 1 ? b->weight_bit : UF_NO_BIT,
+                                               .reloaded = b->reloaded},
+                                    .runs = &w->runs.items[first * task->row_inputs],
+                                    .observations = &w->observations.items[first * task->observed]};
         if (!uf_append_piece(pieces, &piece, err))
             return false;
     }

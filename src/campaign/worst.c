@@ -27,7 +27,7 @@ static bool is_worse(const silent_run *a, const silent_run *b) {
     return a->trial != b->trial ? a->trial < b->trial : x->input < y->input;
 }
 
-static bool look_at(void *context, const uf_piece *piece, unflip_error *err) {
+static bool look_at(void *context, const uf_run_piece *piece, unflip_error *err) {
     (void)err;
     search *s = context;
     for (size_t i = 0; i < piece->header.runs; i++) {
@@ -45,11 +45,19 @@ static json_t *first_values(const unflip_result *result) {
     return values;
 }
 
+/* A graph without a task has only numbers for its classes. */
+enum { LABEL_NUMBER_SIZE = 16 };
+static const char *label_name(const unflip_model_info *model, int label, char number[LABEL_NUMBER_SIZE]) {
+    snprintf(number, LABEL_NUMBER_SIZE, "%d", label);
+    return (size_t)label < model->label_count ? model->labels[label] : number;
+}
+
 static json_t *predicted_labels(const unflip_model_info *model, const unflip_result *result) {
     uf_bytes text = {0};
     bool ok = uf_append(&text, "", 0, NULL);
     for (size_t i = 0; ok && i < result->prediction_count; i++) {
-        const char *label = model->labels[result->predictions[i].label];
+        char number[LABEL_NUMBER_SIZE];
+        const char *label = label_name(model, result->predictions[i].label, number);
         ok = uf_append(&text, " ", i > 0, NULL) && uf_append(&text, label, strlen(label), NULL);
     }
     json_t *json = ok ? uf_json_string(text.items) : NULL;
@@ -61,10 +69,17 @@ static json_t *output_json(const uf_scan *scan, const unflip_result *result) {
     const unflip_model_info model = unflip_model_describe(scan->study->model);
     if (!result->finite)
         return json_null();
-    switch (scan->study->judge.measure) {
-    case UF_MEASURE_CLASS: return uf_json_string(model.labels[result->label]);
+    const uf_judge *judge = &scan->study->judge;
+    const bool has_task = model.head != UNFLIP_HEAD_ARRAYS;
+    char number[LABEL_NUMBER_SIZE];
+    switch (judge->measure) {
+    case UF_MEASURE_CLASS:
+        return has_task || result->label != UF_NO_CLASS
+                   ? uf_json_string(label_name(&model, result->label, number))
+                   : first_values(result);
     case UF_MEASURE_LABELS:
-    case UF_MEASURE_TOKEN_LABELS: return predicted_labels(&model, result);
+    case UF_MEASURE_TOKEN_LABELS: return has_task ? predicted_labels(&model, result) : first_values(result);
+    case UF_MEASURE_BOXES: return predicted_labels(&model, result);
     case UF_MEASURE_ANSWER:
     case UF_MEASURE_TEXT: return uf_json_string(result->text ? result->text : "");
     case UF_MEASURE_PROBABILITY: return uf_json_number(result->probability);

@@ -41,6 +41,8 @@ unflip_model *uf_open_model(uf_args *args, const char *protect, unflip_error *er
 unflip_model *uf_open_protected(uf_args *args, unflip_mode mode, unflip_error *err) {
     const bool calibrated = args->options.campaign.calibrate != NULL;
     unflip_model *model = uf_open_model(args, calibrated ? "none" : args->options.campaign.protect, err);
+    if (model && args->command->id == UF_FORWARD)
+        mode = unflip_model_describe(model).usual_mode;
     if (model && calibrated && !unflip_calibrate(model, mode, &args->options.campaign, err)) {
         unflip_model_close(model);
         return NULL;

@@ -20,7 +20,8 @@ typedef enum {
     UF_SCAN = 1 << 6,
     UF_HARDEN = 1 << 7,
     UF_REPORT = 1 << 8,
-    UF_BENCH = 1 << 9
+    UF_BENCH = 1 << 9,
+    UF_FORWARD = 1 << 10
 } uf_command_id;
 
 typedef struct uf_command uf_command;

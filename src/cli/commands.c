@@ -18,10 +18,10 @@ const uf_command UF_COMMANDS[] = {
 
     {.name = "classify", .id = UF_CLASSIFY, .run = uf_run_inputs,
      .operands = "MODEL IMAGE... | FILE", .least_operands = 1, .most_operands = SIZE_MAX,
-     .summary = "classify images, texts or pairs of texts",
+     .summary = "classify images, texts or pairs of texts, or find objects",
      .details =
          "Prints a line for each input: its label and probability, a reranker's score, each token's label,\n"
-         "or a question's answer, as the model's head decides. Give pairs of texts as a table.\n"
+         "a question's answer or a detector's boxes, as the model's head decides. Give pairs of texts as a table.\n"
          "\n"
          "  unflip classify google/vit-base-patch16-224 cat.jpg photos/\n"
          "  echo 'A fine film.' | unflip classify distilbert/distilbert-base-uncased-finetuned-sst-2-english\n"},
@@ -42,6 +42,18 @@ const uf_command UF_COMMANDS[] = {
          "Prints each text's continuation on one line, with line breaks as \\n; --json gives it exactly.\n"
          "\n"
          "  echo 'Cosmic rays are' | unflip generate HuggingFaceTB/SmolLM2-135M-Instruct --max-new-tokens 20\n"},
+
+    {.name = "forward", .id = UF_FORWARD, .run = uf_run_inputs,
+     .operands = "MODEL FILE...", .least_operands = 1, .most_operands = SIZE_MAX,
+     .summary = "run a model on arrays, and write its outputs as arrays",
+     .details =
+         "FILE is a .npz file with an array for each of the model's inputs, by name, or a .npy file where\n"
+         "there is one. Its first axis counts inputs. A model with a tokenizer or an image processor takes\n"
+         "texts or images too. Writes the outputs to -o OUT.npz or OUT.npy, or prints a line of JSON for each\n"
+         "input.\n"
+         "\n"
+         "  unflip forward model.onnx inputs.npz -o outputs.npz\n"
+         "  unflip forward model.onnx inputs.npy --sites conv --bits 30 --protect none -o struck.npy\n"},
 
     {.name = "sites", .id = UF_SITES, .run = uf_run_sites,
      .operands = "MODEL", .least_operands = 1, .most_operands = 1,
@@ -119,12 +131,13 @@ void uf_print_help(FILE *file, const uf_command *command) {
         uf_print_flags(file, command);
         return;
     }
-    fputs("unflip measures which bit flips hurt a transformer, and runs it protected.\n\n"
+    fputs("unflip measures which bit flips hurt a model, and runs it protected.\n\n"
           "usage: unflip COMMAND MODEL [options]\n\n",
           file);
     for (command = UF_COMMANDS; command->name; command++)
         fprintf(file, "  %-10s %s\n", command->name, command->summary);
-    fputs("\nMODEL is a Hugging Face name or a folder. `unflip COMMAND --help` has options and examples.\n"
+    fputs("\nMODEL is a Hugging Face name, a folder or a .onnx file. `unflip COMMAND --help` has options and "
+          "examples.\n"
           "Exit status: 0 done, 1 failed, 2 wrong usage, 3 an unrepaired fault or a missed --require.\n",
           file);
 }

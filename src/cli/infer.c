@@ -1,10 +1,11 @@
-/* embed, classify, translate and generate: inputs in and results out, a batch at a time. */
+/* embed, classify, translate, generate and forward: inputs in and results out, a batch at a time. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "base/random.h"
+#include "cli/array_output.h"
 #include "cli/cli.h"
 #include "cli/results.h"
 #include "formats/npy.h"
@@ -22,6 +23,8 @@ typedef struct {
     uf_output output;
     FILE *out;
     bool npy;
+    bool keeps_arrays; /* for forward's file, which is written at the end */
+    uf_array_output arrays;
 
     uf_arena arena;
     unflip_input inputs[BATCH_INPUTS];
@@ -53,12 +56,14 @@ static bool run_batch(inference *run, unflip_error *err) {
             fprintf(stderr, "unflip: input %zu: a fault was found and could not be repaired\n", run->done);
         const uf_answered answered = {.info = &run->info,
                                       .mode = run->mode,
+                                      .as_arrays = run->args->command->id == UF_FORWARD,
                                       .number = run->done,
                                       .input = &run->inputs[i],
                                       .result = result};
         if (run->npy)
             write_npy_row(run->out, result);
-        else if (!uf_print_result(run->out, &answered, run->args->options.json, err))
+        else if (run->keeps_arrays ? !uf_array_output_add(&run->arrays, result, err)
+                                   : !uf_print_result(run->out, &answered, run->args->options.json, err))
             return false;
     }
     run->waiting = run->waiting_bytes = 0;
@@ -97,6 +102,8 @@ static bool read_inputs(inference *run, const char *path, selection *chosen, siz
         input->prompt = options->prefix;
         run->waiting_bytes +=
             input->text ? strlen(input->text) + 1 : 3 * (size_t)input->width * (size_t)input->height;
+        for (size_t i = 0; i < input->array_count; i++)
+            run->waiting_bytes += uf_array_bytes(&input->arrays[i]);
         if (!options->sample ||
             (chosen && chosen->left && uf_random_below(&chosen->random, chosen->left--) < chosen->wanted &&
              chosen->wanted--))
@@ -105,6 +112,7 @@ static bool read_inputs(inference *run, const char *path, selection *chosen, siz
             run->waiting_bytes > BATCH_BYTES || !uf_inputs_ready(inputs))
             ok = run_batch(run, err);
     }
+    run->arrays.stacked |= ok && uf_inputs_stacked(inputs);
     uf_inputs_close(inputs);
     return ok;
 }
@@ -137,7 +145,8 @@ static bool run_all(inference *run, unflip_error *err) {
     if (run->npy)
         uf_write_npy_header(run->out,
                             &(uf_saved_array){.rank = 2, .sizes = {run->done, run->info.embedding_width}});
-    return true;
+    return !run->keeps_arrays ||
+           uf_array_output_write(&run->arrays, &run->info, args->options.output, run->out, err);
 }
 
 static bool finish(inference *run, unflip_error *err) {
@@ -169,18 +178,37 @@ static bool finish(inference *run, unflip_error *err) {
                                 run->bad, run->done);
 }
 
+/* forward runs the mode that gives arrays: a head's logits, or else the embedding. */
+static bool check_outputs_suit(inference *run, unflip_error *err) {
+    const unflip_model_info *info = &run->info;
+    const char *output = run->args->options.output;
+    if (run->args->command->id != UF_FORWARD)
+        return run->mode != UNFLIP_CLASSIFY || info->head != UNFLIP_HEAD_ARRAYS ||
+               uf_fail(err, UNFLIP_ERROR_USAGE,
+                       "this graph has no task, and so no labels; `unflip forward` gives its outputs");
+    run->mode = info->usual_mode;
+    run->keeps_arrays = output && (uf_has_suffix(output, ".npy") || uf_has_suffix(output, ".npz"));
+    return run->mode <= UNFLIP_CLASSIFY || uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
+                                                   "this %s checkpoint writes text step by step, and has no "
+                                                   "single forward pass; use generate or translate",
+                                                   info->architecture);
+}
+
 static bool start(inference *run, unflip_error *err) {
     uf_args *args = run->args;
     run->mode = args->command->id == UF_EMBED      ? UNFLIP_EMBED
                 : args->command->id == UF_CLASSIFY ? UNFLIP_CLASSIFY
                                                    : UNFLIP_WRITE;
-    run->npy = args->options.output && uf_has_suffix(args->options.output, ".npy");
+    run->npy = args->command->id != UF_FORWARD && args->options.output &&
+               uf_has_suffix(args->options.output, ".npy");
     if (run->npy && run->mode != UNFLIP_EMBED)
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: only embed writes .npy", args->options.output);
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: only embed and forward write .npy",
+                       args->options.output);
     if (!(run->model = uf_open_protected(args, run->mode, err)))
         return false;
     run->info = unflip_model_describe(run->model);
-    if (!(run->session = unflip_session_new(run->model, &args->options.campaign.session, err)) ||
+    if (!check_outputs_suit(run, err) ||
+        !(run->session = unflip_session_new(run->model, &args->options.campaign.session, err)) ||
         /* An empty run refuses a wrong mode before the command waits for input. */
         !unflip_run(run->session, run->mode, NULL, 0, NULL, err) ||
         (args->options.inject && !unflip_inject(run->session, run->mode, &args->options.faults, err)) ||
@@ -199,6 +227,7 @@ bool uf_run_inputs(uf_args *args, unflip_error *err) {
     run->args = args;
     bool ok = start(run, err) && run_all(run, err) && finish(run, err);
     uf_output_discard(&run->output);
+    uf_array_output_free(&run->arrays);
     uf_arena_free(&run->arena);
     unflip_session_free(run->session);
     unflip_model_close(run->model);

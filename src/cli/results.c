@@ -1,9 +1,9 @@
-/* One result of embed, classify, translate or generate as a line of text or of JSON. */
+/* One result of embed, classify, translate, generate or forward as a line of text or of JSON. */
 #include "cli/results.h"
 
 #include <string.h>
 
-#include "base/memory.h"
+#include "formats/array.h"
 #include "formats/json.h"
 #include "formats/vectors.h"
 #include "report/terminal.h"
@@ -13,11 +13,15 @@ static bool is_usable(const unflip_result *result) {
 }
 
 static const char *text_of(const uf_answered *a, const unflip_prediction *prediction) {
+    if (!a->input->text) /* it was given as token ids */
+        return NULL;
     return prediction->in_second_text ? a->input->second_text : a->input->text;
 }
 
 /* The characters of the input that a prediction is about. The caller frees them. */
 static char *copy_span(const uf_answered *a, const unflip_prediction *prediction, unflip_error *err) {
+    if (!text_of(a, prediction))
+        return uf_format(err, "%zu", prediction->token);
     const size_t size = prediction->end - prediction->start;
     char *copy = UF_NEW(char, size + 1, err);
     if (copy)
@@ -28,7 +32,7 @@ static char *copy_span(const uf_answered *a, const unflip_prediction *prediction
 static size_t count_characters(const char *utf8, size_t bytes) {
     size_t count = 0;
     for (size_t i = 0; i < bytes; i++)
-        count += ((unsigned char)utf8[i] & 0xC0) != 0x80;
+        count += !utf8 || ((unsigned char)utf8[i] & 0xC0) != 0x80;
     return count;
 }
 
@@ -70,8 +74,12 @@ static bool put_json_token(FILE *out, const uf_answered *a, const unflip_predict
 }
 
 static bool put_json_predictions(FILE *out, const uf_answered *a, unflip_error *err) {
-    const bool tokens = a->info->head == UNFLIP_HEAD_TOKENS;
-    fprintf(out, ", \"%s\": %s", tokens ? "tokens" : "labels", is_usable(a->result) ? "[" : "null");
+    const bool tokens = a->info->head == UNFLIP_HEAD_TOKENS, boxes = a->info->head == UNFLIP_HEAD_BOXES;
+    fprintf(out, ", \"%s\": %s",
+            tokens  ? "tokens"
+            : boxes ? "boxes"
+                    : "labels",
+            is_usable(a->result) ? "[" : "null");
     if (!is_usable(a->result))
         return true;
     for (size_t i = 0; i < a->result->prediction_count; i++) {
@@ -79,6 +87,10 @@ static bool put_json_predictions(FILE *out, const uf_answered *a, unflip_error *
         if (!put_json_label(out, i ? ", {\"label\": " : "{\"label\": ", a, p->label, p->probability, err) ||
             (tokens && !put_json_token(out, a, p, err)))
             return false;
+        if (boxes) {
+            fputs(", \"box\": ", out);
+            uf_write_json_vector(out, p->box, 4);
+        }
         fputc('}', out);
     }
     fputc(']', out);
@@ -109,6 +121,8 @@ static bool put_json_class(FILE *out, const uf_answered *a, unflip_error *err) {
     const unflip_result *result = a->result;
     const unflip_head head = a->info->head;
     const bool by_token = head == UNFLIP_HEAD_TOKENS || head == UNFLIP_HEAD_ANSWER;
+    if (head == UNFLIP_HEAD_BOXES)
+        return put_json_predictions(out, a, err);
     if (!by_token &&
         !(is_usable(result) ? put_json_label(out, ", \"label\": ", a, result->label, result->probability, err)
                             : put_json_text(out, ", \"label\": ", NULL, err)))
@@ -127,6 +141,21 @@ static bool put_json_class(FILE *out, const uf_answered *a, unflip_error *err) {
     return true;
 }
 
+static bool put_json_arrays(FILE *out, const unflip_result *result, unflip_error *err) {
+    fprintf(out, ", \"outputs\": %s", result->bad ? "null" : "{");
+    for (size_t i = 0; !result->bad && i < result->output_count; i++) {
+        const unflip_array *output = &result->outputs[i];
+        char shape[UF_SHAPE_TEXT_SIZE];
+        if (!put_json_text(out, i ? ", " : "", output->name, err))
+            return false;
+        fprintf(out, ": {\"shape\": %s, \"values\": ", uf_shape_text(&output->shape, "0", shape));
+        uf_write_json_vector(out, output->data, uf_element_count(&output->shape));
+        fputc('}', out);
+    }
+    fputs(result->bad ? "" : "}", out);
+    return true;
+}
+
 static void put_json_flag(FILE *out, const char *name, bool value) {
     fprintf(out, ", \"%s\": %s", name, value ? "true" : "false");
 }
@@ -136,10 +165,11 @@ static bool put_json(FILE *out, const uf_answered *a, unflip_error *err) {
     const bool written = a->mode == UNFLIP_WRITE;
     fprintf(out, "{\"input\": %zu", a->number);
     if ((a->input->image_path && !put_json_text(out, ", \"path\": ", a->input->image_path, err)) ||
-        !(written ? put_json_text(out, ", \"text\": ", is_usable(result) ? result->text : NULL, err)
-                  : put_json_class(out, a, err)))
+        !(a->as_arrays ? put_json_arrays(out, result, err)
+          : written    ? put_json_text(out, ", \"text\": ", is_usable(result) ? result->text : NULL, err)
+                       : put_json_class(out, a, err)))
         return false;
-    if (!a->info->takes_images)
+    if (a->info->takes_texts)
         put_json_flag(out, "truncated", result->truncated);
     if (written)
         put_json_flag(out, "reached_limit", result->reached_limit);
@@ -182,11 +212,15 @@ static bool put_class(FILE *out, const uf_answered *a, unflip_error *err) {
     switch (a->info->head) {
     case UNFLIP_HEAD_TOKENS: return put_tokens(out, a, err);
     case UNFLIP_HEAD_ANSWER: put_scored(out, result->text ? result->text : "", result->probability); break;
+    case UNFLIP_HEAD_BOXES:
     case UNFLIP_HEAD_LABELS:
         for (size_t i = 0; i < result->prediction_count; i++) {
             fputs(i ? "\t" : "", out);
             put_scored(out, a->info->labels[result->predictions[i].label],
                        result->predictions[i].probability);
+            const float *box = result->predictions[i].box;
+            if (a->info->head == UNFLIP_HEAD_BOXES)
+                fprintf(out, "\t%.5g,%.5g,%.5g,%.5g", box[0], box[1], box[2], box[3]);
         }
         break;
     default: put_scored(out, a->info->labels[result->label], result->probability);
@@ -197,7 +231,9 @@ static bool put_class(FILE *out, const uf_answered *a, unflip_error *err) {
 bool uf_print_result(FILE *out, const uf_answered *a, bool json, unflip_error *err) {
     const unflip_result *result = a->result;
     bool ok = true;
-    if (a->mode == UNFLIP_EMBED && result->bad)
+    if (a->as_arrays)
+        ok = put_json(out, a, err);
+    else if (a->mode == UNFLIP_EMBED && result->bad)
         fputs("null", out);
     else if (a->mode == UNFLIP_EMBED)
         uf_write_json_vector(out, result->vector, result->width);

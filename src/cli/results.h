@@ -9,7 +9,8 @@
 typedef struct {
     const unflip_model_info *info;
     unflip_mode mode;
-    size_t number; /* among all the command's inputs, from 0 */
+    bool as_arrays; /* its outputs by name, whatever they mean */
+    size_t number;  /* among all the command's inputs, from 0 */
     const unflip_input *input;
     const unflip_result *result;
 } uf_answered;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "models/ports.h"
+
 static size_t image_bytes(const uf_vision *v) {
     return 3 * (size_t)v->width * (size_t)v->height;
 }
@@ -46,6 +48,8 @@ static bool encode_image(const uf_model *m, const unflip_input *input, uf_encode
                     uf_fit_image(v, input->pixels ? input->pixels : file.pixels, file.width, file.height,
                                  encoder->image.items, &encoder->resizing, err);
     free(file.pixels);
+    out->image_width = file.width;
+    out->image_height = file.height;
     if (ok && v->patch)
         cut_patches(v, encoder->image.items, out->tokens, out->arrays.items);
     else if (ok)
@@ -132,9 +136,29 @@ static bool encode_text(const uf_model *m, const unflip_input *input, uf_encoder
     return m->padding_id == UF_NONE || number_after_padding(m->padding_id, out, err);
 }
 
+static bool encode_arrays(const uf_model *m, const unflip_input *input, uf_encoded *out, unflip_error *err) {
+    unflip_array ordered[UF_MAX_PORTS];
+    size_t count;
+    const unflip_port *ports = uf_model_inputs(m, &count);
+    if (count > UF_MAX_PORTS)
+        return uf_fail(err, UNFLIP_ERROR_LIMIT, "the model has %zu inputs, and the limit is %d", count,
+                       UF_MAX_PORTS);
+    if (!uf_match_arrays(ports, count, input, ordered, err))
+        return false;
+    if (m->inputs.count)
+        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "an imported graph cannot be fed arrays");
+    return uf_encode_arrays(m, ordered, out, err) &&
+           (uf_takes_images(m) || m->padding_id == UF_NONE || number_after_padding(m->padding_id, out, err));
+}
+
 bool uf_encode(const uf_model *m, const unflip_input *input, uf_encoder *encoder, uf_encoded *out,
                unflip_error *err) {
-    out->positions.count = out->pool_first = 0;
+    out->positions.count = out->ids.count = out->pool_first = out->output_count = 0;
+    out->outputs = NULL;
+    out->truncated = false;
+    out->image_width = out->image_height = 1; /* boxes in arrays stay shares of the image */
+    if (input->array_count || (!uf_takes_images(m) && !m->tokenizer))
+        return encode_arrays(m, input, out, err);
     return uf_takes_images(m) ? encode_image(m, input, encoder, out, err)
                               : encode_text(m, input, encoder, out, err);
 }
@@ -154,6 +178,8 @@ bool uf_encoder_reserve(const uf_model *m, const unflip_limits *limits, uf_encod
         return UF_RESERVE(&encoder->image, image_bytes(&m->vision), err) &&
                UF_RESERVE(&encoder->resizing, uf_fit_image_memory(&m->vision, limits->width, limits->height),
                           err);
+    if (!m->tokenizer)
+        return true;
     const size_t bytes = limits->text_bytes + (m->default_prompt ? strlen(m->default_prompt) : 0);
     return UF_RESERVE(&encoder->text, bytes + 1, err) &&
            uf_tokenize_reserve(m->tokenizer, bytes, limits->tokens, &encoder->tokens, err) &&

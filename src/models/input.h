@@ -1,4 +1,4 @@
-/* An input made ready for a model: token ids, or an image's levels. */
+/* An input made ready for a model: token ids, an image's levels, or a graph's arrays. */
 #ifndef UF_MODELS_INPUT_H
 #define UF_MODELS_INPUT_H
 
@@ -34,6 +34,12 @@ typedef struct {
 
 bool uf_encode(const uf_model *model, const unflip_input *input, uf_encoder *encoder, uf_encoded *encoded,
                unflip_error *err);
+
+/* input_arrays.c: the arrays that a model takes; and, for a checkpoint, its input from one for each of them.
+ */
+const unflip_port *uf_model_inputs(const uf_model *model, size_t *count);
+bool uf_encode_arrays(const uf_model *model, const unflip_array *ordered, uf_encoded *encoded,
+                      unflip_error *err);
 
 /* Room for any input within the limits, whose defaults have been filled in. */
 bool uf_encoded_reserve(const uf_model *model, const unflip_limits *limits, uf_encoded *encoded,

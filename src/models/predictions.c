@@ -1,14 +1,11 @@
 #include "models/predictions.h"
 
 #include "kernels/scalar.h"
+#include "models/detections.h"
 
 enum { START_LOGIT, END_LOGIT, ANSWER_LOGITS };
-enum { MOST_ANSWER_TOKENS = 30 }; /* as in BERT's and transformers' scripts for SQuAD */
-
-size_t uf_output_width(const uf_model *model, unflip_mode mode, size_t tokens) {
-    const bool by_token = mode == UNFLIP_CLASSIFY && uf_head_reads_tokens(model->head.kind);
-    return uf_model_vector_width(model, mode) * (by_token ? tokens : 1);
-}
+enum { MOST_ANSWER_TOKENS = 30 };    /* as in BERT's and transformers' scripts for SQuAD */
+static const double CONFIDENT = 0.5; /* as in transformers' pipeline for object detection */
 
 /* The library's own exp, so that a probability is the same on every machine. */
 static double bounded_exp(double x) {
@@ -116,15 +113,48 @@ static void predict_answer(const uf_encoded *input, unflip_result *result) {
 static bool copy_answer(const uf_encoded *input, uf_bytes *text, unflip_result *result, unflip_error *err) {
     const unflip_prediction answer = result->prediction_count ? *result->predictions : (unflip_prediction){0};
     text->count = 0;
-    const bool ok = uf_append(text, input->passage + answer.start, answer.end - answer.start, err);
+    const bool ok = input->passage
+                        ? uf_append(text, input->passage + answer.start, answer.end - answer.start, err)
+                        : uf_append(text, "", 0, err);
     result->text = text->items;
     return ok;
+}
+
+static void predict_objects(const uf_encoded *input, const uf_detector_output *detector,
+                            unflip_result *result) {
+    result->margin = INFINITY;
+    for (size_t query = 0; query < detector->queries; query++) {
+        const unflip_prediction object =
+            uf_detection(detector, query, (float)input->image_width, (float)input->image_height);
+        result->margin = fminf(result->margin, (float)fabs(object.probability - CONFIDENT));
+        if (object.probability > CONFIDENT)
+            result->predictions[result->prediction_count++] = object;
+    }
+}
+
+/* A graph without a task has a class if its main output holds one choice. */
+static void predict_from_arrays(const uf_model *model, unflip_result *result) {
+    const size_t main = uf_main_output(model);
+    const uf_choices choices = uf_class_choices(&result->outputs[main], uf_kind_of_output(model, main));
+    result->label = UF_NO_CLASS;
+    if (choices.outer * choices.inner != 1 || !choices.classes)
+        return;
+    result->label = uf_chosen_class(&choices, 0);
+    if (choices.classes > 1)
+        result->margin = choose(choices.scores, choices.classes).margin;
+    if (choices.kind == UF_PROBABILITIES)
+        result->probability = choices.scores[choices.classes > 1 ? result->label : 0];
+}
+
+size_t uf_query_count(const uf_model *model) {
+    return model->graph.ops.items[uf_graph_output(&model->graph, UNFLIP_CLASSIFY)].value.rows;
 }
 
 static size_t most_predictions(const uf_model *model, size_t tokens) {
     switch (model->head.kind) {
     case UNFLIP_HEAD_LABELS: return model->labels.count;
     case UNFLIP_HEAD_TOKENS: return tokens;
+    case UNFLIP_HEAD_BOXES: return uf_query_count(model);
     default: return model->head.kind == UNFLIP_HEAD_ANSWER;
     }
 }
@@ -132,7 +162,11 @@ static size_t most_predictions(const uf_model *model, size_t tokens) {
 bool uf_predict(const uf_model *model, const uf_encoded *input, uf_prediction_memory *memory,
                 unflip_result *result, unflip_error *err) {
     const unflip_head kind = model->head.kind;
-    if (!UF_RESERVE(&memory->predictions, most_predictions(model, input->tokens), err))
+    uf_detector_output detector;
+    const bool detects = (kind == UNFLIP_HEAD_BOXES || kind == UNFLIP_HEAD_ARRAYS) &&
+                         uf_as_detector_output(result->outputs, result->output_count, &detector);
+    if (!UF_RESERVE(&memory->predictions, detects ? detector.queries : most_predictions(model, input->tokens),
+                    err))
         return false;
     result->predictions = memory->predictions.items;
     result->prediction_count = 0;
@@ -140,7 +174,9 @@ bool uf_predict(const uf_model *model, const uf_encoded *input, uf_prediction_me
     result->margin = NAN;
     if (uf_head_reads_tokens(kind))
         result->tokens = input->tokens;
-    else
+    else if (kind == UNFLIP_HEAD_ARRAYS)
+        predict_from_arrays(model, result);
+    else if (kind != UNFLIP_HEAD_BOXES)
         predict_class(&model->head, result);
     const bool usable = result->finite && !result->bad;
     if (usable && kind == UNFLIP_HEAD_LABELS)
@@ -149,12 +185,15 @@ bool uf_predict(const uf_model *model, const uf_encoded *input, uf_prediction_me
         predict_tokens(input, model->labels.count, result);
     if (usable && kind == UNFLIP_HEAD_ANSWER)
         predict_answer(input, result);
+    if (usable && detects)
+        predict_objects(input, &detector, result);
     return kind != UNFLIP_HEAD_ANSWER || copy_answer(input, &memory->answer, result, err);
 }
 
-bool uf_predictions_reserve(const uf_model *model, const unflip_limits *limits, uf_prediction_memory *memory,
-                            unflip_error *err) {
+bool uf_predictions_reserve(const uf_model *model, unflip_mode mode, const unflip_limits *limits,
+                            uf_prediction_memory *memory, unflip_error *err) {
     return UF_RESERVE(&memory->predictions, most_predictions(model, limits->tokens), err) &&
+           UF_RESERVE(&memory->outputs, uf_output_count(model, mode), err) &&
            (model->head.kind != UNFLIP_HEAD_ANSWER ||
             UF_RESERVE(&memory->answer, limits->text_bytes + 1, err));
 }
@@ -162,4 +201,5 @@ bool uf_predictions_reserve(const uf_model *model, const unflip_limits *limits, 
 void uf_predictions_free(uf_prediction_memory *memory) {
     free(memory->predictions.items);
     free(memory->answer.items);
+    free(memory->outputs.items);
 }

@@ -1,7 +1,7 @@
 /* Every option, once: its name, the commands that take it, the field that it sets and its help. */
 #include "options/options.h"
 
-#define RUNS "embed classify translate generate "
+#define RUNS "embed classify translate generate forward "
 #define STUDIES "eval scan harden "
 #define STRIKES RUNS STUDIES
 #define MODELS STRIKES "sites bench "
@@ -40,8 +40,8 @@ static const char *const NON_FINITE_RULES[] = {"wrong", "argmax", NULL};
 const uf_option UF_OPTIONS[] = {
     {FLAG(DATA, "task", "TASK", STUDIES), TEXT(campaign.task),
      .about.help = "what to score: fidelity (the default; it compares with the fault-free outputs and needs "
-                   "no labels), sts, pairs, classification, retrieval, reranking, images, translation or "
-                   "perplexity"},
+                   "no labels), sts, pairs, classification, retrieval, reranking, images, detection, "
+                   "translation or perplexity"},
     {FLAG(DATA, "data", "PATH", STUDIES "sites bench"), TEXT(campaign.data),
      .about.help = "a data set's file or folder"},
     {FLAG(DATA, "columns", "A,B,...", MODELS), LIST(campaign.columns),
@@ -139,14 +139,17 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(PROTECTION, "calibrate_columns", "A,B", STRIKES "bench"), LIST(campaign.calibrate_columns),
      .about.help = "which columns of that table to read"},
     {FLAG(PROTECTION, "calibrate_limit", "N", STRIKES "bench"), SIZE(campaign.calibrate_limit),
-     .about.help = "how many of those inputs to use, chosen at random (default 1000 texts or 200 images)"},
+     .about.help = "how many of those inputs to use, chosen at random (default 1000 texts or 200 images "
+                   "or arrays)"},
 
     {FLAG(CAMPAIGN, "judge", "WHAT", STUDIES), TEXT(campaign.judge),
-     .about.help = "which change of the output counts as harm: class, labels, tokens, embedding, text or "
-                   "values (default: what suits the model's head)"},
+     .about.help = "which change of the output counts as harm: class, labels, tokens, embedding, text, "
+                   "values, pixels or boxes (default: what suits the model's head; values for a graph without "
+                   "a task)"},
     {FLAG(CAMPAIGN, "tolerance", "X", STUDIES "report"), NUMBER(campaign.tolerance, 1),
      .about.help = "how far an output may move without harm: the least cosine of an embedding to the "
-                   "fault-free one (default 0.999), or the share by which values may change (default 0.01). "
+                   "fault-free one (default 0.999), or how much of its values' size or of its pixels "
+                   "may change (default 0.01). "
                    "In bf16 and int8 the default widens to allow for rounding"},
     {FLAG(CAMPAIGN, "non_finite", "RULE", STUDIES), EITHER(campaign.argmax_non_finite, NON_FINITE_RULES),
      .about.help = "score logits that hold a NaN or an infinity as wrong (the default), or by their argmax"},

@@ -20,7 +20,7 @@ static bool damaged(const uf_report_source *source, double cell, unflip_error *e
                    cell);
 }
 
-static bool count_stored_runs(void *context, const uf_piece *piece, unflip_error *err) {
+static bool count_stored_runs(void *context, const uf_run_piece *piece, unflip_error *err) {
     (void)err;
     *(size_t *)context += piece->header.runs;
     return true;
@@ -41,7 +41,7 @@ static void close_trial(trial *t) {
     free(t->present);
 }
 
-static bool take_piece(void *context, const uf_piece *piece, unflip_error *err) {
+static bool take_piece(void *context, const uf_run_piece *piece, unflip_error *err) {
     trial *t = context;
     for (const uf_run *run = piece->runs; run < piece->runs + piece->header.runs; run++) {
         if (run->input >= t->source->inputs || run->stratum >= UF_STRATA)

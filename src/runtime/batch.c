@@ -3,7 +3,7 @@
 #include <string.h>
 
 size_t uf_batch_capacity(const uf_model *model, const uf_pool *pool) {
-    return uf_takes_images(model) ? 8 * uf_pool_size(pool) : UF_MAX(1024, 128 * uf_pool_size(pool));
+    return !model->tokenizer ? 8 * uf_pool_size(pool) : UF_MAX(1024, 128 * uf_pool_size(pool));
 }
 
 typedef struct {
@@ -49,7 +49,10 @@ void uf_batch_free(uf_batch *batch) {
 }
 
 bool uf_results_reset(uf_result_store *store, size_t count, size_t width, unflip_error *err) {
-    store->vectors.count = store->texts_used = store->token_logits_used = store->predictions_used = 0;
+    store->count = count;
+    store->width = width;
+    store->outputs.count = store->vectors.count = store->texts_used = store->own_vectors_used =
+        store->predictions_used = 0;
     return UF_RESERVE(&store->vectors, count * width, err);
 }
 
@@ -63,13 +66,13 @@ static char *keep_text(uf_result_store *store, const char *text, unflip_error *e
 
 static float *keep_vector(uf_result_store *store, const unflip_result *result, unflip_error *err) {
     const size_t size = result->width * sizeof(float);
-    if (!result->tokens) {
+    if (result->width == store->width) {
         store->vectors.count += result->width;
         return memcpy(store->vectors.items + store->vectors.count - result->width, result->vector, size);
     }
-    if (!UF_EXTEND(&store->token_logits, store->token_logits_used + 1, err))
+    if (!UF_EXTEND(&store->own_vectors, store->own_vectors_used + 1, err))
         return NULL;
-    uf_token_logits *copy = &store->token_logits.items[store->token_logits_used++];
+    uf_floats *copy = &store->own_vectors.items[store->own_vectors_used++];
     return UF_RESERVE(copy, result->width, err) ? memcpy(copy->items, result->vector, size) : NULL;
 }
 
@@ -83,25 +86,40 @@ static unflip_prediction *keep_predictions(uf_result_store *store, const unflip_
                : NULL;
 }
 
+/* Every result has as many, so the first makes room for all, and none moves later. */
+static bool keep_outputs(uf_result_store *store, unflip_result *result, unflip_error *err) {
+    if (!UF_RESERVE(&store->outputs, store->count * result->output_count, err))
+        return false;
+    unflip_array *copy = store->outputs.items + store->outputs.count;
+    store->outputs.count += result->output_count;
+    result->outputs = memcpy(copy, result->outputs, result->output_count * sizeof *copy);
+    uf_place_outputs(copy, result->output_count, result->vector);
+    return true;
+}
+
 bool uf_results_take(uf_result_store *store, const uf_job *job, unflip_result *result, unflip_error *err) {
     const unflip_result *own = &job->result;
     *result = *own;
     result->predictions = NULL;
     return (!own->text || (result->text = keep_text(store, own->text, err))) &&
            (!own->vector || (result->vector = keep_vector(store, own, err))) &&
-           (!own->prediction_count || (result->predictions = keep_predictions(store, own, err)));
+           (!own->prediction_count || (result->predictions = keep_predictions(store, own, err))) &&
+           (!own->output_count || keep_outputs(store, result, err));
 }
 
-bool uf_results_reserve(uf_result_store *store, size_t count, const uf_job *job, unflip_error *err) {
+bool uf_results_reserve(uf_result_store *store, size_t count, size_t width, const uf_job *job,
+                        unflip_error *err) {
     const size_t text_bytes = UF_MAX(job->text.capacity, job->predicted.answer.capacity),
                  predictions = job->predicted.predictions.capacity;
-    if (!text_bytes && !predictions)
+    if (!UF_RESERVE(&store->outputs, count * job->predicted.outputs.capacity, err))
+        return false;
+    if (!text_bytes && !predictions && width == store->width)
         return true;
-    bool ok = UF_EXTEND(&store->texts, count, err) && UF_EXTEND(&store->token_logits, count, err) &&
+    bool ok = UF_EXTEND(&store->texts, count, err) && UF_EXTEND(&store->own_vectors, count, err) &&
               UF_EXTEND(&store->predictions, count, err);
     for (size_t i = 0; ok && i < count; i++)
         ok = UF_RESERVE(&store->texts.items[i], text_bytes, err) &&
-             UF_RESERVE(&store->token_logits.items[i], job->vector.capacity, err) &&
+             UF_RESERVE(&store->own_vectors.items[i], job->vector.capacity, err) &&
              UF_RESERVE(&store->predictions.items[i], predictions, err);
     return ok;
 }
@@ -109,13 +127,14 @@ bool uf_results_reserve(uf_result_store *store, size_t count, const uf_job *job,
 void uf_results_free(uf_result_store *store) {
     for (size_t i = 0; i < store->texts.count; i++)
         free(store->texts.items[i].items);
-    for (size_t i = 0; i < store->token_logits.count; i++)
-        free(store->token_logits.items[i].items);
+    for (size_t i = 0; i < store->own_vectors.count; i++)
+        free(store->own_vectors.items[i].items);
     for (size_t i = 0; i < store->predictions.count; i++)
         free(store->predictions.items[i].items);
     free(store->vectors.items);
+    free(store->outputs.items);
     free(store->texts.items);
-    free(store->token_logits.items);
+    free(store->own_vectors.items);
     free(store->predictions.items);
 }
 

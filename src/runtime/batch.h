@@ -22,24 +22,27 @@ bool uf_batch_fill(uf_batch *batch, const uf_model *model, uf_scheduler *schedul
                    const unflip_input *inputs, size_t count, size_t first, uf_pool *pool, unflip_error *err);
 void uf_batch_free(uf_batch *batch);
 
-typedef UF_ARRAY(float) uf_token_logits;
+typedef UF_ARRAY(float) uf_floats;
 typedef UF_ARRAY(unflip_prediction) uf_prediction_list;
 
 /* Results that outlive their jobs; all zeros to start. */
 typedef struct {
-    UF_ARRAY(float) vectors; /* end to end, where all have one width */
+    UF_ARRAY(float) vectors; /* end to end, of the results that have the usual `width` */
+    uf_output_list outputs;  /* end to end */
+    size_t count, width;
     /* What differs in size from result to result has an array for each. */
     UF_ARRAY(uf_bytes) texts;
-    UF_ARRAY(uf_token_logits) token_logits;
+    UF_ARRAY(uf_floats) own_vectors;
     UF_ARRAY(uf_prediction_list) predictions;
-    size_t texts_used, token_logits_used, predictions_used;
+    size_t texts_used, own_vectors_used, predictions_used;
 } uf_result_store;
 
-/* `width` is that of the model's output: for a head that reads tokens, of one token's. */
+/* For `count` results, of which most are `width` floats long. */
 bool uf_results_reset(uf_result_store *store, size_t count, size_t width, unflip_error *err);
 bool uf_results_take(uf_result_store *store, const uf_job *job, unflip_result *result, unflip_error *err);
-/* Room for `count` results as large as the one that `job` has room for. */
-bool uf_results_reserve(uf_result_store *store, size_t count, const uf_job *job, unflip_error *err);
+/* Room for `count` results of `width` floats, and otherwise as large as the one that `job` has room for. */
+bool uf_results_reserve(uf_result_store *store, size_t count, size_t width, const uf_job *job,
+                        unflip_error *err);
 void uf_results_free(uf_result_store *store);
 
 /* Runs the inputs without faults, and returns a protection whose plan has observed their values. */

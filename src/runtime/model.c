@@ -105,8 +105,6 @@ unflip_model_info unflip_model_describe(const unflip_model *model) {
                               .protect = model->protect,
                               .takes_images = uf_takes_images(m),
                               .takes_texts = m->tokenizer != NULL,
-                              .inputs = m->inputs.items,
-                              .input_count = m->inputs.count,
                               .outputs = m->outputs.items,
                               .output_count = m->outputs.count,
                               .usual_mode = m->usual_mode,
@@ -119,6 +117,7 @@ unflip_model_info unflip_model_describe(const unflip_model *model) {
                               .similarity = UF_SIMILARITY_NAMES[m->head.similarity]};
     for (size_t mode = 0; mode < UF_COUNT(info.can); mode++)
         info.can[mode] = uf_model_can(m, (unflip_mode)mode);
+    info.inputs = uf_model_inputs(m, &info.input_count);
     info.embedding_width = uf_model_vector_width(m, UNFLIP_EMBED);
     for (size_t i = 0; i < graph->params.count; i++)
         if (m->sources.items[i].tensor)

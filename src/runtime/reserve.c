@@ -17,7 +17,7 @@ static bool settle_limits(const uf_model *model, unflip_limits *limits, unflip_e
     limits->tokens = limits->tokens && model->tokenizer ? UF_MIN(limits->tokens, most_tokens) : most_tokens;
     limits->width = limits->width ? limits->width : model->vision.width;
     limits->height = limits->height ? limits->height : model->vision.height;
-    return model->tokenizer || uf_image_check_size(limits->width, limits->height, err);
+    return !uf_takes_images(model) || uf_image_check_size(limits->width, limits->height, err);
 }
 
 static bool reserve_batch(unflip_session *s, size_t count, unflip_mode mode, const unflip_limits *limits,
@@ -28,7 +28,7 @@ static bool reserve_batch(unflip_session *s, size_t count, unflip_mode mode, con
     for (size_t i = 0; ok && i < count; i++)
         ok = uf_encoded_reserve(model, limits, &batch->encoded.items[i], err) &&
              UF_RESERVE(&batch->jobs.items[i].vector, uf_output_width(model, mode, limits->tokens), err) &&
-             uf_predictions_reserve(model, limits, &batch->jobs.items[i].predicted, err);
+             uf_predictions_reserve(model, mode, limits, &batch->jobs.items[i].predicted, err);
     for (size_t i = 0; ok && i < batch->encoders.count; i++)
         ok = uf_encoder_reserve(model, limits, &batch->encoders.items[i], err);
     return ok;
@@ -57,5 +57,6 @@ bool unflip_reserve(unflip_session *s, unflip_mode mode, const unflip_limits *wa
     return (mode <= UNFLIP_CLASSIFY
                 ? uf_encode_reserve(scheduler, count, limits.tokens, err)
                 : uf_decode_reserve(scheduler, s->batch.jobs.items, count, limits.tokens, err)) &&
-           uf_results_reserve(&s->results, limits.inputs, s->batch.jobs.items, err);
+           uf_results_reserve(&s->results, limits.inputs, uf_output_width(model, mode, limits.tokens),
+                              s->batch.jobs.items, err);
 }

@@ -127,11 +127,17 @@ void uf_job_free(uf_job *job) {
 }
 
 static bool begin_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
-    const size_t width = uf_output_width(scheduler->model->loaded, scheduler->mode, job->input->tokens);
-    if (!UF_RESERVE(&job->vector, width, err))
+    uf_output_list *outputs = &job->predicted.outputs;
+    size_t width;
+    if (!uf_list_outputs(scheduler->model->loaded, scheduler->mode, job->input, outputs, &width, err) ||
+        !UF_RESERVE(&job->vector, width, err))
         return false;
-    job->result = (unflip_result){
-        .vector = width ? job->vector.items : NULL, .width = width, .truncated = job->input->truncated};
+    uf_place_outputs(outputs->items, outputs->count, job->vector.items);
+    job->result = (unflip_result){.vector = width ? job->vector.items : NULL,
+                                  .width = width,
+                                  .truncated = job->input->truncated,
+                                  .outputs = outputs->items,
+                                  .output_count = outputs->count};
     job->alarms = job->repairs = 0;
     job->pass = 0;
     job->weights_verified = false;

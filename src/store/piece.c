@@ -2,14 +2,14 @@
 
 #include <string.h>
 
-bool uf_append_piece(uf_bytes *pieces, const uf_piece *piece, unflip_error *err) {
+bool uf_append_piece(uf_bytes *pieces, const uf_run_piece *piece, unflip_error *err) {
     const uf_piece_header *h = &piece->header;
     return uf_append(pieces, h, sizeof *h, err) &&
            uf_append(pieces, piece->runs, h->runs * sizeof(uf_run), err) &&
            uf_append(pieces, piece->observations, (size_t)h->rows * h->observed * sizeof(float), err);
 }
 
-bool uf_next_piece(const uf_bytes *pieces, size_t *offset, uf_piece *piece) {
+bool uf_next_piece(const uf_bytes *pieces, size_t *offset, uf_run_piece *piece) {
     if (*offset >= pieces->count)
         return false;
     const char *at = pieces->items + *offset;

@@ -19,12 +19,12 @@ typedef struct {
     uf_piece_header header;
     const uf_run *runs;
     const float *observations;
-} uf_piece;
+} uf_run_piece;
 
 /* A buffer of pieces holds each one's header, runs and observations, end to end. */
-bool uf_append_piece(uf_bytes *pieces, const uf_piece *piece, unflip_error *err);
+bool uf_append_piece(uf_bytes *pieces, const uf_run_piece *piece, unflip_error *err);
 
 /* Reads the piece at *offset, and moves that past it. False at the end. */
-bool uf_next_piece(const uf_bytes *pieces, size_t *offset, uf_piece *piece);
+bool uf_next_piece(const uf_bytes *pieces, size_t *offset, uf_run_piece *piece);
 
 #endif

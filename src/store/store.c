@@ -244,7 +244,7 @@ static bool finish(const uf_store *store, sqlite3_stmt *statement, int status, u
     return ok;
 }
 
-bool uf_store_add(uf_store *store, const uf_piece *piece, unflip_error *err) {
+bool uf_store_add(uf_store *store, const uf_run_piece *piece, unflip_error *err) {
     const uf_piece_header *h = &piece->header;
     const uint32_t numbers[] = {h->cell, h->trial, h->rows, h->weight_faults, h->weight_bit, h->reloaded};
     if (!prepare(store, "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?)", &store->insert, err))
@@ -310,7 +310,7 @@ static bool are_sound(const uf_run *runs, size_t count, size_t row_inputs) {
     return true;
 }
 
-static bool read_piece(uf_store *store, uf_piece *piece, unflip_error *err) {
+static bool read_piece(uf_store *store, uf_run_piece *piece, unflip_error *err) {
     uint32_t numbers[6];
     for (int i = 0; i < 6; i++)
         numbers[i] = (uint32_t)sqlite3_column_int64(store->select, i);
@@ -322,23 +322,24 @@ static bool read_piece(uf_store *store, uf_piece *piece, unflip_error *err) {
         store->observations.count % (rows * sizeof(float)) ||
         !are_sound((const uf_run *)store->runs.items, runs, runs / rows))
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "the runs of cell %u are damaged", numbers[0]);
-    *piece = (uf_piece){.header = {.cell = numbers[0],
-                                   .trial = numbers[1],
-                                   .rows = numbers[2],
-                                   .runs = (uint32_t)runs,
-                                   .observed = (uint32_t)(store->observations.count / rows / sizeof(float)),
-                                   .weight_faults = numbers[3],
-                                   .weight_bit = numbers[4],
-                                   .reloaded = numbers[5]},
-                        .runs = (const uf_run *)store->runs.items,
-                        .observations = (const float *)store->observations.items};
+    *piece =
+        (uf_run_piece){.header = {.cell = numbers[0],
+                                  .trial = numbers[1],
+                                  .rows = numbers[2],
+                                  .runs = (uint32_t)runs,
+                                  .observed = (uint32_t)(store->observations.count / rows / sizeof(float)),
+                                  .weight_faults = numbers[3],
+                                  .weight_bit = numbers[4],
+                                  .reloaded = numbers[5]},
+                       .runs = (const uf_run *)store->runs.items,
+                       .observations = (const float *)store->observations.items};
     if (uf_store_version(store) == 1)
         flag_unmet_runs((uf_run *)store->runs.items, &piece->header);
     return true;
 }
 
 bool uf_store_visit(uf_store *store, size_t cell, size_t first, size_t end,
-                    bool (*visit)(void *, const uf_piece *, unflip_error *), void *context,
+                    bool (*visit)(void *, const uf_run_piece *, unflip_error *), void *context,
                     unflip_error *err) {
     if (!prepare(store, "SELECT * FROM pieces WHERE cell = ? AND trial >= ? AND trial < ? ORDER BY trial",
                  &store->select, err))
@@ -347,7 +348,7 @@ bool uf_store_visit(uf_store *store, size_t cell, size_t first, size_t end,
     for (size_t i = 0; i < UF_COUNT(numbers); i++)
         sqlite3_bind_int64(store->select, (int)i + 1, (sqlite3_int64)UF_MIN(numbers[i], (size_t)INT64_MAX));
     int status;
-    for (uf_piece piece; (status = sqlite3_step(store->select)) == SQLITE_ROW;)
+    for (uf_run_piece piece; (status = sqlite3_step(store->select)) == SQLITE_ROW;)
         if (!read_piece(store, &piece, err) || !visit(context, &piece, err)) {
             sqlite3_reset(store->select);
             return err && err->code == UNFLIP_ERROR_FORMAT && uf_fail_at(err, "%s", store->name);

@@ -37,7 +37,7 @@ void uf_store_close(uf_store *store); /* drops what was not committed; NULL is a
 
 bool uf_is_store(const char *path); /* true too if memory is too short to tell, which is the safe answer */
 
-bool uf_store_add(uf_store *store, const uf_piece *piece, unflip_error *err);
+bool uf_store_add(uf_store *store, const uf_run_piece *piece, unflip_error *err);
 /* Drops the runs of cells [first, end). */
 bool uf_store_drop_runs(uf_store *store, size_t first, size_t end, unflip_error *err);
 bool uf_store_count_runs(uf_store *store, uint64_t *count, unflip_error *err);
@@ -46,7 +46,7 @@ bool uf_store_commit(uf_store *store, unflip_error *err);
 /* Visits the pieces of trials [first, end) of a cell, by trial. A row may come more than once, always the
  * same. If `visit` finds a piece malformed, the file's name is put before its message. */
 bool uf_store_visit(uf_store *store, size_t cell, size_t first, size_t end,
-                    bool (*visit)(void *context, const uf_piece *piece, unflip_error *err), void *context,
+                    bool (*visit)(void *context, const uf_run_piece *piece, unflip_error *err), void *context,
                     unflip_error *err);
 
 /* The documents "settings", "builds", "command", and "heading" while the scan runs or "results" once it has

@@ -69,13 +69,8 @@ static bool load(uf_task *task, const uf_task_options *options, const uf_model_t
     if (!plan)
         return false;
     plan->shape.width = model->embedding_width;
-    uf_data_source source = {.path = options->path,
-                             .columns = options->columns,
-                             .quoting = options->quoting,
-                             .usual = usual,
-                             .images = model->takes_images,
-                             .labelled = true,
-                             .train = true};
+    uf_data_source source = uf_task_source(options, model, usual, true);
+    source.train = true;
     uf_examples train = {0};
     bool ok = uf_task_load(task, options, model, usual, true, err) &&
               uf_examples_load(&source, 0, &train, err) &&
@@ -217,7 +212,7 @@ static bool score_refitted(const uf_task *task, const float *observations, const
 
 #define FITTED                                                                                               \
     .name = "classification", .metric = "accuracy", .mode = UNFLIP_EMBED, .texts = true, .images = true,     \
-    .trains = true
+    .arrays = true, .trains = true
 
 const uf_task_kind uf_classification_task = {FITTED, .open = open_classification, .fit = fit,
                                              .observe = observe_share, .score = uf_score_mean};

@@ -100,6 +100,7 @@ const uf_task_kind uf_custom_task = {
     .name = "custom",
     .texts = true,
     .images = true,
+    .arrays = true,
     .open = open_custom,
     .observe = observe,
     .score = score_custom,

@@ -1,4 +1,4 @@
-/* The rows of a data set of texts or images, with their labels. */
+/* The rows of a data set of texts, images or arrays, with their labels. */
 #ifndef UF_TASKS_EXAMPLES_H
 #define UF_TASKS_EXAMPLES_H
 
@@ -22,7 +22,9 @@ typedef struct {
     const char *path;              /* a file or a folder */
     const char *columns, *quoting; /* may be NULL */
     const char *const *usual;      /* layouts of one text or two, and then the label; not read for images */
-    bool images, labelled;
+    const unflip_port *ports;      /* the model's inputs, for arrays */
+    size_t port_count;
+    bool images, only_arrays, labelled;
     bool train; /* read the training set that goes with the path */
 } uf_data_source;
 

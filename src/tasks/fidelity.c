@@ -1,4 +1,5 @@
 /* The share of inputs whose result was not harmful. It needs no labels. */
+#include "tasks/array_set.h"
 #include "tasks/beir.h"
 #include "tasks/candidates.h"
 
@@ -40,9 +41,10 @@ static bool load(uf_task *task, const uf_task_options *options, const uf_model_t
 static bool open_fidelity(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
                           unflip_error *err) {
     task->pass_rate = true;
-    task->has_documents = !model->takes_images && !options->columns && uf_is_beir_folder(options->path);
+    task->has_documents =
+        !model->takes_images && !model->only_arrays && !options->columns && uf_is_beir_folder(options->path);
     if (model->head == UNFLIP_HEAD_VALUES && !model->takes_images && !options->columns &&
-        (task->has_documents || uf_holds_candidate_lists(options->path)))
+        !uf_names_arrays(options->path) && (task->has_documents || uf_holds_candidate_lists(options->path)))
         return uf_load_candidates(task, options, model, err) && uf_set_candidate_rows(task, model, err);
     if (!load(task, options, model, err))
         return false;
@@ -62,6 +64,7 @@ const uf_task_kind uf_fidelity_task = {
     .metric = "fidelity",
     .texts = true,
     .images = true,
+    .arrays = true,
     .open = open_fidelity,
     .observe = observe,
     .score = uf_score_mean,

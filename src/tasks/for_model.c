@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "models/predictions.h"
 #include "runtime/engine.h"
 
 enum { CALIBRATION_TEXTS = 1000, CALIBRATION_IMAGES = 200 };
@@ -27,12 +28,26 @@ static unflip_mode judged_mode(const unflip_model_info *info, const char *judge)
     return info->usual_mode;
 }
 
+/* Of a graph without a task, by the shape that it declares; 0 unless that holds one choice. */
+static size_t count_classes(const uf_model *model) {
+    const size_t main = uf_main_output(model);
+    unflip_array output = {.shape = model->outputs.items[main].shape};
+    output.shape.sizes[0] += !output.shape.sizes[0]; /* a free batch axis */
+    const uf_choices choices = uf_class_choices(&output, uf_kind_of_output(model, main));
+    if (choices.outer * choices.inner != 1 || !choices.classes)
+        return 0;
+    return choices.kind == UF_CLASS_NUMBERS ? INT32_MAX : UF_MAX(2, choices.classes);
+}
+
 static uf_model_traits traits_of(const unflip_model *model, const unflip_campaign *o) {
     static const char *const queries[] = {"query", "s2p_query", NULL};
     static const char *const documents[] = {"document", "passage", "corpus", NULL};
     const unflip_model_info info = unflip_model_describe(model);
     uf_model_traits traits = {
         .takes_images = info.takes_images,
+        .only_arrays = !info.takes_images && !info.takes_texts,
+        .inputs = info.inputs,
+        .input_count = info.input_count,
         .usual_mode = judged_mode(&info, o->judge),
         .embedding_width = info.embedding_width,
         .similarity = model->loaded->head.similarity,
@@ -44,6 +59,11 @@ static uf_model_traits traits_of(const unflip_model *model, const unflip_campaig
     if (info.head !=
         UNFLIP_HEAD_NONE) /* a pair has the checkpoint's default prompt, unless it is given another */
         traits.query_prompt = o->query_prefix, traits.document_prompt = o->document_prefix;
+    if (info.head == UNFLIP_HEAD_ARRAYS)
+        traits.label_count = count_classes(model->loaded),
+        traits.labels = info.label_count == traits.label_count ? info.labels : NULL;
+    if (info.head == UNFLIP_HEAD_BOXES)
+        traits.queries = uf_query_count(model->loaded);
     memcpy(traits.can, info.can, sizeof traits.can);
     return traits;
 }
@@ -79,7 +99,7 @@ uf_task *uf_open_campaign_task(const unflip_model *model, const unflip_campaign 
 
 uf_task *uf_open_calibration_task(const unflip_model *model, const unflip_campaign *o, unflip_error *err) {
     const uf_model_traits traits = traits_of(model, o);
-    const size_t usual = traits.takes_images ? CALIBRATION_IMAGES : CALIBRATION_TEXTS;
+    const size_t usual = traits.takes_images || traits.only_arrays ? CALIBRATION_IMAGES : CALIBRATION_TEXTS;
     const uf_task_options options = {.path = o->calibrate,
                                      .columns = o->calibrate_columns,
                                      .quoting = o->quoting,

@@ -1,4 +1,4 @@
-/* The accuracy of a model's own classification head, on images or on texts. */
+/* The accuracy of a model's own classification head, on images, texts or arrays. */
 #include <stdio.h>
 #include <string.h>
 
@@ -48,7 +48,7 @@ static int32_t find_class(const uf_model_traits *model, const uf_example *exampl
 
 static bool fail_label(const uf_model_traits *model, const uf_example *example, int32_t found,
                        unflip_error *err) {
-    const char *advice = model->takes_images
+    const char *advice = model->takes_images && !example->input.array_count
                              ? "give its index in labels.tsv, or fit a head with `task` classification"
                              : "give its index, from 0";
     return uf_fail(err, UNFLIP_ERROR_FORMAT,
@@ -107,7 +107,7 @@ static bool load_classes(uf_task *task, const uf_task_options *options, const uf
     if (!uf_task_load(task, options, model, by_name, true, err) || !match_labels(examples, model, err))
         return false;
     if (first_unmatched(examples) && !options->columns && !model->takes_images &&
-        uf_is_file(examples->name)) {
+        !examples->items->input.array_count && uf_is_file(examples->name)) {
         uf_examples named = *examples;
         const bool ok = uf_task_load(task, options, model, by_number, true, err) &&
                         match_labels(examples, model, err) && check_agreement(&named, examples, model, err);
@@ -128,6 +128,11 @@ static bool open_head(uf_task *task, const uf_task_options *options, const uf_mo
             err, UNFLIP_ERROR_USAGE,
             "accuracy needs one class for each input, and this head %s; the task fidelity judges that",
             model->head == UNFLIP_HEAD_TOKENS ? "labels each token" : "finds an answer");
+    if (model->head == UNFLIP_HEAD_BOXES)
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "this head finds objects; its task is detection");
+    if (model->head == UNFLIP_HEAD_ARRAYS && model->label_count < 2)
+        return uf_fail(err, UNFLIP_ERROR_USAGE,
+                       "accuracy needs a graph whose first output is declared as [batch, classes]");
     if (model->label_count < 2 || model->head == UNFLIP_HEAD_VALUES)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "accuracy needs a head with two classes or more");
     uf_examples *examples = &task->state->loaded;
@@ -152,7 +157,7 @@ static bool observe(const uf_task *task, size_t row, const unflip_result *result
 }
 
 #define OWN_HEAD                                                                                             \
-    .metric = "accuracy", .mode = UNFLIP_CLASSIFY, .open = open_head, .observe = observe,                    \
+    .metric = "accuracy", .arrays = true, .mode = UNFLIP_CLASSIFY, .open = open_head, .observe = observe,    \
     .score = uf_score_mean
 
 const uf_task_kind uf_images_task = {.name = "images", .images = true, OWN_HEAD};

@@ -1,4 +1,5 @@
 /* A file's inputs, all at once, for callers of the library. */
+#include "tasks/array_split.h"
 #include "tasks/inputs.h"
 #include "unflip_study.h"
 
@@ -6,6 +7,7 @@ typedef struct {
     unflip_inputs shown; /* first, so that the caller's pointer is this one's too */
     UF_ARRAY(unflip_input) read;
     uf_arena arena;
+    uf_split split;
 } input_list;
 
 static unflip_inputs *read_all(const unflip_model_info *model, const unflip_campaign *options,
@@ -25,8 +27,8 @@ static unflip_inputs *read_all(const unflip_model_info *model, const unflip_camp
         ok = uf_inputs_next(inputs, &list->arena, &input, &found, err) &&
              (!found || UF_PUSH(&list->read, input, err));
     }
+    list->shown = (unflip_inputs){list->read.items, list->read.count, ok && uf_inputs_stacked(inputs)};
     uf_inputs_close(inputs);
-    list->shown = (unflip_inputs){list->read.items, list->read.count};
     if (ok)
         return &list->shown;
     unflip_inputs_free(&list->shown);
@@ -45,11 +47,24 @@ unflip_inputs *unflip_inputs_read_for(const unflip_model *model, const unflip_ca
     return read_all(&info, campaign, err);
 }
 
+unflip_inputs *unflip_inputs_from_arrays(const unflip_model *model, const unflip_array *arrays, size_t count,
+                                         unflip_error *err) {
+    const unflip_model_info info = unflip_model_describe(model);
+    input_list *list = UF_NEW(input_list, 1, err);
+    if (!list || !uf_split_arrays(info.inputs, info.input_count, arrays, count, false, &list->split, err)) {
+        unflip_inputs_free((unflip_inputs *)list);
+        return NULL;
+    }
+    list->shown = (unflip_inputs){list->split.inputs.items, list->split.inputs.count, list->split.stacked};
+    return &list->shown;
+}
+
 void unflip_inputs_free(unflip_inputs *inputs) {
     input_list *list = (input_list *)inputs;
     if (!list)
         return;
     free(list->read.items);
+    uf_split_free(&list->split);
     uf_arena_free(&list->arena);
     free(list);
 }

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "formats/table.h"
-#include "tasks/examples.h"
+#include "tasks/array_set.h"
 #include "tasks/image_set.h"
 #include "tasks/paths.h"
 
@@ -15,17 +15,34 @@ struct uf_inputs {
     bool images, labelled;
     uf_table *table; /* of texts, or of images' paths */
     uf_image_set *set;
+    uf_array_set *arrays;
     uf_arena arena;
 };
+
+/* A folder of arrays is read whole, unless it holds a test set. */
+static const char *find_test(uf_arena *arena, const char *path, const uf_data_source *source,
+                             unflip_error *err) {
+    if (!uf_names_arrays(path) && !source->only_arrays)
+        return uf_find_test(arena, path, source->images, err);
+    const char *test = uf_find_test(arena, path, false, NULL);
+    return test ? test : path;
+}
 
 static bool start(uf_inputs *inputs, const uf_data_source *source, unflip_error *err) {
     static const char *const listed[] = {"image|img|path|file|filename", NULL};
     static const char *const listed_with_labels[] = {"image|img|path|file|filename," UF_LABEL_COLUMN, NULL};
     const char *path = uf_arena_text(&inputs->arena, source->path, strlen(source->path), err);
-    if (!path || !(path = uf_find_test(&inputs->arena, path, source->images, err)) ||
+    if (!path || !(path = find_test(&inputs->arena, path, source, err)) ||
         (source->train && !(path = uf_find_train(&inputs->arena, path, err))))
         return false;
     inputs->name = path;
+    if (uf_names_arrays(path) || (source->only_arrays && uf_is_folder(path)))
+        return (inputs->arrays = uf_array_set_open(path, source, err)) != NULL;
+    if (source->only_arrays)
+        return uf_fail(
+            err, UNFLIP_ERROR_USAGE,
+            "%s: the model has no tokenizer or image processor, so it takes only .npy and .npz files",
+            strcmp(path, "-") ? path : "standard input");
     if (uf_names_images(path) && !source->images)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: these are images, and the model takes texts", path);
     if (uf_names_images(path))
@@ -79,6 +96,10 @@ uf_inputs *uf_inputs_open_for(const unflip_model_info *model, const char *path, 
                                    .columns = columns,
                                    .quoting = quoting,
                                    .usual = columns ? texts_or_pairs : uf_layouts_for_head(model->head),
+                                   .ports = model->inputs,
+                                   .port_count = model->input_count,
+                                   .only_arrays =
+                                       model->input_count && !model->takes_images && !model->takes_texts,
                                    .images = model->takes_images};
     return open_source(&source, err);
 }
@@ -88,12 +109,17 @@ void uf_inputs_close(uf_inputs *inputs) {
         return;
     uf_table_close(inputs->table);
     uf_image_set_close(inputs->set);
+    uf_array_set_close(inputs->arrays);
     uf_arena_free(&inputs->arena);
     free(inputs);
 }
 
 bool uf_inputs_ready(const uf_inputs *inputs) {
     return !inputs->table || uf_table_ready(inputs->table);
+}
+
+bool uf_inputs_stacked(const uf_inputs *inputs) {
+    return inputs->arrays && uf_array_set_stacked(inputs->arrays);
 }
 
 bool uf_read_yes_or_no(const uf_example *example, bool *yes) {
@@ -137,6 +163,8 @@ static bool fill_input(const uf_inputs *inputs, uf_arena *arena, const uf_row *r
 static bool next_example(uf_inputs *inputs, uf_arena *arena, uf_example *example, bool *found,
                          unflip_error *err) {
     *example = (uf_example){.number = -1};
+    if (inputs->arrays)
+        return uf_array_set_next(inputs->arrays, arena, example, found, err);
     if (inputs->set)
         return uf_image_set_next(inputs->set, arena, example, found, err);
     uf_row row;

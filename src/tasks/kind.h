@@ -8,7 +8,7 @@
 typedef struct {
     const char *name, *metric;
     unflip_mode mode;
-    bool texts, images; /* what it can work on */
+    bool texts, images, arrays; /* what it can work on */
     bool trains;
     bool scores_pairs; /* a cross-encoder may take an embedder's place, in UNFLIP_CLASSIFY */
     /* Sets the task's rows, inputs and `observed`. May hand over to another kind, with uf_task_open_as. */
@@ -25,14 +25,14 @@ typedef struct {
 
 extern const uf_task_kind uf_sts_task, uf_pairs_task, uf_classification_task, uf_struck_training_task,
     uf_text_head_task, uf_retrieval_task, uf_reranking_task, uf_images_task, uf_translation_task,
-    uf_perplexity_task, uf_fidelity_task, uf_custom_task;
+    uf_perplexity_task, uf_fidelity_task, uf_custom_task, uf_detection_task;
 
 struct uf_task_state {
     const uf_task_kind *kind;
     void *data;         /* the kind's own */
     uf_arena arena;     /* all that the task keeps */
     uf_examples loaded; /* freed once the task is open */
-    size_t width;       /* of an embedding */
+    size_t width;       /* of an embedding; a detector's classes */
     uf_similarity similarity;
     bool argmax_non_finite;
 };
@@ -48,6 +48,10 @@ void uf_task_hash(uf_task *task, const void *bytes, size_t size);
 /* Copies and hashes. */
 bool uf_task_keep_text(uf_task *task, const char *text, const char **copy, unflip_error *err);
 bool uf_task_keep_input(uf_task *task, const unflip_input *input, unflip_input *copy, unflip_error *err);
+
+/* The data, as the options and the model have it read. */
+uf_data_source uf_task_source(const uf_task_options *options, const uf_model_traits *model,
+                              const char *const *usual, bool labelled);
 
 /* Loads the data into state->loaded. `usual` is as in uf_data_source. */
 bool uf_task_load(uf_task *task, const uf_task_options *options, const uf_model_traits *model,

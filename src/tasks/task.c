@@ -5,13 +5,15 @@
 
 #include "base/file.h"
 #include "base/random.h"
+#include "formats/array.h"
+#include "tasks/array_set.h"
 #include "tasks/kind.h"
 
 enum { MAX_IMAGE_FILE_BYTES = 1 << 30, SAMPLE_STREAM = 0x726F7773 };
 
 static const uf_task_kind *const kinds[] = {
     &uf_fidelity_task,  &uf_sts_task,    &uf_pairs_task,       &uf_classification_task, &uf_retrieval_task,
-    &uf_reranking_task, &uf_images_task, &uf_translation_task, &uf_perplexity_task,
+    &uf_reranking_task, &uf_images_task, &uf_translation_task, &uf_perplexity_task,     &uf_detection_task,
 };
 
 static const uf_task_kind *find_kind(const char *name, unflip_error *err) {
@@ -30,7 +32,7 @@ static bool scores_pairs(const uf_model_traits *model) {
                                              : model->head == UNFLIP_HEAD_CLASS && model->label_count == 2;
 }
 
-static bool check_model(const uf_task_kind *kind, unflip_mode mode, const uf_model_traits *model,
+static bool check_model(const uf_task_kind *kind, unflip_mode mode, bool arrays, const uf_model_traits *model,
                         unflip_error *err) {
     static const char *const needs[] = {
         [UNFLIP_EMBED] = "gives embeddings",
@@ -38,7 +40,10 @@ static bool check_model(const uf_task_kind *kind, unflip_mode mode, const uf_mod
         [UNFLIP_WRITE] = "writes text",
         [UNFLIP_SCORE] = "predicts a text's tokens",
     };
-    if (!(model->takes_images ? kind->images : kind->texts))
+    if (arrays && !kind->arrays)
+        return uf_fail(err, UNFLIP_ERROR_USAGE,
+                       "the task %s does not read arrays; fidelity and classification do", kind->name);
+    if (!(model->only_arrays ? kind->arrays : model->takes_images ? kind->images : kind->texts))
         return uf_fail(err, UNFLIP_ERROR_USAGE, "the task %s needs a model that takes %s", kind->name,
                        kind->texts ? "texts" : "images");
     if ((unsigned)mode >= UF_COUNT(needs))
@@ -77,7 +82,8 @@ bool uf_task_open_as(uf_task *task, const uf_task_kind *kind, const uf_task_opti
     uf_task_hash(task, (const uint8_t[]){(uint8_t)task->mode, options->argmax_non_finite}, 2);
     if ((kind->scores_pairs || kind == &uf_retrieval_task) && model->similarity != UF_BY_COSINE)
         uf_task_hash(task, (const uint8_t[]){(uint8_t)model->similarity}, 1);
-    return check_model(kind, task->mode, model, err) && kind->open(task, options, model, err);
+    return check_model(kind, task->mode, uf_names_arrays(options->path), model, err) &&
+           kind->open(task, options, model, err);
 }
 
 static bool start(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
@@ -89,7 +95,7 @@ static bool start(uf_task *task, const uf_task_options *options, const uf_model_
         return uf_fail(err, UNFLIP_ERROR_USAGE, "a metric takes the place of `task`; give one of the two");
     if (!options->path)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "the task %s needs `data`", kind->name);
-    if (kind == &uf_classification_task && !model->can[UNFLIP_EMBED] && model->can[UNFLIP_CLASSIFY])
+    if (kind == &uf_classification_task && model->can[UNFLIP_CLASSIFY] && !model->can[UNFLIP_EMBED])
         kind = model->takes_images ? &uf_images_task : &uf_text_head_task;
     task->separable = true;
     task->most = 100;
@@ -155,6 +161,14 @@ static bool keep_image_file(uf_task *task, const char *path, unflip_input *copy,
 
 bool uf_task_keep_input(uf_task *task, const unflip_input *input, unflip_input *copy, unflip_error *err) {
     *copy = *input;
+    for (size_t i = 0; i < input->array_count; i++) {
+        const unflip_array *array = &input->arrays[i];
+        uf_task_hash(task, array->name, strlen(array->name));
+        uf_task_hash(task, array->shape.sizes, array->shape.rank * sizeof(size_t));
+        uf_task_hash(task, array->data, uf_array_bytes(array));
+    }
+    if (input->array_count)
+        return uf_copy_arrays(&task->state->arena, input, copy, err);
     if (input->image_path)
         return keep_image_file(task, input->image_path, copy, err);
     if (!input->pixels)
@@ -170,14 +184,22 @@ bool uf_task_keep_input(uf_task *task, const unflip_input *input, unflip_input *
     return true;
 }
 
+uf_data_source uf_task_source(const uf_task_options *options, const uf_model_traits *model,
+                              const char *const *usual, bool labelled) {
+    return (uf_data_source){.path = options->path,
+                            .columns = options->columns,
+                            .quoting = options->quoting,
+                            .usual = usual,
+                            .ports = model->inputs,
+                            .port_count = model->input_count,
+                            .images = model->takes_images,
+                            .only_arrays = model->only_arrays,
+                            .labelled = labelled};
+}
+
 bool uf_task_load(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
                   const char *const *usual, bool labelled, unflip_error *err) {
-    uf_data_source source = {.path = options->path,
-                             .columns = options->columns,
-                             .quoting = options->quoting,
-                             .usual = usual,
-                             .images = model->takes_images,
-                             .labelled = labelled};
+    const uf_data_source source = uf_task_source(options, model, usual, labelled);
     /* Labels are checked to the end of the file, whatever `limit` says. */
     return uf_examples_load(&source, labelled ? 0 : options->limit, &task->state->loaded, err) &&
            copy_text(task, task->state->loaded.columns, &task->columns, err);

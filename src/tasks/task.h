@@ -11,14 +11,17 @@ enum { UF_MAX_ROW_INPUTS = 2, UF_MAX_METRICS = 6 };
 
 /* What a task must know of the model. */
 typedef struct {
-    bool takes_images;
+    bool takes_images, only_arrays;
+    const unflip_port *inputs;
+    size_t input_count;
     bool can[UNFLIP_SCORE + 1];
     unflip_mode usual_mode; /* the one that `fidelity` runs */
     size_t embedding_width; /* of UNFLIP_EMBED's vectors */
     uf_similarity similarity;
     unflip_head head;
     const char *const *labels; /* of UNFLIP_CLASSIFY's logits */
-    size_t label_count;
+    size_t label_count;        /* a graph without a task has no labels, and this counts its classes */
+    size_t queries;            /* of a detector */
     const char *query_prompt, *document_prompt; /* for retrieval and reranking; may be NULL */
 } uf_model_traits;
 

@@ -56,7 +56,7 @@ static bool run_round(load *l, unflip_session *session, const unflip_faults *fau
     unflip_result results[TINY_TEXTS];
     unflip_injected injected;
     uf_judge judge;
-    if (!uf_judge_of_mode(&judge, l->model, l->mode, &(unflip_campaign){0}, err) ||
+    if (!uf_judge_of_mode(&judge, l->model, l->mode, &(unflip_campaign){0}, &(uf_encoded){0}, err) ||
         !unflip_inject(session, l->mode, faults, err) ||
         (!unflip_run(session, l->mode, l->inputs, TINY_TEXTS, results, err) &&
          err->code != UNFLIP_ERROR_FAULT) ||

@@ -4,8 +4,8 @@
 #include <xxhash.h>
 
 #include "base/file.h"
-#include "store/store.h"
 #include "fault/faults.h"
+#include "store/store.h"
 
 size_t case_count(size_t usual) {
     const char *more = getenv("UNFLIP_CASES");
@@ -32,7 +32,7 @@ void suit_sites(unflip_faults *faults, tiny_kind kind) {
 }
 
 /* Sums, because pieces and lines may come in any order and any size. */
-static bool add_piece(void *context, const uf_piece *piece, unflip_error *err) {
+static bool add_piece(void *context, const uf_run_piece *piece, unflip_error *err) {
     (void)err;
     const uf_piece_header *h = &piece->header;
     for (size_t i = 0; i < h->runs; i++) {
