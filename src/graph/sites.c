@@ -17,6 +17,10 @@ static bool in_group(const uf_op *op, const char *group) {
 }
 
 static void unknown_site(const uf_graph *graph, const char *name, bool roles, unflip_error *err) {
+    if (roles && (!strcmp(name, "attention") || !strcmp(name, "linear"))) {
+        uf_fail(err, UNFLIP_ERROR_USAGE, "the model has no %s sites", name);
+        return;
+    }
     uf_nearest nearest = {name};
     for (size_t i = 0; i < graph->ops.count; i++) {
         uf_nearest_offer(&nearest, graph->ops.items[i].name);
