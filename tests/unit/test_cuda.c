@@ -94,20 +94,23 @@ static void campaigns_equal_those_of_the_cpu(void **state) {
 }
 
 static void bf16_does_not_depend_on_the_batch_and_is_repaired_to_the_bit(void **state) {
-    const unflip_faults faults[] = {{.sites = "linear,attention", .bits = "14"},
-                                    {.sites = "linear", .target = "weights", .bits = "14"}};
-    static const tiny_kind kinds[] = {TINY_GTE, TINY_T5, TINY_RESNET, TINY_SWIN};
-    for (size_t i = 0; i < (getenv("UNFLIP_FULL") ? UF_COUNT(kinds) : 3); i++) {
-        const tiny_kind kind = kinds[i];
+    static const struct {
+        tiny_kind kind;
+        unflip_faults faults; /* at sites that are in bf16, where bit 14 is the exponent's highest */
+    } cases[] = {{TINY_GTE, {.sites = "linear,attention", .bits = "14"}},
+                 {TINY_T5, {.sites = "linear", .target = "weights", .bits = "14"}},
+                 {TINY_RESNET, {.sites = "conv", .layers = "1", .bits = "14"}},
+                 {TINY_SWIN, {.sites = "linear", .layers = "1", .bits = "14"}}};
+    for (size_t i = 0; i < (getenv("UNFLIP_FULL") ? UF_COUNT(cases) : 3); i++) {
         tiny t;
-        tiny_write(&t, *state, kind, 1);
+        tiny_write(&t, *state, cases[i].kind, 1);
         unflip_model *plain = open_on_device(&t, "none", "bf16"),
                      *guarded = open_on_device(&t, "repair", "bf16");
         const uint64_t clean = tiny_digest(&t, plain, 1, TINY_TEXTS, NULL);
         assert_int_equal(tiny_digest(&t, guarded, 2, 5, NULL), clean);
         assert_int_equal(unflip_model_counts(guarded).alarms, 0);
-        assert_int_not_equal(tiny_digest(&t, plain, 1, TINY_TEXTS, &faults[kind % 2]), clean);
-        assert_int_equal(tiny_digest(&t, guarded, 2, TINY_TEXTS, &faults[kind % 2]), clean);
+        assert_int_not_equal(tiny_digest(&t, plain, 1, TINY_TEXTS, &cases[i].faults), clean);
+        assert_int_equal(tiny_digest(&t, guarded, 2, TINY_TEXTS, &cases[i].faults), clean);
         assert_true(unflip_model_counts(guarded).alarms > 0);
         unflip_model_close(plain), unflip_model_close(guarded);
         tiny_free(&t);
