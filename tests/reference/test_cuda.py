@@ -6,6 +6,7 @@ import shutil
 import sys
 
 import pytest
+import test_sliding
 import tiny
 from conftest import BUILD, ROOT, run
 
@@ -20,6 +21,12 @@ COMMANDS = {
     "marian-odd": "translate",
     "t5-gated": "translate",
     "llama": "generate",
+    # These have ops or kinds of attention that run on the host.
+    "mistral": "generate",
+    "qwen3": "generate",
+    "modernbert": "embed",
+    "deit": "classify",
+    "dinov2": "classify",
 }
 
 
@@ -27,7 +34,7 @@ COMMANDS = {
 def test_each_architecture_meets_faults_as_on_the_cpu(unflip, name, tmp_path):
     command = COMMANDS[name]
     line = [command, tiny.folder(name), "--json", "--bits", "24-30", "--count", 2]
-    line += [tiny.picture(tmp_path / "in.png")] if name.startswith("vit") else []
+    line += [tiny.picture(tmp_path / "in.png")] if tiny.takes_images(name) else []
     line += ["--max-new-tokens", 4] if command in ("translate", "generate") else []
     for protect in ("none", "repair"):
         found = []
@@ -37,6 +44,14 @@ def test_each_architecture_meets_faults_as_on_the_cpu(unflip, name, tmp_path):
             done = unflip(*line, *options, input=tiny.lines(tiny.TEXTS[:2]), env=STANDIN)
             found.append((done.stdout, sorted(log.read_text().splitlines())))
         assert found[0] == found[1] and found[0][1]
+
+
+@pytest.mark.parametrize("name", test_sliding.OPS)
+def test_each_convolution_and_pool_gives_the_cpus_bits(drive, tmp_path, name):
+    test_sliding.write(test_sliding.OPS[name], tmp_path)
+    line = ["sliding", tmp_path, tiny.picture(tmp_path / "a.png"), "f32"]
+    cpu, cuda = (drive(*line, encoding=None, env=STANDIN | {"DEVICE": d}).stdout for d in ("cpu", "cuda"))
+    assert cpu and cpu == cuda
 
 
 @pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="there is a GPU")

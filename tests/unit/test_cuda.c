@@ -103,7 +103,7 @@ static void bf16_does_not_depend_on_the_batch_and_is_repaired_to_the_bit(void **
                  {TINY_SWIN, {.sites = "linear", .layers = "1", .bits = "14"}}};
     for (size_t i = 0; i < (getenv("UNFLIP_FULL") ? UF_COUNT(cases) : 3); i++) {
         tiny t;
-        tiny_write(&t, *state, cases[i].kind, 1);
+        tiny_write(&t, *state, cases[i].kind, 5);
         unflip_model *plain = open_on_device(&t, "none", "bf16"),
                      *guarded = open_on_device(&t, "repair", "bf16");
         const uint64_t clean = tiny_digest(&t, plain, 1, TINY_TEXTS, NULL);
