@@ -85,7 +85,7 @@ def scan_job(build: Path, name: str, threads: int, pixels: Any, trials: int) -> 
 
     model = _unflip(build).Model.from_torch(_cnn(name), torch.from_numpy(pixels[:1]), threads=threads)
     options = {"sites": "conv", "by": "none", "judge": "class", "trials": trials}
-    return lambda: sum(cell["runs"] for cell in model.scan(pixels, **options).cells)
+    return lambda: sum(cell["runs"] for cell in model.scan(pixels, **options)["cells"])
 
 
 def pytorchfi_job(name: str, threads: int, pixels: Any, trials: int) -> Job:
