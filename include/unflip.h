@@ -224,6 +224,11 @@ typedef struct {
     double temperature, top_p, min_p;
     size_t top_k;
     uint64_t sampling_seed; /* with the input's tokens, it decides every draw */
+
+    double deadline; /* in seconds; the default is none */
+    /* unflip_run computes in a forked worker that shares the weights. One that crashes, or that finishes
+     * nothing for `deadline`, is replaced, and its inputs are run again. docs/stress.md has the details. */
+    bool isolate;
 } unflip_session_options;
 
 UNFLIP_API unflip_session *unflip_session_new(unflip_model *model, const unflip_session_options *options,

@@ -105,6 +105,9 @@ typedef struct {
     const char *judge;                          /* what counts as harm; the model's head sets the default */
     const char *query_prefix, *document_prefix; /* in retrieval and reranking */
     const char *quoting;                        /* of CSV and TSV files: "auto", "csv" or "none" */
+
+    const char *into; /* unflip_stress: where bits flip; the default is "vectors,data,integers,heap" */
+    size_t runs;      /* unflip_stress: for each of those and each protection; the default is 1000 */
 } unflip_campaign;
 
 /* As unflip_inputs_read, for this model, which decides between texts, pairs, images and arrays. Reads the

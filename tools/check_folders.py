@@ -14,6 +14,7 @@ FOLDERS += [
     "tasks",
     "store",
     "campaign",
+    "stress",
     "report",
     "hub",
     "cli",
@@ -25,6 +26,8 @@ FORBIDDEN = {
     "exec": {"ops"},
     "fault": {"ops"},
     "guard": {"ops", "exec", "fault"},
+    # A stress test is evidence only if it shares nothing with the injector, and knows nothing of the checks.
+    "stress": {"kernels", "graph", "ops", "check", "exec", "fault", "guard"},
 }
 GPU_USERS = {"runtime/backends.c"}
 SOURCES = Path(__file__).resolve().parents[1] / "src"

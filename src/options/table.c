@@ -4,8 +4,8 @@
 #define RUNS "embed classify translate generate forward "
 #define STUDIES "eval scan harden "
 #define STRIKES RUNS STUDIES
-#define MODELS STRIKES "sites bench "
-#define WRITES STUDIES "translate generate bench"
+#define MODELS STRIKES "sites bench stress "
+#define WRITES STUDIES "translate generate bench stress"
 #define ALL MODELS "report"
 
 /* The headings of the help. Python knows an option's purpose by them too. */
@@ -14,6 +14,7 @@
 #define FAULTS "faults"
 #define PROTECTION "protection"
 #define CAMPAIGN "campaign"
+#define STRESS "stress test"
 #define REPORT "report"
 #define MISSION "failure rate over a mission"
 #define MACHINE "machine"
@@ -38,11 +39,11 @@ static const char *const NON_FINITE_RULES[] = {"wrong", "argmax", NULL};
 #define NUMBER(path, greatest) FIELD(path, UNFLIP_OPTION_NUMBER, UF_FIELD_DOUBLE), .most = (greatest)
 
 const uf_option UF_OPTIONS[] = {
-    {FLAG(DATA, "task", "TASK", STUDIES), TEXT(campaign.task),
+    {FLAG(DATA, "task", "TASK", STUDIES "stress"), TEXT(campaign.task),
      .about.help = "what to score: fidelity (the default; it compares with the fault-free outputs and needs "
                    "no labels), sts, pairs, classification, retrieval, reranking, images, detection, "
                    "translation or perplexity"},
-    {FLAG(DATA, "data", "PATH", STUDIES "sites bench"), TEXT(campaign.data),
+    {FLAG(DATA, "data", "PATH", STUDIES "sites bench stress"), TEXT(campaign.data),
      .about.help = "a data set's file or folder"},
     {FLAG(DATA, "columns", "A,B,...", MODELS), LIST(campaign.columns),
      .about.help = "which columns of a table to read, in the order that the task needs"},
@@ -55,11 +56,11 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "use only N rows, chosen at random"},
     {FLAG(DATA, "prefix", "TEXT", MODELS), TEXT(campaign.prefix),
      .about.help = "put this before every text, as \"translate English to French: \""},
-    {FLAG(DATA, "query_prefix", "TEXT", STUDIES), TEXT(campaign.query_prefix),
+    {FLAG(DATA, "query_prefix", "TEXT", STUDIES "stress"), TEXT(campaign.query_prefix),
      .about.help = "in retrieval and reranking, put this before every query"},
-    {FLAG(DATA, "document_prefix", "TEXT", STUDIES), TEXT(campaign.document_prefix),
+    {FLAG(DATA, "document_prefix", "TEXT", STUDIES "stress"), TEXT(campaign.document_prefix),
      .about.help = "in retrieval and reranking, put this before every document"},
-    {FLAG(DATA, "prompt", "NAME", STUDIES "embed"), TEXT(prompt),
+    {FLAG(DATA, "prompt", "NAME", STUDIES "embed stress"), TEXT(prompt),
      .about.help = "put the model's own prompt of this name before every text"},
     {FLAG(DATA, "shots", "N", STUDIES), INT(campaign.shots),
      .about.help = "in classification, training rows for each label (default 8)"},
@@ -101,7 +102,7 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "strike only these layers, as 0,3-5"},
     {FLAG(FAULTS, "heads", "LIST", STRIKES), LIST(faults.heads), .injects = true,
      .about.help = "strike only these attention heads"},
-    {FLAG(FAULTS, "bits", "LIST", STRIKES), LIST(faults.bits), .injects = true,
+    {FLAG(FAULTS, "bits", "LIST", STRIKES "stress"), LIST(faults.bits), .injects = true,
      .about.help = "strike only these bits, 0 being the lowest; or sign, exponent, mantissa"},
     {FLAG(FAULTS, "count", "N", STRIKES), SIZE(faults.count), .injects = true,
      .about.help = "faults for each input, or for each trial of weight faults (default 1)"},
@@ -125,28 +126,38 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(FAULTS, "log_faults", "FILE", RUNS "eval scan"), TEXT(faults.log), .injects = true,
      .about.help = "write the faults that landed, with their old and new bits"},
 
-    {FLAG(PROTECTION, "protect", "METHOD", RUNS "eval scan bench"), LIST(campaign.protect),
+    {FLAG(PROTECTION, "protect", "METHOD", RUNS "eval scan bench stress"), LIST(campaign.protect),
      .about.help = "none, finite, twice, clamp, drop, range, repair, or a plan's file. eval and scan take a "
-                   "list, and default to none; the other commands default to repair"},
+                   "list, and default to none; stress takes a list, and defaults to none,repair; the other "
+                   "commands default to repair"},
     {FLAG(PROTECTION, "method", "METHOD", "harden"), TEXT(campaign.protect),
      .about.help = "the protection to place: clamp, drop (the default), range or repair"},
     {FLAG(PROTECTION, "budget", "PERCENT", "harden"), NUMBER(budget, 1000),
      .about.help = "stop when the protection adds this share of operations"},
-    {FLAG(PROTECTION, "guard_sites", "LIST", STRIKES "bench"), LIST(campaign.guard_sites),
+    {FLAG(PROTECTION, "guard_sites", "LIST", STRIKES "bench stress"), LIST(campaign.guard_sites),
      .about.help = "protect only these sites"},
-    {FLAG(PROTECTION, "calibrate", "PATH", STRIKES "bench"), TEXT(campaign.calibrate),
+    {FLAG(PROTECTION, "calibrate", "PATH", STRIKES "bench stress"), TEXT(campaign.calibrate),
      .about.help = "inputs from which clamp, drop and range learn each site's bounds"},
-    {FLAG(PROTECTION, "calibrate_columns", "A,B", STRIKES "bench"), LIST(campaign.calibrate_columns),
+    {FLAG(PROTECTION, "calibrate_columns", "A,B", STRIKES "bench stress"), LIST(campaign.calibrate_columns),
      .about.help = "which columns of that table to read"},
-    {FLAG(PROTECTION, "calibrate_limit", "N", STRIKES "bench"), SIZE(campaign.calibrate_limit),
+    {FLAG(PROTECTION, "calibrate_limit", "N", STRIKES "bench stress"), SIZE(campaign.calibrate_limit),
      .about.help = "how many of those inputs to use, chosen at random (default 1000 texts or 200 images "
                    "or arrays)"},
+    {FLAG(PROTECTION, "isolate", NULL, RUNS "bench stress"), SWITCH(campaign.session.isolate),
+     .about.help = "compute in a supervised worker process, which is replaced if it crashes or hangs"},
 
-    {FLAG(CAMPAIGN, "judge", "WHAT", STUDIES), TEXT(campaign.judge),
+    {FLAG(STRESS, "into", "PLACES", "stress"), LIST(campaign.into),
+     .about.help = "where a bit flips: vectors (the vector registers), data (memory that depends on the "
+                   "input), integers (the general registers) or heap (other memory that an inference uses, "
+                   "except the weights); the default is all four"},
+    {FLAG(STRESS, "runs", "N", "stress"), SIZE(campaign.runs),
+     .about.help = "runs for each place and protection (default 1000)"},
+
+    {FLAG(CAMPAIGN, "judge", "WHAT", STUDIES "stress"), TEXT(campaign.judge),
      .about.help = "which change of the output counts as harm: class, labels, tokens, embedding, text, "
                    "values, pixels or boxes (default: what suits the model's head; values for a graph without "
                    "a task)"},
-    {FLAG(CAMPAIGN, "tolerance", "X", STUDIES "report"), NUMBER(campaign.tolerance, 1),
+    {FLAG(CAMPAIGN, "tolerance", "X", STUDIES "report stress"), NUMBER(campaign.tolerance, 1),
      .about.help = "how far an output may move without harm: the least cosine of an embedding to the "
                    "fault-free one (default 0.999), or how much of its values' size or of its pixels "
                    "may change (default 0.01). "
@@ -169,7 +180,8 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "html, csv, json, svg, text, or summary for what scan and harden print (default: by the "
                    "output file's suffix, else text)"},
     {FLAG(REPORT, "table", "NAME", "report"), TEXT(report.table),
-     .about.help = "which table to write: cells (the default in CSV), runs, coverage, mission or placement"},
+     .about.help = "which table to write: cells (the default in CSV), runs, coverage, mission, placement "
+                   "or stress"},
     {FLAG(REPORT, "where", "AXIS=V,...", "report"), LIST(report.where), .once = true,
      .about.help = "use only these cells, as role=attn.v,attn.k,bit=23-29"},
     {FLAG(REPORT, "over", "AXES", "report"), LIST(report.over), .once = true,
@@ -211,7 +223,7 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(MACHINE, "batch", "N", "bench"), SIZE(batch), .about.command_only = true,
      .about.help = "time calls of N inputs each"},
 
-    {FLAG(OUTPUT, "output", "FILE", RUNS "harden report"), TEXT(output),
+    {FLAG(OUTPUT, "output", "FILE", RUNS "harden report stress"), TEXT(output),
      .about.help = "the file to write; -o for short"},
     {FLAG(OUTPUT, "store", "FILE", "eval scan"), TEXT(campaign.store), .about.flag = "output",
      .about.help = "keep every run in this file, for reports and for resuming; -o for short"},

@@ -140,3 +140,25 @@ const uf_report_column UF_PLACEMENT_COLUMNS[] = {COLUMN(WHOLE, round),
                                                  COLUMN(REAL, clean),
                                                  COLUMN(REAL, unprotected),
                                                  {0}};
+
+#undef ROW
+#define ROW uf_stress_row
+
+#define STRESS_OUTCOME(text, outcome)                                                                        \
+    NAMED(text, WHOLE, outcomes[outcome]), NAMED(text "_upper_percent", REAL, upper_percent[outcome])
+
+const uf_report_column UF_STRESS_COLUMNS[] = {
+    COLUMN(TEXT, isa),
+    COLUMN(FLAG, isolate),
+    OPTIONAL("bits", TEXT, bits),
+    COLUMN(TEXT, into),
+    COLUMN(WHOLE, runs),
+    NAMED("harmless", WHOLE, outcomes[UF_STRESS_HARMLESS]),
+    NAMED("corrected", WHOLE, outcomes[UF_STRESS_CORRECTED]),
+    COLUMN(REAL, good_lower_percent),
+    STRESS_OUTCOME("refused", UF_STRESS_REFUSED),
+    STRESS_OUTCOME("silent", UF_STRESS_SILENT),
+    STRESS_OUTCOME("crashed", UF_STRESS_CRASHED),
+    STRESS_OUTCOME("hung", UF_STRESS_HUNG),
+    {0},
+};

@@ -22,7 +22,8 @@ typedef struct {
 /* Each ends with a column that has no name. */
 extern const uf_report_column UF_CELL_COLUMNS[], UF_POOL_COLUMNS[],
     UF_SETTING_COLUMNS[]; /* of uf_report_row */
-extern const uf_report_column UF_RUN_COLUMNS[], UF_MISSION_COLUMNS[], UF_PLACEMENT_COLUMNS[];
+extern const uf_report_column UF_RUN_COLUMNS[], UF_MISSION_COLUMNS[], UF_PLACEMENT_COLUMNS[],
+    UF_STRESS_COLUMNS[];
 
 uf_datum uf_column_value(const uf_report_column *column, const void *row);
 

@@ -105,7 +105,8 @@ bool uf_put_document(FILE *file, uf_review *review, unflip_error *err) {
                    {"plans", plans_json},
                    {"mission_method", method_json},
                    {"campaigns", campaigns_json}};
-    static const uf_table_kind tables[] = {UF_TABLE_COVERAGE, UF_TABLE_MISSION, UF_TABLE_CELLS};
+    static const uf_table_kind tables[] = {UF_TABLE_COVERAGE, UF_TABLE_MISSION, UF_TABLE_STRESS,
+                                           UF_TABLE_CELLS};
     bool ok = true;
     for (size_t i = 0; ok && i < UF_COUNT(members); i++) {
         fprintf(file, "%s\"%s\": ", i ? ",\n" : "{", members[i].key);

@@ -105,7 +105,18 @@ static bool check_contents(const uf_review *review, const request *r, unflip_err
                            "%s: the campaign is unfinished, and has no finished cell; resume it with %s",
                            source->file, source->command ? source->command : "the same call");
     }
-    return !misused(r->table == UF_TABLE_PLACEMENT && !review->plans.count,
+    const unflip_report_options *o = review->options;
+    if (review->stress_tests.count && (o->require || o->where || o->over || o->tolerance > 0 || o->figure))
+        return uf_fail(
+            err, UNFLIP_ERROR_USAGE,
+            "%s: `require`, `where`, `over`, `tolerance` and `figure` do not apply to a stress test",
+            review->stress_tests.items->file);
+    if (r->table == UF_TABLE_STRESS)
+        return !misused(!review->stress_tests.count, "`table` stress needs the results of a stress test",
+                        err);
+    return !misused(r->table != NO_TABLE && !review->sources.count && !review->plans.count,
+                    "a stress test has no cells; its `table` is stress", err) &&
+           !misused(r->table == UF_TABLE_PLACEMENT && !review->plans.count,
                     "`table` placement needs a plan from harden", err) &&
            !misused(r->table != NO_TABLE && r->table != UF_TABLE_PLACEMENT && !review->sources.count,
                     "a plan has no cells; its `table` is placement", err) &&
@@ -113,9 +124,13 @@ static bool check_contents(const uf_review *review, const request *r, unflip_err
                     "`table` mission needs an upset rate, `inference_rate` and `mission`", err);
 }
 
-static bool work_out(uf_review *review, const request *r, unflip_error *missed, unflip_error *err) {
-    if (!uf_read_mission(review, err) || !uf_read_sources(review, r->format == UF_AS_SUMMARY, err) ||
-        !check_contents(review, r, err) || !read_over(review, err) || !uf_gather_evidence(review, err))
+static bool work_out(uf_review *review, request *r, unflip_error *missed, unflip_error *err) {
+    if (!uf_read_mission(review, err) || !uf_read_sources(review, r->format == UF_AS_SUMMARY, err))
+        return false;
+    if (r->table == UF_TABLE_CELLS && !review->options->table && !review->sources.count &&
+        review->stress_tests.count)
+        r->table = UF_TABLE_STRESS;
+    if (!check_contents(review, r, err) || !read_over(review, err) || !uf_gather_evidence(review, err))
         return false;
     review->settings = uf_settings_of(&review->workspace, review->cells);
     return uf_work_out_missions(review, err) && uf_check_requirements(review, missed, err) &&
@@ -129,6 +144,13 @@ static void put_summaries(FILE *file, uf_review *review) {
             uf_put_source_summary(file, &review->workspace, &review->sources.items[i]);
         else
             uf_put_plan_summary(file, &review->plans.items[i - review->sources.count]);
+    }
+}
+
+static void put_stress_tests(FILE *file, const uf_review *review) {
+    for (size_t i = 0; i < review->stress_tests.count; i++) {
+        fputs(i || review->sources.count || review->plans.count ? "\n" : "", file);
+        uf_put_stress_text(file, &review->stress_tests.items[i]);
     }
 }
 
@@ -146,6 +168,8 @@ static bool put_request(FILE *file, uf_review *review, request r, unflip_error *
         put_summaries(file, review);
     else
         uf_put_findings(file, review);
+    if (r.table == NO_TABLE && (r.format == UF_AS_TEXT || r.format == UF_AS_SUMMARY))
+        put_stress_tests(file, review);
     fputs(r.format == UF_AS_JSON ? "\n" : "", file);
     return ok && uf_workspace_is_whole(&review->workspace, err);
 }

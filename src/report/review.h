@@ -4,6 +4,7 @@
 
 #include "report/plan.h"
 #include "report/source.h"
+#include "report/stress.h"
 #include "stats/failure_rate.h"
 #include "unflip_report.h"
 
@@ -38,6 +39,7 @@ typedef struct {
 
     UF_LIST(uf_report_source) sources;
     UF_LIST(uf_report_plan) plans;
+    UF_LIST(uf_report_stress_test) stress_tests;
     uf_report_rows cells;    /* of all campaigns, after `where` */
     uf_report_rows settings; /* those cells, pooled over the places that they strike */
     UF_LIST(uf_mission_row) missions;

@@ -58,6 +58,11 @@ static bool read_store(uf_review *review, const char *path, unflip_error *err) {
 static bool read_document(uf_review *review, const char *name, json_t *document, bool takes_dry_runs,
                           unflip_error *err) {
     json_t *search = json_object_get(document, "search");
+    if (uf_is_stress_document(document)) {
+        uf_report_stress_test *test = &review->stress_tests.items[review->stress_tests.count++];
+        test->document = document;
+        return uf_read_stress_test(&review->workspace, test, name, err);
+    }
     if (json_is_object(search) && !strcmp(uf_json_text(document, "format", ""), "unflip plan")) {
         uf_report_plan *plan = &review->plans.items[review->plans.count++];
         plan->document = document;
@@ -119,7 +124,8 @@ bool uf_read_sources(uf_review *review, bool takes_dry_runs, unflip_error *err) 
     const size_t operands = o->file_count + o->document_count;
     review->sources.items = uf_take(&review->workspace, operands, sizeof *review->sources.items);
     review->plans.items = uf_take(&review->workspace, operands, sizeof *review->plans.items);
-    if (!review->sources.items || !review->plans.items)
+    review->stress_tests.items = uf_take(&review->workspace, operands, sizeof *review->stress_tests.items);
+    if (!review->sources.items || !review->plans.items || !review->stress_tests.items)
         return uf_fail_memory(err);
     for (size_t i = 0; i < operands; i++)
         if (!(i < o->file_count ? read_file(review, i, takes_dry_runs, err)
@@ -139,4 +145,6 @@ void uf_close_sources(uf_review *review) {
     }
     for (size_t i = 0; i < review->plans.count; i++)
         json_decref(review->plans.items[i].document);
+    for (size_t i = 0; i < review->stress_tests.count; i++)
+        json_decref(review->stress_tests.items[i].document);
 }

@@ -6,7 +6,7 @@
 #include "report/fields.h"
 #include "report/terminal.h"
 
-const char *const UF_TABLE_NAMES[] = {"cells", "runs", "coverage", "mission", "placement", NULL};
+const char *const UF_TABLE_NAMES[] = {"cells", "runs", "coverage", "mission", "placement", "stress", NULL};
 
 /* Each points to a row's struct, and so to its coordinates. */
 typedef UF_LIST(const void *) table_rows;
@@ -224,9 +224,24 @@ static table_rows placement_rows(uf_review *review) {
     return all;
 }
 
+static table_rows stress_rows(uf_review *review) {
+    const uf_report_stress_test *first = review->stress_tests.items,
+                                *end = first + review->stress_tests.count;
+    size_t count = 0;
+    for (const uf_report_stress_test *test = first; test < end; test++)
+        count += test->rows.count;
+    table_rows all = {.items = uf_take(&review->workspace, count, sizeof *all.items)};
+    for (const uf_report_stress_test *test = first; all.items && test < end; test++)
+        for (size_t i = 0; i < test->rows.count; i++)
+            all.items[all.count++] = &test->rows.items[i];
+    return all;
+}
+
 /* For the table of runs these are cells, each of which stands for its runs. */
 static table_rows rows_of(uf_review *review, uf_table_kind kind) {
     uf_report_workspace *workspace = &review->workspace;
+    if (kind == UF_TABLE_STRESS)
+        return stress_rows(review);
     if (kind == UF_TABLE_MISSION || kind == UF_TABLE_PLACEMENT)
         return kind == UF_TABLE_MISSION ? mission_rows(review) : placement_rows(review);
     if (kind == UF_TABLE_CELLS && review->over_axes)
@@ -241,6 +256,7 @@ static const uf_report_column *columns_of(const uf_review *review, uf_table_kind
     case UF_TABLE_COVERAGE: return UF_SETTING_COLUMNS;
     case UF_TABLE_MISSION: return UF_MISSION_COLUMNS;
     case UF_TABLE_PLACEMENT: return UF_PLACEMENT_COLUMNS;
+    case UF_TABLE_STRESS: return UF_STRESS_COLUMNS;
     default: return review->over_axes ? UF_POOL_COLUMNS : UF_CELL_COLUMNS;
     }
 }
@@ -249,7 +265,7 @@ bool uf_put_table(FILE *file, uf_review *review, uf_table_kind kind, uf_report_f
                   unflip_error *err) {
     const table_rows rows = rows_of(review, kind);
     writer w = {.file = file, .format = format};
-    for (size_t i = 0; format == UF_AS_TEXT && kind != UF_TABLE_PLACEMENT && i < review->sources.count; i++)
+    for (size_t i = 0; format == UF_AS_TEXT && kind < UF_TABLE_PLACEMENT && i < review->sources.count; i++)
         uf_put_line(file, uf_say("%s: ", uf_shown(review->sources.items[i].file).text).text,
                     uf_unfinished_sentence(&review->sources.items[i]).text);
     bool ok = choose_fields(&w, &review->workspace, rows, columns_of(review, kind)) || uf_fail_memory(err);

@@ -10,7 +10,8 @@ typedef enum {
     UF_TABLE_RUNS,
     UF_TABLE_COVERAGE,
     UF_TABLE_MISSION,
-    UF_TABLE_PLACEMENT
+    UF_TABLE_PLACEMENT,
+    UF_TABLE_STRESS
 } uf_table_kind;
 
 extern const char *const UF_TABLE_NAMES[]; /* ends with NULL */

@@ -17,6 +17,7 @@ unflip_session *unflip_session_new(unflip_model *model, const unflip_session_opt
 void unflip_session_free(unflip_session *session) {
     if (!session)
         return;
+    uf_isolation_free(&session->isolation);
     uf_injection_free(session->injection);
     uf_results_free(&session->results);
     uf_batch_free(&session->batch);
@@ -55,16 +56,23 @@ static bool run_batches(unflip_session *s, uf_scheduler *scheduler, const unflip
     return true;
 }
 
-bool unflip_run(unflip_session *s, unflip_mode mode, const unflip_input *inputs, size_t count,
-                unflip_result *results, unflip_error *err) {
+bool uf_run_here(unflip_session *s, unflip_mode mode, const unflip_input *inputs, size_t count, size_t first,
+                 unflip_result *results, unflip_error *err) {
     const uf_model *model = s->model->loaded;
     uf_scheduler *scheduler = uf_session_scheduler(s, mode, err);
     if (!scheduler || !uf_results_reset(&s->results, count, uf_model_vector_width(model, mode), err))
         return false;
-    const size_t first = s->injection ? s->injection->inputs : 0;
     uf_progress_begin(&s->progress, s->options.progress, count);
     const bool ran = run_batches(s, scheduler, inputs, count, first, results, err);
     s->progress.listener.report = NULL; /* the session's other calls report nothing */
+    return ran;
+}
+
+bool unflip_run(unflip_session *s, unflip_mode mode, const unflip_input *inputs, size_t count,
+                unflip_result *results, unflip_error *err) {
+    const size_t first = s->injection ? s->injection->inputs : 0;
+    const bool ran =
+        (s->options.isolate ? uf_run_isolated : uf_run_here)(s, mode, inputs, count, first, results, err);
     for (size_t i = 0; ran && i < count; i++)
         if (results[i].bad)
             return uf_fail(err, UNFLIP_ERROR_FAULT, "input %zu: a fault was found and could not be repaired",

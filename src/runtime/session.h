@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "runtime/batch.h"
+#include "runtime/isolation.h"
 #include "runtime/progress.h"
 
 typedef struct {
@@ -25,7 +26,13 @@ struct unflip_session {
     uf_batch batch;
     uf_result_store results;
     uf_injection *injection;
+    uf_isolation isolation;
 };
+
+/* unflip_run in this process, except that a bad result is no failure. `first` numbers the inputs in messages.
+ */
+bool uf_run_here(unflip_session *session, unflip_mode mode, const unflip_input *inputs, size_t count,
+                 size_t first, unflip_result *results, unflip_error *err);
 
 /* Made on first use. */
 uf_scheduler *uf_session_scheduler(unflip_session *session, unflip_mode mode, unflip_error *err);

@@ -105,13 +105,17 @@ static void put_head(FILE *file, const uf_review *review) {
 bool uf_put_page(FILE *file, uf_review *review, unflip_error *err) {
     uf_report_page page = {.file = file, .review = review};
     put_head(file, review);
-    put_findings(file, review);
+    if (review->sources.count || review->plans.count)
+        put_findings(file, review);
+    for (size_t i = 0; i < review->stress_tests.count; i++)
+        uf_put_stress_html(file, &review->stress_tests.items[i]);
     if (!uf_put_page_figures(&page, err))
         return false;
     uf_put_mission(&page);
     for (size_t i = 0; i < review->sources.count; i++)
         uf_put_worst_faults(&page, &review->sources.items[i]);
-    uf_put_method(&page);
+    if (review->sources.count || review->plans.count)
+        uf_put_method(&page);
     fputs("</body></html>\n", file);
     return true;
 }

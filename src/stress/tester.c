@@ -1,0 +1,252 @@
+#include "stress/tester.h"
+
+#include <limits.h>
+#include <malloc.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/random.h"
+#include "formats/image.h"
+#include "runtime/isolation_messages.h"
+#include "runtime/session.h"
+
+/* An input outside the heap: it is the caller's, and a flip in it makes another question, not a wrong answer.
+ */
+typedef struct {
+    unflip_input input;
+    uf_bytes mapping;
+} held_input;
+
+typedef struct {
+    uf_tester *tester;
+    const uf_stress_plan *plan;
+    uf_stress_runner runner;
+    uf_footprint_map footprint;
+    size_t input_number;
+    held_input input, other_input;
+    uf_bytes clean_result;
+} testing;
+
+static bool hold_input(held_input *held, unflip_input input, unflip_error *err) {
+    uf_image image = {0};
+    uf_bytes bytes = {0};
+    if (held->mapping.items)
+        munmap(held->mapping.items, held->mapping.count);
+    *held = (held_input){0};
+    bool ok = !input.image_path || uf_image_load(input.image_path, &image, err);
+    if (input.image_path)
+        input = (unflip_input){.pixels = image.pixels, .width = image.width, .height = image.height};
+    ok = ok && uf_write_input(&bytes, &input, err) &&
+         (held->mapping.items = uf_shared_memory(bytes.count, err));
+    if (ok) {
+        memcpy(held->mapping.items, bytes.items, held->mapping.count = bytes.count);
+        uf_message_reader reader = uf_read_message(&held->mapping);
+        held->input = uf_read_input(&reader);
+    }
+    free(bytes.items);
+    free(image.pixels);
+    return ok;
+}
+
+static size_t input_count(const testing *t) {
+    return t->plan->task->rows * t->plan->task->row_inputs;
+}
+
+static bool infer(const testing *t, const held_input *held, unflip_result *result, unflip_error *err) {
+    return unflip_run(t->runner.session, t->runner.mode, &held->input, 1, result, err);
+}
+
+static void infer_traced(void *context) {
+    const testing *t = context;
+    unflip_result result;
+    infer(t, &t->input, &result, NULL);
+}
+
+/* The structure at the start holds addresses, which say nothing. */
+static bool is_same_input(const held_input *a, const held_input *b) {
+    const size_t start = sizeof(unflip_input), size = a->mapping.count;
+    return size == b->mapping.count &&
+           !memcmp(a->mapping.items + start, b->mapping.items + start, size - start);
+}
+
+static bool hold_other_input(testing *t, unflip_error *err) {
+    enum { MOST_TRIED = 100 };
+    const size_t count = input_count(t);
+    for (size_t step = 1; step <= UF_MIN(count, MOST_TRIED); step++) {
+        if (!hold_input(&t->other_input, t->plan->task->inputs[(t->input_number + step) % count], err))
+            return false;
+        if (!is_same_input(&t->input, &t->other_input))
+            return true;
+    }
+    return !t->plan->places[UF_INTO_DATA] ||
+           uf_fail(err, UNFLIP_ERROR_USAGE,
+                   "`into` data needs two different inputs, to find the memory that depends on them");
+}
+
+static bool keep_clean_result(testing *t, unflip_error *err) {
+    unflip_result result;
+    t->clean_result.count = 0;
+    if (!infer(t, &t->input, &result, err) || !uf_write_result(&t->clean_result, &result, err))
+        return false;
+    uf_message_reader reader = uf_read_message(&t->clean_result);
+    t->runner.clean = uf_read_result(&reader);
+    return result.finite || uf_fail(err, UNFLIP_ERROR_USAGE, "its output is not finite even without a flip");
+}
+
+/* It ends with the other input's values in memory, so that a write that a flip prevents leaves a wrong value
+ * behind, as it would in service. */
+static bool map_memory(testing *t, unflip_error *err) {
+    const uf_graph *graph = &t->runner.session->model->loaded->graph;
+    const uf_memory_span weights = {.start = graph->weights, .size = graph->weights_size * sizeof(float)};
+    unflip_result result;
+    if (!infer(t, &t->other_input, &result, err) ||
+        !uf_trace_pages(&t->footprint, infer_traced, t, weights, err) || !infer(t, &t->input, &result, err) ||
+        !uf_snapshot_pages(&t->footprint, err) || !infer(t, &t->other_input, &result, err))
+        return false;
+    uf_find_changed_words(&t->footprint);
+    return true;
+}
+
+/* These runs also show that a run without a flip counts as good. */
+static bool time_clean_runs(testing *t, unflip_error *err) {
+    double seconds[3];
+    for (size_t i = 0; i < UF_COUNT(seconds); i++) {
+        uf_stress_verdict verdict;
+        if (!uf_stress_run(&t->runner, NULL, &verdict, err))
+            return false;
+        if (verdict.outcome > UF_STRESS_CORRECTED)
+            return uf_fail(err, UNFLIP_ERROR_FAULT, "a run without a flip counted as %s",
+                           UF_STRESS_OUTCOME_NAMES[verdict.outcome]);
+        seconds[i] = t->runner.record->seconds;
+    }
+    const double median = fmax(fmin(seconds[0], seconds[1]), fmin(fmax(seconds[0], seconds[1]), seconds[2]));
+    t->runner.clean_seconds = median;
+    return true;
+}
+
+/* A flipped size must not take the machine's memory. The limit is soft, so that it can rise again. */
+static bool limit_memory(const testing *t, unflip_error *err) {
+    static const size_t SPARE_BYTES = (size_t)2 << 30;
+    uf_bytes sizes = {0};
+    struct rlimit limit;
+    const bool ok = uf_read_file("/proc/self/statm", 1024, &sizes, err);
+    if (ok && !getrlimit(RLIMIT_AS, &limit)) {
+        const size_t used = strtoull(sizes.items, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE),
+                     weights = unflip_model_describe(t->runner.session->model).weight_bytes;
+        limit.rlim_cur = UF_MIN(limit.rlim_max, used + SPARE_BYTES + 2 * weights);
+        setrlimit(RLIMIT_AS, &limit);
+    }
+    free(sizes.items);
+    return ok;
+}
+
+static bool prepare_input(testing *t, size_t number, unflip_error *err) {
+    t->input_number = number;
+    return hold_input(&t->input, t->plan->task->inputs[number], err) && hold_other_input(t, err) &&
+           ((keep_clean_result(t, err) && map_memory(t, err) && limit_memory(t, err) &&
+             time_clean_runs(t, err)) ||
+            uf_fail_at(err, "testing input %zu", number));
+}
+
+/* The 32-bit words that a flip is drawn from. */
+static size_t word_count(const testing *t, uf_stress_place place) {
+    switch (place) {
+    case UF_INTO_VECTORS: return t->runner.vectors.count * t->runner.vectors.bytes / 4;
+    case UF_INTO_INTEGERS: return uf_general_register_count() * 2;
+    case UF_INTO_DATA: return t->footprint.changed_words.count;
+    default: return uf_unchanged_word_count(&t->footprint);
+    }
+}
+
+static uint32_t word_bits(const testing *t, uf_stress_place place) {
+    return place == UF_INTO_INTEGERS ? UINT32_MAX : t->plan->word_bits;
+}
+
+/* The instant is drawn from more than the usual length of an inference, so that the end of a slow one is
+ * struck as often as its start. */
+static uf_silent_run draw_flip(const testing *t, uf_stress_place place, uf_random *random) {
+    static const double LONGEST_RUN = 1.25;
+    size_t word = uf_random_below(random, word_count(t, place)), bit;
+    do
+        bit = uf_random_below(random, 32);
+    while (!(word_bits(t, place) >> bit & 1));
+    uf_silent_run drawn = {
+        .input = t->input_number,
+        .flip = {.home = place == UF_INTO_VECTORS ? UF_IN_VECTOR_REGISTER : UF_IN_GENERAL_REGISTER,
+                 .byte = 4 * word + bit / 8,
+                 .bit = (int)(bit % 8),
+                 .seconds = uf_random_unit(random) * LONGEST_RUN * t->runner.clean_seconds}};
+    if (place == UF_INTO_DATA || place == UF_INTO_HEAP) {
+        word = place == UF_INTO_DATA ? t->footprint.changed_words.items[word]
+                                     : uf_unchanged_word(&t->footprint, word);
+        drawn.flip.home = UF_IN_MEMORY;
+        drawn.flip.byte = (uintptr_t)uf_word_address(&t->footprint, word) + bit / 8;
+        drawn.first_user = uf_page_of_word(&t->footprint, word)->first_user;
+    }
+    return drawn;
+}
+
+static bool count_run(testing *t, uf_stress_place place, size_t number, unflip_error *err) {
+    enum { MOST_DRAWS = 200, RANDOM_PURPOSE = 0x73747265 };
+    uf_stress_tally *tally = &t->tester->tallies[place];
+    uf_random random = uf_random_at(t->plan->seed, RANDOM_PURPOSE, place, number, 0);
+    const double started = uf_seconds();
+    for (int draws = 0; draws < MOST_DRAWS && word_count(t, place); draws++, tally->redrawn++) {
+        uf_silent_run drawn = draw_flip(t, place, &random);
+        uf_stress_verdict verdict;
+        if (!uf_stress_run(&t->runner, &drawn.flip, &verdict, err))
+            return false;
+        if (!t->runner.record->flip.made)
+            continue;
+        if (!t->runner.record->flip.landed)
+            break;
+        const size_t earlier = tally->outcomes[verdict.outcome]++;
+        drawn.instruction = t->runner.record->flip.instruction;
+        drawn.distance = verdict.distance;
+        if (verdict.outcome == UF_STRESS_SILENT && earlier < UF_MOST_SILENT_RUNS)
+            tally->silent_runs[earlier] = drawn;
+        tally->bits += (double)word_count(t, place) * __builtin_popcount(word_bits(t, place));
+        tally->seconds += uf_seconds() - started;
+        return true;
+    }
+    return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "`into` %s: such flips do not land on this system",
+                   UF_STRESS_PLACE_NAMES[place]);
+}
+
+static bool run_group(testing *t, size_t group, unflip_error *err) {
+    const uf_stress_plan *plan = t->plan;
+    bool ok = prepare_input(t, group * input_count(t) / plan->groups, err);
+    for (size_t number = group; ok && number < plan->runs; number += plan->groups)
+        for (int place = 0; ok && place < UF_STRESS_PLACES; place++)
+            ok = !plan->places[place] || count_run(t, (uf_stress_place)place, number, err);
+    return ok;
+}
+
+void uf_run_tester(void *context, int socket) {
+    (void)socket;
+    uf_tester *tester = context;
+    const uf_stress_plan *plan = tester->plan;
+    unflip_error *err = &tester->error;
+    testing t = {.tester = tester, .plan = plan};
+    t.runner = (uf_stress_runner){.session = plan->session,
+                                  .mode = plan->task->mode,
+                                  .isolate = plan->isolate,
+                                  .input = &t.input.input,
+                                  .footprint = &t.footprint,
+                                  .vectors = uf_vector_registers_of(plan->isa),
+                                  .signal_stack = uf_shared_memory(UF_SIGNAL_STACK_BYTES, err),
+                                  .record = uf_shared_memory(sizeof(uf_stress_run_record), err),
+                                  .judge = plan->judge};
+    madvise(tester, sizeof *tester, MADV_DONTFORK); /* a struck process must not reach the counts */
+    mallopt(M_TRIM_THRESHOLD, INT_MAX);             /* a traced page must stay mapped */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    bool ok = t.runner.signal_stack && t.runner.record;
+    for (size_t group = tester->number; ok && group < plan->groups; group += plan->testers)
+        ok = run_group(&t, group, err);
+    tester->finished = ok;
+    _exit(0);
+}
