@@ -71,7 +71,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
   add_kernels(unflip_runtime neon)
 endif()
 
-folder_sources(sources options tasks stats store campaign report hub)
+folder_sources(sources options tasks stats store campaign stress report hub)
 add_library(unflip_study STATIC ${sources})
 target_link_libraries(unflip_study PUBLIC unflip_runtime PkgConfig::STUDY lbfgs)
 

@@ -21,7 +21,7 @@ from unflip._metric import Metric
 from unflip._model import Model
 from unflip._options import Faults, Options, ReportOptions, StudyOptions
 from unflip._records import Counts, Info, Label, Prediction, Run, Site, Token
-from unflip._reports import Figure, Plan, Report, Results
+from unflip._reports import Figure, Plan, Report, Results, StressResults
 
 __all__ = [
     "Counts",
@@ -46,6 +46,7 @@ __all__ = [
     "Results",
     "Run",
     "Site",
+    "StressResults",
     "StudyOptions",
     "Token",
     "UnsupportedError",

@@ -216,6 +216,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
         POINTER(Harm),
         _error,
     ),
+    "stress": (address, address, _campaign, _error),
     "harden": (address, address, _campaign, c_double, _error),
     "calibrate": (c_bool, address, c_int, _campaign, _error),
     "check_outputs": (c_bool, _campaign, text, POINTER(text), size, _error),

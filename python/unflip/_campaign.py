@@ -80,6 +80,8 @@ def command_line(verb: str, model: str, options: Mapping[str, Any]) -> str:
     for name, value in options.items():
         if name in ("progress", "threads") or (name == "faults" and value is True):
             continue
+        if name == "isolate" and verb != "stress":  # a model's default, which campaigns do not read
+            continue
         if TABLE[name].type != "switch":
             words += TABLE[name].flag, spell(name, value)
         elif value:

@@ -16,6 +16,7 @@ from unflip._errors import UsageError, call
 from unflip._options import (
     DECODING,
     GUARDING,
+    OF_A_SESSION,
     RUN_KEYWORDS,
     Settings,
     c_text,
@@ -31,7 +32,7 @@ AFFECTS_GUARD = frozenset({*GUARDING, *DECODING, "prefix", "prompt"})
 
 
 def _session_key(guard: Hashable, mode: Mode, options: Mapping[str, Any]) -> Hashable:
-    return guard, mode, *map(options.get, DECODING)
+    return guard, mode, *map(options.get, OF_A_SESSION)
 
 
 class Engine:
@@ -74,7 +75,7 @@ class Engine:
         self.guard = guard_key(options, info.usual_mode, files)
         # The session key for _running.embed_short, or None if the defaults need more than that path does.
         asked = {name for name, value in self.defaults.items() if name != "progress" or callable(value)}
-        simple = asked <= AFFECTS_GUARD and not info.takes_images and info.usual_mode == "embed"
+        simple = asked - {"isolate"} <= AFFECTS_GUARD and not info.takes_images and info.usual_mode == "embed"
         self.short_key = _session_key(self.guard, "embed", options) if simple else None
         self.prefix = c_text("prefix", options["prefix"]) if "prefix" in options else None
 
@@ -105,7 +106,7 @@ class Engine:
 
     def _settings(self, options: Mapping[str, Any], guarded: bool) -> Settings:
         """What a session or a calibration reads."""
-        names = (*DECODING, "prefix", "quoting", *(GUARDING if guarded else ()))
+        names = (*OF_A_SESSION, "prefix", "quoting", *(GUARDING if guarded else ()))
         wanted = {name: options[name] for name in names if name in options}
         if guarded and "calibrate" not in wanted:
             wanted.setdefault("protect", "repair")

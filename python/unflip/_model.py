@@ -16,9 +16,19 @@ from unflip._engine import Engine
 from unflip._errors import Cancelled, FaultError, UsageError, call, warn, warn_of
 from unflip._inputs import is_single
 from unflip._metric import Callbacks
-from unflip._options import RUN_KEYWORDS, STUDY_KEYWORDS, Data, FileName, Names, is_path, positive, whole
+from unflip._options import (
+    RUN_KEYWORDS,
+    STRESS_KEYWORDS,
+    STUDY_KEYWORDS,
+    Data,
+    FileName,
+    Names,
+    is_path,
+    positive,
+    whole,
+)
 from unflip._records import Counts, Floats, Info, Prediction, Run, Site, record
-from unflip._reports import Plan, Results
+from unflip._reports import Plan, Results, StressResults
 from unflip._waiting import Display, Watch
 
 EVERYTHING = 2**63 - 1  # bytes; a scrub goes round once at most
@@ -198,6 +208,14 @@ class Model:
         if budget is not None:
             merged["budget"] = positive("budget", budget)
         return Plan(self._study("harden", merged, _c.lib.harden, merged.get("budget", 0))[0])
+
+    def stress(
+        self, data: Data, *, into: Names | None = None, runs: int | None = None, **options: Any
+    ) -> StressResults:
+        """Flips one bit of a register or of live memory in each run, and counts how the runs end."""
+        merged = self._engine.options(options | {"data": data, "into": into, "runs": runs}, STRESS_KEYWORDS)
+        taken = {name: value for name, value in merged.items() if name in STRESS_KEYWORDS}
+        return StressResults(self._study("stress", taken, _c.lib.stress)[0])
 
     def _study(
         self, verb: str, options: dict[str, Any], function: Callable[..., int], *more: Any

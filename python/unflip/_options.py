@@ -61,11 +61,13 @@ def _taken_by(*commands: str) -> frozenset[str]:
 
 RUN_KEYWORDS = _taken_by("embed", "classify", "translate", "generate") - {"sample"} | {"progress"}
 STUDY_KEYWORDS = {verb: _taken_by(verb) | {"metric", "progress"} for verb in ("eval", "scan", "harden")}
+STRESS_KEYWORDS = _taken_by("stress") | {"progress"}
 REPORT_KEYWORDS = _taken_by("report") - {"format"}
 DRAW_KEYWORDS = _group("faults") - {"faults", "log_faults"}
 INJECTING = _group("faults") - {"seed"}
 DECODING = tuple(sorted(_group("decoding")))
-GUARDING = tuple(sorted(_group("protection") & RUN_KEYWORDS))
+GUARDING = tuple(sorted(_group("protection") & RUN_KEYWORDS - {"isolate"}))
+OF_A_SESSION = (*DECODING, "isolate")
 
 if TYPE_CHECKING:  # a type checker cannot read the table
     Faults: TypeAlias = dict[str, Any]

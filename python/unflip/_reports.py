@@ -60,7 +60,7 @@ class Report:
             return watched(lambda: _c.take_text(call(_c.lib.report, options, met)), watch, display), met.value
 
     def rows(self, table: str | None = None, **options: Any) -> list[dict[str, Any]]:
-        """A tidy table: cells, runs, coverage, mission or placement."""
+        """A tidy table: cells, runs, coverage, mission, placement or stress."""
         return list(json.loads(self._make(options, format="json", table=table or self._default_table)[0]))
 
     def to_pandas(self, table: str | None = None, **options: Any) -> Any:
@@ -144,6 +144,12 @@ class Plan(Document):
     """What harden returns. Give it to `protect=`, or save it for the command and for C."""
 
     _default_table = "placement"
+
+
+class StressResults(Document):
+    """What stress returns. docs/stress.md has the keys."""
+
+    _default_table = "stress"
 
 
 Protection: TypeAlias = FileName | Plan

@@ -21,7 +21,8 @@ typedef enum {
     UF_HARDEN = 1 << 7,
     UF_REPORT = 1 << 8,
     UF_BENCH = 1 << 9,
-    UF_FORWARD = 1 << 10
+    UF_FORWARD = 1 << 10,
+    UF_STRESS = 1 << 11
 } uf_command_id;
 
 typedef struct uf_command uf_command;
@@ -82,6 +83,7 @@ bool uf_run_inputs(uf_args *args, unflip_error *err);
 bool uf_run_sites(uf_args *args, unflip_error *err);
 bool uf_run_scan(uf_args *args, unflip_error *err);
 bool uf_run_harden(uf_args *args, unflip_error *err);
+bool uf_run_stress(uf_args *args, unflip_error *err);
 bool uf_run_report(uf_args *args, unflip_error *err);
 bool uf_run_bench(uf_args *args, unflip_error *err);
 

@@ -96,12 +96,23 @@ const uf_command UF_COMMANDS[] = {
          "  unflip harden " MINILM " --task sts --data pairs.jsonl \\\n"
          "      --calibrate texts.txt --sites linear --rate 1e-4 --method drop -o plan.json\n"},
 
+    {.name = "stress", .id = UF_STRESS, .run = uf_run_stress,
+     .operands = "MODEL --data PATH", .least_operands = 1, .most_operands = 1,
+     .summary = "flip bits of registers and live memory while a model runs",
+     .details =
+         "Each run is a process of its own, in which a timer flips one bit at a random instant of an inference.\n"
+         "Counts the harmless, corrected, refused, silent, crashed and hung runs. --bits takes numbers here.\n"
+         "With -o it saves the counts as JSON, for report.\n"
+         "\n"
+         "  unflip stress " MINILM " --data texts.txt \\\n"
+         "      --into vectors,integers --runs 100 --isolate -o stress.json\n"},
+
     {.name = "report", .id = UF_REPORT, .run = uf_run_report,
      .operands = "RUN.db... [PLAN.json...]", .least_operands = 1, .most_operands = SIZE_MAX,
      .summary = "turn saved results into a page, a table or a figure",
      .details =
-         "Reads the files that eval, scan and harden wrote with -o, and prints the findings. With -o it writes\n"
-         "an .html, .csv, .json or .svg file too. It needs neither the model nor the data.\n"
+         "Reads the files that eval, scan, harden and stress wrote with -o, and prints the findings. With -o it\n"
+         "writes an .html, .csv, .json or .svg file too. It needs neither the model nor the data.\n"
          "\n"
          "  unflip report run.db plan.json -o report.html\n"
          "  unflip report run.db --over layer,head -o table.csv\n"
