@@ -25,9 +25,13 @@ static bool download(uf_repo *repo, bool latest, unflip_error *err) {
     return true;
 }
 
+static const char *model_path(uf_repo *repo, unflip_error *err) {
+    return repo->graph ? uf_repo_text(repo, err, "%s/%s", repo->snapshot, repo->graph) : repo->snapshot;
+}
+
 /* The cache comes first. If it is usable but may be stale or partial, the Hub gets one chance to answer. */
 static const char *find_snapshot(uf_repo *repo, bool refresh, unflip_error *err) {
-    const char *cached = check_cache(repo, err) ? repo->snapshot : NULL;
+    const char *cached = check_cache(repo, err) ? model_path(repo, err) : NULL;
     if (cached && (is_offline() || (!refresh && !repo->unknown.count)))
         return cached;
     if (!cached && (err->code == UNFLIP_ERROR_MEMORY || is_offline())) {
@@ -37,22 +41,33 @@ static const char *find_snapshot(uf_repo *repo, bool refresh, unflip_error *err)
     }
     repo->http.has_fallback = cached;
     if (download(repo, refresh || !repo->snapshot || !uf_is_folder(repo->snapshot), err))
-        return repo->snapshot;
+        return model_path(repo, err);
     return err->code == UNFLIP_ERROR_IO && !repo->http.answered ? cached : NULL;
+}
+
+/* Cuts the file from ORG/NAME/FILE.onnx, and returns it; or NULL. */
+static char *split_graph(char *name) {
+    char *slash = strchr(name, '/');
+    slash = slash && uf_has_suffix(name, ".onnx") ? strchr(slash + 1, '/') : NULL;
+    if (slash)
+        *slash++ = '\0';
+    return slash;
 }
 
 static char *resolve_name(char *name, const unflip_progress *progress, unflip_error *err) {
     char *revision = strchr(name, '@');
     if (revision)
         *revision++ = '\0';
-    if (!uf_is_hub_name(name) || (revision && !uf_is_safe_path(revision))) {
+    char *graph = split_graph(name);
+    if (!uf_is_hub_name(name) || (revision && !uf_is_safe_path(revision)) ||
+        (graph && !uf_is_safe_path(graph))) {
         uf_fail(err, UNFLIP_ERROR_IO, "no such folder, and not a Hub name of the form org/name[@revision]");
         return NULL;
     }
     uf_repo repo;
-    const char *snapshot = uf_repo_open(&repo, name, revision ? revision : "main", progress, err)
-                               ? find_snapshot(&repo, revision && !uf_is_commit(revision), err)
-                               : NULL;
+    const bool opened = uf_repo_open(&repo, name, revision ? revision : "main", progress, err);
+    repo.named_graph = graph;
+    const char *snapshot = opened ? find_snapshot(&repo, revision && !uf_is_commit(revision), err) : NULL;
     char *folder = snapshot ? uf_format(err, "%s", snapshot) : NULL;
     uf_repo_close(&repo);
     return folder;
@@ -60,10 +75,11 @@ static char *resolve_name(char *name, const unflip_progress *progress, unflip_er
 
 static char *find_folder(const char *model, const unflip_progress *progress, unflip_error *err) {
     char *name = uf_format(err, "%s", model);
-    if (!name || uf_is_folder(model))
+    if (!name || uf_is_folder(model) || (uf_has_suffix(model, ".onnx") && uf_is_file(model)))
         return name;
-    unflip_error cause = {.code = UNFLIP_ERROR_IO,
-                          .message = "this is a file; give the folder that holds config.json"};
+    unflip_error cause = {
+        .code = UNFLIP_ERROR_IO,
+        .message = "this is a file; give the folder that holds config.json, or a file that ends in .onnx"};
     char *folder = access(model, F_OK) ? resolve_name(name, progress, &cause) : NULL;
     if (!folder)
         uf_set_error(err, cause.code, "%s: %s", model, cause.message);
@@ -86,7 +102,7 @@ static bool fetch_base(const char *folder, const unflip_progress *progress, unfl
 
 char *uf_hub_resolve(const char *model, const unflip_progress *progress, unflip_error *err) {
     char *folder = find_folder(model, progress, err);
-    if (!folder || fetch_base(folder, progress, err))
+    if (!folder || !uf_is_folder(folder) || fetch_base(folder, progress, err))
         return folder;
     uf_prefix_error(err, "%s: the adapter's base model", model);
     free(folder);

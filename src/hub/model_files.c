@@ -7,7 +7,8 @@
 
 enum { MAX_MODULES = 64 };
 
-static bool fail_missing(const uf_repo *repo, const char *folder, const char *what, unflip_error *err) {
+static bool fail_missing(uf_repo *repo, const char *folder, const char *what, unflip_error *err) {
+    repo->lacks_needed_file = true;
     return uf_fail(err, UNFLIP_ERROR_IO, "the %s has no %s%s", repo->online ? "repository" : "cache", folder,
                    what);
 }
@@ -167,8 +168,9 @@ static bool is_rare(const char *file) {
 /* Whether the file could change the model, if there is one. `config` is the transformer's. */
 static bool matters(const char *file, const json_t *config, bool sees, bool has_tokenizer_json) {
     const char *class = json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
-    const bool writes = json_is_true(json_object_get(config, "is_encoder_decoder")) ||
-                        (class && uf_has_suffix(class, "ForCausalLM"));
+    const bool writes =
+        json_is_true(json_object_get(config, "is_encoder_decoder")) ||
+        (class && (uf_has_suffix(class, "ForCausalLM") || uf_has_suffix(class, "LMHeadModel")));
     if (uf_has_suffix(file, "modules.json"))
         return !sees && !writes && !(class && uf_has_suffix(class, "ForSequenceClassification"));
     if (uf_has_suffix(file, "generation_config.json"))
@@ -199,7 +201,7 @@ static bool check_unknown(uf_repo *repo, const char *folder, unflip_error *err) 
 }
 
 /* The main weights come last, so that a download that was cut short never passes for a whole model. */
-bool uf_fetch_model_files(uf_repo *repo, unflip_error *err) {
+static bool fetch_checkpoint(uf_repo *repo, unflip_error *err) {
     bool has_modules, adapts, timm;
     json_t *modules = NULL;
     if (!uf_repo_fetch(repo, "", "modules.json", &has_modules, err) ||
@@ -214,4 +216,68 @@ bool uf_fetch_model_files(uf_repo *repo, unflip_error *err) {
                     (repo->online || !repo->unknown.count || check_unknown(repo, transformer, err));
     json_decref(modules);
     return ok;
+}
+
+/* ---- ONNX files ---- */
+
+/* Exporters keep large tensors beside the graph, under one of these names. */
+static bool fetch_external_data(uf_repo *repo, const char *graph, unflip_error *err) {
+    bool found = false;
+    if (!want(repo, graph, ".data", err) || !uf_repo_fetch(repo, graph, "_data", &found, err))
+        return false;
+    for (int part = 1; found; part++) {
+        const char *suffix = uf_repo_text(repo, err, "_data_%d", part);
+        if (!suffix || !uf_repo_fetch(repo, graph, suffix, &found, err))
+            return false;
+    }
+    return true;
+}
+
+/* An ONNX file needs nothing else, but takes texts or images if the files for that are there. */
+static bool fetch_graph(uf_repo *repo, const char *graph, unflip_error *err) {
+    bool has_modules, found;
+    json_t *modules = NULL;
+    repo->graph = graph;
+    const bool ok = uf_repo_fetch(repo, "", "modules.json", &has_modules, err) &&
+                    (!has_modules || (modules = uf_json_load_list(repo->snapshot, "modules.json", err))) &&
+                    want(repo, "", "config.json", err) && fetch_modules(repo, modules, err) &&
+                    fetch_processor(repo, "", &found, err) && fetch_external_data(repo, graph, err) &&
+                    need(repo, "", graph, err) &&
+                    (repo->online || !repo->unknown.count || check_unknown(repo, "", err));
+    json_decref(modules);
+    return ok;
+}
+
+/* The first of the files that the repository may have, or NULL. */
+static bool find_any(uf_repo *repo, const char *const *files, const char **first, unflip_error *err) {
+    for (*first = NULL; *files && !*first; files++) {
+        bool found;
+        if (!uf_repo_may_have(repo, "", *files, &found, err))
+            return false;
+        *first = found ? *files : NULL;
+    }
+    return true;
+}
+
+/* An ONNX file stands in only for weights that are known to be absent, so that a name always means the same
+ * model, whatever the cache holds. */
+static const char *usual_graph(uf_repo *repo) {
+    static const char *const GRAPHS[] = {"model.onnx", "onnx/model.onnx", NULL};
+    const char *weights, *graph;
+    unflip_error ignored; /* the checkpoint's own error says more */
+    return find_any(repo, uf_weight_files, &weights, &ignored) && !weights &&
+                   find_any(repo, GRAPHS, &graph, &ignored)
+               ? graph
+               : NULL;
+}
+
+bool uf_fetch_model_files(uf_repo *repo, unflip_error *err) {
+    repo->graph = NULL, repo->lacks_needed_file = false;
+    if (repo->named_graph)
+        return fetch_graph(repo, repo->named_graph, err);
+    if (fetch_checkpoint(repo, err))
+        return true;
+    const char *graph =
+        repo->lacks_needed_file || err->code == UNFLIP_ERROR_UNSUPPORTED ? usual_graph(repo) : NULL;
+    return graph && fetch_graph(repo, graph, err);
 }

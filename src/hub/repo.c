@@ -177,7 +177,8 @@ static bool confirm_absence(uf_repo *repo, const char *file, unflip_error *err) 
            uf_fail(err, UNFLIP_ERROR_IO, "the Hub lists the file, but answered HTTP 404 for it; try again");
 }
 
-static bool ask_hub(uf_repo *repo, const char *file, const char *mark, bool *found, unflip_error *err) {
+static bool ask_hub(uf_repo *repo, const char *file, const char *mark, bool download, bool *found,
+                    unflip_error *err) {
     const char *remote = uf_repo_text(repo, err, "%s/resolve/%s/%s", repo->name, repo->commit, file);
     uf_reply reply;
     if (!remote || !uf_http_head(&repo->http, remote, &reply, err))
@@ -187,7 +188,7 @@ static bool ask_hub(uf_repo *repo, const char *file, const char *mark, bool *fou
     if (reply.status == 404 && (!*reply.error_code || !strcmp(reply.error_code, "EntryNotFound")))
         return confirm_absence(repo, file, err);
     *found = reply.status == 200;
-    return *found ? store(repo, file, remote, &reply, err) : fail_denied(repo, &reply, err);
+    return *found ? !download || store(repo, file, remote, &reply, err) : fail_denied(repo, &reply, err);
 }
 
 bool uf_repo_has(uf_repo *repo, const char *folder, const char *name, bool *found, unflip_error *err) {
@@ -196,7 +197,9 @@ bool uf_repo_has(uf_repo *repo, const char *folder, const char *name, bool *foun
     return path;
 }
 
-bool uf_repo_fetch(uf_repo *repo, const char *folder, const char *name, bool *found, unflip_error *err) {
+/* Without `download`, a file counts as found unless it is known to be absent. */
+static bool look_for(uf_repo *repo, const char *folder, const char *name, bool download, bool *found,
+                     unflip_error *err) {
     const char *file = uf_repo_text(repo, err, "%s%s", folder, name);
     const char *mark =
         uf_repo_text(repo, err, "%s/.no_exist/%s/%s%s", repo->folder, repo->commit, folder, name);
@@ -206,10 +209,20 @@ bool uf_repo_fetch(uf_repo *repo, const char *folder, const char *name, bool *fo
     bool listed = json_object_get(files, file);
     if (*found || (!listed && (json_object_size(files) || uf_is_file(mark))))
         return true;
+    if (!download && (listed || !repo->online))
+        return *found = true;
     if (repo->online)
-        return ask_hub(repo, file, mark, found, err) || uf_fail_at(err, "%s", file);
+        return ask_hub(repo, file, mark, download, found, err) || uf_fail_at(err, "%s", file);
     return listed ? uf_fail(err, UNFLIP_ERROR_IO, "%s is not in the cache", file)
                   : UF_PUSH(&repo->unknown, file, err);
+}
+
+bool uf_repo_fetch(uf_repo *repo, const char *folder, const char *name, bool *found, unflip_error *err) {
+    return look_for(repo, folder, name, true, found, err);
+}
+
+bool uf_repo_may_have(uf_repo *repo, const char *folder, const char *name, bool *found, unflip_error *err) {
+    return look_for(repo, folder, name, false, found, err);
 }
 
 static void write_note(char *path, const char *text) {

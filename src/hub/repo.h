@@ -8,6 +8,9 @@
 
 typedef struct {
     const char *name, *revision;
+    const char *named_graph; /* the ONNX file that the user named, or NULL */
+    const char *graph;       /* the one that was fetched, or NULL for a checkpoint */
+    bool lacks_needed_file;  /* why the last attempt to fetch a checkpoint failed */
     const char *folder, *locks;
     char commit[UF_SHA1_DIGITS + 1];
     const char *snapshot;           /* NULL until a commit is chosen */
@@ -35,6 +38,8 @@ bool uf_repo_pin_latest(uf_repo *repo, unflip_error *err);
 /* Each sets `found`, and fails only if it cannot tell or cannot fetch. `folder` is "" or ends in a slash. */
 bool uf_repo_has(uf_repo *repo, const char *folder, const char *name, bool *found, unflip_error *err);
 bool uf_repo_fetch(uf_repo *repo, const char *folder, const char *name, bool *found, unflip_error *err);
+/* Downloads nothing. `found` is false only if the commit is known to lack the file. */
+bool uf_repo_may_have(uf_repo *repo, const char *folder, const char *name, bool *found, unflip_error *err);
 
 /* Records the revision's commit and the files that it lacks, so that the next run asks nothing. */
 void uf_repo_remember(uf_repo *repo);

@@ -442,3 +442,27 @@ def test_the_real_hub(drive, tmp_path):
     )
     for file in ["model.safetensors", "tokenizer.json", "1_Pooling/config.json"]:
         assert (folder / file).read_bytes() == Path(huggingface_hub.hf_hub_download(name, file)).read_bytes()
+
+
+GRAPHS = files_named("onnx/model.onnx", "onnx/model.onnx_data", "onnx/model.onnx_data_1", "onnx/small.onnx")
+
+
+def test_an_onnx_file_stands_in_only_for_absent_weights(hub, resolve):
+    settings = {"config.json": b'{"model_type": "mamba"}', "tokenizer.json": b"{ }"}
+    hub.publish(settings | GRAPHS, "graphs")
+    commit = hub.refs["graphs"]
+    graph = resolve(f"{REPO}@graphs")
+    assert graph.parts[-3:] == (commit, "onnx", "model.onnx")
+    assert set(contents(graph.parents[1])) == {*settings, *GRAPHS} - {"onnx/small.onnx"}
+    hub.requests.clear()
+    assert resolve(f"{REPO}@{commit}") == graph and not hub.requests
+
+
+def test_an_onnx_file_can_be_named(hub, resolve, error, tmp_path):
+    hub.publish(PLAIN | GRAPHS)
+    graph = resolve(f"{REPO}/onnx/model.onnx")
+    assert graph.read_bytes() == b"onnx/model.onnx" and not gets_of_weights(hub)
+    assert resolve(graph) == graph
+    assert resolve() == graph.parents[1] and gets_of_weights(hub)  # the bare name is still the checkpoint
+    assert "has no onnx/other.onnx" in error(f"{REPO}/onnx/other.onnx")
+    assert "not a Hub name" in error(f"{REPO}/../../other.onnx")
