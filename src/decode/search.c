@@ -10,7 +10,7 @@ typedef struct {
     int32_t token, parent;
 } candidate;
 
-/* The best so far, in descending order; of equals, the first stays ahead. */
+/* The best candidates so far, in descending order; of equals, the first stays ahead. */
 typedef struct {
     candidate items[UF_MAX_BEAMS * 17 + 1];
     size_t count, room;

@@ -306,7 +306,10 @@ static void describe_head(const adapter *a) {
 void uf_merge_adapter(uf_builder *b, const uf_architecture *architecture) {
     adapter a = {.builder = b,
                  .architecture = architecture,
-                 .config = {b, "adapter_config.json", b->folders.adapter, b->folders.transformer},
+                 .config = {.builder = b,
+                            .file = "adapter_config.json",
+                            .json = b->folders.adapter,
+                            .folder = b->folders.transformer},
                  .base = b->checkpoint};
     uf_refuse_changed(a.config, FIXED_OPTIONS);
     check_initialization(a.config);

@@ -58,8 +58,10 @@ bool uf_check_config(const char *folder, unflip_error *err) {
     json_t *json = uf_json_load(folder, "config.json", &unreadable);
     uf_builder b = {.folder = folder, .err = err};
     const bool named = json_object_get(json, "model_type") || json_object_get(json, "architecture");
-    const bool ok = named ? choose((uf_settings){&b, "config.json", json, folder}) != NULL
-                          : unreadable.code != UNFLIP_ERROR_MEMORY || uf_fail_memory(err);
+    const bool ok =
+        named ? choose((uf_settings){.builder = &b, .file = "config.json", .json = json, .folder = folder}) !=
+                    NULL
+              : unreadable.code != UNFLIP_ERROR_MEMORY || uf_fail_memory(err);
     json_decref(json);
     return ok;
 }

@@ -46,6 +46,7 @@ typedef struct uf_architecture {
     ROW("timm", uf_timm_resnet)                                                                              \
     ROW("modernbert", uf_modernbert)                                                                         \
     ROW("deit", uf_deit)                                                                                     \
+    ROW("detr", uf_detr)                                                                                     \
     ROW("dinov2", uf_dinov2)                                                                                 \
     ROW("marian", uf_marian)                                                                                 \
     ROW("t5", uf_t5)                                                                                         \

@@ -3,7 +3,7 @@
 
 uf_node uf_bert_embeddings(uf_builder *b, const uf_stack *stack, size_t types) {
     const uf_settings config = uf_config(b);
-    const uf_scope s = {b, UF_ENCODER, UF_NONE, .tensors = "embeddings."};
+    const uf_scope s = {.builder = b, .stack = UF_ENCODER, .layer = UF_NONE, .tensors = "embeddings."};
     const size_t positions = uf_size(config, "max_position_embeddings", UF_REQUIRED), width = stack->width;
     const uf_matrix words = {"word_embeddings", uf_size(config, "vocab_size", UF_REQUIRED)};
     uf_model *m = b->model;

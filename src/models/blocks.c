@@ -99,7 +99,7 @@ static uf_node softmax(const layer *l, uf_node scores, bool self) {
         op.attributes.more = l->relative, op.attributes.more_size = sizeof l->relative->buckets;
     const uf_node weights = uf_emit(l->scope, "softmax", op, scores, UF_NONE);
     if (op.attributes.more)
-        uf_give_weights((uf_scope){l->scope.builder}, weights,
+        uf_give_weights((uf_scope){.builder = l->scope.builder}, weights,
                         (uf_matrix){stack->relative.tensor, stack->relative.buckets}, stack->heads);
     if (stack->window.side)
         uf_bias_windows(l->scope, stack, weights);

@@ -54,7 +54,7 @@ typedef struct {
         bool shifts;
         const char *table; /* the position bias, within a layer */
     } window;
-    int first_layer; /* the number of its first, where it goes on from another stack */
+    int first_layer; /* the number of its first layer, if it continues another stack */
     bool rotary;
     uf_rotary rotations;
     /* Layers whose queries see only nearby keys. */

@@ -6,15 +6,15 @@
 
 enum { PATH_SIZE = 256 };
 
-static void check(uf_builder *b, bool ok) {
+static void fail_unless(uf_builder *b, bool ok) {
     b->failed |= !ok;
 }
 
 uf_checkpoint *uf_keep_checkpoint(uf_builder *b, const char *folder, const char *const *files) {
     uf_model *m = b->model;
-    check(b, !b->failed && UF_RESERVE(&m->checkpoints, m->checkpoints.count + 1, b->err) &&
-                 (m->checkpoints.items[m->checkpoints.count++] =
-                      uf_checkpoint_open_among(folder, files, b->err)));
+    fail_unless(b, !b->failed && UF_RESERVE(&m->checkpoints, m->checkpoints.count + 1, b->err) &&
+                       (m->checkpoints.items[m->checkpoints.count++] =
+                            uf_checkpoint_open_among(folder, files, b->err)));
     return b->failed ? NULL : m->checkpoints.items[m->checkpoints.count - 1];
 }
 
@@ -38,9 +38,10 @@ const uf_tensor *uf_find_tensor(uf_scope s, const char *name) {
     full_name(s, name, path);
     /* Old checkpoints call a LayerNorm's weight and bias gamma and beta. */
     const char *dot = strrchr(path, '.'), *old = uf_has_suffix(path, ".weight") ? ".gamma" : ".beta";
-    for (int i = 0; i < (dot ? 4 : 2); i++) {
-        snprintf(other, sizeof other, "%s%.*s%s", i % 2 || !s.builder->prefix ? "" : s.builder->prefix,
-                 i < 2 ? PATH_SIZE : (int)(dot - path), path, i < 2 ? "" : old);
+    for (int attempt = 0; attempt < (dot ? 4 : 2); attempt++) {
+        const bool prefixed = attempt % 2 == 0 && s.builder->prefix, old_name = attempt >= 2;
+        snprintf(other, sizeof other, "%s%.*s%s", prefixed ? s.builder->prefix : "",
+                 old_name ? (int)(dot - path) : PATH_SIZE, path, old_name ? old : "");
         const uf_tensor *tensor = uf_checkpoint_find(s.builder->checkpoint, other);
         if (tensor)
             return tensor;
@@ -56,11 +57,11 @@ bool uf_tensors_differ(uf_scope s, const char *name, const char *other_name) {
     const uf_tensor *one = uf_find_tensor(s, name), *other = uf_find_tensor(s, other_name);
     bool equal = true;
     if (!s.builder->failed && one && other)
-        check(s.builder, uf_tensors_equal(one, other, &equal, s.builder->err));
+        fail_unless(s.builder, uf_tensors_equal(one, other, &equal, s.builder->err));
     return !s.builder->failed && !equal;
 }
 
-/* Leading axes of size 1 do not count, and a convolution's kernel is a row. */
+/* Leading axes of size 1 do not count, and the axes after the first make up a row, as in a convolution. */
 static bool has_shape(const uf_tensor *tensor, size_t rows, size_t columns) {
     int axis = 0;
     while (rows > 1 && axis < tensor->rank && tensor->shape[axis] == 1)
@@ -75,14 +76,14 @@ static const uf_tensor *need_tensor(uf_scope s, const char *name, size_t rows, s
     char text[PATH_SIZE] = "";
     if (!tensor) {
         full_name(s, name, text);
-        check(b,
-              uf_fail(b->err, UNFLIP_ERROR_FORMAT, "%s: the weights have no tensor \"%s\"", b->folder, text));
+        fail_unless(b, uf_fail(b->err, UNFLIP_ERROR_FORMAT, "%s: the weights have no tensor \"%s\"",
+                               b->folder, text));
     } else if (!has_shape(tensor, rows, columns)) {
         for (int i = 0; i < tensor->rank; i++)
             snprintf(text + strlen(text), 24, "%s%zu", i ? ", " : "", tensor->shape[i]);
-        check(b, uf_fail(b->err, UNFLIP_ERROR_FORMAT,
-                         "%s: \"%s\" has shape [%s], but config.json implies [%zu, %zu]", tensor->path,
-                         tensor->name, text, rows, columns));
+        fail_unless(b, uf_fail(b->err, UNFLIP_ERROR_FORMAT,
+                               "%s: \"%s\" has shape [%s], but config.json implies [%zu, %zu]", tensor->path,
+                               tensor->name, text, rows, columns));
     }
     return b->failed ? NULL : tensor;
 }
@@ -114,7 +115,7 @@ uf_node uf_emit(uf_scope s, const char *role, uf_op given, uf_node first, uf_nod
     else
         snprintf(op.name, sizeof op.name, "%s.%d.%.64s", op.stack, s.layer, op.role);
     const uf_node node = uf_graph_add_op(&b->model->graph, op, b->err);
-    check(b, node != UF_NONE || uf_fail_at(b->err, "%s", b->folder));
+    fail_unless(b, node != UF_NONE || uf_fail_at(b->err, "%s", b->folder));
     return node;
 }
 
@@ -140,14 +141,15 @@ void uf_serve(uf_builder *b, unflip_mode mode, uf_node node) {
     uf_graph *graph = &b->model->graph;
     if (b->failed)
         return;
-    check(b, mode == UNFLIP_EMBED      ? uf_graph_add_output(graph, "embed", mode, "embedding", node, b->err)
-             : mode == UNFLIP_CLASSIFY ? uf_graph_add_output(graph, "classify", mode, "logits", node, b->err)
-                                       : serve_steps(graph, mode, node, b->err));
+    fail_unless(b, mode == UNFLIP_EMBED ? uf_graph_add_output(graph, "embed", mode, "embedding", node, b->err)
+                   : mode == UNFLIP_CLASSIFY
+                       ? uf_graph_add_output(graph, "classify", mode, "logits", node, b->err)
+                       : serve_steps(graph, mode, node, b->err));
 }
 
 void *uf_builder_alloc(uf_builder *b, size_t size) {
     void *memory = b->failed ? NULL : uf_graph_alloc(&b->model->graph, size, b->err);
-    check(b, memory);
+    fail_unless(b, memory);
     return memory;
 }
 
@@ -159,7 +161,8 @@ static int add_param(uf_builder *b, const uf_op *user, const char *suffix, uf_pa
             return (int)i;
         }
     snprintf(param.name, sizeof param.name, "%s%s", user->name, suffix);
-    check(b, !b->failed && UF_PUSH(&m->graph.params, param, b->err) && UF_PUSH(&m->sources, source, b->err));
+    fail_unless(b, !b->failed && UF_PUSH(&m->graph.params, param, b->err) &&
+                       UF_PUSH(&m->sources, source, b->err));
     return (int)m->graph.params.count - 1;
 }
 
@@ -222,7 +225,7 @@ float *uf_give_table(uf_scope s, uf_node node, int slot, size_t rows, size_t col
     uf_builder *b = s.builder;
     uf_op *op = uf_op_of(s, node);
     float *table = op ? UF_NEW(float, rows *columns, b->err) : NULL;
-    check(b, table);
+    fail_unless(b, table);
     if (table)
         op->params[slot] = add_param(b, op, uf_op_param_suffix(op, slot),
                                      (uf_param){.rows = rows, .columns = columns, .derived = true},

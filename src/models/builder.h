@@ -15,7 +15,7 @@ typedef struct {
     uf_model_folders folders;
     uf_checkpoint *checkpoint;
     const char *prefix;   /* that tensor names may have, as "bert." */
-    bool applied_modules; /* those that modules.json lists after the transformer */
+    bool applied_modules; /* the modules that modules.json lists after the transformer are in the graph */
     bool failed;
     unflip_error *err;
 } uf_builder;
@@ -80,7 +80,7 @@ typedef struct {
     int layer;              /* UF_NONE: named STACK.ROLE; UF_OUTSIDE: named ROLE */
     const char *block;      /* put before the role, as "attn" */
     const char *tensors;    /* put before tensor names, with %d for the layer */
-    int first_layer;        /* the one for which that is 0 */
+    int first_layer;        /* the layer for which %d is 0 */
     bool in_branch;         /* a residual connection passes its ops by */
     const char *stack_name; /* STACK, where that is not the usual name of `stack` */
 } uf_scope;
@@ -95,14 +95,15 @@ typedef struct {
     bool transposed; /* the tensor is [in, out], as GPT-2's are */
 } uf_matrix;
 
-const uf_tensor *uf_find_tensor(uf_scope scope,
-                                const char *name); /* by the full name, with its suffix; or NULL */
+/* By the full name, with its suffix; or NULL. */
+const uf_tensor *uf_find_tensor(uf_scope scope, const char *name);
 bool uf_has_tensor(uf_scope scope, const char *name);
 /* Whether both exist and differ in any value. */
 bool uf_tensors_differ(uf_scope scope, const char *name, const char *other_name);
 uf_op *uf_op_of(uf_scope scope, uf_node node); /* NULL once the builder has failed */
 size_t uf_width(uf_scope scope, uf_node node);
-/* Reads the kind, the attributes, the value and the first row map of `op`. */
+/* Adds an op on these inputs. Of `op`, only the kind, the attributes, the value and the first row map count.
+ */
 uf_node uf_emit(uf_scope scope, const char *role, uf_op op, uf_node first, uf_node second);
 
 /* Gives a site a role that is not the end of its name. Returns the node. */

@@ -19,7 +19,7 @@ static void build(uf_builder *b) {
     const int side = (int)uf_size(uf_config(b), "image_size", 224);
     uf_read_image_processor(b, "DeiTImageProcessor", side, side);
 
-    uf_scope s = {b, UF_ENCODER, UF_NONE};
+    uf_scope s = {.builder = b, .stack = UF_ENCODER, .layer = UF_NONE};
     uf_node x = uf_embed_patches(b, stack.width, 2, 16);
     x = uf_lookup(s, "distillation", (uf_matrix){"embeddings.distillation_token", 1}, stack.width,
                   UF_BY_SECOND, 1, x);

@@ -48,7 +48,7 @@ static uf_node add_positions(uf_builder *b, uf_node x) {
         uf_refuse(uf_config(b), "image_size", "does not suit the patch size");
     if (grid->height == grid->side && grid->width == grid->side)
         return uf_add_patch_positions(b, x);
-    const uf_scope s = {b, UF_ENCODER, UF_NONE};
+    const uf_scope s = {.builder = b, .stack = UF_ENCODER, .layer = UF_NONE};
     const uf_op op = {.kind = &uf_op_resized_positions,
                       .attributes = {.more = grid, .more_size = sizeof *grid}};
     const uf_node y = uf_emit(s, "position", op, x, UF_NONE);
@@ -65,7 +65,7 @@ static void build(uf_builder *b) {
     if (!uf_is_classifier(b, "ForImageClassification"))
         return;
     /* The class token beside the mean of the patches. */
-    const uf_scope s = {b, UF_ENCODER, UF_OUTSIDE};
+    const uf_scope s = {.builder = b, .stack = UF_ENCODER, .layer = UF_OUTSIDE};
     const uf_op both = {.kind = &uf_op_pool,
                         .attributes = {.pooling_count = 2, .poolings = {UF_POOL_FIRST, UF_POOL_MEAN}}};
     b->model->vision.unpooled_tokens = 1;

@@ -30,7 +30,7 @@ static void build(uf_builder *b) {
     };
     b->model->positions = UF_MIN(positions, UF_MAX_TOKENS);
 
-    const uf_scope s = {b, stack.part, UF_NONE};
+    const uf_scope s = {.builder = b, .stack = stack.part, .layer = UF_NONE};
     const uf_matrix words = {WORD_TABLE, uf_size(config, "vocab_size", 50257)};
     uf_node x = uf_lookup(s, "position", (uf_matrix){"wpe", positions}, width, UF_BY_POSITION, 1, UF_NONE);
     x = uf_lookup(s, "embed", words, width, UF_BY_TOKEN, 1, x);

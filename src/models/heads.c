@@ -47,9 +47,16 @@ static bool asks_for_sigmoid(uf_builder *b) {
         uf_settings settings;
         const char *key;
     } places[] = {
-        {{b, "config_sentence_transformers.json", b->model->sentence_config, b->folders.root},
+        {{.builder = b,
+          .file = "config_sentence_transformers.json",
+          .json = b->model->sentence_config,
+          .folder = b->folders.root},
          "activation_fn"},
-        {{b, config.file, uf_setting(config, "sentence_transformers"), config.folder}, "activation_fn"},
+        {{.builder = b,
+          .file = config.file,
+          .json = uf_setting(config, "sentence_transformers"),
+          .folder = config.folder},
+         "activation_fn"},
         {config, "sbert_ce_default_activation_function"},
     };
     for (size_t i = 0; i < UF_COUNT(places); i++) {
@@ -84,7 +91,7 @@ static void serve_logits(uf_builder *b, uf_node logits) {
 }
 
 void uf_serve_classes(uf_scope s, uf_node logits) {
-    const size_t count = uf_width(s, logits); /* which the weights have borne out */
+    const size_t count = uf_width(s, logits); /* which the weights have confirmed */
     serve_logits(s.builder, logits);
     uf_read_labels(s.builder, count);
     read_problem(s.builder, count);
@@ -128,7 +135,7 @@ void uf_embed_unless_classifier(uf_builder *b, uf_node x) {
 }
 
 void uf_bert_head(uf_builder *b, const char *hidden, uf_activation activation, const char *last, uf_node x) {
-    const uf_scope s = {b, UF_ENCODER, UF_OUTSIDE};
+    const uf_scope s = {.builder = b, .stack = UF_ENCODER, .layer = UF_OUTSIDE};
     if (uf_is_classifier(b, "ForSequenceClassification")) {
         x = uf_linear(s, "dense", (uf_matrix){hidden, uf_width(s, x)}, true, uf_pool_first(s, x));
         uf_classify(s, last, uf_activate(s, "dense.act", activation, x));

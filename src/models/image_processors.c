@@ -6,6 +6,7 @@
 enum { MAX_SIDE = 8192, CONVNEXT_WARPS_FROM = 384 };
 
 static const double HALVES[] = {0.5, 0.5, 0.5};
+static const double IMAGENET_MEAN[] = {0.485, 0.456, 0.406}, IMAGENET_STD[] = {0.229, 0.224, 0.225};
 static const double CLIP_MEAN[] = {0.48145466, 0.4578275, 0.40821073},
                     CLIP_STD[] = {0.26862954, 0.26130258, 0.27577711};
 
@@ -13,6 +14,7 @@ static const double CLIP_MEAN[] = {0.48145466, 0.4578275, 0.40821073},
 typedef struct {
     const char *name; /* without "ImageProcessor" or "FeatureExtractor" */
     int size, crop_size;
+    int longest_edge;  /* of a class that crops nothing, so that sizes vary */
     bool keeps_aspect; /* a bare number for the size means the shorter side */
     bool crops;
     bool has_crop_pct;
@@ -31,9 +33,11 @@ static const processor_class CLASSES[] = {
      .mean = CLIP_MEAN, .std = CLIP_STD},
     {"ConvNext", .size = 384, .keeps_aspect = true, .has_crop_pct = true, .filter = UF_BICUBIC,
      .mean = HALVES, .std = HALVES},
+    {"Detr", .size = 800, .longest_edge = 1333, .filter = UF_BILINEAR, .mean = IMAGENET_MEAN,
+     .std = IMAGENET_STD},
 };
 
-static const uf_fixed_option FIXED_OPTIONS[] = {{"do_pad", "false"},
+static const uf_fixed_option FIXED_OPTIONS[] = {{"pad_size", "null"},
                                                 {"data_format", "\"channels_first\""},
                                                 {"input_data_format", "null"},
                                                 {"auto_map", "{}"},
@@ -117,7 +121,27 @@ static void read_convnext_sizes(uf_settings settings, int side, uf_vision *v) {
         v->resized.width = v->resized.height = side;
 }
 
+/* DETR's class pads a batch to its largest image, which leaves a single image as it is. */
+static void read_detr_sizes(uf_settings settings, const processor_class *class, uf_vision *v) {
+    const json_t *size = uf_setting(settings, "size");
+    const json_t *shortest = json_is_number(size) ? size : json_object_get(size, "shortest_edge");
+    const json_t *longest = json_is_number(size) ? json_object_get(settings.json, "max_size")
+                                                 : json_object_get(size, "longest_edge");
+    uf_only(settings, "do_resize", "true");
+    if (size && !json_is_number(shortest)) {
+        v->resized = read_size(settings, "size", false, v->resized);
+        v->width = v->resized.width, v->height = v->resized.height;
+        return;
+    }
+    v->resized.shorter_side = size ? read_side(settings, "size", shortest) : class->size;
+    v->resized.longer_side = longest || json_is_object(size)
+                                 ? read_side(settings, json_is_object(size) ? "size" : "max_size", longest)
+                                 : class->longest_edge;
+    uf_size_for_image(v, 640, 480);
+}
+
 static void read_sizes(uf_settings settings, const processor_class *class, uf_vision *v) {
+    uf_only(settings, "do_pad", "false");
     const uf_image_size usual = class->keeps_aspect
                                     ? (uf_image_size){.shorter_side = class->size}
                                     : (uf_image_size){.width = class->size, .height = class->size};
@@ -170,7 +194,9 @@ static void read_processor(uf_settings settings, const char *usual_class, int wi
     uf_vision *v = &settings.builder->model->vision;
     const processor_class *class = choose_class(settings, usual_class);
     uf_refuse_changed(settings, FIXED_OPTIONS);
-    read_sizes(settings, class, v);
+    (class->longest_edge ? read_detr_sizes : read_sizes)(settings, class, v);
+    if (v->resized.longer_side && !is_named(class, usual_class))
+        uf_refuse(settings, "size", "leaves images in different sizes");
     if (width && (v->width != width || v->height != height)) {
         char why[96];
         snprintf(why, sizeof why, "gives images of %d by %d pixels, which is not config.json's image_size",

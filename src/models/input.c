@@ -8,9 +8,9 @@ static size_t image_bytes(const uf_vision *v) {
     return 3 * (size_t)v->width * (size_t)v->height;
 }
 
-static size_t image_floats(const uf_model *m) {
-    const size_t side = (size_t)m->vision.patch;
-    return side ? m->positions * 3 * side * side : image_bytes(&m->vision);
+static size_t image_floats(const uf_model *m, const uf_vision *v) {
+    const size_t side = (size_t)v->patch;
+    return side ? m->positions * 3 * side * side : image_bytes(v);
 }
 
 /* Writes the levels of a rectangle as [channel, y, x], and returns where they end. */
@@ -34,26 +34,46 @@ static void cut_patches(const uf_vision *v, const uint8_t *rgb, size_t tokens, f
             to = write_levels(v, rgb + 3 * (top * v->width + left), side, side, to);
 }
 
-static bool encode_image(const uf_model *m, const unflip_input *input, uf_encoder *encoder, uf_encoded *out,
-                         unflip_error *err) {
+bool uf_encode_image_size(const uf_model *m, size_t width, size_t height, uf_encoded *out,
+                          unflip_error *err) {
     const uf_vision *v = &m->vision;
-    if (!input->image_path && !(input->pixels && input->width > 0 && input->height > 0))
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "the model takes images, and this input is none");
     out->tokens = m->positions;
     out->pool_first = (size_t)v->unpooled_tokens;
-    if (!UF_RESERVE(&out->arrays, image_floats(m), err) || !UF_RESERVE(&encoder->image, image_bytes(v), err))
+    return (width == (size_t)v->width && height == (size_t)v->height) ||
+           uf_fail(err, UNFLIP_ERROR_USAGE, "the image is %zu by %zu, and this checkpoint runs at %d by %d",
+                   height, width, v->height, v->width);
+}
+
+static bool encode_pixels(const uf_model *m, const uint8_t *pixels, uf_encoder *encoder, uf_encoded *out,
+                          unflip_error *err) {
+    uf_vision v = m->vision;
+    uf_size_for_image(&v, out->image_width, out->image_height);
+    if (!v.width || !v.height)
+        return uf_fail(err, UNFLIP_ERROR_FORMAT, "an image of %d by %d pixels is too thin to be resized",
+                       out->image_width, out->image_height);
+    if (!uf_encode_image_size(m, (size_t)v.width, (size_t)v.height, out, err) ||
+        !UF_RESERVE(&out->arrays, image_floats(m, &v), err) ||
+        !UF_RESERVE(&encoder->image, image_bytes(&v), err) ||
+        !uf_fit_image(&v, pixels, out->image_width, out->image_height, encoder->image.items,
+                      &encoder->resizing, err))
         return false;
+    if (v.patch)
+        cut_patches(&v, encoder->image.items, out->tokens, out->arrays.items);
+    else
+        write_levels(&v, encoder->image.items, v.width, v.height, out->arrays.items);
+    return true;
+}
+
+static bool encode_image(const uf_model *m, const unflip_input *input, uf_encoder *encoder, uf_encoded *out,
+                         unflip_error *err) {
+    if (!input->image_path && !(input->pixels && input->width > 0 && input->height > 0))
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "the model takes images, and this input is none");
     uf_image file = {.width = input->width, .height = input->height};
-    const bool ok = (input->pixels || uf_image_load(input->image_path, &file, err)) &&
-                    uf_fit_image(v, input->pixels ? input->pixels : file.pixels, file.width, file.height,
-                                 encoder->image.items, &encoder->resizing, err);
-    free(file.pixels);
+    bool ok = input->pixels || uf_image_load(input->image_path, &file, err);
     out->image_width = file.width;
     out->image_height = file.height;
-    if (ok && v->patch)
-        cut_patches(v, encoder->image.items, out->tokens, out->arrays.items);
-    else if (ok)
-        write_levels(v, encoder->image.items, v->width, v->height, out->arrays.items);
+    ok = ok && encode_pixels(m, input->pixels ? input->pixels : file.pixels, encoder, out, err);
+    free(file.pixels);
     return ok;
 }
 
@@ -166,7 +186,7 @@ bool uf_encode(const uf_model *m, const unflip_input *input, uf_encoder *encoder
 bool uf_encoded_reserve(const uf_model *m, const unflip_limits *limits, uf_encoded *encoded,
                         unflip_error *err) {
     if (uf_takes_images(m))
-        return UF_RESERVE(&encoded->arrays, image_floats(m), err);
+        return UF_RESERVE(&encoded->arrays, image_floats(m, &m->vision), err);
     return UF_RESERVE(&encoded->ids, limits->tokens, err) &&
            UF_RESERVE(&encoded->positions, limits->tokens, err) &&
            (!uf_head_reads_tokens(m->head.kind) || UF_RESERVE(&encoded->places, limits->tokens, err));

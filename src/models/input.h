@@ -41,6 +41,10 @@ const unflip_port *uf_model_inputs(const uf_model *model, size_t *count);
 bool uf_encode_arrays(const uf_model *model, const unflip_array *ordered, uf_encoded *encoded,
                       unflip_error *err);
 
+/* Sets all but the levels, for an image that the model sees at this size. */
+bool uf_encode_image_size(const uf_model *model, size_t width, size_t height, uf_encoded *encoded,
+                          unflip_error *err);
+
 /* Room for any input within the limits, whose defaults have been filled in. */
 bool uf_encoded_reserve(const uf_model *model, const unflip_limits *limits, uf_encoded *encoded,
                         unflip_error *err);

@@ -21,11 +21,12 @@ static float level_at(const unflip_array *array, size_t place) {
                                          : (float)((const int64_t *)array->data)[place];
 }
 
-/* A row for each patch, after one of zeros for the class token. */
-static void cut_patches(const uf_vision *v, const unflip_array *image, float *to) {
+/* A row for each patch, after rows of zeros for the class token and the like. */
+static void cut_patches(const uf_vision *v, const unflip_array *image, size_t tokens, float *to) {
     const size_t side = (size_t)v->patch, width = (size_t)v->width, height = (size_t)v->height;
-    memset(to, 0, 3 * side * side * sizeof *to);
-    to += 3 * side * side;
+    const size_t zeros = (tokens - (height / side) * (width / side)) * 3 * side * side;
+    memset(to, 0, zeros * sizeof *to);
+    to += zeros;
     for (size_t top = 0; top + side <= height; top += side)
         for (size_t left = 0; left + side <= width; left += side)
             for (size_t line = 0; line < 3 * side; line++)
@@ -36,14 +37,13 @@ static void cut_patches(const uf_vision *v, const unflip_array *image, float *to
 static bool encode_levels(const uf_model *m, const unflip_array *image, uf_encoded *out, unflip_error *err) {
     const uf_vision *v = &m->vision;
     const size_t height = image->shape.sizes[2], width = image->shape.sizes[3];
-    if (height != (size_t)v->height || width != (size_t)v->width)
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "\"%s\" is %zu by %zu, and this checkpoint runs at %d by %d",
-                       image->name, height, width, v->height, v->width);
-    if (!UF_RESERVE(&out->arrays, 3 * (height * width + (size_t)v->patch * (size_t)v->patch), err))
+    if (!uf_encode_image_size(m, width, height, out, err))
+        return uf_fail_at(err, "\"%s\"", image->name);
+    if (!UF_RESERVE(&out->arrays,
+                    3 * (v->patch ? out->tokens * (size_t)v->patch * (size_t)v->patch : height * width), err))
         return false;
-    out->tokens = m->positions;
     if (v->patch)
-        cut_patches(v, image, out->arrays.items);
+        cut_patches(v, image, out->tokens, out->arrays.items);
     else
         uf_array_to_floats(image, out->arrays.items);
     return true;

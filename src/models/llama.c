@@ -35,7 +35,7 @@ void uf_llama_model(uf_builder *b, uf_stack *stack, size_t usual_positions) {
     b->model->positions =
         UF_MIN(uf_size(config, "max_position_embeddings", (long)usual_positions), UF_MAX_TOKENS);
 
-    const uf_scope s = {b, stack->part, UF_NONE};
+    const uf_scope s = {.builder = b, .stack = stack->part, .layer = UF_NONE};
     const uf_matrix words = {WORD_TABLE, uf_size(config, "vocab_size", UF_REQUIRED)};
     uf_node x = uf_lookup(s, "embed", words, stack->width, UF_BY_TOKEN, 1, UF_NONE);
     x = uf_stack_norm(s, stack, "norm", "norm", uf_layers(b, stack, x, UF_NONE));

@@ -61,18 +61,19 @@ static uf_node stack_of(uf_builder *b, uf_part part, uf_node memory) {
                                           uf_json_text(config.json, "activation_function", "gelu")),
         .epsilon = 1e-5,
     };
-    const uf_scope s = {b, part, UF_NONE};
+    const uf_scope s = {.builder = b, .stack = part, .layer = UF_NONE};
     const uf_matrix words = {uf_stack_table(s), uf_size(config, "vocab_size", UF_REQUIRED)};
     const float scale = uf_switch(config, "scale_embedding", false) ? (float)sqrt((double)stack.width) : 1;
     uf_node positions = uf_lookup(s, "position", (uf_matrix){0}, stack.width, UF_BY_POSITION, 1, UF_NONE);
     uf_node x = uf_lookup(s, "embed", words, stack.width, UF_BY_TOKEN, scale, positions);
-    give_positions(s, positions, stack.width); /* now that the word table has borne out the width */
+    give_positions(s, positions,
+                   stack.width); /* last, since the word table confirms the width that it allocates by */
     return uf_layers(b, &stack, x, memory);
 }
 
 static void build(uf_builder *b) {
     const uf_settings config = uf_config(b);
-    const uf_scope s = {b, UF_DECODER, UF_OUTSIDE};
+    const uf_scope s = {.builder = b, .stack = UF_DECODER, .layer = UF_OUTSIDE};
     b->model->positions = UF_MIN(uf_size(config, "max_position_embeddings", 1024), UF_MAX_TOKENS);
     uf_node logits =
         uf_predict_tokens(s, uf_shared_table(s), stack_of(b, UF_DECODER, stack_of(b, UF_ENCODER, UF_NONE)));

@@ -7,6 +7,8 @@ static uf_rotary read_rotations(uf_settings config, const uf_stack *stack, const
                                 const char *old_key, double theta) {
     uf_settings rope = config;
     rope.json = json_object_get(uf_setting(config, "rope_parameters"), type);
+    if (uf_setting(config, "rope_parameters") && !json_is_object(rope.json))
+        uf_refuse(config, "rope_parameters", "must have parameters for each type of layer");
     theta = uf_real(config, old_key, theta);
     if (theta < 1e-3)
         uf_refuse(config, old_key, "must be a positive number");
@@ -34,7 +36,7 @@ static uf_node transform(uf_scope s, const uf_stack *stack, uf_node x) {
 }
 
 static void add_head(uf_builder *b, const uf_stack *stack, uf_node x) {
-    const uf_scope s = {b, UF_ENCODER, UF_OUTSIDE};
+    const uf_scope s = {.builder = b, .stack = UF_ENCODER, .layer = UF_OUTSIDE};
     if (uf_is_classifier(b, "ForSequenceClassification")) {
         const bool mean = !strcmp(uf_text(uf_config(b), "classifier_pooling", "cls"), "mean");
         if (!mean)
@@ -78,7 +80,7 @@ static void build(uf_builder *b) {
     read_local_layers(b, &stack);
     b->model->positions = UF_MIN(uf_size(config, "max_position_embeddings", 8192), UF_MAX_TOKENS);
 
-    const uf_scope s = {b, UF_ENCODER, UF_NONE};
+    const uf_scope s = {.builder = b, .stack = UF_ENCODER, .layer = UF_NONE};
     const uf_matrix words = {"embeddings.tok_embeddings", uf_size(config, "vocab_size", UF_REQUIRED)};
     uf_node x = uf_lookup(s, "embed", words, stack.width, UF_BY_TOKEN, 1, UF_NONE);
     x = uf_layers(b, &stack, uf_stack_norm(s, &stack, "embed_norm", "embeddings.norm", x), UF_NONE);

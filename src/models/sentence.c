@@ -120,7 +120,7 @@ static uf_node add_module(uf_scope s, uf_settings entry, bool pooled, uf_node x)
 }
 
 void uf_embed_sentences(uf_builder *b, uf_node tokens) {
-    const uf_scope s = {b, UF_ENCODER, UF_OUTSIDE};
+    const uf_scope s = {.builder = b, .stack = UF_ENCODER, .layer = UF_OUTSIDE};
     uf_node x = tokens;
     for (size_t i = 0; !b->failed && i < json_array_size(b->folders.modules); i++) {
         const uf_settings entry = uf_module_entry(b, i);

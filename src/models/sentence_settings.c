@@ -85,8 +85,10 @@ static void read_similarity(uf_settings settings, uf_head *head) {
 
 static void read_model_settings(uf_builder *b) {
     uf_model *m = b->model;
-    const uf_settings settings = {b, "config_sentence_transformers.json", m->sentence_config,
-                                  b->folders.root};
+    const uf_settings settings = {.builder = b,
+                                  .file = "config_sentence_transformers.json",
+                                  .json = m->sentence_config,
+                                  .folder = b->folders.root};
     const char *kind = uf_text(settings, "model_type", "SentenceTransformer");
     if (strcmp(kind, "SentenceTransformer") != 0 && strcmp(kind, "CrossEncoder") != 0)
         uf_refuse(settings, "model_type", "is not implemented");

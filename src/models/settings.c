@@ -6,22 +6,27 @@
 enum { LARGEST_SIZE = 1 << 24 };
 
 uf_settings uf_config(uf_builder *builder) {
-    return (uf_settings){builder, "config.json", builder->model->config, builder->folder};
+    return (uf_settings){
+        .builder = builder, .file = "config.json", .json = builder->model->config, .folder = builder->folder};
 }
 
 uf_settings uf_module_entry(uf_builder *b, size_t index) {
-    return (uf_settings){b, "modules.json", json_array_get(b->folders.modules, index), b->folders.root};
+    return (uf_settings){.builder = b,
+                         .file = "modules.json",
+                         .json = json_array_get(b->folders.modules, index),
+                         .folder = b->folders.root};
 }
 
 uf_settings uf_load_settings(uf_builder *b, const char *folder, const char *file) {
     const json_t *json = b->failed ? NULL : uf_json_load(folder, file, b->err);
     b->failed = !json;
-    return (uf_settings){b, file, json, folder};
+    return (uf_settings){.builder = b, .file = file, .json = json, .folder = folder};
 }
 
 uf_settings uf_load_optional_settings(uf_builder *b, const char *folder, const char *file) {
-    return uf_folder_lists(folder, file) ? uf_load_settings(b, folder, file)
-                                         : (uf_settings){b, file, NULL, folder};
+    return uf_folder_lists(folder, file)
+               ? uf_load_settings(b, folder, file)
+               : (uf_settings){.builder = b, .file = file, .json = NULL, .folder = folder};
 }
 
 void uf_free_settings(uf_settings loaded) {

@@ -6,13 +6,20 @@
 
 static void read_feed_forward(uf_settings config, uf_stack *stack) {
     static const uf_ffn_names names[UF_PARTS][2] = {
-        {{"1.DenseReluDense.wi", NULL, "1.DenseReluDense.wo", "1.layer_norm"},
-         {"1.DenseReluDense.wi_1", "1.DenseReluDense.wi_0", "1.DenseReluDense.wo", "1.layer_norm"}},
-        {{"2.DenseReluDense.wi", NULL, "2.DenseReluDense.wo", "2.layer_norm"},
-         {"2.DenseReluDense.wi_1", "2.DenseReluDense.wi_0", "2.DenseReluDense.wo", "2.layer_norm"}}};
+        {{.up = "1.DenseReluDense.wi", .down = "1.DenseReluDense.wo", .norm = "1.layer_norm"},
+         {.up = "1.DenseReluDense.wi_1",
+          .gate = "1.DenseReluDense.wi_0",
+          .down = "1.DenseReluDense.wo",
+          .norm = "1.layer_norm"}},
+        {{.up = "2.DenseReluDense.wi", .down = "2.DenseReluDense.wo", .norm = "2.layer_norm"},
+         {.up = "2.DenseReluDense.wi_1",
+          .gate = "2.DenseReluDense.wi_0",
+          .down = "2.DenseReluDense.wo",
+          .norm = "2.layer_norm"}}};
     const char *kind = uf_json_text(config.json, "feed_forward_proj", "relu");
     const bool gated = !strncmp(kind, "gated-", 6);
-    /* Some configs spell out what feed_forward_proj implies, and contradict it: theirs is the last word. */
+    /* Some configs spell out what feed_forward_proj implies, and may contradict it. Those keys then decide.
+     */
     const char *spelled = uf_json_text(config.json, "dense_act_fn", NULL);
     const char *implied = !strcmp(kind, "gated-gelu") ? "gelu_new" : kind + (gated ? 6 : 0);
     stack->ffn = names[stack->part][uf_switch(config, "is_gated_act", gated)];
@@ -52,7 +59,7 @@ static uf_node stack_of(uf_builder *b, uf_part part, uf_node memory) {
     uf_read_relative(b, &stack,
                      encoder ? "encoder.block.0.layer.0.SelfAttention.relative_attention_bias"
                              : "decoder.block.0.layer.0.SelfAttention.relative_attention_bias");
-    const uf_scope s = {b, part, UF_NONE};
+    const uf_scope s = {.builder = b, .stack = part, .layer = UF_NONE};
     const uf_matrix words = {uf_stack_table(s), uf_size(config, "vocab_size", UF_REQUIRED)};
     uf_node x =
         uf_layers(b, &stack, uf_lookup(s, "embed", words, stack.width, UF_BY_TOKEN, 1, UF_NONE), memory);
@@ -62,7 +69,7 @@ static uf_node stack_of(uf_builder *b, uf_part part, uf_node memory) {
 
 static void build(uf_builder *b) {
     const uf_settings config = uf_config(b);
-    uf_scope s = {b, UF_DECODER, UF_NONE};
+    uf_scope s = {.builder = b, .stack = UF_DECODER, .layer = UF_NONE};
     if (uf_is_classifier(b, "Classification") || uf_is_classifier(b, "EncoderModel"))
         uf_refuse(config, "architectures", "is not implemented");
     b->model->positions = UF_MAX_TOKENS;

@@ -7,11 +7,13 @@
 /* A fixed size, or a length for the shorter side, or all zeros for the image's own size. */
 typedef struct {
     int width, height, shorter_side;
+    int longer_side; /* the most that the other side may have. If it is set, nothing is cropped and sizes vary
+                      */
 } uf_image_size;
 
 /* All zeros for a text model. */
 typedef struct {
-    int width, height;     /* what the model sees */
+    int width, height;     /* what the model sees; where that varies, of a 4:3 photograph */
     int patch;             /* the side of a ViT's patches */
     int unpooled_tokens;   /* the first so many are left out of pooling, as a prompt's are */
     uf_image_size resized; /* before the crop */
@@ -19,6 +21,9 @@ typedef struct {
     bool crop_rounds_to_even; /* torchvision's way to halve an odd margin; transformers rounds down */
     float levels[3][256];     /* what each channel's bytes become */
 } uf_vision;
+
+/* Sets the width and the height to what the model sees of such an image. One may be 0 if it is very thin. */
+void uf_size_for_image(uf_vision *vision, int width, int height);
 
 /* Fills `bytes`, [vision->height, vision->width, 3]. `memory` grows to what the work needs. */
 bool uf_fit_image(const uf_vision *vision, const uint8_t *pixels, int width, int height, uint8_t *bytes,

@@ -21,7 +21,7 @@ uf_stack uf_vit_stack(uf_builder *b) {
 }
 
 static uf_scope embeddings(uf_builder *b) {
-    return (uf_scope){b, UF_ENCODER, UF_NONE, .tensors = "embeddings."};
+    return (uf_scope){.builder = b, .stack = UF_ENCODER, .layer = UF_NONE, .tensors = "embeddings."};
 }
 
 uf_node uf_embed_patches(uf_builder *b, size_t width, size_t leading, size_t usual_patch) {
@@ -48,7 +48,7 @@ uf_node uf_add_patch_positions(uf_builder *b, uf_node x) {
 }
 
 uf_node uf_vit_encoder(uf_builder *b, const uf_stack *stack, uf_node x) {
-    uf_scope s = {b, UF_ENCODER, UF_NONE};
+    uf_scope s = {.builder = b, .stack = UF_ENCODER, .layer = UF_NONE};
     x = uf_stack_norm(s, stack, "norm", "layernorm", uf_layers(b, stack, x, UF_NONE));
     s.layer = UF_OUTSIDE;
     if (uf_has_module(b->folders.modules, "Pooling"))
@@ -64,7 +64,7 @@ static void build(uf_builder *b) {
     uf_read_image_processor(b, "ViTImageProcessor", side, side);
     uf_vit_encoder(b, &stack, uf_add_patch_positions(b, uf_embed_patches(b, stack.width, 1, 16)));
     if (uf_is_classifier(b, "ForImageClassification"))
-        uf_classify((uf_scope){b, UF_ENCODER, UF_OUTSIDE}, "classifier",
+        uf_classify((uf_scope){.builder = b, .stack = UF_ENCODER, .layer = UF_OUTSIDE}, "classifier",
                     uf_graph_output(&b->model->graph, UNFLIP_EMBED));
 }
 

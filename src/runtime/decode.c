@@ -8,15 +8,15 @@
 enum {
     STEP_ROWS = 192,      /* beams in one step */
     PROMPT_CHUNK = 192,   /* a prompt's tokens in one step */
-    PROMPT_ROWS = 384,    /* and those of all prompts */
-    CACHE_BYTES = 1 << 28 /* no job is let in past this, unless it is alone */
+    PROMPT_ROWS = 384,    /* the tokens of all prompts in one step */
+    CACHE_BYTES = 1 << 28 /* no more jobs start once the active ones' caches pass this */
 };
 
 static bool has_encoder(const uf_scheduler *scheduler) {
     return scheduler->schedules[UF_ENCODER] != NULL;
 }
 
-static bool count_steps(const uf_scheduler *scheduler, uf_decoder_job *decoding, unflip_error *err) {
+static bool set_step_limit(const uf_scheduler *scheduler, uf_decoder_job *decoding, unflip_error *err) {
     const uf_generation *g = &scheduler->generation;
     const size_t length = decoding->prompt_length;
     if (!g->max_new_tokens && g->max_length <= length)
@@ -38,7 +38,7 @@ static bool open_job(const uf_scheduler *scheduler, uf_decoder_job *decoding, uf
     job->result.tokens = decoding->prompt_length = job->extent.prompt;
     decoding->done = !decoding->prompt_length;
     job->result.finite = true;
-    return scheduler->mode == UNFLIP_SCORE || count_steps(scheduler, decoding, err);
+    return scheduler->mode == UNFLIP_SCORE || set_step_limit(scheduler, decoding, err);
 }
 
 /* Makes `records` point at the first records of another job, which keeps them. */
@@ -63,7 +63,7 @@ static size_t next_tap(const uf_scheduler *scheduler, const uf_job *job, size_t 
 
 /* While a job is the same as the clean run, it jumps along that run: to the step of its next tap, or to the
  * end. */
-static bool follow_clean_run(const uf_scheduler *scheduler, uf_decoder_job *decoding, unflip_error *err) {
+static bool skip_along_clean_run(const uf_scheduler *scheduler, uf_decoder_job *decoding, unflip_error *err) {
     uf_cache *own = &decoding->job->cache;
     const uf_cache *clean = &decoding->job->clean->cache;
     const size_t tap = next_tap(scheduler, decoding->job, decoding->state.fed);
@@ -84,7 +84,7 @@ static bool follow_clean_run(const uf_scheduler *scheduler, uf_decoder_job *deco
 }
 
 /* Whether the last step left the search and the cache as it did in the clean run. */
-static bool same_as_clean(const uf_scheduler *scheduler, const uf_decoder_job *decoding) {
+static bool matches_clean_run(const uf_scheduler *scheduler, const uf_decoder_job *decoding) {
     const uf_cache *own = &decoding->job->cache, *clean = &decoding->job->clean->cache;
     const uf_executor *executor = scheduler->runners->executors[UF_DECODER];
     if (decoding->step >= clean->steps.count)
@@ -158,7 +158,7 @@ static bool add_step(uf_scheduler *scheduler, uf_decoder_job *decoding, unflip_e
     decoding->sequences = 0;
     if (prompting &&
         runner->rows + UF_MIN(PROMPT_CHUNK, decoding->prompt_length - decoding->state.fed) > PROMPT_ROWS)
-        return true; /* it waits a step */
+        return true; /* this step is full, so the prompt waits for the next */
     const uf_sequence sequence = {.feed = {.tokens = 1, .past = decoding->state.fed},
                                   .output_end = 1,
                                   .source = cache->source.items,
@@ -239,7 +239,7 @@ static void advance(void *context, size_t number, size_t worker) {
     decoding->done = job->verdict != UF_ACCEPT || !job->result.finite ||
                      (scheduler->mode == UNFLIP_SCORE ? decoding->state.fed == decoding->prompt_length
                                                       : !decoding->state.search.live_count);
-    decoding->on_track = decoding->on_track && !decoding->done && same_as_clean(scheduler, decoding);
+    decoding->on_track = decoding->on_track && !decoding->done && matches_clean_run(scheduler, decoding);
 }
 
 static void verify_records(uf_executor *executor, const uf_record_list *records, uf_job *job) {
@@ -296,7 +296,7 @@ static size_t most_jobs(const uf_scheduler *scheduler) {
     return UF_MAX(1, STEP_ROWS / (size_t)scheduler->generation.beams);
 }
 
-/* Lets jobs in, several at a time so that the encoder has a batch. */
+/* Starts waiting jobs, several at a time so that the encoder has a batch. */
 static bool admit(uf_scheduler *scheduler, uf_job **jobs, size_t count, size_t *next, unflip_error *err) {
     const size_t most = most_jobs(scheduler), first = scheduler->active;
     size_t bytes = 0;
@@ -335,15 +335,15 @@ static bool retire(uf_scheduler *scheduler, unflip_error *err) {
     const size_t before = scheduler->active;
     for (size_t i = scheduler->active; i-- > 0;) {
         uf_decoder_job *decoding = &scheduler->decoding.items[i];
-        if (decoding->on_track && !decoding->done && !follow_clean_run(scheduler, decoding, err))
+        if (decoding->on_track && !decoding->done && !skip_along_clean_run(scheduler, decoding, err))
             return false;
         if (!decoding->done)
             continue;
         if (!close_job(scheduler, decoding, err))
             return false;
-        const uf_decoder_job spent = *decoding;
+        const uf_decoder_job finished = *decoding;
         *decoding = scheduler->decoding.items[--scheduler->active];
-        scheduler->decoding.items[scheduler->active] = spent;
+        scheduler->decoding.items[scheduler->active] = finished;
     }
     return uf_progress_count(scheduler->progress, before - scheduler->active, 0, err);
 }
@@ -388,16 +388,16 @@ bool uf_decode_jobs(uf_scheduler *scheduler, uf_job **jobs, size_t count, unflip
 /* The most that one job holds. */
 typedef struct {
     size_t source, prompt, steps, blocks, text_bytes;
-} job_room;
+} job_capacity;
 
 static size_t blocks_for(const uf_scheduler *scheduler, size_t records, uf_part part) {
     return records ? UF_CEIL_DIV(records, scheduler->blocks.block_size / uf_cache_size(scheduler, part)) : 0;
 }
 
-static job_room room_for(const uf_scheduler *scheduler, size_t tokens) {
+static job_capacity capacity_for(const uf_scheduler *scheduler, size_t tokens) {
     const uf_generation *g = &scheduler->generation;
-    job_room room = {.source = has_encoder(scheduler) ? tokens : 0,
-                     .prompt = has_encoder(scheduler) ? 1 : tokens};
+    job_capacity room = {.source = has_encoder(scheduler) ? tokens : 0,
+                         .prompt = has_encoder(scheduler) ? 1 : tokens};
     if (scheduler->mode == UNFLIP_WRITE)
         room.steps =
             UF_MIN(g->max_new_tokens ? g->max_new_tokens : g->max_length, scheduler->graph->most_steps);
@@ -406,7 +406,7 @@ static job_room room_for(const uf_scheduler *scheduler, size_t tokens) {
     return room;
 }
 
-static bool reserve_job(const uf_scheduler *scheduler, uf_job *job, job_room room, unflip_error *err) {
+static bool reserve_job(const uf_scheduler *scheduler, uf_job *job, job_capacity room, unflip_error *err) {
     const size_t nodes = (room.steps + 1) * 2 * (size_t)scheduler->generation.beams;
     uf_cache *cache = &job->cache;
     return UF_RESERVE(&cache->source, room.source, err) && UF_RESERVE(&cache->prompt, room.prompt, err) &&
@@ -416,7 +416,7 @@ static bool reserve_job(const uf_scheduler *scheduler, uf_job *job, job_room roo
 
 bool uf_decode_reserve(uf_scheduler *scheduler, uf_job *jobs, size_t count, size_t tokens,
                        unflip_error *err) {
-    job_room room = room_for(scheduler, tokens);
+    job_capacity room = capacity_for(scheduler, tokens);
     const size_t most = UF_MIN(count, most_jobs(scheduler)), beams = (size_t)scheduler->generation.beams;
     const size_t rows = most * beams + UF_MIN(most * UF_MIN(room.prompt, PROMPT_CHUNK), PROMPT_ROWS);
     const size_t keys = UF_MAX(room.source, room.prompt + room.steps);

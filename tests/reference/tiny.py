@@ -153,6 +153,7 @@ IMAGE_PROCESSORS = {
     "dinov2": lambda **_: hf.BitImageProcessorPil(
         size=dict(shortest_edge=36), crop_size=dict(height=24, width=33)
     ),
+    "detr": lambda **_: hf.DetrImageProcessorPil(size=dict(shortest_edge=40, longest_edge=70)),
 }
 
 
@@ -228,6 +229,11 @@ QWEN = sizes(48, 4, num_key_value_heads=2, max_position_embeddings=512, eos_toke
 LATER_WINDOWS = dict(use_sliding_window=True, sliding_window=7, max_window_layers=1)
 GPT2 = dict(n_embd=32, n_head=2, n_layer=2, n_positions=512, bos_token_id=0, eos_token_id=0)
 DINO = dict(hidden_size=32, num_attention_heads=2, num_hidden_layers=2, patch_size=8, mlp_ratio=2)
+DETR = dict(
+    d_model=32, encoder_layers=1, decoder_layers=2, encoder_ffn_dim=40, decoder_ffn_dim=24, num_queries=7
+)
+DETR |= dict(encoder_attention_heads=2, decoder_attention_heads=4, **LABELS)
+RESNET = dict(model_type="resnet", embedding_size=8, hidden_sizes=[16, 32], depths=[1, 2], out_indices=[1, 2])
 
 # The class and its config.
 MODELS = {
@@ -292,6 +298,7 @@ MODELS = {
     "deit-alone": ("DeiTForImageClassification", sizes(image_size=30, patch_size=7, **LABELS)),
     "dinov2": ("Dinov2ForImageClassification", DINO | LABELS | dict(image_size=56)),
     "dinov2-gated": ("Dinov2Model", DINO | dict(image_size=16, use_swiglu_ffn=True)),
+    "detr": ("DetrForObjectDetection", DETR | dict(backbone_config=RESNET)),
 }
 
 # Changes to the saved folder that transformers is to read too, and those that only unflip reads.
@@ -333,6 +340,8 @@ def randomize(model):
                 )
                 spread = 0.2 if tensor.dim() == 1 else 1.2 / tensor[0].numel() ** 0.5
                 tensor.normal_(float(norm), spread)
+            if name.endswith("running_var"):
+                tensor.uniform_(0.5, 1.5)
         if model.config.model_type == "marian":
             enliven(model)
 
