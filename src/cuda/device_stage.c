@@ -89,7 +89,7 @@ static void take_over(uf_stage_runner *runner, const uf_executor *e, uf_op_list 
 static void run_ops(uf_stage_runner *runner, const uf_executor *e, uf_op_list ops) {
     uf_launcher *launcher = &runner->launcher;
     const uf_site_checks *checks = &e->schedule->checks[ops.numbers[0]];
-    const uf_device_kernel kernel = uf_device_kernel_for(e->graph, ops);
+    const uf_device_kernel kernel = uf_device_kernel_for(e->graph, launcher->queue->mirrors, ops);
     if (!kernel || (kernel == UF_DEVICE_ATTENTION && checks->screen)) { /* it does not screen scores */
         for (size_t r = 0; r < e->chosen.count; r++)
             launcher->flags[r] = FOR_HOST;

@@ -289,14 +289,14 @@ static void multiply_on_device(uf_host_fallback *f, const uf_region *region, uf_
 
 /* The CPU cannot round as tensor cores do, so the device computes bf16 products even here. */
 void uf_compute_in_fallback(const uf_region *region) {
+    uf_host_fallback *f =
+        (uf_host_fallback *)((char *)region->table - offsetof(uf_host_fallback, host.table));
     const int op = uf_op_number(region->graph, region->op);
     if (!uf_op_multiplies_weights(region->op) || uf_op_param(region->graph, region->op, 0)->type == UF_F32 ||
-        uf_device_kernel_for(region->graph, (uf_op_list){&op, 1}) != UF_DEVICE_PRODUCT) {
+        uf_device_kernel_for(region->graph, f->queue->mirrors, (uf_op_list){&op, 1}) != UF_DEVICE_PRODUCT) {
         region->op->kind->compute(region);
         return;
     }
-    uf_host_fallback *f =
-        (uf_host_fallback *)((char *)region->table - offsetof(uf_host_fallback, host.table));
     pthread_mutex_lock(&f->multiplying);
     multiply_on_device(f, region, uf_launch_of(f->host.schedule, f->queue->mirrors, op, UF_DEVICE_PRODUCT));
     pthread_mutex_unlock(&f->multiplying);

@@ -101,7 +101,7 @@ bool uf_launcher_reserve(uf_launcher *r, uf_executor *e, size_t size) {
     for (const uf_stage *stage = s->stages.items; stage < s->stages.items + s->stages.count; stage++)
         for (size_t i = 0; i < stage->ops.count; i += uf_ops_together(e, stage, i).count) {
             const uf_op_list ops = uf_ops_together(e, stage, i);
-            const uf_device_kernel kernel = uf_device_kernel_for(e->graph, ops);
+            const uf_device_kernel kernel = uf_device_kernel_for(e->graph, r->queue->mirrors, ops);
             const size_t rows = uf_batch_rows(e, &uf_op_at(e, ops.numbers[0])->value);
             place_rows(r, &(uf_launch){0}, rows); /* rows from the host are verified and compared here too */
             const size_t sources = kernel ? lay_out(r, e, ops, kernel, rows).most_sources : 0;

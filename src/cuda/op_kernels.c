@@ -174,7 +174,17 @@ static bool is_plain_attention(const uf_graph *graph, uf_op_list ops) {
            reads_all_of_bias(softmax);
 }
 
-uf_device_kernel uf_device_kernel_for(const uf_graph *graph, uf_op_list ops) {
+static bool params_are_on_device(const uf_graph *graph, uf_mirrors *mirrors, const uf_op *op) {
+    for (int slot = 0; slot < UF_MAX_PARAMS; slot++)
+        if (op->params[slot] != UF_NONE && !uf_mirrored(mirrors, uf_op_param_data(graph, op, slot)))
+            return false;
+    return true;
+}
+
+uf_device_kernel uf_device_kernel_for(const uf_graph *graph, uf_mirrors *mirrors, uf_op_list ops) {
+    for (size_t i = 0; i < ops.count; i++)
+        if (!params_are_on_device(graph, mirrors, &graph->ops.items[ops.numbers[i]]))
+            return UF_NO_DEVICE_KERNEL;
     if (ops.count > 1)
         return is_plain_attention(graph, ops) ? UF_DEVICE_ATTENTION : UF_NO_DEVICE_KERNEL;
     const uf_op *op = &graph->ops.items[ops.numbers[0]];

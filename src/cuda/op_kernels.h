@@ -6,7 +6,7 @@
 #include "exec/schedule.h"
 
 /* For one op, or for the ops of attention, which run together. */
-uf_device_kernel uf_device_kernel_for(const uf_graph *graph, uf_op_list ops);
+uf_device_kernel uf_device_kernel_for(const uf_graph *graph, uf_mirrors *mirrors, uf_op_list ops);
 
 /* A launch with the op's sizes, params and checks, and no rows yet. */
 uf_launch uf_launch_of(const uf_schedule *schedule, uf_mirrors *mirrors, int op, uf_device_kernel kernel);

@@ -9,7 +9,7 @@
 #include "support/kernel_cases.h"
 #include "support/scans.h"
 
-enum { CASES = 1 }; /* for each kind of model */
+enum { CASES = 2 }; /* for each kind of model */
 
 static uf_kernels device_kernels(void) {
     uf_kernels kernels = *uf_kernels_choose(NULL, NULL);
@@ -213,13 +213,14 @@ static void faults_that_only_the_device_meets_are_repaired(void **state) {
 }
 
 /* Counts the ops of a model, but for its input and its final pool, that would run on the host. */
-static size_t ops_without_kernels(const uf_graph *graph) {
+static size_t ops_without_kernels(const uf_graph *graph, uf_mirrors *mirrors) {
     size_t count = 0;
     for (int first = 0; first < (int)graph->ops.count; first++) {
         const uf_op *op = &graph->ops.items[first];
         const int numbers[] = {first, first + 1, first + 2};
         const uf_op_list ops = {numbers, uf_op_is_attention(op) ? 3 : 1};
-        count += op->kind != &uf_op_input && op->kind != &uf_op_pool && !uf_device_kernel_for(graph, ops);
+        count +=
+            op->kind != &uf_op_input && op->kind != &uf_op_pool && !uf_device_kernel_for(graph, mirrors, ops);
         first += (int)ops.count - 1;
     }
     return count;
@@ -240,7 +241,7 @@ static void ops_that_the_device_does_not_know_run_on_the_host(void **state) {
         tiny_write(&t, *state, kind, 1);
         unflip_model *cpu = tiny_open(&t, "repair", NULL), *device = open_on_device(&t, "repair", NULL);
         const uf_graph *graph = &device->loaded->graph;
-        assert_int_equal(ops_without_kernels(graph), 0);
+        assert_int_equal(ops_without_kernels(graph, &meddle(device)->mirrors), 0);
         uf_op_descriptor *strangers = UF_NEW(uf_op_descriptor, graph->ops.count, NULL);
         assert_non_null(strangers);
         for (size_t i = 0; i < graph->ops.count; i++) {
@@ -251,7 +252,6 @@ static void ops_that_the_device_does_not_know_run_on_the_host(void **state) {
             else
                 op->attributes.poolings[UF_MAX_POOLINGS - 1] = UF_POOL_LAST;
         }
-        meddle(device);
         meddler.compute = refuse_to_compute, meddler.attend = refuse_to_attend;
         const unflip_faults faults = {.bits = "30"};
         assert_int_equal(tiny_digest(&t, device, 2, TINY_TEXTS, &faults),
