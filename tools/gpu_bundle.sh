@@ -27,4 +27,4 @@ END
 chmod +x "$bundle/run" "$bundle/unflip" "$bundle/test_cuda"
 # The programs share most of their code, and so do the modules: a large window stores it once.
 tar -C "$build" --sort=name -cf - gpu-check | xz --x86 --lzma2=preset=6,dict=48MiB >"$bundle.tar.xz"
-echo "On a machine with a GPU, unpack $bundle.tar.xz ($(du -m "$bundle.tar.xz" | cut -f1) MB) and run gpu-check/run"
+echo "On a machine with a GPU, unpack $bundle.tar.xz ($(du -k "$bundle.tar.xz" | cut -f1) KiB) and run gpu-check/run"
