@@ -267,7 +267,7 @@ static const uf_param *first_param(const uf_graph *graph, bool multiplied) {
     const uf_op *op = graph->ops.items;
     while (op->weights == UF_NONE || op->kind->table_row || uf_op_multiplies_weights(op) != multiplied)
         op++;
-    return uf_op_param(graph, op, 0);
+    return &graph->params.items[op->weights];
 }
 
 /* In bf16 even the host's retries read the device's weights, so those must have been written again. */
