@@ -41,6 +41,10 @@ ADAPTERS = {
     "tied-table": ("llama", dict(target_modules=["embed_tokens", "up_proj"], task_type="CAUSAL_LM")),
     "tied-head": ("llama", dict(target_modules=["lm_head"], task_type="CAUSAL_LM")),
     "saved-table": ("llama", dict(target_modules=["v_proj"], modules_to_save=["embed_tokens", "norm"])),
+    "transposed": ("gpt2", dict(target_modules=["c_attn", "c_proj", "wpe"], task_type="CAUSAL_LM")),
+    "qwen3": ("qwen3", dict(target_modules="all-linear", task_type="CAUSAL_LM")),
+    "modernbert": ("modernbert-classifier", dict(target_modules=["Wqkv", "Wi"], task_type="SEQ_CLS")),
+    "dinov2": ("dinov2", dict(target_modules=["v_proj", "o_proj", "fc1"])),
     "t5": ("t5", dict(target_modules=["q", "wo"], task_type="SEQ_2_SEQ_LM")),
     "marian": ("marian", dict(target_modules=["fc1", "lm_head"], task_type="SEQ_2_SEQ_LM")),
 }

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import tiny
+import tokenizers
 import torch
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling, Transformer
@@ -130,3 +131,16 @@ def test_other_modules_are_refused(unflip, tmp_path):
     assert "Router" in unflip("sites", tmp_path, status=1).stderr
     (tmp_path / "modules.json").write_text('{"path": ""}')
     assert "modules.json" in unflip("sites", tmp_path, status=1).stderr
+
+
+def test_a_language_model_as_qwen3_embedding_is_published(unflip, tmp_path):
+    """The config names the class with a head, and the tokenizer's file appends the token that is pooled."""
+    folder = save(tmp_path, "qwen3-embedder", dict(pooling_mode="lasttoken"), Normalize(), prompts=PROMPTS)
+    as_old_save(folder)
+    tiny.edit(folder / "config.json", architectures=["Qwen3ForCausalLM"], tie_word_embeddings=True)
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    end = tokenizers.processors.TemplateProcessing("$A <|endoftext|>", special_tokens=[("<|endoftext|>", 0)])
+    tokenizer.post_processor = tokenizers.processors.Sequence([tokenizers.processors.ByteLevel(), end])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    check(unflip, folder)
+    check(unflip, folder, prompt="s2p_query")
