@@ -27,6 +27,7 @@ COMMANDS = {
     "modernbert": "embed",
     "deit": "classify",
     "dinov2": "classify",
+    "detr": "classify",
 }
 
 
