@@ -1,4 +1,4 @@
-"""Measures which bit flips hurt a transformer, and runs it protected.
+"""Measures which bit flips hurt a model, and runs it protected.
 
 >>> model = unflip.Model("sentence-transformers/all-MiniLM-L6-v2")
 >>> vectors = model.encode(texts)
@@ -20,10 +20,11 @@ from unflip._errors import (
 from unflip._metric import Metric
 from unflip._model import Model
 from unflip._options import Faults, Options, ReportOptions, StudyOptions
-from unflip._records import Counts, Info, Label, Prediction, Run, Site, Token
+from unflip._records import Box, Counts, Info, Label, Port, Prediction, Run, Site, Token
 from unflip._reports import Figure, Plan, Report, Results, StressResults
 
 __all__ = [
+    "Box",
     "Counts",
     "Error",
     "FaultError",
@@ -39,6 +40,7 @@ __all__ = [
     "Options",
     "OutOfMemoryError",
     "Plan",
+    "Port",
     "Prediction",
     "Report",
     "ReportOptions",

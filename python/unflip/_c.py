@@ -15,6 +15,7 @@ VERSION = "0.1.0"
 Mode: TypeAlias = Literal["embed", "classify", "write", "score"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 HEADS = (None, "class", "labels", "values", "tokens", "answer", "boxes", "arrays")
+ARRAY_TYPES = ("float32", "int64")
 OPTION_TYPES = ("switch", "text", "list", "whole", "number")
 
 
@@ -264,7 +265,7 @@ def texts(items: list[bytes]) -> Any:
 class Borrowed:
     """A pointer into memory that `owners` keep alive."""
 
-    def __init__(self, pointer: int, *owners: object) -> None:
+    def __init__(self, pointer: Any, *owners: object) -> None:
         self._as_parameter_, self._owners = pointer, owners
 
 

@@ -10,6 +10,7 @@ import re
 import shutil
 import sys
 import tempfile
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Set
 from decimal import Decimal
 from pathlib import Path
@@ -17,6 +18,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from unflip._arrays import holds_arrays, named_arrays
 from unflip._chat import is_chat, is_message
 from unflip._errors import Error, UsageError
 from unflip._options import (
@@ -229,10 +231,27 @@ class Files:
                     writer.writeheader()
                 writer.writerow(cells)
 
+    def _add_arrays(self, name: str, data: Any, options: dict[str, Any], info: Info) -> bool:
+        """False if the data is not arrays, or a test set and a training set of them."""
+        splits = data if isinstance(data, Mapping) and data.keys() == {"test", "train"} else {"test": data}
+        if not holds_arrays(splits["test"], info):
+            return False
+        for split, arrays in splits.items():
+            with zipfile.ZipFile(self.path(f"{name}/{split}.npz", name), "w") as archive:
+                for key, array in named_arrays(arrays, info).items():  # np.savez cannot take every name
+                    with archive.open(f"{key}.npy", "w", force_zip64=True) as entry:
+                        np.lib.format.write_array(entry, array, allow_pickle=False)
+        options[name] = self.path(
+            f"{name}/{'train' if name == 'calibrate' and 'train' in splits else 'test'}.npz"
+        )
+        return True
+
     def add_data(self, name: str, options: dict[str, Any], info: Info) -> None:
         """Turns options[name] into a path, and fits the names of its columns to that file."""
         data = in_memory(options.get(name))
         if data is None:
+            return
+        if self._add_arrays(name, data, options, info):
             return
         is_main = name != "calibrate"
         task, limit = (options.get("task"), options.get("limit")) if is_main else (None, None)

@@ -3,10 +3,12 @@
 import ctypes
 import itertools
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Set, Sized
 from typing import Any
 
 from unflip import _c
+from unflip._arrays import cut_into_inputs, holds_arrays, named_arrays
 from unflip._c import Mode
 from unflip._chat import is_chat
 from unflip._data import NO_CHATS, Files, in_memory, is_image, is_table, pixels
@@ -36,6 +38,10 @@ def named_pair(item: Any, info: Info) -> tuple[str, str] | None:
 
 def is_single(inputs: object, info: Info, options: Mapping[str, Any]) -> bool:
     """Whether this is one input, and not a collection. With `columns`, dictionaries are a table's rows."""
+    if holds_arrays(inputs, info) or not (info.takes_texts or info.takes_images):
+        return False
+    if isinstance(inputs, str) and info.takes_images and inputs.lower().endswith((".npy", ".npz")):
+        return False
     if isinstance(inputs, str):
         return not (info.takes_images and os.path.isdir(inputs))
     if info.takes_images:
@@ -85,11 +91,15 @@ class Batches:
     ) -> None:
         info = self._info = engine.info
         self._mode, self._chat_template = mode, engine.chat_template
-        self._images, self._max_tokens = info.takes_images, max(info.max_tokens, 128)
+        self._images, self._max_tokens = not info.takes_texts, max(info.max_tokens, 128)
         self._size = BATCH_IMAGES if self._images else BATCH_TEXTS
         self._prefix = c_text("prefix", options["prefix"]) if "prefix" in options else None
-        self._read: _c.Owned | None = None
+        self._read: _c.Owned | _c.Borrowed | None = None
         limit = whole("limit", options["limit"]) if "limit" in options else None
+        if holds_arrays(inputs, info):
+            self._read = cut_into_inputs(named_arrays(inputs, info), engine.handle())
+            self.total = min(self._read._as_parameter_.contents.count, limit or sys.maxsize)
+            return
         if is_single(inputs, info, options):
             inputs = [inputs]
         self.total = len(inputs) if isinstance(inputs, Sized) else 0
@@ -120,9 +130,14 @@ class Batches:
         read = call(_c.lib.inputs_read_for, engine.handle(), campaign)
         self._read, self.total = _c.Owned(read, _c.lib.inputs_free), read.contents.count
 
+    @property
+    def stacked(self) -> bool:
+        """Whether arrays were cut along an axis that the model's inputs lack."""
+        return bool(self._read and self._read._as_parameter_.contents.stacked)
+
     def most_tokens(self, batch: Any) -> int:
         """About how many, for telling a short call from a long one."""
-        if self._images or len(batch) > 64:
+        if self._images or len(batch) > 64 or (batch and batch[0].array_count):
             return len(batch) * self._max_tokens
         return sum(guess_tokens(b"".join((s.prompt or b"", s.text, s.second_text or b""))) for s in batch)
 

@@ -80,7 +80,7 @@ class Callbacks:
 
     def _output(self, result: _c.Result) -> Any:
         found = output(result, self._mode, self._info)
-        if self._mode != "classify" or result.finite or found.logits.ndim > 1:
+        if self._mode != "classify" or result.finite or isinstance(found, dict) or found.logits.ndim > 1:
             return found
         # Under non_finite="argmax", such logits have a class too.
         label = self._info.labels[result.label]

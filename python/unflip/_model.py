@@ -13,7 +13,7 @@ from unflip import _c, _campaign, _running
 from unflip._c import Mode
 from unflip._data import Files
 from unflip._engine import Engine
-from unflip._errors import Cancelled, FaultError, UsageError, call, warn, warn_of
+from unflip._errors import Cancelled, FaultError, UnsupportedError, UsageError, call, warn, warn_of
 from unflip._inputs import is_single
 from unflip._metric import Callbacks
 from unflip._options import (
@@ -35,7 +35,7 @@ EVERYTHING = 2**63 - 1  # bytes; a scrub goes round once at most
 
 
 class Model:
-    """A Hugging Face checkpoint, by its Hub name or its folder. Threads may share it.
+    """A Hugging Face checkpoint, by its Hub name or its folder, or an ONNX file. Threads may share it.
 
     The keywords are the command's flags, and those given here are the defaults of every call. Unless
     `protect` is given, runs are protected by "repair" and campaigns by "none"."""
@@ -53,6 +53,18 @@ class Model:
         self._engine = Engine(self.name, {"dtype": dtype, "device": device, "threads": threads}, defaults)
         self.folder: Path = self._engine.folder
         self.info: Info = self._engine.info
+        self._source: Any = None  # from_torch's copy of the module
+
+    @classmethod
+    def from_torch(cls, module: Any, example: Any, *, save: FileName | None = None, **options: Any) -> Self:
+        """A PyTorch module, as it runs in eval mode. `example` is its input: a tensor, a tuple of them, or a
+        dictionary of keywords. The module is left as it is. `save` keeps the export, as an ONNX file.
+
+        Raises UnsupportedError if the module cannot be exported, or if the export differs from it."""
+        model: Self = importlib.import_module("unflip.torch._importing").from_torch(
+            cls, module, example, save, options
+        )
+        return model
 
     def close(self) -> None:
         """Frees the weights, once the calls in progress have ended."""
@@ -76,11 +88,20 @@ class Model:
         """Like `encode` and the others, but with each result's flags. A bad result raises no error."""
         return _running.run(self._engine, inputs, mode or self.info.usual_mode, options)
 
-    def _outputs(self, mode: Mode, inputs: Data, options: dict[str, Any]) -> Any:
+    def forward(self, inputs: Any, **options: Any) -> Any:
+        """The model's output as an array, or a dictionary of them where it has several. `inputs` is an array
+        or a tensor, a dictionary or a tuple of them, or a .npz file. The first axis counts inputs."""
+        if self.info.usual_mode not in ("embed", "classify"):
+            raise UnsupportedError(
+                "this model writes text step by step, and has no single forward pass; use generate"
+            )
+        return self._outputs(self.info.usual_mode, inputs, options, as_arrays=True)
+
+    def _outputs(self, mode: Mode, inputs: Data, options: dict[str, Any], as_arrays: bool = False) -> Any:
         if options.get("log_faults") is True:
             raise UsageError("log_faults: give a path here, or take the faults from Model.run")
-        outputs = self._trusted_outputs(_running.run(self._engine, inputs, mode, options))
-        single = is_single(inputs, self.info, self._engine.options(options, RUN_KEYWORDS))
+        outputs = self._trusted_outputs(_running.run(self._engine, inputs, mode, options, as_arrays))
+        single = not as_arrays and is_single(inputs, self.info, self._engine.options(options, RUN_KEYWORDS))
         return outputs[0] if single else outputs
 
     def _trusted_outputs(self, run: Run) -> Any:
@@ -121,6 +142,8 @@ class Model:
     def classify(self, inputs: Any, **options: Any) -> Any: ...
     def classify(self, inputs: Any, **options: Any) -> Any:
         """What the model's head says of each text, pair of texts or image: see Prediction."""
+        if self.info.head == "arrays":
+            raise UsageError("this graph has no task, and so no labels; forward gives its outputs")
         return self._outputs("classify", inputs, options)
 
     @overload
@@ -135,9 +158,8 @@ class Model:
     translate = generate
 
     def read_site(self, input: Any, site: str, mode: Mode | None = None, **options: Any) -> Floats:
-        """A site's values for one input, without faults: [tokens, channels], or [heads, queries, keys]."""
-        values = _running.read_site(self._engine, input, site, mode or self.info.usual_mode, options)
-        return values if any(s.name == site and not s.width for s in self.sites()) else values[0]
+        """A site's values for one input, without faults, in the shape that `sites` gives."""
+        return _running.read_site(self._engine, input, site, mode or self.info.usual_mode, options)
 
     def sites(self, tokens: float = 32) -> list[Site]:
         """In the order of computing, with the values and operations of an input of so many tokens."""
@@ -231,7 +253,8 @@ class Model:
             names = {"model_name": self.name}
             if data is not options.get("data"):
                 names["data_name"] = os.fsdecode(data) if is_path(data) else f"<{type(data).__name__}>"
-            if not metric and not files.folder and not _campaign.has_faults_in_memory(options):
+            in_memory = metric or files.folder or self.name.startswith("<")
+            if not in_memory and not _campaign.has_faults_in_memory(options):
                 names["command"] = _campaign.command_line(verb, self.name, options)
             settings = _campaign.settings_of(options | names, files)
             campaign = settings.campaign(watch.progress, metric=metric.structure() if metric else None)

@@ -18,6 +18,16 @@ NAN = np.float32("nan").tobytes()
 
 
 @dataclass(frozen=True)
+class Port:
+    """An input or an output, as the model declares it."""
+
+    name: str
+    dtype: str
+    shape: tuple[int | None, ...]  # None where the size is free
+    optional: bool
+
+
+@dataclass(frozen=True)
 class Info:
     architecture: str
     isa: str
@@ -33,8 +43,13 @@ class Info:
     weight_bytes: int
     guard_bytes: int
     labels: tuple[str, ...] = field(repr=False)
-    head: str | None  # what classify gives: "class", "labels", "values", "tokens" or "answer"
+    head: (
+        str | None
+    )  # what classify gives: "class", "labels", "values", "tokens", "answer", "boxes" or "arrays"
     similarity: str | None  # of embeddings: "cosine", "dot", "euclidean" or "manhattan"
+    takes_texts: bool
+    inputs: tuple[Port, ...] = field(repr=False)  # the arrays that it takes
+    outputs: tuple[Port, ...] = field(repr=False)  # of an imported graph
 
 
 @dataclass(frozen=True)
@@ -54,6 +69,10 @@ class Site:
     tied: bool
     values: float
     operations: float
+    op: str  # what computes it, as "linear" or "convolution"
+    shape: tuple[int | None, ...]  # for one input, without a batch axis; None counts tokens
+    weight_shape: tuple[int | None, ...]
+    statistics: int  # values in a BatchNorm's mean and variance
 
 
 @dataclass(frozen=True)
@@ -85,11 +104,18 @@ class Token(Label):
     in_second_text: bool = False
 
 
+@dataclass(frozen=True)
+class Box(Label):
+    """An object that a detector found."""
+
+    box: tuple[float, ...]  # left, top, right and bottom, in the image's pixels
+
+
 @dataclass(frozen=True, eq=False)
 class Prediction:
     """What a model's head says of one input. Where the logits are not finite, it says nothing else."""
 
-    label: str | None  # the first class; None for the heads "tokens" and "answer"
+    label: str | None  # the first class; None for the heads "tokens", "answer" and "boxes"
     index: int | None
     probability: float  # of that class, or of the answer; a reranker's or a regression's score
     logits: Floats = field(repr=False)  # [labels]; [tokens, labels] for the heads "tokens" and "answer"
@@ -98,6 +124,7 @@ class Prediction:
     answer: str | None = None  # head "answer": passage[start:end]
     start: int | None = None
     end: int | None = None
+    boxes: tuple[Box, ...] | None = None  # head "boxes": each object whose probability is over 0.5
 
     def __repr__(self) -> str:
         shown = {f.name: getattr(self, f.name) for f in fields(self) if f.repr}
@@ -108,7 +135,7 @@ class Prediction:
 class Run:
     """Outputs, with what is known of each. One that is `bad` is None, or a row of NaN."""
 
-    outputs: Any  # an array of embeddings, or a list of predictions, texts or (loss, tokens)
+    outputs: Any  # an array of embeddings, or a list of predictions, named arrays, texts or (loss, tokens)
     bad: Flags
     alarm: Flags
     finite: Flags
@@ -119,13 +146,22 @@ class Run:
     faults: list[dict[str, Any]] | None  # those that landed, under log_faults=True
 
 
+def sizes(shape: _c.Shape) -> tuple[int, ...]:
+    return tuple(shape.sizes[: shape.rank])
+
+
 def record(kind: type[Record], structure: ctypes.Structure, **changed: Any) -> Record:
     """Copies the fields of the same names."""
     values = {f.name: getattr(structure, f.name) for f in fields(kind)}  # type: ignore[arg-type]
     texts = {
         name: value.decode(errors="replace") for name, value in values.items() if isinstance(value, bytes)
     }
-    return kind(**values | texts | changed)
+    shapes = {
+        name: tuple(size or None for size in sizes(value))
+        for name, value in values.items()
+        if isinstance(value, _c.Shape)
+    }
+    return kind(**values | texts | shapes | changed)
 
 
 def describe(model: _c.Owned) -> Info:
@@ -137,6 +173,8 @@ def describe(model: _c.Owned) -> Info:
         usual_mode=_c.MODES[info.usual_mode],
         head=_c.HEADS[info.head],
         labels=tuple(info.labels[i].decode() for i in range(info.label_count)),
+        inputs=tuple(record(Port, info.inputs[i]) for i in range(info.input_count)),
+        outputs=tuple(record(Port, info.outputs[i]) for i in range(info.output_count)),
     )
 
 
@@ -145,6 +183,17 @@ def floats(address: int, *shape: int) -> Floats:
     if copy.size:
         ctypes.memmove(copy.ctypes.data, address, copy.nbytes)
     return copy
+
+
+def arrays(result: _c.Result, info: Info) -> dict[str, NDArray[Any]]:
+    """The outputs by name. Those declared as integers or booleans get that type, if they are finite."""
+    whole = {port.name: port.dtype for port in info.outputs if "float" not in port.dtype and result.finite}
+    copies = {
+        out.name.decode(): floats(out.data, *sizes(out.shape))
+        for out in result.outputs[: result.output_count]
+    }
+    with np.errstate(invalid="ignore"):  # a fault can leave any float there
+        return {name: copy.astype(whole[name]) if name in whole else copy for name, copy in copies.items()}
 
 
 def embeddings(results: Any, width: int) -> Floats:
@@ -158,6 +207,8 @@ def _span(found: _c.Prediction, given: _c.Input | None) -> tuple[str | None, int
     """The library counts bytes, and Python characters."""
     if given is None:
         return None, None, None
+    if given.text is None:  # token ids, by which the place is counted
+        return None, found.start, found.end
     utf8 = given.second_text if found.in_second_text else given.text
     start, end = (len(utf8[:offset].decode(errors="replace")) for offset in (found.start, found.end))
     return utf8.decode()[start:end], start, end
@@ -166,6 +217,7 @@ def _span(found: _c.Prediction, given: _c.Input | None) -> tuple[str | None, int
 def _prediction(result: _c.Result, info: Info, given: _c.Input | None) -> Prediction:
     logits, by_token = floats(result.vector, result.width), info.head in ("tokens", "answer")
     logits = logits.reshape(-1, len(info.labels)) if by_token else logits
+    logits = next(iter(arrays(result, info).values()))[0] if info.head == "boxes" else logits
     nothing = Prediction(None, None, float("nan"), logits)
     if not result.finite:
         return nothing
@@ -176,6 +228,9 @@ def _prediction(result: _c.Result, info: Info, given: _c.Input | None) -> Predic
             for t in found
         )
         return replace(nothing, tokens=tuple(tokens))
+    if info.head == "boxes":
+        boxes = (Box(info.labels[b.label], b.label, b.probability, tuple(b.box)) for b in found)
+        return replace(nothing, boxes=tuple(boxes))
     if info.head == "answer":
         _, start, end = _span(found[0], given) if found else (None, None, None)
         answer = (result.text or b"").decode(errors="replace")
@@ -192,7 +247,7 @@ def output(result: _c.Result, mode: Mode, info: Info, given: _c.Input | None = N
     if mode == "embed":
         return floats(result.vector, result.width)
     if mode == "classify":
-        return _prediction(result, info, given)
+        return arrays(result, info) if info.head == "arrays" else _prediction(result, info, given)
     if not result.finite:
         return None
     return result.text.decode(errors="replace") if mode == "write" else (result.loss, result.tokens)
@@ -201,9 +256,11 @@ def output(result: _c.Result, mode: Mode, info: Info, given: _c.Input | None = N
 Part: TypeAlias = tuple[Any, Flags]  # a batch's outputs, and a row of flags for each
 
 
-def part(batch: Any, results: Any, mode: Mode, info: Info) -> Part:
+def part(batch: Any, results: Any, mode: Mode, info: Info, as_arrays: bool = False) -> Part:
     rows = [(r.bad, r.alarm, r.finite, r.truncated, r.reached_limit) for r in results]
     flags = np.array(rows, bool).reshape(-1, 5)
+    if as_arrays:
+        return [None if result.bad else arrays(result, info) for result in results], flags
     if mode != "embed":
         return [
             output(result, mode, info, given) for given, result in zip(batch, results, strict=True)

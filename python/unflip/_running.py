@@ -1,10 +1,12 @@
 """Runs inputs through a session, batch by batch, with the faults that were asked for."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from unflip import _c, _records
+from unflip._arrays import holds_arrays, join_outputs
 from unflip._c import Mode
 from unflip._campaign import check_outputs, read_log, settings_of
 from unflip._data import Files
@@ -19,7 +21,8 @@ from unflip._waiting import Display
 QUICK_WORK = 1e10  # tokens times weights: a fraction of a second, and not worth a thread to wait on
 
 
-def run(engine: Engine, inputs: Any, mode: Mode, given: Mapping[str, Any]) -> Run:
+def run(engine: Engine, inputs: Any, mode: Mode, given: Mapping[str, Any], as_arrays: bool = False) -> Run:
+    """With `as_arrays`, the outputs are those of Model.forward, unless one is bad."""
     options, injected = engine.options(given, RUN_KEYWORDS), _c.Injected()
     with Files() as files, Display(options.get("progress")) as display:
         batches = Batches(inputs, mode, options, engine, files)
@@ -31,10 +34,13 @@ def run(engine: Engine, inputs: Any, mode: Mode, given: Mapping[str, Any]) -> Ru
         with engine.session(mode, options, given, display) as session:
             if settings:
                 call(_c.lib.inject, session.handle, mode_number(mode), settings.faults())
-            parts = list(_run_batches(engine, session, mode, batches, options, display))
+            parts = list(_run_batches(engine, session, mode, batches, options, display, as_arrays))
             if settings:
                 call(_c.lib.inject_end, session.handle, injected)
-        return _records.join(parts, injected, read_log(options, files))
+        done = _records.join(parts, injected, read_log(options, files))
+    if as_arrays and not done.bad.any():
+        return dataclasses.replace(done, outputs=join_outputs(done.outputs, batches.stacked))
+    return done
 
 
 def embed_short(engine: Engine, inputs: Any) -> Floats | Run | None:
@@ -75,6 +81,7 @@ def _run_batches(
     batches: Batches,
     options: Mapping[str, Any],
     display: Display,
+    as_arrays: bool,
 ) -> Iterator[_records.Part]:
     # Other sessions would meet a weight fault too.
     alone = "target" in options or options.get("faults", True) is not True
@@ -93,7 +100,7 @@ def _run_batches(
             if first and not injects(options):  # an injection numbers the inputs of all batches
                 error.args = (f"counting from input {first}: {error}",)
             raise
-        yield _records.part(batch, results, mode, engine.info)
+        yield _records.part(batch, results, mode, engine.info, as_arrays)
         first += len(batch)
         with engine.sharing.calling_back():
             display("inputs", first, batches.total)
@@ -114,10 +121,12 @@ def read_site(engine: Engine, one: Any, site: str, mode: Mode, given: Mapping[st
         raise UsageError("a site is read without faults")
     options, tensor = engine.options(given, RUN_KEYWORDS), _c.Tensor()
     with Files() as files, Display(False) as display:
-        batches = Batches([one], mode, options, engine, files)
+        batches = Batches(one if holds_arrays(one, engine.info) else [one], mode, options, engine, files)
+        if batches.total > 1:
+            raise UsageError(f"a site is read for one input, and these arrays hold {batches.total}")
         wanted = mode_number(mode), next(iter(batches)), c_text("site", site)
         with engine.session(mode, options, given, display) as session:
             engine.in_turn(
                 lambda: call(_c.lib.read_site, session.handle, *wanted, tensor), session.watch, display
             )
-            return _records.floats(tensor.values, tensor.heads, tensor.rows, tensor.columns)
+            return _records.floats(tensor.values, *_records.sizes(tensor.shape))

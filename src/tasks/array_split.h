@@ -1,4 +1,4 @@
-/* Cuts named arrays into a model's inputs, each of which runs as a batch of one. docs/arrays.md has the
+/* Cuts named arrays into a model's inputs, each of which runs as a batch of one. docs/own-model.md has the
  * rules. */
 #ifndef UF_TASKS_ARRAY_SPLIT_H
 #define UF_TASKS_ARRAY_SPLIT_H

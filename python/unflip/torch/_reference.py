@@ -1,5 +1,6 @@
 """A checkpoint as transformers and sentence-transformers run it: in fp32, one input at a time."""
 
+import json
 import math
 import os
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from unflip._chat import is_chat
 from unflip._errors import UnsupportedError
 from unflip._model import Model
 from unflip._options import (
+    DECODING,
     is_path,
 )
 from unflip.torch._modules import logits_of
@@ -23,6 +25,40 @@ HEAD_CLASSES: dict[str | None, str] = {
     "tokens": "AutoModelForTokenClassification",
     "answer": "AutoModelForQuestionAnswering",
 }
+# unflip's options of decoding, with transformers' names for them.
+SEARCH = {"beams": "num_beams"} | {
+    name: name
+    for name in (
+        "max_length",
+        "max_new_tokens",
+        "min_new_tokens",
+        "repetition_penalty",
+        "no_repeat_ngram_size",
+    )
+}
+
+
+def search_options(model: Model, mode: Mode, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The two engines cannot draw alike, so a checkpoint that samples is searched greedily."""
+    if drawn := sorted(given.keys() & set(DECODING) - SEARCH.keys()):
+        raise UnsupportedError(
+            f"{drawn[0]}: PyTorch cannot draw tokens as unflip does, so replay does not sample"
+        )
+    options = {name: given[name] for name in SEARCH if name in given}
+    settings = model.folder / "generation_config.json"
+    if mode == "write" and settings.exists() and json.loads(settings.read_bytes()).get("do_sample"):
+        options.setdefault("beams", 1)
+    return options
+
+
+class OwnReference:
+    """The module of Model.from_torch."""
+
+    def __init__(self, model: Model) -> None:
+        self._source, self.module = model._source, model._source.module
+
+    def __call__(self, item: Any) -> Any:
+        return self._source(item)
 
 
 class Reference:
@@ -31,8 +67,7 @@ class Reference:
     def __init__(self, model: Model, mode: Mode, options: Mapping[str, Any]) -> None:
         folder, self._mode, self._info = os.fspath(model.folder), mode, model.info
         self._prefix: str | None = options.get("prefix")
-        names = {"max_length": "max_length", "max_new_tokens": "max_new_tokens", "num_beams": "beams"}
-        self._search = {theirs: options[ours] for theirs, ours in names.items() if options.get(ours)}
+        self._search = {theirs: options[ours] for ours, theirs in SEARCH.items() if options.get(ours)}
         loading = {"attn_implementation": "eager", "dtype": torch.float32}
         if (model.folder / "adapter_config.json").exists():
             raise UnsupportedError(
@@ -41,6 +76,16 @@ class Reference:
         self._sentence_model = mode == "embed" and (
             not model.info.takes_images or (model.folder / "modules.json").exists()
         )
+        config = model.folder / "config.json"
+        self._is_timm = config.exists() and "pretrained_cfg" in json.loads(config.read_bytes())
+        if self._is_timm:
+            import timm
+
+            self.module = (
+                timm.create_model(f"local-dir:{folder}", pretrained=True).requires_grad_(False).eval()
+            )
+            self._processor = timm.data.create_transform(**timm.data.resolve_model_data_config(self.module))
+            return
         if model.info.takes_images and not self._sentence_model:
             self._processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil")
             classifies = "classify" in model.info.can
@@ -68,6 +113,8 @@ class Reference:
 
     def __call__(self, item: Any) -> Any:
         with torch.no_grad():
+            if isinstance(item, Mapping):
+                return self._run_arrays(item)
             if self._info.takes_images:
                 return self._run_image(item)
             if self._mode == "embed":
@@ -99,10 +146,24 @@ class Reference:
         image = PIL.Image.fromarray(item) if isinstance(item, np.ndarray) else item.convert("RGB")
         if self._sentence_model:
             return self.module.encode(image, show_progress_bar=False)
-        inputs = self._processor(image, return_tensors="pt")
+        if self._is_timm:
+            return self._run_pixels(self._processor(image)[None])
+        return self._run_pixels(self._processor(image, return_tensors="pt")["pixel_values"])
+
+    def _run_arrays(self, arrays: Mapping[str, Any]) -> Any:
+        if not self._info.takes_images or self._sentence_model:
+            raise UnsupportedError("this checkpoint is replayed on texts or images, and not on arrays")
+        return self._run_pixels(torch.tensor(arrays["pixel_values"], dtype=torch.float32))
+
+    def _run_pixels(self, pixels: Any) -> Any:
+        if self._is_timm:
+            features = self.module.forward_features(pixels)
+            return self.module.forward_head(features, pre_logits=self._mode == "embed")[0].numpy()
         if self._mode == "classify":
-            return self.module(**inputs).logits[0].numpy()
-        return self.module.base_model(**inputs).last_hidden_state[0, 0].numpy()
+            return self.module(pixels).logits[0].numpy()
+        output = self.module.base_model(pixels)
+        is_pooled = self.module.config.model_type in ("resnet", "swin")
+        return (output.pooler_output.flatten() if is_pooled else output.last_hidden_state[0, 0]).numpy()
 
     def _write(self, ids: Any) -> str | None:
         finite = []

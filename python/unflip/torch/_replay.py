@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from unflip import _c
+from unflip._arrays import holds_arrays, inputs_of
 from unflip._c import Mode
 from unflip._data import Files, is_table
 from unflip._errors import FaultError, FormatError, UnsupportedError, UsageError, call
@@ -29,9 +30,10 @@ from unflip._options import (
 )
 from unflip._records import Prediction
 from unflip._waiting import Display
-from unflip.torch._faults import Fault, bits_of, strike
+from unflip.torch._bits import Fault, bits_of
+from unflip.torch._faults import strike
 from unflip.torch._guard import guard, plan_file
-from unflip.torch._reference import Reference
+from unflip.torch._reference import OwnReference, Reference, search_options
 
 NEW_TOKENS = 128  # where no length is given, since the two engines' defaults differ
 
@@ -121,6 +123,8 @@ class Agreement:
 
 def _as_result(output: Any) -> _c.Result:
     """An output of either engine; None stands for one that is not finite."""
+    if isinstance(output, Mapping):
+        output = np.concatenate([array.ravel() for array in output.values()])
     if isinstance(output, np.ndarray):
         values = np.ctypeslib.as_ctypes(output.astype(np.float32).ravel())
         vector = ctypes.cast(values, ctypes.c_void_p)  # the result keeps it alive
@@ -169,6 +173,10 @@ def _trials(faults: FileName | Iterable[Fault]) -> list[list[Fault]]:
 
 def _items(model: Model, mode: Mode, inputs: Data, options: dict[str, Any], files: Files) -> list[Any]:
     """Files and tables go through the library's reader, which numbers their inputs."""
+    if holds_arrays(inputs, model.info):
+        return [
+            _item_of(slot) for batch in Batches(inputs, mode, options, model._engine, files) for slot in batch
+        ]
     if is_single(inputs, model.info, options):
         return [inputs]
     if not (is_path(inputs) or is_table(inputs)):
@@ -176,14 +184,20 @@ def _items(model: Model, mode: Mode, inputs: Data, options: dict[str, Any], file
         if not inputs or not is_table_row(inputs[0], model.info, options):
             return inputs
     batches = Batches(inputs, mode, options, model._engine, files)
-    texts = ((slot.image_path or slot.text, slot.second_text) for batch in batches for slot in batch)
-    return [(os.fsdecode(a), os.fsdecode(b)) if b is not None else os.fsdecode(a) for a, b in texts]
+    return [_item_of(slot) for batch in batches for slot in batch]
+
+
+def _item_of(slot: _c.Input) -> Any:
+    if slot.array_count:
+        return inputs_of(slot)
+    first = os.fsdecode(slot.image_path or slot.text)
+    return first if slot.second_text is None else (first, os.fsdecode(slot.second_text))
 
 
 class _Replay:
     def __init__(self, model: Model, mode: Mode, items: list[Any], judge: _Judge, options: Any) -> None:
         self.model, self.mode, self.items, self.judge, self.options = model, mode, items, judge, options
-        self.reference = Reference(model, mode, options)
+        self.reference = OwnReference(model) if model._source else Reference(model, mode, options)
         self.clean: dict[int, tuple[Any, Any]] = {}
         self.result = Agreement([], Counter())
 
@@ -228,23 +242,25 @@ class _Replay:
 
     def _c_input(self, item: Any) -> Any:
         """A head that labels tokens is judged on the text's own tokens."""
-        if self.model.info.takes_images:
+        if self.model.info.takes_images and self.model.info.head != "arrays":
             return _c.Input()
         with Files() as files:
             prefix = {} if self.options["prefix"] is None else {"prefix": self.options["prefix"]}
-            return next(iter(Batches([item], self.mode, prefix, self.model._engine, files)))
+            batches = Batches([item], self.mode, prefix, self.model._engine, files)
+            batch = next(iter(batches))
+            return _c.Borrowed(batch, batches)
 
     def _in_torch(self, number: int, faults: list[Fault]) -> tuple[Any, bool]:
         if not faults:
             raise UnsupportedError("no fault landed in unflip")
-        with strike(self.reference.module, faults) as struck:
+        with strike(self.reference.module, faults, own_names=bool(self.model._source)) as struck:
             try:
                 result = self.reference(self.items[number]), False
             except FaultError:
                 result = None, True
         # Of several, a later one may be missed because an earlier one has changed the text.
         if len(struck) < (1 if self.mode == "write" else len(faults)):
-            raise UnsupportedError("a fault did not land in transformers")
+            raise UnsupportedError("a fault did not land in PyTorch")
         return result
 
 
@@ -258,17 +274,25 @@ def replay(
     tolerance: float | None = None,
     **options: Any,
 ) -> Agreement:
-    """Runs a fault list, or a campaign's log, in unflip and on the same checkpoint in transformers. The
-    options are Model.run's. Both are unprotected, unless `protect` is a plan."""
+    """Runs a fault list, or a campaign's log, in unflip and in PyTorch: on the module of
+    Model.from_torch, or on the same checkpoint in transformers or timm.
+
+    The options are Model.run's. Both are unprotected, unless `protect` is a plan."""
     if model.info.dtype != "f32":
         raise UnsupportedError(f"the model is in {model.info.dtype}; faults are replayed in f32")
     if drawn := INJECTING.intersection(options):
         raise UsageError(f"{min(drawn)}: replay takes a list of faults; scan(log_faults=True) draws one")
     plan, mode = options.get("protect") or "none", mode or model.info.usual_mode
+    if model.info.outputs and not model._source:
+        raise UnsupportedError("an ONNX file has no module in PyTorch; open the module with Model.from_torch")
+    if model.info.head == "boxes":
+        raise UnsupportedError(
+            "a detector's checkpoint is not replayed; open its module with Model.from_torch"
+        )
     given: dict[str, Any] = model._engine.options(options | {"faults": None}, RUN_KEYWORDS)
-    run: dict[str, Any] = {key: given.get(key) for key in ("prefix", "beams", "max_length", "max_new_tokens")}
-    if mode == "write" and not run["max_length"]:
-        run["max_new_tokens"] = run["max_new_tokens"] or NEW_TOKENS
+    run: dict[str, Any] = {"prefix": given.get("prefix")} | search_options(model, mode, given)
+    if mode == "write" and not run.get("max_length"):
+        run["max_new_tokens"] = run.get("max_new_tokens") or NEW_TOKENS
     run |= dict.fromkeys(["faults", "calibrate", "guard_sites", "columns", "quoting", "limit"]) | {
         "progress": False
     }

@@ -25,7 +25,7 @@ def _visit_copy(visit: Callable[[Any], None], shown: Any) -> Any:
     return shown.view(torch.int32) != before.view(torch.int32)
 
 
-class _InsideAttention(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+class InsideAttention(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """The sites that are no module's output. In eager attention the first two sums of tensors end the
     rotations of the queries and the keys, the first product is the scores, and there is one softmax."""
 
@@ -99,7 +99,7 @@ class Watch:
             self._visit(site, tensor.detach(), source)
 
     def _enter(self, block: str, rotary: bool, module: Any, args: Any) -> None:
-        self._calls.mode = _InsideAttention(block, rotary, self._see).__enter__()
+        self._calls.mode = InsideAttention(block, rotary, self._see).__enter__()
 
     def _leave(self, module: Any, args: Any, output: Any) -> None:
         if mode := vars(self._calls).pop("mode", None):
