@@ -9,6 +9,7 @@ import pytest
 import test_sliding
 import tiny
 from conftest import BUILD, ROOT, run
+from PIL import Image
 
 STANDIN = os.environ | {"LD_LIBRARY_PATH": str(BUILD / "tests" / "cuda")}
 MODULE = BUILD / "lib" / "libunflip_cuda.so"
@@ -36,6 +37,8 @@ def test_each_architecture_meets_faults_as_on_the_cpu(unflip, name, tmp_path):
     command = COMMANDS[name]
     line = [command, tiny.folder(name), "--json", "--bits", "24-30", "--count", 2]
     line += [tiny.picture(tmp_path / "in.png")] if tiny.takes_images(name) else []
+    if name == "detr":  # its graph is built for one shape of image
+        Image.open(line[-1]).resize((53, 40)).save(line[-1])
     line += ["--max-new-tokens", 4] if command in ("translate", "generate") else []
     for protect in ("none", "repair"):
         found = []
