@@ -150,7 +150,7 @@ def test_campaigns_take_arrays_with_labels(unflip, vit, pixels, tmp_path):
     sources = data, tmp_path / "all.npz", tmp_path / "parts", list(zip(pixels, labels, strict=True))
     cells = [vit.scan(source, store=tmp_path / "run.db", **options)["cells"] for source in sources]
     assert all(each == cells[0] for each in cells) and cells[0][0]["outcomes"]["silent"] > 0
-    with pytest.raises(uf.UsageError, match="data"):
+    with pytest.raises(uf.FormatError, match='differs in "data"'):
         vit.scan(data | {"pixel_values": 1 - pixels}, store=tmp_path / "run.db", **options)
     unflip("report", tmp_path / "run.db", "-o", tmp_path / "report.html")
     assert json.loads(vit.harden(pixels, calibrate=pixels, rate=1e-3, trials=1).json)["sites"]

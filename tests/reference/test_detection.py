@@ -94,3 +94,10 @@ def test_bad_annotations_are_refused(drive, tmp_path, part, change, message):
     tiny.edit(path, **{part: [items[0] | change, *items[1:]]})
     refusal = drive("detection", tmp_path, tmp_path / "outputs.npz", *LABELS, status=1).stderr
     assert message in refusal and path.name in refusal
+
+
+@tiny.full
+def test_detr_scores_its_reference_on_coco(unflip, shared):
+    options = "--task", "detection", "--data", shared / "data" / "coco", "--json"
+    results = json.loads(unflip("eval", "facebook/detr-resnet-50", *options).stdout)
+    assert results["clean"] == pytest.approx(65.96, abs=0.2)

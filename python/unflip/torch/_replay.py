@@ -248,7 +248,7 @@ class _Replay:
             prefix = {} if self.options["prefix"] is None else {"prefix": self.options["prefix"]}
             batches = Batches([item], self.mode, prefix, self.model._engine, files)
             batch = next(iter(batches))
-            return _c.Borrowed(batch, batches)
+            return _c.Borrowed(ctypes.pointer(batch[0]), batch, batches)
 
     def _in_torch(self, number: int, faults: list[Fault]) -> tuple[Any, bool]:
         if not faults:
