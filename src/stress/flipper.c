@@ -41,6 +41,10 @@ static void flip(uf_flipper *flipper, ucontext_t *saved) {
     flipper->record->made = true;
     flipper->flipped_byte = (uint8_t)(*byte ^ 1U << flipper->flip.bit);
     *byte = flipper->flipped_byte;
+    if (flipper->flip.home == UF_IN_MEMORY) {
+        flipper->record->landed = *byte == flipper->flipped_byte;
+        return;
+    }
     uf_mirror_vector_registers(saved);
     pthread_sigqueue(pthread_self(), FLIP_SIGNAL, (union sigval){.sival_ptr = flipper});
 }
@@ -60,7 +64,7 @@ static void on_signal(int signal, siginfo_t *info, void *saved) {
         flipper->record->landed = byte && *byte == flipper->flipped_byte;
     } else if (left > NEAR_ENOUGH) {
         set_timer(flipper, left);
-    } else {
+    } else if (flipper->lead_is_over) {
         flip(flipper, saved);
     }
     errno = interrupted_errno;
@@ -87,7 +91,11 @@ bool uf_flipper_arm(uf_flipper *flipper) {
         return false;
     mask_signal(SIG_UNBLOCK);
     flipper->started = uf_thread_seconds();
-    return set_timer(flipper, flipper->flip.seconds);
+    if (!set_timer(flipper, flipper->flip.seconds))
+        return false;
+    while (uf_thread_seconds() < flipper->started + UF_FLIPPER_LEAD_SECONDS)
+        continue;
+    return flipper->lead_is_over = true;
 }
 
 void uf_flipper_disarm(void) {

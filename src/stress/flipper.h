@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
     volatile bool armed;  /* only the first worker of a run is struck */
     volatile bool made;   /* the bit was written */
-    volatile bool landed; /* and a second interruption, before any instruction had run, found it changed */
+    volatile bool landed; /* and it was read back changed, before the inference went on */
     uintptr_t instruction;
 } uf_flip_record;
 
@@ -35,8 +35,13 @@ typedef struct {
 
     timer_t timer;
     double started;
+    volatile bool lead_is_over;
     uint8_t flipped_byte;
 } uf_flipper;
+
+/* Arming takes this long, and a flip that is due sooner is not made. A timer is always a little late, and
+ * would otherwise never strike the first microseconds of what follows. */
+#define UF_FLIPPER_LEAD_SECONDS 1e-4
 
 /* False if the system has no timer to give. The flipper must stay where it is until it is disarmed. */
 bool uf_flipper_arm(uf_flipper *flipper);

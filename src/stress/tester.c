@@ -170,6 +170,7 @@ static uint32_t word_bits(const testing *t, uf_stress_place place) {
  * struck as often as its start. */
 static uf_silent_run draw_flip(const testing *t, uf_stress_place place, uf_random *random) {
     static const double LONGEST_RUN = 1.25;
+    const double window = UF_FLIPPER_LEAD_SECONDS + LONGEST_RUN * t->runner.clean_seconds;
     size_t word = uf_random_below(random, word_count(t, place)), bit;
     do
         bit = uf_random_below(random, 32);
@@ -179,7 +180,7 @@ static uf_silent_run draw_flip(const testing *t, uf_stress_place place, uf_rando
         .flip = {.home = place == UF_INTO_VECTORS ? UF_IN_VECTOR_REGISTER : UF_IN_GENERAL_REGISTER,
                  .byte = 4 * word + bit / 8,
                  .bit = (int)(bit % 8),
-                 .seconds = uf_random_unit(random) * LONGEST_RUN * t->runner.clean_seconds}};
+                 .seconds = uf_random_unit(random) * window}};
     if (place == UF_INTO_DATA || place == UF_INTO_HEAP) {
         word = place == UF_INTO_DATA ? t->footprint.changed_words.items[word]
                                      : uf_unchanged_word(&t->footprint, word);
@@ -191,7 +192,7 @@ static uf_silent_run draw_flip(const testing *t, uf_stress_place place, uf_rando
 }
 
 static bool count_run(testing *t, uf_stress_place place, size_t number, unflip_error *err) {
-    enum { MOST_DRAWS = 200, RANDOM_PURPOSE = 0x73747265 };
+    enum { MOST_DRAWS = 500, DRAWS_A_TIMING = 20, RANDOM_PURPOSE = 0x73747265 };
     uf_stress_tally *tally = &t->tester->tallies[place];
     uf_random random = uf_random_at(t->plan->seed, RANDOM_PURPOSE, place, number, 0);
     const double started = uf_seconds();
@@ -200,10 +201,12 @@ static bool count_run(testing *t, uf_stress_place place, size_t number, unflip_e
         uf_stress_verdict verdict;
         if (!uf_stress_run(&t->runner, &drawn.flip, &verdict, err))
             return false;
-        if (!t->runner.record->flip.made)
+        if (!t->runner.record->flip.landed) {
+            /* The machine may have been far slower when the input was timed. */
+            if (draws % DRAWS_A_TIMING == DRAWS_A_TIMING - 1 && !time_clean_runs(t, err))
+                return false;
             continue;
-        if (!t->runner.record->flip.landed)
-            break;
+        }
         const size_t earlier = tally->outcomes[verdict.outcome]++;
         drawn.instruction = t->runner.record->flip.instruction;
         drawn.distance = verdict.distance;

@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct {
     _Atomic size_t outcomes[UF_STRESS_OUTCOMES];
-    size_t redrawn;       /* flips that were due after their inference had ended */
+    size_t redrawn;       /* flips that did not land within their inference */
     double seconds, bits; /* summed over the runs; `bits` are those that the flip was drawn from */
     uf_silent_run silent_runs[UF_MOST_SILENT_RUNS];
 } uf_stress_tally;

@@ -1,0 +1,146 @@
+"""Stress tests and isolated sessions, from the command and from Python."""
+
+import csv
+import json
+import os
+import platform
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import small_study
+import tiny
+from conftest import ROOT, run
+from scipy.stats import beta
+
+import unflip as uf
+
+study = small_study.study
+TEXTS = [" ".join(small_study.WORDS[i % 9 : 12 + i]) for i in range(8)]
+RUNS = 150
+
+
+def children():
+    found = (path.read_text().split() for path in Path("/proc/self/task").glob("*/children"))
+    return {int(pid) for pids in found for pid in pids}
+
+
+def outcomes(results):
+    return {(row["protect"], row["into"]): row["outcomes"] for row in results["rows"]}
+
+
+@pytest.fixture(scope="module")
+def saved(unflip, study, tmp_path_factory):
+    path = tmp_path_factory.mktemp("stress") / "stress.json"
+    options = "--runs", RUNS, "--bits", "27-30", "-o", path
+    return path, unflip("stress", study / "model", "--data", study / "texts.txt", *options).stdout
+
+
+@pytest.mark.parametrize("machine", ["this", "aarch64"])
+def test_a_flip_reaches_the_register(machine, tmp_path):
+    emulated = machine not in ("this", platform.machine())
+    sources = ROOT / "tests/cross/registers.c", ROOT / "src/stress/flipper.c", ROOT / "src/stress/registers.c"
+    flags = "-std=c11", "-O2", "-Wall", "-Werror", "-D_GNU_SOURCE", f"-I{ROOT}/include", f"-I{ROOT}/src"
+    program = tmp_path / "registers"
+    run("aarch64-linux-gnu-gcc" if emulated else "cc", [*flags, *sources, "-static", "-o", program])
+    done = run("qemu-aarch64", [program], timeout=60) if emulated else run(program, [], timeout=60)
+    assert "vector registers" in done.stdout
+
+
+def test_flips_hurt_and_repair_mends_them(saved):
+    counts = outcomes(json.loads(saved[0].read_text()))
+    assert len(counts) == 8 and all(sum(row.values()) == RUNS for row in counts.values())
+    for into in "vectors", "data":
+        assert counts["none", into]["corrected"] == 0
+        assert counts["repair", into]["corrected"] > 0
+    silent = {p: counts[p, "vectors"]["silent"] + counts[p, "data"]["silent"] for p in ("none", "repair")}
+    assert silent["none"] > 0 == silent["repair"]
+    assert counts["none", "integers"]["crashed"] > RUNS / 10
+    assert counts["none", "heap"]["harmless"] > RUNS / 2  # so one run's damage did not reach the next
+
+
+def test_silent_runs_say_where_the_flip_fell(saved):
+    for row in json.loads(saved[0].read_text())["rows"]:
+        assert len(row["silent_runs"]) == min(100, row["outcomes"]["silent"])
+        for silent in row["silent_runs"]:
+            assert "+0x" in silent["address"]
+            assert ("register" in silent) == (row["into"] in ("vectors", "integers"))
+            assert row["into"] == "integers" or 27 <= silent["bit"] % 32 <= 30
+
+
+def test_reports_show_the_counts_with_exact_bounds(unflip, saved, tmp_path):
+    path, printed = saved
+    assert unflip("report", path).stdout.splitlines() == printed.splitlines()
+    unflip("report", path, "-o", tmp_path / "table.csv")
+    counts = outcomes(json.loads(path.read_text()))
+    rows = list(csv.DictReader((tmp_path / "table.csv").open()))
+    assert len(rows) == len(counts)
+    for row in rows:
+        counted = counts[row["protect"], row["into"]]
+        assert {name: int(row[name]) for name in counted} == counted
+        silent, good = counted["silent"], counted["harmless"] + counted["corrected"]
+        assert float(row["silent_upper_percent"]) == pytest.approx(
+            100 * beta.ppf(0.95, silent + 1, RUNS - silent)
+        )
+        assert float(row["good_lower_percent"]) == pytest.approx(100 * beta.ppf(0.05, good, RUNS - good + 1))
+
+
+def test_a_report_takes_the_file_as_anyones(unflip, saved, tmp_path):
+    results, path = json.loads(saved[0].read_text()), tmp_path / "edited.json"
+    path.write_text(json.dumps(results | {"model": "<script>"}))
+    page = unflip("report", path, "--format", "html").stdout
+    assert "&lt;script&gt;" in page and "<script>" not in page and "<td>integers</td>" in page
+    assert "do not apply" in unflip("report", path, "--require", "silent<=1", status=2).stderr
+    results["rows"][1]["outcomes"]["harmless"] += 1
+    path.write_text(json.dumps(results))
+    assert "row 1 of the stress test is damaged" in unflip("report", path, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "options, words",
+    [(["--into", "stack"], "--into"), (["--bits", "40"], "--bits"), (["--limit", 1], "two different inputs")],
+)
+def test_wrong_options_are_named(unflip, study, options, words):
+    assert (
+        words in unflip("stress", study / "model", "--data", study / "texts.txt", *options, status=2).stderr
+    )
+
+
+@pytest.mark.parametrize("name, dtype", [("bert", "int8"), ("llama", "bf16"), ("vit", "f32")])
+def test_an_isolated_caller_survives(name, dtype, tmp_path):
+    before = children()
+    data = [tiny.picture(tmp_path / f"{i}.png", i) for i in range(2)] if name == "vit" else tiny.TEXTS[:2]
+    with uf.Model(tiny.folder(name), dtype=dtype, threads=2) as model:
+        options = {"max_new_tokens": 3} if name == "llama" else {}
+        results = model.stress(
+            data, into=["integers", "data"], runs=30, protect="repair", isolate=True, **options
+        )
+    row = results.rows()[0]
+    counted = outcomes(results)["repair", "integers"]
+    assert row["isolate"] and row["dtype"] == dtype
+    assert counted["crashed"] == counted["hung"] == counted["refused"] == 0 and counted["corrected"] >= 3
+    assert children() <= before
+
+
+def test_python_survives_its_workers_being_killed(study):
+    before, clean = children(), uf.Model(study / "model").encode(TEXTS)
+    with uf.Model(study / "model", threads=2, isolate=True) as model, ThreadPoolExecutor(3) as pool:
+        for _ in range(3):
+            for vectors in pool.map(model.encode, [TEXTS] * 6):
+                np.testing.assert_array_equal(vectors, clean)
+            assert (workers := children() - before)
+            for worker in workers:
+                os.kill(worker, signal.SIGKILL)
+    assert children() <= before
+
+
+def test_injected_faults_reach_the_worker(unflip, study, tmp_path):
+    def embed(*more):
+        log = tmp_path / "faults.jsonl"
+        options = "--protect", "none", "--bits", "26", "--log-faults", log, *more
+        return unflip("embed", study / "model", study / "texts.txt", *options).stdout, log.read_text()
+
+    ordinary = embed()
+    assert embed("--isolate") == ordinary and ordinary[1]
