@@ -20,6 +20,7 @@ COMMANDS = [
     "eval",
     "scan",
     "harden",
+    "stress",
     "report",
     "bench",
 ]
