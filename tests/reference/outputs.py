@@ -15,11 +15,11 @@ def input_for(folder):
 
 
 def ours(folder, given=None):
-    """The embedding, the class logits, or the logits of the first token written."""
+    """The embedding, the class logits, the last box, or the logits of the first token written."""
     given = given or input_for(folder)
     with unflip.Model(folder, protect="none", threads=1) as model:
         last = model.sites()[-1].name
-        steps = dict(max_new_tokens=1) if any(s.name.startswith("decoder") for s in model.sites()) else {}
+        steps = dict(max_new_tokens=1) if "write" in model.info.can else {}
         values = model.read_site(given, last, **steps)
     return values.reshape(-1, values.shape[-1])[-1]
 
@@ -31,6 +31,8 @@ def theirs(model, processor, given=TEXT):
             options = dict(max_new_tokens=1, output_logits=True, return_dict_in_generate=True)
             return model.generate(**inputs, **options).logits[0][0].numpy()
         result = model(**inputs, return_dict=True)
+    if "pred_boxes" in result:
+        return result.pred_boxes[0, -1].numpy()
     return (result.logits[0] if "logits" in result else result.last_hidden_state[0].mean(0)).numpy()
 
 

@@ -35,6 +35,7 @@ ARCHITECTURES = [
     "modernbert-classifier",
     "deit",
     "dinov2",
+    "detr-fixed",
 ]
 
 # Keys that the base class and the attention masks read from any config.
@@ -84,6 +85,8 @@ CONFIG_CHANGES = dict(
     transformers_weights="other.safetensors",
     auto_map={"AutoModel": "modeling.Own"},
     n_head=1,
+    position_embedding_type="learned",
+    backbone_config=tiny.RESNET | dict(hidden_act="silu", downsample_in_bottleneck=True),
     hidden_dropout=0.3,
     summary_last_dropout=0.3,
     num_key_value_heads=1,

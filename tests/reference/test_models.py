@@ -71,7 +71,7 @@ def check_sites(unflip, drive, name, texts, second=None, layers=None, tolerance=
             assert np.abs(got - want[site]).max() <= tolerance * np.abs(want[site]).max(), site
 
 
-@pytest.mark.parametrize("name", [name for name in tiny.MODELS if name != "detr"])
+@pytest.mark.parametrize("name", [name for name in tiny.MODELS if "detr" not in name])
 def test_random_weights(unflip, drive, name, tmp_path):
     texts = [tiny.picture(tmp_path / "a.png")] if tiny.takes_images(name) else tiny.TEXTS[2:4]
     if name.startswith(("qwen", "gpt2")):  # their tokenizers add no token, and one alone is only predicted

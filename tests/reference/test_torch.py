@@ -49,7 +49,18 @@ def assert_same_outputs(agreement, error=1e-4):
 
 @pytest.mark.parametrize("target", ["activations", "weights"])
 @pytest.mark.parametrize(
-    "name", ["sentence", "mpnet-classifier", "gte-classifier", "vit", "marian", "t5-gated", "llama"]
+    "name",
+    [
+        "sentence",
+        "mpnet-classifier",
+        "gte-classifier",
+        "vit",
+        "marian",
+        "t5-gated",
+        "llama",
+        "mistral",
+        "gpt2",
+    ],
 )
 def test_every_site_is_struck_alike(name, target):
     model, inputs, options = model_and_inputs(name)

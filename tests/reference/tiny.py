@@ -299,6 +299,7 @@ MODELS = {
     "dinov2": ("Dinov2ForImageClassification", DINO | LABELS | dict(image_size=56)),
     "dinov2-gated": ("Dinov2Model", DINO | dict(image_size=16, use_swiglu_ffn=True)),
     "detr": ("DetrForObjectDetection", DETR | dict(backbone_config=RESNET)),
+    "detr-fixed": ("DetrForObjectDetection", DETR | dict(backbone_config=RESNET)),
 }
 
 # Changes to the saved folder that transformers is to read too, and those that only unflip reads.
@@ -310,6 +311,7 @@ EDITS = {
     "t5-spelled": lambda folder: edit(folder / "config.json", feed_forward_proj="gelu"),
     "llama-own-head": add_own_head,
     "llama3": as_old_rope,
+    "detr-fixed": lambda folder: edit(folder / "preprocessor_config.json", size=dict(height=30, width=50)),
 }
 LAYOUTS = {
     "new": as_first_gte,

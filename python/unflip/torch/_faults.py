@@ -11,7 +11,7 @@ from unflip._errors import UnsupportedError, UsageError
 from unflip.torch._bits import Fault, Struck, apply, fits
 from unflip.torch._modules import weights
 from unflip.torch._placed import checkpoint_places, own_places, sites_of, strike_places
-from unflip.torch._watch import watch_tokens
+from unflip.torch._watch import first_column, watch_tokens
 
 
 def _visit(
@@ -24,7 +24,10 @@ def _visit(
 ) -> None:
     for fault in waiting.get(site, ()):
         *head, row, column = fault["index"]
-        index, beam = [*head, row - first, column], fault.get("beam", 0)
+        index, beam = (
+            [*head, row - first, column - first_column(site, tensor.shape, first)],
+            fault.get("beam", 0),
+        )
         if fits(tensor[0], index) and beam < (len(tensor) if distinct_beams else 1):
             struck.append(apply(tensor, [beam if distinct_beams else slice(None), *index], fault))
 

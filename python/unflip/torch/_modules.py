@@ -302,7 +302,7 @@ def weights(model: Any) -> dict[str, Any]:
         bias = getattr(module, "bias", None)
         if site in sites.parts:
             part, count = sites.parts[site]
-            weight = weight.chunk(count, int(is_transposed(module)))[part]
+            weight = module.weight.chunk(count, int(is_transposed(module)))[part]
             bias = None if bias is None else bias.chunk(count)[part]
         tensors |= {site: weight, site + ".bias": bias}
     views = {

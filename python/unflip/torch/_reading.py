@@ -8,7 +8,7 @@ import numpy as np
 
 from unflip._records import Floats
 from unflip.torch._modules import LEADING_TOKENS, transformer, visible_keys, weights
-from unflip.torch._watch import watch_tokens
+from unflip.torch._watch import first_column, watch_tokens
 
 
 def record(model: Any, run: Callable[[], object]) -> dict[str, Floats]:
@@ -25,10 +25,16 @@ def record(model: Any, run: Callable[[], object]) -> dict[str, Floats]:
     for site, parts in pieces.items():
         first, last = parts[-1]
         whole = np.zeros(
-            (len(last) if last.ndim == 3 else 1, first + last.shape[-2], last.shape[-1]), np.float32
+            (
+                len(last) if last.ndim == 3 else 1,
+                first + last.shape[-2],
+                first_column(site, last.shape, first) + last.shape[-1],
+            ),
+            np.float32,
         )
         for first, part in parts:
-            whole[:, first : first + part.shape[-2], : part.shape[-1]] = part
+            left = first_column(site, part.shape, first)
+            whole[:, first : first + part.shape[-2], left : left + part.shape[-1]] = part
         if site.endswith("attn.scores"):
             whole[:, ~visible_keys(inner.config, site, *whole.shape[1:]).numpy()] = 0
         sites[site] = whole

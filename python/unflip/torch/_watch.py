@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Self, TypeAlias
 
 import torch
@@ -135,6 +135,12 @@ class Watch:
 
     def __exit__(self, *exception: object) -> None:
         self.remove()
+
+
+def first_column(site: str, shape: Sequence[int], first_row: int) -> int:
+    """The column at which a site's tensor starts. A sliding cache drops the keys behind its window."""
+    attends = site.startswith("decoder") and site.endswith(("attn.scores", "attn.softmax"))
+    return first_row + shape[-2] - shape[-1] if attends else 0
 
 
 def watch_tokens(
