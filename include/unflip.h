@@ -133,6 +133,7 @@ typedef struct {
      * UNFLIP_FLOAT32. */
     const unflip_array *outputs;
     size_t output_count;
+    bool rejected; /* it is `bad` because its input could not be read, and not because of a fault */
 } unflip_result;
 
 /* Models */
@@ -225,7 +226,9 @@ typedef struct {
     size_t top_k;
     uint64_t sampling_seed; /* with the input's tokens, it decides every draw */
 
-    double deadline; /* in seconds; the default is none */
+    /* Seconds from the start of unflip_run after which no input is run again, but refused. Until then an
+     * input is run again for as long as each failure is explained by damage that was then mended. */
+    double deadline;
     /* unflip_run computes in a forked worker that shares the weights. One that crashes, or that finishes
      * nothing for `deadline`, is replaced, and its inputs are run again. docs/stress.md has the details. */
     bool isolate;
@@ -237,7 +240,9 @@ UNFLIP_API void unflip_session_free(unflip_session *session); /* NULL is allowed
 
 /* Fills in results[count], whose vectors, texts and predictions belong to the session until its next call. A
  * result does not depend on the other inputs, the threads or, in f32 and int8, the instruction set. Fails
- * with UNFLIP_ERROR_FAULT if any result is `bad`; the others are then still good. */
+ * if any result is `bad`, and the others are then still good. The error is that of the first input that was
+ * `rejected`, or else UNFLIP_ERROR_FAULT. Any other failure marks every result `bad`, and sets nothing else.
+ */
 UNFLIP_API bool unflip_run(unflip_session *session, unflip_mode mode, const unflip_input *inputs,
                            size_t count, unflip_result *results, unflip_error *err);
 
@@ -273,20 +278,58 @@ UNFLIP_API bool unflip_read_site(unflip_session *session, unflip_mode mode, cons
 
 /* Totals since the model was opened, over all its sessions. */
 typedef struct {
-    uint64_t alarms;   /* failed checks, and rows in which a value was suppressed */
-    uint64_t repairs;  /* blocks that were computed again and then passed */
-    uint64_t reruns;   /* inputs that were run again */
-    uint64_t restores; /* times that damaged weights came back from the code in memory */
-    uint64_t reloads;  /* times that they had to be read from the checkpoint */
-    uint64_t failures; /* results known to be bad */
+    uint64_t alarms;        /* failed checks, and rows in which a value was suppressed */
+    uint64_t repairs;       /* blocks that were computed again and then passed */
+    uint64_t reruns;        /* inputs that were run again */
+    uint64_t restores;      /* times that damaged weights came back from the code in memory */
+    uint64_t reloads;       /* times that they had to be read from the checkpoint */
+    uint64_t failures;      /* results known to be bad */
+    uint64_t core_failures; /* inputs that kept failing on one core, and passed on another */
+    int failed_core;        /* the last such core, as the system numbers them; -1 if there is none */
 } unflip_counts;
 
 UNFLIP_API unflip_counts unflip_model_counts(const unflip_model *model);
 
-/* Verifies about `bytes` more of the weights and the guard's data, going round and round, and restores any
- * damage that it finds. SIZE_MAX verifies all of both. Call it when idle, or from a thread of its own: a flip
- * that no input has met yet raises no alarm. */
+/* In the order of unflip_counts. */
+typedef enum {
+    UNFLIP_EVENT_ALARM,
+    UNFLIP_EVENT_REPAIR,
+    UNFLIP_EVENT_RERUN,
+    UNFLIP_EVENT_RESTORE,
+    UNFLIP_EVENT_RELOAD,
+    UNFLIP_EVENT_FAILURE,
+    UNFLIP_EVENT_CORE_FAILURE
+} unflip_event_kind;
+
+typedef struct {
+    unflip_event_kind kind;
+    uint64_t
+        count; /* what it adds to its total. One input's alarms come as one event, and so do its repairs */
+    int site;  /* for unflip_model_site: where a check kept failing; -1 if unknown */
+    int core;  /* on which that happened; -1 if unknown */
+} unflip_event;
+
+/* `report` is called on the thread that runs or scrubs the model, so several may call it at once. It should
+ * be quick, and of this library it may call only unflip_model_counts and unflip_model_site. */
+typedef struct {
+    void (*report)(void *context, const unflip_event *event);
+    void *context;
+} unflip_listener;
+
+/* Replaces the model's listener. Call it while no other thread uses or scrubs the model. */
+UNFLIP_API void unflip_model_listen(unflip_model *model, unflip_listener listener);
+
+/* Verifies about `bytes` more of the weights and the guard's data, and a like share of the graph and the
+ * tokenizer's tables. It goes round and round, and restores any damage that it finds. SIZE_MAX verifies
+ * everything. Call it when idle, or from a thread of its own: a flip that no input has met yet raises no
+ * alarm. */
 UNFLIP_API bool unflip_model_scrub(unflip_model *model, size_t bytes, unflip_error *err);
+
+/* Starts such a thread, unless the model has one or is not protected by "repair". The default pace is 64 MB a
+ * second, or less where that would go round more than once a second. Stop it before a fork(), and while the
+ * model's protection is replaced; closing the model stops it too. One thread at a time may call these two. */
+UNFLIP_API bool unflip_model_start_scrubbing(unflip_model *model, size_t bytes_per_second, unflip_error *err);
+UNFLIP_API void unflip_model_stop_scrubbing(unflip_model *model);
 
 /* Faults */
 

@@ -79,6 +79,7 @@ class Result(Structure):
         (c_bool, "reached_limit"),
         (POINTER(Array), "outputs"),
         (size, "output_count"),
+        (c_bool, "rejected"),
     )
 
 
@@ -123,7 +124,9 @@ class Tensor(Structure):
 
 
 class Counts(Structure):
-    _fields_ = _fields((c_uint64, "alarms repairs reruns restores reloads failures"))
+    _fields_ = _fields(
+        (c_uint64, "alarms repairs reruns restores reloads failures core_failures"), (c_int, "failed_core")
+    )
 
 
 class Injected(Structure):
@@ -181,6 +184,8 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "model_block_check": (BlockCheck, address),
     "block_tolerance": (c_float, size, c_float),
     "model_scrub": (c_bool, address, size, _error),
+    "model_start_scrubbing": (c_bool, address, size, _error),
+    "model_stop_scrubbing": (None, address),
     "session_protected": (address, address, c_int, _campaign, _error),
     "session_free": (None, address),
     "run": (c_bool, address, c_int, POINTER(Input), size, POINTER(Result), _error),

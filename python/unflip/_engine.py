@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from unflip import _c
+from unflip import _c, _scrubbing
 from unflip._c import Mode
 from unflip._campaign import add_guards, add_plans, guard_key
 from unflip._chat import ChatTemplate
@@ -71,6 +71,7 @@ class Engine:
                 lambda: call(_c.lib.calibrate, model, mode_number(info.usual_mode), campaign), watch, display
             )
             info = describe(model)
+        _scrubbing.start(model)
         self.info = dataclasses.replace(info, protect=files.rename(info.protect))
         self.guard = guard_key(options, info.usual_mode, files)
         # The session key for _running.embed_short, or None if the defaults need more than that path does.
@@ -89,6 +90,7 @@ class Engine:
             raise UsageError("the model is closed")
         if self.sharing.process != os.getpid():
             self.sharing = self.sharing.after_fork()
+            _scrubbing.start(handle)
         self.sharing.check_caller()
         return handle
 

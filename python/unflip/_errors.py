@@ -11,7 +11,9 @@ from unflip._records import Run
 
 
 class Error(Exception):
-    """The base of unflip's exceptions."""
+    """The base of unflip's exceptions. Where only some inputs failed, `run` holds the others' results."""
+
+    run: Run | None = None
 
 
 class OutOfMemoryError(Error, MemoryError):
@@ -39,9 +41,7 @@ class UsageError(Error, ValueError):
 
 
 class FaultError(Error):
-    """A fault was found and could not be repaired. After a run, `run` holds the results that are good."""
-
-    run: Run | None = None
+    """A fault was found and could not be repaired."""
 
 
 class Cancelled(Error):

@@ -66,8 +66,8 @@ REPORT_KEYWORDS = _taken_by("report") - {"format"}
 DRAW_KEYWORDS = _group("faults") - {"faults", "log_faults"}
 INJECTING = _group("faults") - {"seed"}
 DECODING = tuple(sorted(_group("decoding")))
-GUARDING = tuple(sorted(_group("protection") & RUN_KEYWORDS - {"isolate"}))
-OF_A_SESSION = (*DECODING, "isolate")
+GUARDING = tuple(sorted(_group("protection") & RUN_KEYWORDS - {"isolate", "deadline"}))
+OF_A_SESSION = (*DECODING, "isolate", "deadline")
 
 if TYPE_CHECKING:  # a type checker cannot read the table
     Faults: TypeAlias = dict[str, Any]

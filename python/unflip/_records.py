@@ -85,6 +85,10 @@ class Counts:
     restores: int
     reloads: int
     failures: int
+    core_failures: int
+    """Inputs that kept failing on one core, and passed on another."""
+    failed_core: int
+    """The last such core, or -1."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ QUICK_WORK = 1e10  # tokens times weights: a fraction of a second, and not worth
 def run(engine: Engine, inputs: Any, mode: Mode, given: Mapping[str, Any], as_arrays: bool = False) -> Run:
     """With `as_arrays`, the outputs are those of Model.forward, unless one is bad."""
     options, injected = engine.options(given, RUN_KEYWORDS), _c.Injected()
+    rejections: list[Error] = []
     with Files() as files, Display(options.get("progress")) as display:
         batches = Batches(inputs, mode, options, engine, files)
         faults = {name: options[name] for name in (*INJECTING, "seed") if name in options}
@@ -34,10 +35,15 @@ def run(engine: Engine, inputs: Any, mode: Mode, given: Mapping[str, Any], as_ar
         with engine.session(mode, options, given, display) as session:
             if settings:
                 call(_c.lib.inject, session.handle, mode_number(mode), settings.faults())
-            parts = list(_run_batches(engine, session, mode, batches, options, display, as_arrays))
+            parts = list(
+                _run_batches(engine, session, mode, batches, options, display, as_arrays, rejections)
+            )
             if settings:
                 call(_c.lib.inject_end, session.handle, injected)
         done = _records.join(parts, injected, read_log(options, files))
+    if rejections:
+        rejections[0].run = done
+        raise rejections[0]
     if as_arrays and not done.bad.any():
         return dataclasses.replace(done, outputs=join_outputs(done.outputs, batches.stacked))
     return done
@@ -63,7 +69,8 @@ def embed_short(engine: Engine, inputs: Any) -> Floats | Run | None:
     ):
         return None
     results = (_c.Result * len(texts))()
-    sharing.in_turn(lambda: _run_batch(session, "embed", batch, results), False, session.watch)
+    if sharing.in_turn(lambda: _run_batch(session, "embed", batch, results), False, session.watch):
+        return None
     outputs: Floats | Run = _records.embeddings(results, engine.info.embedding_width)
     for result in results:
         if result.bad or result.truncated or not result.finite:
@@ -82,6 +89,7 @@ def _run_batches(
     options: Mapping[str, Any],
     display: Display,
     as_arrays: bool,
+    rejections: list[Error],
 ) -> Iterator[_records.Part]:
     # Other sessions would meet a weight fault too.
     alone = "target" in options or options.get("faults", True) is not True
@@ -90,15 +98,20 @@ def _run_batches(
     def show(what: str, done: int, total: int) -> None:
         display(what, first + done, batches.total)
 
+    def counted_from_first(error: Error) -> Error:
+        if first and not injects(options):  # an injection numbers the inputs of all batches
+            error.args = (f"counting from input {first}: {error}",)
+        return error
+
     for batch in batches:
         results = (_c.Result * len(batch))()
         work = functools.partial(_run_batch, session, mode, batch, results)
         quick = mode != "write" and batches.most_tokens(batch) * engine.info.weight_count < QUICK_WORK
         try:
-            engine.in_turn(work, session.watch, None if quick else show, alone)
+            if rejection := engine.in_turn(work, session.watch, None if quick else show, alone):
+                rejections.append(counted_from_first(rejection))
         except Error as error:
-            if first and not injects(options):  # an injection numbers the inputs of all batches
-                error.args = (f"counting from input {first}: {error}",)
+            counted_from_first(error)
             raise
         yield _records.part(batch, results, mode, engine.info, as_arrays)
         first += len(batch)
@@ -106,14 +119,18 @@ def _run_batches(
             display("inputs", first, batches.total)
 
 
-def _run_batch(session: Session, mode: Mode, batch: Any, results: Any) -> None:
+def _run_batch(session: Session, mode: Mode, batch: Any, results: Any) -> Error | None:
+    """Bad results are flagged. Returns the error of the first input that could not be read."""
     if results:
         results[-1].label = -1  # overwritten once the library has filled in every result
     try:
         call(_c.lib.run, session.handle, mode_number(mode), batch, len(batch), results)
-    except FaultError:  # bad results are flagged; weights that could not be restored leave no results
-        if results[-1].label == -1:
+    except Error as error:
+        if any(result.rejected for result in results):
+            return error
+        if not isinstance(error, FaultError) or results[-1].label == -1:
             raise
+    return None
 
 
 def read_site(engine: Engine, one: Any, site: str, mode: Mode, given: Mapping[str, Any]) -> Floats:

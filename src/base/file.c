@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -117,4 +118,13 @@ void uf_output_discard(uf_output *output) {
     free(output->temporary);
     free(output->path);
     *output = (uf_output){0};
+}
+
+bool uf_make_parents(char *path, unflip_error *err) {
+    bool ok = path;
+    for (char *slash = path; ok && (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
+        *slash = '\0';
+        ok = uf_is_folder(path) || !mkdir(path, 0777) || errno == EEXIST || uf_fail_errno(err, path);
+    }
+    return ok;
 }

@@ -11,6 +11,9 @@ bool uf_is_file(const char *path);
 bool uf_same_file(const char *a, const char *b);
 bool uf_has_suffix(const char *path, const char *suffix); /* in either letter case */
 
+/* Makes the folders that the path lies in. It changes the path meanwhile. NULL fails, without an error. */
+bool uf_make_parents(char *path, unflip_error *err);
+
 /* Replaces the bytes with the file's; a file of more than `limit` bytes is refused. */
 bool uf_read_file(const char *path, size_t limit, uf_bytes *bytes, unflip_error *err);
 /* The same for an untrusted path: a pipe or a device, which could block, is refused. */

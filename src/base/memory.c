@@ -116,3 +116,18 @@ void uf_arena_free(uf_arena *arena) {
         arena->newest = older;
     }
 }
+
+void uf_list_memory(uf_memory_list *list, const void *start, size_t size) {
+    const uf_memory_range range = {(void *)start, size};
+    if (start && size)
+        list->failed |= !UF_PUSH(&list->ranges, range, NULL);
+}
+
+void uf_list_text(uf_memory_list *list, const char *text) {
+    uf_list_memory(list, text, text ? strlen(text) + 1 : 0);
+}
+
+void uf_list_arena(uf_memory_list *list, const uf_arena *arena) {
+    for (const struct uf_arena_block *block = arena->newest; block; block = block->older)
+        uf_list_memory(list, block, sizeof *block + block->used);
+}

@@ -57,4 +57,21 @@ void *uf_arena_alloc(uf_arena *arena, size_t size, unflip_error *err); /* aligne
 char *uf_arena_text(uf_arena *arena, const char *text, size_t length, unflip_error *err);
 void uf_arena_free(uf_arena *arena);
 
+typedef struct {
+    void *start;
+    size_t size;
+} uf_memory_range;
+
+/* The memory that some object owns; all zeros is an empty list. Check `failed` once, at the end. */
+typedef struct {
+    UF_ARRAY(uf_memory_range) ranges;
+    bool failed;
+} uf_memory_list;
+
+void uf_list_memory(uf_memory_list *list, const void *start, size_t size); /* skips NULL */
+void uf_list_text(uf_memory_list *list, const char *text);
+void uf_list_arena(uf_memory_list *list, const uf_arena *arena);
+#define UF_LIST_ARRAY(list, array)                                                                           \
+    uf_list_memory(list, (array)->items, (array)->count * sizeof *(array)->items)
+
 #endif

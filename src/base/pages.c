@@ -38,6 +38,10 @@ void uf_pages_free(void *memory, size_t size) {
         munmap(memory, size + UF_PAGES_SLACK);
 }
 
+void uf_pages_clear(void *memory, size_t size) {
+    madvise(memory, size, MADV_DONTNEED);
+}
+
 void *uf_pages_retire(void *pages, size_t size, unflip_error *err) {
     size = UF_ROUND_UP(size, page_size());
     char *fresh = map(2 * size, err);

@@ -10,6 +10,9 @@ enum { UF_PAGES_SLACK = 8192 }; /* zeros after the end, which may be read */
 void *uf_pages_new(size_t size, unflip_error *err);
 void uf_pages_free(void *memory, size_t size); /* NULL is allowed */
 
+/* Gives the physical memory back to the system. The addresses stay, and read as zeros. */
+void uf_pages_clear(void *memory, size_t size);
+
 /* Moves the contents of whole pages to other physical memory, at the same address. Returns the old pages,
  * which stay out of use until they are given to uf_pages_release. */
 void *uf_pages_retire(void *pages, size_t size, unflip_error *err);

@@ -15,6 +15,7 @@ typedef struct {
     size_t end_task;
     uf_pool *pool;
     pthread_t thread;
+    cpu_set_t usual_cores; /* while it avoids one of them */
 } pool_worker;
 
 /* A model takes hundreds of short steps, so the workers are woken once and spin between steps. A step waits
@@ -148,6 +149,26 @@ void uf_pool_keep_awake(uf_pool *pool, void (*lead)(void *), void *context) {
     pthread_cond_broadcast(&pool->wake);
     lead(context);
     pool->awake = false;
+}
+
+static bool leave_core(pthread_t thread, int core, cpu_set_t *usual) {
+    CPU_ZERO(usual);
+    pthread_getaffinity_np(thread, sizeof *usual, usual);
+    cpu_set_t others = *usual;
+    CPU_CLR(core, &others);
+    return !pthread_setaffinity_np(thread, sizeof others, &others); /* which refuses an empty set */
+}
+
+bool uf_pool_avoid_core(uf_pool *pool, int core, void (*work)(void *), void *context) {
+    cpu_set_t usual;
+    bool left = leave_core(pthread_self(), core, &usual);
+    for (size_t i = 1; i < uf_pool_size(pool); i++)
+        left &= leave_core(pool->workers[i].thread, core, &pool->workers[i].usual_cores);
+    work(context);
+    pthread_setaffinity_np(pthread_self(), sizeof usual, &usual);
+    for (size_t i = 1; i < uf_pool_size(pool); i++)
+        pthread_setaffinity_np(pool->workers[i].thread, sizeof usual, &pool->workers[i].usual_cores);
+    return left;
 }
 
 static void run_step(void *context) {

@@ -23,6 +23,10 @@ void uf_parallel(uf_pool *pool, size_t count, void (*task)(void *context, size_t
 /* Calls `lead` on this thread while the others stay awake, so that its calls of uf_parallel start at once. */
 void uf_pool_keep_awake(uf_pool *pool, void (*lead)(void *context), void *context);
 
+/* Calls `work` while neither this thread nor the pool's may run on `core`. A thread that has no other core
+ * stays; the result is false if one did. */
+bool uf_pool_avoid_core(uf_pool *pool, int core, void (*work)(void *context), void *context);
+
 /* For tasks that can fail: they start in order, none starts after a failure, and the first one's error is
  * kept. */
 bool uf_parallel_try(uf_pool *pool, size_t count,

@@ -212,7 +212,7 @@ static bool run_faults(batch *b, unflip_error *err) {
     const uf_study *s = w->study;
     const uf_grid_cell *cell = cell_of(w, b->items);
     const size_t per_row = s->task->row_inputs;
-    const uint64_t reloads = s->model->counts.reloads;
+    const uint64_t reloads = s->model->counts[UNFLIP_EVENT_RELOAD];
     w->weights.faults = &cell->faults, w->weights.trial = b->items->trial;
     w->weights.landed = note_weight, w->weights.context = b;
     if (!UF_EXTEND(&w->jobs, b->count * per_row, err) || !UF_RESERVE(&w->job_of, b->count * per_row, err) ||
@@ -221,7 +221,7 @@ static bool run_faults(batch *b, unflip_error *err) {
         !uf_scheduler_run(s->protections.items[cell->protection].scheduler, w->jobs.items, b->count * per_row,
                           uf_cell_strikes_weights(cell) ? &w->weights : NULL, err))
         return false;
-    b->reloaded = s->model->counts.reloads > reloads;
+    b->reloaded = s->model->counts[UNFLIP_EVENT_RELOAD] > reloads;
     for (size_t i = 0; w->log && i < b->count * per_row; i++) {
         if (!name_cell(b, &b->items[i / per_row], err))
             return false;

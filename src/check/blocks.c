@@ -125,7 +125,7 @@ bool uf_retry_compute(uf_retry *retry) {
     const uf_verdict verdict = checker->guard->judge(checker->guard, &retry->failure);
     if (verdict != UF_REDO) {
         if (verdict == UF_RESTORE)
-            block->rows->of->findings->suspect_op = retry->failure.op;
+            uf_suspect_weights(block->rows->of->findings, retry->failure.op, block->first, block->width);
         uf_raise_verdict(block->rows->of->findings, verdict);
         return false;
     }

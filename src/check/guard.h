@@ -33,12 +33,20 @@ typedef struct uf_guard {
     void (*safe_range)(const struct uf_guard *guard, int op, float *low, float *high);
 } uf_guard;
 
+/* Where a check kept failing in the same way, which points to damaged weights or else to a broken core. */
+typedef struct {
+    bool known;
+    int op;
+    size_t first, count; /* the rows of its weights that were read; a count of 0 stands for all */
+    int core;
+} uf_suspect;
+
 /* What the checks have found in one sequence. Its threads share it. */
 typedef struct uf_findings {
     bool weights_verified; /* given: they were, after an earlier pass over this input */
     atomic_uint alarms, repairs;
     _Atomic uf_verdict verdict; /* the gravest so far. Unless it is UF_ACCEPT, there is no output */
-    atomic_int suspect_op;      /* under UF_RESTORE: an op whose weights seem damaged */
+    uf_suspect suspect;         /* under UF_RESTORE */
 } uf_findings;
 
 static inline void uf_raise_verdict(uf_findings *findings, uf_verdict verdict) {
@@ -51,5 +59,8 @@ static inline void uf_raise_alarm(uf_findings *findings, uf_verdict verdict) {
     findings->alarms++;
     uf_raise_verdict(findings, verdict);
 }
+
+/* Raises UF_RESTORE. The sequence keeps its first suspect. */
+void uf_suspect_weights(uf_findings *findings, int op, size_t first, size_t count);
 
 #endif

@@ -99,7 +99,7 @@ void uf_verify_params(const uf_graph *graph, const uf_op *op, const uf_site_chec
         const size_t entry = reads_table ? op->kind->table_row(graph, op, rows[i]) : 0;
         if (!reads_table || uf_param_signature(graph->kernels, uf_op_param(graph, op, 0), entry) !=
                                 checks->param_signatures[0][entry]) {
-            rows[i].of->findings->suspect_op = uf_op_number(graph, op);
+            uf_suspect_weights(rows[i].of->findings, uf_op_number(graph, op), entry, reads_table);
             uf_raise_alarm(rows[i].of->findings, UF_RESTORE);
         }
     }

@@ -30,21 +30,36 @@ typedef struct {
     unflip_input inputs[BATCH_INPUTS];
     unflip_result results[BATCH_INPUTS];
     size_t waiting, waiting_bytes;
-    size_t done, truncated, reached_limit, alarmed, not_finite, bad;
+    size_t done, truncated, reached_limit, alarmed, not_finite, bad, rejected;
+    unflip_error rejection; /* of the first input that could not be read */
 } inference;
 
 /* A bad result becomes a row of NaN, so that rows never shift against inputs. */
-static void write_npy_row(FILE *out, unflip_result *result) {
-    for (size_t i = 0; result->bad && i < result->width; i++)
-        result->vector[i] = NAN;
-    fwrite(result->vector, sizeof(float), result->width, out);
+static void write_npy_row(FILE *out, const unflip_result *result, size_t width) {
+    for (size_t i = 0; result->bad && i < width; i++)
+        fwrite(&(float){NAN}, sizeof(float), 1, out);
+    if (!result->bad)
+        fwrite(result->vector, sizeof(float), result->width, out);
+}
+
+/* False unless the failure was only that of some inputs. */
+static bool can_go_on(inference *run, unflip_error *err) {
+    bool rejected = false;
+    for (size_t i = 0; i < run->waiting; i++)
+        rejected |= run->results[i].rejected;
+    if (!rejected && err->code == UNFLIP_ERROR_FAULT)
+        return true;
+    if (run->done && !run->args->options.inject)
+        uf_prefix_error(err, "counting from input %zu", run->done);
+    if (rejected && !run->rejected)
+        run->rejection = *err;
+    return rejected && !run->keeps_arrays; /* whose rows would shift, since it has no shape */
 }
 
 static bool run_batch(inference *run, unflip_error *err) {
     if (!unflip_run(run->session, run->mode, run->inputs, run->waiting, run->results, err) &&
-        err->code != UNFLIP_ERROR_FAULT)
-        return run->done && !run->args->options.inject ? uf_fail_at(err, "counting from input %zu", run->done)
-                                                       : false;
+        !can_go_on(run, err))
+        return false;
     uf_progress_clear();
     for (size_t i = 0; i < run->waiting; i++, run->done++) {
         unflip_result *result = &run->results[i];
@@ -52,7 +67,8 @@ static bool run_batch(inference *run, unflip_error *err) {
         run->reached_limit += result->reached_limit && !result->bad;
         run->alarmed += result->alarm && !result->bad;
         run->not_finite += !result->finite && !result->bad;
-        if (result->bad && run->bad++ < BAD_INPUTS_NAMED)
+        run->rejected += result->rejected;
+        if (result->bad && !result->rejected && run->bad++ < BAD_INPUTS_NAMED)
             fprintf(stderr, "unflip: input %zu: a fault was found and could not be repaired\n", run->done);
         const uf_answered answered = {.info = &run->info,
                                       .mode = run->mode,
@@ -61,7 +77,7 @@ static bool run_batch(inference *run, unflip_error *err) {
                                       .input = &run->inputs[i],
                                       .result = result};
         if (run->npy)
-            write_npy_row(run->out, result);
+            write_npy_row(run->out, result, run->info.embedding_width);
         else if (run->keeps_arrays ? !uf_array_output_add(&run->arrays, result, err)
                                    : !uf_print_result(run->out, &answered, run->args->options.json, err))
             return false;
@@ -152,6 +168,8 @@ static bool run_all(inference *run, unflip_error *err) {
 static bool finish(inference *run, unflip_error *err) {
     unflip_injected injected;
     uf_progress_clear();
+    if (run->rejected && run->rejected == run->done) /* there is nothing worth an output file */
+        return uf_fail(err, run->rejection.code, "%s", run->rejection.message);
     if (!unflip_inject_end(run->session, &injected, err) ||
         (run->output.file && !uf_output_commit(&run->output, err)))
         return false;
@@ -174,6 +192,14 @@ static bool finish(inference *run, unflip_error *err) {
     if (run->alarmed)
         fprintf(stderr, "unflip: %zu of %zu inputs raised an alarm, which was dealt with\n", run->alarmed,
                 run->done);
+    const unflip_counts counts = unflip_model_counts(run->model);
+    if (counts.core_failures)
+        fprintf(stderr, "unflip: core %d kept computing wrongly, so %" PRIu64 " inputs were run on another\n",
+                counts.failed_core, counts.core_failures);
+    if (run->rejected)
+        return uf_fail(err, run->rejection.code,
+                       "%zu of %zu inputs could not be read, and were left blank: %s", run->rejected,
+                       run->done, run->rejection.message);
     return !run->bad || uf_fail(err, UNFLIP_ERROR_FAULT, "%zu of %zu results are bad, and were left blank",
                                 run->bad, run->done);
 }
@@ -214,6 +240,9 @@ static bool start(inference *run, unflip_error *err) {
         (args->options.inject && !unflip_inject(run->session, run->mode, &args->options.faults, err)) ||
         (args->options.output && !uf_output_open(&run->output, args->options.output, err)))
         return false;
+    unflip_error no_thread;
+    if (!unflip_model_start_scrubbing(run->model, 0, &no_thread))
+        fprintf(stderr, "unflip: %s; results are checked all the same\n", no_thread.message);
     run->out = args->options.output ? run->output.file : stdout;
     if (args->options.output || args->options.faults.log)
         uf_catch_interrupts(); /* to leave no partial file */

@@ -206,7 +206,7 @@ static bool put_class(FILE *out, const uf_answered *a, unflip_error *err) {
         fputc('\t', out);
     }
     if (!is_usable(result)) {
-        fputs(result->bad ? "(fault)" : "(not finite)", out);
+        fputs(result->rejected ? "(unreadable)" : result->bad ? "(fault)" : "(not finite)", out);
         return true;
     }
     switch (a->info->head) {

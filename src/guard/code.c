@@ -15,7 +15,7 @@
 enum { VIEWS = 2, ROW = 4160, LONGEST_ROW = ROW + VIEWS - 1, PARITY_ROW = ROW + 64, MOST_TURNS = 24 };
 enum { GROUP_PARITY = UF_CODE_CHECKS * PARITY_ROW };
 
-/* Groups are numbered through both views. */
+/* A view is one of the two codes. The groups of the first are numbered before those of the second. */
 typedef struct {
     size_t row, first, end; /* bytes */
     uint8_t *parity[UF_CODE_CHECKS];
@@ -34,9 +34,11 @@ static group group_at(const uf_code *code, size_t number) {
     return g;
 }
 
+/* Made afresh for each use, since nothing guards them. */
 static void make_tables(uf_code *code) {
     uint8_t checks[UF_CODE_CHECKS][UF_CODE_SYMBOLS], encoder[UF_CODE_CHECKS][UF_CODE_DATA] = {0};
     uint8_t square[UF_CODE_CHECKS][UF_CODE_CHECKS], inverse[UF_CODE_CHECKS][UF_CODE_CHECKS];
+    memset(code->root, 0, sizeof code->root);
     for (int i = 0, value = 1; i < UF_CODE_SYMBOLS; i++, value = gf_mul((uint8_t)value, 2)) {
         code->power[i] = (uint8_t)value;
         code->logarithm[value] = (uint8_t)i;
@@ -62,11 +64,8 @@ uf_code *uf_code_new(void *memory, size_t size, unflip_error *err) {
     uf_code *code = UF_NEW(uf_code, 1, err);
     void *parity = code ? uf_pages_new(parity_size, err) : NULL;
     if (parity && uf_seal_init(&code->parity, parity, parity_size, err) &&
-        uf_seal_init(&code->data, memory, size, err) &&
-        (code->suspects = UF_NEW(bool, code->data.chunks, err))) {
-        make_tables(code);
+        uf_seal_init(&code->data, memory, size, err))
         return code;
-    }
     uf_code_free(code);
     return NULL;
 }
@@ -77,11 +76,10 @@ void uf_code_free(uf_code *code) {
     uf_seal_free(&code->data);
     uf_seal_free(&code->parity);
     uf_pages_free(code->parity.memory, code->parity.size);
-    free(code->suspects);
     free(code);
 }
 
-/* The last row of all runs on into the zeros after the memory. */
+/* Multiplies a group's rows by the table's matrix. The memory's last row runs on into the zeros after it. */
 static void sum_rows(const uf_code *code, const group *g, const uint8_t *table, int symbols, uint8_t **sums) {
     for (int i = 0; i < UF_CODE_CHECKS; i++)
         memset(sums[i], 0, g->row);
@@ -90,18 +88,13 @@ static void sum_rows(const uf_code *code, const group *g, const uint8_t *table, 
                               code->data.memory + at, sums);
 }
 
-static bool any_damaged(const uf_seal *seal, size_t first, size_t end) {
-    return first < end &&
-           memchr(seal->damaged + first / UF_CHUNK, true, UF_CEIL_DIV(end, UF_CHUNK) - first / UF_CHUNK);
-}
-
 /* Neighbouring tasks are the two views of the same bytes, which then are read from memory once. */
 static void encode_group(void *context, size_t task, size_t worker) {
     (void)worker;
     const uf_code *code = context;
     const size_t number = task % VIEWS * groups_in_view(code->data.size) + task / VIEWS;
     group g = group_at(code, number);
-    if (!any_damaged(&code->parity, number * GROUP_PARITY, (number + 1) * GROUP_PARITY))
+    if (!uf_seal_any_damaged(&code->parity, number * GROUP_PARITY, (number + 1) * GROUP_PARITY))
         return;
     memset(g.parity[0], 0, GROUP_PARITY);
     sum_rows(code, &g, code->encoder, UF_CODE_DATA, g.parity);
@@ -111,7 +104,8 @@ static void encode_damaged(const uf_code *code, uf_pool *pool) {
     uf_parallel(pool, VIEWS * groups_in_view(code->data.size), encode_group, (void *)code);
 }
 
-void uf_code_encode(const uf_code *code, uf_pool *pool) {
+void uf_code_encode(uf_code *code, uf_pool *pool) {
+    make_tables(code);
     memset(code->parity.damaged, true, code->parity.chunks);
     encode_damaged(code, pool);
     uf_seal_close(&code->parity, pool);
@@ -151,7 +145,8 @@ static int solve(const uf_code *code, const uint8_t *s, uint8_t *locators, uint8
 typedef struct {
     const uf_code *code;
     size_t view;
-    atomic_size_t corrected, crowded; /* bytes; and groups in which hardly a codeword is clean */
+    atomic_size_t corrected; /* bytes */
+    atomic_size_t crowded;   /* groups in which hardly a codeword is clean */
 } turn;
 
 static void decode_group(void *context, size_t task, size_t worker) {
@@ -159,7 +154,7 @@ static void decode_group(void *context, size_t task, size_t worker) {
     turn *t = context;
     const uf_code *code = t->code;
     const group g = group_at(code, t->view * groups_in_view(code->data.size) + task);
-    if (!any_damaged(&code->data, g.first, g.end))
+    if (!uf_seal_any_damaged(&code->data, g.first, g.end))
         return;
     uint8_t syndromes[UF_CODE_CHECKS][LONGEST_ROW],
         *rows[] = {syndromes[0], syndromes[1], syndromes[2], syndromes[3]};
@@ -177,7 +172,9 @@ static void decode_group(void *context, size_t task, size_t worker) {
         unsolved += !errors;
         for (int i = 0; i < errors; i++) {
             const size_t at = g.first + code->logarithm[locators[i]] * g.row + column;
-            if (at < g.end) /* the parity is left, and made again at the end */
+            /* A correction may be wrong, so it never touches a whole chunk. The parity is made again at the
+             * end. */
+            if (at < g.end && code->data.damaged[at / UF_CHUNK])
                 code->data.memory[at] ^= values[i], corrected++;
         }
     }
@@ -185,24 +182,11 @@ static void decode_group(void *context, size_t task, size_t worker) {
     t->crowded += unsolved > g.row * 2 / 5; /* half of all random syndromes look solvable */
 }
 
-/* A wrong correction may land anywhere in a group that was decoded. */
-static void suspect_groups(const uf_code *code, size_t view) {
-    const size_t count = groups_in_view(code->data.size);
-    for (size_t i = 0; i < count; i++) {
-        const group g = group_at(code, view * count + i);
-        if (any_damaged(&code->data, g.first, g.end))
-            memset(code->suspects + g.first / UF_CHUNK, true,
-                   UF_CEIL_DIV(g.end, UF_CHUNK) - g.first / UF_CHUNK);
-    }
-    memcpy(code->data.damaged, code->suspects, code->data.chunks);
-    memset(code->suspects, false, code->data.chunks);
-}
-
-uf_mending uf_code_mend(const uf_code *code, uf_pool *pool) {
-    for (size_t turns = 0, idle = 0; any_damaged(&code->data, 0, code->data.size); turns++) {
-        turn t = {code, turns % VIEWS};
+uf_mending uf_code_mend(uf_code *code, uf_pool *pool) {
+    make_tables(code);
+    for (size_t turns = 0, idle = 0; uf_seal_any_damaged(&code->data, 0, code->data.size); turns++) {
+        turn t = {.code = code, .view = turns % VIEWS};
         uf_parallel(pool, groups_in_view(code->data.size), decode_group, &t);
-        suspect_groups(code, t.view);
         const size_t damaged = uf_seal_inspect(&code->data, false, pool);
         idle = t.corrected ? 0 : idle + 1;
         if (damaged && t.crowded && turns >= VIEWS)

@@ -9,9 +9,9 @@ static const uf_param *param_of(const uf_protection *p, int number) {
     return &p->plan->graph->params.items[number];
 }
 
-/* Hands out the next words of the guard's data. While there is none it only counts them, and what it returns
- * is no more than a mark that is not NULL. */
-static void *carve(const uf_protection *p, size_t *used, size_t words) {
+/* Hands out the next words of the guard's data. The layout is made twice: first to count the words, when this
+ * returns a placeholder that is not NULL, and then with the memory. */
+static void *take_words(const uf_protection *p, size_t *used, size_t words) {
     void *start = p->data.memory ? (void *)((uint32_t *)p->data.memory + *used) : (void *)p->checks;
     *used += uf_padded(words);
     return start;
@@ -23,7 +23,7 @@ static const uint32_t *signatures_for(const uf_protection *p, size_t number, int
     for (size_t i = 0; i < number; i++)
         if (ops[i].params[slot] == ops[number].params[slot] && p->checks[i].param_signatures[slot])
             return p->checks[i].param_signatures[slot];
-    return carve(p, used, param_of(p, ops[number].params[slot])->rows);
+    return take_words(p, used, param_of(p, ops[number].params[slot])->rows);
 }
 
 static void plan_checks(uf_protection *p, size_t number, size_t *used) {
@@ -36,10 +36,10 @@ static void plan_checks(uf_protection *p, size_t number, size_t *used) {
         const uf_param *weights = param_of(p, op->weights);
         checks->check = repair || site->method == UF_RANGE ? UF_CHECK_BLOCKS : UF_CHECK_ROW_SUMS;
         checks->checksums =
-            carve(p, used,
-                  checks->check == UF_CHECK_BLOCKS
-                      ? uf_value_blocks(&op->value) * uf_checksum_size(weights->columns, weights->type)
-                      : weights->columns + 1);
+            take_words(p, used,
+                       checks->check == UF_CHECK_BLOCKS
+                           ? uf_value_blocks(&op->value) * uf_checksum_size(weights->columns, weights->type)
+                           : weights->columns + 1);
     } else if (repair) {
         checks->check = op->kind->product ? UF_CHECK_BLOCKS : UF_CHECK_TWICE;
         for (int slot = 0; slot < UF_MAX_PARAMS; slot++)
@@ -47,16 +47,18 @@ static void plan_checks(uf_protection *p, size_t number, size_t *used) {
                 checks->param_signatures[slot] = signatures_for(p, number, slot, used);
     }
     if (uf_method_needs_bounds(site->method))
-        p->bounds[number] = carve(p, used, (1 + 2 * site->channels) * UF_BOUND_COPIES);
+        p->bounds[number] = take_words(p, used, (1 + 2 * site->channels) * UF_BOUND_COPIES);
 }
 
 static size_t lay_out(uf_protection *p) {
     size_t used = 0;
-    for (size_t i = 0; i < p->plan->graph->ops.count; i++)
+    for (size_t i = 0; i < p->plan->graph->ops.count; i++) {
         if (p->plan->sites[i].method) {
             plan_checks(p, i, &used);
             p->guards_sites = true;
         }
+        p->data_ends[i] = used * sizeof(uint32_t);
+    }
     return used * sizeof(uint32_t);
 }
 
@@ -113,16 +115,42 @@ static void fill_site(void *context, size_t number, size_t worker) {
                i < UF_BOUND_COPIES ? &site->threshold : &site->low[i / UF_BOUND_COPIES - 1], sizeof(float));
 }
 
+static void refill_site(void *context, size_t number, size_t worker) {
+    const uf_protection *p = context;
+    const size_t first = number ? p->data_ends[number - 1] : 0, end = p->data_ends[number];
+    if (!uf_seal_any_damaged(&p->data, first, end))
+        return;
+    memset(p->data.memory + first, 0, end - first);
+    fill_site(context, number, worker);
+}
+
+void uf_protection_refill(const uf_protection *p, uf_pool *pool) {
+    uf_parallel(pool, p->plan->graph->ops.count, refill_site, (void *)p);
+}
+
 static void fill(const uf_protection *p, uf_pool *pool) {
-    memset(p->data.memory, 0, p->data.size);
-    uf_parallel(pool, p->plan->graph->ops.count, fill_site, (void *)p);
+    uf_seal_suspect(&p->data, 0, p->data.size);
+    uf_protection_refill(p, pool);
     uf_seal_close(&p->data, pool);
+}
+
+static bool guard_own_constants(uf_protection *p, unflip_error *err) {
+    const size_t ops = p->plan->graph->ops.count;
+    uf_memory_list list = {0};
+    uf_list_memory(&list, p, offsetof(uf_protection, constants));
+    uf_list_memory(&list, p->checks, ops * sizeof *p->checks);
+    uf_list_memory(&list, p->bounds, ops * sizeof *p->bounds);
+    uf_list_memory(&list, p->data_ends, ops * sizeof *p->data_ends);
+    uf_list_memory(&list, p->plan, sizeof *p->plan);
+    uf_list_memory(&list, p->plan->sites, ops * sizeof *p->plan->sites);
+    return (p->constants = uf_constants_new(&list, 1, err)) != NULL;
 }
 
 static bool prepare(uf_protection *p, uf_pool *pool, unflip_error *err) {
     const uf_graph *graph = p->plan->graph;
     if (!(p->checks = UF_NEW(uf_site_checks, graph->ops.count, err)) ||
-        !(p->bounds = UF_NEW(uint32_t *, graph->ops.count, err)))
+        !(p->bounds = UF_NEW(uint32_t *, graph->ops.count, err)) ||
+        !(p->data_ends = UF_NEW(size_t, graph->ops.count, err)))
         return false;
     const size_t size = lay_out(p);
     void *memory = uf_pages_new(size, err);
@@ -137,7 +165,7 @@ static bool prepare(uf_protection *p, uf_pool *pool, unflip_error *err) {
                 return false;
             uf_code_encode(p->code, pool);
         }
-    return true;
+    return !p->code || guard_own_constants(p, err);
 }
 
 uf_protection *uf_protection_new(uf_plan *plan, uf_pool *pool, unflip_error *err) {
@@ -156,96 +184,15 @@ uf_protection *uf_protection_new(uf_plan *plan, uf_pool *pool, unflip_error *err
 void uf_protection_free(uf_protection *p) {
     if (!p)
         return;
+    uf_constants_free(p->constants);
     uf_code_free(p->code);
     uf_seal_free(&p->data);
     uf_pages_free(p->data.memory, p->data.size);
     uf_plan_free(p->plan);
+    free(p->data_ends);
     free(p->bounds);
     free(p->checks);
     free(p);
-}
-
-/* The guard's data, then the parity and the weights if there is a code. */
-static size_t seals_of(const uf_protection *p, const uf_seal *seals[3]) {
-    seals[0] = &p->data;
-    if (!p->code)
-        return 1;
-    seals[1] = &p->code->parity;
-    seals[2] = &p->code->data;
-    return 3;
-}
-
-size_t uf_protection_memory(const uf_protection *p, void *starts[UF_MAX_GUARD_SPANS],
-                            size_t sizes[UF_MAX_GUARD_SPANS]) {
-    const uf_seal *seals[3];
-    size_t count = 0;
-    for (size_t i = 0, end = seals_of(p, seals); i < end; i++) {
-        if (i < 2)
-            starts[count] = seals[i]->memory, sizes[count++] = seals[i]->size;
-        starts[count] = seals[i]->crcs, sizes[count++] = seals[i]->chunks * UF_SEAL_COPIES * sizeof(uint32_t);
-    }
-    return count;
-}
-
-bool uf_protection_scrub(uf_protection *p, size_t bytes) {
-    const uf_seal *seals[3];
-    if (seals_of(p, seals) < 3)
-        return true;
-    const size_t total = seals[0]->chunks + seals[1]->chunks + seals[2]->chunks;
-    for (size_t left = UF_MIN(total, bytes / UF_CHUNK + (bytes % UF_CHUNK != 0)); left; left--) {
-        size_t chunk = p->scrubbed++ % total, i = 0;
-        for (; i < 2 && chunk >= seals[i]->chunks; i++)
-            chunk -= seals[i]->chunks;
-        if (!uf_seal_perfect(seals[i], chunk))
-            return false;
-    }
-    return true;
-}
-
-bool uf_protection_whole(const uf_protection *p) {
-    const uf_seal *seals[3];
-    for (size_t i = 0, end = seals_of(p, seals); i < end; i++)
-        for (size_t chunk = 0; chunk < seals[i]->chunks; chunk++)
-            if (!uf_seal_perfect(seals[i], chunk))
-                return false;
-    return true;
-}
-
-bool uf_protection_damaged(const uf_protection *p, uf_pool *pool) {
-    const uf_seal *seals[3];
-    size_t damaged = 0;
-    for (size_t i = 0, end = seals_of(p, seals); i < end; i++)
-        damaged += uf_seal_inspect(seals[i], true, pool);
-    return damaged > 0;
-}
-
-uf_mending uf_protection_mend(const uf_protection *p, uf_pool *pool) {
-    const uf_mending mending = uf_code_mend(p->code, pool);
-    if (mending == UF_MENDED && memchr(p->data.damaged, true, p->data.chunks))
-        fill(p, pool); /* it all follows from the weights and the plan */
-    return mending;
-}
-
-bool uf_protection_move(const uf_protection *p, unflip_error *err) {
-    const uf_seal *seals[3];
-    for (size_t i = 0, end = seals_of(p, seals); i < end; i++)
-        if (!uf_seal_move(seals[i], err))
-            return false;
-    return true;
-}
-
-bool uf_protection_moved(const uf_protection *p, const void *address) {
-    const uf_seal *seals[3];
-    for (size_t i = 0, end = seals_of(p, seals); i < end; i++)
-        if (uf_seal_moved(seals[i], address))
-            return true;
-    return false;
-}
-
-void uf_protection_forget_moves(const uf_protection *p) {
-    const uf_seal *seals[3];
-    for (size_t i = 0, end = seals_of(p, seals); i < end; i++)
-        uf_seal_forget_moves(seals[i]);
 }
 
 void uf_protection_renew(const uf_protection *p, uf_pool *pool) {

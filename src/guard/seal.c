@@ -48,10 +48,22 @@ static void close_chunk(void *context, size_t chunk, size_t worker) {
 
 void uf_seal_close(const uf_seal *seal, uf_pool *pool) {
     uf_parallel(pool, seal->chunks, close_chunk, (void *)seal);
+    memset(seal->damaged, false, seal->chunks);
 }
 
 bool uf_seal_perfect(const uf_seal *seal, size_t chunk) {
     return copies_matching(seal, chunk, crc_of(seal, chunk)) == UF_SEAL_COPIES;
+}
+
+void uf_seal_suspect(const uf_seal *seal, size_t first, size_t end) {
+    end = UF_MIN(end, seal->size);
+    if (first < end)
+        memset(seal->damaged + first / UF_CHUNK, true, UF_CEIL_DIV(end, UF_CHUNK) - first / UF_CHUNK);
+}
+
+bool uf_seal_any_damaged(const uf_seal *seal, size_t first, size_t end) {
+    return first < end &&
+           memchr(seal->damaged + first / UF_CHUNK, true, UF_CEIL_DIV(end, UF_CHUNK) - first / UF_CHUNK);
 }
 
 static void inspect_chunk(void *context, size_t chunk, size_t worker) {
@@ -68,20 +80,33 @@ static void inspect_chunk(void *context, size_t chunk, size_t worker) {
 
 size_t uf_seal_inspect(const uf_seal *seal, bool all, uf_pool *pool) {
     if (all)
-        memset(seal->damaged, true, seal->chunks);
+        uf_seal_suspect(seal, 0, seal->size);
+    if (!uf_seal_any_damaged(seal, 0, seal->size))
+        return 0;
     uf_parallel(pool, seal->chunks, inspect_chunk, (void *)seal);
     size_t count = 0;
-    for (size_t i = 0; i < seal->chunks; i++) {
+    for (size_t i = 0; i < seal->chunks; i++)
         count += seal->damaged[i];
-        if (all)
-            seal->streaks[i] = seal->damaged[i] ? UF_MIN(seal->streaks[i] + 1, 2) : 0;
-    }
+    return count;
+}
+
+void uf_seal_note_damage(const uf_seal *seal) {
+    for (size_t i = 0; i < seal->chunks; i++)
+        seal->streaks[i] = UF_MAX(seal->streaks[i], seal->damaged[i]);
+}
+
+size_t uf_seal_reinspect(const uf_seal *seal, uf_pool *pool) {
+    for (size_t i = 0; i < seal->chunks; i++)
+        seal->damaged[i] = seal->streaks[i] > 0;
+    const size_t count = uf_seal_inspect(seal, false, pool);
+    for (size_t i = 0; i < seal->chunks; i++)
+        seal->streaks[i] = seal->damaged[i] ? 2 : 0;
     return count;
 }
 
 bool uf_seal_move(const uf_seal *seal, unflip_error *err) {
     for (size_t i = 0; i < seal->chunks; i++) {
-        if (seal->streaks[i] < 2) /* one that is newly damaged has only met another flip */
+        if (seal->streaks[i] < 2)
             continue;
         void *old = uf_pages_retire(seal->memory + i * UF_CHUNK, chunk_size(seal, i), err);
         if (!old)

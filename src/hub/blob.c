@@ -8,18 +8,16 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
+#include "base/file.h"
 #include "formats/checkpoint_file.h"
 
-enum { LOCK_POLL_MS = 100 };
+enum { LOCK_POLL_MS = 100, QUICK_DIGITS = 16 };
 
 static uint64_t size_of(const char *path) {
     struct stat info;
     return stat(path, &info) ? 0 : (uint64_t)info.st_size;
-}
-
-static bool is_complete(const uf_blob *blob) {
-    return !access(blob->path, F_OK) && size_of(blob->path) == blob->size;
 }
 
 static bool hash_file(EVP_MD_CTX *context, const uf_blob *blob, int descriptor, unsigned char *digest,
@@ -50,6 +48,49 @@ static bool compare_hash(const uf_blob *blob, int descriptor, bool *equal, unfli
     return ok;
 }
 
+static bool quick_hash(const uf_blob *blob, int descriptor, char digits[QUICK_DIGITS + 1],
+                       unflip_error *err) {
+    char buffer[1 << 16];
+    uint64_t hash = blob->size;
+    for (uint64_t done = 0; done < blob->size; done += sizeof buffer) {
+        const size_t size = UF_MIN(blob->size - done, sizeof buffer);
+        if (!uf_read_at(descriptor, done, size, buffer, err))
+            return false;
+        hash = XXH3_64bits_withSeed(buffer, size, hash);
+    }
+    snprintf(digits, QUICK_DIGITS + 1, "%016" PRIx64, hash);
+    return true;
+}
+
+static bool note_says(const uf_blob *blob, const char *digits) {
+    uf_bytes note = {0};
+    const bool same = uf_read_regular_file(blob->note, QUICK_DIGITS, &note, NULL) && note.items &&
+                      !strcmp(note.items, digits);
+    free(note.items);
+    return same;
+}
+
+/* SHA takes longer than loading the model, so it is computed once. From then on a quick hash of the same
+ * bytes stands for it. A file's size and time would not do: they stay as they are when the disk decays. */
+bool uf_blob_verify(const uf_blob *blob, bool *intact, unflip_error *err) {
+    const int descriptor = open(blob->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return uf_fail_errno(err, blob->path);
+    char digits[QUICK_DIGITS + 1];
+    bool ok = quick_hash(blob, descriptor, digits, err);
+    *intact = ok && note_says(blob, digits);
+    if (ok && !*intact && (ok = compare_hash(blob, descriptor, intact, err)) && *intact)
+        uf_write_cache_note(blob->note, digits);
+    close(descriptor);
+    return ok;
+}
+
+static bool is_complete(const uf_blob *blob) {
+    bool intact;
+    return uf_is_file(blob->path) && size_of(blob->path) == blob->size &&
+           uf_blob_verify(blob, &intact, NULL) && intact;
+}
+
 /* What an earlier run left may be damaged, so a resumed download with the wrong hash starts once more. */
 static bool fetch_and_verify(uf_http *http, const uf_blob *blob, int descriptor, uint64_t kept,
                              unflip_error *err) {
@@ -75,7 +116,8 @@ static bool download(uf_http *http, const uf_blob *blob, unflip_error *err) {
     if (ok && rename(blob->partial, blob->path)) /* without locks, another writer may have been first */
         ok = uf_fail_errno(err, blob->path) || is_complete(blob);
     close(descriptor);
-    return ok;
+    return ok && (is_complete(blob) || /* which leaves its note */
+                  uf_fail(err, UNFLIP_ERROR_IO, "%s: it does not read back as it was written", blob->path));
 }
 
 /* Some cluster file systems have no locks. Writers then put the same bytes in the same places. */
@@ -98,4 +140,12 @@ bool uf_blob_fetch(uf_http *http, const uf_blob *blob, unflip_error *err) {
     bool ok = take_lock(http, blob, lock, err) && (is_complete(blob) || download(http, blob, err));
     close(lock);
     return ok;
+}
+
+void uf_write_cache_note(char *path, const char *text) {
+    uf_output output;
+    if (uf_make_parents(path, NULL) && uf_output_open(&output, path, NULL)) {
+        fputs(text, output.file);
+        uf_output_commit(&output, NULL);
+    }
 }

@@ -1,6 +1,7 @@
 #include "hub/repo.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -56,18 +57,10 @@ bool uf_repo_open(uf_repo *repo, const char *name, const char *revision, const u
 void uf_repo_close(uf_repo *repo) {
     uf_http_close(&repo->http);
     json_decref(repo->tree);
+    uf_map_free(&repo->verified);
     free(repo->absent.items);
     free(repo->unknown.items);
     uf_arena_free(&repo->texts);
-}
-
-static bool make_parents(char *path, unflip_error *err) {
-    bool ok = path;
-    for (char *slash = path; ok && (slash = strchr(slash + 1, '/')) != NULL; *slash = '/') {
-        *slash = '\0';
-        ok = uf_is_folder(path) || !mkdir(path, 0777) || errno == EEXIST || uf_fail_errno(err, path);
-    }
-    return ok;
 }
 
 static bool pin(uf_repo *repo, const char *commit, unflip_error *err) {
@@ -133,7 +126,7 @@ static bool link_blob(uf_repo *repo, const uf_blob *blob, unflip_error *err) {
     char *target = uf_repo_text(repo, err, "../../blobs/%s", blob->hash);
     for (const char *c = blob->name; target && *c; c++)
         target = *c == '/' ? uf_repo_text(repo, err, "../%s", target) : target;
-    if (!target || !make_parents(entry, err))
+    if (!target || !uf_make_parents(entry, err))
         return false;
     if (!uf_is_file(entry))
         unlink(entry); /* it may be a link whose blob was deleted */
@@ -142,6 +135,10 @@ static bool link_blob(uf_repo *repo, const uf_blob *blob, unflip_error *err) {
         rename(blob->path, entry))
         return uf_fail_errno(err, entry);
     return uf_is_file(entry) || uf_fail(err, UNFLIP_ERROR_IO, "%s: not a regular file", entry);
+}
+
+static char *note_path(uf_repo *repo, const char *hash, unflip_error *err) {
+    return uf_repo_text(repo, err, "%s/.verified/%s", repo->folder, hash);
 }
 
 static bool store(uf_repo *repo, const char *file, const char *remote, const uf_reply *reply,
@@ -158,8 +155,9 @@ static bool store(uf_repo *repo, const char *file, const char *remote, const uf_
                     .partial = partial,
                     .lock = lock,
                     .hash = reply->etag,
+                    .note = note_path(repo, reply->etag, err),
                     .size = (uint64_t)reply->size};
-    return partial && make_parents(path, err) && make_parents(lock, err) &&
+    return partial && blob.note && uf_make_parents(path, err) && uf_make_parents(lock, err) &&
            uf_blob_fetch(&repo->http, &blob, err) && link_blob(repo, &blob, err);
 }
 
@@ -184,17 +182,47 @@ static bool ask_hub(uf_repo *repo, const char *file, const char *mark, bool down
     if (!remote || !uf_http_head(&repo->http, remote, &reply, err))
         return false;
     if (says_file_is_absent(&reply) && !strcmp(reply.commit, repo->commit))
-        return UF_PUSH(&repo->absent, mark, err);
+        return !mark || UF_PUSH(&repo->absent, mark, err);
     if (reply.status == 404 && (!*reply.error_code || !strcmp(reply.error_code, "EntryNotFound")))
         return confirm_absence(repo, file, err);
     *found = reply.status == 200;
     return *found ? !download || store(repo, file, remote, &reply, err) : fail_denied(repo, &reply, err);
 }
 
+/* An entry that is no link to a blob has no hash to match. */
+static bool verify_entry(uf_repo *repo, const char *path, bool *intact, unflip_error *err) {
+    char target[PATH_MAX] = "";
+    struct stat status;
+    const char *slash = readlink(path, target, sizeof target - 1) > 0 ? strrchr(target, '/') : NULL;
+    *intact = !slash || !(uf_is_hex(slash + 1, UF_SHA1_DIGITS) || uf_is_hex(slash + 1, UF_SHA256_DIGITS)) ||
+              uf_map_find(&repo->verified, slash + 1, strlen(slash + 1));
+    if (*intact)
+        return true;
+    if (stat(path, &status))
+        return uf_fail_errno(err, path);
+    const uf_blob blob = {.path = path,
+                          .hash = slash + 1,
+                          .note = note_path(repo, slash + 1, err),
+                          .size = (uint64_t)status.st_size};
+    return blob.note && uf_blob_verify(&blob, intact, err) &&
+           (!*intact || uf_map_insert(&repo->verified, blob.hash, strlen(blob.hash), 0, err));
+}
+
+/* A damaged blob stays until its new download has been verified. */
 bool uf_repo_has(uf_repo *repo, const char *folder, const char *name, bool *found, unflip_error *err) {
     const char *path = uf_repo_text(repo, err, "%s/%s%s", repo->snapshot, folder, name);
+    bool intact = true;
     *found = path && uf_is_file(path);
-    return path;
+    if (!path || (*found && !verify_entry(repo, path, &intact, err)))
+        return false;
+    if (intact)
+        return true;
+    const char *file = path + strlen(repo->snapshot) + 1;
+    if (repo->online &&
+        !(ask_hub(repo, file, NULL, true, found, err) && verify_entry(repo, path, &intact, err)))
+        return uf_fail_at(err, "%s is damaged in the cache, and downloading it again", file);
+    return intact || uf_fail(err, UNFLIP_ERROR_IO,
+                             "%s is damaged in the cache: it does not have the hash that names it", file);
 }
 
 /* Without `download`, a file counts as found unless it is known to be absent. */
@@ -225,22 +253,15 @@ bool uf_repo_may_have(uf_repo *repo, const char *folder, const char *name, bool 
     return look_for(repo, folder, name, false, found, err);
 }
 
-static void write_note(char *path, const char *text) {
-    uf_output output;
-    if (make_parents(path, NULL) && uf_output_open(&output, path, NULL)) {
-        fputs(text, output.file);
-        uf_output_commit(&output, NULL);
-    }
-}
-
 /* The notes only save requests, so a cache that cannot be written is no error. */
 void uf_repo_remember(uf_repo *repo) {
     for (size_t i = 0; i < repo->absent.count; i++)
-        write_note(uf_repo_text(repo, NULL, "%s", repo->absent.items[i]), "");
+        uf_write_cache_note(uf_repo_text(repo, NULL, "%s", repo->absent.items[i]), "");
     char *tree = repo->tree_is_new ? uf_json_dump(repo->tree, NULL) : NULL;
     if (tree)
-        write_note(uf_repo_text(repo, NULL, "%s/trees/%s.json", repo->folder, repo->commit), tree);
+        uf_write_cache_note(uf_repo_text(repo, NULL, "%s/trees/%s.json", repo->folder, repo->commit), tree);
     free(tree);
     if (!uf_is_commit(repo->revision))
-        write_note(uf_repo_text(repo, NULL, "%s/refs/%s", repo->folder, repo->revision), repo->commit);
+        uf_write_cache_note(uf_repo_text(repo, NULL, "%s/refs/%s", repo->folder, repo->revision),
+                            repo->commit);
 }

@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "base/map.h"
 #include "hub/blob.h"
 
 typedef struct {
@@ -19,6 +20,7 @@ typedef struct {
     bool online;                    /* else only the cache is consulted */
     UF_ARRAY(const char *) absent;  /* paths of the .no_exist marks to write, for files that the Hub lacks */
     UF_ARRAY(const char *) unknown; /* files that are not cached, and that the Hub may have */
+    uf_map verified;                /* the hashes of blobs that were found intact */
     uf_http http;
     uf_arena texts;
 } uf_repo;
@@ -35,7 +37,8 @@ char *uf_repo_text(uf_repo *repo, unflip_error *err, const char *format, ...) UF
 bool uf_repo_pin_cached(uf_repo *repo, unflip_error *err);
 bool uf_repo_pin_latest(uf_repo *repo, unflip_error *err);
 
-/* Each sets `found`, and fails only if it cannot tell or cannot fetch. `folder` is "" or ends in a slash. */
+/* Each sets `found`, and fails only if it cannot tell or cannot fetch. A cached file that is damaged is
+ * fetched again. `folder` is "" or ends in a slash. */
 bool uf_repo_has(uf_repo *repo, const char *folder, const char *name, bool *found, unflip_error *err);
 bool uf_repo_fetch(uf_repo *repo, const char *folder, const char *name, bool *found, unflip_error *err);
 /* Downloads nothing. `found` is false only if the commit is known to lack the file. */

@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     const uf_model *model;
     size_t buffer_size;
+    bool stores;
     _Atomic uint64_t hash;
 } loader;
 
@@ -105,13 +106,15 @@ static bool load_slice(void *context, size_t task, size_t worker, unflip_error *
     const uf_source *source = &l->model->sources.items[s.param];
     if (!source->tensor && !source->table)
         return true;
-    if (!param->packed && !param->shape.rank && param->columns % UF_LANES == 0)
+    if (l->stores && !param->packed && !param->shape.rank && param->columns % UF_LANES == 0)
         return read_rows(l, s.param, s.first, s.end - s.first, param->data + s.first * param->columns, err);
     float *rows = l->model->load_buffers.items + worker * l->buffer_size, *spare = rows + piece_size(param);
     for (size_t row = s.first; row < s.end; row += piece_rows(param)) {
         const size_t count = UF_MIN(piece_rows(param), s.end - row);
         if (!read_rows(l, s.param, row, count, param->shape.rank ? spare : rows, err))
             return false;
+        if (!l->stores)
+            continue;
         if (param->shape.rank)
             reorder(&param->layout, spare, count * param->columns, rows);
         store_rows(param, row, count, rows, spare);
@@ -131,12 +134,20 @@ bool uf_model_reserve_load(uf_model *model, const uf_pool *pool, unflip_error *e
     return UF_RESERVE(&model->load_buffers, uf_pool_size(pool) * buffer_size(&model->graph), err);
 }
 
-bool uf_model_load(uf_model *model, uf_pool *pool, uint64_t *hash, unflip_error *err) {
-    loader l = {.model = model, .buffer_size = buffer_size(&model->graph)};
+static bool read_params(uf_model *model, bool stores, uf_pool *pool, uint64_t *hash, unflip_error *err) {
+    loader l = {.model = model, .buffer_size = buffer_size(&model->graph), .stores = stores};
     size_t slices = 0;
     for (size_t i = 0; i < model->graph.params.count; i++)
         slices += slices_in(&model->graph.params.items[i]);
     bool ok = uf_model_reserve_load(model, pool, err) && uf_parallel_try(pool, slices, load_slice, &l, err);
     *hash = l.hash;
     return ok;
+}
+
+bool uf_model_load(uf_model *model, uf_pool *pool, uint64_t *hash, unflip_error *err) {
+    return read_params(model, true, pool, hash, err);
+}
+
+bool uf_model_hash(uf_model *model, uf_pool *pool, uint64_t *hash, unflip_error *err) {
+    return read_params(model, false, pool, hash, err);
 }

@@ -61,6 +61,8 @@ bool uf_model_narrow(uf_model *model, uf_type type, unflip_error *err);
 
 /* Reads every param from its source, and hashes what it reads. */
 bool uf_model_load(uf_model *model, uf_pool *pool, uint64_t *hash, unflip_error *err);
+bool uf_model_hash(uf_model *model, uf_pool *pool, uint64_t *hash,
+                   unflip_error *err); /* and stores nothing */
 bool uf_model_reserve_load(uf_model *model, const uf_pool *pool, unflip_error *err);
 
 static inline bool uf_model_can(const uf_model *model, unflip_mode mode) {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kernels/scalar.h"
+#include "runtime/digests.h"
 #include "runtime/progress.h"
 #include "runtime/runner.h"
 
@@ -221,6 +222,35 @@ static void use_logits(const uf_scheduler *scheduler, uf_decoder_job *decoding, 
     }
 }
 
+/* Under `repair`, choices are made twice and signed between steps. A campaign's faulty runs do without, since
+ * they jump along their clean run. */
+static bool guards_choices(const uf_scheduler *scheduler, const uf_job *job) {
+    return scheduler->protection->code && !job->clean && job->verdict == UF_ACCEPT;
+}
+
+static uint64_t choices_digest(const uf_decoder_job *decoding) {
+    return uf_decoding_digest(&decoding->state, decoding->job->cache.nodes.items) +
+           decoding->job->result.finite;
+}
+
+static void verify_choices(const uf_scheduler *scheduler, const uf_decoder_job *decoding) {
+    if (guards_choices(scheduler, decoding->job) && decoding->step &&
+        choices_digest(decoding) != decoding->digest)
+        uf_job_alarm(decoding->job);
+}
+
+static void choose(const uf_scheduler *scheduler, uf_decoder_job *decoding, size_t worker) {
+    const uf_decoding before = decoding->state;
+    const bool finite = decoding->job->result.finite;
+    use_logits(scheduler, decoding, worker);
+    if (!guards_choices(scheduler, decoding->job))
+        return;
+    decoding->digest = choices_digest(decoding);
+    decoding->state = before;
+    decoding->job->result.finite = finite;
+    use_logits(scheduler, decoding, worker); /* verify_choices compares the two */
+}
+
 static void advance(void *context, size_t number, size_t worker) {
     const uf_scheduler *scheduler = context;
     uf_decoder_job *decoding = &scheduler->decoding.items[number];
@@ -230,12 +260,14 @@ static void advance(void *context, size_t number, size_t worker) {
     const uf_sequence *sequences = &scheduler->runners->sequences.items[decoding->first_sequence];
     for (size_t b = 0; b < decoding->sequences; b++)
         uf_job_absorb(job, &sequences[b]);
+    verify_choices(scheduler, decoding);
     if (job->verdict == UF_ACCEPT)
-        use_logits(scheduler, decoding, worker);
+        choose(scheduler, decoding, worker);
     while (job->cache.chosen.count < decoding->state.search.nodes)
         job->cache.chosen.items[job->cache.chosen.count++] = NULL;
     job->extent.fed = decoding->state.fed += sequences->feed.tokens;
     decoding->step++;
+    verify_choices(scheduler, decoding); /* before a wrong token can be looked up */
     decoding->done = job->verdict != UF_ACCEPT || !job->result.finite ||
                      (scheduler->mode == UNFLIP_SCORE ? decoding->state.fed == decoding->prompt_length
                                                       : !decoding->state.search.live_count);
@@ -272,6 +304,21 @@ static bool write_text(uf_scheduler *scheduler, const uf_decoder_job *decoding, 
     return text && uf_job_set_text(job, text, err);
 }
 
+static bool write_result(uf_scheduler *scheduler, const uf_decoder_job *decoding, unflip_error *err) {
+    decoding->job->result.loss = decoding->job->result.finite ? decoding->state.loss : NAN;
+    return scheduler->mode == UNFLIP_SCORE || write_text(scheduler, decoding, err);
+}
+
+/* The job's digest is of the first copy, and the session compares the second with it. */
+static bool write_result_twice(uf_scheduler *scheduler, const uf_decoder_job *decoding, unflip_error *err) {
+    if (!write_result(scheduler, decoding, err))
+        return false;
+    decoding->job->digest = uf_output_digest(&decoding->job->result);
+    const bool ok = write_result(scheduler, decoding, err);
+    verify_choices(scheduler, decoding);
+    return ok;
+}
+
 static bool close_job(uf_scheduler *scheduler, const uf_decoder_job *decoding, unflip_error *err) {
     uf_job *job = decoding->job;
     bool ok = true;
@@ -279,8 +326,7 @@ static bool close_job(uf_scheduler *scheduler, const uf_decoder_job *decoding, u
         verify_records(scheduler->runners->executors[UF_ENCODER], &job->cache.source, job);
         verify_records(scheduler->runners->executors[UF_DECODER], &job->cache.prompt, job);
         verify_records(scheduler->runners->executors[UF_DECODER], &job->cache.chosen, job);
-        job->result.loss = job->result.finite ? decoding->state.loss : NAN;
-        ok = scheduler->mode == UNFLIP_SCORE || write_text(scheduler, decoding, err);
+        ok = (guards_choices(scheduler, job) ? write_result_twice : write_result)(scheduler, decoding, err);
     }
     if (!job->keep)
         uf_cache_clear(&job->cache, &scheduler->blocks);

@@ -2,6 +2,7 @@
  * a little is run as one batch whose ops they share. */
 #include "kernels/scalar.h"
 #include "ops/ops.h"
+#include "runtime/digests.h"
 #include "runtime/progress.h"
 #include "runtime/runner.h"
 
@@ -86,6 +87,18 @@ static void read_output(const uf_scheduler *scheduler, const uf_executor *execut
         uf_job_alarm(job);
 }
 
+/* Under `repair` the copy is made twice, and the digest stands for it from then on. */
+static void take_output(const uf_scheduler *scheduler, const uf_executor *executor, size_t sequence,
+                        uf_job *job) {
+    read_output(scheduler, executor, sequence, job);
+    if (!scheduler->protection->code || job->verdict != UF_ACCEPT)
+        return;
+    job->digest = uf_output_digest(&job->result);
+    read_output(scheduler, executor, sequence, job);
+    if (uf_output_digest(&job->result) != job->digest)
+        uf_job_alarm(job);
+}
+
 static bool run_batch(void *context, size_t batch, size_t worker, unflip_error *err) {
     const work *w = context;
     uf_scheduler *scheduler = w->scheduler;
@@ -102,7 +115,7 @@ static bool run_batch(void *context, size_t batch, size_t worker, unflip_error *
         uf_job_absorb(jobs[i], &runner->sequences.items[i]);
         jobs[i]->source_changed = runner->sequences.items[i].cache_changed;
         if (!has_decoder(scheduler) && jobs[i]->verdict == UF_ACCEPT)
-            read_output(scheduler, runner->executors[UF_ENCODER], i, jobs[i]);
+            take_output(scheduler, runner->executors[UF_ENCODER], i, jobs[i]);
     }
     return uf_progress_count(scheduler->progress, has_decoder(scheduler) ? 0 : count, worker, err);
 }

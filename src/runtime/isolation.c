@@ -59,7 +59,7 @@ static batch part_of(const batch *whole, size_t start, size_t count) {
 typedef enum { ANSWERED, WORKER_FAILED, WORKER_CRASHED, WORKER_SILENT, CALLER_FAILED } attempt_end;
 
 static uint64_t weights_version(const unflip_model *model) {
-    return model->counts.restores + model->counts.reloads;
+    return model->mends;
 }
 
 /* A restore gives one process new pages, and leaves the other with the damaged ones. Injected faults are the
@@ -122,11 +122,11 @@ static uf_delivery await_message(const batch *b, int silences, uf_bytes *message
 }
 
 static void add_counts(unflip_model *model, const unflip_counts *added) {
-    model->counts.alarms += added->alarms;
-    model->counts.repairs += added->repairs;
-    model->counts.reruns += added->reruns;
-    model->counts.restores += added->restores;
-    model->counts.reloads += added->reloads;
+    uf_record(model, UNFLIP_EVENT_ALARM, added->alarms, NULL);
+    uf_record(model, UNFLIP_EVENT_REPAIR, added->repairs, NULL);
+    uf_record(model, UNFLIP_EVENT_RERUN, added->reruns, NULL);
+    uf_record(model, UNFLIP_EVENT_RESTORE, added->restores, NULL);
+    uf_record(model, UNFLIP_EVENT_RELOAD, added->reloads, NULL);
 }
 
 static attempt_end take_answer(const batch *b, const uf_worker_message *answer, uf_message_reader *reader,
@@ -153,7 +153,8 @@ static attempt_end take_answer(const batch *b, const uf_worker_message *answer, 
     } else if (answer->counts.restores || answer->counts.reloads) {
         /* The damage may be in pages that the next worker would share. If it stays, that worker will say so.
          */
-        uf_restore(s->model, s->protection ? s->protection : s->model->protection, NULL, NULL, NULL);
+        unflip_model_scrub(s->model, SIZE_MAX, NULL);
+        s->model->mends++; /* even if all the damage was in the worker */
     }
     return ANSWERED;
 }
@@ -213,7 +214,7 @@ static bool retry_refused(const batch *b, unflip_error *err) {
         if (!replaced)
             uf_child_stop(&s->isolation.worker);
         replaced = true;
-        s->model->counts.reruns++;
+        uf_record(s->model, UNFLIP_EVENT_RERUN, 1, NULL);
         const batch one = part_of(b, i, 1);
         ok = run_batch(&one, 1, err);
     }
@@ -236,8 +237,8 @@ static bool run_batch(const batch *b, int workers_lost, unflip_error *err) {
         if (end == CALLER_FAILED)
             return false;
         if (end != WORKER_FAILED) {
-            s->model->counts.alarms++;
-            s->model->counts.reruns += b->count;
+            uf_record(s->model, UNFLIP_EVENT_ALARM, 1, NULL);
+            uf_record(s->model, UNFLIP_EVENT_RERUN, b->count, NULL);
         }
         if (end == WORKER_CRASHED && workers_lost && b->count > 1)
             return run_halves(b, err);
@@ -285,6 +286,6 @@ bool uf_run_isolated(unflip_session *s, unflip_mode mode, const unflip_input *in
     }
     s->progress.listener.report = NULL;
     for (size_t i = 0; ok && i < count; i++)
-        s->model->counts.failures += results[i].bad;
+        uf_record(s->model, UNFLIP_EVENT_FAILURE, results[i].bad, NULL);
     return ok && gather_vectors(&s->isolation, results, count, err);
 }

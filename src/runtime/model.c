@@ -6,6 +6,7 @@
 #include "graph/sites.h"
 #include "runtime/backends.h"
 #include "runtime/engine.h"
+#include "text/tables.h"
 
 uf_method uf_method_named(const char *protect) {
     const int method = uf_choice("", protect, UF_METHOD_NAMES, NULL);
@@ -70,7 +71,9 @@ static bool load(unflip_model *model, const char *folder, const unflip_model_opt
         uf_backend_share(model->backend, graph->weights, graph->weights_size * sizeof(float), err) &&
         (model->protection = uf_protect(model->loaded, model->protect, o->guard_sites, NULL, pool, err));
     uf_pool_free(pool);
-    return ok;
+    if (ok && model->loaded->tokenizer)
+        uf_tokenizer_seal(model->loaded->tokenizer);
+    return ok && (!model->protection->code || uf_guard_constants(model, err));
 }
 
 unflip_model *unflip_model_open(const char *folder, const unflip_model_options *options, unflip_error *err) {
@@ -88,6 +91,8 @@ unflip_model *unflip_model_open(const char *folder, const unflip_model_options *
 void unflip_model_close(unflip_model *model) {
     if (!model)
         return;
+    unflip_model_stop_scrubbing(model);
+    uf_constants_free(model->constants);
     if (model->backend)
         model->backend->close(model->backend);
     uf_protection_free(model->protection);
@@ -126,20 +131,13 @@ unflip_model_info unflip_model_describe(const unflip_model *model) {
     size_t sizes[UF_MAX_GUARD_SPANS];
     for (size_t i = uf_protection_memory(model->protection, starts, sizes); i-- > 0;)
         info.guard_bytes += sizes[i];
+    info.guard_bytes +=
+        uf_constants_overhead(model->constants) + uf_constants_overhead(model->protection->constants);
     return info;
 }
 
 const char *unflip_model_prompt(const unflip_model *model, const char *name) {
     return uf_model_prompt(model->loaded, name);
-}
-
-unflip_counts unflip_model_counts(const unflip_model *model) {
-    return (unflip_counts){.alarms = model->counts.alarms,
-                           .repairs = model->counts.repairs,
-                           .reruns = model->counts.reruns,
-                           .restores = model->counts.restores,
-                           .reloads = model->counts.reloads,
-                           .failures = model->counts.failures};
 }
 
 bool uf_check_mode(const uf_model *model, unflip_mode mode, unflip_error *err) {

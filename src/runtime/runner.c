@@ -84,6 +84,8 @@ void uf_job_absorb(uf_job *job, const uf_sequence *sequence) {
     job->alarms += sequence->findings.alarms;
     job->repairs += sequence->findings.repairs;
     job->verdict = UF_MAX(job->verdict, verdict);
+    if (!job->recovery.suspect.known)
+        job->recovery.suspect = sequence->findings.suspect;
 }
 
 void uf_job_alarm(uf_job *job) {

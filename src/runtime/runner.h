@@ -24,6 +24,7 @@ typedef struct {
     bool on_track;                    /* so far the same as the clean run */
     bool done, copied;                /* copied: its result is the clean run's */
     size_t first_sequence, sequences; /* in this step's batch */
+    uint64_t digest;                  /* of its choices after the last step */
     uf_record_list histories;         /* [beam][position] */
 } uf_decoder_job;
 
@@ -49,6 +50,7 @@ struct uf_scheduler {
     uf_tokens written;          /* where ids become text */
 
     uf_block_pool blocks;
+    uf_recovery recovery;
 
     struct uf_progress *progress; /* a session's progress, or NULL */
 };

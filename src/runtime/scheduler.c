@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "kernels/scalar.h"
+#include "runtime/digests.h"
 #include "runtime/runner.h"
 
 enum { LEAST_BLOCK = 256 << 10 };
@@ -53,7 +54,10 @@ static size_t least_rows(const uf_graph *graph) {
 uf_scheduler *uf_scheduler_new(unflip_model *model, const uf_protection *protection, unflip_mode mode,
                                const unflip_session_options *options, uf_pool *pool, unflip_error *err) {
     const uf_graph *graph = &model->loaded->graph;
-    uf_scheduler *scheduler = uf_check_mode(model->loaded, mode, err) ? UF_NEW(uf_scheduler, 1, err) : NULL;
+    uf_scheduler *scheduler =
+        uf_check_constants(model, protection, 0, err) && uf_check_mode(model->loaded, mode, err)
+            ? UF_NEW(uf_scheduler, 1, err)
+            : NULL;
     if (!scheduler)
         return NULL;
     *scheduler = (uf_scheduler){
@@ -67,7 +71,7 @@ uf_scheduler *uf_scheduler_new(unflip_model *model, const uf_protection *protect
     if ((scheduler->shares_guard_data =
              uf_backend_share(model->backend, protection->data.memory, protection->data.size, err)) &&
         (scheduler->runners = UF_NEW(uf_runner, uf_pool_size(pool), err)) && plan_schedules(scheduler, err) &&
-        settle_generation(scheduler, options, err))
+        settle_generation(scheduler, options, err) && uf_recovery_init(scheduler, err))
         return scheduler;
     uf_scheduler_free(scheduler);
     return NULL;
@@ -85,6 +89,7 @@ void uf_scheduler_free(uf_scheduler *scheduler) {
     if (scheduler->shares_guard_data)
         uf_backend_unshare(scheduler->model->backend, scheduler->protection->data.memory);
     uf_block_pool_free(&scheduler->blocks);
+    uf_constants_free(scheduler->recovery.constants);
     void *arrays[] = {scheduler->runners,        scheduler->pending.items,
                       scheduler->batches.items,  scheduler->decoding.items,
                       scheduler->admitted.items, scheduler->search_workspaces.items};
@@ -141,6 +146,7 @@ static bool begin_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *
     job->alarms = job->repairs = 0;
     job->pass = 0;
     job->weights_verified = false;
+    job->recovery = (uf_job_recovery){0};
     if (job->clean && job->clean->alarms)
         job->clean = NULL; /* its alarms would go uncounted in the rows that are skipped */
     return true;
@@ -159,18 +165,7 @@ static bool run_pass(uf_scheduler *scheduler, unflip_error *err) {
         else if (!uf_job_copy_clean(job, err))
             return false;
     }
-    pthread_rwlock_rdlock(&scheduler->model->weights_lock);
-    bool ok = scheduler->mode <= UNFLIP_CLASSIFY ? uf_encode_jobs(scheduler, jobs, count, err)
-                                                 : uf_decode_jobs(scheduler, jobs, count, err);
-    pthread_rwlock_unlock(&scheduler->model->weights_lock);
-    return ok;
-}
-
-static uint64_t digest_of(const unflip_result *result) {
-    if (result->vector)
-        return XXH3_64bits(result->vector, result->width * sizeof(float));
-    return result->text ? XXH3_64bits_withSeed(result->text, strlen(result->text), result->finite)
-                        : XXH3_64bits(&result->loss, sizeof result->loss);
+    return uf_run_guarded_pass(scheduler, jobs, count, err);
 }
 
 /* A refused result is overwritten, so that it cannot be used by mistake. */
@@ -188,15 +183,13 @@ static bool end_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *er
     unflip_result *result = &job->result;
     const uf_plan *plan = scheduler->protection->plan;
     const bool refused = job->verdict != UF_ACCEPT;
-    result->bad =
-        refused || (plan->finite && !result->finite) || (plan->twice && digest_of(result) != job->digest);
+    result->bad = refused || (plan->finite && !result->finite) ||
+                  (plan->twice && uf_output_digest(result) != job->digest);
     job->alarms += result->bad && !refused;
     result->alarm = job->alarms > 0;
-    if (result->alarm) {
-        scheduler->model->counts.alarms += job->alarms;
-        scheduler->model->counts.repairs += job->repairs;
-        scheduler->model->counts.failures += result->bad;
-    }
+    uf_record(scheduler->model, UNFLIP_EVENT_ALARM, job->alarms, NULL);
+    uf_record(scheduler->model, UNFLIP_EVENT_REPAIR, job->repairs, NULL);
+    uf_record(scheduler->model, UNFLIP_EVENT_FAILURE, result->bad, &job->recovery.suspect);
     if (refused && !erase_result(scheduler, job, err))
         return false;
     return scheduler->mode != UNFLIP_CLASSIFY ||
@@ -205,22 +198,15 @@ static bool end_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *er
 
 /* Keeps the jobs that get another pass, and ends the rest. */
 static bool review(uf_scheduler *scheduler, uf_weight_strike *weights, unflip_error *err) {
-    bool restore = false;
-    for (size_t i = 0; i < scheduler->pending.count; i++)
-        restore |= scheduler->pending.items[i]->verdict == UF_RESTORE;
-    /* Weights that cannot be restored make bad results, which is no error here. */
-    const bool whole =
-        !restore || uf_restore(scheduler->model, scheduler->protection, weights, scheduler->pool, NULL);
+    uf_mend_after_pass(scheduler, weights);
     size_t kept = 0;
     for (size_t i = 0; i < scheduler->pending.count; i++) {
         uf_job *job = scheduler->pending.items[i];
         const bool second = scheduler->protection->plan->twice && !job->pass;
         if (second)
-            job->digest = digest_of(&job->result);
-        if (second || (job->verdict != UF_ACCEPT && whole && job->pass + 1 < UF_MOST_PASSES)) {
-            scheduler->model->counts.reruns += !second;
-            job->weights_verified |= job->verdict == UF_RESTORE;
-            job->pass++;
+            job->digest = uf_output_digest(&job->result);
+        if (second || uf_job_runs_again(scheduler, job)) {
+            job->pass = UF_MIN(job->pass + 1, UINT8_MAX); /* as a tap counts it */
             scheduler->pending.items[kept++] = job;
         } else if (!end_job(scheduler, job, err)) {
             return false;
@@ -245,7 +231,7 @@ static void run_passes(void *context) {
 
 bool uf_scheduler_run(uf_scheduler *scheduler, uf_job *jobs, size_t count, uf_weight_strike *weights,
                       unflip_error *err) {
-    scheduler->pending.count = 0;
+    scheduler->pending.count = scheduler->recovery.pending = 0;
     for (size_t i = 0; i < count; i++)
         if (!jobs[i].idle &&
             (!begin_job(scheduler, &jobs[i], err) || !UF_PUSH(&scheduler->pending, &jobs[i], err)))

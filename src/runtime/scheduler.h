@@ -6,7 +6,7 @@
 #include "decode/cache.h"
 #include "fault/activations.h"
 #include "models/predictions.h"
-#include "runtime/engine.h"
+#include "runtime/recovery.h"
 
 /* All zeros to start; reusing one avoids allocation. */
 typedef struct uf_job {
@@ -28,7 +28,13 @@ typedef struct uf_job {
     uf_verdict verdict;
     int pass;
     bool weights_verified, source_changed;
-    uint64_t digest;
+    uf_job_recovery recovery;
+    uint64_t
+        digest; /* of its output: under `twice` the first pass's, and under `repair` as it was verified */
+
+    /* A session's. */
+    bool rejected; /* its input could not be read */
+    uint64_t input_digest;
 } uf_job;
 
 typedef struct uf_scheduler uf_scheduler;

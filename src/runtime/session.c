@@ -38,44 +38,26 @@ uf_scheduler *uf_session_scheduler(unflip_session *s, unflip_mode mode, unflip_e
     return s->schedulers[mode];
 }
 
-static bool run_batches(unflip_session *s, uf_scheduler *scheduler, const unflip_input *inputs, size_t count,
-                        size_t first, unflip_result *results, unflip_error *err) {
-    const uf_model *model = s->model->loaded;
-    for (size_t done = 0; done < count; done += s->batch.count) {
-        s->progress.done = done;
-        if (!uf_batch_fill(&s->batch, model, scheduler, inputs + done,
-                           UF_MIN(count - done, uf_batch_capacity(model, s->pool)), first + done, s->pool,
-                           err) ||
-            !(s->injection ? uf_run_injected(s, scheduler, err)
-                           : uf_scheduler_run(scheduler, s->batch.jobs.items, s->batch.count, NULL, err)))
-            return false;
-        for (size_t i = 0; i < s->batch.count; i++)
-            if (!uf_results_take(&s->results, &s->batch.jobs.items[i], &results[done + i], err))
-                return false;
-    }
+static bool report_bad_results(const unflip_session *s, const unflip_result *results, size_t count,
+                               size_t first, unflip_error *err) {
+    for (size_t i = 0; i < count; i++)
+        if (results[i].rejected)
+            return uf_fail(err, s->rejection.code, "%s", s->rejection.message);
+    for (size_t i = 0; i < count; i++)
+        if (results[i].bad)
+            return uf_fail(err, UNFLIP_ERROR_FAULT, "input %zu: a fault was found and could not be repaired",
+                           first + i);
     return true;
-}
-
-bool uf_run_here(unflip_session *s, unflip_mode mode, const unflip_input *inputs, size_t count, size_t first,
-                 unflip_result *results, unflip_error *err) {
-    const uf_model *model = s->model->loaded;
-    uf_scheduler *scheduler = uf_session_scheduler(s, mode, err);
-    if (!scheduler || !uf_results_reset(&s->results, count, uf_model_vector_width(model, mode), err))
-        return false;
-    uf_progress_begin(&s->progress, s->options.progress, count);
-    const bool ran = run_batches(s, scheduler, inputs, count, first, results, err);
-    s->progress.listener.report = NULL; /* the session's other calls report nothing */
-    return ran;
 }
 
 bool unflip_run(unflip_session *s, unflip_mode mode, const unflip_input *inputs, size_t count,
                 unflip_result *results, unflip_error *err) {
     const size_t first = s->injection ? s->injection->inputs : 0;
-    const bool ran =
-        (s->options.isolate ? uf_run_isolated : uf_run_here)(s, mode, inputs, count, first, results, err);
-    for (size_t i = 0; ran && i < count; i++)
-        if (results[i].bad)
-            return uf_fail(err, UNFLIP_ERROR_FAULT, "input %zu: a fault was found and could not be repaired",
-                           first + i);
-    return ran;
+    if ((s->options.isolate ? uf_run_isolated : uf_run_here)(s, mode, inputs, count, first, results, err))
+        return report_bad_results(s, results, count, first, err);
+    for (size_t i = 0; i < count; i++) {
+        results[i].bad = true;
+        results[i].rejected = false;
+    }
+    return false;
 }

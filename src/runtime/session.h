@@ -26,6 +26,7 @@ struct unflip_session {
     uf_batch batch;
     uf_result_store results;
     uf_injection *injection;
+    unflip_error rejection; /* of the last call's first input that could not be read */
     uf_isolation isolation;
 };
 

@@ -1,5 +1,6 @@
 #include "store/store.h"
 
+#include <isa-l/crc.h>
 #include <sqlite3.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -29,7 +30,39 @@ static const char SCHEMA[] =
     " runs BLOB NOT NULL, observations BLOB NOT NULL);"
     "CREATE INDEX pieces_by_trial ON pieces (cell, trial);";
 
-static const char ADDED_IN_VERSION_2[] = "CREATE TABLE cells (id INTEGER PRIMARY KEY, json TEXT NOT NULL)";
+#define PIECE_COLUMNS "cell, trial, rows, weight_faults, weight_bit, reloaded, runs, observations"
+
+static const char ADDED_IN_VERSION_2[] =
+    "CREATE TABLE cells (id INTEGER PRIMARY KEY, json TEXT NOT NULL, checksum INTEGER);"
+    "ALTER TABLE documents ADD COLUMN checksum INTEGER;"
+    "ALTER TABLE pieces ADD COLUMN checksum INTEGER;"
+    "UPDATE documents SET checksum = crc32(key, json);"
+    "UPDATE pieces SET checksum = crc32(" PIECE_COLUMNS ")";
+
+/* Counts the rows that fail their checksums, and 1 if the index lists other pieces than the table holds. */
+static const char COUNT_DAMAGE[] =
+    "SELECT (SELECT count(*) FROM documents WHERE checksum IS NOT crc32(key, json))"
+    " + (SELECT count(*) FROM cells WHERE checksum IS NOT crc32(id, json))"
+    " + (SELECT count(*) FROM pieces WHERE checksum IS NOT crc32(" PIECE_COLUMNS "))"
+    " + ((SELECT total(crc32(rowid, cell, trial)) FROM pieces NOT INDEXED) IS NOT"
+    "    (SELECT total(crc32(rowid, cell, trial)) FROM pieces INDEXED BY pieces_by_trial WHERE cell >= 0))"
+    " + ((SELECT total(crc32(rowid, key)) FROM documents NOT INDEXED) IS NOT"
+    "    (SELECT total(crc32(rowid, key)) FROM documents WHERE key >= ''))";
+
+/* The SQL function crc32: zlib's, of its arguments end to end. An integer is eight bytes, the lowest first.
+ */
+static void crc32_of_values(sqlite3_context *context, int count, sqlite3_value **values) {
+    uint32_t crc = 0;
+    for (int i = 0; i < count; i++) {
+        const bool integer = sqlite3_value_type(values[i]) == SQLITE_INTEGER;
+        const uint64_t number = integer ? htole64((uint64_t)sqlite3_value_int64(values[i])) : 0;
+        const void *bytes = integer ? &number : sqlite3_value_blob(values[i]);
+        if (bytes)
+            crc =
+                crc32_gzip_refl(crc, bytes, integer ? sizeof number : (size_t)sqlite3_value_bytes(values[i]));
+    }
+    sqlite3_result_int64(context, crc);
+}
 
 static bool failed(const uf_store *store, unflip_error *err) {
     switch (sqlite3_errcode(store->db)) {
@@ -92,10 +125,24 @@ static uf_store *connect(const char *path, int flags, unflip_error *err) {
     sqlite3_busy_timeout(store->db, READER_WAIT_MS);
     sqlite3_db_config(store->db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     sqlite3_db_config(store->db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
-    if (execute(store, "PRAGMA trusted_schema = OFF; PRAGMA cache_size = -16384", err))
+    if ((sqlite3_create_function(store->db, "crc32", -1, SQLITE_UTF8, NULL, crc32_of_values, NULL, NULL) ==
+             SQLITE_OK ||
+         failed(store, err)) &&
+        execute(store, "PRAGMA trusted_schema = OFF; PRAGMA cache_size = -16384", err))
         return store;
     uf_store_close(store);
     return NULL;
+}
+
+/* Version 1 has no checksums. */
+static bool check_contents(const uf_store *store, unflip_error *err) {
+    int64_t damaged = 0;
+    return (store->version == 1 || ask_number(store, COUNT_DAMAGE, &damaged, err)) &&
+           (!damaged ||
+            uf_fail(err, UNFLIP_ERROR_FORMAT,
+                    "%s: the file is damaged: some of its records do not match their checksums; use a "
+                    "copy, or run the campaign again into a new file",
+                    store->name));
 }
 
 static bool check_format(uf_store *store, unflip_error *err) {
@@ -106,10 +153,11 @@ static bool check_format(uf_store *store, unflip_error *err) {
     if (id != APPLICATION_ID)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: not a campaign's file", store->name);
     store->version = (int)version;
-    return (version >= UF_FIRST_STORE_VERSION && version <= UF_STORE_VERSION) ||
-           uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
-                   "%s: its format is version %d, and this unflip reads up to %d", store->name,
-                   store->version, UF_STORE_VERSION);
+    if (version < UF_FIRST_STORE_VERSION || version > UF_STORE_VERSION)
+        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
+                       "%s: its format is version %d, and this unflip reads up to %d", store->name,
+                       store->version, UF_STORE_VERSION);
+    return check_contents(store, err);
 }
 
 int uf_store_version(const uf_store *store) {
@@ -179,6 +227,8 @@ bool uf_store_upgrade(uf_store *store, const json_t *settings, unflip_error *err
     snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID,
              UF_STORE_VERSION);
     store->version = UF_STORE_VERSION;
+    sqlite3_finalize(store->insert); /* it has no checksum */
+    store->insert = NULL;
     return execute(store, marks, err) && execute(store, ADDED_IN_VERSION_2, err) &&
            execute(store, "DELETE FROM documents WHERE key = 'results'", err) &&
            uf_store_put(store, "settings", settings, err);
@@ -247,7 +297,11 @@ static bool finish(const uf_store *store, sqlite3_stmt *statement, int status, u
 bool uf_store_add(uf_store *store, const uf_run_piece *piece, unflip_error *err) {
     const uf_piece_header *h = &piece->header;
     const uint32_t numbers[] = {h->cell, h->trial, h->rows, h->weight_faults, h->weight_bit, h->reloaded};
-    if (!prepare(store, "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?)", &store->insert, err))
+    const char *sql =
+        store->version == 1 /* while it is migrated */
+            ? "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+            : "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?, crc32(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8))";
+    if (!prepare(store, sql, &store->insert, err))
         return false;
     for (size_t i = 0; i < UF_COUNT(numbers); i++)
         sqlite3_bind_int64(store->insert, (int)i + 1, numbers[i]);
@@ -373,13 +427,14 @@ static bool write_json(uf_store *store, const char *sql, const char *key, const 
 }
 
 bool uf_store_put(uf_store *store, const char *key, const json_t *value, unflip_error *err) {
-    return write_json(store, "REPLACE INTO documents VALUES (?, ?)", key, value, err);
+    return write_json(store, "REPLACE INTO documents VALUES (?1, ?2, crc32(?1, ?2))", key, value, err);
 }
 
 bool uf_store_put_cell(uf_store *store, size_t id, const json_t *cell, unflip_error *err) {
     char key[24];
     snprintf(key, sizeof key, "%zu", id);
-    return write_json(store, "REPLACE INTO cells VALUES (?, ?)", key, cell, err);
+    return write_json(store, "REPLACE INTO cells VALUES (?1, ?2, crc32(CAST(?1 AS INTEGER), ?2))", key, cell,
+                      err);
 }
 
 bool uf_store_finish(uf_store *store, const json_t *results, unflip_error *err) {

@@ -69,6 +69,7 @@ bool uf_charsmap_read(uf_charsmap *map, uf_span bytes, unflip_error *err) {
         !(map->replacements = uf_copy_text(replacements.at, replacements.size, err)))
         return false;
     map->unit_count = trie_size / 4;
+    map->replacements_size = replacements.size;
     for (size_t i = 0; i < map->unit_count; i++)
         map->units[i] = read_u32(bytes.at + 4 + 4 * i);
     if (!is_sound(map, replacements))

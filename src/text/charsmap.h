@@ -9,6 +9,7 @@ typedef struct {
     uint32_t *units; /* a double-array trie */
     size_t unit_count;
     char *replacements;
+    size_t replacements_size;
     bool starts_rule[128];
 } uf_charsmap;
 

@@ -32,7 +32,7 @@ uf_link *uf_link_insert(uf_links *links, uint32_t from, uint32_t by, unflip_erro
         return NULL;
     uf_link *slot = uf_link_slot(links, from, by);
     if (!slot->number)
-        *slot = (uf_link){from, by, ++links->count, UF_NO_ID};
+        *slot = (uf_link){.from = from, .by = by, .number = ++links->count, .id = UF_NO_ID};
     return slot;
 }
 

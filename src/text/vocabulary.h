@@ -3,6 +3,8 @@
 #define UF_TEXT_VOCABULARY_H
 
 #include <jansson.h>
+#include <stdatomic.h>
+#include <string.h>
 
 #include "text/unicode.h"
 
@@ -10,19 +12,43 @@ enum { UF_NO_ID = -1, UF_MAX_ID = (1 << 22) - 1, UF_MAX_TOKEN_BYTES = 4096 };
 
 /* A hash table of numbered links (from, by) -> id: a trie's edges, or BPE's merges. */
 typedef struct {
-    uint32_t from, by;
-    uint32_t number; /* from 1, in order of insertion; 0 where the slot is free */
+    uint32_t from;
+    uint32_t by : 24;
+    uint32_t parity : 8; /* once the table is sealed, makes uf_link_parity UF_LINK_PARITY */
+    uint32_t number;     /* from 1, in order of insertion; 0 where the slot is free */
     int32_t id;
 } uf_link;
 
 typedef struct {
     uf_link *slots;
     uint32_t count, capacity;
+    /* The tables are too large to verify for each text, so a sealed one verifies each slot as it is read. A
+     * look-up that meets a damaged slot finds nothing, and sets `damaged`. That breaks the CRC over this
+     * structure. */
+    bool sealed;
+    atomic_bool damaged;
 } uf_links;
 
+enum { UF_LINK_PARITY = 0xA5 }; /* not 0, so that zeroed memory fails */
+
+/* The XOR of the slot's bytes. */
+static inline uint8_t uf_link_parity(const uf_link *slot) {
+    uint64_t halves[2];
+    memcpy(halves, slot, sizeof halves);
+    uint64_t bits = halves[0] ^ halves[1];
+    bits ^= bits >> 32;
+    bits ^= bits >> 16;
+    return (uint8_t)(bits ^ bits >> 8);
+}
+
+/* The link's slot, or the free one that it would take; NULL if one on the way is damaged. */
 static inline uf_link *uf_link_slot(const uf_links *links, uint32_t from, uint32_t by) {
     for (uint64_t i = ((uint64_t)from << 22 ^ by) * 0x9E3779B97F4A7C15U >> 38;; i++) {
         uf_link *slot = &links->slots[i & (links->capacity - 1)];
+        if (links->sealed && uf_link_parity(slot) != UF_LINK_PARITY) {
+            ((uf_links *)links)->damaged = true;
+            return NULL;
+        }
         if (!slot->number || (slot->from == from && slot->by == by))
             return slot;
     }

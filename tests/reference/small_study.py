@@ -4,6 +4,7 @@ import json
 import sqlite3
 import subprocess
 import time
+import zlib
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -130,3 +131,21 @@ def study(tmp_path_factory):
 def results(unflip, study):
     """Runs a command line in the study's folder, and returns its JSON."""
     return lambda line, *more: json.loads(unflip(*line.split(), *more, "--json", cwd=study).stdout)
+
+
+def sign(store):
+    """Gives the rows of an edited campaign file their checksums, as docs/campaigns.md defines them."""
+
+    def as_bytes(value):
+        if isinstance(value, int):
+            return value.to_bytes(8, "little", signed=True)
+        return value.encode() if isinstance(value, str) else value
+
+    with closing(sqlite3.connect(store)) as db, db:
+        db.create_function("crc32", -1, lambda *values: zlib.crc32(b"".join(map(as_bytes, values))))
+        for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            *columns, last = (
+                name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", [table])
+            )
+            if last == "checksum":
+                db.execute(f"UPDATE {table} SET checksum = crc32({', '.join(columns)})")

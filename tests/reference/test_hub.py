@@ -466,3 +466,16 @@ def test_an_onnx_file_can_be_named(hub, resolve, error, tmp_path):
     assert resolve() == graph.parents[1] and gets_of_weights(hub)  # the bare name is still the checkpoint
     assert "has no onnx/other.onnx" in error(f"{REPO}/onnx/other.onnx")
     assert "not a Hub name" in error(f"{REPO}/../../other.onnx")
+
+
+@pytest.mark.parametrize("file", ["model.safetensors", "config.json"])
+def test_a_damaged_blob_is_never_used(resolve, error, file):
+    blob = (resolve() / file).resolve()
+    resolve(HF_HUB_OFFLINE="1")
+    damaged, before = bytearray(PLAIN[file]), blob.stat()
+    damaged[len(damaged) // 2] ^= 1
+    blob.write_bytes(damaged)
+    os.utime(blob, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert f"{file} is damaged in the cache" in error(HF_HUB_OFFLINE="1")
+    assert blob.read_bytes() == damaged
+    assert contents(resolve()) == PLAIN

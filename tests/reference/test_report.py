@@ -376,6 +376,7 @@ def edited(store, copy, sql, *values):
     shutil.copy(store, copy)
     with closing(sqlite3.connect(copy)) as db, db:
         db.execute(sql, values)
+    small_study.sign(copy)
     return copy
 
 

@@ -201,7 +201,10 @@ def cut_short(store, copy, kept):
     )
     with closing(sqlite3.connect(copy)) as db, db:
         db.execute("DELETE FROM cells")
-        db.executemany("INSERT INTO cells VALUES (?, ?)", [(cell["id"], json.dumps(cell)) for cell in cells])
+        db.executemany(
+            "INSERT INTO cells VALUES (?, ?, 0)", [(cell["id"], json.dumps(cell)) for cell in cells]
+        )
+    small_study.sign(copy)
     return copy
 
 

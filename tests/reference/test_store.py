@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import resource
 import shutil
 import signal
@@ -168,6 +169,7 @@ def test_another_campaign_is_refused_by_name(unflip, study, finished, change, na
 def execute(path, sql):
     with closing(sqlite3.connect(path)) as db:
         db.executescript(sql)
+    small_study.sign(path)
 
 
 @pytest.mark.parametrize(
@@ -215,6 +217,20 @@ def test_a_pairs_second_run_is_checked_too(unflip, study, results, tmp_path, fie
         "run.db: the runs of cell 1 are damaged"
         in unflip(*line.split(), "-o", store, cwd=study, status=1).stderr
     )
+
+
+@pytest.mark.parametrize(
+    "table, column", [("pieces", "runs"), ("pieces", "observations"), ("documents", "json")]
+)
+def test_a_flipped_bit_in_the_file_is_refused(unflip, study, finished, tmp_path, table, column):
+    store, data = tmp_path / "run.db", bytearray(finished.read_bytes())
+    ((value,),) = query(finished, f"SELECT CAST({column} AS BLOB) FROM {table} ORDER BY rowid DESC LIMIT 1")
+    for at in [found.start() for found in re.finditer(re.escape(value[:24]), data)]:
+        data[at + min(len(value), 24) // 2] ^= 1
+    store.write_bytes(data)
+    for line in [["report", store], [*SHORT.split(), "-o", store]]:
+        assert "run.db: the file is damaged" in unflip(*line, cwd=study, status=1).stderr
+    assert store.read_bytes() == data
 
 
 def test_other_commands_do_not_write_over_it(unflip, study, finished):

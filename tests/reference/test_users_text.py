@@ -76,7 +76,7 @@ def test_a_campaign_keeps_them_as_they_are(run, tmp_path):
     line = f"scan {DATA} --prefix ^ --sites attn.v --bits 30 --by role -o file:^?mode=memory"
     run(line)
     store = shutil.copy(tmp_path / f"file:{NASTY}?mode=memory", tmp_path / "copy.db")
-    documents = {key: json.loads(text) for key, text in query(store, "SELECT * FROM documents")}
+    documents = {key: json.loads(text) for key, text in query(store, "SELECT key, json FROM documents")}
     assert documents["results"]["prefix"] == documents["results"]["columns"] == NASTY
     assert documents["results"]["worst"][0]["text"].endswith(NASTY) and query(store, "SELECT * FROM pieces")
     assert shlex.split(documents["command"])[:2] == ["unflip", "scan"]

@@ -51,6 +51,8 @@ static void models_do_not_depend_on_instructions_batches_or_threads(void **state
             if (i && (i + (size_t)kind) % 2) /* the slow ones take turns */
                 continue;
             plain->loaded->graph.kernels = guarded->loaded->graph.kernels = tables[i];
+            uf_constants_free(guarded->constants); /* or they would undo that */
+            guarded->constants = NULL;
             assert_int_equal(tiny_digest(&t, plain, 1 + (int)i, TINY_TEXTS - 3 * i % TINY_TEXTS, NULL),
                              expected);
             assert_int_equal(tiny_digest(&t, guarded, 3 - (int)i % 3, 1 + 4 * i, NULL), expected);

@@ -22,6 +22,8 @@ static size_t silent_results(const tiny *t, const uf_kernels *kernels) {
     unflip_result clean[TINY_TEXTS], results[TINY_TEXTS];
     unflip_model *sound = tiny_open(t, "none", NULL), *model = tiny_open(t, "repair", NULL);
     model->loaded->graph.kernels = kernels;
+    uf_constants_free(model->constants); /* or they would undo that */
+    model->constants = NULL;
     unflip_session *sessions[] = {unflip_session_new(sound, NULL, &err),
                                   unflip_session_new(model, NULL, &err)};
     assert_ok(unflip_run(sessions[0], UNFLIP_EMBED, t->inputs, TINY_TEXTS, clean, &err), err);

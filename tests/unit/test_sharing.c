@@ -1,7 +1,8 @@
 /* Threads share one model under steady faults in its weights and their activations, while another scrubs it.
  *
  *     test_sharing                   a few rounds, on small models
- *     test_sharing SECONDS MODEL     the soak, on a quarter of a processor */
+ *     test_sharing SECONDS MODEL     the soak, on a quarter of a processor
+ *     test_sharing SECONDS MODEL N   the same at full speed, with N weight flips a second */
 #include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -21,17 +22,18 @@ typedef struct {
     unflip_model *model;
     const unflip_input *inputs;
     double started, seconds; /* no seconds in a quick test */
+    double flip_rate;        /* or 0 for a flip each round */
     unflip_mode mode;
     unflip_result clean[TINY_TEXTS];
-    _Atomic uint64_t users, rounds, runs, landed, missed, refused, harmed, errors;
+    _Atomic uint64_t users, rounds, flips, runs, landed, missed, refused, harmed, errors;
     _Atomic int running;
 } load;
 
 static void keep_pace(const load *l) {
     do
         usleep(1000);
-    while (l->seconds && 4.0 * (double)clock() / CLOCKS_PER_SEC > uf_seconds() - l->started &&
-           !usleep(20000));
+    while (l->seconds && !l->flip_rate &&
+           4.0 * (double)clock() / CLOCKS_PER_SEC > uf_seconds() - l->started && !usleep(20000));
 }
 
 /* One bit of the weights or, one time in eight, of the guard's own memory. A quick test takes the lock, so
@@ -48,6 +50,7 @@ static void irradiate(load *l, uf_random *random) {
     if (!l->seconds)
         pthread_rwlock_wrlock(&l->model->weights_lock);
     *word ^= bit;
+    l->flips++;
     if (!l->seconds)
         pthread_rwlock_unlock(&l->model->weights_lock);
 }
@@ -93,13 +96,23 @@ static void *use(void *context) {
             unflip_session_free(session);
             session = unflip_session_new(l->model, &options, &err);
         }
-        irradiate(l, &random);
+        if (!l->flip_rate)
+            irradiate(l, &random);
         if (!session || !run_round(l, session, &faults, &err))
             fail_later(l, &err);
         keep_pace(l);
     }
     unflip_session_free(session);
     l->running--;
+    return NULL;
+}
+
+static void *irradiate_steadily(void *context) {
+    load *l = context;
+    uf_random random = uf_random_at(USERS, 0, 0, 0, 0);
+    for (; l->flip_rate && l->running; usleep(1000))
+        while ((double)l->flips < (uf_seconds() - l->started) * l->flip_rate)
+            irradiate(l, &random);
     return NULL;
 }
 
@@ -148,7 +161,7 @@ static void print_totals(const load *l, unflip_counts counts, long growth) {
         const char *name;
         unsigned long long count;
     } totals[] = {{"runs", l->runs},
-                  {"weight faults", l->rounds},
+                  {"weight faults", l->flips},
                   {"activation faults", l->landed},
                   {"faults that missed", l->missed},
                   {"alarms", counts.alarms},
@@ -165,21 +178,26 @@ static void print_totals(const load *l, unflip_counts counts, long growth) {
                   (double)clock() / CLOCKS_PER_SEC);
 }
 
-static void share(const char *folder, const unflip_input *inputs, double seconds) {
+static void share(const char *folder, const unflip_input *inputs, double seconds, double flip_rate) {
     unflip_error err;
     unflip_model *model =
         unflip_model_open(folder, &(unflip_model_options){.isa = getenv("UNFLIP_ISA"), .threads = 2}, &err);
     assert_ok(model, err);
-    load l = {model,           inputs, uf_seconds(), seconds, unflip_model_describe(model).usual_mode,
+    load l = {.model = model,
+              .inputs = inputs,
+              .started = uf_seconds(),
+              .seconds = seconds,
+              .flip_rate = flip_rate,
+              .mode = unflip_model_describe(model).usual_mode,
               .running = USERS};
     unflip_session *session = unflip_session_new(model, &(unflip_session_options){1}, &err);
     assert_ok(session && unflip_run(session, l.mode, inputs, TINY_TEXTS, l.clean, &err), err);
     const uint64_t hash = hash_weights(model);
-    pthread_t threads[USERS];
-    for (int i = 0; i < USERS; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, use, &l), 0);
+    pthread_t threads[USERS + 1];
+    for (int i = 0; i <= USERS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, i < USERS ? use : irradiate_steadily, &l), 0);
     const long growth = scrub_while_in_use(&l);
-    for (int i = 0; i < USERS; i++)
+    for (int i = 0; i <= USERS; i++)
         assert_int_equal(pthread_join(threads[i], NULL), 0);
     assert_ok(unflip_model_scrub(model, SIZE_MAX, &err), err);
     const unflip_counts counts = unflip_model_counts(model);
@@ -191,8 +209,7 @@ static void share(const char *folder, const unflip_input *inputs, double seconds
     /* A fault misses when damaged weights end the pass before its site. */
     assert_true(l.landed + l.missed == l.runs && l.landed > l.runs / 8);
     assert_true(counts.repairs && counts.reruns && counts.restores);
-    assert_true(seconds || !counts.reloads); /* a flip in the middle of a repair may defeat the code */
-    assert_true(l.refused <= l.runs / 4 && hash_weights(model) == hash);
+    assert_true(!counts.reloads && l.refused <= l.runs / 1000 && hash_weights(model) == hash);
     unflip_session_free(session);
     unflip_model_close(model);
 }
@@ -202,7 +219,7 @@ static void no_thread_gets_a_harmed_result(void **state) {
     for (size_t i = 0; i < UF_COUNT(kinds); i++) {
         tiny t;
         tiny_write(&t, *state, kinds[i], 0);
-        share(t.folder, t.inputs, 0);
+        share(t.folder, t.inputs, 0, 0);
         tiny_free(&t);
     }
 }
@@ -218,12 +235,12 @@ static void soak(void **state) {
     unflip_error err;
     char *folder = unflip_download(argv[2], NULL, &err);
     assert_ok(folder, err);
-    share(folder, inputs, strtod(argv[1], NULL));
+    share(folder, inputs, strtod(argv[1], NULL), argv[3] ? strtod(argv[3], NULL) : 0);
     unflip_free(folder);
 }
 
 int main(int argc, char **argv) {
     const struct CMUnitTest quick[] = {scratch_test(no_thread_gets_a_harmed_result)};
     const struct CMUnitTest slow[] = {cmocka_unit_test_prestate(soak, argv)};
-    return argc == 3 ? cmocka_run_group_tests(slow, NULL, NULL) : cmocka_run_group_tests(quick, NULL, NULL);
+    return argc >= 3 ? cmocka_run_group_tests(slow, NULL, NULL) : cmocka_run_group_tests(quick, NULL, NULL);
 }

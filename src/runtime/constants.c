@@ -1,0 +1,92 @@
+/* Puts all that is constant in a loaded model, other than its weights, under a guard. */
+#include "runtime/engine.h"
+#include "text/tables.h"
+
+/* The bits of UF_GRAPH_MEMORY and the others. */
+enum { GRAPH, SCORES, TOKEN_TEXTS, LINKS, GROUPS };
+
+/* What only a reload reads is left out, since a hash verifies what that loads. */
+static void list_settings(const uf_model *m, uf_memory_list *list) {
+    const char *buffers = (const char *)&m->load_buffers, *after = buffers + sizeof m->load_buffers;
+    uf_list_memory(list, m, (size_t)(buffers - (const char *)m));
+    uf_list_memory(list, after, (size_t)((const char *)(m + 1) - after));
+    UF_LIST_ARRAY(list, &m->inputs);
+    UF_LIST_ARRAY(list, &m->outputs);
+    const char *name;
+    json_t *prompt;
+    json_object_foreach (json_object_get(m->sentence_config, "prompts"), name, prompt)
+        uf_list_text(list, json_string_value(prompt));
+}
+
+static void list_graph(const uf_model *m, uf_memory_list *list) {
+    const uf_graph *graph = &m->graph;
+    UF_LIST_ARRAY(list, &graph->ops);
+    UF_LIST_ARRAY(list, &graph->params);
+    UF_LIST_ARRAY(list, &graph->entries);
+    for (size_t i = 0; i < graph->entries.count; i++) {
+        UF_LIST_ARRAY(list, &graph->entries.items[i].inputs);
+        UF_LIST_ARRAY(list, &graph->entries.items[i].outputs);
+    }
+    uf_list_arena(list, &graph->tables);
+    UF_LIST_ARRAY(list, &m->labels);
+    for (size_t i = 0; i < m->labels.count; i++)
+        uf_list_text(list, m->labels.items[i]);
+}
+
+static uf_constants *constants_of(const uf_model *m, unflip_error *err) {
+    uf_memory_list groups[GROUPS] = {0};
+    list_settings(m, &groups[GRAPH]);
+    list_graph(m, &groups[GRAPH]);
+    if (m->tokenizer)
+        uf_tokenizer_list_memory(m->tokenizer, (uf_tokenizer_memory){.settings = &groups[GRAPH],
+                                                                     .scores = &groups[SCORES],
+                                                                     .texts = &groups[TOKEN_TEXTS],
+                                                                     .links = &groups[LINKS]});
+    return uf_constants_new(groups, GROUPS, err);
+}
+
+bool uf_guard_constants(unflip_model *model, unflip_error *err) {
+    if (model->constants)
+        return true;
+    pthread_rwlock_wrlock(&model->weights_lock);
+    if (!model->constants)
+        model->constants = constants_of(model->loaded, err);
+    pthread_rwlock_unlock(&model->weights_lock);
+    return model->constants != NULL;
+}
+
+bool uf_restore_constants(unflip_model *model, const uf_protection *protection, uf_constants *more,
+                          unflip_error *err) {
+    uf_constants *const sets[] = {model->constants, protection->constants, more};
+    bool damaged = false, ok = true;
+    pthread_rwlock_wrlock(&model->weights_lock);
+    for (size_t i = 0; i < UF_COUNT(sets); i++)
+        if (!uf_constants_scrub(sets[i], SIZE_MAX)) {
+            damaged = true;
+            ok &= uf_constants_mend(sets[i]);
+        }
+    model->mends += damaged && ok;
+    model->constant_mends += damaged && ok;
+    pthread_rwlock_unlock(&model->weights_lock);
+    uf_record(model, UNFLIP_EVENT_RESTORE, damaged && ok, NULL);
+    return ok || uf_fail(err, UNFLIP_ERROR_FAULT,
+                         "the model's graph or tokenizer is damaged beyond repair; open the model again");
+}
+
+bool uf_model_constants_intact(unflip_model *model, const uf_protection *protection, unsigned more_groups) {
+    if (!protection->constants)
+        return true;
+    pthread_rwlock_rdlock(&model->weights_lock);
+    const bool intact = uf_constants_intact(protection->constants, UF_ALL_CONSTANTS) &&
+                        uf_constants_intact(model->constants, UF_GRAPH_MEMORY | more_groups);
+    pthread_rwlock_unlock(&model->weights_lock);
+    return intact;
+}
+
+bool uf_check_constants(unflip_model *model, const uf_protection *protection, unsigned more_groups,
+                        unflip_error *err) {
+    if (uf_model_constants_intact(model, protection, more_groups))
+        return true;
+    uf_record(model, UNFLIP_EVENT_ALARM, 1, NULL);
+    return uf_restore_constants(model, protection, NULL, err);
+}
