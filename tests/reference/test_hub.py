@@ -376,9 +376,11 @@ def test_a_failed_write_never_leaves_a_wrong_file(hub, error, resolve, cached):
     hub.publish(files := PLAIN | {"model.safetensors": WEIGHTS[:999]})
     failing = {"LD_PRELOAD": str(BUILD / "tests" / "failures" / "libfailing.so")}
     for n in range(1, 3 * len(files) + 1):  # each is written, flushed and renamed
-        assert "No space left" in error(FAIL_WRITE=str(n), **failing)
+        write = n + 2 * ((n - 1) // 3)  # a note is then flushed and renamed, and its loss is no error
+        assert "No space left" in error(FAIL_WRITE=str(write), **failing)
         assert contents(resolve()) == files
         shutil.rmtree(cached)
+    assert contents(resolve(FAIL_WRITE="4", **failing)) == files
 
 
 def test_fetches_a_deleted_blob_again(resolve, cached):
