@@ -94,6 +94,13 @@ static void aim_result(const task *t, step *s) {
     region->signatures = s->signatures;
 }
 
+/* A result and its check read through the same pointers, so a damaged one would mislead both. */
+static void verify_aim(const task *t, const uf_row *rows, size_t count) {
+    for (size_t r = 0; r < count; r++)
+        if (t->steps->in[r] != t->e->table.rows[uf_table_place(t->e, t->steps->region.op->in[0], rows[r])])
+            uf_raise_alarm(&t->state->sequence->findings, UF_RERUN);
+}
+
 /* Each op reads the one before it, which is then verified, since nothing else will read it. */
 static void attend(task *t, const uf_row *rows, size_t count) {
     uf_executor *e = t->e;
@@ -110,6 +117,8 @@ static void attend(task *t, const uf_row *rows, size_t count) {
         if (before && e->schedule->checks[before->number].sign)
             uf_verify_region(&before->region, checker.signatures);
     }
+    if (e->schedule->checks[t->steps->number].check != UF_CHECK_NONE)
+        verify_aim(t, rows, count);
 }
 
 static void run_head(task *t, size_t head) {

@@ -102,13 +102,17 @@ static void mend(uf_executor *e, const uf_checker *checker, const uf_region *reg
     }
 }
 
-static void check(uf_executor *e, const uf_checker *checker, const uf_region *region) {
+static bool check(uf_executor *e, const uf_checker *checker, const uf_region *region) {
     const size_t blocks = uf_region_blocks(region);
     const bool checksums = uf_has_checksums(checker->guard, region);
     examine(e, checker, region, 0, checker->evidence);
+    bool failed = false;
     for (size_t i = 0; i < region->count * blocks; i++)
-        if (!uf_check_passes(checker->evidence[i], checksums))
+        if (!uf_check_passes(checker->evidence[i], checksums)) {
             mend(e, checker, region, i / blocks, i % blocks);
+            failed = true;
+        }
+    return failed;
 }
 
 void uf_store_region(uf_executor *e, const uf_checker *checker, const uf_region *region, bool screen) {
@@ -120,12 +124,12 @@ void uf_store_region(uf_executor *e, const uf_checker *checker, const uf_region 
     strike_values(e, region, region->stored, UF_AT_MEMORY, 0);
 }
 
-void uf_finish_region(uf_executor *e, const uf_checker *checker, const uf_region *region) {
+bool uf_finish_region(uf_executor *e, const uf_checker *checker, const uf_region *region) {
     const uf_site_checks *checks = &e->schedule->checks[uf_op_number(e->graph, region->op)];
     strike_values(e, region, region->out, UF_AT_COMPUTE, 0);
     if (checks->check == UF_CHECK_ROW_SUMS)
-        return;
-    if (checks->check != UF_CHECK_NONE)
-        check(e, checker, region);
+        return false;
+    const bool failed = checks->check != UF_CHECK_NONE && check(e, checker, region);
     uf_store_region(e, checker, region, checks->screen);
+    return failed;
 }

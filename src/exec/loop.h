@@ -9,8 +9,8 @@
 #include "exec/state.h"
 
 /* All that follows computing the region. Under Ma's check it stops after the compute tap, and
- * uf_store_region does the rest once the input's flag is known. */
-void uf_finish_region(uf_executor *e, const uf_checker *checker, const uf_region *region);
+ * uf_store_region does the rest once the input's flag is known. Says whether a block failed its check. */
+bool uf_finish_region(uf_executor *e, const uf_checker *checker, const uf_region *region);
 void uf_store_region(uf_executor *e, const uf_checker *checker, const uf_region *region, bool screen);
 
 #endif

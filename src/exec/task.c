@@ -151,15 +151,31 @@ static bool has_work_in_strips(const task *t, int op) {
            uf_op_at(t->e, op)->value.type != UF_F32;
 }
 
+/* Where a result and its check read through the same pointers, a damaged one misleads both. */
+static void verify_aim(const task *t, int op, const aimed_region *used) {
+    aimed_region again;
+    again.region = used->region;
+    aim(t, op, &again);
+    aim_inputs(t, UF_NONE, &again);
+    for (int i = 0; i < UF_MAX_INPUTS; i++)
+        for (size_t r = 0; again.region.in[i] && r < t->count; r++)
+            if (again.in[i][r] != used->in[i][r])
+                uf_raise_alarm(again.region.rows[r].of->findings, UF_RERUN);
+}
+
 static void run_strip(const task *t, int op, aimed_region *a) {
     if (!aim(t, op, a))
         return;
-    if (!was_computed_first(t, op) || t->e->schedule->checks[op].check != UF_CHECK_NONE)
+    const bool computes = !was_computed_first(t, op),
+               checks = t->e->schedule->checks[op].check != UF_CHECK_NONE;
+    if (computes || checks)
         aim_inputs(t, UF_NONE, a);
     aim_result(t, op, a);
-    if (!was_computed_first(t, op))
+    if (computes)
         a->region.op->kind->compute(&a->region);
-    uf_finish_region(t->e, &t->scratch->checker, &a->region);
+    const bool recomputed = uf_finish_region(t->e, &t->scratch->checker, &a->region);
+    if (checks && (computes || recomputed))
+        verify_aim(t, op, a);
 }
 
 /* A result of this stage is verified in the columns that the task wrote; an earlier one, in an even share. */
