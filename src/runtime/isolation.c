@@ -25,10 +25,11 @@ typedef struct {
     void *context;
 } model_fork;
 
-/* The lock's other holders were not forked, and would never release it. */
+/* The lock's other holders were not forked, and would never release it. A listener is the caller's code. */
 static void run_with_model(void *context, int socket) {
     const model_fork *forked = context;
     forked->model->weights_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    unflip_model_listen(forked->model, (unflip_listener){0});
     forked->run(forked->context, socket);
 }
 
@@ -47,6 +48,7 @@ typedef struct {
     const unflip_input *inputs;
     unflip_result *results;
     size_t count, first, done_before; /* `first` numbers them in messages, and `done_before` in progress */
+    double retries_end;               /* after it, a refusal stands */
 } batch;
 
 static batch part_of(const batch *whole, size_t start, size_t count) {
@@ -58,19 +60,14 @@ static batch part_of(const batch *whole, size_t start, size_t count) {
 
 typedef enum { ANSWERED, WORKER_FAILED, WORKER_CRASHED, WORKER_SILENT, CALLER_FAILED } attempt_end;
 
-static uint64_t weights_version(const unflip_model *model) {
-    return model->mends;
-}
-
-/* A restore gives one process new pages, and leaves the other with the damaged ones. Injected faults are the
- * caller's to keep count of, so each request with them gets its own worker. */
+/* Mending the caller's weights gives it new pages, and leaves a worker with the damaged ones. Injected faults
+ * are the caller's to keep count of, so each request with them gets its own worker. */
 static bool have_worker(unflip_session *s, unflip_error *err) {
     uf_isolation *isolation = &s->isolation;
-    if (uf_child_is_running(&isolation->worker) && !s->injection &&
-        isolation->weights_version == weights_version(s->model))
+    if (uf_child_is_running(&isolation->worker) && !s->injection && isolation->mends == s->model->mends)
         return true;
     uf_child_stop(&isolation->worker);
-    isolation->weights_version = weights_version(s->model);
+    isolation->mends = s->model->mends;
     return uf_fork_with_model(s->model, &isolation->worker, uf_serve_requests, s, err);
 }
 
@@ -121,14 +118,6 @@ static uf_delivery await_message(const batch *b, int silences, uf_bytes *message
     return waited == UF_DELIVERED ? uf_receive(worker->socket, message, uf_seconds() + patience) : waited;
 }
 
-static void add_counts(unflip_model *model, const unflip_counts *added) {
-    uf_record(model, UNFLIP_EVENT_ALARM, added->alarms, NULL);
-    uf_record(model, UNFLIP_EVENT_REPAIR, added->repairs, NULL);
-    uf_record(model, UNFLIP_EVENT_RERUN, added->reruns, NULL);
-    uf_record(model, UNFLIP_EVENT_RESTORE, added->restores, NULL);
-    uf_record(model, UNFLIP_EVENT_RELOAD, added->reloads, NULL);
-}
-
 static attempt_end take_answer(const batch *b, const uf_worker_message *answer, uf_message_reader *reader,
                                unflip_error *err) {
     unflip_session *s = b->session;
@@ -142,7 +131,7 @@ static attempt_end take_answer(const batch *b, const uf_worker_message *answer, 
         return WORKER_FAILED;
     }
     s->isolation.replies_used++;
-    add_counts(s->model, &answer->counts);
+    uf_set_error(&s->isolation.rejection, answer->status, "%s", error);
     if (s->injection) {
         s->injection->inputs += b->count;
         s->injection->injected = answer->injected;
@@ -150,11 +139,6 @@ static attempt_end take_answer(const batch *b, const uf_worker_message *answer, 
         if (fault_log && s->injection->log.file)
             fputs(fault_log, s->injection->log.file);
         uf_child_stop(&s->isolation.worker);
-    } else if (answer->counts.restores || answer->counts.reloads) {
-        /* The damage may be in pages that the next worker would share. If it stays, that worker will say so.
-         */
-        unflip_model_scrub(s->model, SIZE_MAX, NULL);
-        s->model->mends++; /* even if all the damage was in the worker */
     }
     return ANSWERED;
 }
@@ -172,28 +156,32 @@ static attempt_end attempt(const batch *b, int silences, unflip_error *err) {
     while (delivery == UF_DELIVERED && (delivery = await_message(b, silences, reply)) == UF_DELIVERED) {
         uf_message_reader reader = uf_read_message(reply);
         const uf_worker_message *message = uf_read_block(&reader, 1, sizeof *message);
-        if (!message)
+        if (!message || (unsigned)message->event.kind >= UF_COUNT(s->model->counts))
             return WORKER_CRASHED;
         if (message->kind == UF_WORKER_ANSWER)
             return take_answer(b, message, &reader, err);
-        s->progress.done = b->done_before + UF_MIN(message->done, b->count);
+        if (message->kind == UF_WORKER_EVENT)
+            uf_record_event(s->model, message->event);
+        else
+            s->progress.done = b->done_before + UF_MIN(message->done, b->count);
         if (!uf_progress_count(&s->progress, 0, 0, err))
             return CALLER_FAILED;
     }
     return delivery == UF_TIMED_OUT ? WORKER_SILENT : WORKER_CRASHED;
 }
 
-static void refuse(const batch *b) {
-    const size_t width = uf_model_vector_width(b->session->model->loaded, b->mode);
+static void refuse(const batch *b, attempt_end last) {
+    unflip_session *s = b->session;
     for (size_t i = 0; i < b->count; i++)
-        b->results[i] =
-            (unflip_result){.width = width,
-                            .text = b->mode == UNFLIP_WRITE ? b->session->isolation.no_text : NULL,
-                            .loss = b->mode == UNFLIP_SCORE ? NAN : 0,
-                            .margin = NAN,
-                            .probability = NAN,
-                            .alarm = true,
-                            .bad = true};
+        b->results[i] = (unflip_result){.alarm = true, .bad = true};
+    if (s->injection)
+        s->injection->inputs += b->count;
+    if (!s->isolation.loss.code)
+        uf_set_error(&s->isolation.loss, UNFLIP_ERROR_FAULT, "input %zu: its workers %s, %d times", b->first,
+                     last != WORKER_SILENT     ? "crashed"
+                     : s->options.deadline > 0 ? "missed the `deadline`"
+                                               : "hung",
+                     MOST_WORKERS);
 }
 
 static bool run_batch(const batch *b, int workers_lost, unflip_error *err);
@@ -204,32 +192,42 @@ static bool run_halves(const batch *b, unflip_error *err) {
     return run_batch(&front, 1, err) && run_batch(&back, 1, err);
 }
 
-/* A refusal may come from damage to the worker's own memory, which a new worker does not have. */
-static bool retry_refused(const batch *b, unflip_error *err) {
+/* A refusal, or the rejection of an input, may come from damage to the worker itself. */
+static bool retry_bad_results(const batch *b, unflip_error *err) {
     unflip_session *s = b->session;
     bool replaced = false, ok = true;
     for (size_t i = 0; ok && i < b->count; i++) {
-        if (!b->results[i].bad)
+        const bool rejected = b->results[i].rejected;
+        if (!b->results[i].bad || (!rejected && uf_seconds() > b->retries_end))
             continue;
         if (!replaced)
             uf_child_stop(&s->isolation.worker);
         replaced = true;
-        uf_record(s->model, UNFLIP_EVENT_RERUN, 1, NULL);
+        uf_record(s->model, UNFLIP_EVENT_RERUN, !rejected, NULL);
         const batch one = part_of(b, i, 1);
         ok = run_batch(&one, 1, err);
     }
     return ok;
 }
 
+static bool accept_answer(const batch *b, int workers_lost, unflip_error *err) {
+    unflip_session *s = b->session;
+    if (!workers_lost && !s->injection)
+        return retry_bad_results(b, err);
+    for (size_t i = 0; workers_lost && i < b->count; i++)
+        b->results[i].alarm |= !b->results[i].rejected;
+    if (!s->rejection.code)
+        s->rejection = s->isolation.rejection;
+    return true;
+}
+
 static bool run_batch(const batch *b, int workers_lost, unflip_error *err) {
     unflip_session *s = b->session;
+    attempt_end end = WORKER_CRASHED;
     for (int silences = 0, failures = 0; workers_lost < MOST_WORKERS; workers_lost++) {
-        const attempt_end end = attempt(b, silences, err);
-        if (end == ANSWERED) {
-            for (size_t i = 0; workers_lost && i < b->count; i++)
-                b->results[i].alarm = true;
-            return workers_lost || s->injection || retry_refused(b, err);
-        }
+        end = attempt(b, silences, err);
+        if (end == ANSWERED)
+            return accept_answer(b, workers_lost, err);
         /* An error is believed once a new worker has repeated it. */
         if (end == WORKER_FAILED && failures++)
             return false;
@@ -244,9 +242,7 @@ static bool run_batch(const batch *b, int workers_lost, unflip_error *err) {
             return run_halves(b, err);
         silences += end == WORKER_SILENT;
     }
-    refuse(b);
-    if (s->injection)
-        s->injection->inputs += b->count;
+    refuse(b, end);
     return true;
 }
 
@@ -258,27 +254,28 @@ static bool gather_vectors(uf_isolation *isolation, unflip_result *results, size
     if (!UF_RESERVE(&isolation->vectors, total, err))
         return false;
     float *next = isolation->vectors.items;
-    for (unflip_result *result = results; total && result < results + count; next += result++->width) {
-        if (result->vector) {
+    for (unflip_result *result = results; total && result < results + count; next += result++->width)
+        if (result->width)
             uf_move_vector(result, next);
-            continue;
-        }
-        for (size_t i = 0; i < result->width; i++)
-            next[i] = NAN;
-        result->vector = result->width ? next : NULL;
-    }
     return true;
 }
 
 bool uf_run_isolated(unflip_session *s, unflip_mode mode, const unflip_input *inputs, size_t count,
                      size_t first, unflip_result *results, unflip_error *err) {
-    const batch all = {.session = s, .mode = mode, .inputs = inputs, .results = results, .first = first};
+    const batch all = {.session = s,
+                       .mode = mode,
+                       .inputs = inputs,
+                       .results = results,
+                       .first = first,
+                       .retries_end =
+                           s->options.deadline > 0 ? uf_seconds() + s->options.deadline : INFINITY};
     const size_t most = uf_batch_capacity(s->model->loaded, s->pool);
     bool ok = uf_session_scheduler(s, mode, err) &&
               (s->model->backend->host_rows ||
                uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
                        "`isolate` needs `device` cpu, since a forked worker cannot share a GPU's memory"));
     s->isolation.replies_used = 0;
+    s->rejection.code = s->isolation.loss.code = UNFLIP_OK;
     uf_progress_begin(&s->progress, s->options.progress, count);
     for (size_t done = 0; ok && done < count; done += most) {
         const batch part = part_of(&all, done, UF_MIN(count - done, most));
@@ -286,6 +283,6 @@ bool uf_run_isolated(unflip_session *s, unflip_mode mode, const unflip_input *in
     }
     s->progress.listener.report = NULL;
     for (size_t i = 0; ok && i < count; i++)
-        uf_record(s->model, UNFLIP_EVENT_FAILURE, results[i].bad, NULL);
+        uf_record(s->model, UNFLIP_EVENT_FAILURE, results[i].bad && !results[i].rejected, NULL);
     return ok && gather_vectors(&s->isolation, results, count, err);
 }

@@ -14,13 +14,14 @@ typedef struct {
 /* All zeros to start. */
 typedef struct {
     uf_child worker;
-    uint64_t weights_version; /* the model's restores and reloads when the worker was forked */
+    uint64_t mends; /* the model's, when the worker was forked */
     uf_worker_hooks hooks;
     uf_bytes request;
     UF_ARRAY(uf_bytes) replies; /* the last call's results point into these */
     size_t replies_used;
     UF_ARRAY(float) vectors; /* and into this, end to end */
-    char no_text[1];         /* a refused result's */
+    unflip_error rejection;  /* that came with the last answer */
+    unflip_error loss;       /* of the last call's first input that lost all its workers */
 } uf_isolation;
 
 void uf_isolation_free(uf_isolation *isolation); /* stops the worker */
@@ -42,16 +43,16 @@ typedef struct {
     size_t first, count; /* `first` numbers the inputs in messages */
 } uf_worker_request;
 
-typedef enum { UF_WORKER_PROGRESS, UF_WORKER_ANSWER } uf_worker_message_kind;
+typedef enum { UF_WORKER_PROGRESS, UF_WORKER_EVENT, UF_WORKER_ANSWER } uf_worker_message_kind;
 
 /* A message from the worker. An answer is this, an error's message, the fault log, and if `ran` the results.
  */
 typedef struct {
     uf_worker_message_kind kind;
     size_t done;
+    unflip_event event;
     bool ran;
-    unflip_status status;
-    unflip_counts counts; /* that the run added */
+    unflip_status status; /* of the failure, or if `ran` of the first input that was rejected */
     unflip_injected injected;
 } uf_worker_message;
 

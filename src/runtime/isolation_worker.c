@@ -11,6 +11,7 @@
 typedef struct {
     unflip_session *session;
     int socket;
+    pthread_mutex_t sending; /* any of the pool's threads may have something to say */
     uf_bytes request, reply, second_reply;
     UF_ARRAY(unflip_input) inputs;
     UF_ARRAY(unflip_result) results;
@@ -19,11 +20,22 @@ typedef struct {
 } worker;
 
 /* These messages are also the worker's signs of life. */
+static bool tell_caller(worker *w, uf_worker_message message) {
+    pthread_mutex_lock(&w->sending);
+    const bool sent = uf_send(w->socket, &message, sizeof message, INFINITY) == UF_DELIVERED;
+    pthread_mutex_unlock(&w->sending);
+    return sent;
+}
+
 static bool send_progress(void *context, const char *what, uint64_t done, uint64_t total) {
     (void)what, (void)total;
-    const worker *w = context;
-    const uf_worker_message message = {.kind = UF_WORKER_PROGRESS, .done = done};
-    return uf_send(w->socket, &message, sizeof message, INFINITY) == UF_DELIVERED;
+    return tell_caller(context, (uf_worker_message){.kind = UF_WORKER_PROGRESS, .done = done});
+}
+
+/* Whether an input has failed is the caller's to say, since it may ask another worker. */
+static void send_event(void *context, const unflip_event *event) {
+    if (event->kind != UNFLIP_EVENT_FAILURE)
+        tell_caller(context, (uf_worker_message){.kind = UF_WORKER_EVENT, .event = *event});
 }
 
 /* The caller's threads were not forked, so a pool of them is abandoned, with the schedulers that use it. */
@@ -31,6 +43,7 @@ static bool take_over_session(worker *w) {
     unflip_session *s = w->session;
     s->options.isolate = false;
     s->options.progress = (unflip_progress){.report = send_progress, .context = w};
+    unflip_model_listen(s->model, (unflip_listener){.report = send_event, .context = w});
     if (uf_pool_size(s->pool) > 1) {
         memset(s->schedulers, 0, sizeof s->schedulers);
         s->batch = (uf_batch){0};
@@ -57,19 +70,9 @@ static bool read_request(worker *w, uf_worker_request *request) {
     return !reader.damaged && (!folder || !chdir(folder));
 }
 
-static unflip_counts counts_since(unflip_counts before, const unflip_model *model) {
-    const unflip_counts now = unflip_model_counts(model);
-    return (unflip_counts){.alarms = now.alarms - before.alarms,
-                           .repairs = now.repairs - before.repairs,
-                           .reruns = now.reruns - before.reruns,
-                           .restores = now.restores - before.restores,
-                           .reloads = now.reloads - before.reloads};
-}
-
 static uf_worker_message run_request(worker *w, const uf_worker_request *request) {
     unflip_session *s = w->session;
     const uf_worker_hooks hooks = s->isolation.hooks;
-    const unflip_counts before = unflip_model_counts(s->model);
     const uint64_t inputs_hash = XXH3_64bits(w->request.items, w->request.count);
     w->error = (unflip_error){0};
     if (hooks.before)
@@ -81,10 +84,12 @@ static uf_worker_message run_request(worker *w, const uf_worker_request *request
     if (XXH3_64bits(w->request.items, w->request.count) != inputs_hash ||
         (s->injection && s->injection->log.file && fflush(s->injection->log.file)))
         _exit(1);
+    for (size_t i = 0; ran && i < request->count; i++)
+        if (w->results.items[i].rejected)
+            w->error = s->rejection;
     return (uf_worker_message){.kind = UF_WORKER_ANSWER,
                                .ran = ran,
                                .status = w->error.code,
-                               .counts = counts_since(before, s->model),
                                .injected = s->injection ? s->injection->injected : (unflip_injected){0}};
 }
 
@@ -106,7 +111,7 @@ static bool send_answer(worker *w, const uf_worker_message *answer, size_t count
 }
 
 void uf_serve_requests(void *session, int socket) {
-    worker w = {.session = session, .socket = socket};
+    worker w = {.session = session, .socket = socket, .sending = PTHREAD_MUTEX_INITIALIZER};
     uf_worker_request request;
     bool ok = take_over_session(&w);
     while (ok && uf_receive(socket, &w.request, INFINITY) == UF_DELIVERED && read_request(&w, &request)) {

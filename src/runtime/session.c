@@ -43,6 +43,8 @@ static bool report_bad_results(const unflip_session *s, const unflip_result *res
     for (size_t i = 0; i < count; i++)
         if (results[i].rejected)
             return uf_fail(err, s->rejection.code, "%s", s->rejection.message);
+    if (s->isolation.loss.code)
+        return uf_fail(err, s->isolation.loss.code, "%s", s->isolation.loss.message);
     for (size_t i = 0; i < count; i++)
         if (results[i].bad)
             return uf_fail(err, UNFLIP_ERROR_FAULT, "input %zu: a fault was found and could not be repaired",

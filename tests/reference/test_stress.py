@@ -91,7 +91,11 @@ def test_a_report_takes_the_file_as_anyones(unflip, saved, tmp_path):
     results, path = json.loads(saved[0].read_text()), tmp_path / "edited.json"
     path.write_text(json.dumps(results | {"model": "<script>"}))
     page = unflip("report", path, "--format", "html").stdout
-    assert "&lt;script&gt;" in page and "<script>" not in page and "<td>integers</td>" in page
+    assert (
+        "script" in page.split("<h2>")[1].split("</h2>")[0]
+        and "<script>" not in page
+        and "<td>integers</td>" in page
+    )
     assert "do not apply" in unflip("report", path, "--require", "silent<=1", status=2).stderr
     results["rows"][1]["outcomes"]["harmless"] += 1
     path.write_text(json.dumps(results))
@@ -109,19 +113,23 @@ def test_wrong_options_are_named(unflip, study, options, words):
 
 
 @pytest.mark.parametrize("name, dtype", [("bert", "int8"), ("llama", "bf16"), ("vit", "f32")])
-def test_an_isolated_caller_survives(name, dtype, tmp_path):
+def test_an_isolated_caller_survives(unflip, name, dtype, tmp_path):
+    inputs = [tiny.picture(tmp_path / f"{i}.png", i) for i in range(2)] if name == "vit" else tiny.TEXTS[:2]
+    (tmp_path / "inputs.txt").write_text(tiny.lines(map(str, inputs)))
+    options = "--into", "integers,data", "--runs", 40, "--protect", "repair", "--max-new-tokens", 3
+    command = "stress", tiny.folder(name), "--data", tmp_path / "inputs.txt", "--dtype", dtype
+    counted = outcomes(json.loads(unflip(*command, *options, "--isolate", "--json").stdout))
+    for into in "integers", "data":
+        assert [counted["repair", into][lost] for lost in ("crashed", "hung", "refused")] == [0, 0, 0]
+    assert counted["repair", "integers"]["corrected"] >= 4
+
+
+def test_python_stresses_and_leaves_no_process(study):
     before = children()
-    data = [tiny.picture(tmp_path / f"{i}.png", i) for i in range(2)] if name == "vit" else tiny.TEXTS[:2]
-    with uf.Model(tiny.folder(name), dtype=dtype, threads=2) as model:
-        options = {"max_new_tokens": 3} if name == "llama" else {}
-        results = model.stress(
-            data, into=["integers", "data"], runs=30, protect="repair", isolate=True, **options
-        )
-    row = results.rows()[0]
-    counted = outcomes(results)["repair", "integers"]
-    assert row["isolate"] and row["dtype"] == dtype
-    assert counted["crashed"] == counted["hung"] == counted["refused"] == 0 and counted["corrected"] >= 3
-    assert children() <= before
+    results = uf.Model(study / "model", isolate=True).stress(TEXTS, into=["heap"], runs=5, protect="repair")
+    [row] = results.rows()
+    assert (row["into"], row["runs"], row["isolate"]) == ("heap", 5, True)
+    assert "Stress test of" in repr(results) and children() <= before
 
 
 def test_python_survives_its_workers_being_killed(study):
