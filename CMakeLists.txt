@@ -37,7 +37,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(RUNTIME REQUIRED IMPORTED_TARGET jansson libutf8proc libpcre2-8 libxxhash libisal libzip
-                  libjpeg libpng)
+                  libjpeg libpng libprotobuf-c)
 pkg_check_modules(STUDY REQUIRED IMPORTED_TARGET libcurl libcrypto sqlite3)
 
 function(folder_sources out)
@@ -51,6 +51,16 @@ endfunction()
 folder_sources(sources base formats text kernels graph ops check exec fault guard decode models runtime)
 add_library(unflip_runtime STATIC ${sources})
 target_link_libraries(unflip_runtime PUBLIC PkgConfig::RUNTIME csv Threads::Threads m dl)
+
+# The parser of ONNX files is generated from their schema.
+find_program(PROTOC_C protoc-c REQUIRED)
+set(schema_folder ${PROJECT_SOURCE_DIR}/src/models/onnx)
+set(parser ${PROJECT_BINARY_DIR}/generated/onnx.pb-c)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(OUTPUT ${parser}.c ${parser}.h DEPENDS ${schema_folder}/onnx.proto
+                   COMMAND ${PROTOC_C} -I${schema_folder} --c_out=${PROJECT_BINARY_DIR}/generated onnx.proto)
+target_sources(unflip_runtime PRIVATE ${parser}.c)
+target_include_directories(unflip_runtime SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 # The kernels are one source, compiled for each instruction set that the target may have.
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/vec/*.c)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "models/onnx/onnx.h"
+
 #include "models/ports.h"
 
 static size_t image_bytes(const uf_vision *v) {
@@ -166,7 +168,7 @@ static bool encode_arrays(const uf_model *m, const unflip_input *input, uf_encod
     if (!uf_match_arrays(ports, count, input, ordered, err))
         return false;
     if (m->inputs.count)
-        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "an imported graph cannot be fed arrays");
+        return uf_feed_graph(m, ordered, out, err);
     return uf_encode_arrays(m, ordered, out, err) &&
            (uf_takes_images(m) || m->padding_id == UF_NONE || number_after_padding(m->padding_id, out, err));
 }
@@ -174,13 +176,15 @@ static bool encode_arrays(const uf_model *m, const unflip_input *input, uf_encod
 bool uf_encode(const uf_model *m, const unflip_input *input, uf_encoder *encoder, uf_encoded *out,
                unflip_error *err) {
     out->positions.count = out->ids.count = out->pool_first = out->output_count = 0;
-    out->outputs = NULL;
+    out->outputs = NULL, out->variant = NULL;
+    if (!input->array_count && m->arrays_only.code)
+        return uf_fail(err, m->arrays_only.code, "the model takes only arrays: %s", m->arrays_only.message);
     out->truncated = false;
     out->image_width = out->image_height = 1; /* boxes in arrays stay shares of the image */
     if (input->array_count || (!uf_takes_images(m) && !m->tokenizer))
         return encode_arrays(m, input, out, err);
     return uf_takes_images(m) ? encode_image(m, input, encoder, out, err)
-                              : encode_text(m, input, encoder, out, err);
+                              : encode_text(m, input, encoder, out, err) && uf_feed_text(m, out, err);
 }
 
 bool uf_encoded_reserve(const uf_model *m, const unflip_limits *limits, uf_encoded *encoded,

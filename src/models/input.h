@@ -21,6 +21,7 @@ typedef struct {
      * model. NULL where they follow from the graph's ports. */
     const unflip_array *outputs;
     size_t output_count;
+    const uf_model *variant; /* whose graph it runs on; NULL for the model's own */
 } uf_encoded;
 
 /* One thread's working memory; all zeros to start. */

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "models/blocks.h"
+#include "models/onnx/onnx.h"
+#include "models/variants.h"
 
 static bool read_checkpoint(uf_model *m, const char *folder, unflip_error *err) {
     uf_builder b = {.model = m, .err = err};
@@ -21,18 +23,38 @@ static bool read_checkpoint(uf_model *m, const char *folder, unflip_error *err) 
     return !b.failed;
 }
 
-uf_model *uf_model_open(const char *folder, const uf_kernels *kernels, uf_type type, unflip_error *err) {
+uf_model *uf_model_new(const uf_kernels *kernels, unflip_error *err) {
     uf_model *m = UF_NEW(uf_model, 1, err);
-    if (!m)
-        return NULL;
-    *m = (uf_model){.graph = {.kernels = kernels}, .padding_id = UF_NONE, .pools_prompt = true};
-    const bool built = read_checkpoint(m, folder, err);
+    if (m)
+        *m = (uf_model){.graph = {.kernels = kernels}, .padding_id = UF_NONE, .pools_prompt = true};
+    return m;
+}
+
+bool uf_model_finish(uf_model *m, uf_type type, unflip_error *err) {
     m->graph.most_tokens = m->tokenizer ? m->encoding.limit : m->positions;
     m->graph.most_steps = m->positions;
-    if (built && (type == UF_F32 || uf_model_narrow(m, type, err)) && uf_graph_finish(&m->graph, err))
+    return (type == UF_F32 || uf_model_narrow(m, type, err)) && uf_graph_finish(&m->graph, err) &&
+           (!m->build_variant || (m->variants = uf_variants_new(err)));
+}
+
+uf_model *uf_model_open(const char *path, const uf_kernels *kernels, uf_type type, unflip_error *err) {
+    uf_model *m = uf_model_new(kernels, err);
+    char *onnx = NULL;
+    const bool ok = m && uf_find_onnx(path, &onnx, err) &&
+                    (onnx ? uf_read_onnx(m, onnx, err) : read_checkpoint(m, path, err)) && uf_model_finish(m, type, err);
+    free(onnx);
+    if (ok)
         return m;
     uf_model_close(m);
     return NULL;
+}
+
+void uf_model_clear_graph(uf_model *m) {
+    for (size_t i = 0; i < m->sources.count; i++)
+        free(m->sources.items[i].table);
+    m->sources.count = 0;
+    uf_graph_free(&m->graph);
+    m->graph = (uf_graph){.kernels = m->graph.kernels};
 }
 
 void uf_model_close(uf_model *m) {
@@ -40,8 +62,8 @@ void uf_model_close(uf_model *m) {
         return;
     for (size_t i = 0; i < m->checkpoints.count; i++)
         uf_checkpoint_close(m->checkpoints.items[i]);
-    for (size_t i = 0; i < m->sources.count; i++)
-        free(m->sources.items[i].table);
+    uf_variants_free(m->variants);
+    uf_model_clear_graph(m);
     free(m->checkpoints.items);
     free(m->sources.items);
     free(m->load_buffers.items);
@@ -51,7 +73,7 @@ void uf_model_close(uf_model *m) {
     json_decref(m->config);
     json_decref(m->sentence_config);
     uf_tokenizer_close(m->tokenizer);
-    uf_graph_free(&m->graph);
+    uf_onnx_close(m->onnx);
     free(m);
 }
 

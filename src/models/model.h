@@ -24,7 +24,7 @@ typedef struct {
     float *table;
 } uf_source;
 
-typedef struct {
+typedef struct uf_model {
     uf_graph graph;
     const char *architecture;
     unflip_mode usual_mode;
@@ -37,6 +37,15 @@ typedef struct {
 
     /* An imported graph's, as its file declares them. Empty for a checkpoint. */
     UF_ARRAY(unflip_port) inputs, outputs;
+    struct uf_onnx *onnx;
+    struct uf_imported *imported;
+    unflip_error arrays_only; /* why it takes no texts or images, although it has their files */
+
+    /* Adds the f32 ops, params and outputs for inputs of these shapes to an empty model. NULL if the one graph
+     * serves every input. */
+    bool (*build_variant)(struct uf_model *variant, const struct uf_model *base, const unflip_shape *shapes, unflip_error *err);
+    struct uf_variants *variants;
+    bool stands_alone; /* see variants.h */
 
     json_t *config, *sentence_config; /* these own the strings below */
     const char *default_prompt;
@@ -55,6 +64,11 @@ typedef struct {
 /* Builds the graph; the weights are zeros until uf_model_load. */
 uf_model *uf_model_open(const char *folder, const uf_kernels *kernels, uf_type type, unflip_error *err);
 void uf_model_close(uf_model *model); /* NULL is allowed */
+
+/* The steps of opening one: an empty model; and once its f32 graph is built, the rest. */
+uf_model *uf_model_new(const uf_kernels *kernels, unflip_error *err);
+bool uf_model_finish(uf_model *model, uf_type type, unflip_error *err);
+void uf_model_clear_graph(uf_model *model); /* to build it again */
 
 /* narrow.c, for uf_model_open */
 bool uf_model_narrow(uf_model *model, uf_type type, unflip_error *err);

@@ -32,6 +32,16 @@
     ROW(context)             /* attention weights in[0] times values in[1] */                                \
     ROW(pool)                /* one row for the whole input, by each of `poolings` */                        \
     ROW(sliding_pool)        /* poolings[0], the maximum or the mean, over a `sliding` window */             \
+    ROW(masked_softmax)      /* a softmax whose `more` is a uf_attention_mask (ops/general.h) */             \
+    ROW(constant)            /* the first rows of its weights, or else the rows in `more` */                 \
+    ROW(embedding)           /* weights[index], for the indices that `more`, a uf_input_place, finds */      \
+    ROW(resample)            /* the rows that maps[0] lists, times the floats in `more`, summed */           \
+    ROW(general_copy)        /* pieces of its inputs: `more` is a uf_copy_plan */                            \
+    ROW(general_elementwise) /* `more` is a uf_formula */                                                    \
+    ROW(general_broadcast)   /* the same, where an input has one value for each row */                       \
+    ROW(general_reduce)      /* `more` is the uf_line_function of each row */                                \
+    ROW(general_product)     /* each `group` rows of in[0] times the transpose of their rows of in[1] */     \
+    ROW(general_take)        /* rows of in[1], or of its weights, by the indices in in[0] */                 \
     ROW(gather)              /* each row is some rows of in[0] side by side, as maps[0] lists them */
 // clang-format on
 

@@ -125,7 +125,7 @@ unflip_model_info unflip_model_describe(const unflip_model *model) {
     info.inputs = uf_model_inputs(m, &info.input_count);
     info.embedding_width = uf_model_vector_width(m, UNFLIP_EMBED);
     for (size_t i = 0; i < graph->params.count; i++)
-        if (m->sources.items[i].tensor)
+        if (m->sources.items[i].tensor || (m->sources.items[i].table && !graph->params.items[i].derived))
             info.weight_count += graph->params.items[i].rows * graph->params.items[i].columns;
     void *starts[UF_MAX_GUARD_SPANS];
     size_t sizes[UF_MAX_GUARD_SPANS];

@@ -1,0 +1,33 @@
+/* One import: a file's graph, for inputs of given shapes, as the ops and params of a model. */
+#ifndef UF_MODELS_ONNX_IMPORT_H
+#define UF_MODELS_ONNX_IMPORT_H
+
+#include "models/onnx/lowering.h"
+#include "models/ports.h"
+
+/* What is returned: all the outputs; or for a task only the first; or the first two, side by side. */
+typedef enum { UF_ALL_OUTPUTS, UF_FIRST_OUTPUT, UF_PAIRED_OUTPUTS } uf_wanted_outputs;
+
+/* How arrays go in and out of one imported graph. It lies in that graph's memory. */
+typedef struct uf_imported {
+    size_t input_count, output_count;
+    unflip_shape shapes[UF_MAX_PORTS];
+    uf_fed_port ports[UF_MAX_PORTS];
+    size_t floats;                      /* in all the inputs */
+    unflip_array outputs[UF_MAX_PORTS]; /* names and shapes */
+    int output_ops[UF_MAX_PORTS];       /* UF_NONE for an empty one */
+    bool probabilities[UF_MAX_PORTS];
+} uf_imported;
+
+/* The graph's inputs that no initializer fills; their count may be over UF_MAX_PORTS, the most it writes. */
+size_t uf_onnx_inputs(const uf_onnx_file *file, const UfProto__Port **ports);
+
+/* Adds the ops and params to an empty model, and sets its `imported`. `roles` is NULL for arrays. */
+bool uf_import(const uf_onnx_file *file, const unflip_shape *shapes, const uf_port_role *roles,
+               uf_wanted_outputs wanted, uf_model *model, unflip_error *err);
+
+/* tokens.c: given imports of the longest text and of a short one, makes the first serve every length. False,
+ * with nothing changed, if they differ in more than their lengths. */
+bool uf_free_length(uf_model *longest, size_t longest_tokens, const uf_model *shorter, size_t shorter_tokens);
+
+#endif
