@@ -103,6 +103,8 @@ double uf_target_width(const uf_scan *scan, double score) {
 }
 
 uf_extent uf_stored_extent(const uf_scan *scan, size_t input) {
-    return uf_scheduler_extent(scan->study->protections.items->scheduler, scan->study->tokens[input],
-                               scan->clean.runs[input].steps);
+    uf_extent extent = uf_scheduler_extent(scan->study->protections.items->scheduler,
+                                           scan->study->tokens[input], scan->clean.runs[input].steps);
+    extent.graph = scan->study->graphs[input];
+    return extent;
 }

@@ -35,9 +35,10 @@ static bool tokenize_all(uf_study *s, unflip_error *err) {
     const uf_model *model = s->model->loaded;
     uf_batch batch = {0};
     bool ok = uf_table_uses_init(&s->tables, model, s->task->mode, err) &&
-              (s->tokens = UF_NEW(uint32_t, s->inputs, err));
-    const bool pictures =
-        uf_takes_images(model) && !s->task->inputs->array_count; /* too slow to decode twice */
+              (s->tokens = UF_NEW(uint32_t, s->inputs, err)) &&
+              (s->graphs = UF_NEW(const uf_graph *, s->inputs, err));
+    const bool pictures = uf_takes_images(model) && !model->graph.sizes_vary &&
+                          !s->task->inputs->array_count; /* too slow to decode twice */
     for (size_t i = 0; ok && pictures && i < s->inputs; i++)
         s->tokens[i] = (uint32_t)model->positions;
     for (size_t first = 0; ok && !pictures && first < s->inputs; first += batch.count) {
@@ -48,6 +49,7 @@ static bool tokenize_all(uf_study *s, unflip_error *err) {
         for (size_t i = 0; ok && i < batch.count; i++) {
             const uf_encoded *input = &batch.encoded.items[i];
             s->tokens[first + i] = (uint32_t)input->tokens;
+            s->graphs[first + i] = uf_variant_graph(input);
             s->truncated += input->truncated;
             s->tokens_hash =
                 XXH3_64bits_withSeed(input->ids.items, input->ids.count * sizeof(int32_t), s->tokens_hash);
@@ -148,6 +150,7 @@ void uf_study_close(uf_study *s) {
     keep_protections(s, 0);
     free(s->protections.items);
     free(s->tokens);
+    free(s->graphs);
     uf_table_uses_free(&s->tables);
     uf_protection_free(s->observer);
     uf_task_close(s->task);

@@ -23,7 +23,8 @@ typedef struct {
     uf_judge judge;
     const char *prefix;
     size_t inputs;
-    uint32_t *tokens; /* of each input */
+    uint32_t *tokens;        /* of each input */
+    const uf_graph **graphs; /* of each input, as in uf_extent */
     size_t truncated;
     uint64_t tokens_hash;
     uf_table_uses tables;

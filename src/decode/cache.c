@@ -30,7 +30,7 @@ char *uf_cache_record(uf_cache *cache, uf_block_pool *pool, size_t size, unflip_
             return NULL;
         cache->blocks.items[cache->blocks.count++] = block;
         cache->block_used = 0;
-        cache->backend = pool->backend;
+        cache->backend = pool->backend, cache->block_size = pool->block_size;
     }
     cache->block_used += size;
     return cache->blocks.items[cache->blocks.count - 1] + cache->block_used - size;
@@ -50,7 +50,8 @@ void uf_cache_clear(uf_cache *cache, uf_block_pool *pool) {
     if (cache->blocks.count) {
         pthread_mutex_lock(&pool->lock);
         for (size_t i = 0; i < cache->blocks.count; i++)
-            if (!UF_PUSH(&pool->spare, cache->blocks.items[i], NULL))
+            if (cache->block_size != pool->block_size || /* it ran on a variant of the model */
+                !UF_PUSH(&pool->spare, cache->blocks.items[i], NULL))
                 cache->backend->release(cache->backend, cache->blocks.items[i]);
         pthread_mutex_unlock(&pool->lock);
     }

@@ -38,7 +38,7 @@ typedef struct {
     UF_ARRAY(uf_decoding) steps; /* the state before each, where the run is kept */
 
     uf_record_list blocks; /* the memory that its own records lie in */
-    size_t block_used;
+    size_t block_size, block_used;
     const uf_backend *backend; /* whose memory that is */
 } uf_cache;
 

@@ -105,7 +105,8 @@ static bool find_value(const uf_graph *graph, const uf_place *place, const uf_ex
 static uint64_t walk_places(const uf_faults *faults, const uf_extent *extent, uint64_t pick, uf_tap *anchor,
                             size_t *end) {
     for (size_t i = 0; i < faults->places.count; i++)
-        if (find_value(faults->graph, &faults->places.items[i], extent, &pick, anchor, end))
+        if (find_value(extent->graph ? extent->graph : faults->graph, &faults->places.items[i], extent, &pick,
+                       anchor, end))
             break;
     return pick;
 }
@@ -154,9 +155,13 @@ bool uf_strike_begin(uf_strike *strike, const uf_faults *faults, uint64_t trial,
                           .logging = strike->logging,
                           .log = strike->log};
     strike->fixed.count = strike->log.count = 0;
+    if (faults && extent && extent->graph) {
+        strike->on_variant = *faults, strike->on_variant.graph = extent->graph;
+        faults = strike->faults = &strike->on_variant;
+    }
     if (!faults || (!faults->list && (faults->model.weights || !faults->model.count)))
         return true;
-    if (!(faults->list ? uf_fault_list_taps(faults->list, trial, input, &strike->fixed, err)
+    if (!(faults->list ? uf_fault_list_taps(faults->list, faults->graph, trial, input, &strike->fixed, err)
                        : draw_counted(strike, extent, err)))
         return false;
     uf_taps_sort(strike->fixed.items, strike->fixed.count);

@@ -13,10 +13,12 @@ typedef struct {
     size_t prompt;       /* decoder tokens that come before the beams part */
     size_t first_output; /* the first decoder token whose logits are used */
     int beams;
+    const uf_graph *graph; /* of the input's shape, with the sites of the faults' own; NULL for that one */
 } uf_extent;
 
 typedef struct {
     const uf_faults *faults; /* NULL for none */
+    uf_faults on_variant;    /* what that points at, where the input has a graph of its own */
     uint64_t trial, input;
     uf_taps fixed; /* counted or listed faults, sorted; a rate's are drawn batch by batch */
     size_t planned, landed;

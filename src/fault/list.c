@@ -141,8 +141,13 @@ static bool read_tap(const reader *r, uf_listed *fault) {
     const uf_op *op = &r->graph->ops.items[number];
     size_t index[UF_MAX_RANK] = {0};
     uint64_t beam, pass, attempt;
-    if (!read_index(r, value_axes(r->graph, op, (uf_phase)phase), index))
+    axes a = value_axes(r->graph, op, (uf_phase)phase);
+    for (int i = 0; r->graph->sizes_vary && i < a.limits.rank; i++)
+        a.limits.sizes[i] = UF_MAX_VALUE_ROWS;
+    if (!read_index(r, a, index))
         return uf_fail_at(r->err, "%s", op->name);
+    for (int i = 0; i < a.limits.rank; i++)
+        fault->index[i] = (uint32_t)index[i];
     if (!whole(r, "input", field(r, "input"), UINT64_MAX, &fault->input) ||
         !whole(r, "beam", field(r, "beam"), 256, &beam) || !whole(r, "pass", field(r, "pass"), 256, &pass) ||
         !whole(r, "attempt", field(r, "attempt"), 256, &attempt))
@@ -288,11 +293,28 @@ static size_t seek(const uf_listed *items, size_t count, uint64_t trial, uint64_
     return low;
 }
 
-bool uf_fault_list_taps(const uf_fault_list *list, uint64_t trial, uint64_t input, uf_taps *taps,
-                        unflip_error *err) {
+static bool place_in_shape(const uf_graph *graph, const uf_listed *fault, uf_tap *tap, unflip_error *err) {
+    const uf_op *op = &graph->ops.items[tap->op];
+    const axes a = value_axes(graph, op, (uf_phase)tap->phase);
+    size_t index[UF_MAX_RANK] = {0};
+    for (int i = 0; i < a.limits.rank; i++)
+        if ((index[i] = fault->index[i]) >= a.limits.sizes[i])
+            return uf_fail(err, UNFLIP_ERROR_FORMAT,
+                           "the fault list's line %zu: %s: %s %zu is out of range: its input has %zu",
+                           (size_t)fault->line, op->name, a.names[i], index[i], a.limits.sizes[i]);
+    const uf_element element = uf_value_element(&op->value, index);
+    tap->head = (uint32_t)element.head, tap->row = (uint32_t)element.row,
+    tap->column = (uint32_t)element.column;
+    return true;
+}
+
+bool uf_fault_list_taps(const uf_fault_list *list, const uf_graph *graph, uint64_t trial, uint64_t input,
+                        uf_taps *taps, unflip_error *err) {
     const size_t end = seek(list->taps.items, list->taps.count, trial, input + 1);
     for (size_t i = seek(list->taps.items, end, trial, input); i < end; i++)
-        if (!UF_PUSH(taps, list->taps.items[i].tap, err))
+        if (!UF_PUSH(taps, list->taps.items[i].tap, err) ||
+            (graph->sizes_vary &&
+             !place_in_shape(graph, &list->taps.items[i], &taps->items[taps->count - 1], err)))
             return false;
     return true;
 }

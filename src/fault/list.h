@@ -15,6 +15,7 @@ typedef struct {
         uf_tap tap;
         uf_weight_fault weight;
     };
+    uint32_t index[UF_MAX_RANK]; /* a tap's, which finds its row once its input's shape is known */
 } uf_listed;
 
 struct uf_fault_list {
@@ -28,8 +29,8 @@ uf_fault_list *uf_fault_list_read(const char *path, const uf_graph *graph, const
                                   unflip_error *err);
 void uf_fault_list_free(uf_fault_list *list); /* NULL is allowed */
 
-bool uf_fault_list_taps(const uf_fault_list *list, uint64_t trial, uint64_t input, uf_taps *taps,
-                        unflip_error *err);
+bool uf_fault_list_taps(const uf_fault_list *list, const uf_graph *graph, uint64_t trial, uint64_t input,
+                        uf_taps *taps, unflip_error *err);
 const uf_listed *uf_fault_list_weights(const uf_fault_list *list, uint64_t trial, size_t *count);
 
 /* The activation faults that are listed for inputs from this one on. */

@@ -24,6 +24,11 @@ typedef struct {
     const uf_model *variant; /* whose graph it runs on; NULL for the model's own */
 } uf_encoded;
 
+/* Its graph if that is not the model's own, and has the same sites; else NULL. */
+static inline const uf_graph *uf_variant_graph(const uf_encoded *input) {
+    return input->variant && !input->variant->stands_alone ? &input->variant->graph : NULL;
+}
+
 /* One thread's working memory; all zeros to start. */
 typedef struct {
     uf_tokens tokens;

@@ -23,6 +23,16 @@ static bool is_transposed(const uf_param *param) {
            uf_layout_to_tensor(&param->layout, param->columns) != param->columns;
 }
 
+/* A param whose file holds its transpose is loaded as one that users index in that way. */
+static uf_param as_stored(const uf_model *model, size_t number) {
+    uf_param param = model->graph.params.items[number];
+    if (model->sources.items[number].stride && !param.shape.rank) {
+        param.shape = (uf_shape){2, {param.columns, param.rows}};
+        param.layout = (uf_layout){.axes = {2, {param.rows, param.columns}}, .strides = {1, param.rows}};
+    }
+    return param;
+}
+
 /* Rows that are read at a time. */
 static size_t piece_rows(const uf_param *param) {
     return is_transposed(param) ? param->rows : UF_MIN(UF_LANES, param->rows);
@@ -52,13 +62,13 @@ static bool read_rows(loader *l, size_t number, size_t first, size_t count, floa
     const uf_param *param = &l->model->graph.params.items[number];
     const uf_source *source = &l->model->sources.items[number];
     const size_t columns = param->columns;
-    if (!source->tensor) {
+    if (!source->tensor)
         memcpy(out, source->table + first * columns, count * columns * sizeof *out);
+    if (param->derived)
         return true;
-    }
-    if (!(source->stride
-              ? read_columns(source, param, out, err)
-              : uf_tensor_read(source->tensor, source->first + first * columns, count * columns, out, err)))
+    if (source->tensor && !(source->stride ? read_columns(source, param, out, err)
+                                           : uf_tensor_read(source->tensor, source->first + first * columns,
+                                                            count * columns, out, err)))
         return false;
     uint64_t hash = 0;
     for (size_t i = 0, seed = XXH3_64bits(param->name, strlen(param->name)); i < count; i++)
@@ -71,17 +81,18 @@ static size_t slice_rows(const uf_param *param) {
     return is_transposed(param) ? param->rows : UF_ROUND_UP(SLICE_FLOATS / param->columns + 1, UF_LANES);
 }
 
-static size_t slices_in(const uf_param *param) {
-    return UF_CEIL_DIV(param->rows, slice_rows(param));
+static size_t slices_in(const uf_model *model, size_t number) {
+    const uf_param param = as_stored(model, number);
+    return UF_CEIL_DIV(param.rows, slice_rows(&param));
 }
 
-static slice slice_at(const uf_graph *graph, size_t number) {
-    const uf_param *param = graph->params.items;
-    while (number >= slices_in(param))
-        number -= slices_in(param++);
-    const size_t first = number * slice_rows(param);
-    return (slice){(size_t)(param - graph->params.items), first,
-                   UF_MIN(first + slice_rows(param), param->rows)};
+static slice slice_at(const uf_model *model, size_t task) {
+    size_t number = 0;
+    while (task >= slices_in(model, number))
+        task -= slices_in(model, number++);
+    const uf_param param = as_stored(model, number);
+    const size_t first = task * slice_rows(&param);
+    return (slice){number, first, UF_MIN(first + slice_rows(&param), param.rows)};
 }
 
 static void store_rows(const uf_param *param, size_t first, size_t count, const float *rows, float *spare) {
@@ -101,8 +112,8 @@ static size_t piece_size(const uf_param *param) {
 
 static bool load_slice(void *context, size_t task, size_t worker, unflip_error *err) {
     loader *l = context;
-    const slice s = slice_at(&l->model->graph, task);
-    const uf_param *param = &l->model->graph.params.items[s.param];
+    const slice s = slice_at(l->model, task);
+    const uf_param stored = as_stored(l->model, s.param), *param = &stored;
     const uf_source *source = &l->model->sources.items[s.param];
     if (!source->tensor && !source->table)
         return true;
@@ -123,22 +134,24 @@ static bool load_slice(void *context, size_t task, size_t worker, unflip_error *
 }
 
 /* One thread's, in floats. */
-static size_t buffer_size(const uf_graph *graph) {
+static size_t buffer_size(const uf_model *model) {
     size_t size = 0;
-    for (size_t i = 0; i < graph->params.count; i++)
-        size = UF_MAX(size, 2 * piece_size(&graph->params.items[i]));
+    for (size_t i = 0; i < model->graph.params.count; i++) {
+        const uf_param param = as_stored(model, i);
+        size = UF_MAX(size, 2 * piece_size(&param));
+    }
     return size;
 }
 
 bool uf_model_reserve_load(uf_model *model, const uf_pool *pool, unflip_error *err) {
-    return UF_RESERVE(&model->load_buffers, uf_pool_size(pool) * buffer_size(&model->graph), err);
+    return UF_RESERVE(&model->load_buffers, uf_pool_size(pool) * buffer_size(model), err);
 }
 
 static bool read_params(uf_model *model, bool stores, uf_pool *pool, uint64_t *hash, unflip_error *err) {
-    loader l = {.model = model, .buffer_size = buffer_size(&model->graph), .stores = stores};
+    loader l = {.model = model, .buffer_size = buffer_size(model), .stores = stores};
     size_t slices = 0;
     for (size_t i = 0; i < model->graph.params.count; i++)
-        slices += slices_in(&model->graph.params.items[i]);
+        slices += slices_in(model, i);
     bool ok = uf_model_reserve_load(model, pool, err) && uf_parallel_try(pool, slices, load_slice, &l, err);
     *hash = l.hash;
     return ok;

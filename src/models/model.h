@@ -41,9 +41,10 @@ typedef struct uf_model {
     struct uf_imported *imported;
     unflip_error arrays_only; /* why it takes no texts or images, although it has their files */
 
-    /* Adds the f32 ops, params and outputs for inputs of these shapes to an empty model. NULL if the one graph
-     * serves every input. */
-    bool (*build_variant)(struct uf_model *variant, const struct uf_model *base, const unflip_shape *shapes, unflip_error *err);
+    /* Adds the f32 ops, params and outputs for inputs of these shapes to an empty model. NULL if the one
+     * graph serves every input. */
+    bool (*build_variant)(struct uf_model *variant, const struct uf_model *base, const unflip_shape *shapes,
+                          unflip_error *err);
     struct uf_variants *variants;
     bool stands_alone; /* see variants.h */
 

@@ -38,14 +38,16 @@ void uf_variants_free(struct uf_variants *variants) {
 static bool same_source(const uf_source *a, const uf_source *b, size_t count) {
     if (a->tensor && b->tensor)
         return !strcmp(a->tensor->name, b->tensor->name) && a->first == b->first && a->stride == b->stride;
-    return !a->tensor && !b->tensor && (a->table && b->table ? !memcmp(a->table, b->table, count * sizeof(float)) : a->table == b->table);
+    return !a->tensor && !b->tensor &&
+           (a->table && b->table ? !memcmp(a->table, b->table, count * sizeof(float)) : a->table == b->table);
 }
 
 bool uf_same_params(const uf_model *a, const uf_model *b) {
     bool same = a->graph.params.count == b->graph.params.count;
     for (size_t i = 0; same && i < a->graph.params.count; i++) {
         const uf_param *x = &a->graph.params.items[i], *y = &b->graph.params.items[i];
-        same = x->rows == y->rows && x->columns == y->columns && x->type == y->type && x->packed == y->packed &&
+        same = x->rows == y->rows && x->columns == y->columns && x->type == y->type &&
+               x->packed == y->packed &&
                same_source(&a->sources.items[i], &b->sources.items[i], x->rows * x->columns);
     }
     return same;
@@ -56,8 +58,9 @@ static bool same_sites(const uf_graph *a, const uf_graph *b) {
     bool same = a->ops.count == b->ops.count && a->entries.items->modes == b->entries.items->modes;
     for (size_t i = 0; same && i < a->ops.count; i++) {
         const uf_op *x = &a->ops.items[i], *y = &b->ops.items[i];
-        same = !strcmp(x->name, y->name) && x->kind->product == y->kind->product && x->kind->bounds == y->kind->bounds &&
-               !memcmp(x->params, y->params, sizeof x->params) && x->value.type == y->value.type && x->value.heads == y->value.heads &&
+        same = !strcmp(x->name, y->name) && x->kind->product == y->kind->product &&
+               x->kind->bounds == y->kind->bounds && !memcmp(x->params, y->params, sizeof x->params) &&
+               x->value.type == y->value.type && x->value.heads == y->value.heads &&
                (x->kind->bounds != UF_CHANNEL_BOUNDS || x->value.width == y->value.width);
     }
     return same;
@@ -80,10 +83,12 @@ static uf_model *build(const uf_model *model, const unflip_shape *shapes, unflip
     uf_model *variant = uf_model_new(model->graph.kernels, err);
     if (!variant)
         return NULL;
-    variant->architecture = model->architecture;
-    bool ok = model->build_variant(variant, model, shapes, err) && uf_model_finish(variant, model->graph.type, err);
-    variant->stands_alone = !ok || !same_sites(&variant->graph, &model->graph) || !uf_same_params(variant, model) ||
-                            (variant->head.kind == UNFLIP_HEAD_ARRAYS) != (model->head.kind == UNFLIP_HEAD_ARRAYS);
+    variant->architecture = model->architecture, variant->graph.sizes_vary = true;
+    bool ok =
+        model->build_variant(variant, model, shapes, err) && uf_model_finish(variant, model->graph.type, err);
+    variant->stands_alone =
+        !ok || !same_sites(&variant->graph, &model->graph) || !uf_same_params(variant, model) ||
+        (variant->head.kind == UNFLIP_HEAD_ARRAYS) != (model->head.kind == UNFLIP_HEAD_ARRAYS);
     if (!variant->stands_alone)
         share_weights(variant, model);
     else if (ok)
@@ -94,14 +99,16 @@ static uf_model *build(const uf_model *model, const unflip_shape *shapes, unflip
     return NULL;
 }
 
-const uf_model *uf_model_variant(const uf_model *model, const unflip_shape *shapes, size_t count, unflip_error *err) {
+const uf_model *uf_model_variant(const uf_model *model, const unflip_shape *shapes, size_t count,
+                                 unflip_error *err) {
     struct uf_variants *v = model->variants;
     uf_model *variant = NULL;
     pthread_mutex_lock(&v->lock);
     int32_t *place = uf_map_insert(&v->by_shapes, shapes, count * sizeof *shapes, UF_NONE, err);
     if (place && *place != UF_NONE) {
         variant = v->list.items[*place];
-    } else if (place && UF_RESERVE(&v->list, v->list.count + 1, err) && (variant = build(model, shapes, err))) {
+    } else if (place && UF_RESERVE(&v->list, v->list.count + 1, err) &&
+               (variant = build(model, shapes, err))) {
         *place = (int32_t)v->list.count;
         v->list.items[v->list.count++] = variant;
     }

@@ -1,5 +1,5 @@
-/* A graph has fixed numbers of rows, apart from a text's tokens. So an input of another shape, such as a larger
- * image, runs on a variant of the model, which is built when the first such input comes. */
+/* A graph has fixed numbers of rows, apart from a text's tokens. So an input of another shape, such as a
+ * larger image, runs on a variant of the model, which is built when the first such input comes. */
 #ifndef UF_MODELS_VARIANTS_H
 #define UF_MODELS_VARIANTS_H
 
@@ -9,7 +9,8 @@
  *
  * A variant usually has the model's own sites, in their order, and reads the model's weights. If the shape
  * changes more than that, it `stands_alone`, with weights of its own. */
-const uf_model *uf_model_variant(const uf_model *model, const unflip_shape *shapes, size_t count, unflip_error *err);
+const uf_model *uf_model_variant(const uf_model *model, const unflip_shape *shapes, size_t count,
+                                 unflip_error *err);
 
 struct uf_variants *uf_variants_new(unflip_error *err);
 void uf_variants_free(struct uf_variants *variants); /* NULL is allowed */

@@ -1,4 +1,5 @@
-/* The row of a table for each index in an array that the caller gives. Whoever feeds it checks their range. */
+/* The row of a table for each index in an array that the caller gives. Whoever feeds it checks their range.
+ */
 #include "ops/general.h"
 
 static size_t table_row(const uf_graph *graph, const uf_op *op, uf_row row) {

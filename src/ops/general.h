@@ -36,9 +36,9 @@ typedef struct {
     uf_operand operands[UF_MAX_OPERANDS];
 } uf_formula;
 
-/* What a masked softmax adds to the scaled scores: [plane, query, key], with rows padded. There is a plane for
- * each head of each window, or one for all; and a row for each query, or one for all. A mask that is computed
- * is the third input of the scores, and is not listed here. */
+/* What a masked softmax adds to the scaled scores: [plane, query, key], with rows padded. There is a plane
+ * for each head of each window, or one for all; and a row for each query, or one for all. A mask that is
+ * computed is the third input of the scores, and is not listed here. */
 typedef struct {
     uint32_t planes, queries, keys; /* 0 for no mask */
     bool replaces;                  /* where it is not 0, it stands in place of the score */

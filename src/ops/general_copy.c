@@ -13,7 +13,8 @@ static void copy_piece(const uf_region *region, size_t r, const uf_piece *piece,
         return;
     }
     for (ptrdiff_t i = 0; i < piece->count; i++)
-        y[i] = uf_read_value(rows[i * piece->row_step], type, (size_t)(piece->column + i * piece->column_step));
+        y[i] =
+            uf_read_value(rows[i * piece->row_step], type, (size_t)(piece->column + i * piece->column_step));
 }
 
 static void compute(const uf_region *region) {

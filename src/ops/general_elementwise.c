@@ -4,7 +4,8 @@
 enum { CHUNK = 128 };
 
 /* A row of an operand, or NULL and the number that stands for all of it. */
-static const float *operand_row(const uf_region *region, const uf_operand *operand, size_t r, double *number) {
+static const float *operand_row(const uf_region *region, const uf_operand *operand, size_t r,
+                                double *number) {
     *number = operand->number;
     if (operand->kind == UF_PARAM_OPERAND)
         return uf_op_param_data(region->graph, region->op, operand->slot) + region->first;
@@ -44,7 +45,8 @@ static void compute(const uf_region *region) {
         if (rows[0] && rows[1] && function == UF_FN_MULTIPLY)
             kernels->multiply(region->out[r], rows[0], rows[1], region->width);
         else if (rows[0] && rows[1] && (function == UF_FN_ADD || function == UF_FN_SUBTRACT))
-            kernels->add_scaled(region->out[r], rows[1], function == UF_FN_ADD ? 1 : -1, rows[0], region->width);
+            kernels->add_scaled(region->out[r], rows[1], function == UF_FN_ADD ? 1 : -1, rows[0],
+                                region->width);
         else
             apply(formula, rows, numbers, region->out[r], region->width);
     }

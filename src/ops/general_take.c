@@ -8,7 +8,8 @@ static void compute(const uf_region *region) {
     const double choices = (double)(table ? table->rows : uf_input_value(region->graph, region->op, 1)->rows);
     for (size_t r = 0; r < region->count; r++) {
         const uf_row row = region->rows[r];
-        const float given = ((const float *)uf_input_rows(region, 0, row.of)[row.index / in_row])[row.index % in_row];
+        const float given =
+            ((const float *)uf_input_rows(region, 0, row.of)[row.index / in_row])[row.index % in_row];
         const double index = given < 0 ? given + choices : given;
         float *y = region->out[r];
         if (!(index >= 0 && index < choices)) {
@@ -16,8 +17,9 @@ static void compute(const uf_region *region) {
                 y[i] = NAN;
             continue;
         }
-        const float *x = table ? uf_param_row(table, (size_t)index, region->first, region->width, y)
-                               : (const float *)uf_input_rows(region, 1, row.of)[(size_t)index] + region->first;
+        const float *x = table
+                             ? uf_param_row(table, (size_t)index, region->first, region->width, y)
+                             : (const float *)uf_input_rows(region, 1, row.of)[(size_t)index] + region->first;
         memmove(y, x, region->width * sizeof *y);
     }
 }

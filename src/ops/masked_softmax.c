@@ -8,6 +8,11 @@ static bool shape(const uf_graph *graph, uf_op *op, unflip_error *err) {
     return uf_op_softmax.shape(graph, op, err);
 }
 
+static uf_needs needs(const uf_graph *graph, const uf_op *op, size_t keys) {
+    (void)graph, (void)op, (void)keys;
+    return (uf_needs){0};
+}
+
 static void begin_head(const uf_region *region) {
     (void)region; /* it has no copy */
 }
@@ -17,11 +22,13 @@ static const float *mask_row(const uf_region *region, uf_row row) {
     const uf_op *scores = &region->graph->ops.items[region->op->in[0]];
     if (!mask->planes)
         return NULL;
-    const size_t plane = mask->planes > 1 ? region->group * (size_t)region->op->value.heads + region->head : 0,
+    const size_t plane =
+                     mask->planes > 1 ? region->group * (size_t)region->op->value.heads + region->head : 0,
                  query = mask->queries > 1 ? row.index - region->group * region->op->attributes.group : 0,
                  at = plane * mask->queries + query;
-    return scores->inputs > MASK_INPUT ? uf_rows_of(region->table, region->graph, scores->in[MASK_INPUT], row.of)[at]
-                                       : mask->values + at * uf_padded(mask->keys);
+    return scores->inputs > MASK_INPUT
+               ? uf_rows_of(region->table, region->graph, scores->in[MASK_INPUT], row.of)[at]
+               : mask->values + at * uf_padded(mask->keys);
 }
 
 static void compute(const uf_region *region) {
@@ -48,6 +55,7 @@ const uf_op_descriptor uf_op_masked_softmax = {
     .shape = shape,
     .compute = compute,
     .whole_rows = true,
+    .needs = needs,
     .begin_head = begin_head,
     .bounds = UF_UNIT_BOUNDS,
     .erases_nan = true,

@@ -57,6 +57,12 @@ bool uf_restore_constants(unflip_model *model, const uf_protection *protection, 
 uf_protection *uf_protect(const uf_model *model, const char *protect, const char *guard_sites,
                           const uf_plan *observed, uf_pool *pool, unflip_error *err);
 
+/* A guarded model around one that is loaded, and around a back end, both of which others own. Giving it back
+ * adds its counts to those of `owner`; NULL is allowed. */
+unflip_model *uf_model_borrow(uf_model *loaded, uf_backend *backend, const char *protect, uf_pool *pool,
+                              unflip_error *err);
+void uf_model_give_back(unflip_model *model, unflip_model *owner);
+
 /* The method of that name, or UF_UNGUARDED for a plan's path. */
 uf_method uf_method_named(const char *protect);
 

@@ -101,6 +101,36 @@ void unflip_model_close(unflip_model *model) {
     free(model);
 }
 
+unflip_model *uf_model_borrow(uf_model *loaded, uf_backend *backend, const char *protect, uf_pool *pool,
+                              unflip_error *err) {
+    unflip_model *model = UF_NEW(unflip_model, 1, err);
+    if (!model ||
+        !uf_backend_share(backend, loaded->graph.weights, loaded->graph.weights_size * sizeof(float), err)) {
+        free(model);
+        return NULL;
+    }
+    model->loaded = loaded, model->backend = backend;
+    model->weights_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    if ((model->protection = uf_protect(loaded, protect, NULL, NULL, pool, err)))
+        return model;
+    uf_model_give_back(model, model);
+    return NULL;
+}
+
+void uf_model_give_back(unflip_model *model, unflip_model *owner) {
+    if (!model)
+        return;
+    owner->counts.alarms += model->counts.alarms;
+    owner->counts.repairs += model->counts.repairs;
+    owner->counts.reruns += model->counts.reruns;
+    owner->counts.restores += model->counts.restores;
+    owner->counts.reloads += model->counts.reloads;
+    owner->counts.failures += model->counts.failures;
+    uf_backend_unshare(model->backend, model->loaded->graph.weights);
+    model->loaded = NULL, model->backend = NULL;
+    unflip_model_close(model);
+}
+
 unflip_model_info unflip_model_describe(const unflip_model *model) {
     const uf_model *m = model->loaded;
     const uf_graph *graph = &m->graph;

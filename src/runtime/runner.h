@@ -28,6 +28,12 @@ typedef struct {
     uf_record_list histories;         /* [beam][position] */
 } uf_decoder_job;
 
+/* For the inputs of one other shape. */
+typedef struct {
+    uf_scheduler *scheduler;
+    unflip_model *alone; /* where their variant stands alone */
+} uf_shaped_scheduler;
+
 struct uf_scheduler {
     unflip_model *model;
     const uf_graph *graph;
@@ -51,6 +57,7 @@ struct uf_scheduler {
 
     uf_block_pool blocks;
     uf_recovery recovery;
+    uf_shaped_scheduler shaped;
 
     struct uf_progress *progress; /* a session's progress, or NULL */
 };
@@ -59,6 +66,18 @@ struct uf_scheduler {
 static inline size_t uf_cache_size(const uf_scheduler *scheduler, uf_part part) {
     return scheduler->schedules[part] ? scheduler->schedules[part]->entry->cache_size : 0;
 }
+
+/* scheduler.c */
+uf_scheduler *uf_scheduler_of_graph(unflip_model *model, const uf_graph *graph,
+                                    const uf_protection *protection, unflip_mode mode,
+                                    const unflip_session_options *options, uf_pool *pool, unflip_error *err);
+bool uf_run_pending(uf_scheduler *scheduler, uf_weight_strike *weights,
+                    unflip_error *err); /* to their ends */
+
+/* shapes.c */
+bool uf_run_by_shape(uf_scheduler *scheduler, uf_job *jobs, size_t count, uf_weight_strike *weights,
+                     unflip_error *err);
+void uf_drop_variant_scheduler(uf_scheduler *scheduler);
 
 /* runner.c */
 void uf_runner_begin(uf_runner *runner);

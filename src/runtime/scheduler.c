@@ -53,7 +53,12 @@ static size_t least_rows(const uf_graph *graph) {
 
 uf_scheduler *uf_scheduler_new(unflip_model *model, const uf_protection *protection, unflip_mode mode,
                                const unflip_session_options *options, uf_pool *pool, unflip_error *err) {
-    const uf_graph *graph = &model->loaded->graph;
+    return uf_scheduler_of_graph(model, &model->loaded->graph, protection, mode, options, pool, err);
+}
+
+uf_scheduler *uf_scheduler_of_graph(unflip_model *model, const uf_graph *graph,
+                                    const uf_protection *protection, unflip_mode mode,
+                                    const unflip_session_options *options, uf_pool *pool, unflip_error *err) {
     uf_scheduler *scheduler =
         uf_check_constants(model, protection, 0, err) && uf_check_mode(model->loaded, mode, err)
             ? UF_NEW(uf_scheduler, 1, err)
@@ -80,6 +85,7 @@ uf_scheduler *uf_scheduler_new(unflip_model *model, const uf_protection *protect
 void uf_scheduler_free(uf_scheduler *scheduler) {
     if (!scheduler)
         return;
+    uf_drop_variant_scheduler(scheduler);
     for (size_t i = 0; scheduler->runners && i < uf_pool_size(scheduler->pool); i++)
         uf_runner_free(&scheduler->runners[i]);
     for (size_t i = 0; i < scheduler->decoding.count; i++)
@@ -121,6 +127,7 @@ void uf_job_reset(uf_scheduler *scheduler, uf_job *job, const uf_encoded *input)
     job->keep = job->may_abandon = false;
     job->idle = !input;
     job->extent = uf_scheduler_extent(scheduler, input ? input->tokens : 0, 0);
+    job->extent.graph = input ? uf_variant_graph(input) : NULL;
 }
 
 void uf_job_free(uf_job *job) {
@@ -134,7 +141,8 @@ void uf_job_free(uf_job *job) {
 static bool begin_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
     uf_output_list *outputs = &job->predicted.outputs;
     size_t width;
-    if (!uf_list_outputs(scheduler->model->loaded, scheduler->mode, job->input, outputs, &width, err) ||
+    if (!uf_list_outputs(job->input->variant ? job->input->variant : scheduler->model->loaded,
+                         scheduler->mode, job->input, outputs, &width, err) ||
         !UF_RESERVE(&job->vector, width, err))
         return false;
     uf_place_outputs(outputs->items, outputs->count, job->vector.items);
@@ -229,12 +237,10 @@ static void run_passes(void *context) {
         p->ok = run_pass(p->scheduler, p->err) && review(p->scheduler, p->weights, p->err);
 }
 
-bool uf_scheduler_run(uf_scheduler *scheduler, uf_job *jobs, size_t count, uf_weight_strike *weights,
-                      unflip_error *err) {
-    scheduler->pending.count = scheduler->recovery.pending = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!jobs[i].idle &&
-            (!begin_job(scheduler, &jobs[i], err) || !UF_PUSH(&scheduler->pending, &jobs[i], err)))
+bool uf_run_pending(uf_scheduler *scheduler, uf_weight_strike *weights, unflip_error *err) {
+    scheduler->recovery.pending = 0;
+    for (size_t i = 0; i < scheduler->pending.count; i++)
+        if (!begin_job(scheduler, scheduler->pending.items[i], err))
             return false;
     bool ok = !weights || uf_damage(scheduler->model, scheduler->protection, weights, err);
     scheduler->changed = weights ? weights->changed : NULL;
@@ -243,6 +249,12 @@ bool uf_scheduler_run(uf_scheduler *scheduler, uf_job *jobs, size_t count, uf_we
     ok = all.ok;
     if (weights)
         ok &= uf_undamage(scheduler->model, scheduler->protection, weights, scheduler->pool, ok ? err : NULL);
+    return ok;
+}
+
+bool uf_scheduler_run(uf_scheduler *scheduler, uf_job *jobs, size_t count, uf_weight_strike *weights,
+                      unflip_error *err) {
+    bool ok = uf_run_by_shape(scheduler, jobs, count, weights, err);
     for (size_t i = 0; ok && i < count; i++)
         ok = !jobs[i].strike.log_failed || uf_fail_memory(err);
     return ok;

@@ -27,6 +27,7 @@ typedef struct uf_job {
     uf_prediction_memory predicted;
     uf_verdict verdict;
     int pass;
+    bool waits; /* for the turn of its input's shape */
     bool weights_verified, source_changed;
     uf_job_recovery recovery;
     uint64_t

@@ -108,9 +108,10 @@ bool unflip_read_site(unflip_session *session, unflip_mode mode, const unflip_in
         .graph = &model->graph, .model = {.rate = 1, .phase = UF_AT_MEMORY}, .places = {&place, 1}};
     uf_job *job = session->batch.jobs.items;
     job->strike.logging = true;
-    bool ok = uf_strike_begin(&job->strike, &everywhere, 0, 0, NULL, err) &&
-              uf_scheduler_run(scheduler, job, 1, NULL, err) &&
-              gather(session, &model->graph.ops.items[place.op].value, &job->strike.log, tensor, err);
+    bool ok =
+        uf_strike_begin(&job->strike, &everywhere, 0, 0, &job->extent, err) &&
+        uf_scheduler_run(scheduler, job, 1, NULL, err) &&
+        gather(session, &job->strike.faults->graph->ops.items[place.op].value, &job->strike.log, tensor, err);
     job->strike.faults = NULL;
     return ok;
 }

@@ -13,7 +13,8 @@ const UfProto__Attribute *uf_attribute(uf_call *call, const char *name) {
 }
 
 static int64_t limited(double value) {
-    return value > (double)-GREATEST_SETTING ? (int64_t)UF_MIN(value, (double)GREATEST_SETTING) : -GREATEST_SETTING;
+    return value > (double)-GREATEST_SETTING ? (int64_t)UF_MIN(value, (double)GREATEST_SETTING)
+                                             : -GREATEST_SETTING;
 }
 
 int64_t uf_int_attribute(uf_call *call, const char *name, int64_t fallback) {
@@ -38,7 +39,8 @@ int uf_choice_attribute(uf_call *call, const char *name, const char *const *choi
 uf_onnx_type_number uf_type_attribute(uf_call *call, const char *name, int64_t fallback) {
     const int64_t given = uf_int_attribute(call, name, 0), number = given ? given : fallback;
     if (!uf_onnx_type_of(number))
-        uf_reject(call->importer, UNFLIP_ERROR_UNSUPPORTED, "ONNX's data type %lld is not implemented", (long long)number);
+        uf_reject(call->importer, UNFLIP_ERROR_UNSUPPORTED, "ONNX's data type %lld is not implemented",
+                  (long long)number);
     return (uf_onnx_type_number)number;
 }
 
@@ -49,7 +51,8 @@ int uf_axis_attribute(uf_call *call, const char *name, int64_t fallback, int ran
 void uf_only_int(uf_call *call, const char *name, int64_t value) {
     const int64_t given = uf_int_attribute(call, name, value);
     if (given != value)
-        uf_reject(call->importer, UNFLIP_ERROR_UNSUPPORTED, "%s %lld is not implemented", name, (long long)given);
+        uf_reject(call->importer, UNFLIP_ERROR_UNSUPPORTED, "%s %lld is not implemented", name,
+                  (long long)given);
 }
 
 uf_dims uf_list(uf_call *call, const char *attribute, int input) {
@@ -64,7 +67,8 @@ uf_dims uf_list(uf_call *call, const char *attribute, int input) {
 }
 
 int uf_axis(const uf_call *call, int64_t axis, int rank) {
-    uf_expect(call->importer, axis >= -rank && axis < rank, "there is no axis %lld among %d", (long long)axis, rank);
+    uf_expect(call->importer, axis >= -rank && axis < rank, "there is no axis %lld among %d", (long long)axis,
+              rank);
     return (int)(axis < 0 ? axis + rank : axis);
 }
 

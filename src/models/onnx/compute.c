@@ -32,12 +32,14 @@ static void fold_elementwise(uf_expr *x, uf_expr *const *operands, int count) {
                 for (int64_t i = 0; i < run.count; i++)
                     chunks[k][done++] = from[i * run.step];
             }
-        uf_apply(x->function, y + first, (const double *const[]){chunks[0], chunks[1], chunks[2]}, (size_t)size);
+        uf_apply(x->function, y + first, (const double *const[]){chunks[0], chunks[1], chunks[2]},
+                 (size_t)size);
     }
     const bool may_grow = !uf_is_float(x) && x->function >= UF_FN_ADD && x->function <= UF_FN_POWER;
     for (int64_t i = 0; may_grow && i < x->count; i++)
-        if (!(fabs(y[i]) < MOST_EXACT))
-            uf_reject(x->importer, UNFLIP_ERROR_LIMIT, "a whole number is beyond 2^53, or is divided by 0");
+        if (fabs(y[i]) >= MOST_EXACT &&
+            isfinite(y[i])) /* a cast infinity is undefined, and is dropped later */
+            uf_reject(x->importer, UNFLIP_ERROR_LIMIT, "a whole number is beyond 2^53");
 }
 
 /* The result lies as its largest live operand does. */
@@ -46,8 +48,10 @@ static uf_axes elementwise_columns(const uf_expr *x) {
     for (int i = 0; i < x->inputs; i++)
         if (x->in[i]->live && (!largest || x->in[i]->count > largest->count))
             largest = x->in[i];
-    const uf_axes columns = largest ? uf_natural_columns(largest) << (x->dims.count - largest->dims.count) : 0;
-    return largest && (largest->count == x->count || uf_count_along(&x->dims, columns) > 1) ? columns : uf_last_axis(x);
+    const uf_axes columns =
+        largest ? uf_natural_columns(largest) << (x->dims.count - largest->dims.count) : 0;
+    return largest && (largest->count == x->count || uf_count_along(&x->dims, columns) > 1) ? columns
+                                                                                            : uf_last_axis(x);
 }
 
 static uf_expr *elementwise(uf_function function, uf_onnx_type_number type, uf_expr *const *operands) {
@@ -66,9 +70,9 @@ static uf_expr *elementwise(uf_function function, uf_onnx_type_number type, uf_e
 }
 
 uf_expr *uf_ternary(uf_function function, uf_expr *a, uf_expr *b, uf_expr *c) {
-    const uf_onnx_type_number type = function >= UF_FN_IS_NAN                               ? UF_ONNX_BOOL
+    const uf_onnx_type_number type = function >= UF_FN_IS_NAN                                  ? UF_ONNX_BOOL
                                      : function == UF_FN_WHERE || function == UF_FN_DEQUANTIZE ? b->type
-                                                                                            : a->type;
+                                                                                               : a->type;
     return elementwise(function, type, (uf_expr *[]){a, b, c});
 }
 
@@ -87,7 +91,7 @@ uf_expr *uf_unary(uf_function function, uf_expr *a) {
 }
 
 uf_expr *uf_with_number(uf_function function, uf_expr *a, double b) {
-    return uf_binary(function, a, uf_number(a, b));
+    return uf_binary(function, a, uf_number_like(a, b));
 }
 
 uf_expr *uf_cast(uf_expr *x, uf_onnx_type_number type) {
@@ -100,11 +104,14 @@ uf_expr *uf_cast(uf_expr *x, uf_onnx_type_number type) {
         return elementwise(type == UF_ONNX_FLOAT16 ? UF_FN_ROUND_TO_F16 : UF_FN_ROUND_TO_BF16, type,
                            (uf_expr *[]){x, NULL, NULL});
     if (to->is_float)
-        return x->live || from->bits <= 16 || type == UF_ONNX_DOUBLE ? uf_retype(x, type)
-                                                                     : elementwise(UF_FN_COPY, type, (uf_expr *[]){x, NULL, NULL});
+        return x->live || from->bits <= 16 || type == UF_ONNX_DOUBLE
+                   ? uf_retype(x, type)
+                   : elementwise(UF_FN_COPY, type, (uf_expr *[]){x, NULL, NULL});
     x = uf_retype(from->is_float ? uf_unary(UF_FN_TRUNCATE, x) : x, type);
     const double span = ldexp(1, to->bits);
-    return to->bits > 16 ? x : uf_ternary(UF_FN_WRAP, x, uf_number(x, to->is_signed ? -span / 2 : 0), uf_number(x, span));
+    return to->bits > 16 ? x
+                         : uf_ternary(UF_FN_WRAP, x, uf_number_like(x, to->is_signed ? -span / 2 : 0),
+                                      uf_number_like(x, span));
 }
 
 uf_expr *uf_reduce(uf_line_function function, uf_expr *x, uf_axes axes) {
@@ -119,7 +126,8 @@ uf_expr *uf_reduce(uf_line_function function, uf_expr *x, uf_axes axes) {
         enum { MOST_POOLED_ROWS = 1 << 14 };
         const uf_axes natural = uf_natural_columns(x);
         const bool pools = (function == UF_LINE_MEAN || function == UF_LINE_MAX) && !(natural & axes) &&
-                           !(uf_long_axes(&dims) & ~natural) && uf_count_along(&x->dims, axes) <= MOST_POOLED_ROWS;
+                           !(uf_long_axes(&dims) & ~natural) &&
+                           uf_count_along(&x->dims, axes) <= MOST_POOLED_ROWS;
         y->layer = pools ? &uf_op_pool : NULL;
         y->columns = pools ? natural : axes;
         return y;
@@ -146,11 +154,13 @@ uf_expr *uf_reduce(uf_line_function function, uf_expr *x, uf_axes axes) {
 static void fold_product(uf_expr *y, uf_expr *a, uf_expr *b) {
     const int64_t depth = uf_size_at(a, -1), rows = uf_size_at(y, -2), width = uf_size_at(y, -1);
     if ((double)y->count * (double)depth > MOST_FOLDED_STEPS)
-        uf_reject(y->importer, UNFLIP_ERROR_LIMIT, "a product of constants takes more than %g steps", MOST_FOLDED_STEPS);
+        uf_reject(y->importer, UNFLIP_ERROR_LIMIT, "a product of constants takes more than %g steps",
+                  MOST_FOLDED_STEPS);
     double *values = begin_folding(y);
     const double *left = y->count ? uf_values(a) : NULL, *right = y->count ? uf_values(b) : NULL;
     for (int64_t i = 0; i < y->count; i++) {
-        const double *row = left + i / width * depth, *column = right + (i / width / rows * width + i % width) * depth;
+        const double *row = left + i / width * depth,
+                     *column = right + (i / width / rows * width + i % width) * depth;
         for (int64_t k = 0; k < depth; k++)
             values[i] += row[k] * column[k];
     }
@@ -170,7 +180,8 @@ static uf_expr *product_of_matrices(uf_expr *a, uf_expr *b) {
         return uf_layer(&uf_op_linear, dims, 1U << (dims.count - 1),
                         (uf_expr *[]){a, uf_reshape(columns, (uf_dims){2, {width, depth}}), NULL}, 3);
     a = uf_expand(a, uf_splice_dims(importer, &batch, batch.count, 0, (uf_dims){2, {rows, depth}}));
-    columns = uf_expand(columns, uf_splice_dims(importer, &batch, batch.count, 0, (uf_dims){2, {width, depth}}));
+    columns =
+        uf_expand(columns, uf_splice_dims(importer, &batch, batch.count, 0, (uf_dims){2, {width, depth}}));
     uf_expr *y = uf_expr_new(importer, UF_EXPR_PRODUCT, dims, (uf_expr *[]){a, columns}, 2);
     if (y->live)
         return uf_match_product(y);
@@ -209,7 +220,8 @@ uf_expr *uf_take(uf_expr *x, int axis, uf_expr *indices) {
         return uf_reshape(uf_gather(x, axis, chosen, indices->count), dims);
     }
     if (!size || size > UF_MAX_VALUE_ROWS)
-        uf_reject(importer, UNFLIP_ERROR_LIMIT, "computed indices need an axis of 1 to %d", UF_MAX_VALUE_ROWS);
+        uf_reject(importer, UNFLIP_ERROR_LIMIT, "computed indices need an axis of 1 to %d",
+                  UF_MAX_VALUE_ROWS);
     uf_expr *y = uf_expr_new(importer, UF_EXPR_TAKE, dims,
                              (uf_expr *[]){indices, uf_move_axes_last(x, ~(1U << axis))}, 2);
     y->type = x->type;
@@ -238,7 +250,8 @@ uf_expr *uf_resample(uf_expr *x, int axis, int64_t size, int64_t taps, const int
     return settle(y);
 }
 
-uf_expr *uf_layer(const uf_op_descriptor *kind, uf_dims dims, uf_axes columns, uf_expr *const *in, int inputs) {
+uf_expr *uf_layer(const uf_op_descriptor *kind, uf_dims dims, uf_axes columns, uf_expr *const *in,
+                  int inputs) {
     uf_expr *y = uf_expr_new(in[0]->importer, UF_EXPR_LAYER, dims, in, inputs);
     y->layer = kind, y->columns = columns;
     return y;

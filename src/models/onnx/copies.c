@@ -12,7 +12,7 @@ typedef struct {
 typedef struct {
     uf_lowering *lowering;
     int64_t rows, width;
-    size_t most; /* stretches in a row */
+    size_t most;        /* stretches in a row */
     stretch *stretches; /* [rows][most], ended by empty ones */
 } copy;
 
@@ -21,7 +21,8 @@ static bool extend(stretch *last, const stretch *next) {
     const uf_piece *b = &next->piece;
     const int32_t row_step = a->count > 1 ? a->row_step : 0, column_step = a->count > 1 ? a->column_step : 1;
     if (last->source != next->source ||
-        (last->source && (b->row != a->row + (int64_t)a->count * row_step || b->column != a->column + (int64_t)a->count * column_step ||
+        (last->source && (b->row != a->row + (int64_t)a->count * row_step ||
+                          b->column != a->column + (int64_t)a->count * column_step ||
                           (b->count > 1 && (b->row_step != row_step || b->column_step != column_step)))))
         return false;
     a->count += b->count, a->row_step = row_step, a->column_step = column_step;
@@ -74,7 +75,8 @@ static int64_t width_of(const uf_expr *stored) {
 
 static bool is_whole_row(const stretch *s, const uf_expr *source) {
     return s->piece.count == width_of(source) &&
-           (!s->source || (s->source == source && !s->piece.column && !s->piece.row_step && s->piece.column_step == 1));
+           (!s->source ||
+            (s->source == source && !s->piece.column && !s->piece.row_step && s->piece.column_step == 1));
 }
 
 /* The one live tensor whose whole rows, or rows of zeros, make up the copy; or NULL. */
@@ -100,9 +102,9 @@ static bool is_same_in_all_rows(const copy *c) {
     for (size_t i = 0; i < stretch_count(c); i++) {
         const stretch *s = &c->stretches[i], *first = &c->stretches[i % c->most];
         const int64_t source_rows = s->source ? s->source->count / width_of(s->source) : 1;
-        if (s->source != first->source || s->piece.column != first->piece.column || s->piece.count != first->piece.count ||
-            s->piece.column_step != first->piece.column_step || s->piece.row_step ||
-            s->piece.row != (source_rows == c->rows ? (int64_t)(i / c->most) : 0) ||
+        if (s->source != first->source || s->piece.column != first->piece.column ||
+            s->piece.count != first->piece.count || s->piece.column_step != first->piece.column_step ||
+            s->piece.row_step || s->piece.row != (source_rows == c->rows ? (int64_t)(i / c->most) : 0) ||
             (source_rows != c->rows && source_rows != 1 && c->rows != 1))
             return false;
     }
@@ -144,8 +146,10 @@ static bool plan_copy(const copy *c, uf_op *op, uf_expr **sources) {
         if (source && input < UF_MAX_INPUTS && !sources[input]) {
             sources[input] = source;
             op->in[input] = op_of(c->lowering, source);
-            op->maps[input] = !same ? list_rows(c, source)
-                                    : (uf_row_map){.reach = source->count == c->rows * width_of(source) ? UF_SAME_ROW : UF_FIRST_ROW};
+            op->maps[input] =
+                !same ? list_rows(c, source)
+                      : (uf_row_map){.reach = source->count == c->rows * width_of(source) ? UF_SAME_ROW
+                                                                                          : UF_FIRST_ROW};
         }
         more |= source && input == UF_MAX_INPUTS;
         plan->pieces[i] = c->stretches[i].piece;
@@ -156,14 +160,19 @@ static bool plan_copy(const copy *c, uf_op *op, uf_expr **sources) {
 
 /* Points the stretches of these sources at the op that has copied them. */
 static void read_from_partial_copy(const copy *c, uf_expr *const *sources, int op) {
-    uf_expr *partial = uf_expr_new(c->lowering->importer, UF_EXPR_LAYER, (uf_dims){2, {c->rows, c->width}}, NULL, 0);
+    uf_expr *partial =
+        uf_expr_new(c->lowering->importer, UF_EXPR_LAYER, (uf_dims){2, {c->rows, c->width}}, NULL, 0);
     partial->op = op;
     for (size_t i = 0, column = 0; i < stretch_count(c); i++) {
         stretch *s = &c->stretches[i];
         column = i % c->most ? column + (size_t)s[-1].piece.count : 0;
         for (int input = 0; s->source && input < UF_MAX_INPUTS; input++)
             if (s->source == sources[input])
-                *s = (stretch){partial, {.row = (int32_t)(i / c->most), .column = (int32_t)column, .column_step = 1, .count = s->piece.count}};
+                *s = (stretch){partial,
+                               {.row = (int32_t)(i / c->most),
+                                .column = (int32_t)column,
+                                .column_step = 1,
+                                .count = s->piece.count}};
     }
 }
 

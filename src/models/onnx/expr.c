@@ -15,8 +15,8 @@ void uf_stop_import(uf_importer *importer) {
 
 void *uf_import_alloc(uf_importer *importer, int64_t count, size_t size) {
     if ((uint64_t)count > (MOST_BYTES - importer->bytes) / size)
-        uf_reject(importer, UNFLIP_ERROR_LIMIT, "folding constants and planning copies takes more than %zu MB",
-                  MOST_BYTES >> 20);
+        uf_reject(importer, UNFLIP_ERROR_LIMIT,
+                  "folding constants and planning copies takes more than %zu MB", MOST_BYTES >> 20);
     importer->bytes += (size_t)count * size;
     void *memory = uf_arena_alloc(&importer->memory, (size_t)count * size + 1, importer->err);
     uf_must(importer, memory);
@@ -60,8 +60,8 @@ uf_expr *uf_expr_new(uf_importer *importer, uf_expr_kind kind, uf_dims dims, uf_
         x->kind = UF_EXPR_CONSTANT, x->live = false, x->inputs = 0;
     x->by_shape &= !x->live;
     if (x->depth > MOST_DEPTH || importer->exprs.count == MOST_EXPRS)
-        uf_reject(importer, UNFLIP_ERROR_LIMIT, "the graph has more than %d steps, or %d layout steps in a row",
-                  MOST_EXPRS, MOST_DEPTH);
+        uf_reject(importer, UNFLIP_ERROR_LIMIT,
+                  "the graph has more than %d steps, or %d layout steps in a row", MOST_EXPRS, MOST_DEPTH);
     uf_must(importer, UF_PUSH(&importer->exprs, x, importer->err));
     return x;
 }
@@ -73,13 +73,14 @@ uf_expr *uf_constant(uf_importer *importer, uf_onnx_type_number type, uf_dims di
     return x;
 }
 
-uf_expr *uf_number(const uf_expr *like, double value) {
+uf_expr *uf_number_like(const uf_expr *like, double value) {
     uf_expr *x = uf_constant(like->importer, like->type, (uf_dims){0});
     x->values[0] = uf_is_float(x) && x->type != UF_ONNX_DOUBLE ? (float)value : value;
     return x;
 }
 
-uf_expr *uf_file_tensor(uf_importer *importer, const UfProto__Tensor *tensor, const uf_stored_tensor *stored) {
+uf_expr *uf_file_tensor(uf_importer *importer, const UfProto__Tensor *tensor,
+                        const uf_stored_tensor *stored) {
     uf_stored_tensor described = {0};
     uf_must(importer, uf_onnx_describe_tensor(tensor, &described, importer->err) ||
                           uf_fail_at(importer->err, "the tensor \"%s\"", uf_or_empty(tensor->name)));

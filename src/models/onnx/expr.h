@@ -1,5 +1,5 @@
-/* The tensors of an imported graph, as expressions over a few primitives. Every ONNX operator is written once,
- * with the functions here.
+/* The tensors of an imported graph, as expressions over a few primitives. Every ONNX operator is written
+ * once, with the functions here.
  *
  * A tensor is live if it depends on an input's values. A primitive of constants is computed at once; one of
  * live tensors is recorded, and becomes an op later. A view, such as a slice or a transposition, computes
@@ -108,7 +108,7 @@ void *uf_import_alloc(uf_importer *importer, int64_t count, size_t size); /* zer
 /* Its type is its first input's, and it is live if any input is. */
 uf_expr *uf_expr_new(uf_importer *importer, uf_expr_kind kind, uf_dims dims, uf_expr *const *in, int inputs);
 uf_expr *uf_constant(uf_importer *importer, uf_onnx_type_number type, uf_dims dims); /* zeros, to fill in */
-uf_expr *uf_number(const uf_expr *like, double value);                               /* of like's type */
+uf_expr *uf_number_like(const uf_expr *like, double value);                          /* of like's type */
 uf_expr *uf_file_tensor(uf_importer *importer, const UfProto__Tensor *tensor, const uf_stored_tensor *stored);
 
 /* A constant's elements, in C order. A live tensor is refused. */
@@ -191,7 +191,8 @@ uf_expr *uf_take(uf_expr *x, int axis, uf_expr *indices);                /* as N
 uf_expr *uf_resample(uf_expr *x, int axis, int64_t size, int64_t taps, const int64_t *indices,
                      const double *weights);
 /* `in` has the live input, and then each param or NULL. */
-uf_expr *uf_layer(const uf_op_descriptor *kind, uf_dims dims, uf_axes columns, uf_expr *const *in, int inputs);
+uf_expr *uf_layer(const uf_op_descriptor *kind, uf_dims dims, uf_axes columns, uf_expr *const *in,
+                  int inputs);
 
 /* patterns.c: each returns a tensor of the same values that a fast op computes, or else x. */
 uf_expr *uf_match_elementwise(uf_expr *x);

@@ -31,7 +31,8 @@ const uf_onnx_type *uf_onnx_type_of(int64_t number) {
 bool uf_onnx_describe_tensor(const UfProto__Tensor *tensor, uf_stored_tensor *described, unflip_error *err) {
     const uf_onnx_type *type = uf_onnx_type_of(tensor->data_type);
     if (!type)
-        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "ONNX's data type %d is not implemented", tensor->data_type);
+        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "ONNX's data type %d is not implemented",
+                       tensor->data_type);
     if (tensor->n_dims > UF_MAX_ONNX_RANK)
         return uf_fail(err, UNFLIP_ERROR_LIMIT, "it has more than %d axes", UF_MAX_ONNX_RANK);
     described->type = uf_element_type_named(type->stored_name);
@@ -42,7 +43,8 @@ bool uf_onnx_describe_tensor(const UfProto__Tensor *tensor, uf_stored_tensor *de
         sound &= tensor->dims[axis] >= 0;
         described->tensor.shape[axis] = (size_t)tensor->dims[axis];
     }
-    return (sound && uf_count_elements(described)) || uf_fail(err, UNFLIP_ERROR_FORMAT, "its shape is impossible");
+    return (sound && uf_count_elements(described)) ||
+           uf_fail(err, UNFLIP_ERROR_FORMAT, "its shape is impossible");
 }
 
 static void convert(const uf_onnx_type *type, const uint8_t *bytes, size_t count, double *values) {
@@ -53,7 +55,8 @@ static void convert(const uf_onnx_type *type, const uint8_t *bytes, size_t count
         const uf_element_type *element = uf_element_type_named(type->stored_name);
         for (size_t first = 0; first < count; first += BLOCK) {
             float block[BLOCK] = {0}, floats[BLOCK];
-            element->to_floats(memcpy(block, bytes + first * size, UF_MIN(BLOCK, count - first) * size), floats);
+            element->to_floats(memcpy(block, bytes + first * size, UF_MIN(BLOCK, count - first) * size),
+                               floats);
             for (size_t i = 0; i < BLOCK && first + i < count; i++)
                 values[first + i] = floats[i];
         }
@@ -99,7 +102,8 @@ bool uf_onnx_read_tensor(const UfProto__Tensor *tensor, const uf_stored_tensor *
     if (tensor->raw_data.len == count * size)
         convert(type, tensor->raw_data.data, count, values);
     else if (!read_listed(tensor, type, count, values))
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "the tensor \"%s\" does not hold the %zu values of its shape",
+        return uf_fail(err, UNFLIP_ERROR_FORMAT,
+                       "the tensor \"%s\" does not hold the %zu values of its shape",
                        uf_or_empty(tensor->name), count);
     return true;
 }
@@ -150,7 +154,8 @@ static int open_external(uf_onnx_file *file, const char *location, unflip_error 
         return descriptor ? *descriptor : -1;
     char path[PATH_MAX], real[PATH_MAX];
     snprintf(path, sizeof path, "%.*s%s", folder_length(file->path), file->path, location);
-    const bool plain = *location && *location != '/' && strncmp(location, "../", 3) != 0 && !strstr(location, "/../");
+    const bool plain =
+        *location && *location != '/' && strncmp(location, "../", 3) != 0 && !strstr(location, "/../");
     if (plain && !realpath(path, real))
         uf_set_system_error(err, path);
     else if (!plain || !lies_with_model(file->path, real))
@@ -176,7 +181,8 @@ static bool find_external(uf_onnx_file *file, const UfProto__Tensor *tensor, uf_
     if ((stored->descriptor = open_external(file, external_setting(tensor, "location"), err)) < 0)
         return false;
     if (*end || (*length && strtoull(length, NULL, 10) != bytes))
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "the offset or length of its external data does not suit its shape");
+        return uf_fail(err, UNFLIP_ERROR_FORMAT,
+                       "the offset or length of its external data does not suit its shape");
     const uint64_t size = size_of(stored->descriptor);
     return (stored->offset <= size && bytes <= size - stored->offset) ||
            uf_fail(err, UNFLIP_ERROR_FORMAT, "%s is cut off", external_setting(tensor, "location"));
@@ -184,8 +190,8 @@ static bool find_external(uf_onnx_file *file, const UfProto__Tensor *tensor, uf_
 
 /* The parser copies raw bytes without saying where they were, but any place that holds the same bytes will
  * do. Tensors come in the file's order, so each search goes on from the last. The copy is then released. */
-static bool find_inline(const uf_bytes *bytes, size_t *searched, UfProto__Tensor *tensor, uf_stored_tensor *stored,
-                        unflip_error *err) {
+static bool find_inline(const uf_bytes *bytes, size_t *searched, UfProto__Tensor *tensor,
+                        uf_stored_tensor *stored, unflip_error *err) {
     const ProtobufCBinaryData raw = tensor->raw_data;
     const char *found = memmem(bytes->items + *searched, bytes->count - *searched, raw.data, raw.len);
     if (!found || raw.len != stored->tensor.count * stored->type->size)
@@ -208,7 +214,8 @@ static bool find_initializers(uf_onnx_file *file, const uf_bytes *bytes, unflip_
             continue;
         stored->tensor.path = file->path, stored->descriptor = file->descriptors.items[0];
         if (!uf_onnx_describe_tensor(tensor, stored, err) ||
-            !(external ? find_external(file, tensor, stored, err) : find_inline(bytes, &searched, tensor, stored, err)))
+            !(external ? find_external(file, tensor, stored, err)
+                       : find_inline(bytes, &searched, tensor, stored, err)))
             return uf_fail_at(err, "the tensor \"%s\"", uf_or_empty(tensor->name));
     }
     return true;
@@ -217,7 +224,8 @@ static bool find_initializers(uf_onnx_file *file, const uf_bytes *bytes, unflip_
 static bool parse(uf_onnx_file *file, const uf_bytes *bytes, unflip_error *err) {
     static const char LFS[] = "version https://git-lfs";
     if (bytes->count >= strlen(LFS) && !memcmp(bytes->items, LFS, strlen(LFS)))
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "this is a Git LFS pointer, and not the model; run `git lfs pull`");
+        return uf_fail(err, UNFLIP_ERROR_FORMAT,
+                       "this is a Git LFS pointer, and not the model; run `git lfs pull`");
     file->proto = uf_proto__model__unpack(NULL, bytes->count, (const uint8_t *)bytes->items);
     if (!file->proto || !(file->graph = file->proto->graph))
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "this is not an ONNX model, or it is cut off");

@@ -17,7 +17,8 @@ size_t uf_onnx_inputs(const uf_onnx_file *file, const UfProto__Port **ports) {
 
 static bool feeds_convolution(const UfProto__Graph *graph, const char *name) {
     for (size_t i = 0; i < graph->n_node; i++)
-        if (!strcmp(graph->node[i]->op_type, "Conv") && graph->node[i]->n_input && !strcmp(graph->node[i]->input[0], name))
+        if (!strcmp(graph->node[i]->op_type, "Conv") && graph->node[i]->n_input &&
+            !strcmp(graph->node[i]->input[0], name))
             return true;
     return false;
 }
@@ -29,26 +30,30 @@ static uf_axes input_columns(const uf_importer *importer, const UfProto__Port *p
     const int rank = x->dims.count;
     const int64_t last = rank ? port->type->tensor_type->shape->dim[rank - 1]->dim_value : 0;
     const bool is_map = rank > 2 && rank <= UF_MAX_RANK && uf_is_float(x) &&
-                        (feeds_convolution(importer->file->graph, uf_or_empty(port->name)) || (rank > 3 && (last <= 0 || last > MOST_COLOURS)));
+                        (feeds_convolution(importer->file->graph, uf_or_empty(port->name)) ||
+                         (rank > 3 && (last <= 0 || last > MOST_COLOURS)));
     return is_map ? 1U << 1 : uf_last_axis(x);
 }
 
-static void name_inputs(uf_importer *importer, uf_imported *imported, const unflip_shape *shapes, const uf_port_role *roles) {
+static void name_inputs(uf_importer *importer, uf_imported *imported, const unflip_shape *shapes,
+                        const uf_port_role *roles) {
     const UfProto__Port *ports[UF_MAX_PORTS];
     imported->input_count = uf_onnx_inputs(importer->file, ports);
     for (size_t i = 0; i < imported->input_count; i++) {
         uf_dims dims = {0};
         imported->shapes[i].rank = shapes[i].rank;
         for (size_t axis = 0; axis < shapes[i].rank; axis++)
-            uf_append_dim(importer, &dims, (int64_t)(imported->shapes[i].sizes[axis] = shapes[i].sizes[axis]));
+            uf_append_dim(importer, &dims,
+                          (int64_t)(imported->shapes[i].sizes[axis] = shapes[i].sizes[axis]));
         uf_expr *x = uf_expr_new(importer, UF_EXPR_INPUT, dims, NULL, 0);
         x->type = (uf_onnx_type_number)ports[i]->type->tensor_type->elem_type;
         x->live = x->count > 0, x->axis = (int)i, x->columns = input_columns(importer, ports[i], x);
-        imported->ports[i] = (uf_fed_port){.role = roles ? roles[i] : UF_ARRAY_PORT, .first = imported->floats};
+        imported->ports[i] =
+            (uf_fed_port){.role = roles ? roles[i] : UF_ARRAY_PORT, .first = imported->floats};
         imported->floats += (size_t)x->count;
         if (imported->ports[i].role == UF_TOKEN_MASK) { /* a text runs without padding */
             importer->by_shape = true;
-            x = uf_expand(uf_number(x, 1), dims);
+            x = uf_expand(uf_number_like(x, 1), dims);
             importer->by_shape = false;
         }
         uf_name_tensor(importer, uf_or_empty(ports[i]->name), x);
@@ -74,9 +79,12 @@ static void lower_outputs(uf_importer *importer, uf_imported *imported, uf_wante
         unflip_array *array = &imported->outputs[i];
         uf_expr *x = uf_named_tensor(importer, array->name = uf_or_empty(graph->output[i]->name));
         if (wanted == UF_PAIRED_OUTPUTS)
-            x = uf_concat((uf_expr *[]){as_column(x), as_column(uf_named_tensor(importer, uf_or_empty(graph->output[1]->name)))}, 2, x->dims.count);
+            x = uf_concat((uf_expr *[]){as_column(x), as_column(uf_named_tensor(
+                                                          importer, uf_or_empty(graph->output[1]->name)))},
+                          2, x->dims.count);
         if (x->dims.count > UF_MAX_ARRAY_RANK)
-            uf_reject(importer, UNFLIP_ERROR_LIMIT, "the output \"%s\" has more than %d axes", array->name, UF_MAX_ARRAY_RANK);
+            uf_reject(importer, UNFLIP_ERROR_LIMIT, "the output \"%s\" has more than %d axes", array->name,
+                      UF_MAX_ARRAY_RANK);
         for (int axis = 0; axis < x->dims.count; axis++)
             array->shape.sizes[array->shape.rank++] = (size_t)x->dims.at[axis];
         imported->probabilities[i] = holds_probabilities(outputs[i] = x);
@@ -85,7 +93,8 @@ static void lower_outputs(uf_importer *importer, uf_imported *imported, uf_wante
     uf_lower(&lowering, outputs, imported->output_count, imported->output_ops);
 }
 
-static bool try_import(uf_importer *importer, const unflip_shape *shapes, const uf_port_role *roles, uf_wanted_outputs wanted) {
+static bool try_import(uf_importer *importer, const unflip_shape *shapes, const uf_port_role *roles,
+                       uf_wanted_outputs wanted) {
     if (setjmp(importer->failed))
         return false;
     uf_imported *imported = uf_graph_alloc(&importer->model->graph, sizeof *imported, importer->err);
@@ -97,8 +106,8 @@ static bool try_import(uf_importer *importer, const unflip_shape *shapes, const 
     return true;
 }
 
-bool uf_import(const uf_onnx_file *file, const unflip_shape *shapes, const uf_port_role *roles, uf_wanted_outputs wanted,
-               uf_model *model, unflip_error *err) {
+bool uf_import(const uf_onnx_file *file, const unflip_shape *shapes, const uf_port_role *roles,
+               uf_wanted_outputs wanted, uf_model *model, unflip_error *err) {
     uf_importer importer = {.file = file, .model = model, .err = err};
     const bool ok = try_import(&importer, shapes, roles, wanted);
     if (!ok && importer.node)

@@ -14,8 +14,9 @@ static uf_expr *matmul(uf_call *c) {
 
 static uf_expr *gemm(uf_call *c) {
     uf_expect(c->importer, c->in[0]->dims.count == 2 && c->in[1]->dims.count == 2, "it needs two matrices");
-    uf_expr *y = uf_matrix_product(uf_int_attribute(c, "transA", 0) ? uf_swap_axes(c->in[0], 0, 1) : c->in[0],
-                                   uf_int_attribute(c, "transB", 0) ? uf_swap_axes(c->in[1], 0, 1) : c->in[1]);
+    uf_expr *y =
+        uf_matrix_product(uf_int_attribute(c, "transA", 0) ? uf_swap_axes(c->in[0], 0, 1) : c->in[0],
+                          uf_int_attribute(c, "transB", 0) ? uf_swap_axes(c->in[1], 0, 1) : c->in[1]);
     const double beta = uf_float_attribute(c, "beta", 1);
     y = uf_with_number(UF_FN_MULTIPLY, y, uf_float_attribute(c, "alpha", 1));
     return c->in[2] ? uf_binary(UF_FN_ADD, y, uf_with_number(UF_FN_MULTIPLY, c->in[2], beta)) : y;
@@ -26,8 +27,9 @@ static uf_expr *normalize(uf_call *c, uf_expr *x, uf_axes axes, bool centred) {
     if (centred)
         x = uf_binary(UF_FN_SUBTRACT, x, c->out[1] = uf_reduce(UF_LINE_MEAN, x, axes));
     uf_expr *variance = uf_reduce(UF_LINE_MEAN, uf_binary(UF_FN_MULTIPLY, x, x), axes),
-            *spread = uf_unary(UF_FN_SQRT, uf_with_number(UF_FN_ADD, variance, uf_float_attribute(c, "epsilon", 1e-5)));
-    c->out[2] = uf_binary(UF_FN_DIVIDE, uf_number(x, 1), spread);
+            *spread = uf_unary(UF_FN_SQRT,
+                               uf_with_number(UF_FN_ADD, variance, uf_float_attribute(c, "epsilon", 1e-5)));
+    c->out[2] = uf_binary(UF_FN_DIVIDE, uf_number_like(x, 1), spread);
     return uf_binary(UF_FN_DIVIDE, x, spread);
 }
 
@@ -58,9 +60,12 @@ static uf_expr *group_norm(uf_call *c) {
     uf_expr *x = c->in[0];
     const int64_t groups = uf_int_attribute(c, "num_groups", 0);
     uf_expect(c->importer, x->dims.count > 1 && x->count && groups > 0, "it needs channels and groups");
-    uf_expr *y = normalize(c, uf_reshape(x, (uf_dims){3, {x->dims.at[0], groups, x->count / x->dims.at[0] / groups}}), 1U << 2, true);
+    uf_expr *y =
+        normalize(c, uf_reshape(x, (uf_dims){3, {x->dims.at[0], groups, x->count / x->dims.at[0] / groups}}),
+                  1U << 2, true);
     if (c->opset < 21)
-        return uf_reshape(scale_and_shift(y, uf_along_axis(c->in[1], y, 1), uf_along_axis(c->in[2], y, 1)), x->dims);
+        return uf_reshape(scale_and_shift(y, uf_along_axis(c->in[1], y, 1), uf_along_axis(c->in[2], y, 1)),
+                          x->dims);
     return scale_and_shift(uf_reshape(y, x->dims), by_channel(c, 1), by_channel(c, 2));
 }
 
@@ -90,7 +95,7 @@ static uf_expr *quantization_setting(uf_call *c, int input) {
     uf_expr *x = c->in[0], *setting = c->in[input];
     const int64_t block = uf_int_attribute(c, "block_size", 0), given_axis = uf_int_attribute(c, "axis", 1);
     if (!setting || setting->count == 1)
-        return setting ? uf_reshape(setting, (uf_dims){0}) : uf_number(x, 0);
+        return setting ? uf_reshape(setting, (uf_dims){0}) : uf_number_like(x, 0);
     const int axis = uf_axis(c, given_axis, x->dims.count);
     if (block <= 0)
         return uf_along_axis(setting, x, axis);
@@ -102,34 +107,42 @@ static uf_expr *quantization_setting(uf_call *c, int input) {
 }
 
 static uf_expr *quantize(uf_call *c) {
-    const uf_onnx_type_number type = uf_type_attribute(c, "output_dtype", c->in[2] ? c->in[2]->type : UF_ONNX_UINT8);
+    const uf_onnx_type_number type =
+        uf_type_attribute(c, "output_dtype", c->in[2] ? c->in[2]->type : UF_ONNX_UINT8);
     const uf_onnx_type *whole = uf_onnx_type_of(type);
     uf_expr *x = c->in[0], *scale = quantization_setting(c, 1), *zero_point = quantization_setting(c, 2);
     uf_expect(c->importer, !whole->is_float, "it must give whole numbers");
     if (whole->bits == 8)
-        return uf_retype(uf_ternary(whole->is_signed ? UF_FN_QUANTIZE_INT8 : UF_FN_QUANTIZE_UINT8, x, scale, zero_point), type);
+        return uf_retype(
+            uf_ternary(whole->is_signed ? UF_FN_QUANTIZE_INT8 : UF_FN_QUANTIZE_UINT8, x, scale, zero_point),
+            type);
     const double span = ldexp(1, whole->bits), lowest = whole->is_signed ? -span / 2 : 0;
     x = uf_binary(UF_FN_ADD, uf_unary(UF_FN_ROUND, uf_binary(UF_FN_DIVIDE, x, scale)), zero_point);
-    return uf_retype(uf_ternary(UF_FN_CLIP, x, uf_number(x, lowest), uf_number(x, lowest + span - 1)), type);
+    return uf_retype(
+        uf_ternary(UF_FN_CLIP, x, uf_number_like(x, lowest), uf_number_like(x, lowest + span - 1)), type);
 }
 
 static uf_expr *dequantize(uf_call *c) {
-    return uf_cast(uf_ternary(UF_FN_DEQUANTIZE, c->in[0], quantization_setting(c, 1), quantization_setting(c, 2)),
-                   uf_type_attribute(c, "output_dtype", c->in[1]->type));
+    return uf_cast(
+        uf_ternary(UF_FN_DEQUANTIZE, c->in[0], quantization_setting(c, 1), quantization_setting(c, 2)),
+        uf_type_attribute(c, "output_dtype", c->in[1]->type));
 }
 
 /* Along each row first, and then over the rows, which suits any number of them. Never below 0. */
 static uf_expr *greatest_of_all(uf_expr *x, uf_line_function along_rows) {
     const uf_axes columns = uf_natural_columns(x);
     x = uf_with_number(UF_FN_MULTIPLY, uf_reduce(along_rows, x, columns), along_rows == UF_LINE_MIN ? -1 : 1);
-    return uf_reshape(uf_rectify(uf_reduce(UF_LINE_MAX, x, uf_axes_from(0, x->dims.count) & ~columns)), (uf_dims){0});
+    return uf_reshape(uf_rectify(uf_reduce(UF_LINE_MAX, x, uf_axes_from(0, x->dims.count) & ~columns)),
+                      (uf_dims){0});
 }
 
 static uf_expr *quantize_dynamically(uf_call *c) {
     uf_expr *x = c->in[0], *below = greatest_of_all(x, UF_LINE_MIN),
             *span = uf_binary(UF_FN_ADD, greatest_of_all(x, UF_LINE_MAX), below);
-    uf_expr *scale = c->out[1] = uf_ternary(UF_FN_WHERE, span, uf_with_number(UF_FN_DIVIDE, span, 255), uf_number(x, 1));
-    c->out[2] = uf_retype(uf_ternary(UF_FN_QUANTIZE_UINT8, below, scale, uf_number(x, 0)), UF_ONNX_UINT8);
+    uf_expr *scale = c->out[1] =
+        uf_ternary(UF_FN_WHERE, span, uf_with_number(UF_FN_DIVIDE, span, 255), uf_number_like(x, 1));
+    c->out[2] =
+        uf_retype(uf_ternary(UF_FN_QUANTIZE_UINT8, below, scale, uf_number_like(x, 0)), UF_ONNX_UINT8);
     return uf_retype(uf_ternary(UF_FN_QUANTIZE_UINT8, x, scale, c->out[2]), UF_ONNX_UINT8);
 }
 

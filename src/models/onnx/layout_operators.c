@@ -14,7 +14,7 @@ static uf_expr *identity(uf_call *c) {
 static uf_expr *dropout(uf_call *c) {
     if (c->in[2] && uf_scalar(c->in[2]) != 0)
         uf_reject(c->importer, UNFLIP_ERROR_UNSUPPORTED, "training mode is not implemented");
-    c->out[1] = uf_expand(uf_retype(uf_number(c->in[0], 1), UF_ONNX_BOOL), c->in[0]->dims);
+    c->out[1] = uf_expand(uf_retype(uf_number_like(c->in[0], 1), UF_ONNX_BOOL), c->in[0]->dims);
     return c->in[0];
 }
 
@@ -38,7 +38,8 @@ static uf_expr *constant(uf_call *c) {
 
 static uf_expr *constant_of_shape(uf_call *c) {
     const UfProto__Attribute *a = uf_attribute(c, "value");
-    uf_expr *fill = a && a->t ? uf_file_tensor(c->importer, a->t, NULL) : uf_constant(c->importer, UF_ONNX_FLOAT, (uf_dims){0});
+    uf_expr *fill = a && a->t ? uf_file_tensor(c->importer, a->t, NULL)
+                              : uf_constant(c->importer, UF_ONNX_FLOAT, (uf_dims){0});
     return uf_expand(uf_reshape(fill, (uf_dims){0}), uf_list(c, NULL, 0));
 }
 
@@ -105,7 +106,8 @@ static uf_expr *reshape(uf_call *c) {
 static uf_expr *flatten(uf_call *c) {
     const uf_dims *dims = &c->in[0]->dims;
     const int64_t given = uf_int_attribute(c, "axis", 1);
-    const uf_axes outer = uf_axes_from(0, given == dims->count ? dims->count : uf_axis(c, given, dims->count));
+    const uf_axes outer =
+        uf_axes_from(0, given == dims->count ? dims->count : uf_axis(c, given, dims->count));
     return uf_reshape(c->in[0], (uf_dims){2, {uf_count_along(dims, outer), uf_count_along(dims, ~outer)}});
 }
 
@@ -169,10 +171,12 @@ static uf_expr *slice(uf_call *c) {
               "its lists differ in length");
     for (int i = 0; i < starts.count; i++) {
         const int axis = uf_axis(c, axes.count == UF_NONE ? i : axes.at[i], x->dims.count);
-        const int64_t step = steps.count == UF_NONE ? 1 : steps.at[i], size = x->dims.at[axis], back = step < 0;
+        const int64_t step = steps.count == UF_NONE ? 1 : steps.at[i], size = x->dims.at[axis],
+                      back = step < 0;
         uf_expect(c->importer, step, "a step is 0");
         const int64_t first = clamp_place(starts.at[i], size, 0, size - back),
-                      end = clamp_place(ends.at[i], size, -back, size - back), length = back ? first - end : end - first;
+                      end = clamp_place(ends.at[i], size, -back, size - back),
+                      length = back ? first - end : end - first;
         x = uf_slice(x, axis, first, length > 0 ? UF_CEIL_DIV(length, llabs(step)) : 0, step);
     }
     return x;
@@ -183,12 +187,16 @@ static uf_expr *split(uf_call *c) {
     const int axis = uf_axis_attribute(c, "axis", 0, x->dims.count);
     const UfProto__Attribute *listed = uf_attribute(c, "split");
     uf_expr *sizes = c->in[1] && c->in[1]->count ? c->in[1] : NULL;
-    const int64_t parts = listed ? (int64_t)listed->n_ints : sizes ? sizes->count : uf_int_attribute(c, "num_outputs", c->outputs);
+    const int64_t parts = listed  ? (int64_t)listed->n_ints
+                          : sizes ? sizes->count
+                                  : uf_int_attribute(c, "num_outputs", c->outputs);
     uf_expect(c->importer, parts == c->outputs && parts, "it needs a size for each output");
     const int64_t whole = x->dims.at[axis], even = UF_CEIL_DIV(whole, parts);
     int64_t first = 0;
     for (int i = 0; i < c->outputs; first += c->out[i++]->dims.at[axis]) {
-        const double size = listed ? (double)listed->ints[i] : sizes ? uf_values(sizes)[i] : (double)UF_MIN(even, whole - first);
+        const double size = listed  ? (double)listed->ints[i]
+                            : sizes ? uf_values(sizes)[i]
+                                    : (double)UF_MIN(even, whole - first);
         c->out[i] = uf_slice(x, axis, first, fabs(size) <= (double)whole ? (int64_t)size : -1, 1);
     }
     uf_expect(c->importer, first == whole, "its sizes do not add up to %lld", (long long)whole);
@@ -210,14 +218,17 @@ static uf_expr *pad_from_inside(uf_expr *x, int axis, int64_t before, int64_t af
     int64_t *indices = uf_import_alloc(x->importer, count, sizeof *indices);
     for (int64_t i = 0; i < count; i++) {
         const int64_t turn = ((i - before) % period + period) % period;
-        indices[i] = mode == PAD_EDGE ? UF_MAX(0, UF_MIN(i - before, size - 1)) : turn < size ? turn : period - turn;
+        indices[i] = mode == PAD_EDGE ? UF_MAX(0, UF_MIN(i - before, size - 1))
+                     : turn < size    ? turn
+                                      : period - turn;
     }
     return uf_gather(x, axis, indices, count);
 }
 
 static uf_expr *pad(uf_call *c) {
-    uf_expr *x = c->in[0], *fill = uf_number(x, uf_float_attribute(c, "value", 0));
-    const int mode = uf_choice_attribute(c, "mode", (const char *[]){"constant", "reflect", "edge", "wrap", NULL});
+    uf_expr *x = c->in[0], *fill = uf_number_like(x, uf_float_attribute(c, "value", 0));
+    const int mode =
+        uf_choice_attribute(c, "mode", (const char *[]){"constant", "reflect", "edge", "wrap", NULL});
     const uf_dims pads = required_list(c, "pads", 1), axes = uf_list(c, NULL, 3);
     const int count = axes.count == UF_NONE ? x->dims.count : axes.count;
     uf_expect(c->importer, pads.count == 2 * count, "it needs two pads for each axis");
@@ -225,10 +236,12 @@ static uf_expr *pad(uf_call *c) {
         fill = uf_reshape(c->in[2], (uf_dims){0});
     for (int i = 0; i < count; i++) {
         const int axis = uf_axis(c, axes.count == UF_NONE ? i : axes.at[i], x->dims.count);
-        const int64_t cut = UF_MAX(0, -pads.at[i]), before = UF_MAX(0, pads.at[i]), after = UF_MAX(0, pads.at[count + i]);
+        const int64_t cut = UF_MAX(0, -pads.at[i]), before = UF_MAX(0, pads.at[i]),
+                      after = UF_MAX(0, pads.at[count + i]);
         x = uf_slice(x, axis, cut, x->dims.at[axis] - cut + UF_MIN(0, pads.at[count + i]), 1);
         if (before || after)
-            x = mode == PAD_CONSTANT ? uf_pad(x, axis, before, after, fill) : pad_from_inside(x, axis, before, after, mode);
+            x = mode == PAD_CONSTANT ? uf_pad(x, axis, before, after, fill)
+                                     : pad_from_inside(x, axis, before, after, mode);
     }
     return x;
 }
@@ -237,21 +250,27 @@ static uf_expr *gather(uf_call *c) {
     return uf_take(c->in[0], uf_axis_attribute(c, "axis", 0, c->in[0]->dims.count), c->in[1]);
 }
 
-/* Adds to flat places the step of an index on one axis. An index outside it gives a place outside the tensor. */
+/* Adds to flat places the step of an index on one axis. An index outside it gives a place outside the tensor.
+ */
 static uf_expr *add_index(uf_expr *places, uf_expr *index, const uf_expr *data, int axis) {
     const double size = (double)data->dims.at[axis];
-    uf_expr *inside = uf_binary(UF_FN_EQUAL, index, uf_ternary(UF_FN_CLIP, index, uf_number(index, -size), uf_number(index, size - 1)));
-    index = uf_with_number(UF_FN_MULTIPLY, uf_with_number(UF_FN_MODULO, index, size), (double)uf_strides(&data->dims).at[axis]);
-    index = uf_ternary(UF_FN_WHERE, inside, index, uf_number(index, (double)data->count));
+    uf_expr *inside = uf_binary(
+        UF_FN_EQUAL, index,
+        uf_ternary(UF_FN_CLIP, index, uf_number_like(index, -size), uf_number_like(index, size - 1)));
+    index = uf_with_number(UF_FN_MULTIPLY, uf_with_number(UF_FN_MODULO, index, size),
+                           (double)uf_strides(&data->dims).at[axis]);
+    index = uf_ternary(UF_FN_WHERE, inside, index, uf_number_like(index, (double)data->count));
     return places ? uf_binary(UF_FN_ADD, places, index) : index;
 }
 
 static uf_expr *element_places(uf_call *c) {
     uf_expr *data = c->in[0], *indices = c->in[1], *places = NULL;
     const int along = uf_axis_attribute(c, "axis", 0, data->dims.count);
-    uf_expect(c->importer, indices->dims.count == data->dims.count, "the indices and the data differ in rank");
+    uf_expect(c->importer, indices->dims.count == data->dims.count,
+              "the indices and the data differ in rank");
     for (int axis = 0; axis < data->dims.count; axis++)
-        places = add_index(places, axis == along ? indices : uf_counting(c->importer, indices->dims, axis), data, axis);
+        places = add_index(places, axis == along ? indices : uf_counting(c->importer, indices->dims, axis),
+                           data, axis);
     return places;
 }
 
@@ -260,14 +279,18 @@ static uf_expr *slice_places(uf_call *c, int batch_axes) {
     uf_expr *data = c->in[0], *indices = c->in[1], *places = NULL;
     const int last = indices->dims.count - 1;
     const int64_t listed = uf_size_at(indices, -1);
-    uf_expect(c->importer, batch_axes <= last && listed && batch_axes + listed <= data->dims.count, "the indices do not suit the data");
+    uf_expect(c->importer, batch_axes <= last && listed && batch_axes + listed <= data->dims.count,
+              "the indices do not suit the data");
     const int end = batch_axes + (int)listed;
     for (int axis = 0; axis < end; axis++)
-        places = add_index(places, axis < batch_axes ? uf_counting(c->importer, indices->dims, axis)
-                                                     : uf_slice(indices, last, axis - batch_axes, 1, 1), data, axis);
+        places = add_index(places,
+                           axis < batch_axes ? uf_counting(c->importer, indices->dims, axis)
+                                             : uf_slice(indices, last, axis - batch_axes, 1, 1),
+                           data, axis);
     const uf_dims rest = uf_splice_dims(c->importer, &data->dims, 0, end, (uf_dims){0});
     uf_expr *within = uf_counting(c->importer, (uf_dims){1, {uf_count_along(&rest, ~0U)}}, 0);
-    return uf_reshape(uf_binary(UF_FN_ADD, places, within), uf_splice_dims(c->importer, &indices->dims, last, 1, rest));
+    return uf_reshape(uf_binary(UF_FN_ADD, places, within),
+                      uf_splice_dims(c->importer, &indices->dims, last, 1, rest));
 }
 
 static uf_expr *flat(uf_expr *x) {
@@ -279,14 +302,16 @@ static uf_expr *gather_elements(uf_call *c) {
 }
 
 static uf_expr *gather_nd(uf_call *c) {
-    return uf_take(flat(c->in[0]), 0, slice_places(c, uf_axis_attribute(c, "batch_dims", 0, c->in[0]->dims.count)));
+    return uf_take(flat(c->in[0]), 0,
+                   slice_places(c, uf_axis_attribute(c, "batch_dims", 0, c->in[0]->dims.count)));
 }
 
 /* Each round applies at most one update to an element, so that those which share a place all count. */
 static uf_expr *scatter_at(uf_call *c, uf_expr *places) {
     static const uf_function functions[] = {UF_FN_COPY, UF_FN_ADD, UF_FN_MULTIPLY, UF_FN_MAX, UF_FN_MIN};
     static const double neutral[] = {0, 0, 1, -INFINITY, INFINITY};
-    const int reduction = uf_choice_attribute(c, "reduction", (const char *[]){"none", "add", "mul", "max", "min", NULL});
+    const int reduction =
+        uf_choice_attribute(c, "reduction", (const char *[]){"none", "add", "mul", "max", "min", NULL});
     uf_expr *x = flat(c->in[0]), *updates = flat(c->in[2]);
     uf_expect(c->importer, updates->count == places->count, "it needs an update for each place");
     const double *at = uf_values(places);
@@ -300,7 +325,7 @@ static uf_expr *scatter_at(uf_call *c, uf_expr *places) {
             if (!applied[i] && (!reduction || sources[(int64_t)at[i]] < x->count))
                 sources[(int64_t)at[i]] = x->count + i, applied[i] = true, left--;
         }
-        uf_expr *kept = reduction ? uf_expand(uf_number(x, neutral[reduction]), x->dims) : x,
+        uf_expr *kept = reduction ? uf_expand(uf_number_like(x, neutral[reduction]), x->dims) : x,
                 *placed = uf_gather(uf_concat((uf_expr *[]){kept, updates}, 2, 0), 0, sources, x->count);
         x = reduction ? uf_binary(functions[reduction], x, placed) : placed;
     }
@@ -317,7 +342,8 @@ static uf_expr *scatter_elements(uf_call *c) {
 
 static int64_t block_side(uf_call *c) {
     const int64_t side = uf_int_attribute(c, "blocksize", 0);
-    uf_expect(c->importer, c->in[0]->dims.count == 4 && side > 0 && side < 1 << 15, "it needs four axes and a block size");
+    uf_expect(c->importer, c->in[0]->dims.count == 4 && side > 0 && side < 1 << 15,
+              "it needs four axes and a block size");
     return side;
 }
 
@@ -327,16 +353,20 @@ static bool channels_come_first(uf_call *c) {
 
 static uf_expr *depth_to_space(uf_call *c) {
     const int64_t side = block_side(c), *at = c->in[0]->dims.at, channels = at[1] / (side * side);
-    uf_expr *x = channels_come_first(c)
-                     ? uf_transpose(uf_reshape(c->in[0], (uf_dims){6, {at[0], channels, side, side, at[2], at[3]}}), (uf_dims){6, {0, 1, 4, 2, 5, 3}})
-                     : uf_transpose(uf_reshape(c->in[0], (uf_dims){6, {at[0], side, side, channels, at[2], at[3]}}), (uf_dims){6, {0, 3, 4, 1, 5, 2}});
+    uf_expr *x =
+        channels_come_first(c)
+            ? uf_transpose(uf_reshape(c->in[0], (uf_dims){6, {at[0], channels, side, side, at[2], at[3]}}),
+                           (uf_dims){6, {0, 1, 4, 2, 5, 3}})
+            : uf_transpose(uf_reshape(c->in[0], (uf_dims){6, {at[0], side, side, channels, at[2], at[3]}}),
+                           (uf_dims){6, {0, 3, 4, 1, 5, 2}});
     return uf_reshape(x, (uf_dims){4, {at[0], channels, at[2] * side, at[3] * side}});
 }
 
 static uf_expr *space_to_depth(uf_call *c) {
     const int64_t side = block_side(c), *at = c->in[0]->dims.at;
     uf_expr *x = uf_reshape(c->in[0], (uf_dims){6, {at[0], at[1], at[2] / side, side, at[3] / side, side}});
-    x = uf_transpose(x, channels_come_first(c) ? (uf_dims){6, {0, 1, 3, 5, 2, 4}} : (uf_dims){6, {0, 3, 5, 1, 2, 4}});
+    x = uf_transpose(x, channels_come_first(c) ? (uf_dims){6, {0, 1, 3, 5, 2, 4}}
+                                               : (uf_dims){6, {0, 3, 5, 1, 2, 4}});
     return uf_reshape(x, (uf_dims){4, {at[0], at[1] * side * side, at[2] / side, at[3] / side}});
 }
 
@@ -347,7 +377,7 @@ static uf_expr *triangle(uf_call *c) {
     diagonal = c->in[1] ? uf_binary(UF_FN_ADD, diagonal, c->in[1]) : diagonal;
     uf_expr *kept = uf_int_attribute(c, "upper", 1) ? uf_binary(UF_FN_AT_MOST, diagonal, columns)
                                                     : uf_binary(UF_FN_AT_MOST, columns, diagonal);
-    return uf_ternary(UF_FN_WHERE, kept, x, uf_number(x, 0));
+    return uf_ternary(UF_FN_WHERE, kept, x, uf_number_like(x, 0));
 }
 
 const uf_operator uf_layout_operators[] = {{"Concat", concat, 1},

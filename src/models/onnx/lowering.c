@@ -76,7 +76,8 @@ static int lower_elementwise(uf_lowering *l, const uf_expr *x) {
             operand->kind = UF_NUMBER_OPERAND, operand->number = uf_values(given)[0];
         } else if (!given->live && !given->by_shape && is_one_row) {
             operand->kind = UF_PARAM_OPERAND, operand->slot = params++;
-            op.params[operand->slot] = uf_param_of(l, given, (uf_param){.rows = 1, .columns = (size_t)given->count});
+            op.params[operand->slot] =
+                uf_param_of(l, given, (uf_param){.rows = 1, .columns = (size_t)given->count});
         } else {
             operand->kind = UF_INPUT_OPERAND, operand->slot = inputs++;
             op.in[operand->slot] = uf_stored_as(l, given, x->columns);
@@ -96,7 +97,8 @@ static int lower_reduction(uf_lowering *l, const uf_expr *x) {
     uf_op op = uf_op_new(x->layer ? x->layer : &uf_op_general_reduce);
     op.in[0] = uf_stored_as(l, x->in[0], x->columns);
     if (x->layer)
-        op.attributes = (uf_attributes){.pooling_count = 1, .poolings = {x->line_function == UF_LINE_MAX ? UF_POOL_MAX : UF_POOL_MEAN}};
+        op.attributes = (uf_attributes){
+            .pooling_count = 1, .poolings = {x->line_function == UF_LINE_MAX ? UF_POOL_MAX : UF_POOL_MEAN}};
     else
         *(uf_line_function *)uf_give_more(l, &op, sizeof(uf_line_function)) = x->line_function;
     const bool softmax = x->line_function == UF_LINE_SOFTMAX || x->line_function == UF_LINE_LOG_SOFTMAX;
@@ -125,7 +127,9 @@ static int lower_take(uf_lowering *l, const uf_expr *x) {
     const uf_expr *fed = fed_indices(x);
     const size_t rows = (size_t)table->dims.at[0];
     uf_fed_port *port = fed ? &l->ports[fed->axis] : NULL;
-    uf_op op = uf_op_new(!port ? &uf_op_general_take : port->role == UF_ARRAY_PORT ? &uf_op_embedding : &uf_op_lookup);
+    uf_op op = uf_op_new(!port                         ? &uf_op_general_take
+                         : port->role == UF_ARRAY_PORT ? &uf_op_embedding
+                                                       : &uf_op_lookup);
     if (port)
         port->table_rows = port->table_rows ? UF_MIN(port->table_rows, rows) : rows;
     if (!port)
@@ -133,7 +137,8 @@ static int lower_take(uf_lowering *l, const uf_expr *x) {
     else if (port->role == UF_ARRAY_PORT)
         ((uf_input_place *)uf_give_more(l, &op, sizeof(uf_input_place)))->first = port->first;
     else
-        op.attributes = (uf_attributes){.scale = 1, .index = port->role == UF_TOKEN_IDS ? UF_BY_TOKEN : UF_BY_TYPE};
+        op.attributes =
+            (uf_attributes){.scale = 1, .index = port->role == UF_TOKEN_IDS ? UF_BY_TOKEN : UF_BY_TYPE};
     if (table->live || table->by_shape)
         op.in[1] = uf_stored_as(l, table, uf_axes_from(1, table->dims.count));
     else
@@ -144,7 +149,8 @@ static int lower_take(uf_lowering *l, const uf_expr *x) {
 static int lower_resampling(uf_lowering *l, const uf_expr *x) {
     uf_op op = uf_op_new(&uf_op_resample);
     op.in[0] = uf_stored_as(l, x->in[0], x->columns);
-    const int64_t rows = x->count / width_of(x), size = x->dims.at[x->axis], old_size = x->in[0]->dims.at[x->axis],
+    const int64_t rows = x->count / width_of(x), size = x->dims.at[x->axis],
+                  old_size = x->in[0]->dims.at[x->axis],
                   inner = uf_count_along(&x->dims, ~x->columns & uf_axes_from(x->axis + 1, x->dims.count));
     uf_expect(l->importer, rows <= UF_MAX_VALUE_ROWS * (int64_t)4 / x->taps, "its result has too many rows");
     int32_t *table = uf_lowering_alloc(l, (size_t)(rows * x->taps) * sizeof *table);
@@ -205,12 +211,14 @@ static int lower_heads(uf_lowering *l, const uf_expr *attention, int input, int 
 static void give_mask(uf_lowering *l, const uf_expr *attention, uf_op *scores, uf_op *softmax) {
     uf_expr *given = attention->in[3];
     const double *values = given && !given->live ? uf_values(given) : NULL;
-    const size_t keys = given ? (size_t)given->dims.at[2] : 1, rows = values ? (size_t)given->count / keys : 0;
+    const size_t keys = given ? (size_t)given->dims.at[2] : 1,
+                 rows = values ? (size_t)given->count / keys : 0;
     uf_attention_mask *mask = uf_give_more(l, softmax, sizeof *mask + rows * uf_padded(keys) * sizeof(float));
     mask->replaces = attention->mask_replaces, mask->zeroes_nan = attention->zeroes_nan;
     if (!given)
         return;
-    mask->planes = (uint32_t)given->dims.at[0], mask->queries = (uint32_t)given->dims.at[1], mask->keys = (uint32_t)keys;
+    mask->planes = (uint32_t)given->dims.at[0], mask->queries = (uint32_t)given->dims.at[1],
+    mask->keys = (uint32_t)keys;
     for (size_t i = 0; i < rows * keys; i++)
         mask->values[i / keys * uf_padded(keys) + i % keys] = (float)values[i];
     if (!values) {
@@ -223,7 +231,8 @@ static void give_mask(uf_lowering *l, const uf_expr *attention, uf_op *scores, u
 static int lower_attention(uf_lowering *l, const uf_expr *x) {
     const int heads = (int)(width_of(x) / uf_size_at(x, -1));
     const bool masked = x->in[3] || x->zeroes_nan, has_windows = x->count / width_of(x) > uf_size_at(x, -2);
-    uf_op scores = uf_op_new(&uf_op_scores), softmax = uf_op_new(masked ? &uf_op_masked_softmax : &uf_op_softmax),
+    uf_op scores = uf_op_new(&uf_op_scores),
+          softmax = uf_op_new(masked ? &uf_op_masked_softmax : &uf_op_softmax),
           context = uf_op_new(&uf_op_context);
     scores.in[0] = lower_heads(l, x, 0, heads);
     scores.in[1] = lower_heads(l, x, 1, heads);
@@ -268,7 +277,8 @@ static int lower_result(uf_lowering *l, uf_expr *x) {
     const uf_axes columns = one_axis ? natural : uf_last_axis(x);
     const int64_t step = columns ? uf_strides(&x->dims).at[__builtin_ctz(columns)] : 1;
     const int number = uf_stored_as(l, x, columns);
-    return uf_channel_step(&uf_lowered_op(l, number)->value) == (size_t)step ? number : uf_add_copy(l, x, columns);
+    return uf_channel_step(&uf_lowered_op(l, number)->value) == (size_t)step ? number
+                                                                             : uf_add_copy(l, x, columns);
 }
 
 void uf_lower(uf_lowering *l, uf_expr *const *tensors, size_t count, int *ops) {

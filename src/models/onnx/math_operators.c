@@ -17,7 +17,9 @@ static uf_expr *reversed(uf_call *c) {
 static uf_expr *arithmetic(uf_call *c) {
     uf_expr *y = binary(c);
     const bool may_have_fraction = c->variant == UF_FN_DIVIDE || c->variant == UF_FN_POWER;
-    return uf_is_float(y) ? y : uf_cast(uf_retype(y, may_have_fraction ? UF_ONNX_DOUBLE : UF_ONNX_INT64), y->type);
+    return uf_is_float(y)
+               ? y
+               : uf_cast(uf_retype(y, may_have_fraction ? UF_ONNX_DOUBLE : UF_ONNX_INT64), y->type);
 }
 
 static uf_expr *variadic(uf_call *c) {
@@ -40,7 +42,7 @@ static uf_expr *negate(uf_call *c) {
 }
 
 static uf_expr *reciprocal(uf_call *c) {
-    return uf_binary(UF_FN_DIVIDE, uf_number(c->in[0], 1), c->in[0]);
+    return uf_binary(UF_FN_DIVIDE, uf_number_like(c->in[0], 1), c->in[0]);
 }
 
 static uf_expr *logical_not(uf_call *c) {
@@ -48,9 +50,12 @@ static uf_expr *logical_not(uf_call *c) {
 }
 
 static uf_expr *is_infinite(uf_call *c) {
-    const bool negative = uf_int_attribute(c, "detect_negative", 1), positive = uf_int_attribute(c, "detect_positive", 1);
+    const bool negative = uf_int_attribute(c, "detect_negative", 1),
+               positive = uf_int_attribute(c, "detect_positive", 1);
     return uf_with_number(UF_FN_EQUAL, negative && positive ? uf_unary(UF_FN_ABS, c->in[0]) : c->in[0],
-                          positive ? INFINITY : negative ? -INFINITY : NAN);
+                          positive   ? INFINITY
+                          : negative ? -INFINITY
+                                     : NAN);
 }
 
 static uf_expr *where(uf_call *c) {
@@ -67,13 +72,14 @@ static uf_expr *cast(uf_call *c) {
 }
 
 static uf_expr *between(uf_expr *x, double low, double high) {
-    return uf_ternary(UF_FN_CLIP, x, uf_number(x, low), uf_number(x, high));
+    return uf_ternary(UF_FN_CLIP, x, uf_number_like(x, low), uf_number_like(x, high));
 }
 
 static uf_expr *clip(uf_call *c) {
     uf_expr *x = c->in[0];
-    return uf_ternary(UF_FN_CLIP, x, c->in[1] ? c->in[1] : uf_number(x, uf_float_attribute(c, "min", -INFINITY)),
-                      c->in[2] ? c->in[2] : uf_number(x, uf_float_attribute(c, "max", INFINITY)));
+    return uf_ternary(UF_FN_CLIP, x,
+                      c->in[1] ? c->in[1] : uf_number_like(x, uf_float_attribute(c, "min", -INFINITY)),
+                      c->in[2] ? c->in[2] : uf_number_like(x, uf_float_attribute(c, "max", INFINITY)));
 }
 
 uf_expr *uf_rectify(uf_expr *x) {
@@ -97,7 +103,7 @@ static uf_expr *leaky_relu(uf_call *c) {
     const double slope = uf_float_attribute(c, "alpha", 0.01);
     if (!c->in[1] && slope > 0 && slope <= 1) /* a step fewer */
         return uf_binary(UF_FN_MAX, x, times(x, slope));
-    return where_negative(x, uf_binary(UF_FN_MULTIPLY, x, c->in[1] ? c->in[1] : uf_number(x, slope)));
+    return where_negative(x, uf_binary(UF_FN_MULTIPLY, x, c->in[1] ? c->in[1] : uf_number_like(x, slope)));
 }
 
 static uf_expr *exponential_unit(uf_expr *x, double alpha) {
@@ -126,7 +132,8 @@ static uf_expr *hard_swish(uf_call *c) {
 }
 
 static uf_expr *swish(uf_call *c) {
-    return uf_binary(UF_FN_MULTIPLY, c->in[0], uf_unary(UF_FN_SIGMOID, times(c->in[0], uf_float_attribute(c, "alpha", 1))));
+    return uf_binary(UF_FN_MULTIPLY, c->in[0],
+                     uf_unary(UF_FN_SIGMOID, times(c->in[0], uf_float_attribute(c, "alpha", 1))));
 }
 
 static uf_expr *mish(uf_call *c) {
@@ -136,7 +143,9 @@ static uf_expr *mish(uf_call *c) {
 static uf_expr *gelu(uf_call *c) {
     uf_expr *x = c->in[0], *gate;
     if (uf_choice_attribute(c, "approximate", (const char *[]){"none", "tanh", NULL}))
-        gate = uf_unary(UF_FN_TANH, times(uf_binary(UF_FN_ADD, x, times(uf_with_number(UF_FN_POWER, x, 3), 0.044715)), sqrt(M_2_PI)));
+        gate = uf_unary(
+            UF_FN_TANH,
+            times(uf_binary(UF_FN_ADD, x, times(uf_with_number(UF_FN_POWER, x, 3), 0.044715)), sqrt(M_2_PI)));
     else
         gate = uf_unary(UF_FN_ERF, times(x, M_SQRT1_2));
     return uf_binary(UF_FN_MULTIPLY, times(x, 0.5), uf_with_number(UF_FN_ADD, gate, 1));
@@ -155,11 +164,14 @@ static uf_expr *without_axes(uf_call *c, uf_expr *x, uf_axes axes) {
 static uf_expr *reduce_of(uf_call *c, uf_expr *x) {
     const uf_dims listed = uf_list(c, "axes", 1);
     const bool none_if_empty = uf_int_attribute(c, "noop_with_empty_axes", 0);
-    const uf_axes axes = listed.count > 0 ? uf_axis_set(c, &listed, x->dims.count) : none_if_empty ? 0 : uf_axes_from(0, x->dims.count);
+    const uf_axes axes = listed.count > 0 ? uf_axis_set(c, &listed, x->dims.count)
+                         : none_if_empty  ? 0
+                                          : uf_axes_from(0, x->dims.count);
     uf_expr *y = uf_reduce((uf_line_function)c->variant, x, axes);
     if (y->type == UF_ONNX_BOOL && !x->count)
         y = between(y, 0, 1);
-    return without_axes(c, c->variant == UF_LINE_MEAN && !uf_is_float(y) ? uf_unary(UF_FN_TRUNCATE, y) : y, axes);
+    return without_axes(c, c->variant == UF_LINE_MEAN && !uf_is_float(y) ? uf_unary(UF_FN_TRUNCATE, y) : y,
+                        axes);
 }
 
 static uf_expr *reduce(uf_call *c) {
@@ -186,15 +198,17 @@ static uf_expr *backwards(uf_expr *x, int axis) {
 static uf_expr *place_of_extreme(uf_call *c) {
     const int axis = uf_axis_attribute(c, "axis", 0, c->in[0]->dims.count);
     const bool last = uf_int_attribute(c, "select_last_index", 0);
-    uf_expr *x = times(last ? backwards(c->in[0], axis) : c->in[0], c->variant), *y = uf_reduce(UF_LINE_ARGMAX, uf_retype(x, UF_ONNX_INT64), 1U << axis);
-    y = last ? uf_binary(UF_FN_SUBTRACT, uf_number(y, (double)x->dims.at[axis] - 1), y) : y;
+    uf_expr *x = times(last ? backwards(c->in[0], axis) : c->in[0], c->variant),
+            *y = uf_reduce(UF_LINE_ARGMAX, uf_retype(x, UF_ONNX_INT64), 1U << axis);
+    y = last ? uf_binary(UF_FN_SUBTRACT, uf_number_like(y, (double)x->dims.at[axis] - 1), y) : y;
     return without_axes(c, y, 1U << axis);
 }
 
 /* Before opset 13, all the axes from `axis` on make one line. */
 static uf_expr *softmax(uf_call *c) {
     const int rank = c->in[0]->dims.count, axis = uf_axis_attribute(c, "axis", c->opset < 13 ? 1 : -1, rank);
-    return uf_reduce((uf_line_function)c->variant, c->in[0], uf_axes_from(axis, c->opset < 13 ? rank : axis + 1));
+    return uf_reduce((uf_line_function)c->variant, c->in[0],
+                     uf_axes_from(axis, c->opset < 13 ? rank : axis + 1));
 }
 
 static uf_expr *running_sum(uf_call *c) {
@@ -204,7 +218,7 @@ static uf_expr *running_sum(uf_call *c) {
     const bool reverse = uf_int_attribute(c, "reverse", 0);
     uf_expr *x = reverse ? backwards(c->in[0], axis) : c->in[0];
     if (uf_int_attribute(c, "exclusive", 0))
-        x = uf_slice(uf_pad(x, axis, 1, 0, uf_number(x, 0)), axis, 0, x->dims.at[axis], 1);
+        x = uf_slice(uf_pad(x, axis, 1, 0, uf_number_like(x, 0)), axis, 0, x->dims.at[axis], 1);
     x = uf_reduce(UF_LINE_RUNNING_SUM, x, 1U << axis);
     return reverse ? backwards(x, axis) : x;
 }

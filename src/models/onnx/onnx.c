@@ -27,8 +27,10 @@ static bool find_only_file(const char *folder, char **file, unflip_error *err) {
         ok = uf_append(&pattern, (char[]){'\\', *c} + !strchr("*?[\\", *c), strchr("*?[\\", *c) ? 2 : 1, err);
     ok = ok && uf_append(&pattern, "/*.onnx", strlen("/*.onnx"), err);
     if (ok && !glob(pattern.items, 0, NULL, &found))
-        ok = found.gl_pathc == 1 ? (*file = uf_format(err, "%s", found.gl_pathv[0])) != NULL
-                                 : uf_fail(err, UNFLIP_ERROR_USAGE, "%s holds %zu ONNX files; name one, such as %s", folder, found.gl_pathc, found.gl_pathv[0]);
+        ok = found.gl_pathc == 1
+                 ? (*file = uf_format(err, "%s", found.gl_pathv[0])) != NULL
+                 : uf_fail(err, UNFLIP_ERROR_USAGE, "%s holds %zu ONNX files; name one, such as %s", folder,
+                           found.gl_pathc, found.gl_pathv[0]);
     globfree(&found);
     free(pattern.items);
     return ok;
@@ -48,11 +50,13 @@ bool uf_find_onnx(const char *path, char **file, unflip_error *err) {
 }
 
 static bool has_tokenizer(const char *folder) {
-    return uf_folder_lists(folder, "tokenizer.json") || uf_folder_lists(folder, "tokenizer_config.json") || uf_folder_lists(folder, "vocab.txt");
+    return uf_folder_lists(folder, "tokenizer.json") || uf_folder_lists(folder, "tokenizer_config.json") ||
+           uf_folder_lists(folder, "vocab.txt");
 }
 
 static bool has_image_processor(const char *folder) {
-    return uf_folder_lists(folder, "preprocessor_config.json") || uf_folder_lists(folder, "processor_config.json");
+    return uf_folder_lists(folder, "preprocessor_config.json") ||
+           uf_folder_lists(folder, "processor_config.json");
 }
 
 /* The Hub keeps ONNX files in a folder "onnx", and the others above it. */
@@ -62,20 +66,24 @@ static char *folder_of_settings(const char *file, unflip_error *err) {
     if (!own || (!uf_has_suffix(own, "/onnx") && strcmp(own, "onnx") != 0))
         return own;
     char *above = uf_format(err, "%s/..", own);
-    const bool goes_up = !above || (!has_tokenizer(own) && !has_image_processor(own)) || uf_folder_lists(above, "modules.json");
+    const bool goes_up = !above || (!has_tokenizer(own) && !has_image_processor(own)) ||
+                         uf_folder_lists(above, "modules.json");
     free(goes_up ? own : above);
     return goes_up ? above : own;
 }
 
 static bool read_port(const UfProto__Port *given, bool is_input, unflip_port *port, unflip_error *err) {
     const UfProto__TensorType *tensor = given->type ? given->type->tensor_type : NULL;
-    const uf_onnx_type *type = uf_onnx_type_of(tensor ? tensor->elem_type : is_input || given->type ? 0 : UF_ONNX_FLOAT);
+    const uf_onnx_type *type = uf_onnx_type_of(tensor                    ? tensor->elem_type
+                                               : is_input || given->type ? 0
+                                                                         : UF_ONNX_FLOAT);
     const UfProto__Shape *shape = tensor ? tensor->shape : NULL;
     *port = (unflip_port){.name = uf_or_empty(given->name), .dtype = type ? type->name : NULL};
     if (!type)
         return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "the type of \"%s\" is not implemented", port->name);
     if (shape ? shape->n_dim > UF_MAX_ARRAY_RANK : is_input)
-        return uf_fail(err, UNFLIP_ERROR_LIMIT, "\"%s\" must declare its axes, and at most %d", port->name, UF_MAX_ARRAY_RANK);
+        return uf_fail(err, UNFLIP_ERROR_LIMIT, "\"%s\" must declare its axes, and at most %d", port->name,
+                       UF_MAX_ARRAY_RANK);
     for (size_t axis = 0; shape && axis < shape->n_dim; axis++)
         port->shape.sizes[port->shape.rank++] = (size_t)UF_MAX(0, shape->dim[axis]->dim_value);
     return true;
@@ -86,7 +94,8 @@ static bool read_ports(uf_model *m, unflip_error *err) {
     const UfProto__Port *inputs[UF_MAX_PORTS];
     const size_t count = uf_onnx_inputs(m->onnx->file, inputs);
     bool ok = (count <= UF_MAX_PORTS && graph->n_output && graph->n_output <= UF_MAX_PORTS) ||
-              uf_fail(err, UNFLIP_ERROR_LIMIT, "a graph may have up to %d inputs, and 1 to %d outputs", UF_MAX_PORTS, UF_MAX_PORTS);
+              uf_fail(err, UNFLIP_ERROR_LIMIT, "a graph may have up to %d inputs, and 1 to %d outputs",
+                      UF_MAX_PORTS, UF_MAX_PORTS);
     ok = ok && UF_EXTEND(&m->inputs, count, err) && UF_EXTEND(&m->outputs, graph->n_output, err);
     for (size_t i = 0; ok && i < count; i++)
         ok = read_port(inputs[i], true, &m->inputs.items[i], err);
@@ -116,31 +125,38 @@ static bool fill_shapes(const uf_model *m, size_t size, unflip_shape *shapes) {
 
 /* Arrays */
 
-static bool import_arrays(const struct uf_onnx *onnx, const unflip_shape *shapes, uf_model *m, unflip_error *err) {
+static bool import_arrays(const struct uf_onnx *onnx, const unflip_shape *shapes, uf_model *m,
+                          unflip_error *err) {
     if (!uf_import(onnx->file, shapes, NULL, UF_ALL_OUTPUTS, m, err))
         return false;
     for (size_t i = 0; i < m->imported->output_count; i++) {
         char name[24]; /* the graph tells ports apart by name, and the file's may be too long for it */
         snprintf(name, sizeof name, "%zu", i);
-        if (m->imported->output_ops[i] != UF_NONE && !uf_graph_add_output(&m->graph, "forward", UNFLIP_CLASSIFY, name, m->imported->output_ops[i], err))
+        if (m->imported->output_ops[i] != UF_NONE &&
+            !uf_graph_add_output(&m->graph, "forward", UNFLIP_CLASSIFY, name, m->imported->output_ops[i],
+                                 err))
             return false;
     }
     m->usual_mode = UNFLIP_CLASSIFY, m->head.kind = UNFLIP_HEAD_ARRAYS, m->positions = 1;
-    return m->graph.entries.count || uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "%s: all its outputs are empty", onnx->file->path);
+    return m->graph.entries.count ||
+           uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "%s: all its outputs are empty", onnx->file->path);
 }
 
 /* Sites are listed before any input comes, so free sizes take the first of some usual values that suits. */
 static bool open_for_arrays(uf_model *m, unflip_error *err) {
     static const size_t IMAGE_SIZES[] = {224, 256, 32, 28, 384, 512, 640, 64, 96, 128, 299, 518, 0},
-                        OTHER_SIZES[] = {24, 128, 16000, 3000, 32, 64, 16, 256, 512, 1024, 96, 100, 10, 8, 1, 0};
+                        OTHER_SIZES[] = {24,  128,  16000, 3000, 32, 64, 16, 256,
+                                         512, 1024, 96,    100,  10, 8,  1,  0};
     unflip_shape shapes[UF_MAX_PORTS];
     const size_t *size = m->inputs.count && m->inputs.items->shape.rank == 4 ? IMAGE_SIZES : OTHER_SIZES;
     bool free_sizes = fill_shapes(m, *size, shapes), ok = import_arrays(m->onnx, shapes, m, err);
-    for (unflip_error later = {.code = err->code}; !ok && free_sizes && later.code == UNFLIP_ERROR_FORMAT && *++size;) {
+    for (unflip_error later = {.code = err->code};
+         !ok && free_sizes && later.code == UNFLIP_ERROR_FORMAT && *++size;) {
         uf_model_clear_graph(m);
         fill_shapes(m, *size, shapes);
         ok = import_arrays(m->onnx, shapes, m, &later);
     }
+    m->graph.sizes_vary = free_sizes;
     for (size_t i = 0; ok && i < m->outputs.count; i++)
         m->outputs.items[i].probabilities = m->imported->probabilities[i];
     return ok;
@@ -149,7 +165,9 @@ static bool open_for_arrays(uf_model *m, unflip_error *err) {
 /* Texts and images */
 
 static bool find_token_roles(uf_model *m) {
-    static const char *const NAMES[] = {[UF_TOKEN_IDS] = "input_ids", [UF_TOKEN_TYPES] = "token_type_ids", [UF_TOKEN_MASK] = "attention_mask"};
+    static const char *const NAMES[] = {[UF_TOKEN_IDS] = "input_ids",
+                                        [UF_TOKEN_TYPES] = "token_type_ids",
+                                        [UF_TOKEN_MASK] = "attention_mask"};
     bool has_ids = false;
     for (size_t i = 0; i < m->inputs.count; i++) {
         const unflip_port *port = &m->inputs.items[i];
@@ -167,7 +185,8 @@ static bool import_text(const uf_model *base, size_t tokens, uf_model *m, unflip
     unflip_shape shapes[UF_MAX_PORTS];
     fill_shapes(base, tokens, shapes);
     const bool answers = base->outputs.count > 1 && !strcmp(base->outputs.items->name, "start_logits");
-    return uf_import(base->onnx->file, shapes, base->onnx->roles, answers ? UF_PAIRED_OUTPUTS : UF_FIRST_OUTPUT, m, err);
+    return uf_import(base->onnx->file, shapes, base->onnx->roles,
+                     answers ? UF_PAIRED_OUTPUTS : UF_FIRST_OUTPUT, m, err);
 }
 
 static bool serve_tokens(uf_builder *b, uf_node logits) {
@@ -192,9 +211,12 @@ static bool add_head(uf_builder *b) {
     const uf_node x = imported->output_ops[0];
     const unflip_shape *shape = &imported->outputs->shape;
     const bool classifies = gives_logits(b->model) || uf_is_classifier(b, "Classification");
-    if (x == UF_NONE || shape->rank < 2 || shape->rank > 3 || shape->sizes[0] != 1 || uf_width(s, x) != shape->sizes[shape->rank - 1] ||
+    if (x == UF_NONE || shape->rank < 2 || shape->rank > 3 || shape->sizes[0] != 1 ||
+        uf_width(s, x) != shape->sizes[shape->rank - 1] ||
         (classifies && shape->rank == 3 && (!uf_has_token_head(b) || uf_takes_images(b->model))))
-        return uf_fail(b->err, UNFLIP_ERROR_UNSUPPORTED, "its output \"%s\" is neither an embedding nor a classifier's logits", imported->outputs->name);
+        return uf_fail(b->err, UNFLIP_ERROR_UNSUPPORTED,
+                       "its output \"%s\" is neither an embedding nor a classifier's logits",
+                       imported->outputs->name);
     if (classifies && shape->rank == 3)
         b->failed |= !serve_tokens(b, x);
     else if (classifies)
@@ -221,9 +243,11 @@ static bool open_for_texts(uf_builder *b) {
         m->usual_mode = gives_logits(shorter) ? UNFLIP_CLASSIFY : UNFLIP_EMBED;
         uf_read_sentence_settings(b);
     }
-    if (!b->failed && !(import_text(m, m->encoding.limit, m, &(unflip_error){0}) && uf_free_length(m, m->encoding.limit, shorter, SHORT_TEXT))) {
+    if (!b->failed && !(import_text(m, m->encoding.limit, m, &(unflip_error){0}) &&
+                        uf_free_length(m, m->encoding.limit, shorter, SHORT_TEXT))) {
         m->onnx->graph_for_each_length = true;
         uf_model_clear_graph(m);
+        m->graph.sizes_vary = true;
         b->failed = !import_text(m, SHORT_TEXT, m, b->err);
     }
     uf_model_close(shorter);
@@ -248,21 +272,25 @@ static bool open_for_images(uf_builder *b) {
 static bool begin_building(uf_builder *b, const char *folder) {
     uf_model *m = b->model;
     b->folder = folder;
-    return uf_folders_open(&b->folders, folder, b->err) && (m->config = uf_json_load_optional(folder, "config.json", b->err)) &&
+    return uf_folders_open(&b->folders, folder, b->err) &&
+           (m->config = uf_json_load_optional(folder, "config.json", b->err)) &&
            (m->sentence_config = uf_json_load_optional(folder, "config_sentence_transformers.json", b->err));
 }
 
 /* A text's one shape is its length alone, and has rank 1. Its model's arrays have rank 2. */
-static bool build_variant(uf_model *variant, const uf_model *base, const unflip_shape *shapes, unflip_error *err) {
+static bool build_variant(uf_model *variant, const uf_model *base, const unflip_shape *shapes,
+                          unflip_error *err) {
     if (!base->tokenizer || shapes->rank != 1)
         return import_arrays(base->onnx, shapes, variant, err);
     uf_builder b = {.model = variant, .err = err};
-    const bool ok = begin_building(&b, base->onnx->folder) && import_text(base, shapes->sizes[0], variant, err) && add_head(&b);
+    const bool ok = begin_building(&b, base->onnx->folder) &&
+                    import_text(base, shapes->sizes[0], variant, err) && add_head(&b);
     uf_folders_close(&b.folders);
     return ok;
 }
 
-/* A task that unflip cannot follow, such as writing text, leaves a model of arrays. Broken files are errors. */
+/* A task that unflip cannot follow, such as writing text, leaves a model of arrays. Broken files are errors.
+ */
 static bool open_with_task(uf_model *m, bool (*open)(uf_builder *b), unflip_error *err) {
     unflip_error why = {0};
     uf_builder b = {.model = m, .err = &why};
@@ -272,7 +300,8 @@ static bool open_with_task(uf_model *m, bool (*open)(uf_builder *b), unflip_erro
         return ok || uf_fail(err, why.code, "%s", why.message);
     m->arrays_only = why;
     uf_tokenizer_close(m->tokenizer);
-    m->tokenizer = NULL, m->vision = (uf_vision){0}, m->labels.count = 0, m->onnx->graph_for_each_length = false;
+    m->tokenizer = NULL, m->vision = (uf_vision){0}, m->labels.count = 0,
+    m->onnx->graph_for_each_length = false;
     uf_model_clear_graph(m);
     return open_for_arrays(m, err);
 }
@@ -281,14 +310,16 @@ bool uf_read_onnx(uf_model *m, const char *file, unflip_error *err) {
     if (!err)
         return uf_read_onnx(m, file, &(unflip_error){0});
     struct uf_onnx *onnx = m->onnx = UF_NEW(struct uf_onnx, 1, err);
-    if (!onnx || !(onnx->file = uf_onnx_file_open(file, err)) || !(onnx->folder = folder_of_settings(file, err)) ||
-        !uf_check_operators(onnx->file, err) || !read_ports(m, err))
+    if (!onnx || !(onnx->file = uf_onnx_file_open(file, err)) ||
+        !(onnx->folder = folder_of_settings(file, err)) || !uf_check_operators(onnx->file, err) ||
+        !read_ports(m, err))
         return false;
     m->architecture = "onnx", m->build_variant = build_variant;
     if (has_tokenizer(onnx->folder) && find_token_roles(m))
         return open_with_task(m, open_for_texts, err);
     const unflip_shape *shape = m->inputs.count == 1 ? &m->inputs.items->shape : NULL;
-    if (has_image_processor(onnx->folder) && shape && shape->rank == 4 && shape->sizes[0] <= 1 && (shape->sizes[1] == 3 || !shape->sizes[1]))
+    if (has_image_processor(onnx->folder) && shape && shape->rank == 4 && shape->sizes[0] <= 1 &&
+        (shape->sizes[1] == 3 || !shape->sizes[1]))
         return open_with_task(m, open_for_images, err);
     return open_for_arrays(m, err);
 }
@@ -304,13 +335,21 @@ void uf_onnx_close(struct uf_onnx *onnx) {
 /* Feeding */
 
 /* Whole numbers are computed in f32, which holds them exactly up to 2^24. */
-static bool check_whole_numbers(const unflip_array *array, const unflip_port *port, size_t table_rows, unflip_error *err) {
+static bool check_whole_numbers(const unflip_array *array, const unflip_port *port, size_t table_rows,
+                                unflip_error *err) {
     const int64_t limit = table_rows ? (int64_t)table_rows : (int64_t)1 << 24, *values = array->data;
-    for (size_t i = 0, count = array->type == UNFLIP_INT64 && !strstr(port->dtype, "float") ? uf_element_count(&array->shape) : 0; i < count; i++)
+    for (size_t i = 0, count = array->type == UNFLIP_INT64 && !strstr(port->dtype, "float")
+                                   ? uf_element_count(&array->shape)
+                                   : 0;
+         i < count; i++)
         if (values[i] < -limit || values[i] >= limit)
-            return uf_fail(err, UNFLIP_ERROR_USAGE, "\"%s\" holds %lld, but %s %lld", port->name, (long long)values[i],
-                           table_rows ? "the number of rows in its table is" : "whole numbers must be smaller than", (long long)limit);
-    return !table_rows || array->type == UNFLIP_INT64 || uf_fail(err, UNFLIP_ERROR_USAGE, "\"%s\" indexes a table, and must hold whole numbers", port->name);
+            return uf_fail(
+                err, UNFLIP_ERROR_USAGE, "\"%s\" holds %lld, but %s %lld", port->name, (long long)values[i],
+                table_rows ? "the number of rows in its table is" : "whole numbers must be smaller than",
+                (long long)limit);
+    return !table_rows || array->type == UNFLIP_INT64 ||
+           uf_fail(err, UNFLIP_ERROR_USAGE, "\"%s\" indexes a table, and must hold whole numbers",
+                   port->name);
 }
 
 bool uf_feed_graph(const uf_model *m, const unflip_array *ordered, uf_encoded *encoded, unflip_error *err) {
@@ -318,7 +357,8 @@ bool uf_feed_graph(const uf_model *m, const unflip_array *ordered, uf_encoded *e
     for (size_t i = 0; i < m->inputs.count; i++)
         for (size_t axis = 0; axis < ordered[i].shape.rank; axis++)
             shapes[i].sizes[shapes[i].rank++] = ordered[i].shape.sizes[axis];
-    const bool is_planned = m->head.kind == UNFLIP_HEAD_ARRAYS && !memcmp(shapes, m->imported->shapes, m->inputs.count * sizeof *shapes);
+    const bool is_planned = m->head.kind == UNFLIP_HEAD_ARRAYS &&
+                            !memcmp(shapes, m->imported->shapes, m->inputs.count * sizeof *shapes);
     if (!is_planned && !(encoded->variant = uf_model_variant(m, shapes, m->inputs.count, err)))
         return false;
     const uf_imported *imported = (is_planned ? m : encoded->variant)->imported;
@@ -344,6 +384,7 @@ bool uf_feed_text(const uf_model *m, uf_encoded *encoded, unflip_error *err) {
     for (size_t i = 0; i < m->inputs.count; i++)
         for (size_t t = 0; t < encoded->tokens; t++)
             encoded->arrays.items[encoded->variant->imported->ports[i].first + t] =
-                m->onnx->roles[i] == UF_TOKEN_IDS ? (float)encoded->ids.items[t] : (float)(t >= encoded->second_start);
+                m->onnx->roles[i] == UF_TOKEN_IDS ? (float)encoded->ids.items[t]
+                                                  : (float)(t >= encoded->second_start);
     return true;
 }

@@ -13,7 +13,8 @@ bool uf_read_onnx(uf_model *model, const char *file, unflip_error *err);
 void uf_onnx_close(struct uf_onnx *onnx); /* NULL is allowed */
 
 /* Encodes arrays, one for each of the model's inputs, and finds the graph for their shapes. */
-bool uf_feed_graph(const uf_model *model, const unflip_array *ordered, uf_encoded *encoded, unflip_error *err);
+bool uf_feed_graph(const uf_model *model, const unflip_array *ordered, uf_encoded *encoded,
+                   unflip_error *err);
 
 /* Finds the graph for a tokenized text, if the model has one for each length. */
 bool uf_feed_text(const uf_model *model, uf_encoded *encoded, unflip_error *err);

@@ -26,8 +26,8 @@ typedef struct {
 } uf_operator;
 
 /* Each table ends with zeros. */
-extern const uf_operator uf_layout_operators[], uf_math_operators[], uf_layer_operators[], uf_window_operators[],
-    uf_resize_operators[], uf_sequence_operators[];
+extern const uf_operator uf_layout_operators[], uf_math_operators[], uf_layer_operators[],
+    uf_window_operators[], uf_resize_operators[], uf_sequence_operators[];
 
 /* walk.c */
 

@@ -42,24 +42,28 @@ static int add_param(uf_lowering *l, uf_param param, uf_source source) {
     for (size_t i = 0; source.tensor && i < m->sources.count; i++) {
         const uf_source *other = &m->sources.items[i];
         uf_param *known = &m->graph.params.items[i];
-        if (other->tensor == source.tensor && other->first == source.first && other->stride == source.stride &&
-            is_same_param(known, &param) && (known->packed == param.packed || param.rows > 1)) {
+        if (other->tensor == source.tensor && other->first == source.first &&
+            other->stride == source.stride && is_same_param(known, &param) &&
+            (known->packed == param.packed || param.rows > 1)) {
             known->packed |= param.packed;
             return (int)i;
         }
     }
-    uf_must(l->importer, UF_PUSH(&m->graph.params, param, l->importer->err) && UF_PUSH(&m->sources, source, l->importer->err));
+    uf_must(l->importer, UF_PUSH(&m->graph.params, param, l->importer->err) &&
+                             UF_PUSH(&m->sources, source, l->importer->err));
     return (int)m->sources.count - 1;
 }
 
 int uf_param_of(uf_lowering *l, uf_expr *x, uf_param param) {
-    uf_expect(l->importer, (size_t)x->count == param.rows * param.columns, "its weights do not suit its input");
+    uf_expect(l->importer, (size_t)x->count == param.rows * param.columns,
+              "its weights do not suit its input");
     const uf_source source = find_on_disk(x, (int64_t)param.columns, !param.shape.rank);
     const double *values = source.tensor ? NULL : uf_values(x);
     const int number = add_param(l, param, source);
     if (!values)
         return number;
-    float *table = l->importer->model->sources.items[number].table = UF_NEW(float, (size_t)x->count, l->importer->err);
+    float *table = l->importer->model->sources.items[number].table =
+        UF_NEW(float, (size_t)x->count, l->importer->err);
     uf_must(l->importer, table);
     write_floats(x, values, table);
     return number;

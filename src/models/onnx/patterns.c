@@ -1,5 +1,5 @@
-/* Recognises, as each tensor is made, the layers that have fast ops: biases, norms, activations and attention.
- * What a match stands for is left unused, and so never becomes an op. */
+/* Recognises, as each tensor is made, the layers that have fast ops: biases, norms, activations and
+ * attention. What a match stands for is left unused, and so never becomes an op. */
 #include "models/onnx/expr.h"
 
 enum { LONGEST_CHAIN = 12 };
@@ -43,8 +43,8 @@ static double activation_at(uf_activation activation, double x) {
 
 /* These have no jumps, so samples cannot miss a difference; and they pass a NaN on, as the kernels do. */
 static bool is_continuous(uf_function function) {
-    return function == UF_FN_TANH || function == UF_FN_SIGMOID || function == UF_FN_ERF || function == UF_FN_CLIP ||
-           (function >= UF_FN_ADD && function <= UF_FN_MAX);
+    return function == UF_FN_TANH || function == UF_FN_SIGMOID || function == UF_FN_ERF ||
+           function == UF_FN_CLIP || (function >= UF_FN_ADD && function <= UF_FN_MAX);
 }
 
 /* NaN if y depends on more than x, or takes too many steps. */
@@ -61,8 +61,10 @@ static double chain_at(uf_expr *y, const uf_expr *x, double value, int *steps_le
 }
 
 static bool agrees_at(uf_expr *y, const uf_expr *x, uf_activation activation, double value) {
-    const double expected = activation_at(activation, value), found = chain_at(y, x, value, &(int){LONGEST_CHAIN});
-    return expected == 0 ? found == 0 : fabs(found - expected) <= 3e-7 * (fabs(expected) + UF_MIN(fabs(value), 4));
+    const double expected = activation_at(activation, value),
+                 found = chain_at(y, x, value, &(int){LONGEST_CHAIN});
+    return expected == 0 ? found == 0
+                         : fabs(found - expected) <= 3e-7 * (fabs(expected) + UF_MIN(fabs(value), 4));
 }
 
 /* The samples reach the greatest floats, which is where faults go. */
@@ -76,7 +78,8 @@ static bool is_activation(uf_expr *y, const uf_expr *x, uf_activation activation
 
 static void match_activation(uf_expr *y) {
     uf_expr *x = y;
-    for (int step = 0; step < LONGEST_CHAIN && x->kind == UF_EXPR_ELEMENTWISE && is_continuous(x->function); step++) {
+    for (int step = 0; step < LONGEST_CHAIN && x->kind == UF_EXPR_ELEMENTWISE && is_continuous(x->function);
+         step++) {
         x = x->in[0]->live || x->inputs == 1 ? x->in[0] : x->in[1];
         if (!x->live || !uf_same_dims(&x->dims, &y->dims))
             return;
@@ -106,18 +109,22 @@ static uf_expr *match_norm(uf_expr *y, uf_expr *x, const uf_expr *spread) {
         return NULL;
     const bool centred = applies(x, UF_FN_SUBTRACT) && is_mean(x->in[1]) && x->in[1]->in[0] == x->in[0] &&
                          x->in[1]->reduced == variance->reduced;
-    uf_expr *norm = uf_layer(&uf_op_norm, y->dims, variance->reduced, (uf_expr *[]){centred ? x->in[0] : x, NULL, NULL}, 3);
-    norm->attributes = (uf_attributes){.norm = centred ? UF_LAYER_NORM : UF_RMS_NORM, .epsilon = (float)epsilon};
+    uf_expr *norm = uf_layer(&uf_op_norm, y->dims, variance->reduced,
+                             (uf_expr *[]){centred ? x->in[0] : x, NULL, NULL}, 3);
+    norm->attributes =
+        (uf_attributes){.norm = centred ? UF_LAYER_NORM : UF_RMS_NORM, .epsilon = (float)epsilon};
     return norm;
 }
 
 static bool is_reciprocal(const uf_expr *x) {
-    return applies(x, UF_FN_DIVIDE) && uf_is_filled_with(x->in[0], 1) && uf_same_dims(&x->dims, &x->in[1]->dims);
+    return applies(x, UF_FN_DIVIDE) && uf_is_filled_with(x->in[0], 1) &&
+           uf_same_dims(&x->dims, &x->in[1]->dims);
 }
 
 static bool has_one_for_each_column(const uf_expr *constant, const uf_expr *x) {
     return !constant->live && !constant->by_shape && constant->dims.count <= x->dims.count &&
-           uf_long_axes(&constant->dims) << (x->dims.count - constant->dims.count) == (uf_long_axes(&x->dims) & x->columns);
+           uf_long_axes(&constant->dims) << (x->dims.count - constant->dims.count) ==
+               (uf_long_axes(&x->dims) & x->columns);
 }
 
 /* A constant for each channel becomes the gain of a norm, or the bias of a layer that has none yet. */
@@ -164,7 +171,8 @@ static uf_expr *skip_reshapes(const attention *a, uf_expr *x) {
     while (x->kind == UF_EXPR_RESHAPE)
         x = x->in[0];
     const bool alike = x->count == a->weights->count && x->dims.count >= 2 &&
-                       uf_size_at(x, -1) == uf_size_at(a->weights, -1) && uf_size_at(x, -2) == uf_size_at(a->weights, -2);
+                       uf_size_at(x, -1) == uf_size_at(a->weights, -1) &&
+                       uf_size_at(x, -2) == uf_size_at(a->weights, -2);
     return alike ? x : NULL;
 }
 
@@ -178,7 +186,8 @@ static void add_to_mask(attention *a, uf_expr *term, const uf_expr *to) {
         for (int axis = 0; axis < dims.count - 2; axis++)
             dims.at[axis] = 1;
     const int64_t planes = uf_count_along(&dims, uf_axes_from(0, dims.count - 2));
-    term = uf_reshape(uf_expand(term, dims), (uf_dims){3, {planes, dims.at[dims.count - 2], uf_size_at(to, -1)}});
+    term = uf_reshape(uf_expand(term, dims),
+                      (uf_dims){3, {planes, dims.at[dims.count - 2], uf_size_at(to, -1)}});
     term = uf_with_number(UF_FN_MULTIPLY, term, a->scale);
     a->mask = a->mask ? uf_binary(UF_FN_ADD, a->mask, term) : term;
 }
@@ -192,7 +201,8 @@ static bool scales(const uf_expr *x, double *scale) {
     return true;
 }
 
-/* Goes back from the softmax's input to the product of queries and keys; NULL if anything else lies between. */
+/* Goes back from the softmax's input to the product of queries and keys; NULL if anything else lies between.
+ */
 static uf_expr *find_scores(attention *a, uf_expr *x, int steps_left) {
     if (!(x = skip_reshapes(a, x)) || !steps_left || x->kind == UF_EXPR_PRODUCT)
         return steps_left ? x : NULL;
@@ -205,11 +215,12 @@ static uf_expr *find_scores(attention *a, uf_expr *x, int steps_left) {
         if (replaces && (!uf_is_number(other) || !(uf_values(other)[0] < 0)))
             continue;
         attention tried = *a;
-        uf_expr *zero = uf_number(x, 0);
+        uf_expr *zero = uf_number_like(x, 0);
         if (replaces)
             other = uf_ternary(UF_FN_WHERE, x->in[0], side ? other : zero, side ? zero : other);
         tried.mask_replaces = replaces, tried.adds_later |= adds;
-        uf_expr *scores = x->in[replaces + side]->live ? find_scores(&tried, x->in[replaces + side], steps_left - 1) : NULL;
+        uf_expr *scores =
+            x->in[replaces + side]->live ? find_scores(&tried, x->in[replaces + side], steps_left - 1) : NULL;
         if (!scores)
             continue;
         const double whole_scale = tried.scale;
@@ -242,7 +253,8 @@ static bool erases_nan(const uf_expr *y) {
            uf_is_filled_with(y->in[1], 0);
 }
 
-/* The last batch axis counts heads. Those before it count windows, which must be square; or else heads too. */
+/* The last batch axis counts heads. Those before it count windows, which must be square; or else heads too.
+ */
 uf_expr *uf_match_product(uf_expr *x) {
     enum { MOST_SCORE_STEPS = 7 };
     attention a = {.weights = x->in[0], .scale = 1};

@@ -20,12 +20,15 @@ typedef struct {
 } resized_axis;
 
 static resize_options read_options(uf_call *c) {
-    static const char *const coordinates[] = {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                                              "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize", NULL};
+    static const char *const coordinates[] = {
+        "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+        "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize", NULL};
     resize_options o = {
         .filter = uf_choice_attribute(c, "mode", (const char *[]){"nearest", "linear", "cubic", NULL}),
         .coordinates = uf_choice_attribute(c, "coordinate_transformation_mode", coordinates),
-        .rounding = uf_choice_attribute(c, "nearest_mode", (const char *[]){"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", NULL}),
+        .rounding = uf_choice_attribute(
+            c, "nearest_mode",
+            (const char *[]){"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", NULL}),
         .antialias = uf_int_attribute(c, "antialias", 0),
         .excludes_outside = uf_int_attribute(c, "exclude_outside", 0),
         .cubic_coefficient = uf_float_attribute(c, "cubic_coeff_a", -0.75),
@@ -37,14 +40,16 @@ static resize_options read_options(uf_call *c) {
 
 /* Rounded to f32, so that a place which should be whole is. */
 static double source_of(const resize_options *o, const resized_axis *a, int64_t index) {
-    const double i = (double)index, from = (double)a->from, to = (double)a->to, centred = (i + 0.5) / a->scale - 0.5;
+    const double i = (double)index, from = (double)a->from, to = (double)a->to,
+                 centred = (i + 0.5) / a->scale - 0.5;
     switch (o->coordinates) {
     case SYMMETRIC: return (float)(from / 2 * (1 - to / (a->scale * from)) + centred);
     case PYTORCH_HALF_PIXEL: return a->to > 1 ? (float)centred : 0;
     case ALIGN_CORNERS: return a->to > 1 ? (float)(i * (from - 1) / (to - 1)) : 0;
     case ASYMMETRIC: return (float)(i / a->scale);
     case HALF_PIXEL_FOR_NEAREST: return (float)(centred + 0.5);
-    case CROP: return (float)((a->start + (a->end - a->start) * (a->to > 1 ? i / (to - 1) : 0.5)) * (from - 1));
+    case CROP:
+        return (float)((a->start + (a->end - a->start) * (a->to > 1 ? i / (to - 1) : 0.5)) * (from - 1));
     default: return (float)centred;
     }
 }
@@ -56,8 +61,10 @@ static int64_t inside(const resized_axis *a, double place) {
 static uf_expr *take_nearest(uf_expr *x, const resize_options *o, const resized_axis *a) {
     int64_t *indices = uf_import_alloc(x->importer, a->to, sizeof *indices);
     for (int64_t i = 0; i < a->to; i++) {
-        const double place = source_of(o, a, i),
-                     rounded[] = {[PREFER_FLOOR] = ceil(place - 0.5), [PREFER_CEIL] = floor(place + 0.5), [FLOOR] = floor(place), [CEIL] = ceil(place)};
+        const double place = source_of(o, a, i), rounded[] = {[PREFER_FLOOR] = ceil(place - 0.5),
+                                                              [PREFER_CEIL] = floor(place + 0.5),
+                                                              [FLOOR] = floor(place),
+                                                              [CEIL] = ceil(place)};
         indices[i] = inside(a, rounded[o->rounding]);
     }
     return uf_gather(x, a->axis, indices, a->to);
@@ -95,7 +102,8 @@ static uf_expr *fill_outside(uf_expr *x, const resize_options *o, const resized_
     uf_expr *outside = uf_constant(x->importer, UF_ONNX_BOOL, (uf_dims){1, {a->to}});
     for (int64_t i = 0; i < a->to; i++)
         outside->values[i] = source_of(o, a, i) < 0 || source_of(o, a, i) > (double)a->from - 1;
-    return uf_ternary(UF_FN_WHERE, uf_along_axis(outside, x, a->axis), uf_number(x, o->outside_value), x);
+    return uf_ternary(UF_FN_WHERE, uf_along_axis(outside, x, a->axis), uf_number_like(x, o->outside_value),
+                      x);
 }
 
 /* The scales of the listed axes, from the node's sizes. */
@@ -119,19 +127,25 @@ static void apply_scale(uf_call *c, const resize_options *o, resized_axis *a, do
     /* ONNX's own reference and ONNX Runtime give different results here. */
     if (o->coordinates == CROP || (o->coordinates == ALIGN_CORNERS && size != floor(size)))
         uf_reject(c->importer, UNFLIP_ERROR_UNSUPPORTED,
-                  "scales are ambiguous with a crop, or with aligned corners and a size that is not whole; export with sizes");
+                  "scales are ambiguous with a crop, or with aligned corners and a size that is not whole; "
+                  "export with sizes");
 }
 
 static uf_expr *resize(uf_call *c) {
     uf_expr *x = c->in[0], *scales = c->in[c->opset < 11 ? 1 : 2], *crop = c->in[1];
     const resize_options o = read_options(c);
     const UfProto__Attribute *listed_scales = uf_attribute(c, "scales");
-    const int policy = uf_choice_attribute(c, "keep_aspect_ratio_policy", (const char *[]){"stretch", "not_larger", "not_smaller", NULL});
+    const int policy = uf_choice_attribute(c, "keep_aspect_ratio_policy",
+                                           (const char *[]){"stretch", "not_larger", "not_smaller", NULL});
     const uf_dims listed = uf_list(c, "axes", UF_NONE);
     const int count = listed.count == UF_NONE ? x->dims.count : listed.count;
-    const bool by_scales = listed_scales ? listed_scales->n_floats == (size_t)count : scales && scales->count == count;
-    uf_expect(c->importer, x->count && (o.coordinates != CROP || (crop && crop->count == 2 * count)), "its input or its crop is empty");
-    uf_expect(c->importer, listed.count == UF_NONE || __builtin_popcount(uf_axis_set(c, &listed, x->dims.count)) == count, "an axis is listed twice");
+    const bool by_scales =
+        listed_scales ? listed_scales->n_floats == (size_t)count : scales && scales->count == count;
+    uf_expect(c->importer, x->count && (o.coordinates != CROP || (crop && crop->count == 2 * count)),
+              "its input or its crop is empty");
+    uf_expect(c->importer,
+              listed.count == UF_NONE || __builtin_popcount(uf_axis_set(c, &listed, x->dims.count)) == count,
+              "an axis is listed twice");
     resized_axis axes[UF_MAX_AXES];
     for (int i = 0; i < count; i++) {
         const int axis = listed.count == UF_NONE ? i : uf_axis(c, listed.at[i], x->dims.count);

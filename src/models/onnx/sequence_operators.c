@@ -1,11 +1,15 @@
-/* The operators that are whole layers over a sequence: attention, and recurrent layers, which are unrolled. */
+/* The operators that are whole layers over a sequence: attention, and recurrent layers, which are unrolled.
+ */
 #include "models/onnx/operator.h"
 
 /* [batch, token, head * channel] as [batch, head, token, channel]. */
 static uf_expr *split_heads(uf_expr *x, int64_t heads) {
-    uf_expect(x->importer, x->dims.count == 4 || (x->dims.count == 3 && heads > 0), "it needs four axes, or three and heads");
+    uf_expect(x->importer, x->dims.count == 4 || (x->dims.count == 3 && heads > 0),
+              "it needs four axes, or three and heads");
     const int64_t *at = x->dims.at;
-    return x->dims.count == 4 ? x : uf_swap_axes(uf_reshape(x, (uf_dims){4, {at[0], at[1], heads, at[2] / heads}}), 1, 2);
+    return x->dims.count == 4
+               ? x
+               : uf_swap_axes(uf_reshape(x, (uf_dims){4, {at[0], at[1], heads, at[2] / heads}}), 1, 2);
 }
 
 /* Neighbouring heads share their keys and values. */
@@ -18,7 +22,7 @@ static uf_expr *repeat_heads(uf_expr *x, int64_t heads) {
 }
 
 static uf_expr *hide_unless(uf_expr *seen, const uf_expr *scores) {
-    return uf_ternary(UF_FN_WHERE, seen, uf_number(scores, 0), uf_number(scores, -INFINITY));
+    return uf_ternary(UF_FN_WHERE, seen, uf_number_like(scores, 0), uf_number_like(scores, -INFINITY));
 }
 
 /* What is added to the scores, or NULL. */
@@ -27,24 +31,29 @@ static uf_expr *attention_mask(uf_call *c, const uf_expr *scores, int64_t past) 
     if (mask) {
         mask = mask->type == UF_ONNX_BOOL ? hide_unless(mask, scores) : mask;
         const int64_t missing = UF_MAX(0, uf_size_at(scores, -1) - uf_size_at(mask, -1));
-        mask = uf_pad(mask, uf_axis(c, -1, mask->dims.count), 0, missing, uf_number(scores, -INFINITY));
+        mask = uf_pad(mask, uf_axis(c, -1, mask->dims.count), 0, missing, uf_number_like(scores, -INFINITY));
     }
     if (!uf_int_attribute(c, "is_causal", 0))
         return mask;
     uf_expr *last_seen = uf_with_number(UF_FN_ADD, uf_counting(c->importer, scores->dims, 2), (double)past),
-            *causal = hide_unless(uf_binary(UF_FN_AT_MOST, uf_counting(c->importer, scores->dims, 3), last_seen), scores);
+            *causal = hide_unless(
+                uf_binary(UF_FN_AT_MOST, uf_counting(c->importer, scores->dims, 3), last_seen), scores);
     return mask ? uf_binary(UF_FN_ADD, mask, causal) : causal;
 }
 
 /* A query that may see no key gets weights of 0. */
 static uf_expr *zero_hidden_rows(uf_expr *x, uf_expr *mask) {
-    uf_expr *hidden = mask ? uf_with_number(UF_FN_EQUAL, uf_reduce(UF_LINE_MAX, mask, uf_last_axis(mask)), -INFINITY) : NULL;
-    return !hidden || uf_is_filled_with(hidden, 0) ? x : uf_ternary(UF_FN_WHERE, hidden, uf_number(x, 0), x);
+    uf_expr *hidden =
+        mask ? uf_with_number(UF_FN_EQUAL, uf_reduce(UF_LINE_MAX, mask, uf_last_axis(mask)), -INFINITY)
+             : NULL;
+    return !hidden || uf_is_filled_with(hidden, 0) ? x
+                                                   : uf_ternary(UF_FN_WHERE, hidden, uf_number_like(x, 0), x);
 }
 
 static uf_expr *attention(uf_call *c) {
     enum { PAST_KEYS = 4, KEY_COUNTS = 6 };
-    const int64_t key_heads = uf_int_attribute(c, "kv_num_heads", 0), shown = uf_int_attribute(c, "qk_matmul_output_mode", 0);
+    const int64_t key_heads = uf_int_attribute(c, "kv_num_heads", 0),
+                  shown = uf_int_attribute(c, "qk_matmul_output_mode", 0);
     const double cap = uf_float_attribute(c, "softcap", 0);
     if (c->in[KEY_COUNTS])
         uf_reject(c->importer, UNFLIP_ERROR_UNSUPPORTED, "nonpad_kv_seqlen is not implemented");
@@ -55,9 +64,11 @@ static uf_expr *attention(uf_call *c) {
         repeated[i] = repeat_heads(c->out[1 + i], queries->dims.at[1]);
     }
     uf_expr *steps[4], *scores = uf_matrix_product(queries, uf_swap_axes(repeated[0], 2, 3));
-    steps[0] = scores = uf_with_number(UF_FN_MULTIPLY, scores, uf_float_attribute(c, "scale", 1 / sqrt((double)queries->dims.at[3])));
+    steps[0] = scores = uf_with_number(UF_FN_MULTIPLY, scores,
+                                       uf_float_attribute(c, "scale", 1 / sqrt((double)queries->dims.at[3])));
     if (cap > 0)
-        scores = uf_with_number(UF_FN_MULTIPLY, uf_unary(UF_FN_TANH, uf_with_number(UF_FN_DIVIDE, scores, cap)), cap);
+        scores = uf_with_number(UF_FN_MULTIPLY,
+                                uf_unary(UF_FN_TANH, uf_with_number(UF_FN_DIVIDE, scores, cap)), cap);
     steps[1] = scores;
     uf_expr *mask = attention_mask(c, scores, c->in[PAST_KEYS] ? c->in[PAST_KEYS]->dims.at[2] : 0);
     steps[2] = mask ? uf_binary(UF_FN_ADD, scores, mask) : scores;
@@ -66,7 +77,9 @@ static uf_expr *attention(uf_call *c) {
     c->out[3] = shown >= 0 && shown < 4 ? steps[shown] : NULL;
     uf_expr *y = zero_hidden_rows(uf_matrix_product(weights, repeated[1]), mask);
     const int64_t *at = y->dims.at;
-    return c->in[0]->dims.count == 4 ? y : uf_reshape(uf_swap_axes(y, 1, 2), (uf_dims){3, {at[0], at[2], at[1] * at[3]}});
+    return c->in[0]->dims.count == 4
+               ? y
+               : uf_reshape(uf_swap_axes(y, 1, 2), (uf_dims){3, {at[0], at[2], at[1] * at[3]}});
 }
 
 enum { WEIGHTS = 1, RECURRENT_WEIGHTS, BIASES, LENGTHS, FIRST_STATE, FIRST_CELL, PEEPHOLES };
@@ -95,26 +108,31 @@ static uf_expr *affine(uf_expr *x, uf_expr *weights, uf_expr *bias) {
 }
 
 static uf_expr *recur(const recurrence *r, uf_expr *x, int first, int count) {
-    return affine(x, gates(r, r->weights, 0, first, count), r->bias ? gates(r, r->bias, 0, first, count) : NULL);
+    return affine(x, gates(r, r->weights, 0, first, count),
+                  r->bias ? gates(r, r->bias, 0, first, count) : NULL);
 }
 
 /* The gates are the input's, the output's, the forgetting one, and the new cell. */
 static void lstm_step(recurrence *r, uf_expr *driven) {
     uf_expr *sums = uf_binary(UF_FN_ADD, driven, recur(r, r->state, 0, LSTM_GATES)),
             *open = uf_unary(UF_FN_SIGMOID, gates(r, sums, 1, 0, 3));
-    r->cell = uf_binary(UF_FN_ADD, uf_binary(UF_FN_MULTIPLY, gates(r, open, 1, 2, 1), r->cell),
-                        uf_binary(UF_FN_MULTIPLY, gates(r, open, 1, 0, 1), uf_unary(UF_FN_TANH, gates(r, sums, 1, 3, 1))));
+    r->cell = uf_binary(
+        UF_FN_ADD, uf_binary(UF_FN_MULTIPLY, gates(r, open, 1, 2, 1), r->cell),
+        uf_binary(UF_FN_MULTIPLY, gates(r, open, 1, 0, 1), uf_unary(UF_FN_TANH, gates(r, sums, 1, 3, 1))));
     r->state = uf_binary(UF_FN_MULTIPLY, gates(r, open, 1, 1, 1), uf_unary(UF_FN_TANH, r->cell));
 }
 
 /* The gates are the update's, the reset's, and the new state. */
 static void gru_step(recurrence *r, uf_expr *driven) {
-    uf_expr *open = uf_unary(UF_FN_SIGMOID, uf_binary(UF_FN_ADD, gates(r, driven, 1, 0, 2), recur(r, r->state, 0, 2))),
+    uf_expr *open = uf_unary(UF_FN_SIGMOID,
+                             uf_binary(UF_FN_ADD, gates(r, driven, 1, 0, 2), recur(r, r->state, 0, 2))),
             *reset = gates(r, open, 1, 1, 1);
     uf_expr *kept = r->resets_last ? uf_binary(UF_FN_MULTIPLY, reset, recur(r, r->state, 2, 1))
                                    : recur(r, uf_binary(UF_FN_MULTIPLY, reset, r->state), 2, 1),
             *fresh = uf_unary(UF_FN_TANH, uf_binary(UF_FN_ADD, gates(r, driven, 1, 2, 1), kept));
-    r->state = uf_binary(UF_FN_ADD, fresh, uf_binary(UF_FN_MULTIPLY, gates(r, open, 1, 0, 1), uf_binary(UF_FN_SUBTRACT, r->state, fresh)));
+    r->state = uf_binary(
+        UF_FN_ADD, fresh,
+        uf_binary(UF_FN_MULTIPLY, gates(r, open, 1, 0, 1), uf_binary(UF_FN_SUBTRACT, r->state, fresh)));
 }
 
 /* Gives the states of all steps, [step, 1, batch, width], and the last state and cell, [1, batch, width]. */
@@ -127,9 +145,12 @@ static void unroll(uf_call *c, int direction, bool backwards, uf_expr *results[3
     const uf_dims state_dims = {2, {batch, r.width}};
     uf_only_int(c, "hidden_size", r.width);
     r.bias = biases ? gates(&r, biases, 0, c->variant, c->variant) : NULL;
-    r.state = uf_expand(c->in[FIRST_STATE] ? pick(c->in[FIRST_STATE], direction) : uf_number(x, 0), state_dims);
-    r.cell = uf_expand(c->in[FIRST_CELL] ? pick(c->in[FIRST_CELL], direction) : uf_number(x, 0), state_dims);
-    uf_expr *driven = affine(x, pick(c->in[WEIGHTS], direction), biases ? gates(&r, biases, 0, 0, c->variant) : NULL),
+    r.state = uf_expand(c->in[FIRST_STATE] ? pick(c->in[FIRST_STATE], direction) : uf_number_like(x, 0),
+                        state_dims);
+    r.cell =
+        uf_expand(c->in[FIRST_CELL] ? pick(c->in[FIRST_CELL], direction) : uf_number_like(x, 0), state_dims);
+    uf_expr *driven = affine(x, pick(c->in[WEIGHTS], direction),
+                             biases ? gates(&r, biases, 0, 0, c->variant) : NULL),
             **states = uf_import_alloc(c->importer, steps, sizeof(uf_expr *));
     uf_expect(c->importer, driven->dims.count == 3, "its biases have too many axes");
     for (int64_t i = 0; i < steps; i++) {
@@ -144,14 +165,17 @@ static void unroll(uf_call *c, int direction, bool backwards, uf_expr *results[3
 
 static uf_expr *recurrent_layer(uf_call *c) {
     enum { FORWARD, REVERSE, BOTH };
-    const int way = uf_choice_attribute(c, "direction", (const char *[]){"forward", "reverse", "bidirectional", NULL}),
+    const int way = uf_choice_attribute(c, "direction",
+                                        (const char *[]){"forward", "reverse", "bidirectional", NULL}),
               directions = way == BOTH ? 2 : 1;
     uf_only_int(c, "layout", 0);
     uf_only_int(c, "input_forget", 0);
     for (int i = 0; i <= RECURRENT_WEIGHTS; i++)
         uf_expect(c->importer, c->in[i]->dims.count == 3 && c->in[i]->count, "input %d needs three axes", i);
-    if (c->in[PEEPHOLES] || (c->in[LENGTHS] && !uf_is_filled_with(c->in[LENGTHS], (double)c->in[0]->dims.at[0])))
-        uf_reject(c->importer, UNFLIP_ERROR_UNSUPPORTED, "peepholes and padded sequences are not implemented");
+    if (c->in[PEEPHOLES] ||
+        (c->in[LENGTHS] && !uf_is_filled_with(c->in[LENGTHS], (double)c->in[0]->dims.at[0])))
+        uf_reject(c->importer, UNFLIP_ERROR_UNSUPPORTED,
+                  "peepholes and padded sequences are not implemented");
     uf_expr *results[2][3] = {0};
     for (int direction = 0; direction < directions; direction++)
         unroll(c, direction, way == REVERSE || direction, results[direction]);
@@ -160,5 +184,7 @@ static uf_expr *recurrent_layer(uf_call *c) {
     return c->out[0];
 }
 
-const uf_operator uf_sequence_operators[] = {
-    {"Attention", attention, 3}, {"GRU", recurrent_layer, 3, GRU_GATES}, {"LSTM", recurrent_layer, 3, LSTM_GATES}, {0}};
+const uf_operator uf_sequence_operators[] = {{"Attention", attention, 3},
+                                             {"GRU", recurrent_layer, 3, GRU_GATES},
+                                             {"LSTM", recurrent_layer, 3, LSTM_GATES},
+                                             {0}};

@@ -15,7 +15,8 @@ static void set_module(char *module, const char *path, size_t length) {
     *module = '\0';
 }
 
-/* PyTorch's new exporter lists the scopes, as in "['', 'layer1', 'layer1.0', 'relu']". The last is the call. */
+/* PyTorch's new exporter lists the scopes, as in "['', 'layer1', 'layer1.0', 'relu']". The last is the call.
+ */
 static bool module_from_scopes(const UfProto__Node *node, char *module) {
     for (size_t i = 0; i < node->n_metadata_props; i++) {
         if (strcmp(uf_or_empty(node->metadata_props[i]->key), "pkg.torch.onnx.name_scopes") != 0)
@@ -38,7 +39,8 @@ static void module_from_name(const char *name, char *module) {
         const size_t length = (size_t)(end - name), parent_length = used - parent;
         if (!length || used + length + 2 > sizeof path)
             continue;
-        if (used && (length <= parent_length || name[parent_length] != '.' || strncmp(name, path + parent, parent_length) != 0))
+        if (used && (length <= parent_length || name[parent_length] != '.' ||
+                     strncmp(name, path + parent, parent_length) != 0))
             path[used] = '.', parent = used + 1;
         memcpy(path + parent, name, length);
         used = parent + length;
@@ -46,7 +48,8 @@ static void module_from_name(const char *name, char *module) {
     set_module(module, path, used);
 }
 
-/* A convolution with a BatchNorm folded in may be listed under the BatchNorm, but its weights keep its name. */
+/* A convolution with a BatchNorm folded in may be listed under the BatchNorm, but its weights keep its name.
+ */
 static void find_module(const UfProto__Node *node, char *module) {
     static const char SUFFIX[] = ".weight";
     *module = '\0';
@@ -70,11 +73,14 @@ int uf_add_site(uf_lowering *l, uf_op op, const char *role) {
 }
 
 void uf_shape_site(uf_op *op, const uf_expr *x, uf_axes columns) {
-    const uf_axes long_columns = columns & uf_long_axes(&x->dims), channels = long_columns ? long_columns : columns;
-    const int axis = channels ? 31 - __builtin_clz(channels) : UF_NONE, first = axis > 0 && x->dims.count > 2 && x->dims.at[0] == 1;
+    const uf_axes long_columns = columns & uf_long_axes(&x->dims),
+                  channels = long_columns ? long_columns : columns;
+    const int axis = channels ? 31 - __builtin_clz(channels) : UF_NONE,
+              first = axis > 0 && x->dims.count > 2 && x->dims.at[0] == 1;
     const int64_t width = uf_count_along(&x->dims, columns);
     uf_shape shape = {2, {(size_t)(x->count / width), (size_t)width}};
-    const bool keeps_axes = axis != UF_NONE && x->dims.at[axis] == width && x->dims.count > 1 && x->dims.count - first <= UF_MAX_RANK;
+    const bool keeps_axes = axis != UF_NONE && x->dims.at[axis] == width && x->dims.count > 1 &&
+                            x->dims.count - first <= UF_MAX_RANK;
     if (keeps_axes)
         for (shape.rank = 0; first + shape.rank < x->dims.count; shape.rank++)
             shape.sizes[shape.rank] = (size_t)x->dims.at[first + shape.rank];
@@ -103,19 +109,21 @@ static void find_transformer_roles(const uf_graph *graph) {
     for (uf_op *op = graph->ops.items; op < graph->ops.items + graph->ops.count; op++) {
         uf_op *from = producer(graph, op), *before = from ? producer(graph, from) : NULL;
         attends |= op->kind == &uf_op_context;
-        if (from && has_role(op, "attn.q") && op->kind != &uf_op_linear && has_role(from, "linear") && from->value.width > op->value.width)
+        if (from && has_role(op, "attn.q") && op->kind != &uf_op_linear && has_role(from, "linear") &&
+            from->value.width > op->value.width)
             set_role(from, "attn.qkv");
         if (!from || !attends || !has_role(op, "linear"))
             continue;
         if (from->kind == &uf_op_context)
             set_role(op, "attn.out");
-        else if (before && has_role(from, "act") && has_role(before, "linear") && before->value.width > op->value.width)
+        else if (before && has_role(from, "act") && has_role(before, "linear") &&
+                 before->value.width > op->value.width)
             set_role(before, "ffn.up"), set_role(from, "ffn.act"), set_role(op, "ffn.down");
     }
 }
 
-/* The length of the part of a path that names a layer: up to its first number, as in "layer1.0", or to that of
- * a block within it, as in "stages.2.blocks.5". 0 if it has none. */
+/* The length of the part of a path that names a layer: up to its first number, as in "layer1.0", or to that
+ * of a block within it, as in "stages.2.blocks.5". 0 if it has none. */
 static size_t layer_prefix(const char *path) {
     size_t length = 0;
     bool lists_blocks = false;
@@ -124,7 +132,8 @@ static size_t layer_prefix(const char *path) {
         size_t letters = size;
         while (letters && isdigit((unsigned char)part[letters - 1]))
             letters--;
-        const bool counted = letters < size && (!letters || (letters >= 6 && !strncmp(part + letters - 6, "layer_", 6)));
+        const bool counted =
+            letters < size && (!letters || (letters >= 6 && !strncmp(part + letters - 6, "layer_", 6)));
         if (counted && (!length || lists_blocks))
             length = (size_t)(part - path) + size;
         lists_blocks = !strncmp(part, "blocks.", 7) || !strncmp(part, "layers.", 7);
@@ -161,12 +170,15 @@ static void number_layers(uf_lowering *l) {
 /* The last op of a module without children has the module's path. The others add their roles to it. */
 static void name_op(uf_lowering *l, uf_op *op, const uf_op *next) {
     const size_t length = strlen(op->name);
-    const bool is_output = op->kind == &uf_op_input || (length && !*entry(l, PARENTS, op->name, length, false) &&
-                                                        (!next || strcmp(next->name, op->name) != 0));
+    const bool is_output =
+        op->kind == &uf_op_input || (length && !*entry(l, PARENTS, op->name, length, false) &&
+                                     (!next || strcmp(next->name, op->name) != 0));
     const char *dot = strrchr(op->role, '.');
     char stem[UF_NAME_SIZE - 12];
     snprintf(stem, sizeof stem, "%.*s%s%.16s", MODULE_SIZE, op->name, is_output || !length ? "" : ".",
-             is_output ? "" : dot ? dot + 1 : op->role);
+             is_output ? ""
+             : dot     ? dot + 1
+                       : op->role);
     snprintf(op->name, sizeof op->name, "%s", stem);
     while (*entry(l, TAKEN, op->name, strlen(op->name), 0))
         snprintf(op->name, sizeof op->name, "%s_%d", stem, ++*entry(l, TAKEN, stem, strlen(stem), 0));

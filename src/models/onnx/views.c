@@ -5,8 +5,8 @@ uf_expr *uf_reshape(uf_expr *x, uf_dims dims) {
     if (uf_same_dims(&x->dims, &dims))
         return x;
     uf_expr *y = uf_expr_new(x->importer, UF_EXPR_RESHAPE, dims, &x, 1);
-    uf_expect(x->importer, y->count == x->count, "%lld elements do not fill a shape of %lld", (long long)x->count,
-              (long long)y->count);
+    uf_expect(x->importer, y->count == x->count, "%lld elements do not fill a shape of %lld",
+              (long long)x->count, (long long)y->count);
     return y;
 }
 
@@ -81,8 +81,8 @@ uf_expr *uf_slice(uf_expr *x, int axis, int64_t first, int64_t count, int64_t st
 uf_expr *uf_gather(uf_expr *x, int axis, const int64_t *indices, int64_t count) {
     uf_dims dims = x->dims;
     for (int64_t i = 0; i < count; i++)
-        uf_expect(x->importer, indices[i] >= 0 && indices[i] < dims.at[axis], "an index is outside its axis of %lld",
-                  (long long)dims.at[axis]);
+        uf_expect(x->importer, indices[i] >= 0 && indices[i] < dims.at[axis],
+                  "an index is outside its axis of %lld", (long long)dims.at[axis]);
     dims.at[axis] = count;
     uf_expr *y = uf_expr_new(x->importer, UF_EXPR_GATHER, dims, &x, 1);
     y->axis = axis, y->indices = indices;
@@ -114,7 +114,9 @@ uf_expr *uf_concat(uf_expr *const *parts, int count, int axis) {
 uf_expr *uf_pad(uf_expr *x, int axis, int64_t before, int64_t after, uf_expr *fill) {
     uf_dims front = x->dims, back = x->dims;
     front.at[axis] = before, back.at[axis] = after;
-    return before || after ? uf_concat((uf_expr *[]){uf_expand(fill, front), x, uf_expand(fill, back)}, 3, axis) : x;
+    return before || after
+               ? uf_concat((uf_expr *[]){uf_expand(fill, front), x, uf_expand(fill, back)}, 3, axis)
+               : x;
 }
 
 /* A run within one tensor: where it starts, and the one axis along which it moves. */

@@ -4,8 +4,9 @@
 #include "models/onnx/operator.h"
 
 static const uf_operator *find_operator(const UfProto__Node *node) {
-    static const uf_operator *const tables[] = {uf_layout_operators, uf_math_operators,   uf_layer_operators,
-                                                uf_window_operators, uf_resize_operators, uf_sequence_operators};
+    static const uf_operator *const tables[] = {uf_layout_operators, uf_math_operators,
+                                                uf_layer_operators,  uf_window_operators,
+                                                uf_resize_operators, uf_sequence_operators};
     for (size_t i = 0; uf_is_onnx_domain(node->domain) && i < UF_COUNT(tables); i++)
         for (const uf_operator *row = tables[i]; row->name; row++)
             if (!strcmp(row->name, uf_or_empty(node->op_type)))
@@ -19,13 +20,15 @@ static const char *name_of(const UfProto__Node *node) {
 }
 
 /* With each one's first node, cut to `room` characters at the front. */
-static size_t list_missing(const UfProto__Node *const *nodes, size_t count, size_t room, char *text, size_t size) {
+static size_t list_missing(const UfProto__Node *const *nodes, size_t count, size_t room, char *text,
+                           size_t size) {
     size_t used = 0;
     for (size_t i = 0; i < count && used < size; i++) {
-        const char *name = name_of(nodes[i]), *domain = uf_is_onnx_domain(nodes[i]->domain) ? "" : nodes[i]->domain;
+        const char *name = name_of(nodes[i]),
+                   *domain = uf_is_onnx_domain(nodes[i]->domain) ? "" : nodes[i]->domain;
         const bool cut = strlen(name) > room;
-        used += (size_t)snprintf(text + used, size - used, "%s%s%s%s", i ? ", " : "", domain, *domain ? "." : "",
-                                 uf_or_empty(nodes[i]->op_type));
+        used += (size_t)snprintf(text + used, size - used, "%s%s%s%s", i ? ", " : "", domain,
+                                 *domain ? "." : "", uf_or_empty(nodes[i]->op_type));
         if (room && used < size)
             used += (size_t)snprintf(text + used, size - used, " (node \"%s%s\")", cut ? "..." : "",
                                      cut ? name + strlen(name) - room : name);
@@ -48,7 +51,8 @@ bool uf_check_operators(const uf_onnx_file *file, unflip_error *err) {
     const size_t fits = sizeof text - UF_MIN(strlen(file->path) + 48, sizeof text / 2);
     for (size_t room = 128; count && list_missing(missing, count, room, text, sizeof text) >= fits && room;)
         room = room > 8 ? room / 2 : 0;
-    return !count || uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "%s: these operators are not implemented: %s", file->path, text);
+    return !count || uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "%s: these operators are not implemented: %s",
+                             file->path, text);
 }
 
 void uf_name_tensor(uf_importer *importer, const char *name, uf_expr *x) {
@@ -57,14 +61,15 @@ void uf_name_tensor(uf_importer *importer, const char *name, uf_expr *x) {
     *number = x->number;
 }
 
-/* An initializer is looked at when it is first read, so that an unused one cannot refuse the model. Until then
- * its name stands for -1 - its place. */
+/* An initializer is looked at when it is first read, so that an unused one cannot refuse the model. Until
+ * then its name stands for -1 - its place. */
 uf_expr *uf_named_tensor(uf_importer *importer, const char *name) {
     int32_t *number = uf_map_find(&importer->names, name, strlen(name));
     uf_expect(importer, number, "no input, initializer or earlier node gives \"%s\"", name);
     if (*number < 0) {
         const uf_stored_tensor *stored = &importer->file->stored[-1 - *number];
-        uf_expr *x = uf_file_tensor(importer, importer->file->graph->initializer[-1 - *number], stored->type ? stored : NULL);
+        uf_expr *x = uf_file_tensor(importer, importer->file->graph->initializer[-1 - *number],
+                                    stored->type ? stored : NULL);
         x->by_shape = false;
         *number = x->number;
     }
@@ -73,9 +78,9 @@ uf_expr *uf_named_tensor(uf_importer *importer, const char *name) {
 
 /* These change nothing at inference in f32. */
 static bool is_inert(const char *attribute) {
-    static const char *const INERT[] = {"consumed_inputs", "is_test",   "momentum",          "precision",
-                                        "ratio",           "round_mode", "saturate",          "seed",
-                                        "softmax_precision", "stash_type", "storage_order"};
+    static const char *const INERT[] = {
+        "consumed_inputs", "is_test", "momentum",          "precision",  "ratio",        "round_mode",
+        "saturate",        "seed",    "softmax_precision", "stash_type", "storage_order"};
     for (size_t i = 0; i < UF_COUNT(INERT); i++)
         if (!strcmp(attribute, INERT[i]))
             return true;
@@ -127,7 +132,8 @@ void uf_walk_nodes(uf_importer *importer) {
     const UfProto__Graph *graph = importer->file->graph;
     for (size_t i = 0; i < graph->n_initializer; i++) {
         const char *name = uf_or_empty(graph->initializer[i]->name);
-        uf_must(importer, uf_map_insert(&importer->names, name, strlen(name), -1 - (int32_t)i, importer->err));
+        uf_must(importer,
+                uf_map_insert(&importer->names, name, strlen(name), -1 - (int32_t)i, importer->err));
     }
     for (size_t i = 0; i < graph->n_node; i++)
         run_node(importer, graph->node[i]);

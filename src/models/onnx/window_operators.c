@@ -1,5 +1,5 @@
-/* Convolutions and pools. One map of one or two dimensions goes to the sliding ops. Anything else is unfolded,
- * so that each window's elements lie along an axis, and is then multiplied or reduced. */
+/* Convolutions and pools. One map of one or two dimensions goes to the sliding ops. Anything else is
+ * unfolded, so that each window's elements lie along an axis, and is then multiplied or reduced. */
 #include "models/onnx/operator.h"
 #include "ops/sliding.h"
 
@@ -46,7 +46,8 @@ static void fit_transposed(uf_call *c, window_axis *a, int64_t side, int padding
 static void fit(uf_call *c, window_axis *a, int64_t side, int padding, bool round_up) {
     const int64_t span = (a->size - 1) * a->dilation + 1;
     if (padding == SAME_UPPER || padding == SAME_LOWER)
-        share_padding(a, UF_MAX(0, (UF_CEIL_DIV(side, a->stride) - 1) * a->stride + span - side), padding == SAME_UPPER);
+        share_padding(a, UF_MAX(0, (UF_CEIL_DIV(side, a->stride) - 1) * a->stride + span - side),
+                      padding == SAME_UPPER);
     const int64_t room = side + a->before + a->after - span + (round_up ? a->stride - 1 : 0);
     uf_expect(c->importer, room >= 0, "its window is larger than its input");
     a->positions = room / a->stride + 1;
@@ -55,23 +56,32 @@ static void fit(uf_call *c, window_axis *a, int64_t side, int padding, bool roun
 
 static window read_window(uf_call *c, const uf_expr *weights, bool transposed) {
     const uf_expr *x = c->in[0];
-    window w = {.count = x->dims.count - 2, .volume = 1, .transposed = transposed, .round_up = uf_int_attribute(c, "ceil_mode", 0)};
-    uf_expect(c->importer, w.count >= 1 && w.count <= MOST_AXES && x->count && (!weights || weights->dims.count == x->dims.count),
+    window w = {.count = x->dims.count - 2,
+                .volume = 1,
+                .transposed = transposed,
+                .round_up = uf_int_attribute(c, "ceil_mode", 0)};
+    uf_expect(c->importer,
+              w.count >= 1 && w.count <= MOST_AXES && x->count &&
+                  (!weights || weights->dims.count == x->dims.count),
               "its input is not a batch of maps of 1 to %d dimensions that its weights suit", MOST_AXES);
-    const int padding = uf_choice_attribute(c, "auto_pad", (const char *[]){"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", NULL});
+    const int padding = uf_choice_attribute(
+        c, "auto_pad", (const char *[]){"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", NULL});
     const uf_dims wanted = uf_list(c, "output_shape", UF_NONE);
     for (int i = 0; i < w.count; i++) {
         window_axis *a = &w.axes[i];
-        *a = (window_axis){.size = setting(c, "kernel_shape", w.count, i, weights ? weights->dims.at[2 + i] : 0, 1),
-                           .stride = setting(c, "strides", w.count, i, 1, 1),
-                           .dilation = setting(c, "dilations", w.count, i, 1, 1),
-                           .before = setting(c, "pads", 2 * w.count, i, 0, 0),
-                           .after = setting(c, "pads", 2 * w.count, w.count + i, 0, 0),
-                           .extra = setting(c, "output_padding", w.count, i, 0, 0)};
-        uf_expect(c->importer, !weights || a->size == weights->dims.at[2 + i], "kernel_shape is not that of its weights");
+        *a = (window_axis){
+            .size = setting(c, "kernel_shape", w.count, i, weights ? weights->dims.at[2 + i] : 0, 1),
+            .stride = setting(c, "strides", w.count, i, 1, 1),
+            .dilation = setting(c, "dilations", w.count, i, 1, 1),
+            .before = setting(c, "pads", 2 * w.count, i, 0, 0),
+            .after = setting(c, "pads", 2 * w.count, w.count + i, 0, 0),
+            .extra = setting(c, "output_padding", w.count, i, 0, 0)};
+        uf_expect(c->importer, !weights || a->size == weights->dims.at[2 + i],
+                  "kernel_shape is not that of its weights");
         w.volume *= a->size;
         if (transposed)
-            fit_transposed(c, a, x->dims.at[2 + i], padding, wanted.count >= w.count ? &wanted.at[wanted.count - w.count + i] : NULL);
+            fit_transposed(c, a, x->dims.at[2 + i], padding,
+                           wanted.count >= w.count ? &wanted.at[wanted.count - w.count + i] : NULL);
         else
             fit(c, a, x->dims.at[2 + i], padding, w.round_up);
     }
@@ -119,7 +129,7 @@ static uf_expr *unfold(uf_expr *x, const window *w, double fill) {
                                                                      : (position - offset) / a->stride;
             sources[j] = source >= 0 && source < side ? source : side;
         }
-        x = uf_gather(uf_pad(x, axis, 0, 1, uf_number(x, fill)), axis, sources, count);
+        x = uf_gather(uf_pad(x, axis, 0, 1, uf_number_like(x, fill)), axis, sources, count);
         x = uf_reshape(x, uf_splice_dims(importer, &x->dims, axis, 1, (uf_dims){2, {a->positions, a->size}}));
         within |= 2U << axis;
     }
@@ -127,7 +137,8 @@ static uf_expr *unfold(uf_expr *x, const window *w, double fill) {
     return uf_reshape(uf_move_axes_last(x, within), dims);
 }
 
-static uf_expr *multiply_unfolded(uf_expr *x, uf_expr *weights, const window *w, int64_t groups, uf_dims dims) {
+static uf_expr *multiply_unfolded(uf_expr *x, uf_expr *weights, const window *w, int64_t groups,
+                                  uf_dims dims) {
     const int64_t in = x->dims.at[1] / groups, out = dims.at[1] / groups, batch = dims.at[0];
     x = unfold(x, w, 0);
     const int64_t positions = uf_count_along(&dims, ~3U);
@@ -142,12 +153,16 @@ static uf_expr *multiply_unfolded(uf_expr *x, uf_expr *weights, const window *w,
 static uf_expr *convolve(uf_call *c, uf_expr *x, uf_expr *weights, uf_expr *bias) {
     const window w = read_window(c, weights, c->variant);
     const int64_t groups = uf_int_attribute(c, "group", 1), *sizes = weights->dims.at;
-    uf_expect(c->importer, groups > 0 && weights->count && sizes[0] % groups == 0 && x->dims.at[1] == (w.transposed ? sizes[0] : sizes[1] * groups),
-              "its weights do not suit %lld channels in %lld groups", (long long)x->dims.at[1], (long long)groups);
+    uf_expect(c->importer,
+              groups > 0 && weights->count && sizes[0] % groups == 0 &&
+                  x->dims.at[1] == (w.transposed ? sizes[0] : sizes[1] * groups),
+              "its weights do not suit %lld channels in %lld groups", (long long)x->dims.at[1],
+              (long long)groups);
     const uf_dims dims = result_dims(x, &w, w.transposed ? sizes[1] * groups : sizes[0]);
     uf_expr *y;
     if (can_slide(x, &w) && !weights->live) {
-        y = uf_layer(groups > 1 ? &uf_op_grouped_convolution : &uf_op_convolution, dims, 1U << 1, (uf_expr *[]){x, weights, NULL}, 3);
+        y = uf_layer(groups > 1 ? &uf_op_grouped_convolution : &uf_op_convolution, dims, 1U << 1,
+                     (uf_expr *[]){x, weights, NULL}, 3);
         y->attributes.sliding = as_sliding(&w, groups);
     } else {
         y = multiply_unfolded(x, weights, &w, groups, dims);
@@ -163,12 +178,14 @@ static uf_expr *convolution(uf_call *c) {
 }
 
 static uf_expr *integer_convolution(uf_call *c) {
-    return convolve(c, uf_without_zero_point(c->in[0], c->in[2], 1), uf_without_zero_point(c->in[1], c->in[3], 0), NULL);
+    return convolve(c, uf_without_zero_point(c->in[0], c->in[2], 1),
+                    uf_without_zero_point(c->in[1], c->in[3], 0), NULL);
 }
 
 static uf_expr *reduce_windows(uf_line_function function, uf_expr *x, const window *w, double fill) {
     uf_expr *unfolded = unfold(x, w, fill);
-    return uf_reshape(uf_reduce(function, unfolded, uf_last_axis(unfolded)), result_dims(x, w, x->dims.at[1]));
+    return uf_reshape(uf_reduce(function, unfolded, uf_last_axis(unfolded)),
+                      result_dims(x, w, x->dims.at[1]));
 }
 
 /* How many elements each window of an average has. */
@@ -178,7 +195,7 @@ static uf_expr *window_sizes(const uf_expr *x, window w, bool counts_padding) {
         dims.at[2 + i] = x->dims.at[2 + i] + (counts_padding ? w.axes[i].before + w.axes[i].after : 0);
         w.axes[i].before *= !counts_padding;
     }
-    return reduce_windows(UF_LINE_SUM, uf_expand(uf_number(x, 1), dims), &w, 0);
+    return reduce_windows(UF_LINE_SUM, uf_expand(uf_number_like(x, 1), dims), &w, 0);
 }
 
 static uf_expr *pool(uf_call *c) {
@@ -187,7 +204,8 @@ static uf_expr *pool(uf_call *c) {
     const bool counts_padding = uf_int_attribute(c, "count_include_pad", 0);
     if (can_slide(x, &w)) {
         uf_expr *y = uf_layer(&uf_op_sliding_pool, result_dims(x, &w, x->dims.at[1]), 1U << 1, &x, 1);
-        y->attributes = (uf_attributes){.pooling_count = 1, .poolings = {(uf_pooling)c->variant}, .sliding = as_sliding(&w, 1)};
+        y->attributes = (uf_attributes){
+            .pooling_count = 1, .poolings = {(uf_pooling)c->variant}, .sliding = as_sliding(&w, 1)};
         y->attributes.sliding.counts_padding = counts_padding;
         return y;
     }

@@ -1,0 +1,112 @@
+"""Imported ONNX models against ONNX Runtime, under faults, and as bad files."""
+
+import os
+
+import numpy as np
+import onnx
+import onnx_models
+import onnxruntime
+import pytest
+import unflip as package
+from onnx import TensorProto, helper, numpy_helper
+
+FULL = os.environ.get("UNFLIP_FULL") == "1"
+QUICK = ["mlp", "cifar_resnet", "unet", "time_series", "upscaler", "recurrent"]
+
+
+def largest_error(model, path, arrays):
+    """As a share of the output's size."""
+    session = onnxruntime.InferenceSession(path)
+    feed = {port.name: array for port, array in zip(session.get_inputs(), arrays, strict=True)}
+    expected, found = session.run(None, feed)[0], model.forward(feed)
+    assert found.shape == expected.shape
+    return np.abs(found - expected).max() / np.abs(expected).max()
+
+
+def outcomes(results):
+    return {(cell["protect"], cell["target"]): cell["outcomes"] for cell in results["cells"]}
+
+
+def save(path, nodes, initializers, shape=(1, 4), **options):
+    graph = helper.make_graph(
+        nodes,
+        "graph",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(array, name) for name, array in initializers.items()],
+    )
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9), path, **options
+    )
+    return path
+
+
+@pytest.mark.parametrize("dynamo", [False, True] if FULL else [False])
+@pytest.mark.parametrize("name", onnx_models.MODELS if FULL else QUICK)
+def test_model_matches_onnx_runtime_and_is_repaired(name, dynamo, tmp_path):
+    path = str(tmp_path / "model.onnx")
+    onnx_models.export(name, path, dynamo)
+    model = package.Model(path, threads=1)
+    for example in onnx_models.examples(name):
+        arrays = tuple(tensor.numpy() for tensor in example)
+        assert largest_error(model, path, arrays) < 1e-4
+    options = {
+        "protect": "none,repair",
+        "target": "activations,weights",
+        "bits": "exponent",
+        "trials": 60,
+        "by": "target",
+    }
+    cells = outcomes(model.scan(arrays, **options))
+    assert cells == outcomes(model.scan(arrays, no_skip=True, **options))
+    silent = {key: counts["silent"] for key, counts in cells.items()}
+    assert silent["repair", "activations"] == silent["repair", "weights"] == 0
+    assert silent["none", "activations"] + silent["none", "weights"] > 0
+
+
+def test_all_unknown_operators_are_listed_with_their_nodes(tmp_path):
+    nodes = [
+        helper.make_node("NonZero", ["x"], ["a"], "first"),
+        helper.make_node("Fused", ["a"], ["y"], "second", domain="org"),
+    ]
+    with pytest.raises(package.Error, match=r'NonZero \(node "first"\), org.Fused \(node "second"\)'):
+        package.Model(save(tmp_path / "m.onnx", nodes, {}))
+
+
+@pytest.mark.parametrize("way", ["parent", "absolute", "link"])
+def test_external_data_stays_in_the_models_folder(way, tmp_path):
+    (tmp_path / "model").mkdir()
+    path, weights = tmp_path / "model/m.onnx", np.arange(16, dtype=np.float32).reshape(4, 4)
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
+    save(path, nodes, {"w": weights}, save_as_external_data=True, location="data", size_threshold=0)
+    x = np.ones((1, 4), np.float32)
+    assert np.array_equal(package.Model(path).forward(x), x @ weights)
+
+    outside = (tmp_path / "model/data").rename(tmp_path / "outside")
+    (tmp_path / "model/data").symlink_to(outside)
+    model = onnx.load(path, load_external_data=False)
+    model.graph.initializer[0].external_data[0].value = {
+        "parent": "../outside",
+        "absolute": str(outside),
+        "link": "data",
+    }[way]
+    path.write_bytes(model.SerializeToString())
+    with pytest.raises(package.Error, match="outside the model's folder"):
+        package.Model(path)
+
+
+def test_a_huge_constant_is_refused(tmp_path):
+    nodes = [
+        helper.make_node("Range", ["zero", "end", "one"], ["r"], "count"),
+        helper.make_node("Add", ["x", "r"], ["y"]),
+    ]
+    numbers = {name: np.array(value, np.float32) for name, value in [("zero", 0), ("end", 2e9), ("one", 1)]}
+    with pytest.raises(package.Error, match=r'Range node "count": folding constants .* more than 4096 MB'):
+        package.Model(save(tmp_path / "m.onnx", nodes, numbers, (1, 1)))
+
+
+def test_a_nearly_known_activation_is_not_taken_for_it(tmp_path):
+    nodes = [helper.make_node("Clip", ["x", "low", "high"], ["y"])]
+    path = save(tmp_path / "m.onnx", nodes, {"low": np.float32(0), "high": np.float32(1e30)})
+    x = np.array([[-1, 2, 1e20, 1e35]], np.float32)
+    assert np.array_equal(package.Model(path, protect="none").forward(x), x.clip(0, np.float32(1e30)))
