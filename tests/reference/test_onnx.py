@@ -7,8 +7,9 @@ import onnx
 import onnx_models
 import onnxruntime
 import pytest
-import unflip as package
 from onnx import TensorProto, helper, numpy_helper
+
+import unflip as package
 
 FULL = os.environ.get("UNFLIP_FULL") == "1"
 QUICK = ["mlp", "cifar_resnet", "unet", "time_series", "upscaler", "recurrent"]

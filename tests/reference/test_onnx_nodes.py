@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import unflip
 from onnx import numpy_helper
+
+import unflip
 
 SOURCES = Path(__file__).resolve().parents[2] / "src/models/onnx"
 OPERATORS = {
