@@ -81,6 +81,13 @@ def test_node_tests_pass_or_are_refused(tmp_path):
         results = {case.name: outcome(case, *data, tmp_path / "node.onnx", live) for case, *data in every}
         passed = sum(result == "passed" for result in results.values())
         print(f"{way}: {passed} of {len(results)}")
-        print(*(f"{name} {result}"[:230] for name, result in results.items() if result != "passed"), sep="\n")
+        print(
+            *(
+                f"{name} {result.split('.onnx')[-1]}"
+                for name, result in results.items()
+                if result != "passed"
+            ),
+            sep="\n",
+        )
         assert not {name: result for name, result in results.items() if result.startswith("wrong")}
         assert passed >= 0.95 * len(results) > 500

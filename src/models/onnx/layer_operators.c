@@ -12,14 +12,19 @@ static uf_expr *matmul(uf_call *c) {
     return uf_matrix_product(c->in[0], c->in[1]);
 }
 
+static uf_expr *gemm_operand(uf_call *c, int input, const char *transposes) {
+    uf_expr *x = c->in[input];
+    const int rank = x->dims.count;
+    return uf_int_attribute(c, transposes, 0) && rank > 1 ? uf_swap_axes(x, rank - 2, rank - 1) : x;
+}
+
 static uf_expr *gemm(uf_call *c) {
-    uf_expect(c->importer, c->in[0]->dims.count == 2 && c->in[1]->dims.count == 2, "it needs two matrices");
-    uf_expr *y =
-        uf_matrix_product(uf_int_attribute(c, "transA", 0) ? uf_swap_axes(c->in[0], 0, 1) : c->in[0],
-                          uf_int_attribute(c, "transB", 0) ? uf_swap_axes(c->in[1], 0, 1) : c->in[1]);
+    uf_expect(c->importer, c->in[1]->dims.count == 2, "its second input must be a matrix");
+    uf_expr *y = uf_matrix_product(gemm_operand(c, 0, "transA"), gemm_operand(c, 1, "transB"));
     const double beta = uf_float_attribute(c, "beta", 1);
     y = uf_with_number(UF_FN_MULTIPLY, y, uf_float_attribute(c, "alpha", 1));
-    return c->in[2] ? uf_binary(UF_FN_ADD, y, uf_with_number(UF_FN_MULTIPLY, c->in[2], beta)) : y;
+    return c->in[2] && beta != 0 ? uf_binary(UF_FN_ADD, y, uf_with_number(UF_FN_MULTIPLY, c->in[2], beta))
+                                 : y;
 }
 
 /* Written as exporters spell it out, which is the form that patterns.c knows. */

@@ -236,12 +236,13 @@ static uf_expr *pad(uf_call *c) {
         fill = uf_reshape(c->in[2], (uf_dims){0});
     for (int i = 0; i < count; i++) {
         const int axis = uf_axis(c, axes.count == UF_NONE ? i : axes.at[i], x->dims.count);
-        const int64_t cut = UF_MAX(0, -pads.at[i]), before = UF_MAX(0, pads.at[i]),
-                      after = UF_MAX(0, pads.at[count + i]);
-        x = uf_slice(x, axis, cut, x->dims.at[axis] - cut + UF_MIN(0, pads.at[count + i]), 1);
-        if (before || after)
-            x = mode == PAD_CONSTANT ? uf_pad(x, axis, before, after, fill)
-                                     : pad_from_inside(x, axis, before, after, mode);
+        const int64_t first = pads.at[i], last = pads.at[count + i], before = UF_MAX(0, first),
+                      after = UF_MAX(0, last);
+        if (mode == PAD_CONSTANT) /* a negative pad may cut into the other end's padding */
+            x = uf_pad(x, axis, before, after, fill);
+        x = uf_slice(x, axis, before - first, x->dims.at[axis] - (before - first) - (after - last), 1);
+        if (mode != PAD_CONSTANT && (before || after))
+            x = pad_from_inside(x, axis, before, after, mode);
     }
     return x;
 }

@@ -298,5 +298,7 @@ void uf_lower(uf_lowering *l, uf_expr *const *tensors, size_t count, int *ops) {
     importer->node = l->node = NULL;
     for (size_t i = 0; i < count; i++)
         ops[i] = lower_result(l, tensors[i]);
+    if (!l->graph->ops.count) /* all the outputs are empty, but an entry point needs one */
+        ops[0] = uf_add_constant(l, uf_number_like(tensors[0], 0), 1);
     uf_name_sites(l);
 }

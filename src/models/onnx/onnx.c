@@ -138,8 +138,7 @@ static bool import_arrays(const struct uf_onnx *onnx, const unflip_shape *shapes
             return false;
     }
     m->usual_mode = UNFLIP_CLASSIFY, m->head.kind = UNFLIP_HEAD_ARRAYS, m->positions = 1;
-    return m->graph.entries.count ||
-           uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "%s: all its outputs are empty", onnx->file->path);
+    return true;
 }
 
 /* Sites are listed before any input comes, so free sizes take the first of some usual values that suits. */

@@ -25,20 +25,45 @@ static uf_expr *hide_unless(uf_expr *seen, const uf_expr *scores) {
     return uf_ternary(UF_FN_WHERE, seen, uf_number_like(scores, 0), uf_number_like(scores, -INFINITY));
 }
 
+enum { MASK = 3, PAST_KEYS, KEY_COUNTS = 6 };
+
+/* Both may be NULL. */
+static uf_expr *also_hide(uf_expr *mask, uf_expr *seen, const uf_expr *scores) {
+    uf_expr *more = seen ? hide_unless(seen, scores) : NULL;
+    return mask && more ? uf_binary(UF_FN_ADD, mask, more) : mask ? mask : more;
+}
+
+/* Which keys are at most `limit` after each query, or before it if `sign` is -1. NULL for no limit. */
+static uf_expr *within(uf_call *c, const uf_expr *scores, uf_expr *key_counts, int sign, int64_t limit) {
+    if (limit < 0)
+        return NULL;
+    uf_expr *queries = uf_counting(c->importer, scores->dims, 2);
+    if (key_counts) /* the queries are then the last of the keys */
+        queries = uf_binary(UF_FN_ADD, queries,
+                            uf_with_number(UF_FN_SUBTRACT, key_counts, (double)scores->dims.at[2]));
+    else if (c->in[PAST_KEYS])
+        queries = uf_with_number(UF_FN_ADD, queries, (double)c->in[PAST_KEYS]->dims.at[2]);
+    uf_expr *ahead = uf_binary(UF_FN_SUBTRACT, uf_counting(c->importer, scores->dims, 3), queries);
+    return uf_with_number(UF_FN_AT_MOST, uf_with_number(UF_FN_MULTIPLY, ahead, sign), (double)limit);
+}
+
 /* What is added to the scores, or NULL. */
-static uf_expr *attention_mask(uf_call *c, const uf_expr *scores, int64_t past) {
-    uf_expr *mask = c->in[3];
+static uf_expr *attention_mask(uf_call *c, const uf_expr *scores) {
+    uf_expr *mask = c->in[MASK],
+            *key_counts = c->in[KEY_COUNTS] ? uf_along_axis(c->in[KEY_COUNTS], scores, 0) : NULL;
     if (mask) {
         mask = mask->type == UF_ONNX_BOOL ? hide_unless(mask, scores) : mask;
         const int64_t missing = UF_MAX(0, uf_size_at(scores, -1) - uf_size_at(mask, -1));
         mask = uf_pad(mask, uf_axis(c, -1, mask->dims.count), 0, missing, uf_number_like(scores, -INFINITY));
     }
-    if (!uf_int_attribute(c, "is_causal", 0))
-        return mask;
-    uf_expr *last_seen = uf_with_number(UF_FN_ADD, uf_counting(c->importer, scores->dims, 2), (double)past),
-            *causal = hide_unless(
-                uf_binary(UF_FN_AT_MOST, uf_counting(c->importer, scores->dims, 3), last_seen), scores);
-    return mask ? uf_binary(UF_FN_ADD, mask, causal) : causal;
+    if (key_counts)
+        mask = also_hide(mask, uf_binary(UF_FN_LESS, uf_counting(c->importer, scores->dims, 3), key_counts),
+                         scores);
+    const int64_t ahead = uf_int_attribute(c, "right_window_size", -1);
+    mask = also_hide(mask, within(c, scores, key_counts, 1, uf_int_attribute(c, "is_causal", 0) ? 0 : ahead),
+                     scores);
+    return also_hide(mask, within(c, scores, key_counts, -1, uf_int_attribute(c, "left_window_size", -1)),
+                     scores);
 }
 
 /* A query that may see no key gets weights of 0. */
@@ -51,12 +76,9 @@ static uf_expr *zero_hidden_rows(uf_expr *x, uf_expr *mask) {
 }
 
 static uf_expr *attention(uf_call *c) {
-    enum { PAST_KEYS = 4, KEY_COUNTS = 6 };
     const int64_t key_heads = uf_int_attribute(c, "kv_num_heads", 0),
                   shown = uf_int_attribute(c, "qk_matmul_output_mode", 0);
     const double cap = uf_float_attribute(c, "softcap", 0);
-    if (c->in[KEY_COUNTS])
-        uf_reject(c->importer, UNFLIP_ERROR_UNSUPPORTED, "nonpad_kv_seqlen is not implemented");
     uf_expr *queries = split_heads(c->in[0], uf_int_attribute(c, "q_num_heads", 0)), *repeated[2];
     for (int i = 0; i < 2; i++) {
         uf_expr *past = c->in[PAST_KEYS + i], *own = split_heads(c->in[1 + i], key_heads);
@@ -70,7 +92,7 @@ static uf_expr *attention(uf_call *c) {
         scores = uf_with_number(UF_FN_MULTIPLY,
                                 uf_unary(UF_FN_TANH, uf_with_number(UF_FN_DIVIDE, scores, cap)), cap);
     steps[1] = scores;
-    uf_expr *mask = attention_mask(c, scores, c->in[PAST_KEYS] ? c->in[PAST_KEYS]->dims.at[2] : 0);
+    uf_expr *mask = attention_mask(c, scores);
     steps[2] = mask ? uf_binary(UF_FN_ADD, scores, mask) : scores;
     uf_expr *weights = uf_reduce(UF_LINE_SOFTMAX, steps[2], uf_last_axis(steps[2]));
     steps[3] = zero_hidden_rows(weights, mask);
