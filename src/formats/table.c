@@ -100,8 +100,8 @@ void uf_table_close(uf_table *table) {
     free(table);
 }
 
-bool uf_table_next(uf_table *table, uf_row *row, unflip_error *err) {
-    *row = (uf_row){0};
+bool uf_table_next(uf_table *table, uf_cells *row, unflip_error *err) {
+    *row = (uf_cells){0};
     if (table->csv)
         return uf_csv_next(table, row, err);
     if (table->json)
@@ -109,7 +109,7 @@ bool uf_table_next(uf_table *table, uf_row *row, unflip_error *err) {
     uf_line line;
     if (!uf_lines_next(table->lines, &line, err))
         return false;
-    *row = (uf_row){.cells = {line.text}, .count = line.text != NULL, .line = line.number};
+    *row = (uf_cells){.cells = {line.text}, .count = line.text != NULL, .line = line.number};
     return true;
 }
 

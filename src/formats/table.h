@@ -23,14 +23,14 @@ typedef struct {
     const char *cells[UF_MAX_COLUMNS]; /* they last until the next row is read */
     size_t count;                      /* 0 at the end of the table */
     size_t line;
-} uf_row;
+} uf_cells;
 
 bool uf_names_table(const char *path); /* by its suffix */
 
 uf_table *uf_table_open(const char *path, const uf_columns *columns, unflip_error *err); /* or "-" */
 void uf_table_close(uf_table *table);                                                    /* NULL is allowed */
 
-bool uf_table_next(uf_table *table, uf_row *row, unflip_error *err);
+bool uf_table_next(uf_table *table, uf_cells *row, unflip_error *err);
 bool uf_table_ready(uf_table *table); /* as uf_lines_ready */
 
 const char *uf_table_name(const uf_table *table);

@@ -197,7 +197,7 @@ static bool survey_file(uf_table *table, unflip_error *err) {
     unflip_error problem = {0};
     if (second->csv) {
         second->csv->survey = SURVEYING;
-        for (uf_row row; uf_table_next(second, &row, &problem) && row.count;)
+        for (uf_cells row; uf_table_next(second, &row, &problem) && row.count;)
             continue;
         table->csv->surveyed_quoting = weigh_evidence(second->csv);
     }
@@ -264,7 +264,7 @@ static bool read_row(uf_table *table, const uf_line *line, unflip_error *err) {
     return fail_row(table, line->number, closed, cells, err);
 }
 
-bool uf_csv_next(uf_table *table, uf_row *row, unflip_error *err) {
+bool uf_csv_next(uf_table *table, uf_cells *row, unflip_error *err) {
     uf_line line;
     do {
         if (!uf_table_line(table, &line, err) || (line.text && !read_row(table, &line, err)))
@@ -272,7 +272,7 @@ bool uf_csv_next(uf_table *table, uf_row *row, unflip_error *err) {
         if (!line.text)
             return true;
     } while (table->csv->most > 1 && !count_filled(table, 0));
-    *row = (uf_row){.count = table->count, .line = line.number};
+    *row = (uf_cells){.count = table->count, .line = line.number};
     for (size_t i = 0; i < table->count; i++)
         row->cells[i] = table->starts.count ? uf_cell(table, table->chosen[i]) : "";
     return true;

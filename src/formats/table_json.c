@@ -192,7 +192,7 @@ static bool add_optional(uf_table *table, const char *name, unflip_error *err) {
     return uf_add_cell(table, "", 0, err);
 }
 
-bool uf_json_rows_next(uf_table *table, uf_row *row, unflip_error *err) {
+bool uf_json_rows_next(uf_table *table, uf_cells *row, unflip_error *err) {
     struct uf_json_rows *json = table->json;
     if (json->item == json->items && (!read_object(table, err) || (json->object && !count_items(table, err))))
         return false;
@@ -205,7 +205,7 @@ bool uf_json_rows_next(uf_table *table, uf_row *row, unflip_error *err) {
     if (table->wanted.optional && !add_optional(table, table->wanted.optional, err))
         return false;
     json->item++;
-    *row = (uf_row){.count = table->starts.count, .line = json->object_line};
+    *row = (uf_cells){.count = table->starts.count, .line = json->object_line};
     for (size_t i = 0; i < row->count; i++)
         row->cells[i] = uf_cell(table, i);
     return true;

@@ -38,11 +38,11 @@ bool uf_list_cells(const uf_table *table, uf_bytes *list, unflip_error *err);
 bool uf_fail_columns(const uf_table *table, const char *list, unflip_error *err);
 
 bool uf_csv_start(uf_table *table, unflip_error *err);
-bool uf_csv_next(uf_table *table, uf_row *row, unflip_error *err);
+bool uf_csv_next(uf_table *table, uf_cells *row, unflip_error *err);
 void uf_csv_free(struct uf_csv *csv);
 
 bool uf_json_rows_start(uf_table *table, unflip_error *err);
-bool uf_json_rows_next(uf_table *table, uf_row *row, unflip_error *err);
+bool uf_json_rows_next(uf_table *table, uf_cells *row, unflip_error *err);
 bool uf_json_rows_waiting(const struct uf_json_rows *json); /* a row can be had without reading */
 void uf_json_rows_free(struct uf_json_rows *json);
 

@@ -23,7 +23,7 @@ static json_t *findings_json(const uf_review *review) {
 static json_t *requirements_json(const uf_review *review) {
     json_t *all = json_array();
     for (size_t i = 0; i < review->verdicts.count; i++) {
-        const uf_verdict *v = &review->verdicts.items[i];
+        const uf_ruling *v = &review->verdicts.items[i];
         uf_json_append(&all,
                        json_pack("{so sb so so}", "require", uf_json_string(v->requirement), "met", v->met,
                                  "value", uf_json_number(v->value), "reason", uf_json_string(v->reason)));

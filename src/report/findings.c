@@ -374,7 +374,7 @@ static void tell_mission(author *a, const uf_mission_row *row) {
     finish(a, "mission");
 }
 
-static void tell_verdict(author *a, const uf_verdict *verdict) {
+static void tell_verdict(author *a, const uf_ruling *verdict) {
     fprintf(a->text, "%s is %s: %s.", verdict->requirement, verdict->met ? "met" : "NOT met",
             verdict->reason);
     end_lead(a);

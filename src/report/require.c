@@ -164,7 +164,7 @@ static const char *scope_of(const uf_review *review, const requirement *r) {
 }
 
 /* Sets whether it is met and its value, and returns the reason. */
-static uf_phrase judge(const uf_review *review, const requirement *r, uf_verdict *verdict) {
+static uf_phrase judge(const uf_review *review, const requirement *r, uf_ruling *verdict) {
     for (size_t i = 0; i < review->sources.count; i++)
         if (!review->sources.items[i].finished)
             return uf_say("%s is unfinished, and what it has not run meets nothing",
@@ -195,10 +195,9 @@ static uf_phrase judge(const uf_review *review, const requirement *r, uf_verdict
                   which.text, worst.untested_percent > 0 ? untested.text : "");
 }
 
-static bool check_requirement(uf_review *review, char *text, uf_verdict *verdict, unflip_error *err) {
+static bool check_requirement(uf_review *review, char *text, uf_ruling *verdict, unflip_error *err) {
     requirement r;
-    *verdict =
-        (uf_verdict){.requirement = uf_keep_text(&review->workspace, text, strlen(text)), .value = NAN};
+    *verdict = (uf_ruling){.requirement = uf_keep_text(&review->workspace, text, strlen(text)), .value = NAN};
     if (!parse(text, &r, err))
         return false;
     if (is_about_missions(&r) && !uf_has_mission(review))
@@ -217,7 +216,7 @@ bool uf_check_requirements(uf_review *review, unflip_error *missed, unflip_error
     UF_TAKE_LIST(&review->workspace, &review->verdicts, count);
     uf_words words = {.rest = review->options->require};
     for (size_t i = 0; i < review->verdicts.count && uf_next_word(&words); i++) {
-        uf_verdict *verdict = &review->verdicts.items[i];
+        uf_ruling *verdict = &review->verdicts.items[i];
         if (!check_requirement(review, words.word, verdict, err))
             return false;
         if (!verdict->met && missed->code == UNFLIP_OK)

@@ -25,7 +25,7 @@ typedef struct {
     const char *scope; /* what a requirement that is met does not speak for; may be empty */
     bool met;
     double value;
-} uf_verdict;
+} uf_ruling;
 
 typedef struct {
     const char *about, *kind, *text, *detail;
@@ -43,7 +43,7 @@ typedef struct {
     uf_report_rows cells;    /* of all campaigns, after `where` */
     uf_report_rows settings; /* those cells, pooled over the places that they strike */
     UF_LIST(uf_mission_row) missions;
-    UF_LIST(uf_verdict) verdicts;
+    UF_LIST(uf_ruling) verdicts;
     UF_ARRAY(uf_finding) findings;
 } uf_review;
 

@@ -50,7 +50,7 @@ bool uf_is_beir(const char *path) {
 }
 
 /* A document is its title, a space and its text, trimmed. */
-static const char *document_text(uf_arena *arena, const uf_row *row, unflip_error *err) {
+static const char *document_text(uf_arena *arena, const uf_cells *row, unflip_error *err) {
     const char *title = row->cells[2];
     char *text = uf_arena_alloc(arena, strlen(title) + strlen(row->cells[1]) + 2, err);
     if (!text)
@@ -60,7 +60,7 @@ static const char *document_text(uf_arena *arena, const uf_row *row, unflip_erro
     return text + uf_leading_spaces(text);
 }
 
-static bool add(const uf_row *row, bool document, const char *prompt, uf_examples *examples,
+static bool add(const uf_cells *row, bool document, const char *prompt, uf_examples *examples,
                 unflip_error *err) {
     if (examples->count == UF_MAX_ROWS)
         return uf_fail(err, UNFLIP_ERROR_LIMIT, "%s: more rows than the limit of %d", examples->name,
@@ -80,7 +80,7 @@ bool uf_beir_read(const char *folder, bool documents, const char *prompt, uf_exa
     examples->name =
         uf_find_file(&examples->arena, folder, documents ? "corpus.jsonl" : "queries.jsonl", err);
     uf_table *table = examples->name ? uf_table_open(examples->name, &columns, err) : NULL;
-    uf_row row;
+    uf_cells row;
     bool ok = table != NULL;
     while (ok && (ok = uf_table_next(table, &row, err)) && row.count)
         ok = add(&row, documents, prompt, examples, err);
@@ -129,7 +129,7 @@ static uf_judgement *find_judgement(uf_task *task, judgement_reader *load, int32
     return load->beir->judgements[query] = added;
 }
 
-static bool add_judgement(uf_task *task, judgement_reader *load, const uf_row *row, unflip_error *err) {
+static bool add_judgement(uf_task *task, judgement_reader *load, const uf_cells *row, unflip_error *err) {
     uf_example ids[2];
     for (size_t i = 0; i < UF_COUNT(ids); i++)
         if (!uf_set_label(&load->beir->documents.arena, row->cells[i], &ids[i], err))
@@ -152,7 +152,7 @@ static bool read_judgements(uf_task *task, judgement_reader *load, const char *p
     static const char *const usual[] = {"query-id|qid,corpus-id|doc-id,score|relevance", NULL};
     uf_table *table = uf_table_open(
         path, &(uf_columns){.given = options->columns, .usual = usual, .quoting = options->quoting}, err);
-    uf_row row;
+    uf_cells row;
     bool ok = table != NULL;
     while (ok && (ok = uf_table_next(table, &row, err)) && row.count)
         ok = add_judgement(task, load, &row, err) || uf_fail_at(err, "%s:%zu", path, row.line);

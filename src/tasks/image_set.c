@@ -58,7 +58,7 @@ static bool add_label(uf_image_set *set, const char *label, unflip_error *err) {
     return copy && UF_PUSH(&set->labels, copy, err);
 }
 
-static bool add_folder_label(uf_image_set *set, const uf_row *row, unflip_error *err) {
+static bool add_folder_label(uf_image_set *set, const uf_cells *row, unflip_error *err) {
     int32_t index = (int32_t)set->labels.count;
     const int32_t *known = uf_map_insert(&set->folders, row->cells[0], strlen(row->cells[0]), index, err);
     if (known && *known != index)
@@ -78,7 +78,7 @@ static bool read_folder_labels(uf_image_set *set, const uf_data_source *source, 
     set->label_file = path;
     uf_table *table = uf_table_open(
         path, &(uf_columns){.given = source->columns, .usual = usual, .quoting = source->quoting}, err);
-    uf_row row;
+    uf_cells row;
     bool ok = table != NULL;
     while (ok && (ok = uf_table_next(table, &row, err)) && row.count)
         ok = add_folder_label(set, &row, err);

@@ -145,7 +145,7 @@ bool uf_set_label(uf_arena *arena, const char *label, uf_example *example, unfli
     return (example->label = uf_arena_text(arena, label, length, err)) != NULL;
 }
 
-static bool fill_input(const uf_inputs *inputs, uf_arena *arena, const uf_row *row, unflip_input *input,
+static bool fill_input(const uf_inputs *inputs, uf_arena *arena, const uf_cells *row, unflip_input *input,
                        unflip_error *err) {
     const char *first = row->cells[0];
     if (inputs->images && !first[strspn(first, " \t")])
@@ -167,7 +167,7 @@ static bool next_example(uf_inputs *inputs, uf_arena *arena, uf_example *example
         return uf_array_set_next(inputs->arrays, arena, example, found, err);
     if (inputs->set)
         return uf_image_set_next(inputs->set, arena, example, found, err);
-    uf_row row;
+    uf_cells row;
     if (!uf_table_next(inputs->table, &row, err))
         return false;
     *found = row.count > 0;

@@ -80,7 +80,7 @@ static bool tokenize_13a(const char *text, uf_bytes *tokens, unflip_error *err) 
 }
 
 /* For words, the text must end in a space. */
-static bool split(uf_unit unit, const char *text, units *out, unflip_error *err) {
+static bool split(uf_ngram_unit unit, const char *text, units *out, unflip_error *err) {
     bool ok = UF_PUSH(&out->starts, 0, err);
     for (size_t size; ok && *text; text += size) {
         bool is_space;
@@ -94,7 +94,7 @@ static bool split(uf_unit unit, const char *text, units *out, unflip_error *err)
     return ok;
 }
 
-static bool cut(uf_unit unit, const char *text, units *out, unflip_error *err) {
+static bool cut(uf_ngram_unit unit, const char *text, units *out, unflip_error *err) {
     uf_bytes tokens = {0};
     bool ok = unit == UF_WORDS ? tokenize_13a(text, &tokens, err) && split(unit, tokens.items, out, err)
                                : split(unit, text, out, err);
@@ -118,7 +118,7 @@ static bool tally(const units *text, size_t order, int step, uf_map *tallies, fl
     return true;
 }
 
-bool uf_match_ngrams(uf_unit unit, const char *hypothesis, const char *reference, float *counts,
+bool uf_match_ngrams(uf_ngram_unit unit, const char *hypothesis, const char *reference, float *counts,
                      unflip_error *err) {
     size_t order = unit == UF_WORDS ? UF_BLEU_ORDER : UF_CHRF_ORDER;
     memset(counts, 0, (order + 1) * sizeof *counts);

@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     unflip_error err = {0};
     uf_table *table = uf_table_open(path, &(uf_columns){given[data[0] % 4], usual, data[0] & 4}, &err);
     bool ok = table != NULL;
-    uf_row row;
+    uf_cells row;
     double number;
     while (ok && uf_table_ready(table) && (ok = uf_table_next(table, &row, &err)) && row.count)
         for (size_t i = 0; i < row.count; i++)

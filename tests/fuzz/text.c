@@ -28,7 +28,7 @@ static void tokenize(const uf_tokenizer *tokenizer, const char *text, size_t lim
 /* A text must match itself in full. */
 static void match(const char *text) {
     float counts[UF_CHRF_ORDER + 1];
-    for (uf_unit unit = UF_WORDS; unit <= UF_CHARACTERS; unit++)
+    for (uf_ngram_unit unit = UF_WORDS; unit <= UF_CHARACTERS; unit++)
         if (!uf_match_ngrams(unit, text, text, counts, NULL) || counts[1] != counts[0])
             abort();
 }

@@ -22,7 +22,7 @@ static void assert_reads(const char *folder, const char *name, const char *quoti
     uf_table *table =
         uf_table_open(piped ? name : path, &(uf_columns){.usual = usual, .quoting = quoting}, &err);
     uf_bytes seen = {0};
-    uf_row row;
+    uf_cells row;
     bool read = table && uf_append(&seen, "", 0, &err);
     while (read && (read = uf_table_next(table, &row, &err)) && row.count)
         read = uf_append(&seen, row.cells[0], strlen(row.cells[0]), &err) && uf_append(&seen, "|", 1, &err);
