@@ -120,12 +120,8 @@ unflip_model *uf_model_borrow(uf_model *loaded, uf_backend *backend, const char 
 void uf_model_give_back(unflip_model *model, unflip_model *owner) {
     if (!model)
         return;
-    owner->counts.alarms += model->counts.alarms;
-    owner->counts.repairs += model->counts.repairs;
-    owner->counts.reruns += model->counts.reruns;
-    owner->counts.restores += model->counts.restores;
-    owner->counts.reloads += model->counts.reloads;
-    owner->counts.failures += model->counts.failures;
+    for (size_t i = 0; i < UF_COUNT(model->counts); i++)
+        owner->counts[i] += model->counts[i];
     uf_backend_unshare(model->backend, model->loaded->graph.weights);
     model->loaded = NULL, model->backend = NULL;
     unflip_model_close(model);
