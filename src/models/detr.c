@@ -121,6 +121,22 @@ static void add_network(uf_builder *b) {
     add_heads(b, add_decoder(b, memory, encoder.positions.own));
 }
 
+static bool build_for_size(uf_model *variant, const uf_model *base, const unflip_shape *image,
+                           unflip_error *err) {
+    uf_builder b = {.model = variant,
+                    .folder = "the model at this image's size",
+                    .checkpoint = base->checkpoints.items[0],
+                    .prefix = PREFIX,
+                    .err = err};
+    variant->config = json_incref(base->config);
+    variant->vision = base->vision;
+    variant->vision.height = (int)image->sizes[1];
+    variant->vision.width = (int)image->sizes[2];
+    variant->head = base->head;
+    add_network(&b);
+    return !b.failed;
+}
+
 static void build(uf_builder *b) {
     uf_model *m = b->model;
     if (!uf_is_classifier(b, "ForObjectDetection"))
@@ -128,6 +144,7 @@ static void build(uf_builder *b) {
     uf_read_image_processor(b, "DetrImageProcessor", 0, 0);
     add_network(b);
     uf_read_labels(b, uf_count_labels(b));
+    m->build_variant = build_for_size;
     m->usual_mode = UNFLIP_CLASSIFY;
     m->head.kind = UNFLIP_HEAD_BOXES;
 }

@@ -3,7 +3,7 @@
 
 #include "models/blocks.h"
 
-enum { MAX_SIDE = 8192, CONVNEXT_WARPS_FROM = 384 };
+enum { CONVNEXT_WARPS_FROM = 384 };
 
 static const double HALVES[] = {0.5, 0.5, 0.5};
 static const double IMAGENET_MEAN[] = {0.485, 0.456, 0.406}, IMAGENET_STD[] = {0.229, 0.224, 0.225};
@@ -70,7 +70,7 @@ static const processor_class *choose_class(uf_settings settings, const char *usu
 
 static int read_side(uf_settings settings, const char *key, const json_t *value) {
     int64_t side = 1;
-    if (!uf_json_whole(value, 1, MAX_SIDE, &side))
+    if (!uf_json_whole(value, 1, UF_MAX_IMAGE_SIDE, &side))
         uf_refuse(settings, key, "is not a height and a width, or a shortest_edge, of 1 to 8192 pixels");
     return (int)side;
 }

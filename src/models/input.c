@@ -5,6 +5,7 @@
 #include "models/onnx/onnx.h"
 
 #include "models/ports.h"
+#include "models/variants.h"
 
 static size_t image_bytes(const uf_vision *v) {
     return 3 * (size_t)v->width * (size_t)v->height;
@@ -41,9 +42,15 @@ bool uf_encode_image_size(const uf_model *m, size_t width, size_t height, uf_enc
     const uf_vision *v = &m->vision;
     out->tokens = m->positions;
     out->pool_first = (size_t)v->unpooled_tokens;
-    return (width == (size_t)v->width && height == (size_t)v->height) ||
-           uf_fail(err, UNFLIP_ERROR_USAGE, "the image is %zu by %zu, and this checkpoint runs at %d by %d",
-                   height, width, v->height, v->width);
+    if (width == (size_t)v->width && height == (size_t)v->height)
+        return true;
+    if (!m->build_variant || m->inputs.count || !width || !height ||
+        UF_MAX(width, height) > UF_MAX_IMAGE_SIDE)
+        return uf_fail(err, UNFLIP_ERROR_USAGE,
+                       "the image is %zu by %zu, and this checkpoint runs at %d by %d", height, width,
+                       v->height, v->width);
+    out->variant = uf_model_variant(m, &(unflip_shape){.rank = 3, .sizes = {3, height, width}}, 1, err);
+    return out->variant != NULL;
 }
 
 static bool encode_pixels(const uf_model *m, const uint8_t *pixels, uf_encoder *encoder, uf_encoded *out,

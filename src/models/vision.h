@@ -4,6 +4,8 @@
 
 #include "formats/image.h"
 
+enum { UF_MAX_IMAGE_SIDE = 8192 }; /* of what a model sees */
+
 /* A fixed size, or a length for the shorter side, or all zeros for the image's own size. */
 typedef struct {
     int width, height, shorter_side;

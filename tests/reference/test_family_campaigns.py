@@ -15,6 +15,7 @@ FAMILIES = [
     "modernbert-classifier",
     "deit",
     "dinov2",
+    "detr",
 ]
 TYPES = ["f32", *(pytest.param(dtype, marks=tiny.full) for dtype in ["bf16", "int8"])]
 
