@@ -8,8 +8,11 @@ import pytest
 import tiny
 import torch
 import transformers as hf
+from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+
+import unflip as uf
 
 LABELS = ["cat", "N/A", "dog", "traffic light", "kite"]
 CATEGORIES = {"cat": 7, "dog": 3, "traffic light": 90, "kite": 12, "unseen": 1}
@@ -94,6 +97,48 @@ def test_bad_annotations_are_refused(drive, tmp_path, part, change, message):
     tiny.edit(path, **{part: [items[0] | change, *items[1:]]})
     refusal = drive("detection", tmp_path, tmp_path / "outputs.npz", *LABELS, status=1).stderr
     assert message in refusal and path.name in refusal
+
+
+def test_a_detector_from_its_images_to_its_score(unflip, tmp_path):
+    folder = tiny.copy("detr", tmp_path)
+    module = hf.DetrForObjectDetection.from_pretrained(folder).requires_grad_(False)
+    module.class_labels_classifier.weight *= 8  # so that some boxes are confident
+    module.save_pretrained(folder)
+    processor, images, found = hf.AutoImageProcessor.from_pretrained(folder, backend="pil"), [], []
+    for number, (width, height) in enumerate([(60, 40), (50, 50), (30, 64)]):
+        images.append(dict(id=number, file_name=f"{number}.png", width=width, height=height))
+        image = Image.open(tiny.picture(tmp_path / f"{number}.png", number)).resize((width, height))
+        image.save(tmp_path / f"{number}.png")
+        out = module(**processor(image, return_tensors="pt"))
+        found += detections_of(
+            images[-1:], out.logits.numpy(), out.pred_boxes.numpy(), lambda label: 9 - label
+        )
+    boxes = [
+        dict(d, bbox=[*d["bbox"][:3], 1.23 * d["bbox"][3]], id=i + 1, iscrowd=0, area=9)
+        for i, d in enumerate(found[::2])
+    ]
+    categories = [dict(id=9 - number, name=name) for number, name in module.config.id2label.items()]
+    path = tmp_path / "annotations.json"
+    tiny.edit(path, info={}, images=images, annotations=boxes, categories=categories)
+
+    confident = [d for d in found if d["image_id"] == 2 and d["score"] > 0.5]
+    (printed,) = tiny.rows(unflip("classify", folder, tmp_path / "2.png", "--json"))
+    with uf.Model(folder, threads=1) as model:
+        returned = model.classify(str(tmp_path / "2.png")).boxes
+        options = dict(task="detection", bits=30, by="none", trials=4, protect=["none", "repair"])
+        results = model.scan(path, store=tmp_path / "run.db", **options)
+    assert confident
+    for expected, shown, box in zip(confident, printed["boxes"], returned, strict=True):
+        x, y, width, height = expected["bbox"]
+        assert shown["box"] == pytest.approx([x, y, x + width, y + height], abs=1e-2)
+        assert (
+            box.box == pytest.approx(shown["box"])
+            and box.index == shown["index"] == 9 - expected["category_id"]
+        )
+    unprotected, repaired = results["cells"]
+    assert results["judge"] == "boxes" and results["clean"] == pytest.approx(reference_scores(path, found)[0])
+    assert unprotected["score"] < results["clean"] == repaired["score"]
+    assert "box" in results.to_html()
 
 
 @tiny.full
