@@ -232,6 +232,7 @@ typedef struct {
     /* unflip_run computes in a forked worker that shares the weights. One that crashes, or that finishes
      * nothing for `deadline`, is replaced, and its inputs are run again. docs/stress.md has the details. */
     bool isolate;
+    bool logits; /* UNFLIP_SCORE also gives every token's logits, as the output "logits". This allocates */
 } unflip_session_options;
 
 UNFLIP_API unflip_session *unflip_session_new(unflip_model *model, const unflip_session_options *options,

@@ -91,11 +91,10 @@ class Model:
     def forward(self, inputs: Any, **options: Any) -> Any:
         """The model's output as an array, or a dictionary of them where it has several. `inputs` is an array
         or a tensor, a dictionary or a tuple of them, or a .npz file. The first axis counts inputs."""
-        if self.info.usual_mode not in ("embed", "classify"):
-            raise UnsupportedError(
-                "this model writes text step by step, and has no single forward pass; use generate"
-            )
-        return self._outputs(self.info.usual_mode, inputs, options, as_arrays=True)
+        mode: Mode = "score" if self.info.usual_mode == "write" else self.info.usual_mode
+        if mode not in self.info.can:
+            raise UnsupportedError("a translator has no single forward pass; use translate")
+        return self._outputs(mode, inputs, options, as_arrays=True)
 
     def _outputs(self, mode: Mode, inputs: Data, options: dict[str, Any], as_arrays: bool = False) -> Any:
         if options.get("log_faults") is True:

@@ -67,7 +67,7 @@ DRAW_KEYWORDS = _group("faults") - {"faults", "log_faults"}
 INJECTING = _group("faults") - {"seed"}
 DECODING = tuple(sorted(_group("decoding")))
 GUARDING = tuple(sorted(_group("protection") & RUN_KEYWORDS - {"isolate", "deadline"}))
-OF_A_SESSION = (*DECODING, "isolate", "deadline")
+OF_A_SESSION = (*DECODING, "isolate", "deadline", "logits")
 
 if TYPE_CHECKING:  # a type checker cannot read the table
     Faults: TypeAlias = dict[str, Any]

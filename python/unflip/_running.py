@@ -25,6 +25,8 @@ def run(engine: Engine, inputs: Any, mode: Mode, given: Mapping[str, Any], as_ar
     """With `as_arrays`, the outputs are those of Model.forward, unless one is bad."""
     options, injected = engine.options(given, RUN_KEYWORDS), _c.Injected()
     rejections: list[Error] = []
+    if as_arrays and mode == "score":
+        options["logits"] = True
     with Files() as files, Display(options.get("progress")) as display:
         batches = Batches(inputs, mode, options, engine, files)
         faults = {name: options[name] for name in (*INJECTING, "seed") if name in options}

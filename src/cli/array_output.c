@@ -8,6 +8,8 @@
 typedef UF_ARRAY(uf_saved_array) saved_list;
 
 bool uf_array_output_add(uf_array_output *gathered, const unflip_result *result, unflip_error *err) {
+    if (!result->output_count) /* an isolated run that never answered */
+        return uf_fail(err, UNFLIP_ERROR_FAULT, "an input gave no outputs, so none are written");
     if (!UF_EXTEND(&gathered->outputs, result->output_count, err))
         return false;
     for (size_t i = 0; i < result->output_count; i++) {

@@ -38,11 +38,16 @@ unflip_model *uf_open_model(uf_args *args, const char *protect, unflip_error *er
     return model;
 }
 
+unflip_mode uf_forward_mode(const unflip_model *model) {
+    const unflip_model_info info = unflip_model_describe(model);
+    return info.usual_mode == UNFLIP_WRITE && info.can[UNFLIP_SCORE] ? UNFLIP_SCORE : info.usual_mode;
+}
+
 unflip_model *uf_open_protected(uf_args *args, unflip_mode mode, unflip_error *err) {
     const bool calibrated = args->options.campaign.calibrate != NULL;
     unflip_model *model = uf_open_model(args, calibrated ? "none" : args->options.campaign.protect, err);
     if (model && args->command->id == UF_FORWARD)
-        mode = unflip_model_describe(model).usual_mode;
+        mode = uf_forward_mode(model);
     if (model && calibrated && !unflip_calibrate(model, mode, &args->options.campaign, err)) {
         unflip_model_close(model);
         return NULL;

@@ -54,7 +54,10 @@ char *uf_download_model(const uf_args *args, unflip_error *err);
 /* Downloads and opens the first operand, and turns --prompt into a prefix. */
 unflip_model *uf_open_model(uf_args *args, const char *protect, unflip_error *err);
 
-/* The same under --protect, calibrated if that needs bounds. */
+/* A head's logits, a language model's, or else the embedding. */
+unflip_mode uf_forward_mode(const unflip_model *model);
+
+/* Opens the model under --protect, calibrated if that needs bounds. */
 unflip_model *uf_open_protected(uf_args *args, unflip_mode mode, unflip_error *err);
 
 /* Takes the document, which is NULL if memory ran out. */

@@ -204,20 +204,20 @@ static bool finish(inference *run, unflip_error *err) {
                                 run->bad, run->done);
 }
 
-/* forward runs the mode that gives arrays: a head's logits, or else the embedding. */
-static bool check_outputs_suit(inference *run, unflip_error *err) {
+static bool settle_mode(inference *run, unflip_error *err) {
     const unflip_model_info *info = &run->info;
     const char *output = run->args->options.output;
     if (run->args->command->id != UF_FORWARD)
         return run->mode != UNFLIP_CLASSIFY || info->head != UNFLIP_HEAD_ARRAYS ||
                uf_fail(err, UNFLIP_ERROR_USAGE,
                        "this graph has no task, and so no labels; `unflip forward` gives its outputs");
-    run->mode = info->usual_mode;
+    run->mode = uf_forward_mode(run->model);
+    run->args->options.campaign.session.logits = true;
     run->keeps_arrays = output && (uf_has_suffix(output, ".npy") || uf_has_suffix(output, ".npz"));
-    return run->mode <= UNFLIP_CLASSIFY || uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
-                                                   "this %s checkpoint writes text step by step, and has no "
-                                                   "single forward pass; use generate or translate",
-                                                   info->architecture);
+    return run->mode != UNFLIP_WRITE ||
+           uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
+                   "this %s checkpoint is a translator, and has no single forward pass; use translate",
+                   info->architecture);
 }
 
 static bool start(inference *run, unflip_error *err) {
@@ -233,7 +233,7 @@ static bool start(inference *run, unflip_error *err) {
     if (!(run->model = uf_open_protected(args, run->mode, err)))
         return false;
     run->info = unflip_model_describe(run->model);
-    if (!check_outputs_suit(run, err) ||
+    if (!settle_mode(run, err) ||
         !(run->session = unflip_session_new(run->model, &args->options.campaign.session, err)) ||
         /* An empty run refuses a wrong mode before the command waits for input. */
         !unflip_run(run->session, run->mode, NULL, 0, NULL, err) ||

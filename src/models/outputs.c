@@ -39,6 +39,7 @@ size_t uf_output_width(const uf_model *model, unflip_mode mode, size_t tokens) {
 
 bool uf_list_outputs(const uf_model *model, unflip_mode mode, const uf_encoded *input, uf_output_list *list,
                      size_t *width, unflip_error *err) {
+    model = input->variant ? input->variant : model;
     const uf_ports *ports = ports_of(model, mode);
     const size_t count = !ports ? 0 : input->outputs ? input->output_count : ports->count;
     if (!UF_RESERVE(list, count, err))
@@ -56,6 +57,14 @@ bool uf_list_outputs(const uf_model *model, unflip_mode mode, const uf_encoded *
         *width += uf_element_count(&output->shape);
     }
     return true;
+}
+
+bool uf_list_logits(const uf_model *model, const uf_encoded *input, uf_output_list *list, size_t *width,
+                    unflip_error *err) {
+    const unflip_array logits = {.name = "logits", .shape = {3, {1, input->tokens, model->vocabulary}}};
+    *width = uf_element_count(&logits.shape);
+    list->count = 0;
+    return UF_PUSH(list, logits, err);
 }
 
 void uf_place_outputs(unflip_array *outputs, size_t count, const float *vector) {

@@ -16,6 +16,10 @@ size_t uf_output_width(const uf_model *model, unflip_mode mode, size_t tokens);
 bool uf_list_outputs(const uf_model *model, unflip_mode mode, const uf_encoded *input, uf_output_list *list,
                      size_t *width, unflip_error *err);
 
+/* The same for a language model that keeps its logits: [1, tokens, vocabulary]. */
+bool uf_list_logits(const uf_model *model, const uf_encoded *input, uf_output_list *list, size_t *width,
+                    unflip_error *err);
+
 /* Points outputs that lie end to end at their values. */
 void uf_place_outputs(unflip_array *outputs, size_t count, const float *vector);
 

@@ -238,6 +238,7 @@ const uf_option UF_OPTIONS[] = {
 
     /* These have no flag: the command works them out, and a binding sets them. */
     {.about.name = "inject", SWITCH(inject), .about.help = "inject faults though no fault option is set"},
+    {.about.name = "logits", SWITCH(campaign.session.logits), .about.help = "keep a scored text's logits"},
     {.about.name = "isa", TEXT(model.isa), .about.help = "the instruction set"},
     {.about.name = "model_name", TEXT(campaign.model_name), .about.help = "what results call the model"},
     {.about.name = "data_name", TEXT(campaign.data_name), .about.help = "what results call the data"},

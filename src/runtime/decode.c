@@ -37,6 +37,9 @@ static bool open_job(const uf_scheduler *scheduler, uf_decoder_job *decoding, uf
                                  .histories = decoding->histories};
     decoding->prompt = has_encoder(scheduler) ? &scheduler->generation.start : job->input->ids.items;
     job->result.tokens = decoding->prompt_length = job->extent.prompt;
+    job->result.tokens -= scheduler->keeps_logits && decoding->prompt_length;
+    for (size_t i = 0; i < job->result.width; i++) /* a run that is not finite ends early */
+        job->result.vector[i] = NAN;
     decoding->done = !decoding->prompt_length;
     job->result.finite = true;
     return scheduler->mode == UNFLIP_SCORE || set_step_limit(scheduler, decoding, err);
@@ -209,11 +212,13 @@ static void use_logits(const uf_scheduler *scheduler, uf_decoder_job *decoding, 
             logits[b] = uf_executor_output(executor, decoding->first_sequence + b, 0, t);
             job->result.finite &= !isnan(greatest[b] = kernels->greatest(logits[b], vocabulary));
         }
+        for (size_t i = 0; scheduler->keeps_logits && logits[0] && i < vocabulary; i++)
+            job->result.vector[(first->feed.past + t) * vocabulary + i] = uf_canonical(logits[0][i]);
         uf_search_input step = search_input(scheduler, decoding, worker);
         step.logits = logits, step.greatest = greatest;
         if (job->result.finite && scheduler->mode == UNFLIP_WRITE)
             uf_search_step(&decoding->state.search, &step, job->cache.nodes.items);
-        else if (job->result.finite && logits[0])
+        else if (job->result.finite && logits[0] && first->feed.past + t + 1 < job->input->tokens)
             decoding->state.loss += (double)greatest[0] - logits[0][first->feed.ids[t + 1]] +
                                     uf_log(kernels->sum_exp(logits[0], vocabulary, greatest[0]));
         for (size_t b = 0; b < decoding->sequences; b++)

@@ -40,6 +40,7 @@ struct uf_scheduler {
     const uf_protection *protection;
     bool shares_guard_data; /* with the back end */
     unflip_mode mode;
+    bool keeps_logits; /* of a text that is scored */
     uf_generation generation;
     uf_pool *pool;
     uf_schedule *schedules[UF_PARTS]; /* of the entry points that the mode has */

@@ -70,6 +70,7 @@ uf_scheduler *uf_scheduler_of_graph(unflip_model *model, const uf_graph *graph,
         .graph = graph,
         .protection = protection,
         .mode = mode,
+        .keeps_logits = mode == UNFLIP_SCORE && options->logits,
         .pool = pool,
         .least_rows = least_rows(graph),
         .blocks = {.backend = model->backend, .block_size = LEAST_BLOCK, .lock = PTHREAD_MUTEX_INITIALIZER}};
@@ -107,7 +108,8 @@ void uf_scheduler_free(uf_scheduler *scheduler) {
 
 uf_extent uf_scheduler_extent(const uf_scheduler *scheduler, size_t tokens, size_t fed) {
     const bool encodes = scheduler->schedules[UF_ENCODER] != NULL, scores = scheduler->mode == UNFLIP_SCORE;
-    const size_t prompt = encodes ? 1 : tokens - (scores && tokens); /* the last token is only predicted */
+    const bool only_predicted = scores && tokens && !scheduler->keeps_logits; /* the last token */
+    const size_t prompt = encodes ? 1 : tokens - only_predicted;
     return (uf_extent){.tokens = encodes ? tokens : 0,
                        .fed = fed,
                        .prompt = prompt,
@@ -141,8 +143,9 @@ void uf_job_free(uf_job *job) {
 static bool begin_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
     uf_output_list *outputs = &job->predicted.outputs;
     size_t width;
-    if (!uf_list_outputs(job->input->variant ? job->input->variant : scheduler->model->loaded,
-                         scheduler->mode, job->input, outputs, &width, err) ||
+    if (!(scheduler->keeps_logits ? uf_list_logits(scheduler->model->loaded, job->input, outputs, &width, err)
+                                  : uf_list_outputs(scheduler->model->loaded, scheduler->mode, job->input,
+                                                    outputs, &width, err)) ||
         !UF_RESERVE(&job->vector, width, err))
         return false;
     uf_place_outputs(outputs->items, outputs->count, job->vector.items);

@@ -137,6 +137,16 @@ def test_a_padded_batch_of_pairs_gives_the_logits_of_transformers(name):
         assert_same(model.forward(padded), module(**padded).logits.detach().numpy())
 
 
+def test_a_language_model_gives_every_tokens_logits(unflip, tmp_path):
+    ids = RANDOM.integers(3, 20, (2, 200))  # longer than one step of a prompt
+    np.save(tmp_path / "ids.npy", ids)
+    unflip("forward", tiny.folder("qwen2"), tmp_path / "ids.npy", "-o", tmp_path / "logits.npy")
+    logits = np.load(tmp_path / "logits.npy")
+    assert_same(logits, tiny.load("qwen2")[0](torch.tensor(ids)).logits.detach().numpy())
+    with uf.Model(tiny.folder("qwen2"), threads=1) as model:
+        assert np.array_equal(model.forward(ids), logits) and model.run(ids, "score").outputs[0][1] == 199
+
+
 def test_campaigns_take_arrays_with_labels(unflip, vit, pixels, tmp_path):
     labels = vit.forward(pixels).argmax(1)
     labels[3] = (labels[3] + 1) % 3
