@@ -111,6 +111,8 @@ static bool run(const uf_command *command, uf_args *args, unflip_error *err) {
     if (args->operand_count < command->least_operands || args->operand_count > command->most_operands)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "usage: unflip %s %s [options]", command->name,
                        command->operands);
+    if (command->id == UF_STRESS && !args->options.campaign.into) /* which also tells its output's kind */
+        args->options.campaign.into = "vectors,data,integers,heap";
     args->options.campaign.model_name = args->operands[0];
     args->options.campaign.progress = uf_progress_start(args->options.quiet || !is_first_rank);
     const bool ok = check_launch(command, cluster, err) && (!is_first_rank || check_outputs(args, err)) &&

@@ -49,8 +49,7 @@ static bool encode_input(void *context, size_t i, size_t worker, unflip_error *e
     uf_job *job = &batch->jobs.items[i];
     unflip_error cause;
     job->rejected = !uf_encode(model, input, encoder, encoded, &cause);
-    if (job->rejected &&
-        (cause.code == UNFLIP_ERROR_MEMORY || d->session->injection || d->session->options.isolate))
+    if (job->rejected && (cause.code == UNFLIP_ERROR_MEMORY || d->session->injection))
         return uf_fail(err, cause.code, "input %zu: %s", d->first + d->done + i, cause.message);
     if (job->rejected) {
         reject(d, d->done + i, &cause);

@@ -87,6 +87,16 @@ def test_reports_show_the_counts_with_exact_bounds(unflip, saved, tmp_path):
         assert float(row["good_lower_percent"]) == pytest.approx(100 * beta.ppf(0.05, good, RUNS - good + 1))
 
 
+def test_results_replace_only_results(unflip, study, saved, tmp_path):
+    path = tmp_path / "out.json"
+    command = "stress", study / "model", "--data", study / "texts.txt", "--runs", 1, "-o", path
+    path.write_text('{"format": "unflip plan"}')
+    assert "will not write over it" in unflip(*command, status=2).stderr
+    path.write_text(saved[0].read_text())
+    unflip(*command)
+    assert json.loads(path.read_text())["rows"][0]["runs"] == 1
+
+
 def test_a_report_takes_the_file_as_anyones(unflip, saved, tmp_path):
     results, path = json.loads(saved[0].read_text()), tmp_path / "edited.json"
     path.write_text(json.dumps(results | {"model": "<script>"}))
