@@ -31,14 +31,14 @@ def as_numpy(value: Any) -> NDArray[Any]:
 
 def holds_arrays(data: Any, info: Info) -> bool:
     """Whether the data is the model's own inputs, and not texts, images or a table of them."""
-    if data is None or is_path(data):
+    if data is None or is_path(data) or (isinstance(data, list | tuple) and not data):
         return False
     if not (info.takes_texts or info.takes_images):
         return True
     if isinstance(data, Mapping):
         return is_array(data.get(info.inputs[0].name))
     if isinstance(data, list | tuple):
-        return bool(data) and holds_arrays(data[0], info)
+        return holds_arrays(data[0], info)
     if not is_array(data):
         return False
     floats = data.dtype.kind == "f" if isinstance(data, np.ndarray) else data.is_floating_point()
