@@ -88,13 +88,17 @@ static void sum_rows(const uf_code *code, const group *g, const uint8_t *table, 
                               code->data.memory + at, sums);
 }
 
+static bool parity_damaged(const uf_code *code, size_t group_number) {
+    return uf_seal_any_damaged(&code->parity, group_number * GROUP_PARITY, (group_number + 1) * GROUP_PARITY);
+}
+
 /* Neighbouring tasks are the two views of the same bytes, which then are read from memory once. */
 static void encode_group(void *context, size_t task, size_t worker) {
     (void)worker;
     const uf_code *code = context;
     const size_t number = task % VIEWS * groups_in_view(code->data.size) + task / VIEWS;
     group g = group_at(code, number);
-    if (!uf_seal_any_damaged(&code->parity, number * GROUP_PARITY, (number + 1) * GROUP_PARITY))
+    if (!parity_damaged(code, number))
         return;
     memset(g.parity[0], 0, GROUP_PARITY);
     sum_rows(code, &g, code->encoder, UF_CODE_DATA, g.parity);
@@ -145,16 +149,31 @@ static int solve(const uf_code *code, const uint8_t *s, uint8_t *locators, uint8
 typedef struct {
     const uf_code *code;
     size_t view;
+    bool of_parity;          /* it corrects the parity, and not the data */
     atomic_size_t corrected; /* bytes */
     atomic_size_t crowded;   /* groups in which hardly a codeword is clean */
 } turn;
+
+/* A correction may be wrong, so it never touches a chunk that is whole. */
+static bool correct(const turn *t, const group *g, size_t symbol, size_t column, uint8_t error) {
+    const uf_seal *seal = t->of_parity ? &t->code->parity : &t->code->data;
+    const size_t at = symbol < UF_CODE_DATA
+                          ? g->first + symbol * g->row + column
+                          : (size_t)(g->parity[symbol - UF_CODE_DATA] - t->code->parity.memory) + column;
+    if ((t->of_parity ? symbol < UF_CODE_DATA : symbol >= UF_CODE_DATA || at >= g->end) ||
+        !seal->damaged[at / UF_CHUNK])
+        return false;
+    seal->memory[at] ^= error;
+    return true;
+}
 
 static void decode_group(void *context, size_t task, size_t worker) {
     (void)worker;
     turn *t = context;
     const uf_code *code = t->code;
-    const group g = group_at(code, t->view * groups_in_view(code->data.size) + task);
-    if (!uf_seal_any_damaged(&code->data, g.first, g.end))
+    const size_t number = t->view * groups_in_view(code->data.size) + task;
+    const group g = group_at(code, number);
+    if (!(t->of_parity ? parity_damaged(code, number) : uf_seal_any_damaged(&code->data, g.first, g.end)))
         return;
     uint8_t syndromes[UF_CODE_CHECKS][LONGEST_ROW],
         *rows[] = {syndromes[0], syndromes[1], syndromes[2], syndromes[3]};
@@ -170,16 +189,23 @@ static void decode_group(void *context, size_t task, size_t worker) {
         uint8_t locators[2], values[2];
         const int errors = solve(code, s, locators, values);
         unsolved += !errors;
-        for (int i = 0; i < errors; i++) {
-            const size_t at = g.first + code->logarithm[locators[i]] * g.row + column;
-            /* A correction may be wrong, so it never touches a whole chunk. The parity is made again at the
-             * end. */
-            if (at < g.end && code->data.damaged[at / UF_CHUNK])
-                code->data.memory[at] ^= values[i], corrected++;
-        }
+        for (int i = 0; i < errors; i++)
+            corrected += correct(t, &g, code->logarithm[locators[i]], column, values[i]);
     }
     t->corrected += corrected;
     t->crowded += unsolved > g.row * 2 / 5; /* half of all random syndromes look solvable */
+}
+
+/* Encoding comes last, since it would take a new flip in the data for the truth. */
+static bool mend_parity(const uf_code *code, uf_pool *pool) {
+    if (!uf_seal_any_damaged(&code->parity, 0, code->parity.size))
+        return true;
+    for (size_t view = 0; view < VIEWS; view++)
+        uf_parallel(pool, groups_in_view(code->data.size), decode_group,
+                    &(turn){.code = code, .view = view, .of_parity = true});
+    uf_seal_inspect(&code->parity, false, pool);
+    encode_damaged(code, pool);
+    return !uf_seal_inspect(&code->parity, false, pool);
 }
 
 uf_mending uf_code_mend(uf_code *code, uf_pool *pool) {
@@ -194,6 +220,5 @@ uf_mending uf_code_mend(uf_code *code, uf_pool *pool) {
         if (damaged && (idle == VIEWS || turns == MOST_TURNS))
             return UF_STUBBORN;
     }
-    encode_damaged(code, pool);
-    return uf_seal_inspect(&code->parity, false, pool) ? UF_STUBBORN : UF_MENDED;
+    return mend_parity(code, pool) ? UF_MENDED : UF_STUBBORN;
 }

@@ -113,10 +113,21 @@ bool uf_protection_reinspect(const uf_protection *p, uf_pool *pool) {
     return damaged > 0;
 }
 
+/* From its own code where that will do, since a refill would take a new flip in the weights for the truth. */
+static void mend_guard_data(const uf_protection *p, uf_pool *pool) {
+    if (!uf_seal_any_damaged(&p->data, 0, p->data.size))
+        return;
+    uf_seal_inspect(&p->data_code->data, true, pool);
+    uf_seal_inspect(&p->data_code->parity, true, pool);
+    uf_code_mend(p->data_code, pool);
+    if (uf_seal_inspect(&p->data, true, pool))
+        uf_protection_refill(p, pool);
+}
+
 uf_mending uf_protection_mend(const uf_protection *p, uf_pool *pool) {
     const uf_mending mending = uf_code_mend(p->code, pool);
-    if (mending == UF_MENDED)
-        uf_protection_refill(p, pool);
+    if (mending != UF_HOPELESS)
+        mend_guard_data(p, pool);
     return mending;
 }
 

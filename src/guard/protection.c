@@ -159,13 +159,17 @@ static bool prepare(uf_protection *p, uf_pool *pool, unflip_error *err) {
     lay_out(p);
     fill(p, pool);
     p->guard = uf_policy(p->checks);
-    for (size_t i = 0; !p->code && i < graph->ops.count; i++)
-        if (p->plan->sites[i].method == UF_REPAIR) {
-            if (!(p->code = uf_code_new(graph->weights, graph->weights_size * sizeof(float), err)))
-                return false;
-            uf_code_encode(p->code, pool);
-        }
-    return !p->code || guard_own_constants(p, err);
+    bool repairs = false;
+    for (size_t i = 0; i < graph->ops.count; i++)
+        repairs |= p->plan->sites[i].method == UF_REPAIR;
+    if (!repairs)
+        return true;
+    if (!(p->code = uf_code_new(graph->weights, graph->weights_size * sizeof(float), err)) ||
+        !(p->data_code = uf_code_new(memory, size, err)))
+        return false;
+    uf_code_encode(p->code, pool);
+    uf_code_encode(p->data_code, pool);
+    return guard_own_constants(p, err);
 }
 
 uf_protection *uf_protection_new(uf_plan *plan, uf_pool *pool, unflip_error *err) {
@@ -186,6 +190,7 @@ void uf_protection_free(uf_protection *p) {
         return;
     uf_constants_free(p->constants);
     uf_code_free(p->code);
+    uf_code_free(p->data_code);
     uf_seal_free(&p->data);
     uf_pages_free(p->data.memory, p->data.size);
     uf_plan_free(p->plan);
@@ -199,4 +204,6 @@ void uf_protection_renew(const uf_protection *p, uf_pool *pool) {
     if (p->code)
         uf_code_encode(p->code, pool);
     fill(p, pool);
+    if (p->data_code)
+        uf_code_encode(p->data_code, pool);
 }

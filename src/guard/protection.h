@@ -22,6 +22,7 @@ typedef struct {
     size_t *data_ends;       /* for each op, the byte at which its part of `data` ends */
     uf_seal data;            /* what checks and bounds point into */
     uf_code *code;           /* over the weights; NULL unless some site is repaired */
+    uf_code *data_code;      /* over `data`; NULL where `code` is */
     uf_constants *constants; /* the plan and the arrays above; NULL where `code` is */
     atomic_size_t scrubbed;  /* chunks */
     pthread_mutex_t observing;

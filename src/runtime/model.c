@@ -157,6 +157,7 @@ unflip_model_info unflip_model_describe(const unflip_model *model) {
     size_t sizes[UF_MAX_GUARD_SPANS];
     for (size_t i = uf_protection_memory(model->protection, starts, sizes); i-- > 0;)
         info.guard_bytes += sizes[i];
+    info.guard_bytes += model->protection->data_code ? model->protection->data_code->parity.size : 0;
     info.guard_bytes +=
         uf_constants_overhead(model->constants) + uf_constants_overhead(model->protection->constants);
     return info;
