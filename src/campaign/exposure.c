@@ -68,7 +68,9 @@ void uf_set_exposure(const uf_scan *scan, const uf_grid_cell *cell, json_t **jso
 
 json_t *uf_model_exposure(const uf_scan *scan, unflip_error *err) {
     json_t *json = json_object();
-    bool ok = true;
+    size_t constant_bytes;
+    bool ok = uf_count_constants(scan->study->model->loaded, &constant_bytes, err);
+    uf_json_set(&json, "constants", uf_json_number(8 * (double)constant_bytes));
     for (int weights = 0; ok && weights < 2; weights++) {
         uf_faults all;
         if ((ok = uf_every_place(scan->study, weights, &all, err)))

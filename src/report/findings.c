@@ -339,6 +339,10 @@ static void tell_bounded_rate(author *a, const uf_mission_row *row) {
             "tested %s alone give at most %s FIT.",
             uf_number_text(rate->untested_percent).text, row->targets,
             uf_upper_text(rate->tested_fit_high).text);
+    if (rate->constants_fit > 0)
+        fprintf(a->text,
+                " The bound includes %s FIT for the graph and the tokenizer, which only repair guards.",
+                uf_upper_text(rate->constants_fit).text);
     if (rate->fit == 0)
         add_sentence(a, "No silent failure was seen, and more runs would lower the bound.");
     else

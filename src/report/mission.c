@@ -122,8 +122,20 @@ static const char *why_no_bound(const uf_mission_row *row, const uf_target_risk 
     return "the campaign left bits untested, and its file does not say how many; scan again";
 }
 
+/* The injector does not strike them. `repair` verifies every bit that a run reads, so none can fail silently.
+ */
+static double unguarded_constant_bits(const uf_review *review, const uf_mission_row *row) {
+    const uf_report_row *setting = row->weights ? row->weights : row->activations;
+    const bool asked = !asks_about_chosen_cells(review) && !(review->where_axes & UF_AXIS_TARGET);
+    return asked && !uf_axis_is(&setting->at, UF_AXIS_PROTECT, "repair") &&
+                   !isnan(setting->source->constant_bits)
+               ? setting->source->constant_bits
+               : 0;
+}
+
 static void set_rate(const uf_review *review, uf_mission_row *row) {
-    const uf_target_risk weights = risk_of(review, row, true), activations = risk_of(review, row, false);
+    uf_target_risk weights = risk_of(review, row, true), activations = risk_of(review, row, false);
+    weights.constant_bits = unguarded_constant_bits(review, row);
     row->targets = !row->weights ? "activations" : row->activations ? "weights and activations" : "weights";
     row->rate = uf_failure_rate_of(&review->mission, &weights, &activations, UF_CONFIDENCE);
     row->note = why_no_bound(row, &weights, &activations);

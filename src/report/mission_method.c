@@ -14,8 +14,9 @@ const char *const UF_MISSION_FORMULA[] = {
     "W = u · Σ (bits · mean g)                    over the cells of weights",
     "g = 1 − (1 − exp(−x)) / x,  x = r · T · s    for each fault in the weights",
     "U = u · (untested weight bits + r · t · untested activation bits · lifetime)",
+    "C = u · bits of the graph and the tokenizer; 0 under repair",
     "failure rate = A + W",
-    "upper bound  = A⁺ + W⁺ + U + (y − ln(1 + y)) / T,  y = (u · weight bits − W⁺) · T",
+    "upper bound  = A⁺ + W⁺ + U + C + (y − ln(1 + y)) / T,  y = (u · weight bits − W⁺) · T",
     "chance of a failure = 1 − exp(−rate · M)",
     NULL};
 
@@ -27,7 +28,10 @@ const char *const UF_MISSION_ASSUMPTIONS[] = {
     ("The estimate is about the bits that were tested. The bound counts every upset in the others as a "
      "failure: in targets, sites and bits that were not struck, and in embedding rows that the data never "
      "reads. A report on chosen cells is about those cells alone."),
-    "Code, pointers, logic and the protection's own data are not counted.",
+    ("The bound counts every upset in the graph and the tokenizer's tables as a failure, except under "
+     "repair, which verifies "
+     "them for each batch, and in a file of version 1, which does not give their size."),
+    "Code, working pointers, logic and the protection's own data are not counted.",
     ("Inferences come at random times, with inputs drawn from the campaign's data, each of the mean length. "
      "Other inputs may be harmed by faults that these are not."),
     ("An activation is at risk from the op that makes it to the last that reads it, and an op takes time in "

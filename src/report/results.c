@@ -282,6 +282,7 @@ static void read_heading(uf_report_source *source) {
     source->has_judge = uf_judge_read(settings, &source->judge);
     source->arithmetic = number_or(settings, "arithmetic", dry_run ? NAN : UF_OLD_ARITHMETIC);
     source->asked_for_faults = uf_field_is_true(json, "struck");
+    source->constant_bits = uf_field(exposure, "constants");
     source->weight_bits = uf_field(exposure, "weights");
     source->activation_bits = uf_field(exposure, "activations");
     source->superseded = uf_json_text(json, "superseded", NULL);

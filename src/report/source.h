@@ -54,6 +54,7 @@ struct uf_report_source {
     bool asked_for_faults;
     /* The bits of the whole model, each counted for the share of an inference that it lives. */
     double weight_bits, activation_bits;
+    double constant_bits;  /* of the graph and the tokenizer */
     bool struck_every_bit; /* of every site of its targets; matters only where those two are unknown */
 
     bool finished;

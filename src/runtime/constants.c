@@ -33,8 +33,7 @@ static void list_graph(const uf_model *m, uf_memory_list *list) {
         uf_list_text(list, m->labels.items[i]);
 }
 
-static uf_constants *constants_of(const uf_model *m, unflip_error *err) {
-    uf_memory_list groups[GROUPS] = {0};
+static void list_constants(const uf_model *m, uf_memory_list groups[GROUPS]) {
     list_settings(m, &groups[GRAPH]);
     list_graph(m, &groups[GRAPH]);
     if (m->tokenizer)
@@ -42,15 +41,31 @@ static uf_constants *constants_of(const uf_model *m, unflip_error *err) {
                                                                      .scores = &groups[SCORES],
                                                                      .texts = &groups[TOKEN_TEXTS],
                                                                      .links = &groups[LINKS]});
-    return uf_constants_new(groups, GROUPS, err);
+}
+
+bool uf_count_constants(const uf_model *model, size_t *bytes, unflip_error *err) {
+    uf_memory_list groups[GROUPS] = {0};
+    bool failed = false;
+    list_constants(model, groups);
+    *bytes = 0;
+    for (size_t g = 0; g < GROUPS; g++) {
+        for (size_t i = 0; i < groups[g].ranges.count; i++)
+            *bytes += groups[g].ranges.items[i].size;
+        failed |= groups[g].failed;
+        free(groups[g].ranges.items);
+    }
+    return !failed || uf_fail_memory(err);
 }
 
 bool uf_guard_constants(unflip_model *model, unflip_error *err) {
     if (model->constants)
         return true;
     pthread_rwlock_wrlock(&model->weights_lock);
-    if (!model->constants)
-        model->constants = constants_of(model->loaded, err);
+    if (!model->constants) {
+        uf_memory_list groups[GROUPS] = {0};
+        list_constants(model->loaded, groups);
+        model->constants = uf_constants_new(groups, GROUPS, err);
+    }
     pthread_rwlock_unlock(&model->weights_lock);
     return model->constants != NULL;
 }

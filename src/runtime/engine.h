@@ -41,6 +41,7 @@ void uf_record(unflip_model *model, unflip_event_kind kind, uint64_t count, cons
 
 /* constants.c: takes the loaded model's constants as they are for the truth, unless that has been done. */
 bool uf_guard_constants(unflip_model *model, unflip_error *err);
+bool uf_count_constants(const uf_model *model, size_t *bytes, unflip_error *err);
 
 /* Whether the protection's constants are intact, and the model's graph and `more_groups`. */
 bool uf_model_constants_intact(unflip_model *model, const uf_protection *protection, unsigned more_groups);

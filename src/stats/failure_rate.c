@@ -59,6 +59,7 @@ uf_failure_rate uf_failure_rate_of(const uf_mission *m, const uf_target_risk *we
         .activations_fit = per_activation * activations->failing.events,
         .overlap_fit = excess_over_log(other_faults) / m->scrub * UF_FIT_SECONDS,
         .untested_fit = per_weight * weights->untested_bits + per_activation * activations->untested_bits,
+        .constants_fit = per_weight * weights->constant_bits,
         .silent_results = (per_weight * weights->silent_bits * m->inferences * m->scrub / 2 +
                            per_activation * activations->silent_bits) /
                           UF_FIT_SECONDS * m->length,
@@ -66,7 +67,7 @@ uf_failure_rate uf_failure_rate_of(const uf_mission *m, const uf_target_risk *we
     r.untested_percent = 100 * r.untested_fit / (r.untested_fit + r.upset_fit);
     r.fit = r.weights_fit + r.activations_fit;
     r.tested_fit_high = per_weight * weights_high + r.overlap_fit + per_activation * activations_high;
-    r.fit_high = r.tested_fit_high + r.untested_fit;
+    r.fit_high = r.tested_fit_high + r.untested_fit + r.constants_fit;
     r.failure_percent = percent_failing(r.fit, m);
     r.failure_percent_high = percent_failing(r.fit_high, m);
     return r;

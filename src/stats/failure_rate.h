@@ -27,6 +27,7 @@ typedef struct {
     uf_ratio failing, failing_at_most;
     double refusing_bits, silent_bits;
     double untested_bits; /* NaN if their number is unknown */
+    double constant_bits; /* beside the weights: the graph's and the tokenizer's, unless they are guarded */
     bool no_bound;        /* its faults were not an even, independent draw */
 } uf_target_risk;
 
@@ -37,7 +38,7 @@ typedef struct {
     double weight_bits, activation_bits, untested_percent;
     double upset_fit, faults_per_scrub;
     double weights_fit, activations_fit, fit;
-    double tested_fit_high, overlap_fit, untested_fit, fit_high;
+    double tested_fit_high, overlap_fit, untested_fit, constants_fit, fit_high;
     double failure_percent, failure_percent_high;
     double silent_results, detected_fit;
 } uf_failure_rate;

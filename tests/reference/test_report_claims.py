@@ -86,7 +86,7 @@ def test_only_a_place_narrows_a_failure_rate_to_what_was_struck(report, table):
 def test_a_target_that_was_not_struck_counts_as_harmful(report, table, weight_bits):
     (row,) = table(f"grid.db --table mission {MISSION}").itertuples()
     (own,) = table(f"grid.db --table mission {MISSION} --where target=activations").itertuples()
-    assert row.fit_high - own.fit_high == pytest.approx(FIT_PER_BIT * weight_bits)
+    assert row.fit_high - own.fit_high == pytest.approx(FIT_PER_BIT * weight_bits + row.constants_fit)
     missed = report(f"whole.db sparse.db {MISSION} --require fit<=1e9", status=3)
     assert "finite: no campaign's file holds its single flips" in missed.stderr
 
@@ -99,7 +99,16 @@ def test_rows_that_the_data_never_reads_are_untested(table, study):
     positions = small_study.POSITIONS - 2 - max(map(len, texts))
     (row,) = table(f"whole.db --table mission {MISSION}").itertuples()
     assert row.untested_fit == pytest.approx(FIT_PER_BIT * 32 * small_study.WIDTH * (words + positions + 1))
-    assert row.fit_high == pytest.approx(row.tested_fit_high + row.untested_fit)
+    assert row.fit_high == pytest.approx(row.tested_fit_high + row.untested_fit + row.constants_fit)
+
+
+def test_the_graph_and_the_tokenizer_count_unless_they_are_guarded(unflip, table, study, tmp_path):
+    line = "scan model --data texts.txt --limit 2 --sites attn.v --bits 30 --protect none,repair --json -o"
+    found = json.loads(unflip(*line.split(), tmp_path / "both.db", cwd=study).stdout)
+    bits = found["exposure"]["constants"]
+    assert bits > 8 * sum(map(len, small_study.WORDS))
+    rates = table(f"--table mission {MISSION}", tmp_path / "both.db").set_index("protect").constants_fit
+    assert rates["none"] == pytest.approx(FIT_PER_BIT * bits) and rates["repair"] == 0
 
 
 def test_trials_without_harm_do_not_meet_a_perfect_score(report):

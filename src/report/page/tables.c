@@ -101,16 +101,18 @@ void uf_put_coverage_table(const uf_report_page *page, uf_report_rows settings) 
 }
 
 void uf_put_mission(const uf_report_page *page) {
-    static const column rates[] = {{"from weights (FIT)", MISSION(weights_fit), uf_number_text},
-                                   {"from activations (FIT)", MISSION(activations_fit), uf_number_text},
-                                   {"tested bits (FIT)", MISSION(fit), uf_number_text},
-                                   {"at most (FIT)", MISSION(tested_fit_high), uf_upper_text},
-                                   {"of which, for build-up", MISSION(overlap_fit), uf_number_text},
-                                   {"untested bits, at most (FIT)", MISSION(untested_fit), uf_upper_text},
-                                   {"in all, at most (FIT)", MISSION(fit_high), uf_upper_text},
-                                   {"chance in the mission (%)", MISSION(failure_percent), uf_number_text},
-                                   {"in all, at most (%)", MISSION(failure_percent_high), uf_upper_text},
-                                   {0}};
+    static const column rates[] = {
+        {"from weights (FIT)", MISSION(weights_fit), uf_number_text},
+        {"from activations (FIT)", MISSION(activations_fit), uf_number_text},
+        {"tested bits (FIT)", MISSION(fit), uf_number_text},
+        {"at most (FIT)", MISSION(tested_fit_high), uf_upper_text},
+        {"of which, for build-up", MISSION(overlap_fit), uf_number_text},
+        {"untested bits, at most (FIT)", MISSION(untested_fit), uf_upper_text},
+        {"graph and tokenizer, at most (FIT)", MISSION(constants_fit), uf_upper_text},
+        {"in all, at most (FIT)", MISSION(fit_high), uf_upper_text},
+        {"chance in the mission (%)", MISSION(failure_percent), uf_number_text},
+        {"in all, at most (%)", MISSION(failure_percent_high), uf_upper_text},
+        {0}};
     static const column sizes[] = {
         {"tested bits of weights", MISSION(weight_bits), uf_count_text},
         {"tested bits of activations alive, on average", MISSION(activation_bits), uf_count_text},
