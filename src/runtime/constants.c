@@ -12,14 +12,16 @@ static void list_settings(const uf_model *m, uf_memory_list *list) {
     uf_list_memory(list, after, (size_t)((const char *)(m + 1) - after));
     UF_LIST_ARRAY(list, &m->inputs);
     UF_LIST_ARRAY(list, &m->outputs);
+    UF_LIST_ARRAY(list, &m->labels);
+    for (size_t i = 0; i < m->labels.count; i++)
+        uf_list_text(list, m->labels.items[i]);
     const char *name;
     json_t *prompt;
     json_object_foreach (json_object_get(m->sentence_config, "prompts"), name, prompt)
         uf_list_text(list, json_string_value(prompt));
 }
 
-static void list_graph(const uf_model *m, uf_memory_list *list) {
-    const uf_graph *graph = &m->graph;
+static void list_graph(const uf_graph *graph, uf_memory_list *list) {
     UF_LIST_ARRAY(list, &graph->ops);
     UF_LIST_ARRAY(list, &graph->params);
     UF_LIST_ARRAY(list, &graph->entries);
@@ -28,14 +30,11 @@ static void list_graph(const uf_model *m, uf_memory_list *list) {
         UF_LIST_ARRAY(list, &graph->entries.items[i].outputs);
     }
     uf_list_arena(list, &graph->tables);
-    UF_LIST_ARRAY(list, &m->labels);
-    for (size_t i = 0; i < m->labels.count; i++)
-        uf_list_text(list, m->labels.items[i]);
 }
 
 static void list_constants(const uf_model *m, uf_memory_list groups[GROUPS]) {
     list_settings(m, &groups[GRAPH]);
-    list_graph(m, &groups[GRAPH]);
+    list_graph(&m->graph, &groups[GRAPH]);
     if (m->tokenizer)
         uf_tokenizer_list_memory(m->tokenizer, (uf_tokenizer_memory){.settings = &groups[GRAPH],
                                                                      .scores = &groups[SCORES],
@@ -70,16 +69,48 @@ bool uf_guard_constants(unflip_model *model, unflip_error *err) {
     return model->constants != NULL;
 }
 
+static uf_constants *find_or_guard(unflip_model *model, const uf_graph *graph, unflip_error *err) {
+    for (size_t i = 0; i < model->other_graphs.count; i++)
+        if (model->other_graphs.items[i].graph == graph)
+            return model->other_graphs.items[i].constants;
+    if (!UF_RESERVE(&model->other_graphs, model->other_graphs.count + 1, err))
+        return NULL;
+    uf_memory_list list = {0};
+    uf_list_memory(&list, graph, sizeof *graph);
+    list_graph(graph, &list);
+    uf_constants *constants = uf_constants_new(&list, 1, err);
+    if (constants)
+        model->other_graphs.items[model->other_graphs.count++] = (uf_guarded_graph){graph, constants};
+    return constants;
+}
+
+uf_constants *uf_guard_graph(unflip_model *model, const uf_graph *graph, unflip_error *err) {
+    pthread_rwlock_wrlock(&model->weights_lock);
+    uf_constants *constants = find_or_guard(model, graph, err);
+    pthread_rwlock_unlock(&model->weights_lock);
+    return constants;
+}
+
+void uf_free_constants(unflip_model *model) {
+    for (size_t i = 0; i < model->other_graphs.count; i++)
+        uf_constants_free(model->other_graphs.items[i].constants);
+    free(model->other_graphs.items);
+    uf_constants_free(model->constants);
+}
+
 bool uf_restore_constants(unflip_model *model, const uf_protection *protection, uf_constants *more,
                           unflip_error *err) {
     uf_constants *const sets[] = {model->constants, protection->constants, more};
     bool damaged = false, ok = true;
     pthread_rwlock_wrlock(&model->weights_lock);
-    for (size_t i = 0; i < UF_COUNT(sets); i++)
-        if (!uf_constants_scrub(sets[i], SIZE_MAX)) {
+    for (size_t i = 0; i < UF_COUNT(sets) + model->other_graphs.count; i++) {
+        uf_constants *set =
+            i < UF_COUNT(sets) ? sets[i] : model->other_graphs.items[i - UF_COUNT(sets)].constants;
+        if (!uf_constants_scrub(set, SIZE_MAX)) {
             damaged = true;
-            ok &= uf_constants_mend(sets[i]);
+            ok &= uf_constants_mend(set);
         }
+    }
     model->mends += damaged && ok;
     model->constant_mends += damaged && ok;
     pthread_rwlock_unlock(&model->weights_lock);

@@ -15,12 +15,19 @@ enum {
     UF_LINKS_MEMORY = 1 << 3        /* only by scrubs, since each link is verified as it is read */
 };
 
+/* The graph of a variant of the model, for inputs of another shape. */
+typedef struct {
+    const uf_graph *graph;
+    uf_constants *constants;
+} uf_guarded_graph;
+
 struct unflip_model {
     uf_model *loaded;
     uf_backend *backend;
     uf_protection *protection;
     char *protect;
-    uf_constants *_Atomic constants; /* NULL until some protection repairs the model */
+    uf_constants *_Atomic constants;         /* NULL until some protection repairs the model */
+    UF_ARRAY(uf_guarded_graph) other_graphs; /* each from its first run; under `weights_lock` */
 
     pthread_rwlock_t
         weights_lock;       /* runs read; repairs and the injector write. It covers the constants too */
@@ -41,6 +48,9 @@ void uf_record(unflip_model *model, unflip_event_kind kind, uint64_t count, cons
 
 /* constants.c: takes the loaded model's constants as they are for the truth, unless that has been done. */
 bool uf_guard_constants(unflip_model *model, unflip_error *err);
+/* The same for the graph of one of its variants. The result belongs to the model. */
+uf_constants *uf_guard_graph(unflip_model *model, const uf_graph *graph, unflip_error *err);
+void uf_free_constants(unflip_model *model);
 bool uf_count_constants(const uf_model *model, size_t *bytes, unflip_error *err);
 
 /* Whether the protection's constants are intact, and the model's graph and `more_groups`. */

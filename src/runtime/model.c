@@ -92,7 +92,7 @@ void unflip_model_close(unflip_model *model) {
     if (!model)
         return;
     unflip_model_stop_scrubbing(model);
-    uf_constants_free(model->constants);
+    uf_free_constants(model);
     if (model->backend)
         model->backend->close(model->backend);
     uf_protection_free(model->protection);

@@ -15,6 +15,22 @@ static void list_schedule(const uf_schedule *s, uf_memory_list *list) {
     uf_list_memory(list, s->placements, s->graph->ops.count * sizeof *s->placements);
 }
 
+/* Schedules that were made from a damaged graph cannot be kept. The session sees the repair, and starts
+ * again. */
+static bool guard_variant(uf_scheduler *scheduler, unflip_error *err) {
+    if (!(scheduler->recovery.graph = uf_guard_graph(scheduler->model, scheduler->graph, err)))
+        return false;
+    return uf_constants_intact(scheduler->recovery.graph, UF_ALL_CONSTANTS) ||
+           (uf_restore_constants(scheduler->model, scheduler->protection, NULL, err) &&
+            uf_fail(err, UNFLIP_ERROR_FAULT,
+                    "the graph for this input's shape was damaged; run the input again"));
+}
+
+static bool constants_intact(const uf_recovery *recovery) {
+    return uf_constants_intact(recovery->constants, UF_ALL_CONSTANTS) &&
+           uf_constants_intact(recovery->graph, UF_ALL_CONSTANTS);
+}
+
 bool uf_recovery_init(uf_scheduler *scheduler, unflip_error *err) {
     if (!scheduler->protection->code)
         return true;
@@ -26,7 +42,8 @@ bool uf_recovery_init(uf_scheduler *scheduler, unflip_error *err) {
         if (scheduler->schedules[part])
             list_schedule(scheduler->schedules[part], &list);
     return (scheduler->recovery.constants = uf_constants_new(&list, 1, err)) &&
-           uf_guard_constants(scheduler->model, err);
+           uf_guard_constants(scheduler->model, err) &&
+           (scheduler->graph == &scheduler->model->loaded->graph || guard_variant(scheduler, err));
 }
 
 typedef struct {
@@ -45,11 +62,11 @@ static void run_under_lock(void *context) {
     uf_scheduler *scheduler = p->scheduler;
     pthread_rwlock_rdlock(&scheduler->model->weights_lock);
     scheduler->recovery.mends = scheduler->model->mends;
-    bool intact = uf_constants_intact(scheduler->recovery.constants, UF_ALL_CONSTANTS);
+    bool intact = constants_intact(&scheduler->recovery);
     if (intact) {
         p->ok = scheduler->mode <= UNFLIP_CLASSIFY ? uf_encode_jobs(scheduler, p->jobs, p->count, p->err)
                                                    : uf_decode_jobs(scheduler, p->jobs, p->count, p->err);
-        intact = uf_constants_intact(scheduler->recovery.constants, UF_ALL_CONSTANTS);
+        intact = constants_intact(&scheduler->recovery);
     }
     pthread_rwlock_unlock(&scheduler->model->weights_lock);
     scheduler->recovery.constants_damaged = !intact;

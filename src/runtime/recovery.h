@@ -18,10 +18,11 @@ typedef struct {
 
 /* A scheduler's. */
 typedef struct {
-    uf_constants *constants; /* its schedules; NULL unless the protection repairs */
-    double deadline;         /* on the clock of uf_seconds; 0 for none */
-    int stalls;              /* passes in a row after which no job was finished */
-    size_t pending;          /* jobs before the last pass */
+    uf_constants *constants;   /* its schedules; NULL unless the protection repairs */
+    const uf_constants *graph; /* the model's for the scheduler's graph, where that is a variant's */
+    double deadline;           /* on the clock of uf_seconds; 0 for none */
+    int stalls;                /* passes in a row after which no job was finished */
+    size_t pending;            /* jobs before the last pass */
 
     /* Of the last pass. */
     uint64_t mends; /* the model's, at its start */

@@ -87,14 +87,21 @@ bool uf_restore(unflip_model *model, const uf_restoring *r, unflip_error *err) {
     return is_whole(model, r->protection) || inspect_and_mend(model, r, true, err);
 }
 
+static size_t share_of(const uf_constants *constants, double share) {
+    return (size_t)ceil(share * (double)uf_constants_size(constants));
+}
+
 static bool scrub(unflip_model *model, size_t bytes, bool even_if_struck, unflip_error *err) {
     uf_restoring restoring = {.protection = model->protection, .mends = model->mends};
     const size_t weight_bytes = model->loaded->graph.weights_size * sizeof(float);
     const double share = UF_MIN(1, (double)bytes / (double)UF_MAX(1, weight_bytes));
-    const size_t constant_bytes = (size_t)ceil(share * (double)uf_constants_size(model->constants));
     pthread_rwlock_rdlock(&model->weights_lock);
-    const bool constants_whole = uf_constants_scrub(model->protection->constants, bytes) &&
-                                 uf_constants_scrub(model->constants, constant_bytes);
+    bool constants_whole = uf_constants_scrub(model->protection->constants, bytes) &&
+                           uf_constants_scrub(model->constants, share_of(model->constants, share));
+    for (size_t i = 0; constants_whole && i < model->other_graphs.count; i++) {
+        uf_constants *graph = model->other_graphs.items[i].constants;
+        constants_whole = uf_constants_scrub(graph, share_of(graph, share));
+    }
     pthread_rwlock_unlock(&model->weights_lock);
     uf_record(model, UNFLIP_EVENT_ALARM, !constants_whole, NULL);
     if (!constants_whole && !uf_restore_constants(model, model->protection, NULL, err))
