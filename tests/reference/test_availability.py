@@ -40,7 +40,7 @@ def test_python_keeps_the_other_results(images):
         model.classify(images)
     run = raised.value.run
     assert run.bad.tolist() == [False, True, False] and run.outputs[1] is None
-    np.testing.assert_array_equal(run.outputs[2].logits, model.classify(images[2]).logits)
+    np.testing.assert_array_equal(run.outputs[2].logits, model.classify([images[2]])[0].logits)
 
 
 def flip_a_label(model):
