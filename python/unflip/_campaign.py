@@ -80,7 +80,7 @@ def command_line(verb: str, model: str, options: Mapping[str, Any]) -> str:
     for name, value in options.items():
         if name in ("progress", "threads") or (name == "faults" and value is True):
             continue
-        if name == "isolate" and verb != "stress":  # a model's default, which campaigns do not read
+        if name in ("isolate", "deadline") and verb != "stress":  # campaigns do not read these defaults
             continue
         if TABLE[name].type != "switch":
             words += TABLE[name].flag, spell(name, value)

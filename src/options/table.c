@@ -136,7 +136,7 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "stop when the protection adds this share of operations"},
     {FLAG(PROTECTION, "guard_sites", "LIST", STRIKES "bench stress"), LIST(campaign.guard_sites),
      .about.help = "protect only these sites"},
-    {FLAG(PROTECTION, "deadline", "SECONDS", RUNS), NUMBER(campaign.session.deadline, 1e9),
+    {FLAG(PROTECTION, "deadline", "SECONDS", RUNS "stress"), NUMBER(campaign.session.deadline, 1e9),
      .about.help = "how long after a batch began an input may still be run again; later it is refused"},
     {FLAG(PROTECTION, "calibrate", "PATH", STRIKES "bench stress"), TEXT(campaign.calibrate),
      .about.help = "inputs from which clamp, drop and range learn each site's bounds"},

@@ -35,7 +35,8 @@ static void run_with_model(void *context, int socket) {
 
 bool uf_fork_with_model(unflip_model *model, uf_child *child, void (*run)(void *, int), void *context,
                         unflip_error *err) {
-    pthread_rwlock_rdlock(&model->weights_lock); /* so that no repair is half done */
+    /* No repair may be half done; nor a variant half built, which happens under the lock for reading. */
+    (model->loaded->build_variant ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&model->weights_lock);
     const bool started = uf_child_start(child, run_with_model, &(model_fork){model, run, context}, err);
     pthread_rwlock_unlock(&model->weights_lock);
     return started;

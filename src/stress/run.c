@@ -99,6 +99,8 @@ static bool has_same_choices(const unflip_result *clean, const unflip_result *re
     for (size_t i = 0; same && i < clean->prediction_count; i++) {
         const unflip_prediction *a = &clean->predictions[i], *b = &result->predictions[i];
         same = a->label == b->label && a->start == b->start && a->end == b->end;
+        for (size_t side = 0; side < UF_COUNT(a->box); side++)
+            same &= fabsf(a->box[side] - b->box[side]) <= 1;
     }
     return same;
 }
@@ -135,7 +137,7 @@ static uf_stress_verdict judge_reply(const uf_stress_runner *runner) {
 /* For a run that waits for ever, and so uses no processor time. An isolated one waits for its worker first.
  */
 static double waiting_seconds(const uf_stress_runner *runner) {
-    return (runner->isolate ? 100 : 20) * hang_seconds(runner) + runner->session->options.deadline;
+    return (runner->isolate ? 100 : 20) * hang_seconds(runner) + 4 * runner->session->options.deadline;
 }
 
 bool uf_stress_run(uf_stress_runner *runner, const uf_flip *flip, uf_stress_verdict *verdict,

@@ -13,6 +13,7 @@ import pytest
 import small_study
 import tiny
 from conftest import ROOT, run
+from onnx import TensorProto, helper, save
 from scipy.stats import beta
 
 import unflip as uf
@@ -152,6 +153,19 @@ def test_python_survives_its_workers_being_killed(study):
             for worker in workers:
                 os.kill(worker, signal.SIGKILL)
     assert children() <= before
+
+
+def test_arrays_of_any_shape_reach_the_worker(tmp_path):
+    ports = [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", "t", 4]) for name in "xyz"]
+    nodes = [helper.make_node("Add", ["x", "x"], ["y"]), helper.make_node("Relu", ["y"], ["z"])]
+    graph = helper.make_graph(nodes, "graph", ports[:1], ports[1:])
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "model.onnx")
+    with uf.Model(tmp_path / "model.onnx", isolate=True) as model:
+        for rows in 3, 5:
+            x = np.random.default_rng(rows).normal(size=(2, rows, 4)).astype(np.float32)
+            outputs = model.forward(x)
+            np.testing.assert_array_equal(outputs["y"], 2 * x)
+            np.testing.assert_array_equal(outputs["z"], np.maximum(2 * x, 0))
 
 
 def test_injected_faults_reach_the_worker(unflip, study, tmp_path):
