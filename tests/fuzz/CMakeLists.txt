@@ -21,6 +21,7 @@ endforeach()
 # Tracing every comparison of a kernel or of the mutator would take most of the time, and guide nothing.
 # AddressSanitizer still watches them.
 if(UNFLIP_SANITIZE MATCHES "fuzzer")
+  target_compile_definitions(unflip_runtime PRIVATE UF_FUZZING)
   foreach(target fuzz_support unflip_runtime_plain unflip_runtime_avx2 unflip_runtime_avx512
                  unflip_runtime_avx512bf16 unflip_runtime_neon)
     if(TARGET ${target})

@@ -12,6 +12,7 @@ import sentencepiece
 import test_checkpoint as checkpoints
 import test_image as images
 import test_tokenizers as tokenizers
+import array_seeds
 import tiny
 from conftest import BUILD
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
@@ -179,7 +180,8 @@ def main():
     Path("texts.txt").write_text(tiny.lines(tiny.TEXTS))
     pairs = [{"sentence1": a, "sentence2": tiny.TEXTS[0], "score": len(a)} for a in tiny.TEXTS]
     Path("pairs.jsonl").write_text(tiny.lines(map(json.dumps, pairs)))
-    for make in [checkpoint, image, table, sentencepiece_, tokenizer, text, model, faults, plan, store]:
+    makers = [checkpoint, image, table, sentencepiece_, tokenizer, text, model, faults, plan, store]
+    for make in [*makers, array_seeds.onnx, array_seeds.arrays]:
         folder = Path("seeds", make.__name__.rstrip("_"))
         folder.mkdir(parents=True)
         for number, seed in enumerate(make()):

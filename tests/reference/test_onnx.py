@@ -1,12 +1,16 @@
 """Imported ONNX models against ONNX Runtime, under faults, and as bad files."""
 
 import os
+import shutil
 
 import numpy as np
 import onnx
 import onnx_models
 import onnxruntime
 import pytest
+import tiny
+import torch
+import transformers
 from onnx import TensorProto, helper, numpy_helper
 
 import unflip as package
@@ -56,7 +60,7 @@ def test_model_matches_onnx_runtime_and_is_repaired(name, dynamo, tmp_path):
         "target": "activations,weights",
         "bits": "exponent",
         "trials": 60,
-        "by": "target",
+        "by": "none",
     }
     cells = outcomes(model.scan(arrays, **options))
     assert cells == outcomes(model.scan(arrays, no_skip=True, **options))
@@ -111,3 +115,61 @@ def test_a_nearly_known_activation_is_not_taken_for_it(tmp_path):
     path = save(tmp_path / "m.onnx", nodes, {"low": np.float32(0), "high": np.float32(1e30)})
     x = np.array([[-1, 2, 1e20, 1e35]], np.float32)
     assert np.array_equal(package.Model(path, protect="none").forward(x), x.clip(0, np.float32(1e30)))
+
+
+@pytest.mark.parametrize("form", ["qdq", "dynamic"])
+def test_int8_file_matches_onnx_runtime(form, tmp_path):
+    from onnxruntime import quantization
+
+    name = "cifar_resnet" if form == "qdq" else "time_series"
+    path, quantized = str(tmp_path / "f32.onnx"), str(tmp_path / "int8.onnx")
+    onnx_models.export(name, path, dynamo=False)
+    x = onnx_models.examples(name)[0][0].numpy()
+    if form == "qdq":
+        feeds = iter([{"x": x}])
+        reader = type("Reader", (), {"get_next": lambda self: next(feeds, None)})()
+        quantization.quantize_static(path, quantized, reader, per_channel=True)
+    else:
+        quantization.quantize_dynamic(path, quantized)
+    model = package.Model(quantized)
+    assert "general_product" not in {site.op for site in model.sites()}
+    # A sum that differs in its last bit can round to the next of 255 levels.
+    assert largest_error(model, quantized, [x]) < 2 / 255
+
+
+@pytest.mark.parametrize("name", ["bert", "roberta"])
+def test_texts_match_the_checkpoint(name, tmp_path):
+    """BERT gets one graph for all lengths. RoBERTa counts positions from its ids, and gets one for each."""
+    source = tiny.folder(name)
+    shutil.copytree(source, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("model.safetensors"))
+    network = onnx_models.Wrapped(transformers.AutoModel.from_pretrained(source), "last_hidden_state").eval()
+    names = ["input_ids", "attention_mask"]
+    example = (torch.full((1, 5), 5), torch.ones(1, 5, dtype=torch.int64))
+    torch.onnx.export(network, example, tmp_path / "model.onnx", input_names=names, dynamo=False, dynamic_axes=dict.fromkeys(names, [0, 1]))
+    model, texts = package.Model(tmp_path), tiny.TEXTS[:4]
+    assert np.allclose(model.embed(texts), package.Model(source).embed(texts), atol=1e-5)
+    assert largest_error(model, str(tmp_path / "model.onnx"), [tensor.numpy() for tensor in example]) < 1e-4
+    sites = {site.name: site for site in model.sites()}
+    value = sites["model.encoder.layer.1.attention.self.value"]
+    assert (value.role, value.layer, value.op, value.shape[0] is None or value.shape[0] == 0) == ("attn.v", 1, "linear", name == "bert")
+    options = {"protect": "none,repair", "target": "activations,weights", "bits": "exponent", "trials": 30, "by": "none"}
+    cells = outcomes(model.scan(texts, **options))
+    assert cells == outcomes(model.scan(texts, no_skip=True, **options))
+    assert cells["repair", "activations"]["silent"] == cells["repair", "weights"]["silent"] == 0 < cells["none", "activations"]["silent"]
+
+
+def test_a_listed_fault_lands_in_its_inputs_own_shape(tmp_path):
+    path = save(tmp_path / "m.onnx", [helper.make_node("Relu", ["x"], ["y"])], {}, (1, 2, "height", "width"))
+    x = np.ones((1, 2, 3, 300), np.float32)
+    (tmp_path / "list.jsonl").write_text('{"input": 0, "site": "act", "index": [1, 2, 250], "bit": 31}\n')
+    found = package.Model(path, protect="none").forward(x, faults=tmp_path / "list.jsonl")
+    assert np.argwhere(found != x).tolist() == [[0, 1, 2, 250]]
+
+
+@pytest.mark.skipif(not FULL, reason="downloads a model; set UNFLIP_FULL=1")
+def test_published_minilm_matches_its_checkpoint():
+    model = package.Model("Xenova/all-MiniLM-L6-v2")
+    assert not [site.name for site in model.sites() if site.op.startswith("general_")]
+    found = model.embed(tiny.TEXTS)
+    expected = package.Model("sentence-transformers/all-MiniLM-L6-v2").embed(tiny.TEXTS)
+    assert np.allclose(found / np.linalg.norm(found, axis=1, keepdims=True), expected, atol=1e-5)

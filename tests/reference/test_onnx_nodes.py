@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-import unflip
 
 SOURCES = Path(__file__).resolve().parents[2] / "src/models/onnx"
 OPERATORS = {
@@ -41,8 +40,8 @@ def cases():
                 yield case, inputs, outputs
 
 
-def outcome(case, inputs, expected, path, live):
-    """Runs the case with the inputs that `live` picks given at run time, and the others as initializers."""
+def with_constants(case, inputs, live):
+    """The case's model and its feed: the inputs that `live` picks. The others become initializers."""
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
     feed = {}
@@ -54,7 +53,14 @@ def outcome(case, inputs, expected, path, live):
     if not feed:
         model.graph.input.append(onnx.helper.make_tensor_value_info("unused", onnx.TensorProto.FLOAT, [1]))
         feed["unused"] = np.zeros(1, np.float32)
+    return model, feed
+
+
+def outcome(case, inputs, expected, path, live):
+    model, feed = with_constants(case, inputs, live)
     onnx.save(model, path)
+    import unflip  # not at the top, since the fuzzers take their seeds from here without the library
+
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

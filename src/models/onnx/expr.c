@@ -3,7 +3,7 @@
 enum { MOST_EXPRS = 4 * UF_MAX_ONNX_NODES, MOST_DEPTH = 1024 };
 static const int64_t MOST_ELEMENTS = INT32_MAX;
 
-#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+#ifdef UF_FUZZING /* so that the fuzzer spends its time on small graphs */
 static const size_t MOST_BYTES = (size_t)32 << 20;
 #else
 static const size_t MOST_BYTES = (size_t)4 << 30;
