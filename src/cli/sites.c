@@ -57,7 +57,7 @@ static json_t *site_json(const unflip_site *site, const totals *all) {
         100 * weights_of(site) / all->weights, "compute_percent", 100 * site->operations / all->operations);
 }
 
-static void print_site(const unflip_site *site, const totals *all) {
+static void print_site(const unflip_site *site, const totals *all, int name_width) {
     const unflip_shape matrix = weight_shape(site);
     char shape[TEXT_SIZE], weights[TEXT_SIZE];
     write_shape(site, &site->shape, shape);
@@ -65,34 +65,37 @@ static void print_site(const unflip_site *site, const totals *all) {
     if (site->weight_rows)
         snprintf(weights + strlen(weights), sizeof weights - strlen(weights), " %s%s%s%s", site->weight_type,
                  site->bias ? " + bias" : "", site->statistics ? ", stats" : "", site->tied ? ", tied" : "");
-    printf("%-26s %-21s %-5s %-29s %10.2f%% %7.2f%% %7.2f%%\n", site->name, shape, site->type, weights,
-           100 * site->values / all->values, 100 * weights_of(site) / all->weights,
-           100 * site->operations / all->operations);
+    const bool fell_back = !strncmp(site->op, "general_", strlen("general_"));
+    printf("%-*s %-21s %-5s %-29s %10.2f%% %7.2f%% %7.2f%%%s%s\n", name_width, site->name, shape, site->type,
+           weights, 100 * site->values / all->values, 100 * weights_of(site) / all->weights,
+           100 * site->operations / all->operations, fell_back ? "  " : "", fell_back ? site->op : "");
 }
 
-static void print_heading(const unflip_model_info *info, double tokens) {
+static void print_heading(const unflip_model_info *info, double tokens, int name_width) {
     printf("%s, %zu weights.", info->architecture, info->weight_count);
     if (info->max_tokens > 1)
         printf(" Shares are for inputs of %.0f tokens.", tokens);
-    printf("\n\n%-26s %-21s %-5s %-29s %11s %8s %8s\n", "site", "shape", "type", "its weights", "activations",
-           "weights", "compute");
+    printf("\n\n%-*s %-21s %-5s %-29s %11s %8s %8s\n", name_width, "site", "shape", "type", "its weights",
+           "activations", "weights", "compute");
 }
 
 static bool print_sites(const uf_args *args, const unflip_model *model, totals *all, unflip_error *err) {
     const unflip_model_info info = unflip_model_describe(model);
+    int name_width = 26;
     for (size_t i = 0; i < info.site_count; i++) {
         const unflip_site site = unflip_model_site(model, i, all->tokens);
+        name_width = UF_MAX(name_width, (int)strlen(site.name));
         all->values += site.values, all->operations += site.operations, all->weights += weights_of(&site);
     }
     json_t *sites = args->options.json ? json_array() : NULL;
     if (!args->options.json)
-        print_heading(&info, all->tokens);
+        print_heading(&info, all->tokens, name_width);
     for (size_t i = 0; i < info.site_count; i++) {
         const unflip_site site = unflip_model_site(model, i, all->tokens);
         if (args->options.json)
             uf_json_append(&sites, site_json(&site, all));
         else
-            print_site(&site, all);
+            print_site(&site, all, name_width);
     }
     return !args->options.json ||
            uf_print_json(json_pack("{so ss sI sf so}", "model", uf_json_string(args->operands[0]),

@@ -46,7 +46,7 @@ typedef struct uf_model {
     bool (*build_variant)(struct uf_model *variant, const struct uf_model *base, const unflip_shape *shapes,
                           unflip_error *err);
     struct uf_variants *variants;
-    bool stands_alone; /* see variants.h */
+    bool stands_alone, borrows_weights; /* see variants.h */
 
     json_t *config, *sentence_config; /* these own the strings below */
     const char *default_prompt;

@@ -20,7 +20,7 @@ struct uf_variants *uf_variants_new(unflip_error *err) {
 }
 
 static void close_variant(uf_model *variant) {
-    if (variant && !variant->stands_alone)
+    if (variant && variant->borrows_weights)
         variant->graph.weights = NULL, variant->graph.weights_size = 0;
     uf_model_close(variant);
 }
@@ -66,17 +66,36 @@ static bool same_sites(const uf_graph *a, const uf_graph *b) {
     return same;
 }
 
-static void share_weights(uf_model *variant, const uf_model *model) {
+static void borrow_weights(uf_model *variant, const uf_model *owner) {
     uf_graph *graph = &variant->graph;
     uf_pages_free(graph->weights, graph->weights_size * sizeof(float));
-    graph->weights = model->graph.weights, graph->block = model->graph.block;
-    for (size_t i = 0; i < graph->params.count; i++) {
-        graph->params.items[i] = model->graph.params.items[i];
+    graph->weights = owner->graph.weights;
+    variant->borrows_weights = true, variant->weights_hash = owner->weights_hash;
+    for (size_t i = 0; i < graph->params.count; i++)
+        graph->params.items[i] = owner->graph.params.items[i];
+}
+
+/* The model repairs the weights, and its checksums are made for its own blocks. */
+static void join_model(uf_model *variant, const uf_model *model) {
+    uf_graph *graph = &variant->graph;
+    borrow_weights(variant, model);
+    for (size_t i = 0; i < variant->sources.count; i++) {
         free(variant->sources.items[i].table);
         variant->sources.items[i].table = NULL;
     }
+    graph->block = model->graph.block;
     for (size_t i = 0; i < graph->ops.count; i++)
         graph->ops.items[i].value.block = model->graph.ops.items[i].value.block;
+}
+
+/* Variants that stand alone share their weights with each other where they can. */
+static bool find_weights(uf_model *variant, const struct uf_variants *earlier, unflip_error *err) {
+    for (size_t i = 0; i < earlier->list.count; i++)
+        if (earlier->list.items[i]->stands_alone && uf_same_params(variant, earlier->list.items[i])) {
+            borrow_weights(variant, earlier->list.items[i]);
+            return true;
+        }
+    return uf_model_load(variant, NULL, &variant->weights_hash, err);
 }
 
 static uf_model *build(const uf_model *model, const unflip_shape *shapes, unflip_error *err) {
@@ -90,9 +109,9 @@ static uf_model *build(const uf_model *model, const unflip_shape *shapes, unflip
         !ok || !same_sites(&variant->graph, &model->graph) || !uf_same_params(variant, model) ||
         (variant->head.kind == UNFLIP_HEAD_ARRAYS) != (model->head.kind == UNFLIP_HEAD_ARRAYS);
     if (!variant->stands_alone)
-        share_weights(variant, model);
+        join_model(variant, model);
     else if (ok)
-        ok = uf_model_load(variant, NULL, &variant->weights_hash, err);
+        ok = find_weights(variant, model->variants, err);
     if (ok)
         return variant;
     close_variant(variant);

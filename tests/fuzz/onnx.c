@@ -30,7 +30,9 @@ static void run(unflip_model *model) {
     unflip_error err = {0};
     unflip_result result;
     unflip_session *session = unflip_session_new(model, &(unflip_session_options){.threads = 1}, &err);
-    if (!session || !unflip_run(session, info.usual_mode, &(unflip_input){.arrays = arrays, .array_count = info.input_count}, 1, &result, &err))
+    if (!session ||
+        !unflip_run(session, info.usual_mode,
+                    &(unflip_input){.arrays = arrays, .array_count = info.input_count}, 1, &result, &err))
         fuzz_check_refusal(&err, NULL);
     unflip_session_free(session);
 }
@@ -41,7 +43,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (symlink(fuzz_file((uf_span){(const char *)data, size}), PATH))
         abort();
     unflip_error err = {0};
-    unflip_model *model = unflip_model_open(PATH, &(unflip_model_options){.protect = "none", .threads = 1}, &err);
+    unflip_model *model =
+        unflip_model_open(PATH, &(unflip_model_options){.protect = "none", .threads = 1}, &err);
     if (!model)
         fuzz_check_refusal(&err, NULL);
     else if (is_small(model))

@@ -7,12 +7,12 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
+import array_seeds
 import numpy as np
 import sentencepiece
 import test_checkpoint as checkpoints
 import test_image as images
 import test_tokenizers as tokenizers
-import array_seeds
 import tiny
 from conftest import BUILD
 from sentencepiece.sentencepiece_model_pb2 import ModelProto

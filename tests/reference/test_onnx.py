@@ -145,17 +145,35 @@ def test_texts_match_the_checkpoint(name, tmp_path):
     network = onnx_models.Wrapped(transformers.AutoModel.from_pretrained(source), "last_hidden_state").eval()
     names = ["input_ids", "attention_mask"]
     example = (torch.full((1, 5), 5), torch.ones(1, 5, dtype=torch.int64))
-    torch.onnx.export(network, example, tmp_path / "model.onnx", input_names=names, dynamo=False, dynamic_axes=dict.fromkeys(names, [0, 1]))
+    torch.onnx.export(
+        network,
+        example,
+        tmp_path / "model.onnx",
+        input_names=names,
+        dynamo=False,
+        dynamic_axes=dict.fromkeys(names, [0, 1]),
+    )
     model, texts = package.Model(tmp_path), tiny.TEXTS[:4]
-    assert np.allclose(model.embed(texts), package.Model(source).embed(texts), atol=1e-5)
+    assert np.allclose(model.encode(texts), package.Model(source).encode(texts), atol=1e-5)
     assert largest_error(model, str(tmp_path / "model.onnx"), [tensor.numpy() for tensor in example]) < 1e-4
     sites = {site.name: site for site in model.sites()}
     value = sites["model.encoder.layer.1.attention.self.value"]
-    assert (value.role, value.layer, value.op, value.shape[0] is None or value.shape[0] == 0) == ("attn.v", 1, "linear", name == "bert")
-    options = {"protect": "none,repair", "target": "activations,weights", "bits": "exponent", "trials": 30, "by": "none"}
+    assert (value.role, value.layer, value.op, not value.shape[0]) == ("attn.v", 1, "linear", name == "bert")
+    options = {
+        "protect": "none,repair",
+        "target": "activations,weights",
+        "bits": "exponent",
+        "trials": 30,
+        "by": "none",
+    }
     cells = outcomes(model.scan(texts, **options))
     assert cells == outcomes(model.scan(texts, no_skip=True, **options))
-    assert cells["repair", "activations"]["silent"] == cells["repair", "weights"]["silent"] == 0 < cells["none", "activations"]["silent"]
+    assert (
+        cells["repair", "activations"]["silent"]
+        == cells["repair", "weights"]["silent"]
+        == 0
+        < cells["none", "activations"]["silent"]
+    )
 
 
 def test_a_listed_fault_lands_in_its_inputs_own_shape(tmp_path):
@@ -170,6 +188,6 @@ def test_a_listed_fault_lands_in_its_inputs_own_shape(tmp_path):
 def test_published_minilm_matches_its_checkpoint():
     model = package.Model("Xenova/all-MiniLM-L6-v2")
     assert not [site.name for site in model.sites() if site.op.startswith("general_")]
-    found = model.embed(tiny.TEXTS)
-    expected = package.Model("sentence-transformers/all-MiniLM-L6-v2").embed(tiny.TEXTS)
+    found = model.encode(tiny.TEXTS)
+    expected = package.Model("sentence-transformers/all-MiniLM-L6-v2").encode(tiny.TEXTS)
     assert np.allclose(found / np.linalg.norm(found, axis=1, keepdims=True), expected, atol=1e-5)

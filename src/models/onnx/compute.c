@@ -122,12 +122,13 @@ uf_expr *uf_reduce(uf_line_function function, uf_expr *x, uf_axes axes) {
     uf_expr *y = uf_expr_new(x->importer, UF_EXPR_REDUCE, dims, &x, 1);
     y->line_function = function, y->reduced = axes;
     if (y->live) {
-        /* Over all the rows of a map or a text, it is a pool, whose sums in f32 must not grow too long. */
-        enum { MOST_POOLED_ROWS = 1 << 14 };
+        /* Over all the rows of a map or a text, as they are stored, it is a pool. */
         const uf_axes natural = uf_natural_columns(x);
+        const uf_expr *stored = uf_trace((uf_run){x, x->count / 2, 0, 1}).of;
         const bool pools = (function == UF_LINE_MEAN || function == UF_LINE_MAX) && !(natural & axes) &&
                            !(uf_long_axes(&dims) & ~natural) &&
-                           uf_count_along(&x->dims, axes) <= MOST_POOLED_ROWS;
+                           (x->kind == UF_EXPR_CONCAT ||
+                            uf_count_along(&dims, natural) == uf_count_along(&stored->dims, stored->columns));
         y->layer = pools ? &uf_op_pool : NULL;
         y->columns = pools ? natural : axes;
         return y;

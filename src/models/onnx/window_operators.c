@@ -202,6 +202,10 @@ static uf_expr *pool(uf_call *c) {
     uf_expr *x = c->in[0];
     const window w = read_window(c, NULL, false);
     const bool counts_padding = uf_int_attribute(c, "count_include_pad", 0);
+    for (int i = 0; i < w.count; i++) /* ONNX's own reference and ONNX Runtime differ here */
+        if (counts_padding && w.round_up && w.axes[i].dilation > 1)
+            uf_reject(c->importer, UNFLIP_ERROR_UNSUPPORTED,
+                      "dilations are ambiguous with ceil_mode and count_include_pad");
     if (can_slide(x, &w)) {
         uf_expr *y = uf_layer(&uf_op_sliding_pool, result_dims(x, &w, x->dims.at[1]), 1U << 1, &x, 1);
         y->attributes = (uf_attributes){
