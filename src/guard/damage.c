@@ -3,8 +3,10 @@
 
 #include "guard/protection.h"
 
+enum { MOST_SEALS = 3 };
+
 /* The guard's data, then the parity and the weights if there is a code. */
-static size_t seals_of(const uf_protection *p, const uf_seal *seals[3]) {
+static size_t seals_of(const uf_protection *p, const uf_seal *seals[MOST_SEALS]) {
     seals[0] = &p->data;
     if (!p->code)
         return 1;
@@ -15,7 +17,7 @@ static size_t seals_of(const uf_protection *p, const uf_seal *seals[3]) {
 
 size_t uf_protection_memory(const uf_protection *p, void *starts[UF_MAX_GUARD_SPANS],
                             size_t sizes[UF_MAX_GUARD_SPANS]) {
-    const uf_seal *seals[3];
+    const uf_seal *seals[MOST_SEALS];
     size_t count = 0;
     for (size_t i = 0, end = seals_of(p, seals); i < end; i++) {
         if (i < 2)
@@ -48,8 +50,8 @@ uf_suspected_memory uf_weights_read(const uf_graph *graph, const uf_op *op, size
 }
 
 bool uf_protection_scrub(uf_protection *p, size_t bytes, uf_suspected_memory *damaged) {
-    const uf_seal *seals[3];
-    if (seals_of(p, seals) < 3)
+    const uf_seal *seals[MOST_SEALS];
+    if (seals_of(p, seals) < MOST_SEALS)
         return true;
     const size_t total = seals[0]->chunks + seals[1]->chunks + seals[2]->chunks;
     const size_t count = UF_MIN(total, bytes / UF_CHUNK + (bytes % UF_CHUNK != 0));
@@ -70,7 +72,7 @@ bool uf_protection_scrub(uf_protection *p, size_t bytes, uf_suspected_memory *da
 }
 
 bool uf_protection_whole(const uf_protection *p) {
-    const uf_seal *seals[3];
+    const uf_seal *seals[MOST_SEALS];
     for (size_t i = 0, end = seals_of(p, seals); i < end; i++)
         for (size_t chunk = 0; chunk < seals[i]->chunks; chunk++)
             if (!uf_seal_perfect(seals[i], chunk))
@@ -79,7 +81,7 @@ bool uf_protection_whole(const uf_protection *p) {
 }
 
 bool uf_protection_inspect_all(const uf_protection *p, uf_pool *pool) {
-    const uf_seal *seals[3];
+    const uf_seal *seals[MOST_SEALS];
     size_t damaged = 0;
     for (size_t i = 0, end = seals_of(p, seals); i < end; i++) {
         damaged += uf_seal_inspect(seals[i], true, pool);
@@ -106,7 +108,7 @@ bool uf_protection_inspect_near(const uf_protection *p, const uf_suspected_memor
 }
 
 bool uf_protection_reinspect(const uf_protection *p, uf_pool *pool) {
-    const uf_seal *seals[3];
+    const uf_seal *seals[MOST_SEALS];
     size_t damaged = 0;
     for (size_t i = 0, end = seals_of(p, seals); i < end; i++)
         damaged += uf_seal_reinspect(seals[i], pool);
@@ -132,7 +134,7 @@ uf_mending uf_protection_mend(const uf_protection *p, uf_pool *pool) {
 }
 
 bool uf_protection_move(const uf_protection *p, unflip_error *err) {
-    const uf_seal *seals[3];
+    const uf_seal *seals[MOST_SEALS];
     for (size_t i = 0, end = seals_of(p, seals); i < end; i++)
         if (!uf_seal_move(seals[i], err))
             return false;
@@ -140,7 +142,7 @@ bool uf_protection_move(const uf_protection *p, unflip_error *err) {
 }
 
 bool uf_protection_moved(const uf_protection *p, const void *address) {
-    const uf_seal *seals[3];
+    const uf_seal *seals[MOST_SEALS];
     for (size_t i = 0, end = seals_of(p, seals); i < end; i++)
         if (uf_seal_moved(seals[i], address))
             return true;
@@ -148,7 +150,7 @@ bool uf_protection_moved(const uf_protection *p, const void *address) {
 }
 
 void uf_protection_forget_moves(const uf_protection *p) {
-    const uf_seal *seals[3];
+    const uf_seal *seals[MOST_SEALS];
     for (size_t i = 0, end = seals_of(p, seals); i < end; i++)
         uf_seal_forget_moves(seals[i]);
 }

@@ -1,4 +1,4 @@
-/* A plan as JSON. */
+/* Reads and writes a plan as JSON. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>

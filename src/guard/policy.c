@@ -13,7 +13,7 @@ static uf_protection *protection_of(const uf_guard *guard) {
 }
 
 /* Bound i of an op: each bit is what most of its copies say. */
-static float voted(const uf_protection *p, int op, size_t i) {
+static float voted_bound(const uf_protection *p, int op, size_t i) {
     const uint32_t *copies = p->bounds[op] + i * UF_BOUND_COPIES;
     return uf_float_of((copies[0] & copies[1]) | (copies[2] & (copies[0] | copies[1])));
 }
@@ -46,10 +46,10 @@ static bool screen(const uf_guard *guard, int op, float *values, size_t first, s
         observe(p, site, values, first, count);
     } else if (site->channels > 1) {
         for (size_t i = 0; i < count; i++)
-            changed |= suppress(site->method, &values[i], voted(p, op, 1 + first + i),
-                                voted(p, op, 1 + site->channels + first + i));
+            changed |= suppress(site->method, &values[i], voted_bound(p, op, 1 + first + i),
+                                voted_bound(p, op, 1 + site->channels + first + i));
     } else {
-        const float low = voted(p, op, 1), high = voted(p, op, 2);
+        const float low = voted_bound(p, op, 1), high = voted_bound(p, op, 2);
         for (size_t i = 0;
              (i += p->plan->graph->kernels->find_outside(values + i, count - i, low, high)) < count; i++)
             changed |= suppress(site->method, &values[i], low, high);
@@ -60,15 +60,15 @@ static bool screen(const uf_guard *guard, int op, float *values, size_t first, s
 static void safe_range(const uf_guard *guard, int op, float *low, float *high) {
     const uf_protection *p = protection_of(guard);
     const bool observes = p->plan->sites[op].method == UF_OBSERVE;
-    *low = observes ? INFINITY : voted(p, op, 1);
-    *high = observes ? -INFINITY : voted(p, op, 2);
+    *low = observes ? INFINITY : voted_bound(p, op, 1);
+    *high = observes ? -INFINITY : voted_bound(p, op, 2);
 }
 
 static bool flag(const uf_guard *guard, int op, float norm) {
     uf_protection *p = protection_of(guard);
     uf_site_plan *site = &p->plan->sites[op];
     if (site->method != UF_OBSERVE)
-        return !(norm <= voted(p, op, 0)); /* NaN raises it */
+        return !(norm <= voted_bound(p, op, 0)); /* NaN raises it */
     pthread_mutex_lock(&p->observing);
     site->threshold = isfinite(norm) ? fmaxf(site->threshold, norm) : site->threshold;
     pthread_mutex_unlock(&p->observing);
@@ -89,7 +89,7 @@ static uf_verdict judge(const uf_guard *guard, const uf_failure *f) {
     }
     if (f->repeats < MOST_REPEATS)
         return f->attempt < MOST_ATTEMPTS ? UF_REDO : UF_RERUN;
-    /* The same bits again and again, from weights that are whole: a false alarm, which costs only time. */
+    /* If whole weights keep giving the same bits, and rounding can explain them, the alarm was false. */
     return f->weights_verified && could_be_rounding(f) ? UF_ACCEPT : UF_RESTORE;
 }
 

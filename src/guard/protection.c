@@ -62,7 +62,7 @@ static size_t lay_out(uf_protection *p) {
     return used * sizeof(uint32_t);
 }
 
-/* Ma's sums: over the outputs, for each input and for the bias. */
+/* The checksums of Ma 2023: each column of the weights summed over the outputs, and then the bias's sum. */
 static void sum_columns(const uf_graph *graph, const uf_op *op, float *sums) {
     enum { PIECE = 256 };
     const uf_param *weights = &graph->params.items[op->weights];
