@@ -87,6 +87,7 @@ static bool print_sites(const uf_args *args, const unflip_model *model, totals *
         name_width = UF_MAX(name_width, (int)strlen(site.name));
         all->values += site.values, all->operations += site.operations, all->weights += weights_of(&site);
     }
+    all->weights = UF_MAX(all->weights, 1); /* an imported graph may have none */
     json_t *sites = args->options.json ? json_array() : NULL;
     if (!args->options.json)
         print_heading(&info, all->tokens, name_width);

@@ -191,3 +191,32 @@ def test_published_minilm_matches_its_checkpoint():
     found = model.encode(tiny.TEXTS)
     expected = package.Model("sentence-transformers/all-MiniLM-L6-v2").encode(tiny.TEXTS)
     assert np.allclose(found / np.linalg.norm(found, axis=1, keepdims=True), expected, atol=1e-5)
+
+
+def test_images_match_the_checkpoint(tmp_path):
+    source, folder = tmp_path / "checkpoint", tmp_path / "model"
+    torch.manual_seed(0)
+    config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1], num_labels=3)
+    network = transformers.ResNetForImageClassification(config)
+    network.save_pretrained(source)
+    (source / "preprocessor_config.json").write_text(
+        '{"image_processor_type": "ViTImageProcessor", "size": 40}'
+    )
+    shutil.copytree(source, folder, ignore=shutil.ignore_patterns("model.safetensors"))
+    (folder / "onnx").mkdir()
+    network = onnx_models.Wrapped(network, "logits").eval()
+    free = {"pixel_values": [0, 2, 3]}
+    torch.onnx.export(
+        network,
+        onnx_models.floats(3, 32, 32),
+        folder / "onnx/model.onnx",
+        input_names=list(free),
+        output_names=["logits"],
+        dynamo=False,
+        dynamic_axes=free,
+    )
+    tiny.picture(tmp_path / "image.png", 0)
+    imported, native = package.Model(folder), package.Model(source)
+    assert imported.info.labels == native.info.labels
+    found, expected = (model.classify([tmp_path / "image.png"])[0].logits for model in (imported, native))
+    assert np.allclose(found, expected, atol=1e-4)
