@@ -55,6 +55,8 @@ void uf_model_clear_graph(uf_model *m) {
     for (size_t i = 0; i < m->sources.count; i++)
         free(m->sources.items[i].table);
     m->sources.count = 0;
+    free(m->imported);
+    m->imported = NULL;
     uf_graph_free(&m->graph);
     m->graph = (uf_graph){.kernels = m->graph.kernels};
 }

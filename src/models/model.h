@@ -28,6 +28,8 @@ typedef struct uf_model {
     uf_graph graph;
     const char *architecture;
     unflip_mode usual_mode;
+    bool pools_prompt;
+    bool stands_alone, borrows_weights; /* see variants.h */
 
     uf_tokenizer *tokenizer;
     uf_encoding encoding;
@@ -46,11 +48,9 @@ typedef struct uf_model {
     bool (*build_variant)(struct uf_model *variant, const struct uf_model *base, const unflip_shape *shapes,
                           unflip_error *err);
     struct uf_variants *variants;
-    bool stands_alone, borrows_weights; /* see variants.h */
 
     json_t *config, *sentence_config; /* these own the strings below */
     const char *default_prompt;
-    bool pools_prompt;
     UF_ARRAY(const char *) labels;
     uf_head head;
     uf_generation generation;

@@ -6,10 +6,21 @@
 #include "base/map.h"
 #include "base/pages.h"
 
+static const size_t MOST_IDLE_BYTES = (size_t)128 << 20; /* of the tables of variants that nothing runs */
+
+typedef struct {
+    uf_model *model;
+    unflip_shape *shapes;
+    size_t table_bytes; /* 0 while its tables are released */
+    size_t holders;
+    uint64_t last_use;
+} entry;
+
 struct uf_variants {
     pthread_mutex_t lock;
     uf_map by_shapes; /* to places in the list */
-    UF_ARRAY(uf_model *) list;
+    UF_ARRAY(entry) list;
+    uint64_t uses;
 };
 
 struct uf_variants *uf_variants_new(unflip_error *err) {
@@ -28,8 +39,10 @@ static void close_variant(uf_model *variant) {
 void uf_variants_free(struct uf_variants *variants) {
     if (!variants)
         return;
-    for (size_t i = 0; i < variants->list.count; i++)
-        close_variant(variants->list.items[i]);
+    for (size_t i = 0; i < variants->list.count; i++) {
+        close_variant(variants->list.items[i].model);
+        free(variants->list.items[i].shapes);
+    }
     free(variants->list.items);
     uf_map_free(&variants->by_shapes);
     free(variants);
@@ -83,6 +96,8 @@ static void join_model(uf_model *variant, const uf_model *model) {
         free(variant->sources.items[i].table);
         variant->sources.items[i].table = NULL;
     }
+    for (; variant->checkpoints.count; variant->checkpoints.count--)
+        uf_checkpoint_close(variant->checkpoints.items[variant->checkpoints.count - 1]);
     graph->block = model->graph.block;
     for (size_t i = 0; i < graph->ops.count; i++)
         graph->ops.items[i].value.block = model->graph.ops.items[i].value.block;
@@ -91,46 +106,138 @@ static void join_model(uf_model *variant, const uf_model *model) {
 /* Variants that stand alone share their weights with each other where they can. */
 static bool find_weights(uf_model *variant, const struct uf_variants *earlier, unflip_error *err) {
     for (size_t i = 0; i < earlier->list.count; i++)
-        if (earlier->list.items[i]->stands_alone && uf_same_params(variant, earlier->list.items[i])) {
-            borrow_weights(variant, earlier->list.items[i]);
+        if (earlier->list.items[i].model->stands_alone &&
+            uf_same_params(variant, earlier->list.items[i].model)) {
+            borrow_weights(variant, earlier->list.items[i].model);
             return true;
         }
     return uf_model_load(variant, NULL, &variant->weights_hash, err);
 }
 
-static uf_model *build(const uf_model *model, const unflip_shape *shapes, unflip_error *err) {
+static uf_model *build_graph(const uf_model *model, const unflip_shape *shapes, unflip_error *err) {
     uf_model *variant = uf_model_new(model->graph.kernels, err);
     if (!variant)
         return NULL;
     variant->architecture = model->architecture, variant->graph.sizes_vary = true;
-    bool ok =
-        model->build_variant(variant, model, shapes, err) && uf_model_finish(variant, model->graph.type, err);
+    if (model->build_variant(variant, model, shapes, err) && uf_model_finish(variant, model->graph.type, err))
+        return variant;
+    uf_model_close(variant);
+    return NULL;
+}
+
+static uf_model *build(const uf_model *model, const unflip_shape *shapes, unflip_error *err) {
+    uf_model *variant = build_graph(model, shapes, err);
+    if (!variant)
+        return NULL;
     variant->stands_alone =
-        !ok || !same_sites(&variant->graph, &model->graph) || !uf_same_params(variant, model) ||
+        !same_sites(&variant->graph, &model->graph) || !uf_same_params(variant, model) ||
         (variant->head.kind == UNFLIP_HEAD_ARRAYS) != (model->head.kind == UNFLIP_HEAD_ARRAYS);
     if (!variant->stands_alone)
         join_model(variant, model);
-    else if (ok)
-        ok = find_weights(variant, model->variants, err);
-    if (ok)
+    if (!variant->stands_alone || find_weights(variant, model->variants, err))
         return variant;
     close_variant(variant);
     return NULL;
 }
 
+static size_t table_bytes(const uf_graph *graph) {
+    size_t bytes = 1;
+    for (const uf_op *op = graph->ops.items; op < graph->ops.items + graph->ops.count; op++) {
+        bytes += op->attributes.more_size;
+        for (int i = 0; i < op->inputs; i++)
+            bytes += op->maps[i].table ? op->value.rows * op->maps[i].count * sizeof *op->maps[i].table : 0;
+    }
+    return bytes;
+}
+
+/* Gives the graph those of `from`, which was built for the same shapes; or none, if that is NULL. */
+static void replace_tables(uf_graph *graph, uf_graph *from) {
+    uf_arena_free(&graph->tables);
+    graph->zeros = from ? from->zeros : NULL;
+    for (size_t number = 0; number < graph->ops.count; number++) {
+        uf_op *op = &graph->ops.items[number];
+        op->attributes.more = from ? from->ops.items[number].attributes.more : NULL;
+        for (int i = 0; i < op->inputs; i++)
+            op->maps[i].table = from ? from->ops.items[number].maps[i].table : NULL;
+    }
+    if (from)
+        graph->tables = from->tables, from->tables = (uf_arena){0};
+}
+
+/* The least recently used go first. */
+static void release_idle_tables(struct uf_variants *v) {
+    for (;;) {
+        entry *oldest = NULL;
+        size_t idle_bytes = 0;
+        for (entry *e = v->list.items; e < v->list.items + v->list.count; e++)
+            if (e->table_bytes && !e->holders) {
+                idle_bytes += e->table_bytes;
+                oldest = !oldest || e->last_use < oldest->last_use ? e : oldest;
+            }
+        if (!oldest || idle_bytes <= MOST_IDLE_BYTES)
+            return;
+        replace_tables(&oldest->model->graph, NULL);
+        oldest->table_bytes = 0;
+    }
+}
+
+static bool add_entry(const uf_model *model, const unflip_shape *shapes, size_t count, unflip_error *err) {
+    struct uf_variants *v = model->variants;
+    entry e = {.shapes = UF_NEW(unflip_shape, count + 1, err), .last_use = ++v->uses};
+    if (!e.shapes || !UF_RESERVE(&v->list, v->list.count + 1, err) ||
+        !(e.model = build(model, shapes, err))) {
+        free(e.shapes);
+        return false;
+    }
+    memcpy(e.shapes, shapes, count * sizeof *shapes);
+    e.table_bytes = table_bytes(&e.model->graph);
+    v->list.items[v->list.count++] = e;
+    release_idle_tables(v);
+    return true;
+}
+
 const uf_model *uf_model_variant(const uf_model *model, const unflip_shape *shapes, size_t count,
                                  unflip_error *err) {
     struct uf_variants *v = model->variants;
-    uf_model *variant = NULL;
     pthread_mutex_lock(&v->lock);
     int32_t *place = uf_map_insert(&v->by_shapes, shapes, count * sizeof *shapes, UF_NONE, err);
-    if (place && *place != UF_NONE) {
-        variant = v->list.items[*place];
-    } else if (place && UF_RESERVE(&v->list, v->list.count + 1, err) &&
-               (variant = build(model, shapes, err))) {
-        *place = (int32_t)v->list.count;
-        v->list.items[v->list.count++] = variant;
-    }
+    if (place && *place == UF_NONE && add_entry(model, shapes, count, err))
+        *place = (int32_t)v->list.count - 1;
+    const uf_model *variant = place && *place != UF_NONE ? v->list.items[*place].model : NULL;
     pthread_mutex_unlock(&v->lock);
     return variant;
+}
+
+static entry *entry_of(const struct uf_variants *v, const uf_model *variant) {
+    entry *e = v->list.items;
+    while (e->model != variant)
+        e++;
+    return e;
+}
+
+bool uf_variant_hold(const uf_model *model, const uf_model *variant, unflip_error *err) {
+    struct uf_variants *v = model->variants;
+    pthread_mutex_lock(&v->lock);
+    entry *e = entry_of(v, variant);
+    uf_model *again = e->table_bytes ? NULL : build_graph(model, e->shapes, err);
+    if (again && again->graph.ops.count != variant->graph.ops.count) {
+        uf_set_error(err, UNFLIP_ERROR_FORMAT, "the model's files have changed since it was opened");
+    } else if (again) {
+        replace_tables(&e->model->graph, &again->graph);
+        e->table_bytes = table_bytes(&e->model->graph);
+    }
+    uf_model_close(again);
+    const bool ready = e->table_bytes > 0;
+    e->holders += ready;
+    pthread_mutex_unlock(&v->lock);
+    return ready;
+}
+
+void uf_variant_release(const uf_model *model, const uf_model *variant) {
+    struct uf_variants *v = model->variants;
+    pthread_mutex_lock(&v->lock);
+    entry *e = entry_of(v, variant);
+    e->holders--, e->last_use = ++v->uses;
+    release_idle_tables(v);
+    pthread_mutex_unlock(&v->lock);
 }

@@ -12,6 +12,11 @@
 const uf_model *uf_model_variant(const uf_model *model, const unflip_shape *shapes, size_t count,
                                  unflip_error *err);
 
+/* A variant's shapes and wiring are always there. Its row maps and listed attributes, which may be large, are
+ * there only while it is held, as it must be to run. They are built again if they were released. */
+bool uf_variant_hold(const uf_model *model, const uf_model *variant, unflip_error *err);
+void uf_variant_release(const uf_model *model, const uf_model *variant);
+
 struct uf_variants *uf_variants_new(unflip_error *err);
 void uf_variants_free(struct uf_variants *variants); /* NULL is allowed */
 

@@ -30,6 +30,7 @@ typedef struct {
 
 /* For the inputs of one other shape. */
 typedef struct {
+    const uf_model *variant; /* held */
     uf_scheduler *scheduler;
     unflip_model *alone; /* where their variant stands alone */
 } uf_shaped_scheduler;

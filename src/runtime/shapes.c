@@ -1,4 +1,5 @@
 /* Runs the jobs of each input shape together, on a scheduler for that shape's variant of the model. */
+#include "models/variants.h"
 #include "runtime/runner.h"
 
 static const char OTHER_SITES[] =
@@ -19,6 +20,8 @@ static unflip_model *model_alone(const uf_scheduler *scheduler, const uf_model *
 void uf_drop_variant_scheduler(uf_scheduler *scheduler) {
     uf_scheduler_free(scheduler->shaped.scheduler);
     uf_model_give_back(scheduler->shaped.alone, scheduler->model);
+    if (scheduler->shaped.variant)
+        uf_variant_release(scheduler->model->loaded, scheduler->shaped.variant);
     scheduler->shaped = (uf_shaped_scheduler){0};
 }
 
@@ -27,9 +30,12 @@ static uf_scheduler *scheduler_for(uf_scheduler *scheduler, const uf_model *vari
     uf_shaped_scheduler *shaped = &scheduler->shaped;
     if (!variant)
         return scheduler;
-    if (shaped->scheduler && shaped->scheduler->graph == &variant->graph)
+    if (shaped->scheduler && shaped->variant == variant)
         return shaped->scheduler;
     uf_drop_variant_scheduler(scheduler);
+    if (!uf_variant_hold(scheduler->model->loaded, variant, err))
+        return NULL;
+    shaped->variant = variant;
     const unflip_session_options none = {0};
     if (!variant->stands_alone)
         shaped->scheduler = uf_scheduler_of_graph(scheduler->model, &variant->graph, scheduler->protection,

@@ -220,3 +220,13 @@ def test_images_match_the_checkpoint(tmp_path):
     assert imported.info.labels == native.info.labels
     found, expected = (model.classify([tmp_path / "image.png"])[0].logits for model in (imported, native))
     assert np.allclose(found, expected, atol=1e-4)
+
+
+def test_a_shape_runs_again_after_its_tables_were_released(tmp_path):
+    """Each of these sizes has over 70 MiB of windows, so two cannot both stay."""
+    pool = helper.make_node("MaxPool", ["x"], ["y"], kernel_shape=[31, 31])
+    path = str(save(tmp_path / "m.onnx", [pool], {}, (1, 1, "height", "width")))
+    model = package.Model(path, protect="none")
+    for side in (170, 171, 172, 170):
+        x = np.random.default_rng(side).standard_normal((1, 1, side, side), np.float32)
+        assert largest_error(model, path, [x]) == 0

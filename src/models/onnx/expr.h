@@ -137,7 +137,7 @@ static inline uf_axes uf_axes_from(int first, int end) {
 }
 
 static inline uf_axes uf_last_axis(const uf_expr *x) {
-    return x->dims.count ? 1U << (x->dims.count - 1) : 0;
+    return x->dims.count > 0 ? 1U << (x->dims.count - 1) : 0;
 }
 
 int64_t uf_count_along(const uf_dims *dims, uf_axes axes);

@@ -97,7 +97,7 @@ static bool try_import(uf_importer *importer, const unflip_shape *shapes, const 
                        uf_wanted_outputs wanted) {
     if (setjmp(importer->failed))
         return false;
-    uf_imported *imported = uf_graph_alloc(&importer->model->graph, sizeof *imported, importer->err);
+    uf_imported *imported = UF_NEW(uf_imported, 1, importer->err);
     uf_must(importer, imported);
     importer->model->imported = imported;
     name_inputs(importer, imported, shapes, roles);

@@ -8,7 +8,7 @@
 /* What is returned: all the outputs; or for a task only the first; or the first two, side by side. */
 typedef enum { UF_ALL_OUTPUTS, UF_FIRST_OUTPUT, UF_PAIRED_OUTPUTS } uf_wanted_outputs;
 
-/* How arrays go in and out of one imported graph. It lies in that graph's memory. */
+/* How arrays go in and out of one imported graph. */
 typedef struct uf_imported {
     size_t input_count, output_count;
     unflip_shape shapes[UF_MAX_PORTS];

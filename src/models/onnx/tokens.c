@@ -44,7 +44,7 @@ static bool attributes_agree(const uf_op *long_op, const uf_op *short_op) {
         return masks_agree(long_op, short_op);
     const bool fits = long_op->kind == &uf_op_constant ? a->more_size >= b->more_size && !a->more == !b->more
                                                        : a->more_size == b->more_size;
-    return fits && (!b->more_size || !memcmp(a->more, b->more, b->more_size));
+    return fits && (!a->more || !b->more || !memcmp(a->more, b->more, b->more_size));
 }
 
 /* Of the ops that read rows other than their own, only these follow a text's length. */
