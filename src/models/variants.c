@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "base/map.h"
 #include "base/pages.h"
@@ -14,6 +15,7 @@ typedef struct {
     size_t table_bytes; /* 0 while its tables are released */
     size_t holders;
     uint64_t last_use;
+    uint64_t ops_hash, tables_hash; /* no guard watches a variant that is idle */
 } entry;
 
 struct uf_variants {
@@ -140,14 +142,27 @@ static uf_model *build(const uf_model *model, const unflip_shape *shapes, unflip
     return NULL;
 }
 
-static size_t table_bytes(const uf_graph *graph) {
-    size_t bytes = 1;
-    for (const uf_op *op = graph->ops.items; op < graph->ops.items + graph->ops.count; op++) {
-        bytes += op->attributes.more_size;
-        for (int i = 0; i < op->inputs; i++)
-            bytes += op->maps[i].table ? op->value.rows * op->maps[i].count * sizeof *op->maps[i].table : 0;
-    }
-    return bytes;
+static uint64_t hash_ops(const uf_graph *graph) {
+    return XXH3_64bits(graph->ops.items, graph->ops.count * sizeof *graph->ops.items);
+}
+
+/* Also adds their size to *bytes. */
+static uint64_t hash_tables(const uf_graph *graph, size_t *bytes) {
+    uint64_t hash = 0;
+    for (const uf_op *op = graph->ops.items; op < graph->ops.items + graph->ops.count; op++)
+        for (int i = UF_NONE; i < op->inputs; i++) {
+            const void *table = i == UF_NONE ? op->attributes.more : op->maps[i].table;
+            const size_t size = i == UF_NONE ? op->attributes.more_size
+                                             : op->value.rows * op->maps[i].count * sizeof(int32_t);
+            hash = table ? XXH3_64bits_withSeed(table, size, hash) : hash;
+            *bytes += table ? size : 0;
+        }
+    return hash;
+}
+
+static void note_tables(entry *e) {
+    e->table_bytes = 1;
+    e->ops_hash = hash_ops(&e->model->graph), e->tables_hash = hash_tables(&e->model->graph, &e->table_bytes);
 }
 
 /* Gives the graph those of `from`, which was built for the same shapes; or none, if that is NULL. */
@@ -164,6 +179,14 @@ static void replace_tables(uf_graph *graph, uf_graph *from) {
         graph->tables = from->tables, from->tables = (uf_arena){0};
 }
 
+/* Damage to the ops stays as a difference from their hash. */
+static void release_tables(entry *e) {
+    e->ops_hash -= hash_ops(&e->model->graph);
+    replace_tables(&e->model->graph, NULL);
+    e->ops_hash += hash_ops(&e->model->graph);
+    e->table_bytes = 0;
+}
+
 /* The least recently used go first. */
 static void release_idle_tables(struct uf_variants *v) {
     for (;;) {
@@ -176,8 +199,7 @@ static void release_idle_tables(struct uf_variants *v) {
             }
         if (!oldest || idle_bytes <= MOST_IDLE_BYTES)
             return;
-        replace_tables(&oldest->model->graph, NULL);
-        oldest->table_bytes = 0;
+        release_tables(oldest);
     }
 }
 
@@ -190,7 +212,7 @@ static bool add_entry(const uf_model *model, const unflip_shape *shapes, size_t 
         return false;
     }
     memcpy(e.shapes, shapes, count * sizeof *shapes);
-    e.table_bytes = table_bytes(&e.model->graph);
+    note_tables(&e);
     v->list.items[v->list.count++] = e;
     release_idle_tables(v);
     return true;
@@ -215,19 +237,32 @@ static entry *entry_of(const struct uf_variants *v, const uf_model *variant) {
     return e;
 }
 
+/* Makes an idle variant ready to run. Tables that were released or damaged are built again. */
+static bool wake(const uf_model *model, entry *e, unflip_error *err) {
+    uf_graph *graph = &e->model->graph;
+    if (hash_ops(graph) != e->ops_hash)
+        return uf_fail(err, UNFLIP_ERROR_FAULT,
+                       "the graph for this input's shape is damaged; open the model again");
+    if (e->table_bytes && hash_tables(graph, &(size_t){0}) == e->tables_hash)
+        return true;
+    release_tables(e);
+    uf_model *again = build_graph(model, e->shapes, err);
+    const bool ok =
+        again && (again->graph.ops.count == graph->ops.count ||
+                  uf_fail(err, UNFLIP_ERROR_FORMAT, "the model's files have changed since it was opened"));
+    if (ok) {
+        replace_tables(graph, &again->graph);
+        note_tables(e);
+    }
+    uf_model_close(again);
+    return ok;
+}
+
 bool uf_variant_hold(const uf_model *model, const uf_model *variant, unflip_error *err) {
     struct uf_variants *v = model->variants;
     pthread_mutex_lock(&v->lock);
     entry *e = entry_of(v, variant);
-    uf_model *again = e->table_bytes ? NULL : build_graph(model, e->shapes, err);
-    if (again && again->graph.ops.count != variant->graph.ops.count) {
-        uf_set_error(err, UNFLIP_ERROR_FORMAT, "the model's files have changed since it was opened");
-    } else if (again) {
-        replace_tables(&e->model->graph, &again->graph);
-        e->table_bytes = table_bytes(&e->model->graph);
-    }
-    uf_model_close(again);
-    const bool ready = e->table_bytes > 0;
+    const bool ready = e->holders || wake(model, e, err);
     e->holders += ready;
     pthread_mutex_unlock(&v->lock);
     return ready;

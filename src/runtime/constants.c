@@ -1,4 +1,5 @@
 /* Puts all that is constant in a loaded model, other than its weights, under a guard. */
+#include "models/onnx/onnx.h"
 #include "runtime/engine.h"
 #include "text/tables.h"
 
@@ -12,6 +13,8 @@ static void list_settings(const uf_model *m, uf_memory_list *list) {
     uf_list_memory(list, after, (size_t)((const char *)(m + 1) - after));
     UF_LIST_ARRAY(list, &m->inputs);
     UF_LIST_ARRAY(list, &m->outputs);
+    if (m->imported)
+        uf_list_memory(list, m->imported, uf_imported_size());
     UF_LIST_ARRAY(list, &m->labels);
     for (size_t i = 0; i < m->labels.count; i++)
         uf_list_text(list, m->labels.items[i]);
@@ -71,8 +74,10 @@ bool uf_guard_constants(unflip_model *model, unflip_error *err) {
 
 static uf_constants *find_or_guard(unflip_model *model, const uf_graph *graph, unflip_error *err) {
     for (size_t i = 0; i < model->other_graphs.count; i++)
-        if (model->other_graphs.items[i].graph == graph)
+        if (model->other_graphs.items[i].graph == graph) {
+            model->other_graphs.items[i].users++;
             return model->other_graphs.items[i].constants;
+        }
     if (!UF_RESERVE(&model->other_graphs, model->other_graphs.count + 1, err))
         return NULL;
     uf_memory_list list = {0};
@@ -80,7 +85,8 @@ static uf_constants *find_or_guard(unflip_model *model, const uf_graph *graph, u
     list_graph(graph, &list);
     uf_constants *constants = uf_constants_new(&list, 1, err);
     if (constants)
-        model->other_graphs.items[model->other_graphs.count++] = (uf_guarded_graph){graph, constants};
+        model->other_graphs.items[model->other_graphs.count++] =
+            (uf_guarded_graph){graph, constants, .users = 1};
     return constants;
 }
 
@@ -89,6 +95,18 @@ uf_constants *uf_guard_graph(unflip_model *model, const uf_graph *graph, unflip_
     uf_constants *constants = find_or_guard(model, graph, err);
     pthread_rwlock_unlock(&model->weights_lock);
     return constants;
+}
+
+void uf_unguard_graph(unflip_model *model, const uf_graph *graph) {
+    pthread_rwlock_wrlock(&model->weights_lock);
+    for (size_t i = 0; i < model->other_graphs.count; i++) {
+        uf_guarded_graph *guarded = &model->other_graphs.items[i];
+        if (guarded->graph == graph && !--guarded->users) {
+            uf_constants_free(guarded->constants);
+            *guarded = model->other_graphs.items[--model->other_graphs.count];
+        }
+    }
+    pthread_rwlock_unlock(&model->weights_lock);
 }
 
 void uf_free_constants(unflip_model *model) {

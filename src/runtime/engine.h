@@ -19,6 +19,7 @@ enum {
 typedef struct {
     const uf_graph *graph;
     uf_constants *constants;
+    size_t users; /* schedulers. Without one, the variant may release its tables */
 } uf_guarded_graph;
 
 struct unflip_model {
@@ -27,7 +28,7 @@ struct unflip_model {
     uf_protection *protection;
     char *protect;
     uf_constants *_Atomic constants;         /* NULL until some protection repairs the model */
-    UF_ARRAY(uf_guarded_graph) other_graphs; /* each from its first run; under `weights_lock` */
+    UF_ARRAY(uf_guarded_graph) other_graphs; /* each while a scheduler has it; under `weights_lock` */
 
     pthread_rwlock_t
         weights_lock;       /* runs read; repairs and the injector write. It covers the constants too */
@@ -50,6 +51,7 @@ void uf_record(unflip_model *model, unflip_event_kind kind, uint64_t count, cons
 bool uf_guard_constants(unflip_model *model, unflip_error *err);
 /* The same for the graph of one of its variants. The result belongs to the model. */
 uf_constants *uf_guard_graph(unflip_model *model, const uf_graph *graph, unflip_error *err);
+void uf_unguard_graph(unflip_model *model, const uf_graph *graph); /* once for each success of that */
 void uf_free_constants(unflip_model *model);
 bool uf_count_constants(const uf_model *model, size_t *bytes, unflip_error *err);
 

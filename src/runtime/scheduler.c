@@ -97,6 +97,8 @@ void uf_scheduler_free(uf_scheduler *scheduler) {
         uf_backend_unshare(scheduler->model->backend, scheduler->protection->data.memory);
     uf_block_pool_free(&scheduler->blocks);
     uf_constants_free(scheduler->recovery.constants);
+    if (scheduler->recovery.graph)
+        uf_unguard_graph(scheduler->model, scheduler->graph);
     void *arrays[] = {scheduler->runners,        scheduler->pending.items,
                       scheduler->batches.items,  scheduler->decoding.items,
                       scheduler->admitted.items, scheduler->search_workspaces.items};

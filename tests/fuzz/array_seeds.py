@@ -10,7 +10,7 @@ def onnx():
     """ONNX's own node tests, with every input but the first as an initializer."""
     for case, inputs, _ in test_onnx_nodes.cases():
         model, _ = test_onnx_nodes.with_constants(case, inputs, lambda place, array: place == 0)
-        if model.ByteSize() < 4096:
+        if model.ByteSize() < 4096 and all(array.size < 1024 for array in inputs):
             yield model.SerializeToString()
 
 

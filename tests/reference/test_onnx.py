@@ -226,7 +226,7 @@ def test_a_shape_runs_again_after_its_tables_were_released(tmp_path):
     """Each of these sizes has over 70 MiB of windows, so two cannot both stay."""
     pool = helper.make_node("MaxPool", ["x"], ["y"], kernel_shape=[31, 31])
     path = str(save(tmp_path / "m.onnx", [pool], {}, (1, 1, "height", "width")))
-    model = package.Model(path, protect="none")
+    model = package.Model(path)
     for side in (170, 171, 172, 170):
         x = np.random.default_rng(side).standard_normal((1, 1, side, side), np.float32)
         assert largest_error(model, path, [x]) == 0

@@ -331,6 +331,10 @@ void uf_onnx_close(struct uf_onnx *onnx) {
     free(onnx);
 }
 
+size_t uf_imported_size(void) {
+    return sizeof(uf_imported);
+}
+
 /* Feeding */
 
 /* Whole numbers are computed in f32, which holds them exactly up to 2^24. */

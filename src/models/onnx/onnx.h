@@ -12,6 +12,8 @@ bool uf_find_onnx(const char *path, char **file, unflip_error *err);
 bool uf_read_onnx(uf_model *model, const char *file, unflip_error *err);
 void uf_onnx_close(struct uf_onnx *onnx); /* NULL is allowed */
 
+size_t uf_imported_size(void); /* of what a model's `imported` points at */
+
 /* Encodes arrays, one for each of the model's inputs, and finds the graph for their shapes. */
 bool uf_feed_graph(const uf_model *model, const unflip_array *ordered, uf_encoded *encoded,
                    unflip_error *err);
