@@ -66,7 +66,7 @@ def _cnn_file(name: str) -> Path:
 
 def embed_job(build: Path, model: Path, threads: int, texts: list[str]) -> Job:
     opened = _unflip(build).Model(model, protect="none", threads=threads)
-    return lambda: opened.embed(texts)
+    return lambda: opened.encode(texts)
 
 
 def forward_job(build: Path, path: Path, threads: int, batches: list[Batch]) -> Job:
