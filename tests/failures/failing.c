@@ -15,7 +15,7 @@ typedef enum { NOTHING, ALLOCATION, WRITE } kind;
 
 static kind failing;
 static long chosen;
-static long calls; /* the command has one thread */
+static long calls; /* on the main thread. The only other scrubs, and only a sanitizer allocates there */
 
 enum { ROOM = 1 << 16 };
 static long noted[ROOM];
@@ -35,7 +35,7 @@ static bool has_new_callers(void) {
 }
 
 static bool fails(kind call) {
-    if (call != failing)
+    if (call != failing || gettid() != getpid())
         return false;
     calls++;
     if (!chosen && noted_count < ROOM && (call == WRITE || has_new_callers()))
