@@ -26,7 +26,7 @@ static bool is_ready_for(const uf_schedule *s, int product, int number) {
     const uf_placement *place = &s->placements[number];
     return op_at(s, number)->value.type == UF_F32 &&
            (place->born != s->placements[product].born ||
-            (number < product && (place->fused || uf_op_multiplies_weights(op_at(s, number)))));
+            (number < product && (place->fused || op_at(s, number)->kind->compute_fused)));
 }
 
 /* Makes the element-wise ops after a product steps of its epilogue, as far as nothing checks their inputs. */
@@ -125,7 +125,7 @@ bool uf_place_values(uf_schedule *s, bool transients, unflip_error *err) {
     }
     for (const uf_stage *stage = s->stages.items; stage < s->stages.items + s->stages.count; stage++)
         for (size_t i = 0; i < stage->ops.count; i++)
-            if (uf_op_multiplies_weights(op_at(s, stage->ops.numbers[i])))
+            if (op_at(s, stage->ops.numbers[i])->kind->compute_fused)
                 fuse_epilogue(s, stage, stage->ops.numbers[i]);
 
     int *holders = UF_NEW(int, s->order.count, err);

@@ -2,6 +2,7 @@
 #include "exec/schedule.h"
 
 #include "exec/placement.h"
+#include "graph/region.h"
 
 static const uf_op *op_at(const uf_schedule *s, int number) {
     return &s->graph->ops.items[number];
@@ -105,6 +106,16 @@ static void list_live(uf_schedule *s, size_t number) {
     }
 }
 
+static void size_strips(const uf_schedule *s, uf_stage *stage) {
+    enum { STRIP_VALUES = 2304 };
+    size_t widest = 1;
+    for (size_t i = 0; i < stage->ops.count; i++)
+        widest = UF_MAX(widest, op_at(s, stage->ops.numbers[i])->value.width);
+    const size_t fitting = UF_MAX(1, STRIP_VALUES / UF_LEAST_STRIP_ROWS / widest) * UF_LEAST_STRIP_ROWS;
+    stage->strip_rows =
+        uf_op_is_attention(op_at(s, stage->ops.numbers[0])) ? UF_QUERY_ROWS : UF_MIN(UF_QUERY_ROWS, fitting);
+}
+
 static bool plan(uf_schedule *s, bool transients, unflip_error *err) {
     const size_t ops = s->graph->ops.count;
     s->placements = UF_NEW(uf_placement, ops, err);
@@ -118,6 +129,7 @@ static bool plan(uf_schedule *s, bool transients, unflip_error *err) {
             return false;
     hold_outputs(s);
     for (size_t stage = 0; stage < s->stages.count; stage++) {
+        size_strips(s, &s->stages.items[stage]);
         list_dying(s, stage);
         list_live(s, stage);
     }

@@ -12,6 +12,8 @@ enum {
     UF_MAX_LIVE = 8
 };
 
+enum { UF_LEAST_STRIP_ROWS = 6 };
+
 /* Some ops, by number. */
 typedef struct {
     const int *numbers;
@@ -20,7 +22,8 @@ typedef struct {
 
 typedef struct {
     uf_op_list ops;
-    uf_op_list dying; /* the signed values that it is the last to read */
+    size_t strip_rows; /* that its element-wise ops take at a time, to stay in the first-level cache */
+    uf_op_list dying;  /* the signed values that it is the last to read */
     /* True if this stage processes every row of those values, so that its tasks can verify them. */
     bool verifies;
     /* The values that later stages read, where it is worth comparing runs by them; else none. */

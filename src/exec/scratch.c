@@ -24,18 +24,19 @@ static size_t columns_of(const uf_op *op, size_t keys) {
     return op->kind->whole_rows ? op->value.width : UF_MIN(op->value.width, UF_REGION_COLUMNS);
 }
 
-static void place_op(const uf_executor *e, int number, size_t keys, size_t *used) {
+static void place_op(const uf_executor *e, const uf_stage *stage, int number, size_t *used) {
+    const size_t keys = keys_of(e, stage);
     const uf_op *op = uf_op_at(e, number);
     const uf_placement *place = &e->schedule->placements[number];
     const uf_needs needs = op->kind->needs ? op->kind->needs(e->graph, op, keys) : (uf_needs){0};
     const size_t columns = columns_of(op, keys);
     const bool narrow = op->value.type != UF_F32;
     uf_op_scratch *at = &e->op_scratch[number];
-    at->tall = uf_op_multiplies_weights(op) || (place->fused && place->fused_into == UF_NONE);
+    at->tall = op->kind->compute_fused || (place->fused && place->fused_into == UF_NONE);
     at->out_size = uf_row_size(UF_F32, columns);
     at->stored_size = uf_row_size(op->value.type, columns);
     at->blocks = UF_CEIL_DIV(columns, op->value.block);
-    const size_t rows = at->tall ? UF_REGION_ROWS : uf_op_is_attention(op) ? UF_QUERY_ROWS : UF_STRIP_ROWS;
+    const size_t rows = at->tall ? UF_REGION_ROWS : stage->strip_rows;
     at->out = take(used, place->transient || narrow ? rows * at->out_size : 0);
     at->stored = narrow ? take(used, place->transient ? rows * at->stored_size : 0) : at->out;
     at->signatures =
@@ -61,9 +62,9 @@ static layout lay_out(uf_executor *e) {
         for (size_t i = 0; i < stage->ops.count; i++) {
             const uf_op *op = uf_op_at(e, stage->ops.numbers[i]);
             const size_t columns = uf_padded(columns_of(op, keys_of(e, stage))) + UF_LANES;
-            place_op(e, stage->ops.numbers[i], keys_of(e, stage), &used);
+            place_op(e, stage, stage->ops.numbers[i], &used);
             row = UF_MAX(row, columns);
-            region = UF_MAX(region, columns * (uf_op_is_attention(op) ? UF_QUERY_ROWS : UF_STRIP_ROWS));
+            region = UF_MAX(region, columns * stage->strip_rows);
             blocks = UF_MAX(blocks, UF_CEIL_DIV(UF_MAX(columns, op->value.width), op->value.block));
             e->line_size =
                 UF_MAX(e->line_size, op->value.type == UF_F32 ? 0 : uf_padded(op->value.width) + UF_LANES);

@@ -5,9 +5,6 @@
 
 #include "exec/state.h"
 
-/* Element-wise ops take this many rows at a time, which stay in the first-level cache. */
-enum { UF_STRIP_ROWS = 6 };
-
 /* For the threads of e->execution.pool, and the keys of e->size. */
 bool uf_scratch_reserve(uf_executor *e, unflip_error *err);
 void uf_scratch_free(uf_executor *e);

@@ -73,9 +73,14 @@ static void choose_for(uf_executor *e, const uf_stage *stage, uf_sequence_state 
     if (state->pruned && leader->output_only && leader->value.rows == UF_TOKENS)
         first = sequence->output_first, end = sequence->output_end;
     uf_row *next = e->chosen.items + e->chosen.count;
-    for (size_t row = first; row < end; row++)
-        if (wanted[row])
+    if (!sequence->clean)
+        for (size_t row = first; row < end; row++)
             *next++ = (uf_row){&state->member, row};
+    else
+        for (const bool *row = wanted + first;
+             (row = memchr(row, true, end - (size_t)(row - wanted))) != NULL;)
+            for (; row < wanted + end && *row; row++)
+                *next++ = (uf_row){&state->member, (size_t)(row - wanted)};
     e->chosen.count = (size_t)(next - e->chosen.items);
 }
 
@@ -93,12 +98,17 @@ static void point_at_clean_run(uf_executor *e, int op, uf_sequence_state *state)
 static void point_rows(uf_executor *e, int op) {
     const uf_value value = uf_op_at(e, op)->value;
     void **rows = e->table.rows + e->table.starts[op];
-    bool *own = memset(e->own.items + e->table.starts[op], false, uf_batch_rows(e, &value));
+    char *next = uf_slot(e, op);
+    const size_t row_size = e->schedule->placements[op].row_size, count = uf_batch_rows(e, &value);
+    bool *own = memset(e->own.items + e->table.starts[op], e->chosen.count == count, count);
+    if (e->chosen.count == count) {
+        for (size_t row = 0; row < count; row++)
+            rows[row] = next + row * row_size;
+        return;
+    }
     for (uf_sequence_state *state = e->states.items; state < e->states.items + e->states.count; state++)
         if (state->sequence->clean && !state->resolved && uf_value_lasts(e->schedule, op))
             point_at_clean_run(e, op, state);
-    char *next = uf_slot(e, op);
-    const size_t row_size = e->schedule->placements[op].row_size;
     for (const uf_row *row = e->chosen.items, *end = row + e->chosen.count; row < end;
          row++, next += row_size) {
         const size_t place = uf_batch_row(&value, row->of, row->index);

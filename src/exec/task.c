@@ -41,6 +41,12 @@ static void point_at_rows(const task *t, int op, uf_reach reach, size_t column, 
     void *const *all = e->table.rows + e->table.starts[op];
     const size_t skipped = column * uf_type_size(value.type),
                  index_mask = reach == UF_SAME_ROW ? SIZE_MAX : 0;
+    if (reach == UF_SAME_ROW && e->chosen.count == uf_batch_rows(e, &value)) { /* then they are in order */
+        all += t->row;
+        for (size_t r = 0, count = t->count; r < count; r++)
+            rows[r] = (char *)all[r] + skipped;
+        return;
+    }
     for (size_t r = 0, count = t->count; r < count; r++)
         rows[r] = (char *)all[uf_batch_row(&value, chosen[r].of, chosen[r].index & index_mask)] + skipped;
 }
@@ -101,7 +107,7 @@ static void aim_result(const task *t, int op, aimed_region *a) {
 /* One product does the work of the ops that are fused into it, and only the last of them gets a result. */
 static void multiply_with_epilogue(const task *t, int number, aimed_region *a) {
     const uf_placement *placements = t->e->schedule->placements;
-    aimed_region steps[UF_RECTIFY_STEP];
+    aimed_region steps[UF_ACTIVATE_STEP];
     uf_epilogue epilogue = {0};
     for (aimed_region *step = steps; placements[number].fused_into != UF_NONE; step++) {
         const int input = uf_op_at(t->e, placements[number].fused_into)->in[0] == number ? 0 : 1;
@@ -111,11 +117,8 @@ static void multiply_with_epilogue(const task *t, int number, aimed_region *a) {
         aim_inputs(t, input, step);
         step->region.op->kind->join_epilogue(&step->region, input, &epilogue);
     }
-    uf_product product;
     aim_result(t, number, a);
-    a->region.op->kind->product(&a->region, &product);
-    product.epilogue = epilogue;
-    t->e->graph->kernels->products[product.type].multiply(&product);
+    a->region.op->kind->compute_fused(&a->region, &epilogue);
 }
 
 /* They are far from the cache, and can arrive while the product is computed. */
@@ -142,7 +145,7 @@ static void run_product(const task *t, int op, aimed_region *a) {
 }
 
 static bool was_computed_first(const task *t, int op) {
-    return uf_op_multiplies_weights(uf_op_at(t->e, op)) || (t->fuses && t->e->schedule->placements[op].fused);
+    return uf_op_at(t->e, op)->kind->compute_fused || (t->fuses && t->e->schedule->placements[op].fused);
 }
 
 static bool has_work_in_strips(const task *t, int op) {
@@ -217,13 +220,13 @@ void uf_run_task(uf_executor *e, const uf_stage *stage, uf_task_span span, size_
     int in_strips[UF_MAX_STAGE_OPS];
     size_t count = 0;
     for (const int *op = stage->ops.numbers; op < stage->ops.numbers + stage->ops.count; op++) {
-        if (uf_op_multiplies_weights(uf_op_at(e, *op)))
+        if (uf_op_at(e, *op)->kind->compute_fused)
             run_product(&t, *op, &a);
         if (has_work_in_strips(&t, *op))
             in_strips[count++] = *op;
     }
-    for (; (count || stage->dying.count) && t.row < span.end_row; t.row += UF_STRIP_ROWS) {
-        t.count = UF_MIN(UF_STRIP_ROWS, span.end_row - t.row);
+    for (; (count || stage->dying.count) && t.row < span.end_row; t.row += stage->strip_rows) {
+        t.count = UF_MIN(stage->strip_rows, span.end_row - t.row);
         for (size_t i = 0; i < count; i++)
             run_strip(&t, in_strips[i], &a);
         for (const int *op = stage->dying.numbers; op < stage->dying.numbers + stage->dying.count; op++)
@@ -235,7 +238,7 @@ void uf_run_task(uf_executor *e, const uf_stage *stage, uf_task_span span, size_
 /* Moves the task to the next rows of the sequence, and the region to all their columns. */
 static bool next_rows(task *t, int op, const uf_sequence_state *state, aimed_region *a) {
     t->span.first_row = t->row += t->count;
-    t->count = UF_MIN(UF_STRIP_ROWS, state->first_chosen + state->chosen - t->row);
+    t->count = UF_MIN(UF_LEAST_STRIP_ROWS, state->first_chosen + state->chosen - t->row);
     if (!t->count || !aim(t, op, a))
         return false;
     aim_inputs(t, UF_NONE, a);

@@ -79,7 +79,7 @@ typedef enum {
 } uf_bounds_kind;
 
 /* The steps of a product's epilogue, in their order. */
-typedef enum { UF_NO_STEP, UF_SCALE_STEP, UF_ADD_STEP, UF_RECTIFY_STEP } uf_epilogue_step;
+typedef enum { UF_NO_STEP, UF_SCALE_STEP, UF_ADD_STEP, UF_ACTIVATE_STEP } uf_epilogue_step;
 
 /* One thread's memory for an op, in bytes. */
 typedef struct {
@@ -114,6 +114,8 @@ typedef struct {
     uf_bounds_kind bounds;
     bool erases_nan; /* it may give numbers where its input is all NaN */
 
+    /* The same as `compute`, followed by the steps of an epilogue [no op is fused into it]. */
+    void (*compute_fused)(const uf_region *region, const uf_epilogue *epilogue);
     /* Which step of an epilogue can stand for the op [none], and how to ask for that step. `input` is the one
      * that the product feeds. */
     uf_epilogue_step (*epilogue_step)(const uf_op *op);

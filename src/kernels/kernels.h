@@ -26,20 +26,6 @@ UF_SHARED size_t uf_checksum_size(size_t depth, uf_type type) {
     return uf_padded(depth + 2) + (type == UF_INT8 ? uf_padded(depth) : 0);
 }
 
-typedef enum {
-    UF_IDENTITY,
-    UF_RELU,
-    UF_GELU,
-    UF_GELU_TANH,
-    UF_SILU,
-    UF_TANH,
-    UF_SIGMOID,
-    UF_RELU6,
-    UF_HARD_SIGMOID, /* relu6(x + 3) / 6 */
-    UF_HARD_SWISH,   /* x times that */
-    UF_QUICK_GELU    /* x sigmoid(1.702 x) */
-} uf_activation;
-
 typedef enum { UF_LAYER_NORM, UF_RMS_NORM, UF_UNIT_LENGTH } uf_norm_kind;
 
 typedef struct {
@@ -72,9 +58,7 @@ typedef struct uf_kernels {
     /* The scale and shift that a BatchNorm comes to. */
     void (*fold_batch_norm)(float *scale, float *shift, const uf_norm *norm, const float *mean,
                             const float *variance, size_t count);
-    /* y[c] = bias[c] + the sum over k of rows[k][c] * W[c, k], with W in panels. `bias` may be NULL. */
-    void (*depthwise)(float *y, const float *const *rows, size_t taps, const float *panels, const float *bias,
-                      size_t count);
+    void (*sum_rows)(float *y, const float *const *rows, size_t count, size_t width); /* in their order */
     void (*widen)(float *y, const void *x, uf_type type, size_t count);
     void (*normalize)(float *y, const float *x, size_t count, const uf_norm *norm);
     void (*softmax)(float *y, const float *x, size_t count, float scale, const float *bias /* or NULL */);

@@ -15,12 +15,26 @@ UF_SHARED size_t uf_padded(size_t count) {
     return UF_ROUND_UP(count, UF_LANES);
 }
 
+typedef enum {
+    UF_IDENTITY,
+    UF_RELU,
+    UF_GELU,
+    UF_GELU_TANH,
+    UF_SILU,
+    UF_TANH,
+    UF_SIGMOID,
+    UF_RELU6,
+    UF_HARD_SIGMOID, /* relu6(x + 3) / 6 */
+    UF_HARD_SWISH,   /* x times that */
+    UF_QUICK_GELU    /* x sigmoid(1.702 x) */
+} uf_activation;
+
 /* Element-wise steps that a product takes, in this order, before it stores its sums. Each gives the bits of
  * the row kernel that it stands for. */
 typedef struct {
     const float *scale, *shift;  /* one for each column, or NULL */
     const float *const *addends; /* a row for each row, or NULL */
-    bool rectify;
+    uf_activation activation;
 } uf_epilogue;
 
 /* y = x W + bias, over rows that may lie anywhere. */
@@ -36,6 +50,8 @@ typedef struct {
     const float *bias;   /* or NULL */
     size_t block;        /* columns under each checksum */
     bool resume;         /* continue the sums that y holds, and ignore the bias */
+    /* In f32: W has one step for each segment, and each column of y reads only that column of x. */
+    bool depthwise;
     uf_epilogue epilogue;
 
     float *operand; /* room for the kernel's copy of x, if it makes one */

@@ -8,12 +8,13 @@ static void compute(const uf_region *region) {
 }
 
 static uf_epilogue_step epilogue_step(const uf_op *op) {
-    return op->attributes.activation == UF_RELU ? UF_RECTIFY_STEP : UF_NO_STEP;
+    (void)op;
+    return UF_ACTIVATE_STEP;
 }
 
 static void join_epilogue(const uf_region *region, int input, uf_epilogue *epilogue) {
-    (void)region, (void)input;
-    epilogue->rectify = true;
+    (void)input;
+    epilogue->activation = region->op->attributes.activation;
 }
 
 const uf_op_descriptor uf_op_activate = {

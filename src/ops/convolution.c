@@ -30,6 +30,7 @@ const uf_op_descriptor uf_op_convolution = {
     .shape = uf_sliding_shape,
     .map_rows = map_rows,
     .compute = uf_compute_product,
+    .compute_fused = uf_compute_fused_product,
     .needs = needs,
     .product = product,
     .bounds = UF_CHANNEL_BOUNDS,

@@ -13,15 +13,17 @@ static uf_needs needs(const uf_graph *graph, const uf_op *op, size_t keys) {
 }
 
 /* With a group for each channel, neighbouring channels are the lanes of a vector. */
-static void convolve_depthwise(const uf_region *region, const void **windows) {
-    const size_t taps = region->op->maps[0].count;
-    uf_product weights;
-    uf_product_weights(region->graph, region->op, region->first, &weights);
-    for (size_t i = 0; i < region->count * taps; i++)
-        windows[i] = uf_column_at(windows[i], UF_F32, region->first);
-    for (size_t r = 0; r < region->count; r++)
-        region->graph->kernels->depthwise(region->out[r], (const float *const *)windows + r * taps, taps,
-                                          weights.panels, weights.bias, region->width);
+static void convolve_depthwise(const uf_region *region, const void **windows, const uf_epilogue *epilogue) {
+    uf_product p = {.x = windows,
+                    .segments = region->op->maps[0].count,
+                    .y = region->out,
+                    .x_first = region->first,
+                    .rows = region->count,
+                    .width = region->width,
+                    .depthwise = true,
+                    .epilogue = *epilogue};
+    uf_product_weights(region->graph, region->op, region->first, &p);
+    region->graph->kernels->products[UF_F32].multiply(&p);
 }
 
 /* Columns [first, end) lie in one group and one panel. The whole panel is multiplied by that group's inputs,
@@ -46,19 +48,37 @@ static void convolve_piece(const uf_region *region, const void **windows, size_t
                (end - first) * sizeof *sums);
 }
 
-static void compute(const uf_region *region) {
+static void apply_epilogue(const uf_region *region, const uf_epilogue *epilogue) {
+    const uf_kernels *kernels = region->graph->kernels;
+    for (size_t r = 0; r < region->count; r++) {
+        float *y = region->out[r];
+        if (epilogue->scale)
+            kernels->scale_and_shift(y, y, epilogue->scale, epilogue->shift, region->width);
+        if (epilogue->addends)
+            kernels->add_scaled(y, y, 1, epilogue->addends[r], region->width);
+        if (epilogue->activation != UF_IDENTITY)
+            kernels->activate(y, y, region->width, epilogue->activation);
+    }
+}
+
+static void compute_fused(const uf_region *region, const uf_epilogue *epilogue) {
     const uf_op *op = region->op;
     const size_t groups = op->attributes.sliding.groups, group_width = op->value.width / groups,
                  last = region->first + region->width;
     uf_gather_windows(region, region->scratch);
     if (group_width == 1 && uf_input_value(region->graph, op, 0)->width == groups) {
-        convolve_depthwise(region, region->scratch);
+        convolve_depthwise(region, region->scratch, epilogue);
         return;
     }
     for (size_t first = region->first, end; first < last; first = end) {
         end = UF_MIN(last, UF_MIN(UF_ROUND_UP(first + 1, group_width), uf_padded(first + 1)));
         convolve_piece(region, region->scratch, first, end);
     }
+    apply_epilogue(region, epilogue);
+}
+
+static void compute(const uf_region *region) {
+    compute_fused(region, &(uf_epilogue){0});
 }
 
 const uf_op_descriptor uf_op_grouped_convolution = {
@@ -66,6 +86,7 @@ const uf_op_descriptor uf_op_grouped_convolution = {
     .shape = uf_sliding_shape,
     .map_rows = uf_sliding_map,
     .compute = compute,
+    .compute_fused = compute_fused,
     .needs = needs,
     .needs_f32_inputs = true,
     .cost = uf_weights_cost,

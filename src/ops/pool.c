@@ -25,8 +25,11 @@ static void pool(const uf_region *region, const uf_member *of, uf_pooling poolin
         memcpy(y, uf_as_floats(region, 0, rows[chosen], width), width * sizeof *y);
         return;
     }
-    float total = 0;
-    for (size_t t = first; t < end; t++) {
+    const bool plain_sum = input->type == UF_F32 && (pooling == UF_POOL_MEAN || pooling == UF_POOL_ROOT);
+    float total = plain_sum ? (float)(end - first) : 0;
+    if (plain_sum)
+        kernels->sum_rows(y, (const float *const *)rows + first, end - first, width);
+    for (size_t t = first; !plain_sum && t < end; t++) {
         const float *x = uf_as_floats(region, 0, rows[t], width);
         const float weight = pooling == UF_POOL_WEIGHTED ? (float)(t + 1) : 1;
         total += weight;

@@ -37,10 +37,15 @@ void uf_weights_product(const uf_region *region, uf_product *product) {
     product->totals = product->type == UF_INT8 ? region->signatures : NULL;
 }
 
-void uf_compute_product(const uf_region *region) {
+void uf_compute_fused_product(const uf_region *region, const uf_epilogue *epilogue) {
     uf_product product;
     region->op->kind->product(region, &product);
+    product.epilogue = *epilogue;
     region->graph->kernels->products[product.type].multiply(&product);
+}
+
+void uf_compute_product(const uf_region *region) {
+    uf_compute_fused_product(region, &(uf_epilogue){0});
 }
 
 uf_needs uf_operand_needs(const uf_graph *graph, const uf_op *op, size_t keys) {

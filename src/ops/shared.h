@@ -17,6 +17,7 @@ double uf_first_input_rows(const uf_graph *graph, const uf_op *op, double tokens
 /* Products with the model's weights. */
 void uf_weights_product(const uf_region *region, uf_product *product);
 void uf_compute_product(const uf_region *region);
+void uf_compute_fused_product(const uf_region *region, const uf_epilogue *epilogue);
 uf_needs uf_operand_needs(const uf_graph *graph, const uf_op *op, size_t keys);
 double uf_weights_cost(const uf_graph *graph, const uf_op *op, double keys);
 

@@ -104,13 +104,21 @@ bool uf_sliding_map(uf_graph *graph, uf_op *op, unflip_error *err) {
 }
 
 void uf_gather_windows(const uf_region *region, const void **rows) {
-    const uf_row_map *map = &region->op->maps[0];
+    const size_t count = region->op->maps[0].count;
+    const int32_t *table = region->op->maps[0].table;
     const void *zeros = region->graph->zeros;
-    for (size_t r = 0; r < region->count; r++, rows += map->count) {
-        void *const *input = uf_input_rows(region, 0, region->rows[r].of);
-        const int32_t *window = map->table + region->rows[r].index * map->count;
-        for (size_t k = 0, count = map->count; k < count; k++)
-            rows[k] = window[k] < 0 ? zeros : input[window[k]];
+    for (const uf_row *row = region->rows, *end = row + region->count; row < end;) {
+        /* Neighbouring positions have their windows side by side in the table. */
+        const uf_row *first = row++;
+        while (row < end && row->of == first->of && row->index == row[-1].index + 1)
+            row++;
+        void *const *input = uf_input_rows(region, 0, first->of);
+        const int32_t *sources = table + first->index * count;
+        const size_t taken = (size_t)(row - first) * count;
+#pragma GCC unroll 4
+        for (size_t k = 0; k < taken; k++)
+            rows[k] = sources[k] < 0 ? zeros : input[sources[k]];
+        rows += taken;
     }
 }
 

@@ -23,6 +23,11 @@ UF_INLINE uf_ivec uf_izero(void) { return _mm512_setzero_si512(); }
 UF_INLINE uf_ivec uf_iadd(uf_ivec a, uf_ivec b) { return _mm512_add_epi32(a, b); }
 // clang-format on
 
+#define UF_MASKED_STORES
+UF_INLINE void uf_vstore_masked(float *to, size_t count, uf_vec a) {
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), a);
+}
+
 UF_INLINE uf_vec uf_vpick_less(uf_vec a, uf_vec b, uf_vec x, uf_vec y) {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), y, x);
 }

@@ -1,4 +1,5 @@
 /* Matrix products: one register tile, and the loops that walk it over rows and panels. */
+#include "kernels/vec/activations.h"
 #include "kernels/vec/table.h"
 
 enum {
@@ -104,6 +105,20 @@ UF_INLINE void take_steps(const tile *t, uf_type type, int rows, int panels, til
     }
 }
 
+UF_INLINE void take_depthwise_steps(const tile *t, int rows, int panels, tile_sums sums) {
+    const size_t steps = t->segments, first = t->x_first + t->column;
+    const float *w = t->product->panels + t->column * steps;
+    const float *const *x = (const float *const *)t->x + t->row * steps;
+    for (size_t k = 0; k < steps; k++) {
+        uf_vec weights[TILE_PANELS];
+        UF_UNROLL
+        for (int v = 0; v < panels; v++)
+            weights[v] = uf_vload(w + (v * steps + k) * UF_LANES);
+        EACH_SUM sums[r][v] =
+            uf_vfma(uf_vload(x[r * steps + k] + first + v * UF_LANES), weights[v], sums[r][v]);
+    }
+}
+
 /* Columns of panel v that lie within the product. */
 UF_INLINE size_t lanes_of(const tile *t, int v, int panels) {
     return v + 1 < panels ? UF_LANES : t->product->width - t->column - v * UF_LANES;
@@ -122,6 +137,11 @@ UF_INLINE void scale_integers(const tile *t, int rows, int panels, tile_sums sum
                                   p->bias ? uf_vload(p->bias + t->column + v * UF_LANES) : uf_vset(0));
 }
 
+/* These need no working values, so they are applied in the registers. */
+UF_INLINE bool clamps(uf_activation activation) {
+    return activation == UF_RELU || activation == UF_RELU6;
+}
+
 UF_INLINE void apply_epilogue(const tile *t, int rows, int panels, tile_sums sums) {
     const uf_epilogue *e = &t->product->epilogue;
     if (e->scale) {
@@ -132,16 +152,22 @@ UF_INLINE void apply_epilogue(const tile *t, int rows, int panels, tile_sums sum
         EACH_SUM sums[r][v] =
             uf_vadd(sums[r][v], uf_vload(e->addends[t->row + r] + t->column + v * UF_LANES));
     }
-    if (e->rectify) {
+    if (clamps(e->activation)) {
         EACH_SUM sums[r][v] = uf_vmax(uf_vset(0), sums[r][v]);
+    }
+    if (e->activation == UF_RELU6) {
+        EACH_SUM sums[r][v] = uf_vmin(uf_vset(6), sums[r][v]);
     }
 }
 
-UF_INLINE void multiply_tile(const tile *t, uf_type type, int rows, int panels) {
+UF_INLINE void multiply_tile(const tile *t, uf_type type, bool depthwise, int rows, int panels) {
     const uf_product *p = t->product;
     tile_sums sums;
     start_sums(t, type, rows, panels, sums);
-    take_steps(t, type, rows, panels, sums);
+    if (depthwise)
+        take_depthwise_steps(t, rows, panels, sums);
+    else
+        take_steps(t, type, rows, panels, sums);
     if (type == UF_INT8)
         scale_integers(t, rows, panels, sums);
     apply_epilogue(t, rows, panels, sums);
@@ -155,32 +181,51 @@ UF_INLINE void multiply_tile(const tile *t, uf_type type, int rows, int panels) 
     }
 }
 
-UF_INLINE void multiply_rows(const tile *t, uf_type type, int rows, size_t panels) {
+UF_INLINE void multiply_rows(const tile *t, uf_type type, bool depthwise, int rows, size_t panels) {
     if (panels == 4 && rows * 4 <= UF_ACCUMULATORS)
-        multiply_tile(t, type, rows, 4);
+        multiply_tile(t, type, depthwise, rows, 4);
+    else if (panels == 3 && type == UF_F32 && rows * 3 <= UF_ACCUMULATORS)
+        multiply_tile(t, type, depthwise, rows, 3);
     else if (panels == 2 && rows * 2 <= UF_ACCUMULATORS)
-        multiply_tile(t, type, rows, 2);
+        multiply_tile(t, type, depthwise, rows, 2);
     else
-        multiply_tile(t, type, rows, 1);
+        multiply_tile(t, type, depthwise, rows, 1);
 }
 
 UF_INLINE size_t tallest(uf_type type) {
     return type == UF_F32 ? TILE_ROWS : NARROW_TILE_ROWS;
 }
 
-UF_INLINE void multiply_any_tile(const tile *t, uf_type type, size_t rows, size_t panels) {
+UF_INLINE void multiply_any_tile(const tile *t, uf_type type, bool depthwise, size_t rows, size_t panels) {
     switch (rows) {
-    case 1: multiply_rows(t, type, 1, panels); break;
-    case 2: multiply_rows(t, type, 2, panels); break;
-    case 3: multiply_rows(t, type, 3, panels); break;
-    case 4: multiply_rows(t, type, 4, panels); break;
-    case 5: multiply_rows(t, type, 5, panels); break;
-    default: multiply_rows(t, type, (int)tallest(type), panels); break;
+    case 1: multiply_rows(t, type, depthwise, 1, panels); break;
+    case 2: multiply_rows(t, type, depthwise, 2, panels); break;
+    case 3: multiply_rows(t, type, depthwise, 3, panels); break;
+    case 4: multiply_rows(t, type, depthwise, 4, panels); break;
+    case 5: multiply_rows(t, type, depthwise, 5, panels); break;
+    default: multiply_rows(t, type, depthwise, (int)tallest(type), panels); break;
     }
 }
 
 static void f32_tile(const tile *t, size_t rows, size_t panels) {
-    multiply_any_tile(t, UF_F32, rows, panels);
+    multiply_any_tile(t, UF_F32, false, rows, panels);
+}
+
+static void depthwise_tile(const tile *t, size_t rows, size_t panels) {
+    multiply_any_tile(t, UF_F32, true, rows, panels);
+}
+
+UF_INLINE void activate_rows(float *const *y, size_t rows, size_t first, size_t count,
+                             uf_activation activation) {
+    for (size_t r = 0; r < rows; r++)
+        activate_all(y[r] + first, y[r] + first, count, activation);
+}
+
+/* The other activations follow the tile's stores, while those are in the first-level cache. */
+static void activate_tile(const tile *t, size_t rows, size_t panels) {
+    const uf_product *p = t->product;
+    FOR_ACTIVATION(p->epilogue.activation, activate_rows, p->y + t->row, rows, p->y_first + t->column,
+                   panels * UF_LANES)
 }
 
 static void store_totals(const tile *t) {
@@ -197,17 +242,20 @@ static void walk_tiles(tile *t, void (*multiply)(const tile *, size_t, size_t)) 
     /* Tiles of even height: 25 rows are five tiles of five, and none is left with one row. */
     const size_t tiles = UF_CEIL_DIV(p->rows, tallest(p->type)), height = p->rows / tiles,
                  taller = p->rows % tiles;
+    const bool activates = p->epilogue.activation != UF_IDENTITY && !clamps(p->epilogue.activation);
     size_t panels = TILE_PANELS;
     t->ahead_step = UF_CEIL_DIV(UF_LANES * sizeof(float), tiles);
     for (; t->column < p->width; t->column += panels * UF_LANES) {
         while (panels * (height + (taller > 0)) > UF_ACCUMULATORS ||
                t->column + (panels - 1) * UF_LANES >= p->width)
-            panels /= 2;
+            panels = p->type == UF_F32 ? panels - 1 : panels / 2;
         const size_t end = t->column + panels * UF_LANES;
         t->ahead = (const char *)(p->panels + end * p->panel_depth);
         t->row = 0;
         for (size_t i = 0; i < tiles; i++) {
             multiply(t, height + (i < taller), panels);
+            if (activates)
+                activate_tile(t, height + (i < taller), panels);
             t->row += height + (i < taller);
             t->ahead += t->ahead_step * t->words * t->segments;
         }
@@ -227,7 +275,7 @@ static tile first_tile(const uf_product *p) {
 
 static void multiply_f32(const uf_product *p) {
     tile t = first_tile(p);
-    walk_tiles(&t, f32_tile);
+    walk_tiles(&t, p->depthwise ? depthwise_tile : f32_tile);
 }
 
 #ifndef UF_SWAPS_LANES /* narrow products have checksums, and no second computation */
@@ -268,11 +316,11 @@ static float undo_offset(const uf_product *p, size_t row) {
 }
 
 static void bf16_tile(const tile *t, size_t rows, size_t panels) {
-    multiply_any_tile(t, UF_BF16, rows, panels);
+    multiply_any_tile(t, UF_BF16, false, rows, panels);
 }
 
 static void int8_tile(const tile *t, size_t rows, size_t panels) {
-    multiply_any_tile(t, UF_INT8, rows, panels);
+    multiply_any_tile(t, UF_INT8, false, rows, panels);
 }
 
 /* Turns the tile to copies of the rows, where the steps cannot read them in place. */

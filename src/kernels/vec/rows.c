@@ -1,110 +1,12 @@
 /* Kernels over one row: activations, norms, softmax and reductions. */
+#include "kernels/vec/activations.h"
 #include "kernels/vec/table.h"
 
-/* A polynomial is one long chain of steps. Taking `ways` vectors through it together keeps the processor
- * busy; `ways` is a constant wherever these are inlined. */
-enum { WAYS = UF_ACCUMULATORS > 6 ? 4 : 2 };
-#define EACH_WAY UF_UNROLL for (int w = 0; w < ways; w++)
+UF_VECTOR void UF_KERNEL(activate)(float *y, const float *x, size_t count, uf_activation activation){
+    FOR_ACTIVATION(activation, activate_all, y, x, count)}
 
-UF_INLINE void polynomial(uf_vec *sum, const uf_vec *x, int ways, const float *coefficients, size_t count) {
-    EACH_WAY sum[w] = uf_vset(coefficients[0]);
-    UF_UNROLL
-    for (size_t i = 1; i < count; i++) {
-        EACH_WAY sum[w] = uf_vfma(sum[w], x[w], uf_vset(coefficients[i]));
-    }
-}
-
-/* exp(x) for x <= 0, as a power of 2. Results under the least normal float are 0; NaN stays NaN. */
-UF_INLINE void exp_negative(uf_vec *x, int ways) {
-    static const float series[] = {0.00132647424F, 0.00967151765F, 0.0555073358F,
-                                   0.240222424F,   0.693147004F,   1};
-    const uf_vec rounder = uf_vset(0x1.8p23F + 127); /* leaves the biased exponent in the low bits */
-    const uf_vec log2_e = uf_vset((float)M_LOG2E);
-    uf_vec shifted[WAYS], fraction[WAYS];
-    EACH_WAY x[w] = uf_vmax(uf_vset(-88), x[w]); /* -88 rounds to exponent 0, which makes the scale 0 */
-    EACH_WAY shifted[w] = uf_vfma(x[w], log2_e, rounder);
-    EACH_WAY fraction[w] = uf_vfma(x[w], log2_e, uf_vsub(rounder, shifted[w]));
-    polynomial(x, fraction, ways, series, UF_COUNT(series));
-    EACH_WAY x[w] = uf_vmul(x[w], uf_vshift_left(shifted[w], 23));
-}
-
-UF_INLINE void sigmoid(uf_vec *x, int ways) {
-    const uf_vec zero = uf_vset(0), one = uf_vset(1);
-    uf_vec e[WAYS];
-    EACH_WAY e[w] = uf_vsub(zero, uf_vabs(x[w]));
-    exp_negative(e, ways);
-    EACH_WAY x[w] = uf_vdiv(uf_vpick_less(x[w], zero, e[w], one), uf_vadd(one, e[w]));
-}
-
-/* x Phi(x) = relu(x) - |x| Phi(-|x|), with a minimax polynomial for the eighth root of Phi(-|x|): within
- * 3e-7. */
-UF_INLINE void gelu(uf_vec *x, int ways) {
-    static const float root[] = {3.48769572e-06F,  -3.88243425e-05F, -2.44393432e-05F, 0.00159184379F,
-                                 -0.000741489173F, -0.0319013409F,   -0.0914613008F,   0.917004108F};
-    const uf_vec zero = uf_vset(0);
-    uf_vec size[WAYS], tail[WAYS];
-    EACH_WAY size[w] = uf_vmin(uf_vset(5.75F), uf_vabs(x[w]));
-    polynomial(tail, size, ways, root, UF_COUNT(root));
-    EACH_WAY tail[w] = uf_vmul(tail[w], tail[w]);
-    EACH_WAY tail[w] = uf_vmul(tail[w], tail[w]);
-    EACH_WAY tail[w] = uf_vmul(uf_vmul(tail[w], tail[w]), size[w]);
-    /* Multiplying by the step makes -infinity NaN, as the definition does. */
-    EACH_WAY x[w] = uf_vsub(uf_vmul(x[w], uf_vpick_less(zero, x[w], uf_vset(1), zero)), tail[w]);
-}
-
-UF_INLINE void activate_vectors(float *y, const float *from, int ways, uf_activation activation) {
-    uf_vec x[WAYS], gate[WAYS];
-    EACH_WAY gate[w] = x[w] = uf_vload(from + w * UF_LANES);
-    if (activation == UF_RELU) {
-        EACH_WAY x[w] = uf_vmax(uf_vset(0), x[w]);
-    } else if (activation == UF_GELU) {
-        gelu(x, ways);
-    } else if (activation == UF_TANH) { /* tanh u = 2 sigmoid(2u) - 1 */
-        EACH_WAY gate[w] = uf_vadd(x[w], x[w]);
-        sigmoid(gate, ways);
-        EACH_WAY x[w] = uf_vfma(gate[w], uf_vset(2), uf_vset(-1));
-    } else if (activation == UF_SIGMOID) {
-        sigmoid(x, ways);
-    } else if (activation == UF_RELU6) {
-        EACH_WAY x[w] = uf_vmin(uf_vset(6), uf_vmax(uf_vset(0), x[w]));
-    } else if (activation == UF_HARD_SIGMOID || activation == UF_HARD_SWISH) {
-        EACH_WAY gate[w] = uf_vfma(x[w], uf_vset(1.0F / 6), uf_vset(0.5F));
-        EACH_WAY gate[w] = uf_vmin(uf_vset(1), uf_vmax(uf_vset(0), gate[w]));
-        EACH_WAY x[w] = activation == UF_HARD_SWISH ? uf_vmul(x[w], gate[w]) : gate[w];
-    } else if (activation != UF_IDENTITY) {
-        if (activation == UF_QUICK_GELU) {
-            EACH_WAY gate[w] = uf_vmul(x[w], uf_vset(1.702F));
-        } else if (activation == UF_GELU_TANH) {
-            EACH_WAY gate[w] =
-                uf_vmul(x[w], uf_vfma(uf_vmul(x[w], x[w]), uf_vset(0.0713548163F), uf_vset(1.59576912F)));
-        }
-        sigmoid(gate, ways);
-        EACH_WAY x[w] = uf_vmul(x[w], gate[w]);
-    }
-    EACH_WAY uf_vstore(y + w * UF_LANES, x[w]);
-}
-
-UF_INLINE void activate_all(float *y, const float *x, size_t count, uf_activation activation) {
-    size_t i = 0;
-    for (; i + WAYS * UF_LANES <= count; i += WAYS * UF_LANES)
-        activate_vectors(y + i, x + i, WAYS, activation);
-    for (; i < count; i += UF_LANES)
-        activate_vectors(y + i, x + i, 1, activation);
-}
-
-UF_VECTOR void UF_KERNEL(activate)(float *y, const float *x, size_t count, uf_activation activation) {
-    switch (activation) { /* the common ones get loops of their own */
-    case UF_GELU: activate_all(y, x, count, UF_GELU); break;
-    case UF_RELU: activate_all(y, x, count, UF_RELU); break;
-    case UF_SILU: activate_all(y, x, count, UF_SILU); break;
-    case UF_RELU6: activate_all(y, x, count, UF_RELU6); break;
-    case UF_HARD_SWISH: activate_all(y, x, count, UF_HARD_SWISH); break;
-    default: activate_all(y, x, count, activation); break;
-    }
-}
-
-UF_VECTOR void UF_KERNEL(add_scaled)(float *y, const float *x, float scale, const float *addend,
-                                     size_t count) {
+UF_VECTOR
+    void UF_KERNEL(add_scaled)(float *y, const float *x, float scale, const float *addend, size_t count) {
     for (size_t i = 0; i < count; i += UF_LANES) {
         uf_vec scaled = uf_vmul(uf_vload(x + i), uf_vset(scale));
         uf_vstore(y + i, addend ? uf_vadd(scaled, uf_vload(addend + i)) : scaled);
@@ -139,24 +41,23 @@ UF_VECTOR void UF_KERNEL(fold_batch_norm)(float *scale, float *shift, const uf_n
     }
 }
 
-UF_INLINE void depthwise_vectors(float *y, const float *const *rows, size_t taps, const float *panels,
-                                 const float *bias, size_t first, int ways) {
+UF_INLINE void sum_vectors(float *y, const float *const *rows, size_t count, size_t first, int ways) {
     uf_vec sums[WAYS];
-    EACH_WAY sums[w] = bias ? uf_vload(bias + first + w * UF_LANES) : uf_vset(0);
-    for (size_t k = 0; k < taps; k++) {
-        EACH_WAY sums[w] = uf_vfma(uf_vload(rows[k] + first + w * UF_LANES),
-                                   uf_vload(panels + (first + w * UF_LANES) * taps + k * UF_LANES), sums[w]);
+    EACH_WAY sums[w] = uf_vload(rows[0] + first + w * UF_LANES);
+    for (size_t r = 1; r < count; r++) {
+        EACH_WAY sums[w] = uf_vadd(uf_vload(rows[r] + first + w * UF_LANES), sums[w]);
     }
     EACH_WAY uf_vstore(y + first + w * UF_LANES, sums[w]);
 }
 
-UF_VECTOR void UF_KERNEL(depthwise)(float *y, const float *const *rows, size_t taps, const float *panels,
-                                    const float *bias, size_t count) {
+UF_VECTOR void UF_KERNEL(sum_rows)(float *y, const float *const *rows, size_t count, size_t width) {
     size_t i = 0;
-    for (; i + WAYS * UF_LANES <= count; i += WAYS * UF_LANES)
-        depthwise_vectors(y, rows, taps, panels, bias, i, WAYS);
-    for (; i < count; i += UF_LANES)
-        depthwise_vectors(y, rows, taps, panels, bias, i, 1);
+    for (; i + WAYS * UF_LANES <= uf_padded(width); i += WAYS * UF_LANES)
+        sum_vectors(y, rows, count, i, WAYS);
+    for (; i + 2 * UF_LANES <= uf_padded(width); i += 2 * UF_LANES)
+        sum_vectors(y, rows, count, i, 2);
+    if (i < width)
+        sum_vectors(y, rows, count, i, 1);
 }
 
 UF_VECTOR float UF_KERNEL(dot)(const float *a, const float *b, size_t count) {

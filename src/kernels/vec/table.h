@@ -8,7 +8,7 @@
 #define UF_PACKING_AND_CHECKS(each) each(pack_rows) each(pack_columns) each(summarize) each(check) each(sign) each(sign_for) each(total)
 #define UF_ROW_KERNELS(each)                                                                                  \
     each(activate) each(add_scaled) each(multiply) each(maximum) each(normalize) each(softmax) each(rotate)  \
-    each(scale_and_shift) each(fold_batch_norm) each(depthwise)                                              \
+    each(scale_and_shift) each(fold_batch_norm) each(sum_rows)                                               \
     each(widen) each(narrow) each(int8_scale) each(quantize)                                                 \
     each(dot) each(greatest) each(sum_exp) each(find_outside)
 // clang-format on

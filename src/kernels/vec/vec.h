@@ -59,6 +59,7 @@
 #define uf_vload_bf16(from) uf_vswap((uf_vload_bf16)(from))
 #define uf_vload_int8(from) uf_vswap((uf_vload_int8)(from))
 #define uf_vstore(to, a) (uf_vstore)(to, uf_vswap(a))
+#define uf_vstore_masked(to, count, a) (uf_vstore_masked)(to, count, uf_vswap(a))
 #define uf_vstore_bf16(to, a) (uf_vstore_bf16)(to, uf_vswap(a))
 #define uf_vstore_int8(to, a) (uf_vstore_int8)(to, uf_vswap(a))
 #define uf_vinside(a, low, high) (uf_vinside)(uf_vswap(a), uf_vswap(low), uf_vswap(high))
@@ -81,9 +82,13 @@ UF_INLINE void uf_vstore_first(float *to, size_t count, uf_vec a) {
         uf_vstore(to, a);
         return;
     }
+#ifdef UF_MASKED_STORES
+    uf_vstore_masked(to, count, a);
+#else
     float lanes[UF_LANES];
     uf_vstore(lanes, a);
     memcpy(to, lanes, count * sizeof *to);
+#endif
 }
 
 /* Stores the first `count` lanes, which hold a narrow type's bits as its loads leave them. */

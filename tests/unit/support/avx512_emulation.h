@@ -46,6 +46,16 @@ static inline __m512 uf_emulated_swap(__m512 a) {
     return _mm512_castsi512_ps(_mm512_or_si512(_mm512_slli_epi64(pairs, 32), _mm512_srli_epi64(pairs, 32)));
 }
 
+static inline void uf_emulated_mask_storeu_ps(float *to, unsigned mask, __m512 a) {
+    float lanes[16];
+    _mm512_storeu_ps(lanes, a);
+    for (int i = 0; i < 16; i++)
+        if (mask >> i & 1)
+            to[i] = lanes[i];
+}
+
+#undef _mm512_mask_storeu_ps
+#define _mm512_mask_storeu_ps uf_emulated_mask_storeu_ps
 #define _mm512_permute_ps(a, order) uf_emulated_swap(a) /* the one order that is used */
 #define _mm512_cvtepu16_epi32 uf_emulated_cvtepu16_epi32
 #define _mm512_cvtepi8_epi32 uf_emulated_cvtepi8_epi32

@@ -109,7 +109,20 @@ static void digest_row(uint64_t *hash, const kernel_case *c, const uf_kernels *k
     float panels[2 * CASE_STRIDE];
     for (size_t i = 0; i < UF_COUNT(panels); i++)
         panels[i] = c->weights[i % 2][i / 2 % n];
-    k->depthwise(y, (const float *[]){x, c->weights[0]}, 2, panels, n % 2 ? x : NULL, n), mix(hash, y, n);
+    const float *const pair[] = {x, c->weights[0]};
+    const uf_product depthwise = {.x = (const void *const *)pair,
+                                  .segments = 2,
+                                  .y = (float *[]){y},
+                                  .rows = 1,
+                                  .depth = 2,
+                                  .width = n,
+                                  .panels = panels,
+                                  .panel_depth = 2,
+                                  .bias = n % 2 ? x : NULL,
+                                  .depthwise = true,
+                                  .epilogue.activation = (uf_activation)(n % (UF_QUICK_GELU + 1))};
+    k->products[UF_F32].multiply(&depthwise), mix(hash, y, n);
+    k->sum_rows(y, pair, 2, n), mix(hash, y, n);
     k->narrow(shift, x, UF_BF16, n), k->widen(y, shift, UF_BF16, n), mix(hash, y, n);
     k->rotate(y, x, c->weights[0], n / 2), mix(hash, y, n / 2 * 2);
     const float greatest = k->greatest(x, n);
