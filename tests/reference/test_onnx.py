@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import warnings
 
 import numpy as np
 import onnx
@@ -50,6 +51,8 @@ def save(path, nodes, initializers, shape=(1, 4), **options):
 @pytest.mark.parametrize("name", onnx_models.MODELS if FULL else QUICK)
 def test_model_matches_onnx_runtime_and_is_repaired(name, dynamo, tmp_path):
     path = str(tmp_path / "model.onnx")
+    if (name, dynamo) == ("t5", True):
+        pytest.skip("PyTorch cannot export T5 with a free length in this way")
     onnx_models.export(name, path, dynamo)
     model = package.Model(path, threads=1)
     for example in onnx_models.examples(name):
@@ -230,3 +233,29 @@ def test_a_shape_runs_again_after_its_tables_were_released(tmp_path):
     for side in (170, 171, 172, 170):
         x = np.random.default_rng(side).standard_normal((1, 1, side, side), np.float32)
         assert largest_error(model, path, [x]) == 0
+
+
+@pytest.mark.parametrize("erases", [False, True])
+def test_attention_treats_nan_as_it_is_written(erases, tmp_path):
+    make = helper.make_node
+    nodes = [
+        make("Transpose", ["x"], ["keys"], perm=[0, 2, 1]),
+        make("MatMul", ["x", "keys"], ["scores"]),
+        make("Add", ["scores", "mask"], ["masked"]),
+        make("Softmax", ["masked"], ["weights"]),
+        make("IsNaN", ["weights"], ["lost"]),
+        make("Where", ["lost", "zero", "weights"], ["kept"]),
+        make("MatMul", ["kept" if erases else "weights", "x"], ["y"]),
+    ]
+    mask = np.triu(np.full((3, 3), -np.inf, np.float32))  # the first query sees no key
+    path = str(save(tmp_path / "m.onnx", nodes, {"mask": mask, "zero": np.float32(0)}, (1, 3, 4)))
+    x = np.random.default_rng(0).standard_normal((1, 3, 4), np.float32)
+    model = package.Model(path, protect="none")
+    assert "masked_softmax" in {site.op for site in model.sites()}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        found = model.forward(x)
+    assert np.isnan(found[0, 0]).all() != erases
+    assert np.allclose(
+        found, onnxruntime.InferenceSession(path).run(None, {"x": x})[0], atol=1e-6, equal_nan=True
+    )

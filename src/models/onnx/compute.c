@@ -54,6 +54,18 @@ static uf_axes elementwise_columns(const uf_expr *x) {
                                                                                             : uf_last_axis(x);
 }
 
+/* Weights for each channel must be a row as they are. Spread over a wider one, each would be stored, and
+ * struck, many times. */
+static uf_axes narrow_to_weights(const uf_expr *x, uf_axes columns) {
+    for (int i = 0; i < x->inputs; i++) {
+        const uf_expr *operand = x->in[i];
+        const uf_axes varies = uf_long_axes(&operand->dims) << (x->dims.count - operand->dims.count);
+        if (!operand->live && !operand->by_shape && varies && !(varies & ~columns))
+            columns = varies;
+    }
+    return columns;
+}
+
 static uf_expr *elementwise(uf_function function, uf_onnx_type_number type, uf_expr *const *operands) {
     const int count = operands[2] ? 3 : operands[1] ? 2 : 1;
     uf_dims dims = operands[0]->dims;
@@ -62,7 +74,7 @@ static uf_expr *elementwise(uf_function function, uf_onnx_type_number type, uf_e
     uf_expr *x = uf_expr_new(operands[0]->importer, UF_EXPR_ELEMENTWISE, dims, operands, count);
     x->function = function, x->type = type;
     if (x->live) {
-        x->columns = elementwise_columns(x);
+        x->columns = narrow_to_weights(x, elementwise_columns(x));
         return uf_match_elementwise(x);
     }
     fold_elementwise(x, operands, count);

@@ -104,11 +104,13 @@ static uf_expr *match_norm(uf_expr *y, uf_expr *x, const uf_expr *spread) {
     if (!applies(spread, UF_FN_SQRT) || !applies_number(spread->in[0], UF_FN_ADD, &epsilon))
         return NULL;
     const uf_expr *variance = spread->in[0]->in[0];
-    if (!is_mean(variance) || variance->layer || !applies(variance->in[0], UF_FN_MULTIPLY) ||
-        variance->in[0]->in[0] != x || variance->in[0]->in[1] != x || !uf_same_dims(&x->dims, &y->dims))
+    if (!is_mean(variance) || !applies(variance->in[0], UF_FN_MULTIPLY) || variance->in[0]->in[0] != x ||
+        variance->in[0]->in[1] != x || !uf_same_dims(&x->dims, &y->dims))
         return NULL;
     const bool centred = applies(x, UF_FN_SUBTRACT) && is_mean(x->in[1]) && x->in[1]->in[0] == x->in[0] &&
                          x->in[1]->reduced == variance->reduced;
+    if ((centred ? x->in[1] : variance)->layer)
+        return NULL;
     uf_expr *norm = uf_layer(&uf_op_norm, y->dims, variance->reduced,
                              (uf_expr *[]){centred ? x->in[0] : x, NULL, NULL}, 3);
     norm->attributes =
