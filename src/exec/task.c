@@ -174,6 +174,9 @@ static void run_strip(const task *t, int op, aimed_region *a) {
     if (computes || checks)
         aim_inputs(t, UF_NONE, a);
     aim_result(t, op, a);
+    /* If a flip made the task skip all that follows, the rows that lay here before would still verify. */
+    for (size_t r = 0; computes && t->e->schedule->checks[op].sign && r < t->count; r++)
+        *a->signatures[r] = ~*a->signatures[r];
     if (computes)
         a->region.op->kind->compute(&a->region);
     const bool recomputed = uf_finish_region(t->e, &t->scratch->checker, &a->region);
