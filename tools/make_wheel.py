@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 # under the GPL comes in unseen. A package's other files, such as its tools, may have other terms.
 TERMS = {
     "MIT": "jansson brotlicommon brotlidec nghttp2 ffi lbfgs",
-    "BSD": "pcre2-8 xxhash isal zip ssh2 zstd p11-kit sasl2",
+    "BSD": "pcre2-8 xxhash isal zip ssh2 zstd p11-kit sasl2 protobuf-c",
     "other permissive": "utf8proc curl psl jpeg png16 bz2 lzma ldap lber com_err "
     "gssapi_krb5 krb5 krb5support k5crypto",
     "Apache-2.0": "ssl crypto",

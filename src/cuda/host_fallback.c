@@ -247,7 +247,7 @@ static void send_back(uf_host_fallback *f, const uf_executor *e, int op) {
 
 void uf_run_on_host(uf_host_fallback *f, const uf_executor *e, uf_op_list ops, const uint32_t *marks) {
     if (copy_executor(f, e, marks) && stage_all(f, e, ops) && fetch(f)) {
-        const uf_stage stage = {.ops = ops};
+        const uf_stage stage = {.ops = ops, .strip_rows = UF_LEAST_STRIP_ROWS};
         (uf_op_is_attention(uf_op_at(e, ops.numbers[0])) ? uf_run_attention_stage
                                                          : uf_run_row_stage)(&f->host, &stage);
         for (const int *op = ops.numbers; op < ops.numbers + ops.count; op++) {

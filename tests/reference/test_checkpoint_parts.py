@@ -164,7 +164,7 @@ def test_pooling_makes_a_classifiers_checkpoint_an_embedder(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "module"),
-    [("llama", "Pooling"), ("t5", "Pooling"), ("bert-classifier", "Dense"), ("vit", "Normalize")],
+    [("llama", "Dense"), ("t5", "Pooling"), ("bert-classifier", "Dense"), ("vit", "Normalize")],
 )
 def test_a_module_that_is_not_applied_is_refused(tmp_path, name, module):
     folder = tiny.copy(name, tmp_path)
