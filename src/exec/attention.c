@@ -121,23 +121,17 @@ static void attend(task *t, const uf_row *rows, size_t count) {
         verify_aim(t, rows, count);
 }
 
-static void run_head(task *t, size_t head) {
-    const size_t group_size = t->steps->region.op->attributes.group;
-    const uf_row *row = t->e->chosen.items + t->state->first_chosen, *const end = row + t->state->chosen;
-    while (row < end) {
-        const size_t group = group_size ? row->index / group_size : 0;
-        const uf_row *group_end = group_size ? row : end;
-        while (group_end < end && group_end->index < (group + 1) * group_size)
-            group_end++;
-        for (size_t i = 0; i < t->count; i++)
-            begin_head(t, &t->steps[i], head, group);
-        /* Chunks of even size, so that none is left with a row or two. */
-        for (size_t chunks = UF_CEIL_DIV((size_t)(group_end - row), UF_QUERY_ROWS), count; chunks; chunks--) {
-            count = group_size ? UF_CEIL_DIV((size_t)(group_end - row), chunks)
-                               : UF_MIN(UF_QUERY_ROWS, (size_t)(group_end - row));
-            attend(t, row, count);
-            row += count;
-        }
+/* The queries of one group of keys. */
+static void run_group(task *t, size_t head, size_t group, const uf_row *row, const uf_row *end) {
+    const bool windows = t->steps->region.op->attributes.group;
+    for (size_t i = 0; i < t->count; i++)
+        begin_head(t, &t->steps[i], head, group);
+    /* A window is cut evenly, so that no chunk is left with a row or two. */
+    for (size_t chunks = UF_CEIL_DIV((size_t)(end - row), UF_QUERY_ROWS); chunks; chunks--) {
+        const size_t left = (size_t)(end - row),
+                     count = windows ? UF_CEIL_DIV(left, chunks) : UF_MIN(UF_QUERY_ROWS, left);
+        attend(t, row, count);
+        row += count;
     }
 }
 
@@ -145,7 +139,22 @@ typedef struct {
     uf_executor *e;
     const uf_stage *stage;
     size_t heads, parts; /* tasks for each sequence */
+    bool by_windows;     /* they share out its windows, and not its heads */
 } cut;
+
+static void run_head(task *t, const cut *c, size_t head, size_t part) {
+    const size_t group_size = t->steps->region.op->attributes.group;
+    const uf_row *const first = t->e->chosen.items + t->state->first_chosen, *const end =
+                                                                                 first + t->state->chosen;
+    for (const uf_row *row = first, *group_end; row < end; row = group_end) {
+        const size_t group = group_size ? row->index / group_size : 0;
+        group_end = group_size ? row : end;
+        while (group_end < end && group_end->index < (group + 1) * group_size)
+            group_end++;
+        if (!c->by_windows || (size_t)(row - first) * c->parts / t->state->chosen == part)
+            run_group(t, head, group, row, group_end);
+    }
+}
 
 static void run_task(void *context, size_t number, size_t thread) {
     const cut *c = context;
@@ -162,9 +171,9 @@ static void run_task(void *context, size_t number, size_t thread) {
         s->region = uf_empty_region(c->e, t.scratch);
         uf_turn_region(c->e, t.scratch, s->number, &s->region);
     }
-    const size_t part = number % c->parts;
-    for (size_t head = c->heads * part / c->parts; head < c->heads * (part + 1) / c->parts; head++)
-        run_head(&t, head);
+    const size_t part = number % c->parts, end = c->by_windows ? c->heads : c->heads * (part + 1) / c->parts;
+    for (size_t head = c->by_windows ? 0 : c->heads * part / c->parts; head < end; head++)
+        run_head(&t, c, head, part);
     for (size_t i = 0; i < t.count; i++)
         end_head(&t, &t.steps[i]);
 }
@@ -174,7 +183,10 @@ void uf_run_attention_stage(uf_executor *e, const uf_stage *stage) {
     const double work = (double)e->chosen.count * uf_op_work(e->graph, scores, (double)e->size.keys);
     uf_pool *pool = work < WORTH_SHARING ? NULL : e->execution.pool;
     cut c = {.e = e, .stage = stage, .heads = (size_t)scores->value.heads, .parts = 1};
-    if (uf_pool_size(pool) > 1)
-        c.parts = UF_MIN(c.heads, UF_CEIL_DIV(2 * uf_pool_size(pool), e->states.count));
+    if (uf_pool_size(pool) > 1) {
+        const size_t tasks = 2 * uf_pool_size(pool), group_size = scores->attributes.group;
+        c.by_windows = group_size && c.heads < tasks && e->chosen.count >= tasks * group_size;
+        c.parts = UF_MIN(c.by_windows ? tasks : c.heads, UF_CEIL_DIV(tasks, e->states.count));
+    }
     uf_parallel(pool, e->states.count * c.parts, run_task, &c);
 }

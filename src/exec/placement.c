@@ -112,6 +112,14 @@ static void place_in_records(uf_schedule *s, bool signatures) {
     s->whole_run.fixed = UF_ROUND_UP(s->whole_run.fixed, CACHE_LINE);
 }
 
+/* Padding would make an image's rows five times their size. Signing a row reads whole vectors, and so would
+ * read the next row while another thread writes it. */
+static bool can_lie_close(const uf_schedule *s, int number) {
+    const uf_op *op = op_at(s, number);
+    return op->kind->writes_no_padding && op->value.type == UF_F32 && op->value.width < UF_LANES &&
+           !s->guard && s->stages.items[s->placements[number].born].ops.count == 1;
+}
+
 bool uf_place_values(uf_schedule *s, bool transients, unflip_error *err) {
     for (size_t i = 0; i < s->order.count; i++) {
         const int number = s->order.items[i];
@@ -122,6 +130,8 @@ bool uf_place_values(uf_schedule *s, bool transients, unflip_error *err) {
             value->by_head ||
             (transients && !waits && !uf_value_lasts(s, number) && !uf_op_is_attention(op_at(s, number)));
         s->placements[number].row_size = uf_row_size(waits ? UF_F32 : value->type, value->width);
+        if (transients && can_lie_close(s, number))
+            s->placements[number].row_size = value->width * sizeof(float);
     }
     for (const uf_stage *stage = s->stages.items; stage < s->stages.items + s->stages.count; stage++)
         for (size_t i = 0; i < stage->ops.count; i++)

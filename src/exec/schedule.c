@@ -112,8 +112,9 @@ static void size_strips(const uf_schedule *s, uf_stage *stage) {
     for (size_t i = 0; i < stage->ops.count; i++)
         widest = UF_MAX(widest, op_at(s, stage->ops.numbers[i])->value.width);
     const size_t fitting = UF_MAX(1, STRIP_VALUES / UF_LEAST_STRIP_ROWS / widest) * UF_LEAST_STRIP_ROWS;
+    const size_t most = s->guard ? UF_QUERY_ROWS : UF_REGION_ROWS; /* which is all that a check takes */
     stage->strip_rows =
-        uf_op_is_attention(op_at(s, stage->ops.numbers[0])) ? UF_QUERY_ROWS : UF_MIN(UF_QUERY_ROWS, fitting);
+        uf_op_is_attention(op_at(s, stage->ops.numbers[0])) ? UF_QUERY_ROWS : UF_MIN(most, fitting);
 }
 
 static bool plan(uf_schedule *s, bool transients, unflip_error *err) {

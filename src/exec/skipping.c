@@ -74,6 +74,7 @@ static void choose_for(uf_executor *e, const uf_stage *stage, uf_sequence_state 
         first = sequence->output_first, end = sequence->output_end;
     uf_row *next = e->chosen.items + e->chosen.count;
     if (!sequence->clean)
+#pragma GCC unroll 4
         for (size_t row = first; row < end; row++)
             *next++ = (uf_row){&state->member, row};
     else
@@ -102,6 +103,7 @@ static void point_rows(uf_executor *e, int op) {
     const size_t row_size = e->schedule->placements[op].row_size, count = uf_batch_rows(e, &value);
     bool *own = memset(e->own.items + e->table.starts[op], e->chosen.count == count, count);
     if (e->chosen.count == count) {
+#pragma GCC unroll 4
         for (size_t row = 0; row < count; row++)
             rows[row] = next + row * row_size;
         return;

@@ -62,18 +62,19 @@ static uint8_t to_level(int32_t sum) {
     return (uint8_t)UF_MIN(UF_MAX(sum, 0) >> PRECISION, 255);
 }
 
-static void resample_row(const uint8_t *row, const taps *plan, int width, uint8_t *out) {
-    for (int x = 0; x < width; x++) {
-        const uint8_t *pixel = row + (size_t)plan[x].first * 3;
-        int32_t red = HALF, green = HALF, blue = HALF;
-        for (int i = 0; i < plan[x].count; i++, pixel += 3) {
-            red += pixel[0] * plan[x].weights[i];
-            green += pixel[1] * plan[x].weights[i];
-            blue += pixel[2] * plan[x].weights[i];
-        }
-        *out++ = to_level(red);
-        *out++ = to_level(green);
-        *out++ = to_level(blue);
+/* The second row lies `pitch` bytes after the first, and shares its loops and its weights. */
+static void resample_two_rows(const uint8_t *row, size_t pitch, const taps *plan, int width, uint8_t *out,
+                              size_t out_pitch) {
+    for (const taps *t = plan; t < plan + width; t++, out += 3) {
+        const uint8_t *pixel = row + (size_t)t->first * 3;
+        int32_t sums[6] = {HALF, HALF, HALF, HALF, HALF, HALF};
+        for (int i = 0; i < t->count; i++, pixel += 3)
+#pragma GCC unroll 6
+            for (size_t c = 0; c < 6; c++)
+                sums[c] += pixel[c / 3 * pitch + c % 3] * t->weights[i];
+#pragma GCC unroll 6
+        for (size_t c = 0; c < 6; c++)
+            out[c / 3 * out_pitch + c % 3] = to_level(sums[c]);
     }
 }
 
@@ -99,11 +100,14 @@ static void blend_rows(const uint8_t *pixels, size_t pitch, taps t, uint8_t *out
 static void resample_across(const uint8_t *pixels, int height, axis x, uf_filter filter, taps *plan,
                             uint8_t *out, size_t out_pitch) {
     plan_axis(x, filter, plan);
-    for (size_t row = 0; row < (size_t)height; row++)
-        if (x.in == x.out)
-            memcpy(out + row * out_pitch, pixels + (row * x.in + x.first) * 3, (size_t)x.count * 3);
-        else
-            resample_row(pixels + row * x.in * 3, plan, x.count, out + row * out_pitch);
+    const size_t pitch = (size_t)x.in * 3;
+    for (size_t row = 0; x.in == x.out && row < (size_t)height; row++)
+        memcpy(out + row * out_pitch, pixels + row * pitch + x.first * 3, (size_t)x.count * 3);
+    for (size_t row = 0; x.in != x.out && row < (size_t)height; row += 2) {
+        const size_t second = row + 1 < (size_t)height; /* a last odd row is taken twice */
+        resample_two_rows(pixels + row * pitch, second * pitch, plan, x.count, out + row * out_pitch,
+                          second * out_pitch);
+    }
 }
 
 static void resample_down(const uint8_t *pixels, int width, axis y, uf_filter filter, taps *plan,

@@ -98,9 +98,10 @@ typedef struct {
     bool (*map_rows)(uf_graph *graph, uf_op *op, unflip_error *err);
 
     void (*compute)(const uf_region *region);
-    bool whole_rows;       /* it cannot compute some columns of a row without the others */
-    bool head_blocks;      /* a head's columns are the least that it computes */
-    bool needs_f32_inputs; /* so they are never stored in a narrow type */
+    bool whole_rows;        /* it cannot compute some columns of a row without the others */
+    bool head_blocks;       /* a head's columns are the least that it computes */
+    bool writes_no_padding; /* so its rows may lie closer than a vector apart */
+    bool needs_f32_inputs;  /* so they are never stored in a narrow type */
     uf_needs (*needs)(const uf_graph *graph, const uf_op *op, size_t keys); /* [nothing] */
     /* In attention: makes the op's copy for one head of one group of keys. */
     void (*begin_head)(const uf_region *region);

@@ -10,17 +10,26 @@ static bool shape(const uf_graph *graph, uf_op *op, unflip_error *err) {
 static void compute(const uf_region *region) {
     const uf_value *value = &region->op->value;
     const uf_input_place *place = region->op->attributes.more;
-    const size_t step = uf_channel_step(value);
-    for (size_t r = 0; r < region->count; r++) {
-        const size_t row = region->rows[r].index, outer = row < step ? 0 : row / step;
-        const float *x = region->rows[r].of->feed->arrays + (place ? place->first : 0) +
-                         (outer * (value->width - 1) + region->first) * step + row;
-        float *y = region->out[r];
-        if (step == 1)
-            memcpy(y, x, region->width * sizeof *y);
-        for (size_t i = 0; step > 1 && i < region->width; i++)
-            y[i] = x[i * step];
+    const size_t step = uf_channel_step(value), width = region->width,
+                 skipped = (place ? place->first : 0) + region->first * step;
+    const uf_row *rows = region->rows;
+    float *const *out = region->out;
+    for (size_t r = 0, count = region->count; r < count; r++) {
+        const size_t row = rows[r].index;
+        const float *x = rows[r].of->feed->arrays + skipped + row;
+        float *y = out[r];
+        if (row >= step)
+            x += row / step * (value->width - 1) * step;
+        if (step == 1) {
+            memcpy(y, x, width * sizeof *y);
+        } else if (width == 3) { /* an image, whose rows are too short for a loop */
+            y[0] = x[0], y[1] = x[step], y[2] = x[2 * step];
+        } else {
+            for (size_t i = 0; i < width; i++)
+                y[i] = x[i * step];
+        }
     }
 }
 
-const uf_op_descriptor uf_op_input = {.name = "input", .shape = shape, .compute = compute};
+const uf_op_descriptor uf_op_input = {
+    .name = "input", .shape = shape, .compute = compute, .writes_no_padding = true};

@@ -6,7 +6,8 @@
 #include "support/scans.h"
 
 static const uint64_t RECORDED[] = {0x6ce722bb2f837bd9, 0xd81dae78257b87ce, 0xa0bd455f750e8afa,
-                                    0x745582937a5e04a2, 0xd29502399671aa12};
+                                    0x745582937a5e04a2, 0xd29502399671aa12, 0x1b1f2775ac53a598,
+                                    0x47efcdf2547e85bb, 0x5b35a58e21698b93};
 
 static uint64_t digest_of_runs(const tiny *t, const char *protect) {
     char *log = uf_format(NULL, "%s/faults.jsonl", t->folder);
@@ -21,8 +22,7 @@ static uint64_t digest_of_runs(const tiny *t, const char *protect) {
     uint64_t digest = tiny_digest(t, model, 1, TINY_TEXTS, NULL);
     for (size_t i = 0; i < UF_COUNT(faults); i++) {
         if (faults[i].flips && !strcmp(protect, "repair"))
-            continue; /* such a rate now strikes second computations too, which it did not when these were
-                         recorded */
+            continue; /* its log has the strikes of second computations, which no digest pins */
         digest = 31 * digest + tiny_digest(t, model, 1, TINY_TEXTS, &faults[i]);
         assert_true(digest_of_lines(log) != 0);
         digest = 31 * digest + digest_of_lines(log);
