@@ -14,6 +14,24 @@ static bool map_rows(uf_graph *graph, uf_op *op, unflip_error *err) {
            uf_map_all_rows(graph, op, err);
 }
 
+static uf_needs needs(const uf_graph *graph, const uf_op *op, size_t keys) {
+    (void)keys;
+    return (uf_needs){.scratch = uf_padded(uf_input_value(graph, op, 0)->width) * sizeof(float)};
+}
+
+/* A map has thousands of positions, over which one running sum would lose several digits. */
+static void sum_rows(const uf_region *region, const float *const *rows, size_t count, float *y) {
+    enum { POSITIONS_AT_ONCE = 112 };
+    const uf_kernels *kernels = region->graph->kernels;
+    const uf_value *input = uf_input_value(region->graph, region->op, 0);
+    const size_t step = input->rows == UF_TOKENS ? count : POSITIONS_AT_ONCE;
+    for (size_t done = 0; done < count; done += step) {
+        kernels->sum_rows(done ? region->scratch : y, rows + done, UF_MIN(step, count - done), input->width);
+        if (done)
+            kernels->add_scaled(y, region->scratch, 1, y, input->width);
+    }
+}
+
 static void pool(const uf_region *region, const uf_member *of, uf_pooling pooling, float *y) {
     const uf_kernels *kernels = region->graph->kernels;
     const uf_value *input = uf_input_value(region->graph, region->op, 0);
@@ -28,7 +46,7 @@ static void pool(const uf_region *region, const uf_member *of, uf_pooling poolin
     const bool plain_sum = input->type == UF_F32 && (pooling == UF_POOL_MEAN || pooling == UF_POOL_ROOT);
     float total = plain_sum ? (float)(end - first) : 0;
     if (plain_sum)
-        kernels->sum_rows(y, (const float *const *)rows + first, end - first, width);
+        sum_rows(region, (const float *const *)rows + first, end - first, y);
     for (size_t t = first; !plain_sum && t < end; t++) {
         const float *x = uf_as_floats(region, 0, rows[t], width);
         const float weight = pooling == UF_POOL_WEIGHTED ? (float)(t + 1) : 1;
@@ -58,5 +76,6 @@ const uf_op_descriptor uf_op_pool = {.name = "pool",
                                      .shape = shape,
                                      .map_rows = map_rows,
                                      .compute = compute,
+                                     .needs = needs,
                                      .whole_rows = true,
                                      .cost = cost};

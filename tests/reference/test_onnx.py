@@ -113,6 +113,14 @@ def test_a_huge_constant_is_refused(tmp_path):
         package.Model(save(tmp_path / "m.onnx", nodes, numbers, (1, 1)))
 
 
+def test_the_mean_of_a_large_map_keeps_its_digits(tmp_path):
+    path = save(
+        tmp_path / "m.onnx", [helper.make_node("GlobalAveragePool", ["x"], ["y"])], {}, (1, 4, 112, 112)
+    )
+    x = np.full((1, 4, 112, 112), 0.1, np.float32)  # one running sum is off by 1e-4 here
+    assert np.allclose(package.Model(path, protect="none").forward(x), 0.1, rtol=3e-6, atol=0)
+
+
 def test_a_nearly_known_activation_is_not_taken_for_it(tmp_path):
     nodes = [helper.make_node("Clip", ["x", "low", "high"], ["y"])]
     path = save(tmp_path / "m.onnx", nodes, {"low": np.float32(0), "high": np.float32(1e30)})
