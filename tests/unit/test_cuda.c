@@ -242,6 +242,8 @@ static void ops_that_the_device_does_not_know_run_on_the_host(void **state) {
         unflip_model *cpu = tiny_open(&t, "repair", NULL), *device = open_on_device(&t, "repair", NULL);
         const uf_graph *graph = &device->loaded->graph;
         assert_int_equal(ops_without_kernels(graph, &meddle(device)->mirrors), 0);
+        uf_constants_free(device->constants); /* or they would undo what follows */
+        device->constants = NULL;
         uf_op_descriptor *strangers = UF_NEW(uf_op_descriptor, graph->ops.count, NULL);
         assert_non_null(strangers);
         for (size_t i = 0; i < graph->ops.count; i++) {
