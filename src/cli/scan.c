@@ -1,9 +1,9 @@
 /* eval, scan and harden. */
 #include "base/file.h"
 #include "campaign/replay.h"
-#include "store/store.h"
 #include "cli/cli.h"
 #include "report/fields.h"
+#include "store/store.h"
 
 static unflip_model *open_for_campaign(uf_args *args, unflip_error *err) {
     if (!args->options.campaign.data) {

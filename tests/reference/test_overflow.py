@@ -1,4 +1,4 @@
-"""A flip that overflows a LayerNorm's variance erases one token, as it does in the engines that people deploy."""
+"""A flip that overflows a LayerNorm's variance erases one token, as it does in deployed engines."""
 
 import os
 
