@@ -131,7 +131,7 @@ int64_t uf_count_along(const uf_dims *dims, uf_axes axes) {
 
 uf_axes uf_long_axes(const uf_dims *dims) {
     uf_axes axes = 0;
-    for (int axis = 0; axis < dims->count; axis++)
+    for (int axis = 0; axis < UF_MIN(dims->count, UF_MAX_AXES); axis++)
         axes |= (uf_axes)(dims->at[axis] != 1) << axis;
     return axes;
 }
