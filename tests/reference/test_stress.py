@@ -55,11 +55,27 @@ def test_flips_hurt_and_repair_mends_them(saved):
     assert len(counts) == 8 and all(sum(row.values()) == RUNS for row in counts.values())
     for into in "vectors", "data":
         assert counts["none", into]["corrected"] == 0
-        assert counts["repair", into]["corrected"] > 0
-    silent = {p: counts[p, "vectors"]["silent"] + counts[p, "data"]["silent"] for p in ("none", "repair")}
-    assert silent["none"] > 0 == silent["repair"]
+        assert counts["repair", into]["corrected"] > 0 == counts["repair", into]["silent"]
     assert counts["none", "integers"]["crashed"] > RUNS / 10
     assert counts["none", "heap"]["harmless"] > RUNS / 2  # so one run's damage did not reach the next
+
+
+def test_flips_do_silent_harm_without_protection(unflip, study, tmp_path):
+    """About one run in a hundred does, and the instants are not seeded, so this needs many runs."""
+    options = (
+        "--runs",
+        1500,
+        "--bits",
+        "27-30",
+        "--protect",
+        "none",
+        "--into",
+        "data",
+        "-o",
+        tmp_path / "s.json",
+    )
+    unflip("stress", study / "model", "--data", study / "texts.txt", *options)
+    assert outcomes(json.loads((tmp_path / "s.json").read_text()))["none", "data"]["silent"] > 0
 
 
 def test_silent_runs_say_where_the_flip_fell(saved):
