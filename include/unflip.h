@@ -129,11 +129,11 @@ typedef struct {
     unflip_prediction *predictions; /* CLASSIFY: see unflip_head. None if the result is bad or not finite */
     size_t prediction_count;
     bool reached_limit; /* WRITE: the length limit ended the text, and not the model */
+    bool rejected;      /* it is `bad` because its input could not be read, and not because of a fault */
     /* EMBED, CLASSIFY: `vector` as the model's named outputs, which lie end to end in it. All are
      * UNFLIP_FLOAT32. */
     const unflip_array *outputs;
     size_t output_count;
-    bool rejected; /* it is `bad` because its input could not be read, and not because of a fault */
 } unflip_result;
 
 /* Models */

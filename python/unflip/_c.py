@@ -76,10 +76,9 @@ class Result(Structure):
         (c_double, "probability"),
         (POINTER(Prediction), "predictions"),
         (size, "prediction_count"),
-        (c_bool, "reached_limit"),
+        (c_bool, "reached_limit rejected"),
         (POINTER(Array), "outputs"),
         (size, "output_count"),
-        (c_bool, "rejected"),
     )
 
 

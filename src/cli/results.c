@@ -231,14 +231,12 @@ static bool put_class(FILE *out, const uf_answered *a, unflip_error *err) {
 bool uf_print_result(FILE *out, const uf_answered *a, bool json, unflip_error *err) {
     const unflip_result *result = a->result;
     bool ok = true;
-    if (a->as_arrays)
+    if (a->as_arrays || (json && a->mode != UNFLIP_EMBED))
         ok = put_json(out, a, err);
     else if (a->mode == UNFLIP_EMBED && result->bad)
         fputs("null", out);
     else if (a->mode == UNFLIP_EMBED)
         uf_write_json_vector(out, result->vector, result->width);
-    else if (json)
-        ok = put_json(out, a, err);
     else if (a->mode == UNFLIP_CLASSIFY)
         ok = put_class(out, a, err);
     else if (!result->bad)

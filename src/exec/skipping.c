@@ -73,15 +73,16 @@ static void choose_for(uf_executor *e, const uf_stage *stage, uf_sequence_state 
     if (state->pruned && leader->output_only && leader->value.rows == UF_TOKENS)
         first = sequence->output_first, end = sequence->output_end;
     uf_row *next = e->chosen.items + e->chosen.count;
-    if (!sequence->clean)
+    if (!sequence->clean) {
 #pragma GCC unroll 4
         for (size_t row = first; row < end; row++)
             *next++ = (uf_row){&state->member, row};
-    else
+    } else {
         for (const bool *row = wanted + first;
              (row = memchr(row, true, end - (size_t)(row - wanted))) != NULL;)
             for (; row < wanted + end && *row; row++)
                 *next++ = (uf_row){&state->member, (size_t)(row - wanted)};
+    }
     e->chosen.count = (size_t)(next - e->chosen.items);
 }
 

@@ -41,7 +41,7 @@ static size_t spread(const uf_faults *faults, uf_tap anchor, uint32_t bits, size
     } else if (op->value.by_head) {
         first = UF_MAX(first, uf_first_key(op, anchor.row));
     } else if (op->value.heads) {
-        const size_t head_width = op->value.width / (size_t)op->value.heads,
+        const size_t head_width = UF_MAX(1, op->value.width / (size_t)op->value.heads),
                      start = anchor.column / head_width * head_width;
         first = UF_MAX(first, start);
         end = UF_MIN(end, start + head_width);
@@ -155,7 +155,7 @@ bool uf_strike_begin(uf_strike *strike, const uf_faults *faults, uint64_t trial,
                           .logging = strike->logging,
                           .log = strike->log};
     strike->fixed.count = strike->log.count = 0;
-    if (faults && extent && extent->graph) {
+    if (faults && extent->graph) {
         strike->on_variant = *faults, strike->on_variant.graph = extent->graph;
         faults = strike->faults = &strike->on_variant;
     }

@@ -68,10 +68,11 @@ static void resample_two_rows(const uint8_t *row, size_t pitch, const taps *plan
     for (const taps *t = plan; t < plan + width; t++, out += 3) {
         const uint8_t *pixel = row + (size_t)t->first * 3;
         int32_t sums[6] = {HALF, HALF, HALF, HALF, HALF, HALF};
-        for (int i = 0; i < t->count; i++, pixel += 3)
+        for (int i = 0; i < t->count; i++, pixel += 3) {
 #pragma GCC unroll 6
             for (size_t c = 0; c < 6; c++)
                 sums[c] += pixel[c / 3 * pitch + c % 3] * t->weights[i];
+        }
 #pragma GCC unroll 6
         for (size_t c = 0; c < 6; c++)
             out[c / 3 * out_pitch + c % 3] = to_level(sums[c]);

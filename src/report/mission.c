@@ -127,7 +127,7 @@ static const char *why_no_bound(const uf_mission_row *row, const uf_target_risk 
 static double unguarded_constant_bits(const uf_review *review, const uf_mission_row *row) {
     const uf_report_row *setting = row->weights ? row->weights : row->activations;
     const bool asked = !asks_about_chosen_cells(review) && !(review->where_axes & UF_AXIS_TARGET);
-    return asked && !uf_axis_is(&setting->at, UF_AXIS_PROTECT, "repair") &&
+    return asked && setting && !uf_axis_is(&setting->at, UF_AXIS_PROTECT, "repair") &&
                    !isnan(setting->source->constant_bits)
                ? setting->source->constant_bits
                : 0;

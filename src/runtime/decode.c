@@ -442,7 +442,8 @@ typedef struct {
 } job_capacity;
 
 static size_t blocks_for(const uf_scheduler *scheduler, size_t records, uf_part part) {
-    return records ? UF_CEIL_DIV(records, scheduler->blocks.block_size / uf_cache_size(scheduler, part)) : 0;
+    const size_t size = records ? uf_cache_size(scheduler, part) : 0;
+    return size ? UF_CEIL_DIV(records, scheduler->blocks.block_size / size) : 0;
 }
 
 static job_capacity capacity_for(const uf_scheduler *scheduler, size_t tokens) {

@@ -73,6 +73,8 @@ static uf_memory_list constants_of(const fixture *f) {
 }
 
 static uint8_t *flip_in(uf_memory_range range, uf_random *random, uint8_t *before) {
+    if (!range.start)
+        abort();
     uint8_t *byte = (uint8_t *)range.start + uf_random_below(random, range.size);
     *before = *byte;
     *byte ^= 1U << uf_random_below(random, 8);

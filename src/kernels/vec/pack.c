@@ -80,7 +80,8 @@ static void pack_weights(uf_type type, float *panel, float *scales, const float 
         float *narrowed = spare + (i + 1) * uf_padded(depth);
         words[i] = type == UF_F32 ? columns + i * depth : narrowed;
         if (type != UF_F32)
-            narrow_column(type, narrowed, scales ? scales + i : NULL, columns + i * depth, depth, spare);
+            narrow_column(type, narrowed, type == UF_INT8 ? scales + i : NULL, columns + i * depth, depth,
+                          spare);
     }
     if (count)
         pack_words(panel, words, count, UF_CEIL_DIV(depth, uf_per_word(type)));

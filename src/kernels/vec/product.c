@@ -239,6 +239,8 @@ static void store_totals(const tile *t) {
 /* Every row passes by one stretch of weights while that is in the cache. */
 static void walk_tiles(tile *t, void (*multiply)(const tile *, size_t, size_t)) {
     const uf_product *p = t->product;
+    if (!p->rows)
+        return;
     /* Tiles of even height: 25 rows are five tiles of five, and none is left with one row. */
     const size_t tiles = UF_CEIL_DIV(p->rows, tallest(p->type)), height = p->rows / tiles,
                  taller = p->rows % tiles;
