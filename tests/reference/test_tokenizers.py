@@ -68,7 +68,9 @@ def evaluation_texts(shared):
     texts = set()
     for path in (shared / "data").glob("*/*.jsonl"):
         for line in path.read_bytes().splitlines():
-            texts.update(value for value in json.loads(line).values() if isinstance(value, str))
+            row = json.loads(line)
+            values = row.values() if isinstance(row, dict) else row
+            texts.update(value for value in values if isinstance(value, str))
     for path in (shared / "data").glob("newstest-*/*"):
         texts.update(path.read_text("utf-8").split("\n"))
     return (
