@@ -117,6 +117,8 @@ typedef struct {
     float *vector; /* EMBED: the embedding; CLASSIFY: the logits, [tokens, labels] if each token has some */
     size_t width;
     int label;          /* CLASSIFY: the first greatest logit, a NaN counting as greatest */
+    bool reached_limit; /* WRITE: the length limit ended the text, and not the model */
+    bool rejected;      /* it is `bad` because its input could not be read, and not because of a fault */
     char *text;         /* WRITE; CLASSIFY: an answer */
     double loss;        /* SCORE: in nats, summed over `tokens` */
     size_t tokens;      /* WRITE: tokens written; SCORE: tokens predicted; CLASSIFY: see `vector` */
@@ -128,8 +130,6 @@ typedef struct {
     double probability; /* CLASSIFY: of the label, as transformers' pipeline scores it, or of the answer */
     unflip_prediction *predictions; /* CLASSIFY: see unflip_head. None if the result is bad or not finite */
     size_t prediction_count;
-    bool reached_limit; /* WRITE: the length limit ended the text, and not the model */
-    bool rejected;      /* it is `bad` because its input could not be read, and not because of a fault */
     /* EMBED, CLASSIFY: `vector` as the model's named outputs, which lie end to end in it. All are
      * UNFLIP_FLOAT32. */
     const unflip_array *outputs;

@@ -68,6 +68,7 @@ class Result(Structure):
         (address, "vector"),
         (size, "width"),
         (c_int, "label"),
+        (c_bool, "reached_limit rejected"),
         (text, "text"),
         (c_double, "loss"),
         (size, "tokens"),
@@ -76,7 +77,6 @@ class Result(Structure):
         (c_double, "probability"),
         (POINTER(Prediction), "predictions"),
         (size, "prediction_count"),
-        (c_bool, "reached_limit rejected"),
         (POINTER(Array), "outputs"),
         (size, "output_count"),
     )
