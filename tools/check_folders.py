@@ -8,6 +8,7 @@ FOLDERS = ["base", "formats", "text", "kernels", "graph", "ops", "check", "exec"
 FOLDERS += [
     "decode",
     "models",
+    "pack",
     "runtime",
     "options",
     "stats",
