@@ -341,6 +341,10 @@ typedef struct {
     uint64_t seed;
     const char *list; /* a fault list to replay */
     const char *log;  /* where to write the faults that land */
+    const char *ber, *phase, *steps;
+    const char *counts; /* in place of `count`: a list, as "1,2,4" */
+    bool permanent;
+    const struct unflip_fault_model *model; /* your own, from unflip_fault_model.h; or NULL */
 } unflip_faults;
 
 /* Strikes the sites of this mode in the session's later runs, numbering their inputs from 0. Weight faults

@@ -97,7 +97,8 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "the tensors to strike: roles (attn.v), groups (linear, attention, all), names or globs "
                    "(default all); `unflip sites` lists them"},
     {FLAG(FAULTS, "target", "WHAT", STRIKES), LIST(faults.target), .injects = true,
-     .about.help = "strike activations (the default) or weights"},
+     .about.help = "strike activations (the default), weights, or the cache of keys and values that a "
+                   "decoder computed at earlier steps"},
     {FLAG(FAULTS, "layers", "LIST", STRIKES), LIST(faults.layers), .injects = true,
      .about.help = "strike only these layers, as 0,3-5"},
     {FLAG(FAULTS, "heads", "LIST", STRIKES), LIST(faults.heads), .injects = true,
@@ -108,23 +109,34 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "faults for each input, or for each trial of weight faults (default 1)"},
     {FLAG(FAULTS, "rate", "P", STRIKES), LIST(faults.rate), .injects = true,
      .about.help = "strike each value (not each bit) with probability P, in place of a count"},
+    {FLAG(FAULTS, "ber", "P", STRIKES), LIST(faults.ber), .injects = true,
+     .about.help = "flip each stored bit with probability P, in place of a count"},
     {FLAG(FAULTS, "flips", "N", STRIKES), LIST(faults.flips), .injects = true,
      .about.help = "how many bits flip in a struck value (default 1)"},
-    {FLAG(FAULTS, "shape", "SHAPE", STRIKES), TEXT(faults.shape), .injects = true,
-     .about.help = "what one fault covers: a value (the default), a row, or burst:N for N adjacent bits"},
-    {FLAG(FAULTS, "kind", "KIND", STRIKES), TEXT(faults.kind), .injects = true,
-     .about.help = "what happens to a bit: flip (the default), stuck0 or stuck1"},
+    {FLAG(FAULTS, "shape", "SHAPE", STRIKES), LIST(faults.shape), .injects = true,
+     .about.help = "what one fault covers: a value (the default), a row, a column, tile:RxC for a block of R "
+                   "rows and C channels, lane:N for every Nth channel, or burst:N for N adjacent bits"},
+    {FLAG(FAULTS, "kind", "KIND", STRIKES), LIST(faults.kind), .injects = true,
+     .about.help = "what happens to a bit: flip (the default), stuck0 or stuck1; or to the whole value: zero "
+                   "or random"},
     {FLAG(FAULTS, "strike", "WHEN", STRIKES), TEXT(faults.strike), .injects = true,
      .about.help = "strike a value as it is computed (compute, the default), or after its check, while it "
                    "waits in memory (memory)"},
+    {FLAG(FAULTS, "permanent", NULL, STRIKES), SWITCH(faults.permanent), .injects = true,
+     .about.help = "each fault comes back in every retry, rerun and second computation"},
+    {FLAG(FAULTS, "phase", "PHASE", STRIKES), TEXT(faults.phase), .injects = true,
+     .about.help = "strike a decoder only while it reads its input (prefill), or only afterwards (decode)"},
+    {FLAG(FAULTS, "steps", "LIST", STRIKES), LIST(faults.steps), .injects = true,
+     .about.help = "strike a decoder only at these steps, as 0,3-5; step 0 is the prefill"},
     {FLAG(FAULTS, "trials", "N", STRIKES), SIZE(faults.trials), .injects = true,
      .about.help = "repeat N times with new faults (default 1; for weights 100)"},
     {FLAG(FAULTS, "seed", "N", MODELS), SEED(faults.seed),
      .about.help = "seed for the faults and for sampling rows (default 0)"},
     {FLAG(FAULTS, "faults", "FILE", STRIKES), TEXT(faults.list), .injects = true,
-     .about.help = "inject the faults listed in this file, and draw none"},
+     .about.help = "inject the faults listed in this file (JSON Lines, or a .csv of weight faults), and draw "
+                   "none"},
     {FLAG(FAULTS, "log_faults", "FILE", RUNS "eval scan"), TEXT(faults.log), .injects = true,
-     .about.help = "write the faults that landed, with their old and new bits"},
+     .about.help = "write the faults that landed, with their old and new bits; a .csv takes weight faults"},
 
     {FLAG(PROTECTION, "protect", "METHOD", RUNS "eval scan bench stress"), LIST(campaign.protect),
      .about.help = "none, finite, twice, clamp, drop, range, repair, or a plan's file. eval and scan take a "
@@ -167,8 +179,8 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(CAMPAIGN, "non_finite", "RULE", STUDIES), EITHER(campaign.argmax_non_finite, NON_FINITE_RULES),
      .about.help = "score logits that hold a NaN or an infinity as wrong (the default), or by their argmax"},
     {FLAG(CAMPAIGN, "by", "AXES", "scan"), LIST(campaign.by),
-     .about.help = "split the results by any of stack, role, layer, head and bit, or by none (default "
-                   "role,layer); each combination is a cell"},
+     .about.help = "split the results by any of stack, role, layer, head, step and bit, or by none "
+                   "(default role,layer); each combination is a cell"},
     {FLAG(CAMPAIGN, "margin", "X", "eval scan"), NUMBER(campaign.margin, 100),
      .about.help = "sample runs until each cell's 95% interval is within X points"},
     {FLAG(CAMPAIGN, "no_skip", NULL, STUDIES), SWITCH(campaign.no_skip),
