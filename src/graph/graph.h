@@ -30,6 +30,7 @@ typedef struct {
 struct uf_graph {
     const uf_kernels *kernels;
     uf_type type; /* of the layers' products */
+    bool pure;    /* its other values and weights have that type too */
     UF_ARRAY(uf_op) ops;
     UF_ARRAY(uf_param) params;
     UF_ARRAY(uf_entry_point) entries;
@@ -66,6 +67,10 @@ const uf_entry_point *uf_graph_entry(const uf_graph *graph, unflip_mode mode, bo
 
 /* The op whose value the mode returns first, or UF_NONE if the graph does not serve that mode. */
 int uf_graph_output(const uf_graph *graph, unflip_mode mode);
+
+static inline uf_dtype uf_graph_dtype(const uf_graph *graph) {
+    return (uf_dtype){.type = graph->type, .pure = graph->pure};
+}
 
 static inline int uf_op_number(const uf_graph *graph, const uf_op *op) {
     return (int)(op - graph->ops.items);

@@ -13,7 +13,7 @@ void uf_panel_unpack(uf_type type, const float *panels, size_t depth, size_t col
     const uint32_t offset = type == UF_INT8 ? UF_WEIGHT_OFFSET : 0;
     for (size_t step = first; step < first + count; step++) {
         const uint32_t bits =
-            uf_read_bits(words + (step >> type) * UF_LANES, type, step & (uf_per_word(type) - 1));
+            uf_read_bits(words + (step >> uf_word_shift(type)) * UF_LANES, type, step & (uf_per_word(type) - 1));
         *steps++ = uf_stored_value(type, bits ^ offset);
     }
 }

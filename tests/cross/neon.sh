@@ -8,7 +8,7 @@ cc="aarch64-linux-gnu-gcc -std=c11 -O2 -ffp-contract=off -fno-math-errno -Wall -
 for isa in neon plain; do
     $cc -DUF_ISA=$isa -DUF_ISA_$isa -r src/kernels/vec/*.c -o "$out/$isa.o"
 done
-$cc -static tests/cross/kernel_digests.c tests/unit/support/kernel_cases.c src/kernels/*.c src/base/error.c \
+$cc -static tests/cross/kernel_digests.c tests/unit/support/kernel_cases.c src/kernels/*.c src/base/error.c src/base/words.c \
     "$out/neon.o" "$out/plain.o" -lm -o "$out/kernel_digests"
 qemu-aarch64 "$out/kernel_digests" >"$out/arm.txt"
 "$build/tests/kernel_digests" >"$out/here.txt"
