@@ -1,9 +1,7 @@
 #include "base/error.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 static void blank_controls(char *text) {
     for (unsigned char *c = (unsigned char *)text; *c; c++) {
@@ -35,12 +33,6 @@ void uf_prefix_error(unflip_error *err, const char *format, ...) {
     vsnprintf(place, sizeof place, format, args);
     va_end(args);
     uf_set_error(err, cause.code, "%s: %s", place, cause.message);
-}
-
-void uf_set_system_error(unflip_error *err, const char *path) {
-    char text[128];
-    unflip_status code = errno == ENOMEM ? UNFLIP_ERROR_MEMORY : UNFLIP_ERROR_IO;
-    uf_set_error(err, code, "%s: %s", path, strerror_r(errno, text, sizeof text));
 }
 
 bool uf_report_progress(const unflip_progress *progress, const char *what, uint64_t done, uint64_t total,

@@ -4,9 +4,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 
-enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, ARENA_BLOCK = 64 << 10 };
+#include "base/pages.h"
+
+enum { CACHE_LINE = 64, ARENA_BLOCK = 64 << 10 };
 
 static void *checked(void *memory, unflip_error *err) {
     if (!memory)
@@ -22,20 +23,25 @@ void *uf_alloc_aligned(size_t count, size_t size, unflip_error *err) {
     size_t bytes;
     void *memory = NULL;
     if (__builtin_mul_overflow(count, size, &bytes) ||
-        posix_memalign(&memory, bytes >= HUGE_PAGE ? HUGE_PAGE : CACHE_LINE, bytes ? bytes : 1))
+        posix_memalign(&memory, bytes >= UF_HUGE_PAGE ? UF_HUGE_PAGE : CACHE_LINE, bytes ? bytes : 1))
         return checked(NULL, err);
-    if (bytes >= HUGE_PAGE)
-        madvise(memory, bytes, MADV_HUGEPAGE);
+    if (bytes >= UF_HUGE_PAGE)
+        uf_prefer_huge_pages(memory, bytes);
     return memory;
 }
 
 char *uf_format(unflip_error *err, const char *format, ...) {
-    char *text;
     va_list args;
     va_start(args, format);
-    int length = vasprintf(&text, format, args);
+    const int length = vsnprintf(NULL, 0, format, args);
     va_end(args);
-    return checked(length < 0 ? NULL : text, err);
+    char *text = checked(length < 0 ? NULL : malloc((size_t)length + 1), err);
+    if (!text)
+        return NULL;
+    va_start(args, format);
+    vsnprintf(text, (size_t)length + 1, format, args);
+    va_end(args);
+    return text;
 }
 
 static char *fill_text(char *copy, const char *text, size_t length) {

@@ -5,6 +5,9 @@
 #include "base/error.h"
 
 enum { UF_PAGES_SLACK = 8192 }; /* zeros after the end, which may be read */
+enum { UF_HUGE_PAGE = 2 << 20 };
+
+void uf_prefer_huge_pages(void *memory, size_t size); /* a hint */
 
 /* Zeroed, and on huge pages where the system has them. Only what is touched takes memory. */
 void *uf_pages_new(size_t size, unflip_error *err);
@@ -14,7 +17,8 @@ void uf_pages_free(void *memory, size_t size); /* NULL is allowed */
 void uf_pages_clear(void *memory, size_t size);
 
 /* Moves the contents of whole pages to other physical memory, at the same address. Returns the old pages,
- * which stay out of use until they are given to uf_pages_release. */
+ * which stay out of use until they are given to uf_pages_release. Not every system can. */
+bool uf_pages_can_retire(void);
 void *uf_pages_retire(void *pages, size_t size, unflip_error *err);
 void uf_pages_release(void *retired, size_t size); /* NULL is allowed */
 

@@ -1,10 +1,8 @@
 #include "base/threads.h"
 
-#include <pthread.h>
-#include <sched.h>
+#include <math.h>
 #include <stdalign.h>
 #include <stdatomic.h>
-#include <time.h>
 
 #include "base/memory.h"
 #include "base/processors.h"
@@ -14,8 +12,8 @@ typedef struct {
     alignas(64) atomic_size_t next_task;
     size_t end_task;
     uf_pool *pool;
-    pthread_t thread;
-    cpu_set_t usual_cores; /* while it avoids one of them */
+    uf_thread thread;
+    uf_core_set usual_cores; /* while it avoids one of them */
 } pool_worker;
 
 /* A model takes hundreds of short steps, so the workers are woken once and spin between steps. A step waits
@@ -28,8 +26,8 @@ struct uf_pool {
     pool_worker *workers;
     atomic_bool awake;
     alignas(64) atomic_size_t helping; /* workers inside the current step */
-    pthread_mutex_t lock;              /* guards `closing`, and the raising of `awake` */
-    pthread_cond_t wake;
+    uf_mutex lock;                     /* guards `closing`, and the raising of `awake` */
+    uf_condition wake;
     bool closing;
 };
 
@@ -40,7 +38,7 @@ size_t uf_pool_size(const uf_pool *pool) {
 static void wait_a_moment(unsigned *spins) {
     enum { SPINS_BEFORE_YIELDING = 512 };
     if (++*spins > SPINS_BEFORE_YIELDING)
-        sched_yield();
+        uf_yield();
 #ifdef __x86_64__
     __builtin_ia32_pause();
 #endif
@@ -73,11 +71,11 @@ static void help_while_awake(uf_pool *pool, size_t worker) {
 
 /* False when the pool closes. */
 static bool sleep_until_needed(uf_pool *pool) {
-    pthread_mutex_lock(&pool->lock);
+    uf_lock(&pool->lock);
     while (!pool->awake && !pool->closing)
-        pthread_cond_wait(&pool->wake, &pool->lock);
+        uf_wait_until(&pool->wake, &pool->lock, INFINITY);
     const bool needed = !pool->closing;
-    pthread_mutex_unlock(&pool->lock);
+    uf_unlock(&pool->lock);
     return needed;
 }
 
@@ -93,7 +91,7 @@ static bool start_workers(uf_pool *pool, size_t wanted) {
     for (; pool->size < wanted; pool->size++) {
         pool_worker *worker = &pool->workers[pool->size];
         worker->pool = pool;
-        if (pthread_create(&worker->thread, NULL, run_worker, worker))
+        if (!uf_thread_start(&worker->thread, run_worker, worker))
             return false;
     }
     return true;
@@ -104,14 +102,13 @@ uf_pool *uf_pool_new(int threads, unflip_error *err) {
         uf_fail(err, UNFLIP_ERROR_USAGE, "%d threads: the limit is %d", threads, UF_MAX_THREADS);
         return NULL;
     }
-    const size_t wanted = threads ? (size_t)threads : uf_usable_processors();
+    const size_t wanted = threads ? (size_t)threads : UF_MAX_THREADS > 1 ? uf_usable_processors() : 1;
     uf_pool *pool = uf_alloc_aligned(1, sizeof *pool, err);
     if (!pool)
         return NULL;
-    *pool = (uf_pool){.size = 1,
-                      .workers = uf_alloc_aligned(wanted, sizeof *pool->workers, err),
-                      .lock = PTHREAD_MUTEX_INITIALIZER,
-                      .wake = PTHREAD_COND_INITIALIZER};
+    *pool = (uf_pool){
+        .size = 1, .workers = uf_alloc_aligned(wanted, sizeof *pool->workers, err), .lock = uf_mutex_new()};
+    uf_condition_init(&pool->wake);
     if (pool->workers && (start_workers(pool, wanted) || !threads))
         return pool;
     if (pool->workers)
@@ -126,14 +123,13 @@ uf_pool *uf_pool_new(int threads, unflip_error *err) {
 void uf_pool_free(uf_pool *pool) {
     if (!pool)
         return;
-    pthread_mutex_lock(&pool->lock);
+    uf_lock(&pool->lock);
     pool->closing = true;
-    pthread_mutex_unlock(&pool->lock);
-    pthread_cond_broadcast(&pool->wake);
+    uf_unlock(&pool->lock);
+    uf_wake_all(&pool->wake);
     for (size_t i = 1; i < pool->size; i++)
-        pthread_join(pool->workers[i].thread, NULL);
-    pthread_cond_destroy(&pool->wake);
-    pthread_mutex_destroy(&pool->lock);
+        uf_thread_join(pool->workers[i].thread);
+    uf_condition_free(&pool->wake);
     free(pool->workers);
     free(pool);
 }
@@ -143,31 +139,23 @@ void uf_pool_keep_awake(uf_pool *pool, void (*lead)(void *), void *context) {
         lead(context);
         return;
     }
-    pthread_mutex_lock(&pool->lock);
+    uf_lock(&pool->lock);
     pool->awake = true;
-    pthread_mutex_unlock(&pool->lock);
-    pthread_cond_broadcast(&pool->wake);
+    uf_unlock(&pool->lock);
+    uf_wake_all(&pool->wake);
     lead(context);
     pool->awake = false;
 }
 
-static bool leave_core(pthread_t thread, int core, cpu_set_t *usual) {
-    CPU_ZERO(usual);
-    pthread_getaffinity_np(thread, sizeof *usual, usual);
-    cpu_set_t others = *usual;
-    CPU_CLR(core, &others);
-    return !pthread_setaffinity_np(thread, sizeof others, &others); /* which refuses an empty set */
-}
-
 bool uf_pool_avoid_core(uf_pool *pool, int core, void (*work)(void *), void *context) {
-    cpu_set_t usual;
-    bool left = leave_core(pthread_self(), core, &usual);
+    uf_core_set usual;
+    bool left = uf_leave_core(uf_this_thread(), core, &usual);
     for (size_t i = 1; i < uf_pool_size(pool); i++)
-        left &= leave_core(pool->workers[i].thread, core, &pool->workers[i].usual_cores);
+        left &= uf_leave_core(pool->workers[i].thread, core, &pool->workers[i].usual_cores);
     work(context);
-    pthread_setaffinity_np(pthread_self(), sizeof usual, &usual);
+    uf_return_to_cores(uf_this_thread(), &usual);
     for (size_t i = 1; i < uf_pool_size(pool); i++)
-        pthread_setaffinity_np(pool->workers[i].thread, sizeof usual, &pool->workers[i].usual_cores);
+        uf_return_to_cores(pool->workers[i].thread, &pool->workers[i].usual_cores);
     return left;
 }
 
@@ -199,7 +187,7 @@ typedef struct {
     void *context;
     size_t count, first_failed;
     atomic_size_t next;
-    pthread_mutex_t lock;
+    uf_mutex lock;
     unflip_error *err;
 } fallible_tasks;
 
@@ -211,11 +199,11 @@ static void try_tasks(void *context, size_t unused, size_t worker) {
         if (tasks->task(tasks->context, task, worker, &own))
             continue;
         tasks->next = tasks->count;
-        pthread_mutex_lock(&tasks->lock);
+        uf_lock(&tasks->lock);
         if (task < tasks->first_failed && tasks->err)
             *tasks->err = own;
         tasks->first_failed = UF_MIN(tasks->first_failed, task);
-        pthread_mutex_unlock(&tasks->lock);
+        uf_unlock(&tasks->lock);
     }
 }
 
@@ -225,14 +213,8 @@ bool uf_parallel_try(uf_pool *pool, size_t count, bool (*task)(void *, size_t, s
                             .context = context,
                             .count = count,
                             .first_failed = count,
-                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .lock = uf_mutex_new(),
                             .err = err};
     uf_parallel(pool, UF_MIN(count, uf_pool_size(pool)), try_tasks, &tasks);
     return tasks.first_failed == count;
-}
-
-double uf_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }

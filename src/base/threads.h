@@ -3,8 +3,7 @@
 #define UF_BASE_THREADS_H
 
 #include "base/error.h"
-
-enum { UF_MAX_THREADS = 1024 };
+#include "base/system.h"
 
 typedef struct uf_pool uf_pool;
 
@@ -32,7 +31,5 @@ bool uf_pool_avoid_core(uf_pool *pool, int core, void (*work)(void *context), vo
 bool uf_parallel_try(uf_pool *pool, size_t count,
                      bool (*task)(void *context, size_t task, size_t worker, unflip_error *err),
                      void *context, unflip_error *err);
-
-double uf_seconds(void); /* on a clock that only goes forward */
 
 #endif

@@ -10,7 +10,7 @@
 bool uf_next_word(uf_words *words) {
     if (!words->rest)
         return false;
-    const char *start = words->rest + strspn(words->rest, " "), *end = strchrnul(start, ',');
+    const char *start = words->rest + strspn(words->rest, " "), *end = start + strcspn(start, ",");
     words->rest = *end ? end + 1 : NULL;
     while (end > start && end[-1] == ' ')
         end--;

@@ -6,8 +6,6 @@
 
 #include "base/memory.h"
 
-enum { HUGE_PAGE = 2 << 20 };
-
 static size_t page_size(void) {
     return (size_t)sysconf(_SC_PAGESIZE);
 }
@@ -20,16 +18,20 @@ static char *map(size_t size, unflip_error *err) {
     return NULL;
 }
 
+void uf_prefer_huge_pages(void *memory, size_t size) {
+    madvise(memory, size, MADV_HUGEPAGE);
+}
+
 void *uf_pages_new(size_t size, unflip_error *err) {
     size = UF_ROUND_UP(size + UF_PAGES_SLACK, page_size());
-    char *start = map(size + HUGE_PAGE, err);
+    char *start = map(size + UF_HUGE_PAGE, err);
     if (!start)
         return NULL;
-    size_t skipped = -(uintptr_t)start % HUGE_PAGE;
+    size_t skipped = -(uintptr_t)start % UF_HUGE_PAGE;
     if (skipped)
         munmap(start, skipped);
-    munmap(start + skipped + size, HUGE_PAGE - skipped);
-    madvise(start + skipped, size, MADV_HUGEPAGE);
+    munmap(start + skipped + size, UF_HUGE_PAGE - skipped);
+    uf_prefer_huge_pages(start + skipped, size);
     return start + skipped;
 }
 
@@ -40,6 +42,10 @@ void uf_pages_free(void *memory, size_t size) {
 
 void uf_pages_clear(void *memory, size_t size) {
     madvise(memory, size, MADV_DONTNEED);
+}
+
+bool uf_pages_can_retire(void) {
+    return true;
 }
 
 void *uf_pages_retire(void *pages, size_t size, unflip_error *err) {

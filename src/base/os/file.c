@@ -3,8 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/system.h"
 
 bool uf_is_folder(const char *path) {
     struct stat info;
@@ -70,7 +73,7 @@ static int stream_behind(const char *path) {
 static int create_temporary(uf_output *output, const struct stat *replaced, unflip_error *err) {
     if (replaced && access(output->path, W_OK))
         return -1;
-    char *name = uf_format(err, "%s.%d.partial", output->path, (int)gettid());
+    char *name = uf_format(err, "%s.%d.partial", output->path, uf_thread_number());
     if (!name)
         return -1;
     unlink(name); /* a killed process may have had our thread id */
@@ -86,7 +89,8 @@ bool uf_output_open(uf_output *output, const char *path, unflip_error *err) {
     const int stream = stream_behind(path);
     const bool exists = !stat(path, &old), direct = exists && (!S_ISREG(old.st_mode) || stream >= 0);
     /* Following a link first replaces the file that it names, and not the link. */
-    *output = (uf_output){.path = exists && !direct ? realpath(path, NULL) : strdup(path)};
+    *output =
+        (uf_output){.path = exists && !direct ? realpath(path, NULL) : uf_copy_text(path, strlen(path), err)};
     const int descriptor = !output->path ? -1
                            : !direct     ? create_temporary(output, exists ? &old : NULL, err)
                            : stream >= 0 ? fcntl(stream, F_DUPFD_CLOEXEC, 0)
