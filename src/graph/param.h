@@ -4,7 +4,7 @@
 
 #include "graph/value.h"
 
-enum { UF_NAME_SIZE = 128, UF_SUFFIX_SIZE = 16 };
+enum { UF_NAME_SIZE = 128, UF_SUFFIX_SIZE = 16, UF_MAX_COMPANIONS = 2 };
 
 /* How a matrix is laid over a tensor whose axes come in another order, as a convolution's do. Stepping
  * through these axes, the last one fastest, goes through the matrix row by row. */
@@ -21,13 +21,20 @@ typedef struct {
     bool packed;      /* in panels, for a product; otherwise in padded rows of f32 */
     bool derived;     /* computed at load, and not one of the model's weights */
     uf_type type;
-    int scales; /* in int8, the param that holds a scale for each row */
+    int scales; /* in int8 and int4, the param that holds a scale for each row */
+    int groups; /* in int4, the param that holds the scales of each row's groups */
 
     /* Set by uf_graph_finish. */
     float *data;
     float *row_scales;               /* the data of `scales`, or NULL */
     const uf_product_kernel *kernel; /* that packs it */
 } uf_param;
+
+/* The params that hold this one's scales, which faults and checks treat as part of it. Returns how many. */
+static inline int uf_param_companions(const uf_param *param, int numbers[UF_MAX_COMPANIONS]) {
+    numbers[0] = param->scales, numbers[1] = param->groups;
+    return param->type == UF_INT4 ? 2 : param->type == UF_INT8;
+}
 
 /* Words in a packed row. */
 UF_SHARED size_t uf_param_depth(const uf_param *param) {
