@@ -27,7 +27,7 @@ static bool suppress(uf_method method, float *value, float low, float high) {
 }
 
 static void observe(uf_protection *p, uf_site_plan *site, const float *values, size_t first, size_t count) {
-    pthread_mutex_lock(&p->observing);
+    uf_lock(&p->observing);
     for (size_t i = 0; i < count; i++) {
         const size_t channel = site->channels > 1 ? first + i : 0;
         if (isfinite(values[i]) && values[i] < site->low[channel])
@@ -35,7 +35,7 @@ static void observe(uf_protection *p, uf_site_plan *site, const float *values, s
         if (isfinite(values[i]) && values[i] > site->high[channel])
             site->high[channel] = values[i];
     }
-    pthread_mutex_unlock(&p->observing);
+    uf_unlock(&p->observing);
 }
 
 static bool screen(const uf_guard *guard, int op, float *values, size_t first, size_t count) {
@@ -69,9 +69,9 @@ static bool flag(const uf_guard *guard, int op, float norm) {
     uf_site_plan *site = &p->plan->sites[op];
     if (site->method != UF_OBSERVE)
         return !(norm <= voted_bound(p, op, 0)); /* NaN raises it */
-    pthread_mutex_lock(&p->observing);
+    uf_lock(&p->observing);
     site->threshold = isfinite(norm) ? fmaxf(site->threshold, norm) : site->threshold;
-    pthread_mutex_unlock(&p->observing);
+    uf_unlock(&p->observing);
     return false;
 }
 

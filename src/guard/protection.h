@@ -3,7 +3,6 @@
 #ifndef UF_GUARD_PROTECTION_H
 #define UF_GUARD_PROTECTION_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "check/guard.h"
@@ -25,7 +24,7 @@ typedef struct {
     uf_code *data_code;      /* over `data`; NULL where `code` is */
     uf_constants *constants; /* the plan and the arrays above; NULL where `code` is */
     atomic_size_t scrubbed;  /* chunks */
-    pthread_mutex_t observing;
+    uf_mutex observing;
 } uf_protection;
 
 /* Takes the plan, even on failure. The graph's weights must be loaded and whole. */

@@ -60,7 +60,7 @@ typedef struct {
 static void run_under_lock(void *context) {
     pass *p = context;
     uf_scheduler *scheduler = p->scheduler;
-    pthread_rwlock_rdlock(&scheduler->model->weights_lock);
+    uf_lock_to_read(&scheduler->model->weights_lock);
     scheduler->recovery.mends = scheduler->model->mends;
     bool intact = constants_intact(&scheduler->recovery);
     if (intact) {
@@ -68,7 +68,7 @@ static void run_under_lock(void *context) {
                                                    : uf_decode_jobs(scheduler, p->jobs, p->count, p->err);
         intact = constants_intact(&scheduler->recovery);
     }
-    pthread_rwlock_unlock(&scheduler->model->weights_lock);
+    uf_rwlock_unlock(&scheduler->model->weights_lock);
     scheduler->recovery.constants_damaged = !intact;
     for (size_t i = 0; !intact && i < p->count; i++) {
         p->jobs[i]->alarms++;
