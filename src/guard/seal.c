@@ -105,7 +105,7 @@ size_t uf_seal_reinspect(const uf_seal *seal, uf_pool *pool) {
 }
 
 bool uf_seal_move(const uf_seal *seal, unflip_error *err) {
-    for (size_t i = 0; i < seal->chunks; i++) {
+    for (size_t i = 0; uf_pages_can_retire() && i < seal->chunks; i++) {
         if (seal->streaks[i] < 2)
             continue;
         void *old = uf_pages_retire(seal->memory + i * UF_CHUNK, chunk_size(seal, i), err);

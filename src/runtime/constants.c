@@ -62,13 +62,13 @@ bool uf_count_constants(const uf_model *model, size_t *bytes, unflip_error *err)
 bool uf_guard_constants(unflip_model *model, unflip_error *err) {
     if (model->constants)
         return true;
-    pthread_rwlock_wrlock(&model->weights_lock);
+    uf_lock_to_write(&model->weights_lock);
     if (!model->constants) {
         uf_memory_list groups[GROUPS] = {0};
         list_constants(model->loaded, groups);
         model->constants = uf_constants_new(groups, GROUPS, err);
     }
-    pthread_rwlock_unlock(&model->weights_lock);
+    uf_rwlock_unlock(&model->weights_lock);
     return model->constants != NULL;
 }
 
@@ -91,14 +91,14 @@ static uf_constants *find_or_guard(unflip_model *model, const uf_graph *graph, u
 }
 
 uf_constants *uf_guard_graph(unflip_model *model, const uf_graph *graph, unflip_error *err) {
-    pthread_rwlock_wrlock(&model->weights_lock);
+    uf_lock_to_write(&model->weights_lock);
     uf_constants *constants = find_or_guard(model, graph, err);
-    pthread_rwlock_unlock(&model->weights_lock);
+    uf_rwlock_unlock(&model->weights_lock);
     return constants;
 }
 
 void uf_unguard_graph(unflip_model *model, const uf_graph *graph) {
-    pthread_rwlock_wrlock(&model->weights_lock);
+    uf_lock_to_write(&model->weights_lock);
     for (size_t i = 0; i < model->other_graphs.count; i++) {
         uf_guarded_graph *guarded = &model->other_graphs.items[i];
         if (guarded->graph == graph && !--guarded->users) {
@@ -106,7 +106,7 @@ void uf_unguard_graph(unflip_model *model, const uf_graph *graph) {
             *guarded = model->other_graphs.items[--model->other_graphs.count];
         }
     }
-    pthread_rwlock_unlock(&model->weights_lock);
+    uf_rwlock_unlock(&model->weights_lock);
 }
 
 void uf_free_constants(unflip_model *model) {
@@ -120,7 +120,7 @@ bool uf_restore_constants(unflip_model *model, const uf_protection *protection, 
                           unflip_error *err) {
     uf_constants *const sets[] = {model->constants, protection->constants, more};
     bool damaged = false, ok = true;
-    pthread_rwlock_wrlock(&model->weights_lock);
+    uf_lock_to_write(&model->weights_lock);
     for (size_t i = 0; i < UF_COUNT(sets) + model->other_graphs.count; i++) {
         uf_constants *set =
             i < UF_COUNT(sets) ? sets[i] : model->other_graphs.items[i - UF_COUNT(sets)].constants;
@@ -131,7 +131,7 @@ bool uf_restore_constants(unflip_model *model, const uf_protection *protection, 
     }
     model->mends += damaged && ok;
     model->constant_mends += damaged && ok;
-    pthread_rwlock_unlock(&model->weights_lock);
+    uf_rwlock_unlock(&model->weights_lock);
     uf_record(model, UNFLIP_EVENT_RESTORE, damaged && ok, NULL);
     return ok || uf_fail(err, UNFLIP_ERROR_FAULT,
                          "the model's graph or tokenizer is damaged beyond repair; open the model again");
@@ -140,10 +140,10 @@ bool uf_restore_constants(unflip_model *model, const uf_protection *protection, 
 bool uf_model_constants_intact(unflip_model *model, const uf_protection *protection, unsigned more_groups) {
     if (!protection->constants)
         return true;
-    pthread_rwlock_rdlock(&model->weights_lock);
+    uf_lock_to_read(&model->weights_lock);
     const bool intact = uf_constants_intact(protection->constants, UF_ALL_CONSTANTS) &&
                         uf_constants_intact(model->constants, UF_GRAPH_MEMORY | more_groups);
-    pthread_rwlock_unlock(&model->weights_lock);
+    uf_rwlock_unlock(&model->weights_lock);
     return intact;
 }
 

@@ -30,8 +30,7 @@ struct unflip_model {
     uf_constants *_Atomic constants;         /* NULL until some protection repairs the model */
     UF_ARRAY(uf_guarded_graph) other_graphs; /* each while a scheduler has it; under `weights_lock` */
 
-    pthread_rwlock_t
-        weights_lock;       /* runs read; repairs and the injector write. It covers the constants too */
+    uf_rwlock weights_lock; /* runs read; repairs and the injector write. It covers the constants too */
     _Atomic uint64_t mends; /* how many times damage was mended */
     _Atomic uint64_t constant_mends; /* those of them that were of constants */
     int strikes;                     /* the injector's, that are in the weights now */

@@ -81,7 +81,7 @@ unflip_model *unflip_model_open(const char *folder, const unflip_model_options *
     if (!model)
         return NULL;
     /* Busy readers must not keep a repair waiting for ever. */
-    model->weights_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    model->weights_lock = uf_rwlock_new();
     if (load(model, folder, options ? options : &(unflip_model_options){0}, err))
         return model;
     unflip_model_close(model);
@@ -110,7 +110,7 @@ unflip_model *uf_model_borrow(uf_model *loaded, uf_backend *backend, const char 
         return NULL;
     }
     model->loaded = loaded, model->backend = backend;
-    model->weights_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    model->weights_lock = uf_rwlock_new();
     if ((model->protection = uf_protect(loaded, protect, NULL, NULL, pool, err)))
         return model;
     uf_model_give_back(model, model);

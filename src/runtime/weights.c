@@ -55,7 +55,7 @@ static bool mend(unflip_model *model, const uf_restoring *r, int *reloads, unfli
 /* Looks at the suspected memory, or with `everywhere` at all of it, and mends what it finds. */
 static bool inspect_and_mend(unflip_model *model, const uf_restoring *r, bool everywhere, unflip_error *err) {
     int reloads = 0;
-    pthread_rwlock_wrlock(&model->weights_lock);
+    uf_lock_to_write(&model->weights_lock);
     const bool damaged = !(r->spares_strikes && model->strikes) &&
                          (everywhere ? uf_protection_inspect_all(r->protection, r->pool)
                                      : uf_protection_inspect_near(r->protection, &r->suspected, r->pool));
@@ -63,15 +63,15 @@ static bool inspect_and_mend(unflip_model *model, const uf_restoring *r, bool ev
     model->mends += damaged && ok;
     if (damaged || everywhere)
         ok &= uf_backend_refresh(model->backend, SIZE_MAX, ok ? err : NULL);
-    pthread_rwlock_unlock(&model->weights_lock);
+    uf_rwlock_unlock(&model->weights_lock);
     uf_record(model, reloads ? UNFLIP_EVENT_RELOAD : UNFLIP_EVENT_RESTORE, damaged && ok, r->suspect);
     return ok;
 }
 
 static bool is_whole(unflip_model *model, const uf_protection *protection) {
-    pthread_rwlock_rdlock(&model->weights_lock); /* other threads run on, unless there is something to do */
+    uf_lock_to_read(&model->weights_lock); /* other threads run on, unless there is something to do */
     const bool whole = uf_protection_whole(protection);
-    pthread_rwlock_unlock(&model->weights_lock);
+    uf_rwlock_unlock(&model->weights_lock);
     return whole;
 }
 
@@ -95,23 +95,23 @@ static bool scrub(unflip_model *model, size_t bytes, bool even_if_struck, unflip
     uf_restoring restoring = {.protection = model->protection, .mends = model->mends};
     const size_t weight_bytes = model->loaded->graph.weights_size * sizeof(float);
     const double share = UF_MIN(1, (double)bytes / (double)UF_MAX(1, weight_bytes));
-    pthread_rwlock_rdlock(&model->weights_lock);
+    uf_lock_to_read(&model->weights_lock);
     bool constants_whole = uf_constants_scrub(model->protection->constants, bytes) &&
                            uf_constants_scrub(model->constants, share_of(model->constants, share));
     for (size_t i = 0; constants_whole && i < model->other_graphs.count; i++) {
         uf_constants *graph = model->other_graphs.items[i].constants;
         constants_whole = uf_constants_scrub(graph, share_of(graph, share));
     }
-    pthread_rwlock_unlock(&model->weights_lock);
+    uf_rwlock_unlock(&model->weights_lock);
     uf_record(model, UNFLIP_EVENT_ALARM, !constants_whole, NULL);
     if (!constants_whole && !uf_restore_constants(model, model->protection, NULL, err))
         return false;
 
-    pthread_rwlock_rdlock(&model->weights_lock);
+    uf_lock_to_read(&model->weights_lock);
     const bool skip = model->strikes && !even_if_struck;
     const bool whole = skip || uf_protection_scrub(model->protection, bytes, &restoring.suspected);
     const bool ok = skip || !whole || uf_backend_refresh(model->backend, bytes, err);
-    pthread_rwlock_unlock(&model->weights_lock);
+    uf_rwlock_unlock(&model->weights_lock);
     uf_record(model, UNFLIP_EVENT_ALARM, !whole, NULL);
     restoring.spares_strikes = !even_if_struck;
     return whole ? ok : uf_restore(model, &restoring, err);
@@ -132,16 +132,16 @@ bool uf_damage(unflip_model *model, const uf_protection *protection, uf_weight_s
     strike->span_count = uf_protection_memory(protection, starts, sizes);
     for (size_t i = 0; i < strike->span_count; i++)
         strike->spans[i] = (uf_word_span){starts[i], sizes[i] / sizeof(uint32_t)};
-    pthread_rwlock_wrlock(&model->weights_lock);
+    uf_lock_to_write(&model->weights_lock);
     model->strikes++;
     bool ok = uf_weights_strike(strike, err) && uf_backend_refresh(model->backend, SIZE_MAX, err);
-    pthread_rwlock_unlock(&model->weights_lock);
+    uf_rwlock_unlock(&model->weights_lock);
     return ok;
 }
 
 bool uf_undamage(unflip_model *model, const uf_protection *protection, uf_weight_strike *strike,
                  uf_pool *pool, unflip_error *err) {
-    pthread_rwlock_wrlock(&model->weights_lock);
+    uf_lock_to_write(&model->weights_lock);
     uf_weights_undo(strike);
     uf_protection_forget_moves(protection);
     model->strikes--;
@@ -149,6 +149,6 @@ bool uf_undamage(unflip_model *model, const uf_protection *protection, uf_weight
     if (ok && strike->undo_lost)
         uf_protection_renew(protection, pool);
     ok &= uf_backend_refresh(model->backend, SIZE_MAX, ok ? err : NULL);
-    pthread_rwlock_unlock(&model->weights_lock);
+    uf_rwlock_unlock(&model->weights_lock);
     return ok;
 }
