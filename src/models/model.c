@@ -30,20 +30,21 @@ uf_model *uf_model_new(const uf_kernels *kernels, unflip_error *err) {
     return m;
 }
 
-bool uf_model_finish(uf_model *m, uf_type type, unflip_error *err) {
+bool uf_model_finish(uf_model *m, uf_dtype dtype, unflip_error *err) {
     m->graph.most_tokens = m->tokenizer ? m->encoding.limit : m->positions;
     m->graph.most_steps = m->positions;
     m->graph.sizes_vary |= m->build_variant && !m->onnx; /* an imported graph has said so itself */
-    return (type == UF_F32 || uf_model_narrow(m, type, err)) && uf_graph_finish(&m->graph, err) &&
+    m->graph.pure = dtype.pure;
+    return (dtype.type == UF_F32 || uf_model_narrow(m, dtype.type, err)) && uf_graph_finish(&m->graph, err) &&
            (!m->build_variant || (m->variants = uf_variants_new(err)));
 }
 
-uf_model *uf_model_open(const char *path, const uf_kernels *kernels, uf_type type, unflip_error *err) {
+uf_model *uf_model_open(const char *path, const uf_kernels *kernels, uf_dtype dtype, unflip_error *err) {
     uf_model *m = uf_model_new(kernels, err);
     char *onnx = NULL;
     const bool ok = m && uf_find_onnx(path, &onnx, err) &&
                     (onnx ? uf_read_onnx(m, onnx, err) : read_checkpoint(m, path, err)) &&
-                    uf_model_finish(m, type, err);
+                    uf_model_finish(m, dtype, err);
     free(onnx);
     if (ok)
         return m;

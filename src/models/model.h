@@ -63,12 +63,12 @@ typedef struct uf_model {
 } uf_model;
 
 /* Builds the graph; the weights are zeros until uf_model_load. */
-uf_model *uf_model_open(const char *folder, const uf_kernels *kernels, uf_type type, unflip_error *err);
+uf_model *uf_model_open(const char *folder, const uf_kernels *kernels, uf_dtype dtype, unflip_error *err);
 void uf_model_close(uf_model *model); /* NULL is allowed */
 
 /* The steps of opening one: an empty model; and once its f32 graph is built, the rest. */
 uf_model *uf_model_new(const uf_kernels *kernels, unflip_error *err);
-bool uf_model_finish(uf_model *model, uf_type type, unflip_error *err);
+bool uf_model_finish(uf_model *model, uf_dtype dtype, unflip_error *err);
 void uf_model_clear_graph(uf_model *model); /* to build it again */
 
 /* narrow.c, for uf_model_open */

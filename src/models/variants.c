@@ -121,7 +121,8 @@ static uf_model *build_graph(const uf_model *model, const unflip_shape *shapes, 
     if (!variant)
         return NULL;
     variant->architecture = model->architecture, variant->graph.sizes_vary = true;
-    if (model->build_variant(variant, model, shapes, err) && uf_model_finish(variant, model->graph.type, err))
+    if (model->build_variant(variant, model, shapes, err) &&
+        uf_model_finish(variant, uf_graph_dtype(&model->graph), err))
         return variant;
     uf_model_close(variant);
     return NULL;

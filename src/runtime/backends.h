@@ -5,6 +5,6 @@
 #include "exec/backend.h"
 
 /* The one that the option `device` names; the CPU for NULL. */
-uf_backend *uf_backend_open(const char *device, uf_type type, const uf_kernels *kernels, unflip_error *err);
+uf_backend *uf_backend_open(const char *device, uf_dtype dtype, const uf_kernels *kernels, unflip_error *err);
 
 #endif

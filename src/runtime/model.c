@@ -43,26 +43,13 @@ uf_protection *uf_protect(const uf_model *model, const char *protect, const char
     return uf_protection_new(plan, pool, err);
 }
 
-/* Takes PyTorch's and NumPy's names too. */
-static int type_named(const char *name, unflip_error *err) {
-    static const struct {
-        const char *name;
-        uf_type type;
-    } spellings[] = {{"fp32", UF_F32},      {"float32", UF_F32}, {"float", UF_F32},
-                     {"bfloat16", UF_BF16}, {"i8", UF_INT8},     {"qint8", UF_INT8}};
-    const char *bare = strncasecmp(name, "torch.", 6) ? name : name + 6;
-    for (size_t i = 0; i < UF_COUNT(spellings); i++)
-        if (!strcasecmp(bare, spellings[i].name))
-            return (int)spellings[i].type;
-    return uf_choice("`dtype`", bare, UF_TYPE_NAMES, err);
-}
-
 static bool load(unflip_model *model, const char *folder, const unflip_model_options *o, unflip_error *err) {
-    const int type = o->dtype ? type_named(o->dtype, err) : UF_F32;
+    uf_dtype dtype = {.type = UF_F32};
     const uf_kernels *kernels = uf_kernels_choose(o->isa, err);
-    if (!kernels || type < 0 || !(model->backend = uf_backend_open(o->device, (uf_type)type, kernels, err)) ||
+    if (!kernels || (o->dtype && !uf_dtype_named(o->dtype, &dtype, err)) ||
+        !(model->backend = uf_backend_open(o->device, dtype, kernels, err)) ||
         !(model->protect = uf_format(err, "%s", o->protect ? o->protect : "repair")) ||
-        !(model->loaded = uf_model_open(folder, kernels, (uf_type)type, err)))
+        !(model->loaded = uf_model_open(folder, kernels, dtype, err)))
         return false;
     const uf_graph *graph = &model->loaded->graph;
     uf_pool *pool = uf_pool_new(o->threads, err);
@@ -132,7 +119,7 @@ unflip_model_info unflip_model_describe(const unflip_model *model) {
     const uf_graph *graph = &m->graph;
     unflip_model_info info = {.architecture = m->architecture,
                               .isa = model->backend->name,
-                              .dtype = UF_TYPE_NAMES[graph->type],
+                              .dtype = uf_dtype_name(uf_graph_dtype(graph)),
                               .protect = model->protect,
                               .takes_images = uf_takes_images(m),
                               .takes_texts = m->tokenizer != NULL,
