@@ -2,8 +2,6 @@
 #ifndef UF_EXEC_STATE_H
 #define UF_EXEC_STATE_H
 
-#include <pthread.h>
-
 #include "check/blocks.h"
 #include "exec/backend.h"
 
@@ -43,7 +41,7 @@ struct uf_executor {
     const uf_schedule *schedule;
     uf_backend *backend;
     void *backend_state;
-    pthread_mutex_t landing; /* held while a tap is reported */
+    uf_mutex landing; /* held while a tap is reported */
 
     uf_execution execution;
     uf_batch_size size;

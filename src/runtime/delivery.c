@@ -21,7 +21,7 @@ typedef struct {
     uint64_t constant_mends; /* the model's, when its constants were last found intact */
     atomic_bool damaged;     /* the batch must be made again */
     uint64_t digest;         /* the sum of those that the results should have */
-    pthread_mutex_t lock;    /* guards the next, and the session's `rejection` */
+    uf_mutex lock;           /* guards the next, and the session's `rejection` */
     size_t first_rejected;
 } delivery;
 
@@ -30,12 +30,12 @@ static bool in_time(const delivery *d) {
 }
 
 static void reject(delivery *d, size_t input, const unflip_error *cause) {
-    pthread_mutex_lock(&d->lock);
+    uf_lock(&d->lock);
     if (input < d->first_rejected) {
         d->first_rejected = input;
         uf_set_error(&d->session->rejection, cause->code, "input %zu: %s", d->first + input, cause->message);
     }
-    pthread_mutex_unlock(&d->lock);
+    uf_unlock(&d->lock);
 }
 
 /* An image is prepared only once, since that takes as long as all the checks together. */
@@ -209,7 +209,7 @@ bool uf_run_here(unflip_session *s, unflip_mode mode, const unflip_input *inputs
                   .inputs = inputs,
                   .results = results,
                   .first = first,
-                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                  .lock = uf_mutex_new(),
                   .first_rejected = SIZE_MAX};
     bool ran = uf_check_constants(s->model, protection, token_texts(s->model, mode), err);
     d.constant_mends = s->model->constant_mends;

@@ -28,7 +28,7 @@ typedef struct {
 /* The lock's other holders were not forked, and would never release it. A listener is the caller's code. */
 static void run_with_model(void *context, int socket) {
     const model_fork *forked = context;
-    forked->model->weights_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    forked->model->weights_lock = uf_rwlock_new();
     unflip_model_listen(forked->model, (unflip_listener){0});
     forked->run(forked->context, socket);
 }
@@ -36,9 +36,9 @@ static void run_with_model(void *context, int socket) {
 bool uf_fork_with_model(unflip_model *model, uf_child *child, void (*run)(void *, int), void *context,
                         unflip_error *err) {
     /* No repair may be half done; nor a variant half built, which happens under the lock for reading. */
-    (model->loaded->build_variant ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&model->weights_lock);
+    (model->loaded->build_variant ? uf_lock_to_write : uf_lock_to_read)(&model->weights_lock);
     const bool started = uf_child_start(child, run_with_model, &(model_fork){model, run, context}, err);
-    pthread_rwlock_unlock(&model->weights_lock);
+    uf_rwlock_unlock(&model->weights_lock);
     return started;
 }
 

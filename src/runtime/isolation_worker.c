@@ -11,7 +11,7 @@
 typedef struct {
     unflip_session *session;
     int socket;
-    pthread_mutex_t sending; /* any of the pool's threads may have something to say */
+    uf_mutex sending; /* any of the pool's threads may have something to say */
     uf_bytes request, reply, second_reply;
     UF_ARRAY(unflip_input) inputs;
     UF_ARRAY(unflip_result) results;
@@ -21,9 +21,9 @@ typedef struct {
 
 /* These messages are also the worker's signs of life. */
 static bool tell_caller(worker *w, uf_worker_message message) {
-    pthread_mutex_lock(&w->sending);
+    uf_lock(&w->sending);
     const bool sent = uf_send(w->socket, &message, sizeof message, INFINITY) == UF_DELIVERED;
-    pthread_mutex_unlock(&w->sending);
+    uf_unlock(&w->sending);
     return sent;
 }
 
@@ -111,7 +111,7 @@ static bool send_answer(worker *w, const uf_worker_message *answer, size_t count
 }
 
 void uf_serve_requests(void *session, int socket) {
-    worker w = {.session = session, .socket = socket, .sending = PTHREAD_MUTEX_INITIALIZER};
+    worker w = {.session = session, .socket = socket, .sending = uf_mutex_new()};
     uf_worker_request request;
     bool ok = take_over_session(&w);
     while (ok && uf_receive(socket, &w.request, INFINITY) == UF_DELIVERED && read_request(&w, &request)) {
