@@ -160,7 +160,7 @@ static bool drop_affected_runs(uf_scan *scan, bool keep_some, unflip_error *err)
 
 bool uf_migrate_store(uf_scan *scan, json_t *settings, json_t **results, unflip_error *err) {
     uf_store *store = scan->store;
-    if (uf_store_version(store) == UF_STORE_VERSION)
+    if (uf_store_version(store) > UF_FIRST_STORE_VERSION)
         return true;
     json_t *stored = uf_store_get(store, "settings", err);
     json_t *finished = stored ? uf_store_get(store, "results", err) : NULL;

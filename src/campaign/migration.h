@@ -5,8 +5,8 @@
 
 #include "campaign/scan.h"
 
-/* Does nothing to a store of today's version. Otherwise it sets "redone" in `results`, and "superseded" where
- * the old file was worth a copy. Nothing is committed. */
+/* Does nothing to a store of a later version than the first. Otherwise it sets "redone" in `results`, and
+ * "superseded" where the old file was worth a copy. Nothing is committed. */
 bool uf_migrate_store(uf_scan *scan, json_t *settings, json_t **results, unflip_error *err);
 
 #endif

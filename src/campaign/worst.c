@@ -3,8 +3,9 @@
 #include <string.h>
 
 #include "campaign/document.h"
+#include "campaign/shown_output.h"
 
-enum { MOST_SHOWN = 10, MOST_FAULTS_SHOWN = 256, VALUES_SHOWN = 6 };
+enum { MOST_SHOWN = 10, MOST_FAULTS_SHOWN = 256 };
 
 typedef struct {
     uint32_t cell, trial;
@@ -36,56 +37,6 @@ static bool look_at(void *context, const uf_run_piece *piece, unflip_error *err)
             s->best = c;
     }
     return true;
-}
-
-static json_t *first_values(const unflip_result *result) {
-    json_t *values = json_array();
-    for (size_t i = 0; i < UF_MIN(result->width, VALUES_SHOWN); i++)
-        uf_json_append(&values, uf_json_number(result->vector[i]));
-    return values;
-}
-
-/* A graph without a task has only numbers for its classes. */
-enum { LABEL_NUMBER_SIZE = 16 };
-static const char *label_name(const unflip_model_info *model, int label, char number[LABEL_NUMBER_SIZE]) {
-    snprintf(number, LABEL_NUMBER_SIZE, "%d", label);
-    return (size_t)label < model->label_count ? model->labels[label] : number;
-}
-
-static json_t *predicted_labels(const unflip_model_info *model, const unflip_result *result) {
-    uf_bytes text = {0};
-    bool ok = uf_append(&text, "", 0, NULL);
-    for (size_t i = 0; ok && i < result->prediction_count; i++) {
-        char number[LABEL_NUMBER_SIZE];
-        const char *label = label_name(model, result->predictions[i].label, number);
-        ok = uf_append(&text, " ", i > 0, NULL) && uf_append(&text, label, strlen(label), NULL);
-    }
-    json_t *json = ok ? uf_json_string(text.items) : NULL;
-    free(text.items);
-    return json;
-}
-
-static json_t *output_json(const uf_scan *scan, const unflip_result *result) {
-    const unflip_model_info model = unflip_model_describe(scan->study->model);
-    if (!result->finite)
-        return json_null();
-    const uf_judge *judge = &scan->study->judge;
-    const bool has_task = model.head != UNFLIP_HEAD_ARRAYS;
-    char number[LABEL_NUMBER_SIZE];
-    switch (judge->measure) {
-    case UF_MEASURE_CLASS:
-        return has_task || result->label != UF_NO_CLASS
-                   ? uf_json_string(label_name(&model, result->label, number))
-                   : first_values(result);
-    case UF_MEASURE_LABELS:
-    case UF_MEASURE_TOKEN_LABELS: return has_task ? predicted_labels(&model, result) : first_values(result);
-    case UF_MEASURE_BOXES: return predicted_labels(&model, result);
-    case UF_MEASURE_ANSWER:
-    case UF_MEASURE_TEXT: return uf_json_string(result->text ? result->text : "");
-    case UF_MEASURE_PROBABILITY: return uf_json_number(result->probability);
-    case UF_MEASURE_PERPLEXITY: return uf_json_number(result->loss / (double)result->tokens);
-    default: return first_values(result);
-    }
 }
 
 /* The log's lines for this input, as they would stand in a list for it alone. */
@@ -126,8 +77,9 @@ static json_t *run_json(const uf_scan *scan, const silent_run *c, char *log) {
         &json, "outcome",
         json_string(UF_OUTCOME_NAMES[uf_outcome_of(&w->runs.items[k], uf_study_harm_limit(w->study))]));
     uf_json_set(&json, "clean_margin", uf_json_number(chooses ? clean->margin : NAN));
-    uf_json_set(&json, "clean", output_json(scan, clean));
-    uf_json_set(&json, "faulty", output_json(scan, &w->jobs.items[w->job_of.items[k]].result));
+    uf_json_set(&json, "clean", uf_output_json(w->study->model, &w->study->judge, clean));
+    uf_json_set(&json, "faulty",
+                uf_output_json(w->study->model, &w->study->judge, &w->jobs.items[w->job_of.items[k]].result));
     uf_json_set(&json, "faults", log ? faults_json(log, c->run.input) : json_null());
     return json;
 }

@@ -13,15 +13,17 @@ typedef struct {
     uint32_t weight_faults; /* of the whole trial */
     uint32_t weight_bit;    /* as uf_run's bit */
     uint32_t reloaded;      /* 1 if the weights had to come from the checkpoint */
+    uint32_t detail_bytes;  /* 0 where an earlier format kept no details */
 } uf_piece_header;
 
 typedef struct {
     uf_piece_header header;
     const uf_run *runs;
     const float *observations;
+    const char *details; /* as in store/details.h */
 } uf_run_piece;
 
-/* A buffer of pieces holds each one's header, runs and observations, end to end. */
+/* A buffer of pieces holds each one's header, runs, observations and details, end to end. */
 bool uf_append_piece(uf_bytes *pieces, const uf_run_piece *piece, unflip_error *err);
 
 /* Reads the piece at *offset, and moves that past it. False at the end. */

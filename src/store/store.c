@@ -20,7 +20,7 @@ struct uf_store {
     bool empty;
     int version;
     sqlite3_stmt *insert, *select;
-    uf_bytes runs, observations; /* aligned copies of a piece's */
+    uf_bytes runs, observations, details; /* aligned copies of a piece's */
 };
 
 static const char SCHEMA[] =
@@ -32,18 +32,21 @@ static const char SCHEMA[] =
 
 #define PIECE_COLUMNS "cell, trial, rows, weight_faults, weight_bit, reloaded, runs, observations"
 
-static const char ADDED_IN_VERSION_2[] =
-    "CREATE TABLE cells (id INTEGER PRIMARY KEY, json TEXT NOT NULL, checksum INTEGER);"
-    "ALTER TABLE documents ADD COLUMN checksum INTEGER;"
-    "ALTER TABLE pieces ADD COLUMN checksum INTEGER;"
-    "UPDATE documents SET checksum = crc32(key, json);"
-    "UPDATE pieces SET checksum = crc32(" PIECE_COLUMNS ")";
+/* A piece without details has the checksum that it had before there were any. */
+#define ADD_DETAILS "ALTER TABLE pieces ADD COLUMN details BLOB NOT NULL DEFAULT x'';"
+
+static const char ADDED_SINCE_VERSION_1[] =
+    ADD_DETAILS "CREATE TABLE cells (id INTEGER PRIMARY KEY, json TEXT NOT NULL, checksum INTEGER);"
+                "ALTER TABLE documents ADD COLUMN checksum INTEGER;"
+                "ALTER TABLE pieces ADD COLUMN checksum INTEGER;"
+                "UPDATE documents SET checksum = crc32(key, json);"
+                "UPDATE pieces SET checksum = crc32(" PIECE_COLUMNS ")";
 
 /* Counts the rows that fail their checksums, and 1 if the index lists other pieces than the table holds. */
 static const char COUNT_DAMAGE[] =
     "SELECT (SELECT count(*) FROM documents WHERE checksum IS NOT crc32(key, json))"
     " + (SELECT count(*) FROM cells WHERE checksum IS NOT crc32(id, json))"
-    " + (SELECT count(*) FROM pieces WHERE checksum IS NOT crc32(" PIECE_COLUMNS "))"
+    " + (SELECT count(*) FROM pieces WHERE checksum IS NOT crc32(" PIECE_COLUMNS ", %s))"
     " + ((SELECT total(crc32(rowid, cell, trial)) FROM pieces NOT INDEXED) IS NOT"
     "    (SELECT total(crc32(rowid, cell, trial)) FROM pieces INDEXED BY pieces_by_trial WHERE cell >= 0))"
     " + ((SELECT total(crc32(rowid, key)) FROM documents NOT INDEXED) IS NOT"
@@ -134,10 +137,16 @@ static uf_store *connect(const char *path, int flags, unflip_error *err) {
     return NULL;
 }
 
+static const char *details_column(const uf_store *store) {
+    return uf_store_version(store) < 3 ? "NULL" : "details";
+}
+
 /* Version 1 has no checksums. */
 static bool check_contents(const uf_store *store, unflip_error *err) {
+    char sql[sizeof COUNT_DAMAGE + sizeof "details"];
     int64_t damaged = 0;
-    return (store->version == 1 || ask_number(store, COUNT_DAMAGE, &damaged, err)) &&
+    snprintf(sql, sizeof sql, COUNT_DAMAGE, details_column(store));
+    return (store->version == 1 || ask_number(store, sql, &damaged, err)) &&
            (!damaged ||
             uf_fail(err, UNFLIP_ERROR_FORMAT,
                     "%s: the file is damaged: some of its records do not match their checksums; use a "
@@ -222,21 +231,29 @@ uf_store *uf_store_lock(const char *path, unflip_error *err) {
     return NULL;
 }
 
-bool uf_store_upgrade(uf_store *store, const json_t *settings, unflip_error *err) {
+/* Runs the SQL that brings the tables up to date. */
+static bool take_new_format(uf_store *store, const char *changes, unflip_error *err) {
     char marks[96];
     snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID,
              UF_STORE_VERSION);
     store->version = UF_STORE_VERSION;
-    sqlite3_finalize(store->insert); /* it has no checksum */
-    store->insert = NULL;
-    return execute(store, marks, err) && execute(store, ADDED_IN_VERSION_2, err) &&
+    sqlite3_finalize(store->insert); /* these name the old columns */
+    sqlite3_finalize(store->select);
+    store->insert = store->select = NULL;
+    return execute(store, marks, err) && execute(store, changes, err);
+}
+
+bool uf_store_upgrade(uf_store *store, const json_t *settings, unflip_error *err) {
+    return take_new_format(store, ADDED_SINCE_VERSION_1, err) &&
            execute(store, "DELETE FROM documents WHERE key = 'results'", err) &&
            uf_store_put(store, "settings", settings, err);
 }
 
 bool uf_store_begin(uf_store *store, const json_t *settings, unflip_error *err) {
-    return store->empty ? execute(store, SCHEMA, err) && uf_store_upgrade(store, settings, err)
-                        : check_settings(store, settings, err);
+    if (store->empty)
+        return execute(store, SCHEMA, err) && uf_store_upgrade(store, settings, err);
+    return check_settings(store, settings, err) &&
+           (store->version != 2 || take_new_format(store, ADD_DETAILS, err));
 }
 
 uf_store *uf_store_open(const char *path, const json_t *settings, unflip_error *err) {
@@ -264,6 +281,7 @@ void uf_store_close(uf_store *store) {
     sqlite3_close(store->db);
     free(store->runs.items);
     free(store->observations.items);
+    free(store->details.items);
     free(store->name);
     free(store);
 }
@@ -297,10 +315,10 @@ static bool finish(const uf_store *store, sqlite3_stmt *statement, int status, u
 bool uf_store_add(uf_store *store, const uf_run_piece *piece, unflip_error *err) {
     const uf_piece_header *h = &piece->header;
     const uint32_t numbers[] = {h->cell, h->trial, h->rows, h->weight_faults, h->weight_bit, h->reloaded};
-    const char *sql =
-        store->version == 1 /* while it is migrated */
-            ? "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-            : "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?, crc32(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8))";
+    const char *sql = store->version == 1 /* while it is migrated */
+                          ? "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+                          : "INSERT INTO pieces (" PIECE_COLUMNS ", details, checksum)"
+                            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, crc32(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9))";
     if (!prepare(store, sql, &store->insert, err))
         return false;
     for (size_t i = 0; i < UF_COUNT(numbers); i++)
@@ -308,6 +326,9 @@ bool uf_store_add(uf_store *store, const uf_run_piece *piece, unflip_error *err)
     sqlite3_bind_blob64(store->insert, 7, piece->runs, h->runs * sizeof(uf_run), SQLITE_STATIC);
     sqlite3_bind_blob64(store->insert, 8, piece->observations, (size_t)h->rows * h->observed * sizeof(float),
                         SQLITE_STATIC);
+    if (store->version > 1)
+        sqlite3_bind_blob64(store->insert, 9, h->detail_bytes ? piece->details : "", h->detail_bytes,
+                            SQLITE_STATIC);
     return finish(store, store->insert, sqlite3_step(store->insert), err);
 }
 
@@ -369,7 +390,8 @@ static bool read_piece(uf_store *store, uf_run_piece *piece, unflip_error *err) 
     for (int i = 0; i < 6; i++)
         numbers[i] = (uint32_t)sqlite3_column_int64(store->select, i);
     if (!copy_blob(store->select, 6, &store->runs, err) ||
-        !copy_blob(store->select, 7, &store->observations, err))
+        !copy_blob(store->select, 7, &store->observations, err) ||
+        !copy_blob(store->select, 8, &store->details, err))
         return false;
     const size_t rows = numbers[2], runs = store->runs.count / sizeof(uf_run);
     if (!rows || !runs || store->runs.count % (rows * sizeof(uf_run)) ||
@@ -384,9 +406,11 @@ static bool read_piece(uf_store *store, uf_run_piece *piece, unflip_error *err) 
                                   .observed = (uint32_t)(store->observations.count / rows / sizeof(float)),
                                   .weight_faults = numbers[3],
                                   .weight_bit = numbers[4],
-                                  .reloaded = numbers[5]},
+                                  .reloaded = numbers[5],
+                                  .detail_bytes = (uint32_t)store->details.count},
                        .runs = (const uf_run *)store->runs.items,
-                       .observations = (const float *)store->observations.items};
+                       .observations = (const float *)store->observations.items,
+                       .details = store->details.items};
     if (uf_store_version(store) == 1)
         flag_unmet_runs((uf_run *)store->runs.items, &piece->header);
     return true;
@@ -395,8 +419,13 @@ static bool read_piece(uf_store *store, uf_run_piece *piece, unflip_error *err) 
 bool uf_store_visit(uf_store *store, size_t cell, size_t first, size_t end,
                     bool (*visit)(void *, const uf_run_piece *, unflip_error *), void *context,
                     unflip_error *err) {
-    if (!prepare(store, "SELECT * FROM pieces WHERE cell = ? AND trial >= ? AND trial < ? ORDER BY trial",
-                 &store->select, err))
+    char sql[256] = "";
+    if (!store->select)
+        snprintf(sql, sizeof sql,
+                 "SELECT " PIECE_COLUMNS ", %s FROM pieces WHERE cell = ? AND trial >= ? AND trial < ?"
+                 " ORDER BY trial",
+                 details_column(store));
+    if (!prepare(store, sql, &store->select, err))
         return false;
     const size_t numbers[] = {cell, first, end};
     for (size_t i = 0; i < UF_COUNT(numbers); i++)

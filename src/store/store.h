@@ -5,7 +5,7 @@
 #include "formats/json.h"
 #include "store/piece.h"
 
-enum { UF_FIRST_STORE_VERSION = 1, UF_STORE_VERSION = 2 };
+enum { UF_FIRST_STORE_VERSION = 1, UF_STORE_VERSION = 3 };
 
 typedef struct uf_store uf_store;
 
@@ -13,13 +13,13 @@ typedef struct uf_store uf_store;
  * temporary one. A file that is not a campaign's is refused, and left as it is. */
 uf_store *uf_store_lock(const char *path, unflip_error *err);
 /* Starts a campaign in it, or resumes one. One whose settings differ is refused, and left as it is. A file of
- * an earlier version must be upgraded first. */
+ * the first version must be upgraded first. */
 bool uf_store_begin(uf_store *store, const json_t *settings, unflip_error *err);
 uf_store *uf_store_open(const char *path, const json_t *settings, unflip_error *err); /* both */
 
 int uf_store_version(const uf_store *store); /* today's, for a new file */
 
-/* Gives a file of an earlier version today's format and these settings, and drops its results. The caller
+/* Gives a file of the first version today's format and these settings, and drops its results. The caller
  * drops the runs that no longer hold, before the next commit. */
 bool uf_store_upgrade(uf_store *store, const json_t *settings, unflip_error *err);
 

@@ -186,7 +186,7 @@ def test_another_file_is_never_overwritten(unflip, study, tmp_path, content):
 @pytest.mark.parametrize(
     "sql, words",
     [
-        ("PRAGMA user_version = 3", "version 3"),
+        ("PRAGMA user_version = 4", "version 4"),
         ("UPDATE pieces SET runs = x'00' WHERE cell = 2", "damaged"),
         (
             "UPDATE pieces SET observations = x'' WHERE cell = 2",
