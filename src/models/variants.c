@@ -1,6 +1,5 @@
 #include "models/variants.h"
 
-#include <pthread.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -19,7 +18,7 @@ typedef struct {
 } entry;
 
 struct uf_variants {
-    pthread_mutex_t lock;
+    uf_mutex lock;
     uf_map by_shapes; /* to places in the list */
     UF_ARRAY(entry) list;
     uint64_t uses;
@@ -28,7 +27,7 @@ struct uf_variants {
 struct uf_variants *uf_variants_new(unflip_error *err) {
     struct uf_variants *variants = UF_NEW(struct uf_variants, 1, err);
     if (variants)
-        variants->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        variants->lock = uf_mutex_new();
     return variants;
 }
 
@@ -222,12 +221,12 @@ static bool add_entry(const uf_model *model, const unflip_shape *shapes, size_t 
 const uf_model *uf_model_variant(const uf_model *model, const unflip_shape *shapes, size_t count,
                                  unflip_error *err) {
     struct uf_variants *v = model->variants;
-    pthread_mutex_lock(&v->lock);
+    uf_lock(&v->lock);
     int32_t *place = uf_map_insert(&v->by_shapes, shapes, count * sizeof *shapes, UF_NONE, err);
     if (place && *place == UF_NONE && add_entry(model, shapes, count, err))
         *place = (int32_t)v->list.count - 1;
     const uf_model *variant = place && *place != UF_NONE ? v->list.items[*place].model : NULL;
-    pthread_mutex_unlock(&v->lock);
+    uf_unlock(&v->lock);
     return variant;
 }
 
@@ -261,19 +260,19 @@ static bool wake(const uf_model *model, entry *e, unflip_error *err) {
 
 bool uf_variant_hold(const uf_model *model, const uf_model *variant, unflip_error *err) {
     struct uf_variants *v = model->variants;
-    pthread_mutex_lock(&v->lock);
+    uf_lock(&v->lock);
     entry *e = entry_of(v, variant);
     const bool ready = e->holders || wake(model, e, err);
     e->holders += ready;
-    pthread_mutex_unlock(&v->lock);
+    uf_unlock(&v->lock);
     return ready;
 }
 
 void uf_variant_release(const uf_model *model, const uf_model *variant) {
     struct uf_variants *v = model->variants;
-    pthread_mutex_lock(&v->lock);
+    uf_lock(&v->lock);
     entry *e = entry_of(v, variant);
     e->holders--, e->last_use = ++v->uses;
     release_idle_tables(v);
-    pthread_mutex_unlock(&v->lock);
+    uf_unlock(&v->lock);
 }

@@ -48,11 +48,11 @@ static void irradiate(load *l, uf_random *random) {
     _Atomic uint32_t *word = (_Atomic uint32_t *)starts[span] + uf_random_below(random, sizes[span] / 4);
     const uint32_t bit = 1U << uf_random_below(random, 32);
     if (!l->seconds)
-        pthread_rwlock_wrlock(&l->model->weights_lock);
+        uf_lock_to_write(&l->model->weights_lock);
     *word ^= bit;
     l->flips++;
     if (!l->seconds)
-        pthread_rwlock_unlock(&l->model->weights_lock);
+        uf_rwlock_unlock(&l->model->weights_lock);
 }
 
 static bool run_round(load *l, unflip_session *session, const unflip_faults *faults, unflip_error *err) {
