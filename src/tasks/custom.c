@@ -96,6 +96,12 @@ static bool score_custom(const uf_task *task, const float *observations, const d
     return ok;
 }
 
+static double score_row(const uf_task *task, size_t row, const float *observation) {
+    (void)row;
+    const custom *own = task->state->data;
+    return own->metric.score ? NAN : 100.0 * *observation;
+}
+
 const uf_task_kind uf_custom_task = {
     .name = "custom",
     .texts = true,
@@ -104,4 +110,6 @@ const uf_task_kind uf_custom_task = {
     .open = open_custom,
     .observe = observe,
     .score = score_custom,
+    .score_row = score_row,
+    .grades_rows = true,
 };

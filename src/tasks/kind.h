@@ -19,6 +19,10 @@ typedef struct {
                     float *observation, unflip_error *err);
     bool (*score)(const uf_task *task, const float *observations, const double *weights, double *score,
                   unflip_error *err);
+    /* What the table of runs shows for one row. With NULL, that is its share in uf_score_mean, or else
+     * nothing. */
+    double (*score_row)(const uf_task *task, size_t row, const float *observation);
+    bool grades_rows;         /* score_row gives 100 for a right answer, and 0 for a wrong one */
     const char *other_metric; /* may be NULL */
     bool (*other)(const uf_task *task, const float *observations, double *score, unflip_error *err);
 } uf_task_kind;
@@ -75,6 +79,9 @@ static inline bool uf_has_class(const uf_task *task, const unflip_result *result
 static inline double uf_weight(const double *weights, size_t row) {
     return weights ? weights[row] : 1;
 }
+
+/* The score_row of tasks whose observation starts with a pair's similarity. */
+double uf_row_similarity(const uf_task *task, size_t row, const float *observation);
 
 /* The score of tasks whose observation is the share of a row that was right. */
 bool uf_score_mean(const uf_task *task, const float *observations, const double *weights, double *score,

@@ -84,6 +84,7 @@ const uf_task_kind uf_pairs_task = {
     .open = open_pairs,
     .observe = observe,
     .score = average_precision,
+    .score_row = uf_row_similarity,
     .other_metric = "max_ap",
     .other = best_average_precision,
 };

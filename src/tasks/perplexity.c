@@ -48,6 +48,12 @@ static bool score_perplexity(const uf_task *task, const float *observations, con
     return true;
 }
 
+static double score_row(const uf_task *task, size_t row, const float *observation) {
+    (void)task, (void)row;
+    return observation[TOKENS] > 0 ? fmin(exp((double)observation[LOSS] / observation[TOKENS]), CEILING)
+                                   : NAN;
+}
+
 const uf_task_kind uf_perplexity_task = {
     .name = "perplexity",
     .metric = "perplexity",
@@ -56,4 +62,5 @@ const uf_task_kind uf_perplexity_task = {
     .open = open_perplexity,
     .observe = observe,
     .score = score_perplexity,
+    .score_row = score_row,
 };

@@ -130,6 +130,7 @@ const uf_task_kind uf_reranking_task = {
     .open = open_reranking,
     .observe = observe,
     .score = score_map,
+    .score_row = uf_row_similarity,
     .other_metric = "mrr_at_10",
     .other = score_mrr,
 };

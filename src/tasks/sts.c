@@ -154,6 +154,7 @@ const uf_task_kind uf_sts_task = {
     .open = open_sts,
     .observe = observe,
     .score = score_spearman,
+    .score_row = uf_row_similarity,
     .other_metric = "pearson",
     .other = score_pearson,
 };

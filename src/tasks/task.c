@@ -1,5 +1,6 @@
 #include "tasks/task.h"
 
+#include <math.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -260,6 +261,22 @@ bool uf_task_score(const uf_task *task, const float *observations, const double 
         return uf_fail(err, UNFLIP_ERROR_USAGE, "this %s task cannot be scored on a sample of its rows",
                        task->name);
     return task->state->kind->score(task, observations, weights, score, err);
+}
+
+double uf_task_score_row(const uf_task *task, size_t row, const float *observation) {
+    const uf_task_kind *kind = task->state->kind;
+    if (kind->score_row)
+        return kind->score_row(task, row, observation);
+    return kind->score == uf_score_mean ? 100.0 * *observation : NAN;
+}
+
+bool uf_task_has_right_answers(const uf_task *task) {
+    return task->state->kind->grades_rows || (task->state->kind->score == uf_score_mean && !task->pass_rate);
+}
+
+double uf_row_similarity(const uf_task *task, size_t row, const float *observation) {
+    (void)task, (void)row;
+    return *observation;
 }
 
 bool uf_task_metrics(const uf_task *task, const float *observations, uf_metric metrics[UF_MAX_METRICS],

@@ -83,6 +83,12 @@ bool uf_task_observe(const uf_task *task, size_t row, const unflip_result *resul
 bool uf_task_score(const uf_task *task, const float *observations, const double *weights, double *score,
                    unflip_error *err);
 
+/* One row's own score: the metric of that row alone, or a pair's similarity. NaN where there is no such
+ * thing. */
+double uf_task_score_row(const uf_task *task, size_t row, const float *observation);
+/* Whether that score is 100 for a right answer, and 0 for a wrong one. */
+bool uf_task_has_right_answers(const uf_task *task);
+
 /* The main metric first, then the others that MTEB or sacreBLEU report beside it. */
 bool uf_task_metrics(const uf_task *task, const float *observations, uf_metric metrics[UF_MAX_METRICS],
                      size_t *count, unflip_error *err);

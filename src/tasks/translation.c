@@ -115,6 +115,14 @@ static bool score_bleu(const uf_task *task, const float *observations, const dou
     return true;
 }
 
+static double score_row(const uf_task *task, size_t row, const float *observation) {
+    const reference *references = task->state->data;
+    double matched[UF_BLEU_ORDER + 1] = {0}, written[UF_BLEU_ORDER + 1] = {0};
+    for (int n = 1; n <= UF_BLEU_ORDER; n++)
+        matched[n] = observation[WORDS + n], written[n] = ngrams_in(observation[WORDS], n);
+    return bleu(matched, written, references[row].words);
+}
+
 static bool score_chrf(const uf_task *task, const float *observations, double *score, unflip_error *err) {
     (void)err;
     const reference *references = task->state->data;
@@ -147,6 +155,7 @@ const uf_task_kind uf_translation_task = {
     .open = open_translation,
     .observe = observe,
     .score = score_bleu,
+    .score_row = score_row,
     .other_metric = "chrf",
     .other = score_chrf,
 };
