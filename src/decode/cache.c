@@ -17,9 +17,9 @@ void uf_block_pool_free(uf_block_pool *pool) {
 }
 
 static char *take_block(uf_block_pool *pool, unflip_error *err) {
-    pthread_mutex_lock(&pool->lock);
+    uf_lock(&pool->lock);
     char *block = pool->spare.count ? pool->spare.items[--pool->spare.count] : NULL;
-    pthread_mutex_unlock(&pool->lock);
+    uf_unlock(&pool->lock);
     return block ? block : pool->backend->allocate(pool->backend, pool->block_size, err);
 }
 
@@ -48,12 +48,12 @@ bool uf_cache_extend(uf_cache *cache, uf_block_pool *pool, uf_record_list *recor
 
 void uf_cache_clear(uf_cache *cache, uf_block_pool *pool) {
     if (cache->blocks.count) {
-        pthread_mutex_lock(&pool->lock);
+        uf_lock(&pool->lock);
         for (size_t i = 0; i < cache->blocks.count; i++)
             if (cache->block_size != pool->block_size || /* it ran on a variant of the model */
                 !UF_PUSH(&pool->spare, cache->blocks.items[i], NULL))
                 cache->backend->release(cache->backend, cache->blocks.items[i]);
-        pthread_mutex_unlock(&pool->lock);
+        uf_unlock(&pool->lock);
     }
     cache->source.count = cache->prompt.count = cache->chosen.count = cache->steps.count = 0;
     cache->blocks.count = 0;

@@ -3,8 +3,6 @@
 #ifndef UF_DECODE_CACHE_H
 #define UF_DECODE_CACHE_H
 
-#include <pthread.h>
-
 #include "decode/search.h"
 #include "exec/backend.h"
 
@@ -14,7 +12,7 @@ typedef UF_ARRAY(char *) uf_record_list;
 typedef struct {
     const uf_backend *backend;
     size_t block_size; /* bytes; no record is larger */
-    pthread_mutex_t lock;
+    uf_mutex lock;
     uf_record_list spare;
 } uf_block_pool;
 

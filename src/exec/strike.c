@@ -30,9 +30,9 @@ static void land(uf_executor *e, const uf_sequence *sequence, const target *t, u
     if (tap.phase != t->place.phase || tap.attempt != t->place.attempt || i >= t->count || i < t->masked)
         return;
     change_bits(t, uf_op_at(e, tap.op)->value.type, i, &tap);
-    pthread_mutex_lock(&e->landing);
+    uf_lock(&e->landing);
     sequence->hooks.landed(sequence->hooks.context, &tap);
-    pthread_mutex_unlock(&e->landing);
+    uf_unlock(&e->landing);
 }
 
 static void strike(uf_executor *e, const uf_region *region, size_t r, target t) {
