@@ -13,6 +13,13 @@ typedef struct {
     char *fixed;         /* one for the values whose rows are not tokens */
 } uf_records;
 
+/* Is shown the stretches of rows that have a tap, as they are stored: columns from place->column on, of which
+ * the first `masked` are keys that the query does not see. Never by two threads at once. */
+typedef struct {
+    void (*see)(void *context, const uf_tap *place, const void *values, size_t masked, size_t count);
+    void *context;
+} uf_watcher;
+
 /* An input, or the tokens that one step adds to a beam. */
 typedef struct {
     uf_feed feed;
@@ -30,6 +37,7 @@ typedef struct {
     const uf_tap *taps; /* sorted */
     size_t tap_count;
     uf_tap_hooks hooks;
+    uf_watcher watcher; /* optional */
     /* Once wholly NaN it may stop, and report its later taps, which must all be in range, with no bits. */
     bool may_abandon;
 

@@ -46,6 +46,11 @@ static void strike(uf_executor *e, const uf_region *region, size_t r, target t) 
          taps[i].row == t.place.row;
          i++)
         land(e, sequence, &t, taps[i]);
+    if (sequence->watcher.see && t.place.phase == UF_AT_MEMORY) {
+        pthread_mutex_lock(&e->landing);
+        sequence->watcher.see(sequence->watcher.context, &t.place, t.values, t.masked, t.count);
+        pthread_mutex_unlock(&e->landing);
+    }
     if (t.place.attempt && sequence->hooks.redraw) {
         uf_tap drawn[UF_MAX_HEAD_WIDTH];
         const size_t count = sequence->hooks.redraw(sequence->hooks.context, &t.place, t.count, drawn);

@@ -299,6 +299,8 @@ static size_t redraw(void *context, const uf_tap *place, size_t count, uf_tap *t
 
 static void landed(void *context, const uf_tap *tap) {
     uf_strike *strike = ((const uf_struck_rows *)context)->strike;
+    if (!tap->follows && strikes_model(tap) && (!strike->landed || uf_tap_compare(tap, &strike->first) < 0))
+        strike->first = *tap;
     if (!tap->follows)
         *(strikes_model(tap) ? &strike->landed : &strike->guard_landed) += 1;
     if (strike->logging)

@@ -22,7 +22,9 @@ typedef struct {
     uint64_t trial, input;
     uf_taps fixed; /* counted or listed faults, sorted; a rate's are drawn batch by batch */
     size_t planned, landed;
-    size_t guard_landed; /* in retries and checks, which a rate strikes too */
+    size_t guard_landed;            /* in retries and checks, which a rate strikes too */
+    uf_tap first;                   /* of those that have `landed`, in the order of a log */
+    struct uf_recording *recording; /* set after uf_strike_begin, to keep the run's values; or NULL */
     bool logging, log_failed;
     uf_taps log;
 } uf_strike;

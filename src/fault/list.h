@@ -36,6 +36,9 @@ const uf_listed *uf_fault_list_weights(const uf_fault_list *list, uint64_t trial
 /* The activation faults that are listed for inputs from this one on. */
 size_t uf_fault_list_beyond(const uf_fault_list *list, uint64_t input);
 
+/* A weight's index along the axes of the model's own tensor. Returns how many those are. */
+int uf_weight_index(const uf_param *param, size_t in_memory, size_t *index);
+
 /* One line each. `cell` is a JSON object that says which cell of a scan the fault was in, or NULL. */
 void uf_log_tap(FILE *file, const uf_graph *graph, const char *cell, uint64_t trial, uint64_t input,
                 const uf_tap *tap);

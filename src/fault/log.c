@@ -14,19 +14,22 @@ static void put_index(FILE *file, const size_t *index, int rank) {
     fputc(']', file);
 }
 
-/* Along the axes of the model's own tensor. */
-static void put_weight_index(FILE *file, const uf_param *param, size_t in_memory) {
-    size_t index[UF_MAX_RANK];
+int uf_weight_index(const uf_param *param, size_t in_memory, size_t *index) {
     uf_param_place(param, in_memory, &index[0], &index[1]);
     if (!param->shape.rank) {
-        const int skipped = param->rows == 1 && !param->packed;
-        put_index(file, index + skipped, 2 - skipped);
-        return;
+        const int rank = param->rows == 1 && !param->packed ? 1 : 2;
+        index[0] = index[2 - rank];
+        return rank;
     }
     size_t place = uf_layout_to_tensor(&param->layout, index[0] * param->columns + index[1]);
     for (int i = param->shape.rank; i-- > 0; place /= param->shape.sizes[i])
         index[i] = place % param->shape.sizes[i];
-    put_index(file, index, param->shape.rank);
+    return param->shape.rank;
+}
+
+static void put_weight_index(FILE *file, const uf_param *param, size_t in_memory) {
+    size_t index[UF_MAX_RANK];
+    put_index(file, index, uf_weight_index(param, in_memory, index));
 }
 
 static void put_bits(FILE *file, uint32_t clear, uint32_t flip) {
