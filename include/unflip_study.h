@@ -14,11 +14,15 @@ extern "C" {
 
 UNFLIP_API void unflip_free(char *text);
 
+/* A report of progress that starts so is no stage, but a sentence for the user: that a scan will take days.
+ */
+#define UNFLIP_NOTE "note: "
+
 /* Lets one thread follow and stop a call that another makes, with no callback of its own. */
 typedef struct unflip_watch unflip_watch;
 
 typedef struct {
-    char what[64]; /* empty until the call has reported */
+    char what[512]; /* empty until the call has reported */
     uint64_t done, total;
 } unflip_stage;
 
@@ -107,7 +111,11 @@ typedef struct {
     const char *quoting;                        /* of CSV and TSV files: "auto", "csv" or "none" */
 
     const char *into; /* unflip_stress: where bits flip; the default is "vectors,data,integers,heap" */
-    size_t runs;      /* unflip_stress: for each of those and each protection; the default is 1000 */
+    size_t runs;      /* in a scan, for each cell; in unflip_stress, for each of those and each protection */
+
+    /* Two more ways to size a scan: Leveugle's sample size, and a budget such as "10m". */
+    double error, confidence;
+    const char *time;
 } unflip_campaign;
 
 /* As unflip_inputs_read, for this model, which decides between texts, pairs, images and arrays. Reads the

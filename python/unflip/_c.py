@@ -133,7 +133,7 @@ class Injected(Structure):
 
 
 class Stage(Structure):
-    _fields_ = _fields((c_char * 64, "what"), (c_uint64, "done total"))
+    _fields_ = _fields((c_char * 512, "what"), (c_uint64, "done total"))
 
 
 class Inputs(Structure):

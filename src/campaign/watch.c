@@ -2,6 +2,7 @@
  * lock. */
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "unflip_study.h"
@@ -26,8 +27,10 @@ void unflip_watch_free(unflip_watch *watch) {
 static bool note(void *context, const char *what, uint64_t done, uint64_t total) {
     unflip_watch *watch = context;
     pthread_mutex_lock(&watch->lock);
-    watch->stage = (unflip_stage){.done = done, .total = total};
-    snprintf(watch->stage.what, sizeof watch->stage.what, "%s", what);
+    if (strncmp(watch->stage.what, UNFLIP_NOTE, strlen(UNFLIP_NOTE)) != 0) { /* a note waits to be taken */
+        watch->stage = (unflip_stage){.done = done, .total = total};
+        snprintf(watch->stage.what, sizeof watch->stage.what, "%s", what);
+    }
     pthread_mutex_unlock(&watch->lock);
     return !watch->stopped;
 }

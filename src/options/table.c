@@ -164,8 +164,6 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "where a bit flips: vectors (the vector registers), data (memory that depends on the "
                    "input), integers (the general registers) or heap (other memory that an inference uses, "
                    "except the weights); the default is all four"},
-    {FLAG(STRESS, "runs", "N", "stress"), SIZE(campaign.runs),
-     .about.help = "runs for each place and protection (default 1000)"},
 
     {FLAG(CAMPAIGN, "judge", "WHAT", STUDIES "stress"), TEXT(campaign.judge),
      .about.help = "which change of the output counts as harm: class, labels, tokens, embedding, text, "
@@ -183,6 +181,16 @@ const uf_option UF_OPTIONS[] = {
                    "(default role,layer); each combination is a cell"},
     {FLAG(CAMPAIGN, "margin", "X", "eval scan"), NUMBER(campaign.margin, 100),
      .about.help = "sample runs until each cell's 95% interval is within X points"},
+    {FLAG(CAMPAIGN, "time", "TIME", "eval scan"), TEXT(campaign.time),
+     .about.help = "sample runs for this long, as 90s, 10m or 2h, where the intervals are widest; a longer "
+                   "time extends a stored scan"},
+    {FLAG(CAMPAIGN, "runs", "N", "eval scan stress"), SIZE(campaign.runs),
+     .about.help = "make N runs in each cell; in stress, for each place and protection (default 1000)"},
+    {FLAG(CAMPAIGN, "error", "E", "eval scan"), NUMBER(campaign.error, 50),
+     .about.help = "draw as many faults in each cell as Leveugle's formula needs for this error in its silent "
+                   "rate: 0.01, or 1 in percent"},
+    {FLAG(CAMPAIGN, "confidence", "C", "eval scan"), NUMBER(campaign.confidence, 100),
+     .about.help = "the confidence of that error: 0.99, or 99 in percent (default 0.95)"},
     {FLAG(CAMPAIGN, "no_skip", NULL, STUDIES), SWITCH(campaign.no_skip),
      .about.help = "recompute what a fault cannot have changed too; slower, with the same results"},
     {FLAG(CAMPAIGN, "dry_run", NULL, "eval scan"), SWITCH(campaign.dry_run),
