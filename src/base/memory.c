@@ -30,6 +30,12 @@ void *uf_alloc_aligned(size_t count, size_t size, unflip_error *err) {
     return memory;
 }
 
+void *uf_pages_from_heap(size_t size, unflip_error *err) {
+    size = UF_MIN(size, SIZE_MAX / 2) + UF_PAGES_SLACK;
+    void *memory = uf_alloc_aligned(size, 1, err);
+    return memory ? memset(memory, 0, size) : NULL;
+}
+
 char *uf_format(unflip_error *err, const char *format, ...) {
     va_list args;
     va_start(args, format);

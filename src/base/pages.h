@@ -13,6 +13,9 @@ void uf_prefer_huge_pages(void *memory, size_t size); /* a hint */
 void *uf_pages_new(size_t size, unflip_error *err);
 void uf_pages_free(void *memory, size_t size); /* NULL is allowed */
 
+/* The same from the heap, for where there are no pages to be had. It is released with free(). */
+void *uf_pages_from_heap(size_t size, unflip_error *err);
+
 /* Gives the physical memory back to the system. The addresses stay, and read as zeros. */
 void uf_pages_clear(void *memory, size_t size);
 

@@ -2,7 +2,12 @@
 #ifndef UF_FORMATS_JSON_H
 #define UF_FORMATS_JSON_H
 
+#ifdef UF_WITHOUT_JSON /* so that headers which name these types compile without the library */
+typedef struct json_t json_t;
+typedef struct json_error_t json_error_t;
+#else
 #include <jansson.h>
+#endif
 
 #include "base/error.h"
 

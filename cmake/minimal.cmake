@@ -1,0 +1,100 @@
+# The run-time for boards: libunflip_minimal.a, which opens only packs. It is a choice among the usual sources.
+# Where a part is left out, a file of src/minimal/ refuses the calls that would have needed it.
+option(UNFLIP_TEXT "Take and give texts. This needs static libraries of jansson, utf8proc and PCRE2" OFF)
+option(UNFLIP_THREADS "Use POSIX threads" ON)
+string(COMPARE EQUAL "${CMAKE_SYSTEM_NAME}" Linux on_linux)
+option(UNFLIP_LINUX "Use Linux's extras: huge pages, moving stuck weights, avoiding a broken core, isolation" ${on_linux})
+
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+add_compile_options(-ffunction-sections -fdata-sections)
+
+function(leave_out pattern)
+  list(FILTER sources EXCLUDE REGEX "/src/(${pattern})\\.c$")
+  set(sources ${sources} PARENT_SCOPE)
+endfunction()
+function(take)
+  list(TRANSFORM ARGN REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.c")
+  set(sources ${sources} ${ARGN} PARENT_SCOPE)
+endfunction()
+
+folder_sources(sources base kernels graph ops check exec fault guard decode pack runtime minimal)
+leave_out("minimal/without_.*|(fault|guard)/.*_file|pack/write.*")
+take(formats/array formats/resize minimal/without_checkpoints minimal/without_gpu)
+take(models/detections models/fingerprint models/input models/input_arrays models/model models/outputs models/ports
+     models/predictions models/vision)
+
+if(UNFLIP_TEXT)
+  folder_sources(tokenizers text)
+  list(APPEND sources ${tokenizers})
+  take(formats/json formats/lines formats/stand_in)
+  foreach(name jansson utf8proc pcre2-8)
+    find_library(UNFLIP_${name}_ARCHIVE lib${name}.a REQUIRED)
+    list(APPEND outside_archives ${UNFLIP_${name}_ARCHIVE})
+  endforeach()
+  set(outside_headers jansson.h jansson_config.h utf8proc.h pcre2.h)
+else()
+  take(minimal/without_text)
+  add_compile_definitions(UF_WITHOUT_JSON)
+endif()
+
+if(UNFLIP_THREADS)
+  set(needs -pthread)
+else()
+  leave_out(base/os/pthreads)
+  take(minimal/without_threads)
+  add_compile_definitions(UF_WITHOUT_THREADS)
+endif()
+
+if(NOT UNFLIP_LINUX)
+  leave_out("base/os/linux_.*")
+  take(minimal/without_linux)
+endif()
+list(APPEND needs -lm)
+
+# Another C library must not see the machine's own headers, so the few that are needed get a folder to themselves.
+# xxHash and Random123 are nothing but headers.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/outside)
+foreach(header xxhash.h Random123 ${outside_headers})
+  find_path(UNFLIP_${header}_FOLDER ${header} REQUIRED CMAKE_FIND_ROOT_PATH_BOTH)
+  file(CREATE_LINK ${UNFLIP_${header}_FOLDER}/${header} ${PROJECT_BINARY_DIR}/outside/${header} SYMBOLIC)
+endforeach()
+
+add_library(unflip_runtime STATIC ${sources})
+target_include_directories(unflip_runtime PRIVATE src/minimal)
+target_include_directories(unflip_runtime SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/outside)
+list(FILTER sources INCLUDE REGEX "/minimal/without_")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -Wno-unused-parameter)
+include(cmake/kernels.cmake)
+
+# One object holds all that the public calls reach, and every other name in it is local. Its allocations go through
+# src/minimal/allocation.c.
+set(wrapped malloc calloc realloc reallocarray posix_memalign free uf_pages_new uf_pages_free uf_pages_clear
+            uf_pages_can_retire)
+list(TRANSFORM wrapped PREPEND --wrap=)
+add_custom_command(OUTPUT unflip_minimal.o DEPENDS unflip_runtime ${outside_archives} VERBATIM
+                   COMMAND ${CMAKE_LINKER} -r --gc-sections --gc-keep-exported ${wrapped} -o unflip_minimal.o
+                           --whole-archive $<TARGET_FILE:unflip_runtime> --no-whole-archive ${outside_archives}
+                   COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=unflip_* unflip_minimal.o)
+add_library(unflip_minimal STATIC ${PROJECT_BINARY_DIR}/unflip_minimal.o)
+set_target_properties(unflip_minimal PROPERTIES LINKER_LANGUAGE C ARCHIVE_OUTPUT_DIRECTORY lib)
+target_link_libraries(unflip_minimal INTERFACE ${needs})
+
+function(add_board_program name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE unflip_minimal)
+  target_link_options(${name} PRIVATE -static -s LINKER:--gc-sections)
+endfunction()
+add_board_program(classify examples/board/classify.c)
+add_board_program(timing examples/board/timing.c)
+if(UNFLIP_TESTS)
+  add_board_program(run_pack tests/board/run_pack.c)
+endif()
+
+set(file unflip_minimal)
+set(description "Runs a packed model protected from bit flips, on a board")
+file(RELATIVE_PATH includes ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+list(JOIN needs " " needs)
+configure_file(cmake/unflip.pc.in unflip_minimal.pc @ONLY)
+install(TARGETS unflip_minimal)
+install(FILES include/unflip.h include/unflip_board.h include/unflip_pack.h TYPE INCLUDE)
+install(FILES ${PROJECT_BINARY_DIR}/unflip_minimal.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
