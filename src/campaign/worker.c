@@ -95,6 +95,7 @@ typedef struct {
     const uf_job *plain, *clean; /* the chunk's runs without faults: unprotected, and under the protection */
     uint32_t weight_bit, reloaded;
     bool weights_struck, weights_read; /* some weight was struck; and one of those is read by the data */
+    uf_weight_fault first_weight;
     char *cell_json;
 } batch;
 
@@ -191,6 +192,8 @@ static bool judge_item(void *context, size_t e, size_t thread, unflip_error *err
 
 static void note_weight(void *context, const uf_weight_fault *fault) {
     batch *b = context;
+    if (!b->weights_struck)
+        b->first_weight = *fault;
     b->weights_struck = true;
     b->weights_read |= uf_weight_is_read(&b->w->study->tables, b->w->study->graph, fault);
     b->weight_bit = bit_of(uf_weight_type(b->w->study->graph, fault), fault->clear | fault->flip);
@@ -234,6 +237,28 @@ static bool same_trial(const uf_work_item *a, const uf_work_item *b) {
     return a->cell == b->cell && a->trial == b->trial;
 }
 
+/* Of the items [first, end), which make one piece. */
+static bool gather_details(const batch *b, size_t first, size_t end, unflip_error *err) {
+    uf_worker *w = b->w;
+    const uf_task *task = w->study->task;
+    uf_begin_piece_details(&w->details);
+    for (size_t e = first; e < end; e++) {
+        const uf_work_item *item = &b->items[e];
+        const size_t local = (item->row - w->first_row) * task->row_inputs, at = e * task->row_inputs;
+        uf_finished_row row = {.number = item->row,
+                               .clean = item->cell ? &b->plain[local] : NULL,
+                               .runs = &w->runs.items[at],
+                               .observation = &w->observations.items[e * task->observed],
+                               .weight_fault = b->weights_struck ? &b->first_weight : NULL};
+        for (size_t k = 0; k < task->row_inputs; k++)
+            row.jobs[k] =
+                cell_of(w, item)->struck ? &w->jobs.items[w->job_of.items[at + k]] : &b->clean[local + k];
+        if (!uf_add_row_details(&w->details, w->study, &row, err))
+            return false;
+    }
+    return true;
+}
+
 static bool append_pieces(const batch *b, uf_bytes *pieces, unflip_error *err) {
     const uf_worker *w = b->w;
     const uf_task *task = w->study->task;
@@ -241,6 +266,8 @@ static bool append_pieces(const batch *b, uf_bytes *pieces, unflip_error *err) {
         const uf_work_item *item = &b->items[first];
         while (end < b->count && same_trial(item, &b->items[end]))
             end++;
+        if (!gather_details(b, first, end, err))
+            return false;
         const size_t rows = end - first,
                      weight_faults = uf_cell_strikes_weights(cell_of(w, item)) ? w->weights.count : 0;
         const uf_run_piece piece = {.header = {.cell = item->cell,
@@ -250,7 +277,9 @@ static bool append_pieces(const batch *b, uf_bytes *pieces, unflip_error *err) {
                                                .observed = (uint32_t)task->observed,
                                                .weight_faults = (uint32_t)weight_faults,
                                                .weight_bit = weight_faults == 1 ? b->weight_bit : UF_NO_BIT,
-                                               .reloaded = b->reloaded},
+                                               .reloaded = b->reloaded,
+                                               .detail_bytes = (uint32_t)w->details.bytes.count},
+                                    .details = w->details.bytes.items,
                                     .runs = &w->runs.items[first * task->row_inputs],
                                     .observations = &w->observations.items[first * task->observed]};
         if (!uf_append_piece(pieces, &piece, err))
@@ -297,6 +326,7 @@ void uf_worker_free(uf_worker *w) {
         uf_job_free(&w->jobs.items[i]);
     uf_batch_free(&w->batch);
     uf_weight_strike_free(&w->weights);
+    uf_details_writer_free(&w->details);
     void *arrays[] = {w->clean.items, w->jobs.items, w->job_of.items, w->runs.items, w->observations.items};
     for (size_t i = 0; i < UF_COUNT(arrays); i++)
         free(arrays[i]);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "campaign/grid.h"
+#include "campaign/run_details.h"
 
 #include "store/store.h"
 
@@ -36,6 +37,7 @@ typedef struct {
     UF_ARRAY(uf_run) runs;
     UF_ARRAY(float) observations;
     uf_weight_strike weights;
+    uf_details_writer details;
 } uf_worker;
 
 /* Appends a piece for each cell and trial: its header, its runs and its observations. */
