@@ -1,6 +1,7 @@
 /* unflip stress */
 #include "base/file.h"
 #include "cli/cli.h"
+#include "formats/json.h"
 #include "unflip_stress.h"
 
 static bool print_summary(const char *results, unflip_error *err) {
@@ -11,6 +12,13 @@ static bool print_summary(const char *results, unflip_error *err) {
         fputs(summary, stdout);
     unflip_free(summary);
     return ok;
+}
+
+static bool was_stopped(const char *results) {
+    json_t *document = json_loads(results, 0, NULL);
+    const bool stopped = json_is_true(json_object_get(document, "stopped"));
+    json_decref(document);
+    return stopped;
 }
 
 bool uf_run_stress(uf_args *args, unflip_error *err) {
@@ -31,6 +39,10 @@ bool uf_run_stress(uf_args *args, unflip_error *err) {
         puts(results);
     else if (ok)
         ok = print_summary(results, err);
+    if (ok && was_stopped(results))
+        ok = uf_fail(
+            err, UNFLIP_ERROR_CANCELLED,
+            "stopped; these are the counts so far. A test with another --seed adds to them in a report");
     uf_output_discard(&output);
     unflip_free(results);
     unflip_model_close(model);

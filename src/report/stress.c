@@ -57,6 +57,79 @@ bool uf_read_stress_test(uf_report_workspace *workspace, uf_report_stress_test *
            (test->rows.count || uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: the stress test has no rows", file));
 }
 
+/* Sums of tests that were made in pieces */
+
+static bool has_same_settings(const json_t *a, const json_t *b) {
+    static const char *const keys[] = {"source", "model",   "data", "task", "dtype",
+                                       "isa",    "isolate", "bits", "harm", "tolerance"};
+    for (size_t i = 0; i < UF_COUNT(keys); i++) {
+        const json_t *x = json_object_get(a, keys[i]), *y = json_object_get(b, keys[i]);
+        if (x != y && !json_equal(x, y))
+            return false;
+    }
+    return true;
+}
+
+/* Pieces with one seed flip the same bits, so their runs are not independent. */
+static bool can_add(const json_t *sum, const json_t *piece) {
+    const json_t *seeds = json_object_get(sum, "seeds"), *more = json_object_get(piece, "seeds");
+    for (size_t i = 0; i < json_array_size(seeds); i++)
+        for (size_t j = 0; j < json_array_size(more); j++)
+            if (json_equal(json_array_get(seeds, i), json_array_get(more, j)))
+                return false;
+    return json_array_size(seeds) && json_array_size(more) && has_same_settings(sum, piece);
+}
+
+static bool add_count(json_t *sum, const json_t *piece, const char *key) {
+    return !json_object_set_new(sum, key,
+                                json_integer((json_int_t)(uf_field(sum, key) + uf_field(piece, key))));
+}
+
+static bool add_row(json_t *rows, json_t *piece) {
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *sum = json_array_get(rows, i);
+        if (!json_equal(json_object_get(sum, "protect"), json_object_get(piece, "protect")) ||
+            !json_equal(json_object_get(sum, "into"), json_object_get(piece, "into")))
+            continue;
+        bool ok = add_count(sum, piece, "runs");
+        for (int outcome = 0; outcome < UF_STRESS_OUTCOMES; outcome++)
+            ok &= add_count(json_object_get(sum, "outcomes"), json_object_get(piece, "outcomes"),
+                            UF_STRESS_OUTCOME_NAMES[outcome]);
+        json_array_extend(json_object_get(sum, "silent_runs"), json_object_get(piece, "silent_runs"));
+        return ok;
+    }
+    return !json_array_append(rows, piece);
+}
+
+/* Only what a report shows is added. Pieces may meet the same inputs, so the greater count stands. */
+static bool add_document(json_t *sum, json_t *piece) {
+    const json_t *rows = json_object_get(piece, "rows");
+    bool ok = !json_array_extend(json_object_get(sum, "seeds"), json_object_get(piece, "seeds")) &&
+              (!(uf_field(piece, "inputs") > uf_field(sum, "inputs")) ||
+               !json_object_set(sum, "inputs", json_object_get(piece, "inputs")));
+    for (size_t i = 0; ok && i < json_array_size(rows); i++)
+        ok = add_row(json_object_get(sum, "rows"), json_array_get(rows, i));
+    return ok;
+}
+
+bool uf_sum_stress_tests(uf_report_workspace *workspace, uf_report_stress_test *tests, size_t *count,
+                         unflip_error *err) {
+    const uf_report_stress_test *last = &tests[*count - 1];
+    for (uf_report_stress_test *sum = tests; sum < last; sum++) {
+        if (!can_add(sum->document, last->document))
+            continue;
+        if (!add_document(sum->document, last->document))
+            return uf_fail_memory(err);
+        json_decref(last->document);
+        --*count;
+        char *files = uf_format(err, "%s + %s", sum->file, last->file);
+        const bool ok = files && uf_read_stress_test(workspace, sum, files, err);
+        free(files);
+        return ok;
+    }
+    return true;
+}
+
 /* What both the terminal and the page say */
 
 static uf_phrase title_of(const uf_report_stress_test *test) {
@@ -68,8 +141,10 @@ static uf_phrase title_of(const uf_report_stress_test *test) {
 
 static uf_phrase method_of(const uf_report_stress_test *test) {
     const char *bits = test->rows.items->bits;
-    return uf_say("Each run had one flip, at a random instant of an inference on one of %s%s.",
-                  uf_counted(uf_field(test->document, "inputs"), "input").text,
+    const size_t pieces = json_array_size(json_object_get(test->document, "seeds"));
+    return uf_say("%sEach run had one flip, at a random instant of an inference on one of %s%s%s.",
+                  pieces > 1 ? uf_say("This is the sum of %zu tests. ", pieces).text : "",
+                  pieces > 1 ? "at least " : "", uf_counted(uf_field(test->document, "inputs"), "input").text,
                   bits ? uf_say("; outside the general registers, only in bits %s of a word", bits).text
                        : "");
 }

@@ -31,6 +31,11 @@ bool uf_is_stress_document(const json_t *document);
 bool uf_read_stress_test(uf_report_workspace *workspace, uf_report_stress_test *test, const char *file,
                          unflip_error *err);
 
+/* Adds the last test to an earlier one with the same settings, if that has no piece with its seed. The last
+ * is then freed, and `count` goes down. */
+bool uf_sum_stress_tests(uf_report_workspace *workspace, uf_report_stress_test *tests, size_t *count,
+                         unflip_error *err);
+
 void uf_put_stress_text(FILE *file, const uf_report_stress_test *test);
 void uf_put_stress_html(FILE *file, const uf_report_stress_test *test);
 

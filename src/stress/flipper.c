@@ -64,7 +64,9 @@ static void on_signal(int signal, siginfo_t *info, void *saved) {
         flipper->record->landed = byte && *byte == flipper->flipped_byte;
     } else if (left > NEAR_ENOUGH) {
         set_timer(flipper, left);
-    } else if (flipper->lead_is_over) {
+    } else if (flipper->may_flip) {
+        if (flipper->at_instant)
+            flipper->at_instant(flipper->context);
         flip(flipper, saved);
     }
     errno = interrupted_errno;
@@ -95,9 +97,10 @@ bool uf_flipper_arm(uf_flipper *flipper) {
         return false;
     while (uf_thread_seconds() < flipper->started + UF_FLIPPER_LEAD_SECONDS)
         continue;
-    return flipper->lead_is_over = true;
+    return flipper->may_flip = true;
 }
 
-void uf_flipper_disarm(void) {
+void uf_flipper_disarm(uf_flipper *flipper) {
+    flipper->may_flip = false; /* at once, since a system call takes long enough to be struck */
     mask_signal(SIG_BLOCK);
 }

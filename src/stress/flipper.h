@@ -32,10 +32,13 @@ typedef struct {
     uf_vector_registers vectors;
     uf_flip_record *record;
     void *signal_stack; /* of UF_SIGNAL_STACK_BYTES, since the flip may be in the stack pointer */
+    /* Unless NULL, called in the signal's handler before the flip. It may change `flip` and `record`. */
+    void (*at_instant)(void *context);
+    void *context;
 
     timer_t timer;
     double started;
-    volatile bool lead_is_over;
+    volatile bool may_flip;
     uint8_t flipped_byte;
 } uf_flipper;
 
@@ -45,7 +48,7 @@ typedef struct {
 
 /* False if the system has no timer to give. The flipper must stay where it is until it is disarmed. */
 bool uf_flipper_arm(uf_flipper *flipper);
-void uf_flipper_disarm(void);
+void uf_flipper_disarm(uf_flipper *flipper);
 
 double uf_thread_seconds(void); /* processor time */
 struct itimerspec uf_timer_setting(double seconds);

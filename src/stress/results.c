@@ -1,5 +1,7 @@
 #include "stress/results.h"
 
+#include <inttypes.h>
+
 #include "source_hash.h"
 #include "stats/intervals.h"
 #include "stress/symbols.h"
@@ -14,7 +16,8 @@ static json_t *text_or_null(const char *text) {
 
 json_t *uf_stress_document(const unflip_model *model, const unflip_campaign *o, const uf_stress_plan *plan) {
     const unflip_model_info info = unflip_model_describe(model);
-    char harm[UF_HARM_TEXT_SIZE];
+    char harm[UF_HARM_TEXT_SIZE], seed[24]; /* as text, since JSON's numbers do not hold 64 bits */
+    snprintf(seed, sizeof seed, "%" PRIu64, plan->seed);
     uf_judge_describe(plan->judge, harm);
     json_t *json = json_pack("{ss ss ss}", "format", UF_STRESS_FORMAT, "version", UNFLIP_VERSION, "source",
                              UF_SOURCE_HASH);
@@ -25,7 +28,8 @@ json_t *uf_stress_document(const unflip_model *model, const unflip_campaign *o, 
     uf_json_set(&json, "isa", json_string(info.isa));
     uf_json_set(&json, "isolate", json_boolean(plan->isolate));
     uf_json_set(&json, "bits", uf_json_string(o->faults ? o->faults->bits : NULL));
-    uf_json_set(&json, "inputs", count_json(UF_MIN(plan->groups, plan->task->rows * plan->task->row_inputs)));
+    uf_json_set(&json, "seeds", json_pack("[s]", seed));
+    uf_json_set(&json, "task", uf_json_string(o->task));
     uf_json_set(&json, "harm", json_string(harm));
     uf_judge_record(plan->judge, &json);
     return json;
@@ -68,9 +72,24 @@ static json_t *silent_runs_json(const uf_stress_plan *plan, uf_tester *const *te
     return all;
 }
 
+static size_t runs_in(const uf_stress_plan *plan, uf_tester *const *testers, int place) {
+    size_t runs = 0;
+    for (size_t t = 0; t < plan->testers; t++)
+        for (int outcome = 0; outcome < UF_STRESS_OUTCOMES; outcome++)
+            runs += testers[t]->tallies[place].outcomes[outcome];
+    return runs;
+}
+
+size_t uf_stress_runs_counted(const uf_stress_plan *plan, uf_tester *const *testers) {
+    size_t runs = 0;
+    for (int place = 0; place < UF_STRESS_PLACES; place++)
+        runs += runs_in(plan, testers, place);
+    return runs;
+}
+
 static json_t *row_json(const char *protect, const uf_stress_plan *plan, uf_tester *const *testers,
                         int place) {
-    const double runs = (double)plan->runs;
+    const double runs = (double)runs_in(plan, testers, place);
     json_t *row = json_object(), *outcomes = json_object(), *bounds = json_object();
     for (int outcome = 0; outcome < UF_STRESS_OUTCOMES; outcome++) {
         size_t count = 0;
@@ -88,7 +107,7 @@ static json_t *row_json(const char *protect, const uf_stress_plan *plan, uf_test
     }
     uf_json_set(&row, "protect", uf_json_string(protect));
     uf_json_set(&row, "into", json_string(UF_STRESS_PLACE_NAMES[place]));
-    uf_json_set(&row, "runs", count_json(plan->runs));
+    uf_json_set(&row, "runs", count_json((size_t)runs));
     uf_json_set(&row, "outcomes", outcomes);
     uf_json_set(&row, "upper_percent", bounds);
     uf_json_set(&row, "redrawn", count_json(redrawn));
@@ -101,6 +120,6 @@ static json_t *row_json(const char *protect, const uf_stress_plan *plan, uf_test
 void uf_add_stress_rows(json_t **rows, const char *protect, const uf_stress_plan *plan,
                         uf_tester *const *testers) {
     for (int place = 0; place < UF_STRESS_PLACES; place++)
-        if (plan->places[place])
+        if (runs_in(plan, testers, place))
             uf_json_append(rows, row_json(protect, plan, testers, place));
 }

@@ -8,7 +8,9 @@
 json_t *uf_stress_document(const unflip_model *model, const unflip_campaign *options,
                            const uf_stress_plan *plan);
 
-/* Appends a row for each place, from what the plan's testers counted. */
+size_t uf_stress_runs_counted(const uf_stress_plan *plan, uf_tester *const *testers);
+
+/* Appends a row for each place in which the plan's testers have counted a run. */
 void uf_add_stress_rows(json_t **rows, const char *protect, const uf_stress_plan *plan,
                         uf_tester *const *testers);
 

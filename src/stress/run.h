@@ -1,4 +1,4 @@
-/* One inference in a process of its own, so that no damage outlives it. */
+/* Struck inferences, each in a process of its own, so that no damage outlives it. */
 #ifndef UF_STRESS_RUN_H
 #define UF_STRESS_RUN_H
 
@@ -9,7 +9,7 @@
 
 /* In shared memory. */
 typedef struct {
-    uf_flip_record flip;
+    uf_flip_record flips[UF_STRESS_PLACES];
     double seconds; /* of processor time, if the inference ended */
 } uf_stress_run_record;
 
@@ -17,10 +17,11 @@ typedef struct {
     unflip_session *session; /* with one thread, and already warm */
     unflip_mode mode;
     bool isolate;
+    size_t weight_bytes;
     const unflip_input *input;
     const uf_footprint_map *footprint;
     uf_vector_registers vectors;
-    void *signal_stack;
+    void *signal_stack; /* private, since a process forks while it is in use */
     uf_stress_run_record *record;
 
     const uf_judge *judge;
@@ -32,10 +33,16 @@ typedef struct {
 typedef struct {
     uf_stress_outcome outcome;
     double distance;
+    bool landed; /* if not, the run says nothing */
+    uintptr_t instruction;
 } uf_stress_verdict;
 
-/* `flip` may be NULL. The record says whether it landed. */
-bool uf_stress_run(uf_stress_runner *runner, const uf_flip *flip, uf_stress_verdict *verdict,
+/* How many flips one call of uf_stress_run may be given. */
+size_t uf_most_flips_at_once(const uf_stress_runner *runner);
+
+/* Makes a run for each flip, all at the first one's instant. They share the work before it. With a `count` of
+ * 0 it makes one run without a flip. */
+bool uf_stress_run(uf_stress_runner *runner, const uf_flip *flips, size_t count, uf_stress_verdict *verdicts,
                    unflip_error *err);
 
 #endif

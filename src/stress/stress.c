@@ -1,6 +1,7 @@
 /* unflip_stress: reads the options, and has testers strike each protection in turn. */
 #include "unflip_stress.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -53,11 +54,14 @@ static bool read_options(const unflip_model *model, const unflip_campaign *o, uf
     return read_places(o->into, plan, err) && read_bits(o->faults ? o->faults->bits : NULL, plan, err);
 }
 
-/* Preparing an input costs about ten runs, so few runs meet few inputs. */
+/* Preparing an input costs about twenty runs. So a short test meets few inputs, and a long one gives each
+ * input more runs. */
 static void deal_out_runs(uf_stress_plan *plan, int threads) {
     const size_t testers = threads ? (size_t)threads : uf_usable_processors(),
                  inputs = plan->task->rows * plan->task->row_inputs;
-    plan->groups = UF_MIN(UF_CEIL_DIV(plan->runs, LEAST_RUNS_AN_INPUT), UF_ROUND_UP(inputs, testers));
+    plan->groups =
+        UF_MIN(UF_CEIL_DIV(plan->runs, LEAST_RUNS_AN_INPUT), (size_t)(2 * sqrt((double)plan->runs)));
+    plan->groups = UF_MIN(plan->groups, UF_ROUND_UP(inputs, testers));
     plan->testers = UF_MIN(testers, plan->groups);
 }
 
@@ -89,15 +93,6 @@ static bool open_sessions(unflip_model *model, const unflip_campaign *o, unflip_
     return list->count || uf_fail(err, UNFLIP_ERROR_USAGE, "`protect`: the list is empty");
 }
 
-static size_t runs_counted(uf_tester *const *testers, size_t count) {
-    size_t runs = 0;
-    for (size_t t = 0; t < count; t++)
-        for (int place = 0; place < UF_STRESS_PLACES; place++)
-            for (int outcome = 0; outcome < UF_STRESS_OUTCOMES; outcome++)
-                runs += testers[t]->tallies[place].outcomes[outcome];
-    return runs;
-}
-
 static bool check_tester(const uf_tester *tester, unflip_error *err) {
     if (tester->error.code && !tester->finished)
         return uf_fail(err, tester->error.code, "%s", tester->error.message);
@@ -121,14 +116,20 @@ static bool await_testers(const uf_stress_plan *plan, uf_tester *const *testers,
                 return false;
         if (!running)
             return true;
-        if (!uf_report_progress(progress, what, runs_counted(testers, plan->testers), total, err))
+        if (!uf_report_progress(progress, what, uf_stress_runs_counted(plan, testers), total, err))
             return false;
         uf_child_wait(running, uf_seconds() + SECONDS_APART);
     }
 }
 
+typedef struct {
+    json_t *rows;
+    size_t inputs; /* the most that a protection has met */
+} stress_counts;
+
+/* What was counted is added even after a failure. */
 static bool test_protection(uf_stress_plan plan, const tested_protection *protection,
-                            const unflip_progress *progress, json_t **rows, unflip_error *err) {
+                            const unflip_progress *progress, stress_counts *counts, unflip_error *err) {
     plan.session = protection->session;
     uf_tester **testers = UF_NEW(uf_tester *, plan.testers, err);
     uf_child *children = UF_NEW(uf_child, plan.testers, err);
@@ -141,13 +142,18 @@ static bool test_protection(uf_stress_plan plan, const tested_protection *protec
         ok = uf_fork_with_model(plan.session->model, &children[t], uf_run_tester, testers[t], err);
         madvise(testers[t], sizeof **testers, MADV_DONTFORK); /* keeps it from the later testers' runs */
     }
+    const bool started = ok;
     ok = ok && await_testers(&plan, testers, children, protection->name, progress, err);
-    if (ok)
-        uf_add_stress_rows(rows, protection->name, &plan, testers);
+    size_t groups = 0;
     for (size_t t = 0; testers && children && t < plan.testers && testers[t]; t++) {
         uf_child_stop(&children[t]);
-        munmap(testers[t], sizeof **testers);
+        groups += testers[t]->groups_begun;
     }
+    counts->inputs = UF_MAX(counts->inputs, UF_MIN(groups, plan.task->rows * plan.task->row_inputs));
+    if (started)
+        uf_add_stress_rows(&counts->rows, protection->name, &plan, testers);
+    for (size_t t = 0; testers && t < plan.testers && testers[t]; t++)
+        munmap(testers[t], sizeof **testers);
     free(children);
     free(testers);
     return ok;
@@ -156,15 +162,21 @@ static bool test_protection(uf_stress_plan plan, const tested_protection *protec
 static char *test_all(unflip_model *model, const unflip_campaign *o, const uf_stress_plan *plan,
                       unflip_error *err) {
     protection_list protections = {0};
-    json_t *document = uf_stress_document(model, o, plan), *rows = json_array();
-    bool ok = open_sessions(model, o, plan->task->mode, &protections, err);
+    json_t *document = uf_stress_document(model, o, plan);
+    stress_counts counts = {.rows = json_array()};
+    unflip_error cause = {0};
+    bool ok = open_sessions(model, o, plan->task->mode, &protections, &cause);
     for (size_t i = 0; i < protections.count; i++) {
-        ok = ok && test_protection(*plan, &protections.items[i], &o->progress, &rows, err);
+        ok = ok && test_protection(*plan, &protections.items[i], &o->progress, &counts, &cause);
         unflip_session_free(protections.items[i].session);
         free(protections.items[i].name);
     }
     free(protections.items);
-    uf_json_set(&document, "rows", rows);
+    const bool stopped = !ok && cause.code == UNFLIP_ERROR_CANCELLED && json_array_size(counts.rows);
+    ok = ok || stopped || uf_fail(err, cause.code, "%s", cause.message);
+    uf_json_set(&document, "inputs", json_integer((json_int_t)counts.inputs));
+    uf_json_set(&document, "stopped", json_boolean(stopped));
+    uf_json_set(&document, "rows", counts.rows);
     char *text = ok && uf_json_checked(document, err) ? uf_json_dump(document, err) : NULL;
     json_decref(document);
     return text;

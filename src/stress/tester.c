@@ -9,10 +9,13 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/pages.h"
 #include "base/random.h"
 #include "formats/image.h"
 #include "runtime/isolation_messages.h"
 #include "runtime/session.h"
+
+enum { FLIP_PURPOSE = 0x73747265, INPUT_PURPOSE }; /* of random numbers */
 
 /* An input outside the heap: it is the caller's, and a flip in it makes another question, not a wrong answer.
  */
@@ -116,7 +119,7 @@ static bool time_clean_runs(testing *t, unflip_error *err) {
     double seconds[3];
     for (size_t i = 0; i < UF_COUNT(seconds); i++) {
         uf_stress_verdict verdict;
-        if (!uf_stress_run(&t->runner, NULL, &verdict, err))
+        if (!uf_stress_run(&t->runner, NULL, 0, &verdict, err))
             return false;
         if (verdict.outcome > UF_STRESS_CORRECTED)
             return uf_fail(err, UNFLIP_ERROR_FAULT, "a run without a flip counted as %s",
@@ -135,9 +138,8 @@ static bool limit_memory(const testing *t, unflip_error *err) {
     struct rlimit limit;
     const bool ok = uf_read_file("/proc/self/statm", 1024, &sizes, err);
     if (ok && !getrlimit(RLIMIT_AS, &limit)) {
-        const size_t used = strtoull(sizes.items, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE),
-                     weights = unflip_model_describe(t->runner.session->model).weight_bytes;
-        limit.rlim_cur = UF_MIN(limit.rlim_max, used + SPARE_BYTES + 2 * weights);
+        const size_t used = strtoull(sizes.items, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
+        limit.rlim_cur = UF_MIN(limit.rlim_max, used + SPARE_BYTES + 2 * t->runner.weight_bytes);
         setrlimit(RLIMIT_AS, &limit);
     }
     free(sizes.items);
@@ -191,41 +193,107 @@ static uf_silent_run draw_flip(const testing *t, uf_stress_place place, uf_rando
     return drawn;
 }
 
-static bool count_run(testing *t, uf_stress_place place, size_t number, unflip_error *err) {
-    enum { MOST_DRAWS = 500, DRAWS_A_TIMING = 20, RANDOM_PURPOSE = 0x73747265 };
+/* The count comes last, since the test may be stopped at any moment. */
+static void tally_run(testing *t, uf_stress_place place, uf_silent_run drawn, uf_stress_verdict verdict) {
     uf_stress_tally *tally = &t->tester->tallies[place];
-    uf_random random = uf_random_at(t->plan->seed, RANDOM_PURPOSE, place, number, 0);
-    const double started = uf_seconds();
-    for (int draws = 0; draws < MOST_DRAWS && word_count(t, place); draws++, tally->redrawn++) {
-        uf_silent_run drawn = draw_flip(t, place, &random);
-        uf_stress_verdict verdict;
-        if (!uf_stress_run(&t->runner, &drawn.flip, &verdict, err))
-            return false;
-        if (!t->runner.record->flip.landed) {
-            /* The machine may have been far slower when the input was timed. */
-            if (draws % DRAWS_A_TIMING == DRAWS_A_TIMING - 1 && !time_clean_runs(t, err))
-                return false;
-            continue;
-        }
-        const size_t earlier = tally->outcomes[verdict.outcome]++;
-        drawn.instruction = t->runner.record->flip.instruction;
-        drawn.distance = verdict.distance;
-        if (verdict.outcome == UF_STRESS_SILENT && earlier < UF_MOST_SILENT_RUNS)
-            tally->silent_runs[earlier] = drawn;
-        tally->bits += (double)word_count(t, place) * __builtin_popcount(word_bits(t, place));
-        tally->seconds += uf_seconds() - started;
-        return true;
+    drawn.instruction = verdict.instruction;
+    drawn.distance = verdict.distance;
+    if (verdict.outcome == UF_STRESS_SILENT && tally->outcomes[UF_STRESS_SILENT] < UF_MOST_SILENT_RUNS)
+        tally->silent_runs[tally->outcomes[UF_STRESS_SILENT]] = drawn;
+    tally->bits += (double)word_count(t, place) * __builtin_popcount(word_bits(t, place));
+    tally->outcomes[verdict.outcome]++;
+}
+
+/* The places that still need their run of one number. */
+typedef struct {
+    uf_stress_place places[UF_STRESS_PLACES];
+    size_t count;
+    uf_random random[UF_STRESS_PLACES]; /* by place */
+} waiting_places;
+
+/* Strikes the first of them at one instant, and keeps those whose flip did not land. */
+static bool strike_places(testing *t, waiting_places *waiting, unflip_error *err) {
+    const size_t count = UF_MIN(waiting->count, uf_most_flips_at_once(&t->runner));
+    uf_silent_run drawn[UF_STRESS_PLACES];
+    uf_flip flips[UF_STRESS_PLACES];
+    uf_stress_verdict verdicts[UF_STRESS_PLACES];
+    for (size_t i = 0; i < count; i++) {
+        drawn[i] = draw_flip(t, waiting->places[i], &waiting->random[waiting->places[i]]);
+        flips[i] = drawn[i].flip;
     }
+    const double started = uf_seconds();
+    if (!uf_stress_run(&t->runner, flips, count, verdicts, err))
+        return false;
+    const double seconds_each = (uf_seconds() - started) / (double)count;
+    size_t kept = 0;
+    for (size_t i = 0; i < waiting->count; i++) {
+        const uf_stress_place place = waiting->places[i];
+        if (i < count) {
+            t->tester->tallies[place].seconds += seconds_each;
+            t->tester->tallies[place].redrawn += !verdicts[i].landed;
+        }
+        if (i < count && verdicts[i].landed)
+            tally_run(t, place, drawn[i], verdicts[i]);
+        else
+            waiting->places[kept++] = place;
+    }
+    waiting->count = kept;
+    return true;
+}
+
+static bool fail_to_land(uf_stress_place place, unflip_error *err) {
     return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "`into` %s: such flips do not land on this system",
                    UF_STRESS_PLACE_NAMES[place]);
 }
 
+/* One run in each place. */
+static bool count_runs(testing *t, size_t number, unflip_error *err) {
+    enum { MOST_MISSES = 500, MISSES_A_TIMING = 20 };
+    waiting_places waiting = {0};
+    for (uf_stress_place place = 0; place < UF_STRESS_PLACES; place++) {
+        waiting.random[place] = uf_random_at(t->plan->seed, FLIP_PURPOSE, place, number, 0);
+        if (!t->plan->places[place])
+            continue;
+        if (!word_count(t, place))
+            return fail_to_land(place, err);
+        waiting.places[waiting.count++] = place;
+    }
+    for (int misses = 0; waiting.count;) {
+        const size_t before = waiting.count;
+        if (!strike_places(t, &waiting, err))
+            return false;
+        if (waiting.count < before)
+            continue;
+        if (++misses == MOST_MISSES)
+            return fail_to_land(waiting.places[0], err);
+        /* The machine may have been far slower when the input was timed. */
+        if (misses % MISSES_A_TIMING == 0 && !time_clean_runs(t, err))
+            return false;
+    }
+    return true;
+}
+
+static size_t greatest_common_divisor(size_t a, size_t b) {
+    return b ? greatest_common_divisor(b, a % b) : a;
+}
+
+/* Steps of the golden section spread evenly over the data wherever the test is stopped. With no factor in
+ * common with the count, they meet every input before any again. */
+static size_t input_of_group(const testing *t, size_t group) {
+    const size_t count = input_count(t);
+    size_t step = (size_t)(0.618034 * (double)count);
+    while (greatest_common_divisor(count, step) > 1)
+        step++;
+    uf_random random = uf_random_at(t->plan->seed, INPUT_PURPOSE, 0, 0, 0);
+    return (uf_random_below(&random, count) + group * step) % count;
+}
+
 static bool run_group(testing *t, size_t group, unflip_error *err) {
     const uf_stress_plan *plan = t->plan;
-    bool ok = prepare_input(t, group * input_count(t) / plan->groups, err);
+    bool ok = prepare_input(t, input_of_group(t, group), err);
+    t->tester->groups_begun++;
     for (size_t number = group; ok && number < plan->runs; number += plan->groups)
-        for (int place = 0; ok && place < UF_STRESS_PLACES; place++)
-            ok = !plan->places[place] || count_run(t, (uf_stress_place)place, number, err);
+        ok = count_runs(t, number, err);
     return ok;
 }
 
@@ -238,10 +306,11 @@ void uf_run_tester(void *context, int socket) {
     t.runner = (uf_stress_runner){.session = plan->session,
                                   .mode = plan->task->mode,
                                   .isolate = plan->isolate,
+                                  .weight_bytes = unflip_model_describe(plan->session->model).weight_bytes,
                                   .input = &t.input.input,
                                   .footprint = &t.footprint,
                                   .vectors = uf_vector_registers_of(plan->isa),
-                                  .signal_stack = uf_shared_memory(UF_SIGNAL_STACK_BYTES, err),
+                                  .signal_stack = uf_pages_new(UF_SIGNAL_STACK_BYTES, err),
                                   .record = uf_shared_memory(sizeof(uf_stress_run_record), err),
                                   .judge = plan->judge};
     madvise(tester, sizeof *tester, MADV_DONTFORK); /* a struck process must not reach the counts */

@@ -39,6 +39,7 @@ typedef struct {
     const uf_stress_plan *plan;
     size_t number;
     uf_stress_tally tallies[UF_STRESS_PLACES];
+    size_t groups_begun;
     bool finished;
     unflip_error error;
 } uf_tester;

@@ -51,7 +51,7 @@ static bool flip_is_seen(holder *hold, uf_bit_home home, const char *isa, size_t
     if (!uf_flipper_arm(&flipper))
         return false;
     hold(held, &record.made);
-    uf_flipper_disarm();
+    uf_flipper_disarm(&flipper);
     timer_delete(flipper.timer);
     return record.landed && !memcmp(held, expected, sizeof held);
 }
