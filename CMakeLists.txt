@@ -3,6 +3,7 @@ project(unflip VERSION 0.1.0 LANGUAGES C)
 
 include(GNUInstallDirs)
 
+option(UNFLIP_MINIMAL "Build only the run-time for boards, which opens packs: see cmake/minimal.cmake" OFF)
 option(UNFLIP_CUDA "Build the CUDA module, if nvcc is on the PATH" ON)
 option(UNFLIP_TESTS "Build the tests" OFF)
 option(UNFLIP_WERROR "Treat warnings as errors" OFF)
@@ -34,12 +35,6 @@ if(UNFLIP_SANITIZE)
   add_link_options(-fsanitize=${UNFLIP_SANITIZE})
 endif()
 
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(RUNTIME REQUIRED IMPORTED_TARGET jansson libutf8proc libpcre2-8 libxxhash libisal libzip
-                  libjpeg libpng libprotobuf-c)
-pkg_check_modules(STUDY REQUIRED IMPORTED_TARGET libcurl libcrypto sqlite3)
-
 function(folder_sources out)
   list(TRANSFORM ARGN REPLACE "(.+)" "src/\\1/*.c")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
@@ -47,8 +42,19 @@ function(folder_sources out)
   set(${out} ${sources} PARENT_SCOPE)
 endfunction()
 
+if(UNFLIP_MINIMAL)
+  include(cmake/minimal.cmake)
+  return()
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(RUNTIME REQUIRED IMPORTED_TARGET jansson libutf8proc libpcre2-8 libxxhash libisal libzip
+                  libjpeg libpng libprotobuf-c)
+pkg_check_modules(STUDY REQUIRED IMPORTED_TARGET libcurl libcrypto sqlite3)
+
 # Runs a protected model from a folder; needs neither SQLite nor libcurl.
-folder_sources(sources base formats text kernels graph ops check exec fault guard decode models runtime)
+folder_sources(sources base formats text kernels graph ops check exec fault guard decode models pack runtime)
 add_library(unflip_runtime STATIC ${sources})
 target_link_libraries(unflip_runtime PUBLIC PkgConfig::RUNTIME csv Threads::Threads m dl)
 

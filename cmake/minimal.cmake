@@ -19,7 +19,7 @@ endfunction()
 
 folder_sources(sources base kernels graph ops check exec fault guard decode pack runtime minimal)
 leave_out("minimal/without_.*|(fault|guard)/.*_file|pack/write.*")
-take(formats/array formats/resize minimal/without_checkpoints minimal/without_gpu)
+take(formats/array formats/image_size formats/resize minimal/without_checkpoints minimal/without_gpu)
 take(models/detections models/fingerprint models/input models/input_arrays models/model models/outputs models/ports
      models/predictions models/vision)
 

@@ -1,23 +1,12 @@
 #include "formats/image.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "formats/image_codec.h"
 #include "formats/stand_in.h"
 
-enum { MAX_FILE_BYTES = 1 << 30, MAX_SIDE = 1000000 };
-
-bool uf_image_check_size(int64_t width, int64_t height, unflip_error *err) {
-    if (width < 1 || height < 1)
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "the image has no pixels");
-    if (width > MAX_SIDE || height > MAX_SIDE || width * height > UF_MAX_PIXELS)
-        return uf_fail(err, UNFLIP_ERROR_LIMIT,
-                       "%" PRId64 " x %" PRId64 " pixels is past the limit of %d in all and %d a side", width,
-                       height, UF_MAX_PIXELS, MAX_SIDE);
-    return true;
-}
+enum { MAX_FILE_BYTES = 1 << 30 };
 
 bool uf_image_allocate(uf_image *image, int64_t width, int64_t height, unflip_error *err) {
     if (!uf_image_check_size(width, height, err))

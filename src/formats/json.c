@@ -168,7 +168,7 @@ json_t *uf_json_string(const char *text) {
         return json_null();
     errno = 0;
     json_t *json = json_string(text);
-    char *plain = json || errno == ENOMEM ? NULL : strdup(text);
+    char *plain = json || errno == ENOMEM ? NULL : uf_copy_text(text, strlen(text), NULL);
     for (char *c = plain; c && *c; c++)
         *c = *c & 0x80 ? '?' : *c;
     json = json ? json : json_string(plain);
