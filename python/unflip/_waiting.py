@@ -4,6 +4,7 @@ import datetime
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from typing import Self, TypeAlias, TypeVar
 
@@ -16,6 +17,7 @@ from unflip._options import (
 Value = TypeVar("Value")
 Show: TypeAlias = Callable[[str, int, int], None]
 POLL_SECONDS = 0.1
+NOTE = "note: "  # UNFLIP_NOTE
 
 
 class Watch(_c.Owned):
@@ -49,7 +51,9 @@ class Display:
             print("\r" + " " * self._width, end="\r", file=sys.stderr, flush=True)
 
     def __call__(self, what: str, done: int, total: int) -> None:
-        if callable(self._listener):
+        if what.startswith(NOTE):
+            warnings.warn(what.removeprefix(NOTE), stacklevel=2)
+        elif callable(self._listener):
             self._listener(what, done, total)
         elif self._listener is not False and sys.stderr:
             self._draw(what, done, total)
