@@ -147,6 +147,9 @@ typedef struct {
     const char *isa;    /* "avx512bf16", "avx512", "avx2", "neon" or "plain"; the default is the fastest */
     int threads;        /* for loading; the default is every processor */
     const char *device; /* "cpu" (the default) or "cuda" */
+
+    const struct unflip_guard *guards; /* your own, from unflip_guard.h, which `protect` may name */
+    size_t guard_count;
 } unflip_model_options;
 
 /* Opens a checkpoint's folder. Its weight files stay open, as the last resort of a repair. */

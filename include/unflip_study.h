@@ -116,6 +116,9 @@ typedef struct {
     /* Two more ways to size a scan: Leveugle's sample size, and a budget such as "10m". */
     double error, confidence;
     const char *time;
+
+    const struct unflip_guard *guards; /* your own, from unflip_guard.h, which `protect` may name */
+    size_t guard_count;
 } unflip_campaign;
 
 /* As unflip_inputs_read, for this model, which decides between texts, pairs, images and arrays. Reads the
