@@ -3,7 +3,9 @@
  * Each code sees the memory as rows, takes 251 rows as a group, and makes each column of a group a codeword.
  * Their rows differ in length by one byte, so two codewords share one byte at most. Errors that crowd a
  * codeword of one code thus lie apart in the other, and the two take turns until the CRCs match. Together
- * they correct far more than one code of the same size, and every step is a bulk ISA-L call. */
+ * they correct far more than one code of the same size, and every step is a bulk ISA-L call.
+ *
+ * Packs hold this code, so its arithmetic and its layout are part of their format (docs/packs.md). */
 #include "guard/code.h"
 
 #include <isa-l/erasure_code.h>
@@ -12,8 +14,7 @@
 
 #include "base/pages.h"
 
-enum { VIEWS = 2, ROW = 4160, LONGEST_ROW = ROW + VIEWS - 1, PARITY_ROW = ROW + 64, MOST_TURNS = 24 };
-enum { GROUP_PARITY = UF_CODE_CHECKS * PARITY_ROW };
+enum { VIEWS = 2, LONGEST_ROW = UF_CODE_ROW + VIEWS - 1, PARITY_PADDING = 64, MOST_TURNS = 24 };
 
 /* A view is one of the two codes. The groups of the first are numbered before those of the second. */
 typedef struct {
@@ -21,16 +22,29 @@ typedef struct {
     uint8_t *parity[UF_CODE_CHECKS];
 } group;
 
-static size_t groups_in_view(size_t size) {
-    return UF_CEIL_DIV(size, (size_t)UF_CODE_DATA * ROW);
+static size_t groups_for(size_t size, size_t row) {
+    return UF_CEIL_DIV(size, UF_CODE_DATA * row);
+}
+
+static size_t groups_in_view(const uf_code *code) {
+    return groups_for(code->data.size, code->row);
+}
+
+static size_t group_parity(size_t row) {
+    return UF_CODE_CHECKS * (row + PARITY_PADDING);
+}
+
+size_t uf_code_parity_size(size_t size, size_t row) {
+    return VIEWS * groups_for(size, row) * group_parity(row);
 }
 
 static group group_at(const uf_code *code, size_t number) {
-    const size_t count = groups_in_view(code->data.size), row = ROW + number / count;
+    const size_t count = groups_in_view(code), row = code->row + number / count;
     const size_t first = UF_MIN(code->data.size, number % count * UF_CODE_DATA * row);
     group g = {row, first, UF_MIN(code->data.size, first + UF_CODE_DATA * row)};
     for (size_t i = 0; i < UF_CODE_CHECKS; i++)
-        g.parity[i] = code->parity.memory + number * GROUP_PARITY + i * PARITY_ROW;
+        g.parity[i] =
+            code->parity.memory + number * group_parity(code->row) + i * (code->row + PARITY_PADDING);
     return g;
 }
 
@@ -59,15 +73,26 @@ static void make_tables(uf_code *code) {
     ec_init_tables(UF_CODE_SYMBOLS, UF_CODE_CHECKS, (uint8_t *)checks, code->checker);
 }
 
-uf_code *uf_code_new(void *memory, size_t size, unflip_error *err) {
-    const size_t parity_size = VIEWS * groups_in_view(size) * GROUP_PARITY;
+uf_code *uf_code_over(void *memory, size_t size, void *parity, size_t row, unflip_error *err) {
     uf_code *code = UF_NEW(uf_code, 1, err);
-    void *parity = code ? uf_pages_new(parity_size, err) : NULL;
-    if (parity && uf_seal_init(&code->parity, parity, parity_size, err) &&
-        uf_seal_init(&code->data, memory, size, err))
+    if (code && uf_seal_init(&code->parity, parity, uf_code_parity_size(size, row), err) &&
+        uf_seal_init(&code->data, memory, size, err)) {
+        code->row = row;
         return code;
+    }
     uf_code_free(code);
     return NULL;
+}
+
+uf_code *uf_code_new(void *memory, size_t size, unflip_error *err) {
+    const size_t parity_size = uf_code_parity_size(size, UF_CODE_ROW);
+    void *parity = uf_pages_new(parity_size, err);
+    uf_code *code = parity ? uf_code_over(memory, size, parity, UF_CODE_ROW, err) : NULL;
+    if (code)
+        code->owns_parity = true;
+    else
+        uf_pages_free(parity, parity_size);
+    return code;
 }
 
 void uf_code_free(uf_code *code) {
@@ -75,37 +100,38 @@ void uf_code_free(uf_code *code) {
         return;
     uf_seal_free(&code->data);
     uf_seal_free(&code->parity);
-    uf_pages_free(code->parity.memory, code->parity.size);
+    uf_pages_free(code->owns_parity ? code->parity.memory : NULL, code->parity.size);
     free(code);
 }
 
-/* Multiplies a group's rows by the table's matrix. The memory's last row runs on into the zeros after it. */
+/* Multiplies a group's rows by the table's matrix. What the memory's last row lacks counts as zeros. */
 static void sum_rows(const uf_code *code, const group *g, const uint8_t *table, int symbols, uint8_t **sums) {
     for (int i = 0; i < UF_CODE_CHECKS; i++)
         memset(sums[i], 0, g->row);
     for (size_t at = g->first, i = 0; at < g->end; at += g->row, i++)
-        ec_encode_data_update((int)g->row, symbols, UF_CODE_CHECKS, (int)i, (uint8_t *)table,
-                              code->data.memory + at, sums);
+        ec_encode_data_update((int)UF_MIN(g->row, g->end - at), symbols, UF_CODE_CHECKS, (int)i,
+                              (uint8_t *)table, code->data.memory + at, sums);
 }
 
 static bool parity_damaged(const uf_code *code, size_t group_number) {
-    return uf_seal_any_damaged(&code->parity, group_number * GROUP_PARITY, (group_number + 1) * GROUP_PARITY);
+    return uf_seal_any_damaged(&code->parity, group_number * group_parity(code->row),
+                               (group_number + 1) * group_parity(code->row));
 }
 
 /* Neighbouring tasks are the two views of the same bytes, which then are read from memory once. */
 static void encode_group(void *context, size_t task, size_t worker) {
     (void)worker;
     const uf_code *code = context;
-    const size_t number = task % VIEWS * groups_in_view(code->data.size) + task / VIEWS;
+    const size_t number = task % VIEWS * groups_in_view(code) + task / VIEWS;
     group g = group_at(code, number);
     if (!parity_damaged(code, number))
         return;
-    memset(g.parity[0], 0, GROUP_PARITY);
+    memset(g.parity[0], 0, group_parity(code->row));
     sum_rows(code, &g, code->encoder, UF_CODE_DATA, g.parity);
 }
 
 static void encode_damaged(const uf_code *code, uf_pool *pool) {
-    uf_parallel(pool, VIEWS * groups_in_view(code->data.size), encode_group, (void *)code);
+    uf_parallel(pool, VIEWS * groups_in_view(code), encode_group, (void *)code);
 }
 
 void uf_code_encode(uf_code *code, uf_pool *pool) {
@@ -114,6 +140,26 @@ void uf_code_encode(uf_code *code, uf_pool *pool) {
     encode_damaged(code, pool);
     uf_seal_close(&code->parity, pool);
     uf_seal_close(&code->data, pool);
+}
+
+void uf_code_encode_from(uf_code *code, const uf_stored_code *stored, uf_pool *pool) {
+    if (!stored || stored->row != code->row) {
+        uf_code_encode(code, pool);
+        return;
+    }
+    const size_t count = groups_in_view(code), size = group_parity(code->row);
+    make_tables(code);
+    for (size_t number = 0; number < VIEWS * count; number++) {
+        const group g = group_at(code, number);
+        const size_t stored_number = number / count * groups_for(stored->size, stored->row) + number % count;
+        if (g.end - g.first == UF_CODE_DATA * g.row)
+            memcpy(g.parity[0], stored->parity + stored_number * size, size);
+        else /* the stored group has more bytes */
+            uf_seal_suspect(&code->parity, number * size, (number + 1) * size);
+    }
+    encode_damaged(code, pool);
+    uf_seal_close(&code->parity, pool);
+    uf_seal_close_from(&code->data, stored->crcs);
 }
 
 static uint8_t times(const uf_code *code, uint8_t a, uint8_t b) {
@@ -171,7 +217,7 @@ static void decode_group(void *context, size_t task, size_t worker) {
     (void)worker;
     turn *t = context;
     const uf_code *code = t->code;
-    const size_t number = t->view * groups_in_view(code->data.size) + task;
+    const size_t number = t->view * groups_in_view(code) + task;
     const group g = group_at(code, number);
     if (!(t->of_parity ? parity_damaged(code, number) : uf_seal_any_damaged(&code->data, g.first, g.end)))
         return;
@@ -201,7 +247,7 @@ static bool mend_parity(const uf_code *code, uf_pool *pool) {
     if (!uf_seal_any_damaged(&code->parity, 0, code->parity.size))
         return true;
     for (size_t view = 0; view < VIEWS; view++)
-        uf_parallel(pool, groups_in_view(code->data.size), decode_group,
+        uf_parallel(pool, groups_in_view(code), decode_group,
                     &(turn){.code = code, .view = view, .of_parity = true});
     uf_seal_inspect(&code->parity, false, pool);
     encode_damaged(code, pool);
@@ -212,7 +258,7 @@ uf_mending uf_code_mend(uf_code *code, uf_pool *pool) {
     make_tables(code);
     for (size_t turns = 0, idle = 0; uf_seal_any_damaged(&code->data, 0, code->data.size); turns++) {
         turn t = {.code = code, .view = turns % VIEWS};
-        uf_parallel(pool, groups_in_view(code->data.size), decode_group, &t);
+        uf_parallel(pool, groups_in_view(code), decode_group, &t);
         const size_t damaged = uf_seal_inspect(&code->data, false, pool);
         idle = t.corrected ? 0 : idle + 1;
         if (damaged && t.crowded && turns >= VIEWS)

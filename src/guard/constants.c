@@ -1,6 +1,5 @@
 #include "guard/constants.h"
 
-#include <isa-l/crc.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -27,7 +26,7 @@ struct uf_constants {
 };
 
 static uint32_t crc_of(const piece *p) {
-    return crc32_iscsi(p->start, (int)p->size, UINT32_MAX);
+    return uf_crc(UF_CRC_START, p->start, p->size);
 }
 
 static bool piece_intact(const piece copies[COPIES], unsigned groups) {

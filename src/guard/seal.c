@@ -9,8 +9,12 @@ static size_t chunk_size(const uf_seal *seal, size_t chunk) {
     return UF_MIN(UF_CHUNK, seal->size - chunk * UF_CHUNK);
 }
 
+uint32_t uf_crc(uint32_t before, const void *bytes, size_t size) {
+    return crc32_iscsi((uint8_t *)bytes, (int)size, before);
+}
+
 static uint32_t crc_of(const uf_seal *seal, size_t chunk) {
-    return crc32_iscsi(seal->memory + chunk * UF_CHUNK, (int)chunk_size(seal, chunk), UINT32_MAX);
+    return uf_crc(UF_CRC_START, seal->memory + chunk * UF_CHUNK, chunk_size(seal, chunk));
 }
 
 static int copies_matching(const uf_seal *seal, size_t chunk, uint32_t crc) {
@@ -48,6 +52,12 @@ static void close_chunk(void *context, size_t chunk, size_t worker) {
 
 void uf_seal_close(const uf_seal *seal, uf_pool *pool) {
     uf_parallel(pool, seal->chunks, close_chunk, (void *)seal);
+    memset(seal->damaged, false, seal->chunks);
+}
+
+void uf_seal_close_from(const uf_seal *seal, const uint32_t *crcs) {
+    for (size_t chunk = 0; chunk < seal->chunks; chunk++)
+        write_copies(seal, chunk, chunk_size(seal, chunk) == UF_CHUNK ? crcs[chunk] : crc_of(seal, chunk));
     memset(seal->damaged, false, seal->chunks);
 }
 
@@ -105,7 +115,9 @@ size_t uf_seal_reinspect(const uf_seal *seal, uf_pool *pool) {
 }
 
 bool uf_seal_move(const uf_seal *seal, unflip_error *err) {
-    for (size_t i = 0; uf_pages_can_retire() && i < seal->chunks; i++) {
+    /* Weights that lie in a caller's pack do not begin a page, and stay where they are. */
+    const bool movable = uf_pages_can_retire() && (uintptr_t)seal->memory % UF_CHUNK == 0;
+    for (size_t i = 0; movable && i < seal->chunks; i++) {
         if (seal->streaks[i] < 2)
             continue;
         void *old = uf_pages_retire(seal->memory + i * UF_CHUNK, chunk_size(seal, i), err);

@@ -7,8 +7,13 @@
 
 enum { UF_CHUNK = 64 << 10, UF_SEAL_COPIES = 3 };
 
+#define UF_CRC_START UINT32_MAX
+
+/* Continues a CRC-32C over at most a chunk. */
+uint32_t uf_crc(uint32_t before, const void *bytes, size_t size);
+
 typedef struct {
-    uint8_t *memory; /* from uf_pages_new */
+    uint8_t *memory;
     size_t size, chunks;
     uint32_t *crcs;   /* [chunks][copies]; a chunk is whole if it matches any copy */
     bool *damaged;    /* suspected before an inspection, and known after it */
@@ -21,6 +26,8 @@ void uf_seal_free(uf_seal *seal);
 
 /* Takes the memory as it is for the truth. */
 void uf_seal_close(const uf_seal *seal, uf_pool *pool);
+/* The same, given the CRC of each chunk that has the full size. */
+void uf_seal_close_from(const uf_seal *seal, const uint32_t *crcs);
 
 /* Only reads. A damaged copy of the CRC counts as damage. */
 bool uf_seal_perfect(const uf_seal *seal, size_t chunk);
