@@ -146,7 +146,7 @@ static bool guard_own_constants(uf_protection *p, unflip_error *err) {
     return (p->constants = uf_constants_new(&list, 1, err)) != NULL;
 }
 
-static bool prepare(uf_protection *p, uf_pool *pool, unflip_error *err) {
+static bool prepare(uf_protection *p, const uf_stored_code *stored, uf_pool *pool, unflip_error *err) {
     const uf_graph *graph = p->plan->graph;
     if (!(p->checks = UF_NEW(uf_site_checks, graph->ops.count, err)) ||
         !(p->bounds = UF_NEW(uint32_t *, graph->ops.count, err)) ||
@@ -167,19 +167,24 @@ static bool prepare(uf_protection *p, uf_pool *pool, unflip_error *err) {
     if (!(p->code = uf_code_new(graph->weights, graph->weights_size * sizeof(float), err)) ||
         !(p->data_code = uf_code_new(memory, size, err)))
         return false;
-    uf_code_encode(p->code, pool);
+    uf_code_encode_from(p->code, stored, pool);
     uf_code_encode(p->data_code, pool);
     return guard_own_constants(p, err);
 }
 
 uf_protection *uf_protection_new(uf_plan *plan, uf_pool *pool, unflip_error *err) {
+    return uf_protection_with_code(plan, NULL, pool, err);
+}
+
+uf_protection *uf_protection_with_code(uf_plan *plan, const uf_stored_code *stored, uf_pool *pool,
+                                       unflip_error *err) {
     uf_protection *p = plan ? UF_NEW(uf_protection, 1, err) : NULL;
     if (!p) {
         uf_plan_free(plan);
         return NULL;
     }
     *p = (uf_protection){.plan = plan, .observing = PTHREAD_MUTEX_INITIALIZER};
-    if (prepare(p, pool, err))
+    if (prepare(p, stored, pool, err))
         return p;
     uf_protection_free(p);
     return NULL;

@@ -29,6 +29,9 @@ typedef struct {
 
 /* Takes the plan, even on failure. The graph's weights must be loaded and whole. */
 uf_protection *uf_protection_new(uf_plan *plan, uf_pool *pool, unflip_error *err);
+/* The same, but quicker where the weights come with a code, as a pack's do. `stored` may be NULL. */
+uf_protection *uf_protection_with_code(uf_plan *plan, const uf_stored_code *stored, uf_pool *pool,
+                                       unflip_error *err);
 void uf_protection_free(uf_protection *protection); /* NULL is allowed */
 
 /* The memory that a rate of weight faults strikes beside the weights. Returns how many spans there are. */
