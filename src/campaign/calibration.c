@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "graph/sites.h"
+#include "runtime/protect.h"
 #include "runtime/session.h"
+#include "store/store.h"
 #include "tasks/for_model.h"
 
 void uf_set_prefix(uf_task *task, const char *prefix) {
@@ -42,21 +44,44 @@ bool uf_check_before_calibrating(const uf_graph *graph, unflip_mode mode, const 
     return ok;
 }
 
+/* Only rank 0 can tell an earlier campaign's store from the one that it is about to make. */
+static bool resumes(const unflip_campaign *o) {
+    return o->store && !o->dry_run && !(o->cluster && o->cluster->rank) && uf_is_store(o->store);
+}
+
+uf_protection *uf_campaign_protection(const unflip_model *model, const unflip_campaign *o,
+                                      const char *protect, const uf_plan *observed, uf_pool *pool,
+                                      unflip_error *err) {
+    const unflip_model_options named = {
+        .guard_sites = o->guard_sites, .guards = o->guards, .guard_count = o->guard_count};
+    uf_protection *protection = uf_protect_with_guards(model->loaded, protect, &named, observed, pool, err);
+    const unflip_guard *custom = protection ? protection->guard.custom : NULL;
+    if (!custom || custom->version || !resumes(o))
+        return protection;
+    uf_set_error(
+        err, UNFLIP_ERROR_USAGE,
+        "%s holds runs that another guard than \"%s\" may have made; only a guard with a version resumes",
+        o->store, custom->name);
+    uf_protection_free(protection);
+    return NULL;
+}
+
 static uf_protection *protect(unflip_model *model, unflip_mode mode, const unflip_campaign *o, uf_pool *pool,
                               unflip_error *err) {
     const bool bounds = o->calibrate && uf_needs_calibration(o->protect);
     if (!uf_check_before_calibrating(&model->loaded->graph, mode, o, err))
         return NULL;
     uf_protection *observer = bounds ? uf_observe_bounds(model, mode, o, o->prefix, pool, err) : NULL;
-    uf_protection *protection = !bounds || observer ? uf_protect(model->loaded, o->protect, o->guard_sites,
-                                                                 observer ? observer->plan : NULL, pool, err)
-                                                    : NULL;
+    uf_protection *protection =
+        !bounds || observer
+            ? uf_campaign_protection(model, o, o->protect, observer ? observer->plan : NULL, pool, err)
+            : NULL;
     uf_protection_free(observer);
     return protection;
 }
 
 static bool fail_calibration(unflip_error *err) {
-    return uf_fail(err, UNFLIP_ERROR_USAGE, "`calibrate` goes with `protect` clamp, drop or range");
+    return uf_fail(err, UNFLIP_ERROR_USAGE, "`calibrate` goes with `protect` ranger, clamp, drop or range");
 }
 
 bool unflip_calibrate(unflip_model *model, unflip_mode mode, const unflip_campaign *o, unflip_error *err) {

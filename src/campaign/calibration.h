@@ -1,4 +1,4 @@
-/* Bounds for the protections that need them, taken from a data set. */
+/* A campaign's protections, with bounds from a data set for those that need them. */
 #ifndef UF_CAMPAIGN_CALIBRATION_H
 #define UF_CAMPAIGN_CALIBRATION_H
 
@@ -15,6 +15,11 @@ bool uf_check_before_calibrating(const uf_graph *graph, unflip_mode mode, const 
 /* Runs options->calibrate, and returns a protection whose plan holds the bounds that it saw. */
 uf_protection *uf_observe_bounds(unflip_model *model, unflip_mode mode, const unflip_campaign *options,
                                  const char *prefix, uf_pool *pool, unflip_error *err);
+
+/* The protection that `protect` names, with the campaign's `guard_sites` and guards. */
+uf_protection *uf_campaign_protection(const unflip_model *model, const unflip_campaign *options,
+                                      const char *protect, const uf_plan *observed, uf_pool *pool,
+                                      unflip_error *err);
 
 /* Puts `prefix` before every input of the task, unless it is NULL. */
 void uf_set_prefix(uf_task *task, const char *prefix);

@@ -8,6 +8,7 @@
 #include "campaign/schedule.h"
 #include "campaign/tally.h"
 #include "graph/sites.h"
+#include "guard/custom.h"
 
 enum { MOST_ROLES = 64 };
 static const double RECOVERED = 0.1; /* points from the clean score */
@@ -16,6 +17,8 @@ typedef struct {
     uf_study study;
     uf_fault_options faults;
     uf_method method;
+    const unflip_guard *guard; /* under UF_CUSTOM */
+    const char *method_name;
     double budget, tokens;
     const char *roles[MOST_ROLES];
     bool placed[MOST_ROLES];
@@ -41,7 +44,7 @@ static const char *role_of(const placement *p, size_t number) {
     if (!(p->allowed[number] & UF_SITE) || !uf_site_runs_in(graph, number, p->faults.mode) ||
         !uf_site_suits(graph, number, p->method))
         return NULL;
-    return p->method != UF_REPAIR && !site.is_linear ? "activations" : site.role;
+    return uf_method_needs_bounds(p->method) && !site.is_linear ? "activations" : site.role;
 }
 
 static void find_roles(placement *p) {
@@ -63,6 +66,8 @@ static uf_plan *plan_with(const placement *p, size_t extra, unflip_error *err) {
         for (size_t r = 0; role && r < p->role_count; r++)
             p->marks[i] |= (p->placed[r] || r == extra) && !strcmp(role, p->roles[r]) ? UF_SITE : 0;
     }
+    if (p->guard)
+        return uf_custom_plan(p->study.graph, p->guard, p->marks, err);
     return uf_plan_make(p->study.graph, p->method, p->marks,
                         p->study.observer ? p->study.observer->plan : NULL, err);
 }
@@ -167,7 +172,7 @@ static json_t *check_plan(placement *p, unflip_error *err) {
 static json_t *heading_json(const placement *p) {
     const unflip_campaign *o = p->study.options;
     json_t *json = json_object();
-    uf_json_set(&json, "method", json_string(UF_METHOD_NAMES[p->method]));
+    uf_json_set(&json, "method", uf_json_string(p->method_name));
     uf_json_set(&json, "task", json_string(p->study.task->name));
     uf_json_set(&json, "metric", json_string(p->study.task->metric));
     uf_json_set(&json, "command", uf_json_string(o->command));
@@ -212,24 +217,37 @@ static bool check_choices(placement *p, unflip_error *err) {
     uf_grid grid;
     const bool ok = uf_grid_make(&grid, &p->study, &p->faults, &(size_t){0}, 1, err);
     uf_grid_free(&grid);
-    return ok &&
-           (p->role_count || uf_fail(err, UNFLIP_ERROR_USAGE, "`guard_sites`: %s suits none of these sites",
-                                     UF_METHOD_NAMES[p->method]));
+    return ok && (p->role_count || uf_fail(err, UNFLIP_ERROR_USAGE,
+                                           "`guard_sites`: %s suits none of these sites", p->method_name));
+}
+
+static bool choose_method(placement *p, const unflip_campaign *o, unflip_error *err) {
+    static const char *const methods[] = {"ranger", "clamp", "drop", "range", "repair", NULL};
+    const char *name = o->protect ? o->protect : "drop";
+    if (!uf_check_guards(o->guards, o->guard_count, err))
+        return false;
+    p->guard = uf_find_guard(o->guards, o->guard_count, name);
+    if (!p->guard && uf_choice("`method`", name, methods, err) < 0)
+        return false;
+    p->method = p->guard ? UF_CUSTOM : uf_method_named(name);
+    p->method_name = p->guard ? p->guard->name : UF_METHOD_NAMES[p->method];
+    return true;
+}
+
+static uint8_t *allowed_sites(const placement *p, const char *guard_sites, unflip_error *err) {
+    return p->guard ? uf_select_guard_sites(p->study.graph, p->guard, guard_sites, err)
+                    : uf_select_sites(p->study.graph, guard_sites ? guard_sites : "all", err);
 }
 
 static bool prepare(placement *p, unflip_model *model, const unflip_campaign *o, unflip_error *err) {
-    static const char *const methods[] = {"clamp", "drop", "range", "repair", NULL};
-    const int method = uf_choice("`method`", o->protect ? o->protect : "drop", methods, err);
-    p->method = (uf_method)(UF_CLAMP + method);
-    if (method < 0)
+    if (!choose_method(p, o, err))
         return false;
     if (uf_method_needs_bounds(p->method) && !o->calibrate)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "`method` %s needs bounds: give `calibrate` DATA",
-                       methods[method]);
+                       p->method_name);
     if (!uf_study_open(&p->study, model, o, err) ||
         !uf_fault_options_parse(&p->faults, o->faults, p->study.graph, p->study.task->mode, err) ||
-        !uf_is_one_fault_model(&p->faults, err) ||
-        !(p->allowed = uf_select_sites(p->study.graph, o->guard_sites ? o->guard_sites : "all", err)) ||
+        !uf_is_one_fault_model(&p->faults, err) || !(p->allowed = allowed_sites(p, o->guard_sites, err)) ||
         !(p->marks = UF_NEW(uint8_t, uf_count_sites(p->study.graph), err)))
         return false;
     find_roles(p);

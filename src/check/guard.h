@@ -6,9 +6,12 @@
 #include <stdatomic.h>
 
 #include "check/site_checks.h"
+#include "unflip_guard.h"
 
 /* From the mildest. A block can be redone in place; the others end the input's pass. */
-typedef enum { UF_ACCEPT, UF_REDO, UF_RERUN, UF_RESTORE } uf_verdict;
+typedef enum { UF_ACCEPT, UF_REDO, UF_RERUN, UF_RESTORE, UF_REFUSE } uf_verdict;
+
+enum { UF_MOST_ATTEMPTS = 16 }; /* at a rate of 1e-3 an attempt at a block fails one time in 15 */
 
 typedef struct {
     int op;
@@ -24,6 +27,7 @@ typedef struct {
 /* Called from any thread. */
 typedef struct uf_guard {
     const uf_site_checks *sites; /* one for each op */
+    const unflip_guard *custom;  /* a user's own, beside which no site has other checks; or NULL */
     uf_verdict (*judge)(const struct uf_guard *guard, const uf_failure *failure);
     /* Whether an input's norm of row-sum errors calls for screening its rows. */
     bool (*flag)(const struct uf_guard *guard, int op, float norm);

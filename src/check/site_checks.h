@@ -19,6 +19,7 @@ typedef struct {
     const uint32_t *param_signatures[UF_MAX_PARAMS];
     bool screen; /* show the guard every value */
     bool sign;   /* verify the rows after their last use; needs a check by block */
+    bool custom; /* show a user's own guard the whole tensor */
 } uf_site_checks;
 
 /* Under UF_CHECK_ROW_SUMS: a row's sum, less what its inputs and the bias predict. */

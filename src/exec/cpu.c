@@ -2,6 +2,7 @@
 #include "base/pages.h"
 #include "check/signatures.h"
 #include "exec/attention.h"
+#include "exec/custom_guard.h"
 #include "exec/executor.h"
 #include "exec/stage.h"
 
@@ -23,17 +24,20 @@ static bool execute(uf_executor *e, const uf_execution *execution, unflip_error 
     if (!uf_begin_batch(e, execution, err))
         return false;
     uf_run_stages(e);
-    return true;
+    return !e->schedule->custom || uf_custom_succeeded(e, err);
 }
 
-static void free_slots(uf_executor *e) {
+static void end(uf_executor *e) {
     uf_pages_free(e->slots, e->slots_size);
+    uf_custom_free(e);
 }
 
-static bool reserve_slots(uf_executor *e, size_t size, unflip_error *err) {
+static bool reserve(uf_executor *e, size_t size, unflip_error *err) {
+    if (e->schedule->custom && !uf_custom_reserve(e, err))
+        return false;
     if (e->slots && size <= e->slots_size)
         return true;
-    free_slots(e);
+    uf_pages_free(e->slots, e->slots_size);
     e->slots_size = 2 * size; /* room to grow costs nothing until it is touched */
     return (e->slots = uf_pages_new(e->slots_size, err)) != NULL;
 }
@@ -72,6 +76,10 @@ static void verify_dying(const uf_executor *e, const uf_stage *stage) {
 }
 
 static void run_stage(uf_executor *e, const uf_stage *stage) {
+    if (e->schedule->custom) {
+        uf_run_custom_stage(e, stage);
+        return;
+    }
     if (e->chosen.count)
         (uf_op_is_attention(uf_op_at(e, stage->ops.numbers[0])) ? uf_run_attention_stage
                                                                 : uf_run_row_stage)(e, stage);
@@ -136,8 +144,8 @@ uf_backend *uf_cpu_backend(const uf_kernels *kernels, unflip_error *err) {
                                 .allocate = allocate,
                                 .release = release,
                                 .execute = execute,
-                                .reserve = reserve_slots,
-                                .end = free_slots,
+                                .reserve = reserve,
+                                .end = end,
                                 .run_stage = run_stage,
                                 .compute = compute,
                                 .match_clean_rows = match_clean_rows,

@@ -1,6 +1,7 @@
 #include "exec/loop.h"
 
 #include "check/screening.h"
+#include "exec/custom_guard.h"
 #include "exec/strike.h"
 
 static void examine(uf_executor *e, const uf_checker *checker, const uf_region *region, int attempt,
@@ -42,16 +43,24 @@ static bool check(uf_executor *e, const uf_checker *checker, const uf_region *re
     return failed;
 }
 
-void uf_store_region(uf_executor *e, const uf_checker *checker, const uf_region *region, bool screen) {
+void uf_narrow_region(const uf_region *region) {
     const uf_type type = region->op->value.type;
+    for (size_t r = 0; type != UF_F32 && r < region->count; r++)
+        region->graph->kernels->narrow(region->stored[r], region->out[r], type, region->width);
+}
+
+void uf_store_region(uf_executor *e, const uf_checker *checker, const uf_region *region, bool screen) {
     if (screen)
         uf_screen(checker->guard, region);
-    for (size_t r = 0; type != UF_F32 && r < region->count; r++)
-        e->graph->kernels->narrow(region->stored[r], region->out[r], type, region->width);
+    uf_narrow_region(region);
     uf_strike_values(e, region, region->stored, UF_AT_MEMORY, 0);
 }
 
 bool uf_finish_region(uf_executor *e, const uf_checker *checker, const uf_region *region) {
+    if (e->schedule->custom) {
+        uf_finish_custom_region(e, region);
+        return false;
+    }
     const uf_site_checks *checks = &e->schedule->checks[uf_op_number(e->graph, region->op)];
     uf_strike_values(e, region, region->out, UF_AT_COMPUTE, 0);
     if (checks->check == UF_CHECK_ROW_SUMS)

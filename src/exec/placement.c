@@ -7,7 +7,7 @@ static const uf_op *op_at(const uf_schedule *s, int number) {
 }
 
 static bool is_watched(const uf_schedule *s, int number) {
-    return s->checks[number].check != UF_CHECK_NONE || s->checks[number].screen;
+    return s->checks[number].check != UF_CHECK_NONE || s->checks[number].screen || s->checks[number].custom;
 }
 
 /* The one op of the stage that reads this value, once; or UF_NONE. */
@@ -93,7 +93,7 @@ static size_t give_slots(uf_schedule *s, bool by_token, int *holders) {
     return total;
 }
 
-/* A record's rows come first, so that they stay aligned. */
+/* A record's rows come first, so that they stay aligned. The signatures and notes follow. */
 static void place_in_records(uf_schedule *s, bool signatures) {
     for (size_t i = 0; i < s->order.count; i++) {
         const int number = s->order.items[i];
@@ -106,6 +106,10 @@ static void place_in_records(uf_schedule *s, bool signatures) {
             *(signatures ? &kept->signatures : &kept->row) = *used;
             *used += UF_MAX(1, op->value.rows) *
                      (signatures ? signatures_size(s, number) : uf_row_size(op->value.type, op->value.width));
+        }
+        if (signatures && s->checks[number].custom) {
+            s->placements[number].note = s->whole_run.fixed;
+            s->whole_run.fixed += sizeof(uf_guard_note);
         }
     }
     s->whole_run.token = UF_ROUND_UP(s->whole_run.token, CACHE_LINE);

@@ -16,10 +16,13 @@ static bool in_last_stage(const uf_schedule *s, int number) {
     return in_entry(s, number) && s->placements[number].born == s->stages.count - 1;
 }
 
-/* A task has only its own rows of the stage's results, and of those only its own columns. */
+/* A task has only its own rows of the stage's results, and of those only its own columns. A user's own
+ * guard comes after the stage, and may have its op computed again. */
 static bool inputs_at_hand(const uf_schedule *s, const uf_op *op) {
+    const bool custom = s->checks[uf_op_number(s->graph, op)].custom;
     for (int i = 0; i < op->inputs; i++)
-        if (in_last_stage(s, op->in[i]) && (op->maps[i].reach != UF_SAME_ROW || op->kind->product))
+        if (in_last_stage(s, op->in[i]) &&
+            (op->maps[i].reach != UF_SAME_ROW || op->kind->product || custom || s->checks[op->in[i]].custom))
             return false;
     return true;
 }
@@ -54,6 +57,7 @@ static bool add_op(uf_schedule *s, int number, unflip_error *err) {
         if (in_entry(s, op->in[i]))
             s->placements[op->in[i]].dies = stage;
     s->prunable &= s->checks[number].check != UF_CHECK_ROW_SUMS;
+    s->prunable &= !s->checks[number].custom || !op->output_only;
     s->nan_spreads &= !op->kind->erases_nan;
     return true;
 }
@@ -139,10 +143,21 @@ static bool plan(uf_schedule *s, bool transients, unflip_error *err) {
 
 uf_schedule *uf_schedule_new(const uf_graph *graph, const uf_entry_point *entry, const uf_guard *guard,
                              bool transients, unflip_error *err) {
+    const unflip_guard *custom = guard ? guard->custom : NULL;
+    if (custom && (!transients || !custom->check)) {
+        uf_set_error(err, UNFLIP_ERROR_UNSUPPORTED, "the guard \"%s\" needs %s", custom->name,
+                     custom->check ? "`device` cpu" : "its `plugin`");
+        return NULL;
+    }
     uf_schedule *s = UF_NEW(uf_schedule, 1, err);
     if (!s)
         return NULL;
-    *s = (uf_schedule){.graph = graph, .entry = entry, .guard = guard, .prunable = true, .nan_spreads = true};
+    *s = (uf_schedule){.graph = graph,
+                       .entry = entry,
+                       .guard = guard,
+                       .prunable = true,
+                       .nan_spreads = true,
+                       .custom = custom != NULL};
     if (plan(s, transients, err))
         return s;
     uf_schedule_free(s);

@@ -35,6 +35,11 @@ typedef struct {
     size_t row, signatures; /* in bytes */
 } uf_record_place;
 
+/* What a user's own guard did at one site of a kept run. */
+typedef struct {
+    bool edited, alarm;
+} uf_guard_note;
+
 /* When a value exists, and where. */
 typedef struct {
     size_t born, dies; /* stages; an output dies after the last */
@@ -46,6 +51,7 @@ typedef struct {
     size_t row_size; /* in its slot, in bytes */
     size_t slot; /* where that starts, in bytes for each token, or for each sequence if its rows are fixed */
     uf_record_place kept;
+    size_t note; /* where the record of fixed rows has its uf_guard_note, in bytes */
 } uf_placement;
 
 /* Bytes for each token, and for each sequence. */
@@ -66,10 +72,12 @@ typedef struct {
     uf_footprint whole_run;   /* records that faulty runs can start from; they begin with the cached rows */
     bool prunable;            /* rows that no output needs can be left out */
     bool nan_spreads;         /* once every live value is NaN, so is the output */
+    bool custom;              /* the guard is a user's own */
     uf_site_checks *unchecked;
 } uf_schedule;
 
-/* Without `transients`, every value but attention's scores and weights gets a slot. Threads may share it. */
+/* Without `transients`, every value but attention's scores and weights gets a slot, and a user's own guard is
+ * refused. Threads may share it. */
 uf_schedule *uf_schedule_new(const uf_graph *graph, const uf_entry_point *entry, const uf_guard *guard,
                              bool transients, unflip_error *err);
 void uf_schedule_free(uf_schedule *schedule); /* NULL is allowed */
@@ -79,9 +87,10 @@ static inline bool uf_has_signatures(const uf_site_checks *checks) {
     return checks->check == UF_CHECK_BLOCKS || checks->check == UF_CHECK_TWICE;
 }
 
-/* Whether runs are kept with the value: a later stage or a later step reads it. */
+/* Whether runs are kept with the value: a later stage, a later step or a user's own guard reads it. */
 static inline bool uf_value_lasts(const uf_schedule *schedule, int op) {
-    return schedule->graph->ops.items[op].cached ||
+    const uf_op *site = &schedule->graph->ops.items[op];
+    return site->cached || (schedule->checks[op].custom && !site->value.by_head) ||
            schedule->placements[op].dies > schedule->placements[op].born;
 }
 

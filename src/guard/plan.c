@@ -4,7 +4,8 @@
 
 #include "graph/sites.h"
 
-const char *const UF_METHOD_NAMES[] = {"none", "clamp", "drop", "range", "repair", "finite", "twice", NULL};
+const char *const UF_METHOD_NAMES[] = {"none",   "clamp", "drop",   "range", "repair",
+                                       "finite", "twice", "ranger", NULL};
 
 static const float THRESHOLD_MARGIN = 2; /* over the greatest error of calibration */
 static const float CHANNEL_MARGIN = 1.5F;
@@ -16,8 +17,9 @@ bool uf_method_suits(uf_method method, const uf_op *op) {
     case UF_CLAMP:
     case UF_DROP: return bounded && op->layer != UF_NONE;
     case UF_RANGE:
+    case UF_RANGER:
     case UF_OBSERVE: return bounded;
-    default: return method == UF_REPAIR;
+    default: return method == UF_REPAIR || method == UF_CUSTOM;
     }
 }
 
@@ -36,8 +38,15 @@ void uf_plan_free(uf_plan *plan) {
         return;
     for (size_t i = 0; i < plan->graph->ops.count; i++)
         free(plan->sites[i].low);
+    free((char *)plan->custom.name);
+    free((char *)plan->custom.version);
     free(plan->sites);
     free(plan);
+}
+
+bool uf_plan_name_guard(uf_plan *plan, const char *name, const char *version, unflip_error *err) {
+    return (plan->custom.name = uf_format(err, "%s", name)) &&
+           (!version || (plan->custom.version = uf_format(err, "%s", version)));
 }
 
 bool uf_site_plan_init(uf_site_plan *site, uf_method method, size_t channels, unflip_error *err) {
@@ -86,9 +95,9 @@ uf_plan *uf_plan_make(const uf_graph *graph, uf_method method, const uint8_t *ma
         const bool by_channel =
             op->kind->bounds == UF_CHANNEL_BOUNDS && (method == UF_RANGE || method == UF_OBSERVE);
         if (!uf_site_plan_init(&plan->sites[i], method,
-                               method == UF_REPAIR ? 0
-                               : by_channel        ? op->value.width
-                                                   : 1,
+                               method == UF_REPAIR || method == UF_CUSTOM ? 0
+                               : by_channel                               ? op->value.width
+                                                                          : 1,
                                err)) {
             uf_plan_free(plan);
             return NULL;
@@ -106,6 +115,8 @@ static double guard_work(const uf_graph *graph, const uf_op *op, uf_method metho
     switch (method) {
     case UF_UNGUARDED: return 0;
     case UF_REPAIR: return 2 * values + (product ? checksums : work + values);
+    case UF_RANGER:
+    case UF_CUSTOM: return values; /* what a user's guard does is not known, and counts as one look at each */
     case UF_RANGE: return product ? checksums : values;
     default: return product ? depth + values : values;
     }

@@ -4,18 +4,21 @@
 
 #include "formats/json.h"
 #include "graph/graph.h"
+#include "unflip_guard.h"
 
 enum { UF_PLAN_VERSION = 1 };
 
-/* In the order of UF_METHOD_NAMES. The last three are methods of the whole run, and of no site. */
+/* In the order of UF_METHOD_NAMES. Campaign files hold hashes of these numbers. */
 typedef enum {
     UF_UNGUARDED,
     UF_CLAMP,
     UF_DROP,
     UF_RANGE,
     UF_REPAIR,
-    UF_FINITE,
+    UF_FINITE, /* this and the next are methods of the whole run, and of no site */
     UF_TWICE,
+    UF_RANGER,
+    UF_CUSTOM, /* a user's own guard, which goes by its own name */
     UF_OBSERVE
 } uf_method;
 
@@ -32,10 +35,11 @@ typedef struct {
     const uf_graph *graph;
     uf_site_plan *sites; /* one for each op */
     bool finite, twice;
+    unflip_guard custom; /* without a name unless some site has UF_CUSTOM; the plan owns the strings */
 } uf_plan;
 
 static inline bool uf_method_needs_bounds(uf_method method) {
-    return method == UF_CLAMP || method == UF_DROP || method == UF_RANGE;
+    return method == UF_CLAMP || method == UF_DROP || method == UF_RANGE || method == UF_RANGER;
 }
 
 bool uf_method_suits(uf_method method, const uf_op *op);
@@ -45,6 +49,9 @@ bool uf_method_suits(uf_method method, const uf_op *op);
 uf_plan *uf_plan_make(const uf_graph *graph, uf_method method, const uint8_t *marks, const uf_plan *observed,
                       unflip_error *err);
 void uf_plan_free(uf_plan *plan); /* NULL is allowed */
+
+/* Copies the name and the version, which may be NULL, into plan->custom. */
+bool uf_plan_name_guard(uf_plan *plan, const char *name, const char *version, unflip_error *err);
 
 /* What the plan adds to a fault-free run of so many tokens, in percent of its counted operations. */
 double uf_plan_cost(const uf_plan *plan, unflip_mode mode, double tokens);

@@ -7,7 +7,7 @@
 #include "graph/sites.h"
 #include "guard/plan.h"
 
-static const char FORMAT[] = "unflip plan";
+static const char FORMAT[] = "unflip plan", CUSTOM_METHOD[] = "guard";
 
 static bool read_bounds(const json_t *entry, const char *key, size_t channels, float *bounds,
                         unflip_error *err) {
@@ -22,11 +22,22 @@ static bool read_bounds(const json_t *entry, const char *key, size_t channels, f
                          channels > 1 ? "s" : "");
 }
 
+/* -1 if it is no method of a site. A plan with a user's guard has no other. */
+static int read_method(const uf_plan *plan, const json_t *entry, unflip_error *err) {
+    static const char *const built_in[] = {"none", "clamp", "drop", "range", "repair", "ranger", NULL},
+                             *const custom[] = {"none", CUSTOM_METHOD, NULL};
+    const char *name = uf_json_text(entry, "method", "");
+    const int choice = uf_choice("method", name, plan->custom.name ? custom : built_in, err);
+    return choice <= 0 ? choice : plan->custom.name ? UF_CUSTOM : uf_choice("", name, UF_METHOD_NAMES, NULL);
+}
+
+static bool has_threshold(uf_method method, const uf_op *op) {
+    return uf_op_multiplies_weights(op) && (method == UF_CLAMP || method == UF_DROP);
+}
+
 static bool read_site(uf_plan *plan, const char *name, const json_t *entry, unflip_error *err) {
-    static const char *const methods[] = {"none", "clamp", "drop", "range", "repair", NULL};
     const int number = uf_find_site(plan->graph, name, err);
-    const int method =
-        number == UF_NONE ? -1 : uf_choice("method", uf_json_text(entry, "method", ""), methods, err);
+    const int method = number == UF_NONE ? -1 : read_method(plan, entry, err);
     if (method <= UF_UNGUARDED)
         return method == UF_UNGUARDED;
     const uf_op *op = &plan->graph->ops.items[number];
@@ -34,19 +45,19 @@ static bool read_site(uf_plan *plan, const char *name, const json_t *entry, unfl
     if (site->method || !uf_method_suits((uf_method)method, op))
         return uf_fail(err, UNFLIP_ERROR_FORMAT,
                        site->method ? "named twice" : "the method does not suit this site");
-    const bool linear = uf_op_multiplies_weights(op);
+    const bool linear = uf_op_multiplies_weights(op), bounded = uf_method_needs_bounds((uf_method)method);
     if (!uf_site_plan_init(site, (uf_method)method,
-                           method == UF_REPAIR            ? 0
+                           !bounded                       ? 0
                            : method == UF_RANGE && linear ? op->value.width
                                                           : 1,
                            err))
         return false;
-    plan->finite |= method >= UF_RANGE;
-    if (method == UF_REPAIR)
+    plan->finite |= method == UF_RANGE || method == UF_REPAIR;
+    if (!bounded)
         return true;
     if (!read_bounds(entry, "low", site->channels, site->low, err) ||
         !read_bounds(entry, "high", site->channels, site->high, err) ||
-        (linear && method != UF_RANGE && !read_bounds(entry, "threshold", 1, &site->threshold, err)))
+        (has_threshold(site->method, op) && !read_bounds(entry, "threshold", 1, &site->threshold, err)))
         return false;
     if (site->threshold < 0)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "\"threshold\" is negative");
@@ -72,6 +83,10 @@ static bool read_plan(uf_plan *plan, json_t *root, const uint64_t fingerprints[2
         return uf_fail(
             err, UNFLIP_ERROR_FORMAT, "the plan is for another model (%s, fingerprint %s); this one's is %s",
             uf_json_text(root, "model", "unnamed"), uf_json_text(root, "fingerprint", "none"), own);
+    const json_t *guard = json_object_get(root, "guard");
+    if (guard &&
+        !uf_plan_name_guard(plan, uf_json_text(guard, "name", ""), uf_json_text(guard, "version", NULL), err))
+        return false;
     const char *name;
     json_object_foreach (sites, name, entry) {
         if (read_site(plan, name, entry, err))
@@ -110,8 +125,9 @@ json_t *uf_plan_json(const uf_plan *plan, const char *model, uint64_t fingerprin
         const uf_op *op = &plan->graph->ops.items[i];
         if (!site->method)
             continue;
-        json_t *entry = json_pack("{ss}", "method", UF_METHOD_NAMES[site->method]);
-        if (uf_op_multiplies_weights(op) && site->method < UF_RANGE)
+        json_t *entry = json_pack("{ss}", "method",
+                                  site->method == UF_CUSTOM ? CUSTOM_METHOD : UF_METHOD_NAMES[site->method]);
+        if (has_threshold(site->method, op))
             uf_json_set(&entry, "threshold", json_real(site->threshold));
         if (site->channels) {
             uf_json_set(&entry, "low", bounds_json(site->low, site->channels));
@@ -119,8 +135,12 @@ json_t *uf_plan_json(const uf_plan *plan, const char *model, uint64_t fingerprin
         }
         uf_json_set(&sites, op->name, entry);
     }
-    return uf_json_checked(json_pack("{ss si so so so}", "format", FORMAT, "version", UF_PLAN_VERSION,
-                                     "model", uf_json_string(model), "fingerprint",
-                                     json_sprintf("%016" PRIx64, fingerprint), "sites", sites),
-                           err);
+    json_t *json = json_pack("{ss si so so}", "format", FORMAT, "version", UF_PLAN_VERSION, "model",
+                             uf_json_string(model), "fingerprint", json_sprintf("%016" PRIx64, fingerprint));
+    if (plan->custom.name)
+        uf_json_set(&json, "guard",
+                    json_pack("{so so}", "name", uf_json_string(plan->custom.name), "version",
+                              uf_json_string(plan->custom.version)));
+    uf_json_set(&json, "sites", sites);
+    return uf_json_checked(json, err);
 }

@@ -2,10 +2,8 @@
 #include "guard/protection.h"
 #include "kernels/scalar.h"
 
-enum {
-    MOST_ATTEMPTS = 16, /* at a rate of 1e-3 an attempt fails one time in 15 */
-    MOST_REPEATS = 2 /* two attempts can meet the same flip by chance; three that agree mean a stored fault */
-};
+/* Two attempts can meet the same flip by chance; three that agree mean a stored fault. */
+enum { MOST_REPEATS = 2 };
 
 /* The guard is the protection's first member. */
 static uf_protection *protection_of(const uf_guard *guard) {
@@ -22,7 +20,8 @@ static bool suppress(uf_method method, float *value, float low, float high) {
     if (*value >= low && *value <= high)
         return false;
     const float before = *value;
-    *value = method != UF_CLAMP || isnan(before) ? 0 : before < low ? low : high;
+    const bool clips = method == UF_CLAMP || method == UF_RANGER;
+    *value = !clips || isnan(before) ? 0 : before < low ? low : high;
     return *value != before;
 }
 
@@ -88,7 +87,7 @@ static uf_verdict judge(const uf_guard *guard, const uf_failure *f) {
         return UF_ACCEPT;
     }
     if (f->repeats < MOST_REPEATS)
-        return f->attempt < MOST_ATTEMPTS ? UF_REDO : UF_RERUN;
+        return f->attempt < UF_MOST_ATTEMPTS ? UF_REDO : UF_RERUN;
     /* If whole weights keep giving the same bits, and rounding can explain them, the alarm was false. */
     return f->weights_verified && could_be_rounding(f) ? UF_ACCEPT : UF_RESTORE;
 }

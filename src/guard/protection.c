@@ -31,8 +31,11 @@ static void plan_checks(uf_protection *p, size_t number, size_t *used) {
     const uf_site_plan *site = &p->plan->sites[number];
     const bool repair = site->method == UF_REPAIR, product = uf_op_multiplies_weights(op);
     uf_site_checks *checks = &p->checks[number];
-    *checks = (uf_site_checks){.sign = repair, .screen = site->method == UF_OBSERVE || (!repair && !product)};
-    if (product) {
+    *checks = (uf_site_checks){.custom = site->method == UF_CUSTOM, .sign = repair};
+    if (checks->custom)
+        return;
+    checks->screen = site->method == UF_OBSERVE || site->method == UF_RANGER || (!repair && !product);
+    if (product && site->method != UF_RANGER) {
         const uf_param *weights = param_of(p, op->weights);
         checks->check = repair || site->method == UF_RANGE ? UF_CHECK_BLOCKS : UF_CHECK_ROW_SUMS;
         checks->checksums =
@@ -159,6 +162,7 @@ static bool prepare(uf_protection *p, const uf_stored_code *stored, uf_pool *poo
     lay_out(p);
     fill(p, pool);
     p->guard = uf_policy(p->checks);
+    p->guard.custom = p->plan->custom.name ? &p->plan->custom : NULL;
     bool repairs = false;
     for (size_t i = 0; i < graph->ops.count; i++)
         repairs |= p->plan->sites[i].method == UF_REPAIR;

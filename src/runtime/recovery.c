@@ -133,6 +133,8 @@ bool uf_job_runs_again(const uf_scheduler *scheduler, uf_job *job) {
             uf_record(scheduler->model, UNFLIP_EVENT_CORE_FAILURE, 1, &own->earlier);
         return false;
     }
+    if (job->verdict == UF_REFUSE)
+        return false;
     if (job->verdict != UF_RESTORE || !mended) {
         own->failures++;
         own->avoids_core = points_to_core(own);

@@ -1,0 +1,27 @@
+#include "runtime/protect.h"
+
+#include "guard/custom.h"
+
+static uf_protection *protect_by_guard(const uf_graph *graph, const unflip_guard *guard,
+                                       const char *guard_sites, uf_pool *pool, unflip_error *err) {
+    uint8_t *marks = uf_select_guard_sites(graph, guard, guard_sites, err);
+    uf_plan *plan = marks ? uf_custom_plan(graph, guard, marks, err) : NULL;
+    free(marks);
+    return uf_protection_new(plan, pool, err);
+}
+
+uf_protection *uf_protect_with_guards(const uf_model *model, const char *protect,
+                                      const unflip_model_options *o, const uf_plan *observed, uf_pool *pool,
+                                      unflip_error *err) {
+    if (!uf_check_guards(o->guards, o->guard_count, err))
+        return NULL;
+    const unflip_guard *guard = uf_find_guard(o->guards, o->guard_count, protect);
+    if (guard)
+        return protect_by_guard(&model->graph, guard, o->guard_sites, pool, err);
+    uf_protection *protection = uf_protect(model, protect, o->guard_sites, observed, pool, err);
+    if (!protection || uf_bind_guard(protection->plan, o->guards, o->guard_count, err))
+        return protection;
+    uf_prefix_error(err, "%s", protect);
+    uf_protection_free(protection);
+    return NULL;
+}
