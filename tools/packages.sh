@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the Debian or Ubuntu packages of the named groups that are missing: build, test, python, reproduce, fuzz.
+# Installs the Debian or Ubuntu packages of the named groups that are missing. The groups are the cases below.
 set -eu
 
 packages() {
@@ -10,6 +10,12 @@ packages() {
     test) echo clang-tidy libcmocka-dev libsimde-dev libopenmpi-dev openmpi-bin g++ jq chromium \
         poppler-utils fonts-liberation xz-utils
         [ "$(uname -m)" != x86_64 ] || echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
+    board) echo gcc libc6-dev cmake ninja-build libxxhash-dev librandom123-dev ;;
+    text) echo libjansson-dev libutf8proc-dev libpcre2-dev ;;
+    clang) echo clang ;;
+    musl) echo musl-tools ;;
+    aarch64) echo qemu-user
+        [ "$(uname -m)" = aarch64 ] || echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
     python) echo python3-venv ;;
     reproduce) echo jq ;;
     fuzz) echo clang libclang-rt-dev ;;

@@ -11,7 +11,10 @@ typedef char uf_mutex, uf_rwlock, uf_condition, uf_thread;
 #include <pthread.h>
 enum { UF_MAX_THREADS = 1024 };
 typedef pthread_mutex_t uf_mutex;
-typedef pthread_rwlock_t uf_rwlock;
+typedef struct {
+    pthread_mutex_t turnstile; /* which a waiting writer holds, since POSIX lets readers overtake it */
+    pthread_rwlock_t shared;
+} uf_rwlock;
 typedef pthread_cond_t uf_condition;
 typedef pthread_t uf_thread;
 #endif

@@ -10,7 +10,7 @@
 
 typedef struct block {
     size_t size_before;
-    size_t size; /* with this header; the lowest bit is set while the block is free */
+    size_t size;                         /* with this header; the lowest bit is set while the block is free */
     alignas(16) struct block *next_free; /* the caller's bytes start here */
     struct block *previous_free;
 } block;

@@ -3,12 +3,12 @@
 
 #include "minimal/isa-l/crc.h"
 
-#if defined(__x86_64__) && !defined(UF_PLAIN_CODES)
+#if defined(__x86_64__)
 #include <nmmintrin.h>
 #define WITH_INSTRUCTION __attribute__((target("sse4.2")))
 #define HAS_INSTRUCTION __builtin_cpu_supports("sse4.2")
 #define CRC_OF_WORD _mm_crc32_u64
-#elif defined(__ARM_FEATURE_CRC32) && !defined(UF_PLAIN_CODES)
+#elif defined(__ARM_FEATURE_CRC32)
 #include <arm_acle.h>
 #define WITH_INSTRUCTION
 #define HAS_INSTRUCTION 1

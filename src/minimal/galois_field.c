@@ -3,12 +3,12 @@
 
 #include "minimal/isa-l/erasure_code.h"
 
-#if defined(__x86_64__) && !defined(UF_PLAIN_CODES)
+#if defined(__x86_64__)
 #include <tmmintrin.h>
 #define WITH_VECTORS __attribute__((target("ssse3")))
 #define HAS_VECTORS __builtin_cpu_supports("ssse3")
 #define LOOK_UP(table, places) ((byte_vector)_mm_shuffle_epi8((__m128i)(table), (__m128i)(places)))
-#elif defined(__aarch64__) && !defined(UF_PLAIN_CODES)
+#elif defined(__aarch64__)
 #include <arm_neon.h>
 #define WITH_VECTORS
 #define HAS_VECTORS 1

@@ -18,19 +18,23 @@ void uf_unlock(uf_mutex *mutex) {
 }
 
 uf_rwlock uf_rwlock_new(void) {
-    return (uf_rwlock)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    return (uf_rwlock){PTHREAD_MUTEX_INITIALIZER, PTHREAD_RWLOCK_INITIALIZER};
 }
 
 void uf_lock_to_read(uf_rwlock *lock) {
-    pthread_rwlock_rdlock(lock);
+    uf_lock(&lock->turnstile);
+    pthread_rwlock_rdlock(&lock->shared);
+    uf_unlock(&lock->turnstile);
 }
 
 void uf_lock_to_write(uf_rwlock *lock) {
-    pthread_rwlock_wrlock(lock);
+    uf_lock(&lock->turnstile);
+    pthread_rwlock_wrlock(&lock->shared);
+    uf_unlock(&lock->turnstile);
 }
 
 void uf_rwlock_unlock(uf_rwlock *lock) {
-    pthread_rwlock_unlock(lock);
+    pthread_rwlock_unlock(&lock->shared);
 }
 
 void uf_condition_init(uf_condition *condition) {
