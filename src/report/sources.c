@@ -61,7 +61,9 @@ static bool read_document(uf_review *review, const char *name, json_t *document,
     if (uf_is_stress_document(document)) {
         uf_report_stress_test *test = &review->stress_tests.items[review->stress_tests.count++];
         test->document = document;
-        return uf_read_stress_test(&review->workspace, test, name, err);
+        return uf_read_stress_test(&review->workspace, test, name, err) &&
+               uf_sum_stress_tests(&review->workspace, review->stress_tests.items,
+                                   &review->stress_tests.count, err);
     }
     if (json_is_object(search) && !strcmp(uf_json_text(document, "format", ""), "unflip plan")) {
         uf_report_plan *plan = &review->plans.items[review->plans.count++];
