@@ -150,11 +150,21 @@ typedef struct {
 
     const struct unflip_guard *guards; /* your own, from unflip_guard.h, which `protect` may name */
     size_t guard_count;
+
+    const char *sha256; /* in hex: the model must be the pack that has this SHA-256, once it is mended */
+    bool in_place;      /* see unflip_model_open_memory */
 } unflip_model_options;
 
-/* Opens a checkpoint's folder. Its weight files stay open, as the last resort of a repair. */
+/* Opens a checkpoint's folder, an ONNX file or a pack. Its weight files stay open, as the last resort of a
+ * repair. A pack has its own `dtype`, and its own default for `protect`. */
 UNFLIP_API unflip_model *unflip_model_open(const char *folder, const unflip_model_options *options,
                                            unflip_error *err);
+
+/* Opens a pack (see unflip_pack.h) that lies in memory. The bytes must outlast the model, as the last resort
+ * of a repair, and are only read. With `in_place` the model has no copy of the weights, but uses them where
+ * they lie: the bytes must then be writable, be aligned to 64, and serve no other model. */
+UNFLIP_API unflip_model *unflip_model_open_memory(const void *bytes, size_t size,
+                                                  const unflip_model_options *options, unflip_error *err);
 UNFLIP_API void unflip_model_close(unflip_model *model); /* after its sessions; NULL is allowed */
 
 /* An input or an output, as the model declares it. */

@@ -10,7 +10,7 @@ enum { UF_MAX_TENSOR_RANK = 8 };
 
 typedef struct uf_checkpoint uf_checkpoint;
 
-typedef struct {
+typedef struct uf_tensor {
     const char *name, *path; /* path: the file that holds it */
     int rank;
     size_t shape[UF_MAX_TENSOR_RANK], count;

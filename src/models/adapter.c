@@ -61,17 +61,17 @@ static bool matches(const adapter *a, const char *option, const char *before, co
     uf_builder *b = a->builder;
     if (b->failed)
         return false;
-    json_t *description = json_pack("{so}", "Regex", json_sprintf("\\A%s(?:%s)\\z", before, expression));
+    char *whole = uf_format(b->err, "\\A%s(?:%s)\\z", before, expression);
     uf_pattern pattern = {0};
     uf_matcher matcher = {0};
     size_t start = 0, end = 0;
     uf_matcher_allow(&matcher, strlen(module));
-    b->failed = !((uf_json_checked(description, b->err) && uf_pattern_read(&pattern, description, b->err) &&
+    b->failed = !((whole && uf_pattern_set(&pattern, uf_span_of(whole), true, b->err) &&
                    uf_pattern_find(&pattern, &matcher, uf_span_of(module), &start, &end, b->err)) ||
                   uf_fail_at(b->err, "%s/%s: \"%s\"", a->config.folder, a->config.file, option));
     uf_matcher_free(&matcher);
     uf_pattern_free(&pattern);
-    json_decref(description);
+    free(whole);
     return !b->failed && start < end;
 }
 

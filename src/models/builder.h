@@ -3,6 +3,8 @@
 #ifndef UF_MODELS_BUILDER_H
 #define UF_MODELS_BUILDER_H
 
+#include "formats/checkpoint.h"
+#include "formats/json.h"
 #include "models/folders.h"
 #include "models/model.h"
 #include "ops/ops.h"

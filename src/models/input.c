@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-#include "models/onnx/onnx.h"
-
+#include "models/imported.h"
 #include "models/ports.h"
 #include "models/variants.h"
 

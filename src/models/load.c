@@ -2,6 +2,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "formats/checkpoint.h"
 #include "models/model.h"
 
 enum { SLICE_FLOATS = 1 << 19 }; /* a huge page, so that threads seldom wait for the same one */

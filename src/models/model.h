@@ -1,15 +1,17 @@
-/* A checkpoint folder, loaded: its graph and weights, and how inputs are prepared for it. */
+/* A model, loaded: its graph and weights, and how inputs are prepared for it. */
 #ifndef UF_MODELS_MODEL_H
 #define UF_MODELS_MODEL_H
 
 #include "base/threads.h"
 #include "decode/search.h"
-#include "formats/checkpoint.h"
-#include "formats/json.h"
 #include "graph/graph.h"
 #include "models/heads.h"
 #include "models/vision.h"
 #include "text/tokenizer.h"
+
+typedef struct json_t json_t;
+typedef struct uf_checkpoint uf_checkpoint;
+typedef struct uf_tensor uf_tensor;
 
 enum { UF_MAX_TOKENS = 32768 };
 
@@ -22,7 +24,12 @@ typedef struct {
     size_t first;  /* element */
     size_t stride; /* if the param is some columns of the tensor, transposed: a row's length there; else 0 */
     float *table;
+    uint64_t signature; /* all that a pack keeps of it: see uf_source_signature */
 } uf_source;
+
+typedef struct {
+    const char *name, *text;
+} uf_prompt;
 
 typedef struct uf_model {
     uf_graph graph;
@@ -41,22 +48,29 @@ typedef struct uf_model {
     UF_ARRAY(unflip_port) inputs, outputs;
     struct uf_onnx *onnx;
     struct uf_imported *imported;
-    unflip_error arrays_only; /* why it takes no texts or images, although it has their files */
+    bool graph_for_each_length; /* of a text */
+    unflip_error arrays_only;   /* why it takes no texts or images, although it has their files */
 
     /* Adds the f32 ops, params and outputs for inputs of these shapes to an empty model. NULL if the one
      * graph serves every input. */
     bool (*build_variant)(struct uf_model *variant, const struct uf_model *base, const unflip_shape *shapes,
                           unflip_error *err);
     struct uf_variants *variants;
+    /* Set where the model comes from a pack, which whoever opened it closes after the model. The function
+     * writes the pack's weights over all that differs from them. */
+    struct uf_pack *pack;
+    bool (*restore_weights)(const struct uf_pack *pack, float *weights, unflip_error *err);
 
-    json_t *config, *sentence_config; /* these own the strings below */
+    json_t *config, *sentence_config; /* these, or the pack, own the strings below */
     const char *default_prompt;
+    UF_ARRAY(uf_prompt) prompts;
     UF_ARRAY(const char *) labels;
     uf_head head;
     uf_generation generation;
     unflip_error cannot_write; /* a generation option that is refused only when text is to be written */
 
     UF_ARRAY(uf_checkpoint *) checkpoints;
+    size_t weight_count;
     uint64_t weights_hash;        /* of the first load */
     UF_ARRAY(uf_source) sources;  /* one for each param */
     UF_ARRAY(float) load_buffers; /* kept, so that a reload allocates nothing */
@@ -70,6 +84,8 @@ void uf_model_close(uf_model *model); /* NULL is allowed */
 uf_model *uf_model_new(const uf_kernels *kernels, unflip_error *err);
 bool uf_model_finish(uf_model *model, uf_dtype dtype, unflip_error *err);
 void uf_model_clear_graph(uf_model *model); /* to build it again */
+
+void uf_model_close_files(uf_model *model); /* open.c, for uf_model_close */
 
 /* narrow.c, for uf_model_open */
 bool uf_model_narrow(uf_model *model, uf_type type, unflip_error *err);

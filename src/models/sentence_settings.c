@@ -94,6 +94,11 @@ static void read_model_settings(uf_builder *b) {
         uf_refuse(settings, "model_type", "is not implemented");
     uf_only(settings, "truncate_dim", "null");
     read_similarity(settings, &m->head);
+    const char *name;
+    json_t *text;
+    json_object_foreach (json_object_get(settings.json, "prompts"), name, text)
+        if (json_is_string(text))
+            b->failed |= !UF_PUSH(&m->prompts, ((uf_prompt){name, json_string_value(text)}), b->err);
     const char *prompt = uf_text(settings, "default_prompt_name", NULL);
     m->default_prompt = prompt ? uf_model_prompt(m, prompt) : NULL;
     if (prompt && !m->default_prompt)

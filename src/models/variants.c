@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "base/pages.h"
+#include "formats/checkpoint.h"
 
 static const size_t MOST_IDLE_BYTES = (size_t)128 << 20; /* of the tables of variants that nothing runs */
 
@@ -49,7 +50,16 @@ void uf_variants_free(struct uf_variants *variants) {
     free(variants);
 }
 
+uint64_t uf_source_signature(const uf_source *source, size_t count) {
+    if (source->tensor)
+        return XXH3_64bits_withSeed((const uint64_t[]){source->first, source->stride}, 2 * sizeof(uint64_t),
+                                    XXH3_64bits(source->tensor->name, strlen(source->tensor->name)));
+    return source->table ? XXH3_64bits(source->table, count * sizeof(float)) : source->signature;
+}
+
 static bool same_source(const uf_source *a, const uf_source *b, size_t count) {
+    if (a->signature || b->signature)
+        return uf_source_signature(a, count) == uf_source_signature(b, count);
     if (a->tensor && b->tensor)
         return !strcmp(a->tensor->name, b->tensor->name) && a->first == b->first && a->stride == b->stride;
     return !a->tensor && !b->tensor &&
@@ -73,8 +83,9 @@ static bool same_sites(const uf_graph *a, const uf_graph *b) {
     for (size_t i = 0; same && i < a->ops.count; i++) {
         const uf_op *x = &a->ops.items[i], *y = &b->ops.items[i];
         same = !strcmp(x->name, y->name) && x->kind->product == y->kind->product &&
-               x->kind->bounds == y->kind->bounds && !memcmp(x->params, y->params, sizeof x->params) &&
-               x->value.type == y->value.type && x->value.heads == y->value.heads &&
+               x->kind->bounds == y->kind->bounds && x->kind->head_blocks == y->kind->head_blocks &&
+               !memcmp(x->params, y->params, sizeof x->params) && x->value.type == y->value.type &&
+               x->value.heads == y->value.heads &&
                (x->kind->bounds != UF_CHANNEL_BOUNDS || x->value.width == y->value.width);
     }
     return same;
@@ -105,14 +116,19 @@ static void join_model(uf_model *variant, const uf_model *model) {
 }
 
 /* Variants that stand alone share their weights with each other where they can. */
-static bool find_weights(uf_model *variant, const struct uf_variants *earlier, unflip_error *err) {
+static bool find_weights(uf_model *variant, const uf_model *model, unflip_error *err) {
+    const struct uf_variants *earlier = model->variants;
+    const bool packed = model->pack && uf_same_params(variant, model);
+    if (packed)
+        variant->pack = model->pack, variant->restore_weights = model->restore_weights;
     for (size_t i = 0; i < earlier->list.count; i++)
         if (earlier->list.items[i].model->stands_alone &&
             uf_same_params(variant, earlier->list.items[i].model)) {
             borrow_weights(variant, earlier->list.items[i].model);
             return true;
         }
-    return uf_model_load(variant, NULL, &variant->weights_hash, err);
+    return packed ? variant->restore_weights(variant->pack, variant->graph.weights, err)
+                  : uf_model_load(variant, NULL, &variant->weights_hash, err);
 }
 
 static uf_model *build_graph(const uf_model *model, const unflip_shape *shapes, unflip_error *err) {
@@ -136,7 +152,7 @@ static uf_model *build(const uf_model *model, const unflip_shape *shapes, unflip
         (variant->head.kind == UNFLIP_HEAD_ARRAYS) != (model->head.kind == UNFLIP_HEAD_ARRAYS);
     if (!variant->stands_alone)
         join_model(variant, model);
-    if (!variant->stands_alone || find_weights(variant, model->variants, err))
+    if (!variant->stands_alone || find_weights(variant, model, err))
         return variant;
     close_variant(variant);
     return NULL;

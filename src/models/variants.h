@@ -20,6 +20,9 @@ void uf_variant_release(const uf_model *model, const uf_model *variant);
 struct uf_variants *uf_variants_new(unflip_error *err);
 void uf_variants_free(struct uf_variants *variants); /* NULL is allowed */
 
+/* Tells where a param's `count` values come from, without them. Packs store it, so it must not change. */
+uint64_t uf_source_signature(const uf_source *source, size_t count);
+
 /* Whether two models have the same params, with the same values. */
 bool uf_same_params(const uf_model *a, const uf_model *b);
 

@@ -1,5 +1,5 @@
 /* Puts all that is constant in a loaded model, other than its weights, under a guard. */
-#include "models/onnx/onnx.h"
+#include "models/imported.h"
 #include "runtime/engine.h"
 #include "text/tables.h"
 
@@ -14,14 +14,13 @@ static void list_settings(const uf_model *m, uf_memory_list *list) {
     UF_LIST_ARRAY(list, &m->inputs);
     UF_LIST_ARRAY(list, &m->outputs);
     if (m->imported)
-        uf_list_memory(list, m->imported, uf_imported_size());
+        uf_list_memory(list, m->imported, sizeof *m->imported);
     UF_LIST_ARRAY(list, &m->labels);
     for (size_t i = 0; i < m->labels.count; i++)
         uf_list_text(list, m->labels.items[i]);
-    const char *name;
-    json_t *prompt;
-    json_object_foreach (json_object_get(m->sentence_config, "prompts"), name, prompt)
-        uf_list_text(list, json_string_value(prompt));
+    UF_LIST_ARRAY(list, &m->prompts);
+    for (size_t i = 0; i < m->prompts.count; i++)
+        uf_list_text(list, m->prompts.items[i].text);
 }
 
 static void list_graph(const uf_graph *graph, uf_memory_list *list) {

@@ -127,6 +127,7 @@ unflip_model_info unflip_model_describe(const unflip_model *model) {
                               .output_count = m->outputs.count,
                               .usual_mode = m->usual_mode,
                               .max_tokens = graph->most_tokens,
+                              .weight_count = m->weight_count,
                               .site_count = graph->ops.count,
                               .weight_bytes = graph->weights_size * sizeof(float),
                               .labels = m->labels.items,
@@ -137,9 +138,6 @@ unflip_model_info unflip_model_describe(const unflip_model *model) {
         info.can[mode] = uf_model_can(m, (unflip_mode)mode);
     info.inputs = uf_model_inputs(m, &info.input_count);
     info.embedding_width = uf_model_vector_width(m, UNFLIP_EMBED);
-    for (size_t i = 0; i < graph->params.count; i++)
-        if (m->sources.items[i].tensor || (m->sources.items[i].table && !graph->params.items[i].derived))
-            info.weight_count += graph->params.items[i].rows * graph->params.items[i].columns;
     void *starts[UF_MAX_GUARD_SPANS];
     size_t sizes[UF_MAX_GUARD_SPANS];
     for (size_t i = uf_protection_memory(model->protection, starts, sizes); i-- > 0;)

@@ -11,50 +11,16 @@ const uf_added_token *uf_added_by_id(const uf_added *added, int32_t id) {
     return link ? &added->tokens.items[link->id] : NULL;
 }
 
-uf_span uf_added_text(const json_t *description) {
-    return uf_span_from(json_is_object(description) ? json_object_get(description, "content") : description);
-}
-
-/* Like the reference, this ignores the id that a file gives: a token outside the vocabulary takes the next.
- */
-static bool append(uf_tokenizer *tokenizer, uf_span text, unflip_error *err) {
-    uf_added *added = &tokenizer->added;
-    const uf_vocabulary *vocabulary = &tokenizer->model.vocabulary;
-    int32_t id = uf_trie_find(&vocabulary->ids, text), index = (int32_t)added->tokens.count;
-    added->next_id = UF_MAX(added->next_id, vocabulary->size);
-    if (id == UF_NO_ID)
-        id = (int32_t)added->next_id;
-    added->next_id = UF_MAX(added->next_id, (size_t)id + 1);
-    uf_added_token token = {.text = {uf_arena_text(&added->arena, text.at, text.size, err), text.size},
-                            .id = id};
-    uf_link *link = token.text.at ? uf_link_insert(&added->by_id, (uint32_t)id, 0, err) : NULL;
+bool uf_added_append(uf_added *added, uf_added_token token, unflip_error *err) {
+    const int32_t index = (int32_t)added->tokens.count;
+    added->next_id = UF_MAX(added->next_id, (size_t)token.id + 1);
+    token.given.at = uf_arena_text(&added->arena, token.given.at, token.given.size, err);
+    token.text = token.given;
+    uf_link *link = token.text.at ? uf_link_insert(&added->by_id, (uint32_t)token.id, 0, err) : NULL;
     if (link)
         link->id = index;
-    return link && UF_PUSH(&added->tokens, token, err) && uf_trie_insert(&added->by_text, text, index, err);
-}
-
-bool uf_added_insert(uf_tokenizer *tokenizer, const json_t *description, uf_added_source mention,
-                     unflip_error *err) {
-    uf_added *added = &tokenizer->added;
-    uf_span text = uf_added_text(description);
-    if (!text.at)
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "an added token has no text");
-    if (!text.size)
-        return true;
-    if (!uf_added_by_text(added, text) && !append(tokenizer, text, err))
-        return false;
-    uf_added_token *token = &added->tokens.items[uf_trie_find(&added->by_text, text)];
-    bool describes = mention == UF_LISTED && json_is_object(description);
-    token->special = token->special || mention == UF_ROLE;
-    if (token->described && !describes)
-        return true;
-    token->described = describes || mention != UF_LISTED;
-    token->special = token->special || mention != UF_LISTED || uf_flag(description, "special", false);
-    token->normalized = uf_flag(description, "normalized", !token->special);
-    token->lstrip = uf_flag(description, "lstrip", false);
-    token->rstrip = uf_flag(description, "rstrip", false);
-    token->single_word = uf_flag(description, "single_word", false);
-    return true;
+    return link && UF_PUSH(&added->tokens, token, err) &&
+           uf_trie_insert(&added->by_text, token.text, index, err);
 }
 
 static bool seek(uf_tokenizer *tokenizer, size_t index, bool lowercase, uf_span *text,
@@ -70,7 +36,7 @@ static bool seek(uf_tokenizer *tokenizer, size_t index, bool lowercase, uf_span 
     return uf_trie_insert(&sought->trie, *text, (int32_t)index, scratch->err);
 }
 
-bool uf_added_index(uf_tokenizer *tokenizer, uf_token_scratch *scratch) {
+static bool index_all(uf_tokenizer *tokenizer, uf_token_scratch *scratch) {
     uf_added *added = &tokenizer->added;
     for (size_t i = 0; i < added->tokens.count; i++) {
         uf_added_token *token = &added->tokens.items[i];
@@ -83,6 +49,13 @@ bool uf_added_index(uf_tokenizer *tokenizer, uf_token_scratch *scratch) {
             return false;
     }
     return true;
+}
+
+bool uf_added_index(uf_tokenizer *tokenizer, unflip_error *err) {
+    uf_tokens memory = {0};
+    const bool ok = uf_scratch_of(&memory, err) && index_all(tokenizer, memory.scratch);
+    uf_tokens_free(&memory);
+    return ok;
 }
 
 void uf_added_free(uf_added *added) {

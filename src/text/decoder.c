@@ -1,7 +1,6 @@
 /* Ids to text. Each decoder turns a list of texts into another; the last list is joined. */
 #include <ctype.h>
 
-#include "formats/json.h"
 #include "text/pipeline.h"
 
 #define REPLACEMENT "\xEF\xBF\xBD" /* U+FFFD */
@@ -46,11 +45,6 @@ static bool clean_up_word(decoding *d, bool wordpiece) {
     return true;
 }
 
-static bool read_wordpiece(uf_step *step, const json_t *description, unflip_error *err) {
-    step->clean = uf_flag(description, "cleanup", true);
-    return uf_read_content(&step->content, description, "prefix", err);
-}
-
 static bool wordpiece(const uf_step *step, decoding *d) {
     uf_span prefix = uf_span_in(&step->content);
     for (size_t i = 0; i < d->in.ends.count; i++) {
@@ -87,13 +81,6 @@ static bool replace(const uf_step *step, decoding *d) {
 static bool fuse(const uf_step *step, decoding *d) {
     (void)step;
     return put(d, uf_span_in(&d->in.bytes)) && end_item(d);
-}
-
-static bool read_strip(uf_step *step, const json_t *description, unflip_error *err) {
-    if (!uf_json_whole(json_object_get(description, "start"), 0, INT32_MAX, &step->left) ||
-        !uf_json_whole(json_object_get(description, "stop"), 0, INT32_MAX, &step->right))
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "'start' or 'stop' is not a whole number");
-    return uf_read_character(&step->content, description, "content", err);
 }
 
 static bool strip(const uf_step *step, decoding *d) {
@@ -187,10 +174,10 @@ const uf_step_type uf_decoders[] = {
     {"ByteFallback", .decode = byte_fallback},
     {"ByteLevel", .decode = byte_level},
     {"Fuse", .decode = fuse},
-    {"Metaspace", uf_read_metaspace, .decode = metaspace},
-    {"Replace", uf_read_replace, .decode = replace},
-    {"Strip", read_strip, .decode = strip},
-    {"WordPiece", read_wordpiece, .decode = wordpiece},
+    {"Metaspace", uf_needs_character, .decode = metaspace},
+    {"Replace", uf_needs_pattern, .decode = replace},
+    {"Strip", uf_needs_character, .decode = strip},
+    {"WordPiece", .decode = wordpiece},
     {0},
 };
 

@@ -64,15 +64,6 @@ static bool bert(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scra
     return true;
 }
 
-static bool read_bert(uf_step *step, const json_t *description, unflip_error *err) {
-    (void)err;
-    step->clean = uf_flag(description, "clean_text", true);
-    step->space_ideographs = uf_flag(description, "handle_chinese_chars", true);
-    step->lowercase = uf_flag(description, "lowercase", true);
-    step->strip_accents = uf_flag(description, "strip_accents", step->lowercase);
-    return true;
-}
-
 static bool lowercase(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
     (void)step;
     return bert(&(const uf_step){.lowercase = true}, text, out, scratch);
@@ -113,15 +104,6 @@ static bool normal_form(const uf_step *step, uf_span text, uf_bytes *out, uf_tok
     return true;
 }
 
-static bool read_precompiled(uf_step *step, const json_t *description, unflip_error *err) {
-    uf_span bytes = uf_span_from(json_object_get(description, "charsmap_bytes")); /* from uf_spm_describe */
-    if (bytes.at)
-        return uf_charsmap_read(&step->charsmap, bytes, err);
-    uf_span text = uf_span_from(json_object_get(description, "precompiled_charsmap"));
-    return text.at ? uf_charsmap_read_base64(&step->charsmap, text, err)
-                   : uf_fail(err, UNFLIP_ERROR_FORMAT, "'precompiled_charsmap' is not a text");
-}
-
 static bool precompiled(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
     return uf_charsmap_apply(&step->charsmap, text, out, scratch->err);
 }
@@ -135,19 +117,8 @@ static bool replace(const uf_step *step, uf_span text, uf_bytes *out, uf_token_s
                               scratch->err);
 }
 
-static bool read_prepend(uf_step *step, const json_t *description, unflip_error *err) {
-    return uf_read_content(&step->content, description, "prepend", err);
-}
-
 static bool prepend(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
     return uf_put(out, uf_span_in(&step->content), scratch->err) && uf_put(out, text, scratch->err);
-}
-
-static bool read_strip(uf_step *step, const json_t *description, unflip_error *err) {
-    (void)err;
-    step->left = uf_flag(description, "strip_left", true);
-    step->right = uf_flag(description, "strip_right", true);
-    return true;
 }
 
 static bool strip(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch) {
@@ -156,16 +127,16 @@ static bool strip(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scr
 }
 
 const uf_step_type uf_normalizers[] = {
-    {"BertNormalizer", read_bert, .normalize = bert},
+    {"BertNormalizer", .normalize = bert},
     {"Lowercase", .normalize = lowercase},
     {"NFC", .normalize = normal_form},
     {"NFD", .normalize = normal_form},
     {"NFKC", .normalize = normal_form},
     {"NFKD", .normalize = normal_form},
-    {"Precompiled", read_precompiled, .normalize = precompiled},
-    {"Prepend", read_prepend, .normalize = prepend},
-    {"Replace", uf_read_replace, .normalize = replace},
-    {"Strip", read_strip, .normalize = strip},
+    {"Precompiled", .normalize = precompiled},
+    {"Prepend", .normalize = prepend},
+    {"Replace", uf_needs_pattern, .normalize = replace},
+    {"Strip", .normalize = strip},
     {0},
 };
 

@@ -1,7 +1,5 @@
 #include "text/pattern.h"
 
-#include "text/vocabulary.h"
-
 enum { MAX_PATTERN_BYTES = 4096, STEPS_A_BYTE = 500, SPARE_STEPS = 10000, HEAP_KIB = 64 << 10 };
 
 static bool unsupported(const char *syntax, unflip_error *err) {
@@ -53,6 +51,7 @@ static bool build(uf_pattern *pattern, uf_span source, uint32_t options, unflip_
     int code;
     PCRE2_SIZE offset;
     options |= PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE;
+    pcre2_code_free(pattern->code);
     pattern->code = pcre2_compile((PCRE2_SPTR)source.at, source.size, options, &code, &offset, NULL);
     if (!pattern->code) {
         PCRE2_UCHAR why[128];
@@ -78,17 +77,17 @@ bool uf_pattern_compile(uf_pattern *pattern, const char *trusted, unflip_error *
     return compile(pattern, trusted, 0, err);
 }
 
-bool uf_pattern_read(uf_pattern *pattern, const json_t *description, unflip_error *err) {
-    const json_t *regex = json_object_get(description, "Regex");
-    uf_span text = uf_span_from(regex ? regex : json_object_get(description, "String"));
-    if (!text.size || text.size > MAX_PATTERN_BYTES || strlen(text.at) != text.size)
+bool uf_pattern_set(uf_pattern *pattern, uf_span text, bool is_regex, unflip_error *err) {
+    if (!text.size || text.size > MAX_PATTERN_BYTES || memchr(text.at, 0, text.size) ||
+        uf_valid_prefix(text) < text.size)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "the pattern is not a String or Regex of 1 to %d bytes",
                        MAX_PATTERN_BYTES);
-    return regex ? compile(pattern, text.at, PCRE2_AUTO_CALLOUT, err) : uf_put(&pattern->literal, text, err);
+    return uf_put(&pattern->source, text, err) &&
+           (!is_regex || compile(pattern, pattern->source.items, PCRE2_AUTO_CALLOUT, err));
 }
 
 void uf_pattern_free(uf_pattern *pattern) {
-    free(pattern->literal.items);
+    free(pattern->source.items);
     pcre2_code_free(pattern->code);
 }
 
@@ -126,7 +125,7 @@ void uf_matcher_free(uf_matcher *matcher) {
 bool uf_pattern_find(const uf_pattern *pattern, uf_matcher *matcher, uf_span text, size_t *start, size_t *end,
                      unflip_error *err) {
     if (!pattern->code) {
-        uf_span literal = uf_span_in(&pattern->literal);
+        uf_span literal = uf_span_in(&pattern->source);
         const char *found = memmem(text.at + *start, text.size - *start, literal.at, literal.size);
         *start = found ? (size_t)(found - text.at) : text.size;
         *end = found ? *start + literal.size : text.size;

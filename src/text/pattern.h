@@ -2,7 +2,6 @@
 #ifndef UF_TEXT_PATTERN_H
 #define UF_TEXT_PATTERN_H
 
-#include <jansson.h>
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
@@ -10,8 +9,8 @@
 
 /* Never matches the empty string. */
 typedef struct {
-    uf_bytes literal;
-    pcre2_code *code;
+    uf_bytes source;  /* as uf_pattern_set was given it */
+    pcre2_code *code; /* NULL for a string */
 } uf_pattern;
 
 /* One thread's state; all zeros to start. */
@@ -22,7 +21,7 @@ typedef struct {
     size_t position;
 } uf_matcher;
 
-bool uf_pattern_read(uf_pattern *pattern, const json_t *description, unflip_error *err);
+bool uf_pattern_set(uf_pattern *pattern, uf_span text, bool is_regex, unflip_error *err);
 bool uf_pattern_compile(uf_pattern *pattern, const char *trusted, unflip_error *err); /* is not metered */
 void uf_pattern_free(uf_pattern *pattern);
 

@@ -2,7 +2,8 @@
  *
  *     added tokens -> normalizers -> added tokens -> pre-tokenizers -> model -> template   ids -> decoders
  *
- * Every stage starts as all zeros, and can be freed after a failure to read it. */
+ * Every stage starts as all zeros, and can be freed after a failure to read it. files/ reads them from a
+ * checkpoint, and is the only part that needs a JSON parser. */
 #ifndef UF_TEXT_PIPELINE_H
 #define UF_TEXT_PIPELINE_H
 
@@ -73,7 +74,8 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    bool (*read)(uf_step *step, const json_t *description, unflip_error *err); /* NULL without options */
+    /* Checks the options that it relies on, and compiles what follows from them. May be NULL. */
+    bool (*prepare)(uf_step *step, unflip_error *err);
     bool (*normalize)(const uf_step *step, uf_span text, uf_bytes *out, uf_token_scratch *scratch);
     bool (*split)(const uf_step *step, uf_segment segment);
     bool (*decode)(const uf_step *step, uf_token_scratch *scratch);
@@ -95,17 +97,14 @@ typedef struct {
     size_t count;
 } uf_steps;
 
-/* Reads null, one step, or a Sequence with its steps under `list_key`. `types` ends with a NULL name. */
-bool uf_steps_read(uf_steps *steps, const json_t *description, const char *list_key,
-                   const uf_step_type *types, unflip_error *err);
+/* `types` ends with a NULL name. NULL if none has this one. */
+const uf_step_type *uf_step_type_named(const uf_step_type *types, const char *name);
+bool uf_step_prepare(uf_step *step, unflip_error *err); /* once its options are set */
 void uf_steps_free(uf_steps *steps);
 
-/* Readers that steps of several kinds share. */
-bool uf_flag(const json_t *object, const char *key, bool fallback);
-bool uf_read_content(uf_bytes *content, const json_t *description, const char *key, unflip_error *err);
-bool uf_read_character(uf_bytes *content, const json_t *description, const char *key, unflip_error *err);
-bool uf_read_replace(uf_step *step, const json_t *description, unflip_error *err);
-bool uf_read_metaspace(uf_step *step, const json_t *description, unflip_error *err);
+/* For a type's `prepare`. */
+bool uf_needs_pattern(uf_step *step, unflip_error *err);
+bool uf_needs_character(uf_step *step, unflip_error *err);
 
 /* Fails if steps have made a text far longer than any real tokenizer does. */
 bool uf_check_growth(size_t before, size_t after, unflip_error *err);
@@ -127,7 +126,8 @@ typedef struct uf_subword_model {
     bool byte_fallback;
     int32_t byte_ids[256];
     struct {
-        uint32_t continuation; /* the trie's node after "##" */
+        uf_bytes prefix;       /* "##" */
+        uint32_t continuation; /* the trie's node after it */
         size_t longest_word;
     } wordpiece;
     struct {
@@ -142,30 +142,24 @@ typedef struct uf_subword_model {
     } unigram;
 } uf_subword_model;
 
-/* The first two expect the vocabulary to have been read. */
-bool uf_wordpiece_read(uf_subword_model *model, const json_t *description, unflip_error *err);
-bool uf_bpe_read(uf_subword_model *model, const json_t *description, unflip_error *err);
-bool uf_unigram_read(uf_subword_model *model, const json_t *description, unflip_error *err);
+/* These two expect the vocabulary to be complete. */
+bool uf_wordpiece_prepare(uf_subword_model *model, uf_span prefix, size_t longest_word, unflip_error *err);
+void uf_find_byte_tokens(uf_subword_model *model);
 
+bool uf_bpe_encode(const uf_subword_model *model, uf_span word, uf_token_scratch *scratch);
 bool uf_unigram_add_score(uf_subword_model *model, double score, unflip_error *err);
 bool uf_unigram_encode(const uf_subword_model *model, uf_span word, uf_token_scratch *scratch);
 
-bool uf_subword_model_read(uf_subword_model *model, const json_t *description, unflip_error *err);
 void uf_subword_model_free(uf_subword_model *model);
 
 /* Whether byte fallback is on and has a token for each of these bytes. */
 bool uf_can_spell(const uf_subword_model *model, uf_span text);
 
-/* Reads a SentencePiece model into the tokenizer's normalizers and model. */
-bool uf_spm_read(uf_tokenizer *tokenizer, uf_span bytes, unflip_error *err);
-
-/* Or gives its pieces and its normalizer as tokenizer.json would hold them. */
-json_t *uf_spm_describe(uf_span bytes, unflip_error *err);
-
 /* ---- Added tokens: found in the text before the model sees it. ---- */
 
 typedef struct {
-    uf_span text; /* normalized, if that is how it is sought, once the tokens are indexed */
+    uf_span given;
+    uf_span text; /* the same; normalized, if that is how it is sought, once the tokens are indexed */
     int32_t id;
     bool special, normalized, lstrip, rstrip, single_word;
     bool described; /* has its flags, which only a listing with flags replaces */
@@ -183,17 +177,10 @@ typedef struct {
     uf_arena arena;
 } uf_added;
 
-/* Where a token is mentioned: among the added tokens, among the extra special ones, or as cls_token or the
- * like. */
-typedef enum { UF_LISTED, UF_EXTRA, UF_ROLE } uf_added_source;
-
-/* `description` is an AddedToken object or a text. Listed tokens must come first. */
-bool uf_added_insert(uf_tokenizer *tokenizer, const json_t *description, uf_added_source mention,
-                     unflip_error *err);
-bool uf_added_index(uf_tokenizer *tokenizer, uf_token_scratch *scratch); /* once, after the last insertion */
+bool uf_added_append(uf_added *added, uf_added_token token, unflip_error *err); /* copies `given` */
+bool uf_added_index(uf_tokenizer *tokenizer, unflip_error *err); /* once, after the last of them */
 void uf_added_free(uf_added *added);
 
-uf_span uf_added_text(const json_t *description);
 const uf_added_token *uf_added_by_text(const uf_added *added, uf_span text);
 const uf_added_token *uf_added_by_id(const uf_added *added, int32_t id);
 
@@ -209,45 +196,6 @@ typedef struct {
     size_t count, type_zero; /* how many items there are, and how many leading ones have token type 0 */
 } uf_template;
 
-/* Templates in short: A and B are the texts, < and > two special tokens, and | is where type 1 begins. */
-typedef struct {
-    const char *single, *pair;
-} uf_template_layout;
-
-#define UF_BERT_LAYOUT "<A>", "<A>|B>"
-#define UF_ROBERTA_LAYOUT "<A>", "<A>>B>"
-
-/* Each fills two templates: for one text and for a pair. */
-bool uf_templates_read(uf_template *templates, const json_t *description, unflip_error *err);
-void uf_templates_lay_out(uf_template *templates, uf_template_layout layout, int32_t open, int32_t close);
-
-/* ---- Classes: transformers keeps only a file's vocabulary where the tokenizer's class has its own steps. */
-
-typedef struct {
-    const char *names, *model_types;                               /* words, separated by spaces */
-    const char *defaults;                                          /* of tokenizer_config.json, as JSON */
-    json_t *(*describe)(const json_t *config, const json_t *file); /* NULL: the file is obeyed */
-    uf_template_layout layout;                                     /* all zeros: the file's template */
-    const char *open, *close; /* the config's keys for the layout's tokens */
-    /* Without tokenizer.json: the file that holds the vocabulary, and what turns it into that form. */
-    const char *older_file;
-    json_t *(*convert)(const char *folder, const json_t *config, unflip_error *err);
-} uf_tokenizer_class;
-
-/* older_files.c */
-json_t *uf_convert_t5_files(const char *folder, const json_t *config, unflip_error *err);
-json_t *uf_convert_xlm_roberta_files(const char *folder, const json_t *config, unflip_error *err);
-json_t *uf_convert_gpt2_files(const char *folder, const json_t *config, unflip_error *err);
-bool uf_read_vocabulary_file(const char *folder, const char *name, uf_bytes *bytes, unflip_error *err);
-
-extern const uf_tokenizer_class *const uf_marian_class, *const uf_t5_class;
-
-const uf_tokenizer_class *uf_choose_class(const json_t *config, const json_t *model_config,
-                                          const json_t *file, unflip_error *err);
-
-/* Fills the config's gaps with the class's defaults, and rewrites the file's steps as the class has them. */
-bool uf_apply_class(const uf_tokenizer_class *class, json_t *config, json_t *file, unflip_error *err);
-
 struct uf_tokenizer {
     uf_added added;
     uf_steps normalizers, pre_tokenizers, decoders;
@@ -255,6 +203,7 @@ struct uf_tokenizer {
     uf_template templates[2];
     size_t max_length;
     const char *vocabulary_file;
+    char *folder;
     bool marian, token_types, clean_up, has_decoder;
 };
 

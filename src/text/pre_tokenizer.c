@@ -1,6 +1,5 @@
 /* Pre-tokenizers: text to words. Each hands its parts on as it finds them, so that work can stop
  * at the limit. */
-#include "formats/json.h"
 #include "text/pipeline.h"
 
 bool uf_split(uf_segment segment) {
@@ -119,27 +118,6 @@ static bool split(const uf_step *step, uf_segment segment) {
     return flush(step, segment, last);
 }
 
-static bool read_split(uf_step *step, const json_t *description, unflip_error *err) {
-    static const char *const names[] = {[UF_ISOLATED] = "Isolated",
-                                        [UF_REMOVED] = "Removed",
-                                        [UF_WITH_PREVIOUS] = "MergedWithPrevious",
-                                        [UF_WITH_NEXT] = "MergedWithNext",
-                                        [UF_CONTIGUOUS] = "Contiguous"};
-    const char *name = uf_json_text(description, "behavior", "");
-    step->invert = uf_flag(description, "invert", false);
-    for (size_t i = 0; i < UF_COUNT(names); i++)
-        if (!strcmp(name, names[i])) {
-            step->behavior = i;
-            return uf_pattern_read(&step->pattern, json_object_get(description, "pattern"), err);
-        }
-    return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "behavior '%s' is not supported", name);
-}
-
-static bool read_digits(uf_step *step, const json_t *description, unflip_error *err) {
-    bool singly = uf_flag(description, "individual_digits", false);
-    return uf_pattern_compile(&step->pattern, singly ? "\\p{N}" : "\\p{N}+", err);
-}
-
 static bool pass_on_spelled(uf_segment segment, size_t start, size_t end) {
     uf_bytes *spelled = empty_buffer(segment);
     if (!UF_RESERVE(spelled, 2 * (end - start), segment.scratch->err))
@@ -173,20 +151,22 @@ static bool byte_level(const uf_step *step, uf_segment segment) {
     return true;
 }
 
-static bool read_byte_level(uf_step *step, const json_t *description, unflip_error *err) {
+static bool prepare_byte_level(uf_step *step, unflip_error *err) {
     /* GPT-2's. It matches at every position, so that it leaves no gaps. */
     const char *words = "'(?:[stmd]|re|ve|ll)| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+";
-    step->prepend = uf_flag(description, "add_prefix_space", true) ? UF_PREPEND_ALWAYS : UF_PREPEND_NEVER;
-    step->divide = uf_flag(description, "use_regex", true);
     return !step->divide || uf_pattern_compile(&step->pattern, words, err);
+}
+
+static bool prepare_digits(uf_step *step, unflip_error *err) {
+    return uf_pattern_compile(&step->pattern, step->divide ? "\\p{N}" : "\\p{N}+", err);
 }
 
 const uf_step_type uf_pre_tokenizers[] = {
     {"BertPreTokenizer", .split = bert},
-    {"ByteLevel", read_byte_level, .split = byte_level},
-    {"Digits", read_digits, .split = split},
-    {"Metaspace", uf_read_metaspace, .split = metaspace},
-    {"Split", read_split, .split = split},
+    {"ByteLevel", prepare_byte_level, .split = byte_level},
+    {"Digits", prepare_digits, .split = split},
+    {"Metaspace", uf_needs_character, .split = metaspace},
+    {"Split", uf_needs_pattern, .split = split},
     {"WhitespaceSplit", .split = whitespace},
     {0},
 };

@@ -30,7 +30,7 @@ static void list_steps(const uf_steps *steps, uf_tokenizer_memory memory) {
         if (step->pattern.code)
             pcre2_pattern_info(step->pattern.code, PCRE2_INFO_SIZE, &compiled_size);
         uf_list_memory(memory.settings, step->pattern.code, compiled_size);
-        UF_LIST_ARRAY(memory.settings, &step->pattern.literal);
+        UF_LIST_ARRAY(memory.settings, &step->pattern.source);
         uf_list_memory(memory.settings, step->content.items, step->content.count + 1);
         uf_list_memory(memory.scores, step->charsmap.units, step->charsmap.unit_count * sizeof(uint32_t));
         uf_list_memory(memory.scores, step->charsmap.replacements, step->charsmap.replacements_size + 1);

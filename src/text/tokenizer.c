@@ -99,3 +99,31 @@ bool uf_tokenize(const uf_tokenizer *tokenizer, const char *text, const char *se
         tokens->second_start = tokens->ids.count;
     return true;
 }
+
+void uf_tokenizer_close(uf_tokenizer *tokenizer) {
+    if (!tokenizer)
+        return;
+    uf_added_free(&tokenizer->added);
+    uf_steps_free(&tokenizer->normalizers);
+    uf_steps_free(&tokenizer->pre_tokenizers);
+    uf_steps_free(&tokenizer->decoders);
+    uf_subword_model_free(&tokenizer->model);
+    free(tokenizer->folder);
+    free(tokenizer);
+}
+
+size_t uf_tokenizer_size(const uf_tokenizer *tokenizer) {
+    return UF_MAX(tokenizer->model.vocabulary.texts.count, tokenizer->added.next_id);
+}
+
+const char *uf_tokenizer_file(const uf_tokenizer *tokenizer) {
+    return tokenizer->vocabulary_file;
+}
+
+size_t uf_tokenizer_max_length(const uf_tokenizer *tokenizer) {
+    return tokenizer->max_length;
+}
+
+const char *uf_tokenizer_folder(const uf_tokenizer *tokenizer) {
+    return tokenizer->folder;
+}

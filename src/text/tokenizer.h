@@ -54,8 +54,9 @@ bool uf_tokenize_reserve(const uf_tokenizer *tokenizer, size_t bytes, size_t cou
 bool uf_detokenize_reserve(const uf_tokenizer *tokenizer, size_t count, uf_tokens *memory, size_t *bytes,
                            unflip_error *err);
 
-size_t uf_tokenizer_size(const uf_tokenizer *tokenizer);      /* one more than the greatest id */
-const char *uf_tokenizer_file(const uf_tokenizer *tokenizer); /* the name of its vocabulary's file */
+size_t uf_tokenizer_size(const uf_tokenizer *tokenizer);        /* one more than the greatest id */
+const char *uf_tokenizer_file(const uf_tokenizer *tokenizer);   /* the name of its vocabulary's file */
+const char *uf_tokenizer_folder(const uf_tokenizer *tokenizer); /* these two are NULL in a pack's */
 
 /* tokenizer_config.json's model_max_length; SIZE_MAX where it is absent or huge. */
 size_t uf_tokenizer_max_length(const uf_tokenizer *tokenizer);

@@ -1,7 +1,6 @@
 /* Unigram: the split with the highest sum of scores, by Viterbi's algorithm. */
 #include <math.h>
 
-#include "formats/json.h"
 #include "text/pipeline.h"
 
 static const double UNKNOWN_PENALTY = 10, RECENTER_AT = 1e5;
@@ -95,26 +94,4 @@ bool uf_unigram_add_score(uf_subword_model *model, double score, unflip_error *e
     if (!model->unigram.scores.count || score < model->unigram.lowest)
         model->unigram.lowest = score;
     return UF_PUSH(&model->unigram.scores, score, err);
-}
-
-bool uf_unigram_read(uf_subword_model *model, const json_t *description, unflip_error *err) {
-    const json_t *pieces = json_object_get(description, "vocab");
-    if (!uf_vocabulary_expect(&model->vocabulary, json_array_size(pieces), err))
-        return false;
-    for (size_t i = 0; i < json_array_size(pieces); i++) {
-        const json_t *piece = json_array_get(pieces, i), *score = json_array_get(piece, 1);
-        uf_span text = uf_span_from(json_array_get(piece, 0));
-        if (!text.at || !json_is_number(score))
-            return uf_fail(err, UNFLIP_ERROR_FORMAT, "piece %zu is not a text and a score", i);
-        if (!uf_vocabulary_add(&model->vocabulary, text, i, err) ||
-            !uf_unigram_add_score(model, json_number_value(score), err))
-            return false;
-    }
-    int64_t unknown;
-    if (!uf_json_whole(json_object_get(description, "unk_id"), 0, (int64_t)json_array_size(pieces) - 1,
-                       &unknown))
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "'unk_id' is not the id of a piece");
-    model->unknown = (int32_t)unknown;
-    model->encode = uf_unigram_encode;
-    return true;
 }

@@ -1,9 +1,6 @@
 #include "text/vocabulary.h"
 
-#include "base/file.h"
-#include "formats/json.h"
-
-enum { MAX_LINKS = 1 << 24, MAX_LIST_BYTES = 256 << 20 };
+enum { MAX_LINKS = 1 << 24 };
 
 bool uf_links_reserve(uf_links *links, size_t count, unflip_error *err) {
     if (count <= links->capacity / 2)
@@ -76,44 +73,6 @@ bool uf_vocabulary_add(uf_vocabulary *vocabulary, uf_span text, size_t id, unfli
     vocabulary->texts.items[id] = (uf_span){copy, text.size};
     vocabulary->size++;
     return copy && uf_trie_insert(&vocabulary->ids, text, (int32_t)id, err);
-}
-
-bool uf_vocabulary_read(uf_vocabulary *vocabulary, json_t *object, unflip_error *err) {
-    if (!json_is_object(object))
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "the vocabulary is not an object");
-    if (!uf_vocabulary_expect(vocabulary, json_object_size(object), err))
-        return false;
-    const char *text;
-    json_t *value;
-    json_object_foreach (object, text, value) {
-        int64_t id;
-        if (!uf_json_whole(value, 0, UF_MAX_ID, &id))
-            return uf_fail(err, UNFLIP_ERROR_FORMAT, "the id of '%s' is not from 0 to %d", text, UF_MAX_ID);
-        if (!uf_vocabulary_add(vocabulary, uf_span_of(text), (size_t)id, err))
-            return false;
-    }
-    return true;
-}
-
-static bool add_lines(uf_vocabulary *vocabulary, uf_span text, unflip_error *err) {
-    if (uf_valid_prefix(text) < text.size)
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "not valid UTF-8 at byte %zu", uf_valid_prefix(text));
-    for (size_t start = 0, id = 0; start < text.size; id++) {
-        const char *newline = memchr(text.at + start, '\n', text.size - start);
-        size_t end = newline ? (size_t)(newline - text.at) : text.size;
-        if (!uf_vocabulary_add(vocabulary, uf_trim_end(uf_subspan(text, start, end)), id, err))
-            return false;
-        start = end + 1;
-    }
-    return true;
-}
-
-bool uf_vocabulary_read_lines(uf_vocabulary *vocabulary, const char *path, unflip_error *err) {
-    uf_bytes bytes = {0};
-    bool ok = uf_read_file(path, MAX_LIST_BYTES, &bytes, err) &&
-              (add_lines(vocabulary, uf_span_in(&bytes), err) || uf_fail_at(err, "%s", path));
-    free(bytes.items);
-    return ok;
 }
 
 bool uf_vocabulary_need(const uf_vocabulary *vocabulary, uf_span text, int32_t *id, unflip_error *err) {

@@ -2,7 +2,6 @@
 #ifndef UF_TEXT_VOCABULARY_H
 #define UF_TEXT_VOCABULARY_H
 
-#include <jansson.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -95,16 +94,9 @@ typedef struct {
 
 bool uf_vocabulary_expect(uf_vocabulary *vocabulary, size_t tokens, unflip_error *err); /* saves rehashing */
 bool uf_vocabulary_add(uf_vocabulary *vocabulary, uf_span text, size_t id, unflip_error *err);
-bool uf_vocabulary_read(uf_vocabulary *vocabulary, json_t *object, unflip_error *err); /* {token: id} */
-bool uf_vocabulary_read_lines(uf_vocabulary *vocabulary, const char *path, unflip_error *err);
 void uf_vocabulary_free(uf_vocabulary *vocabulary);
 
 /* As uf_trie_find, but a token that is absent is an error. */
 bool uf_vocabulary_need(const uf_vocabulary *vocabulary, uf_span text, int32_t *id, unflip_error *err);
-
-/* A JSON string; `at` is NULL for any other value. */
-static inline uf_span uf_span_from(const json_t *value) {
-    return (uf_span){json_string_value(value), json_string_length(value)};
-}
 
 #endif

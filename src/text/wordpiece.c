@@ -1,5 +1,4 @@
 /* WordPiece: greedy longest match. If any part fails, the whole word is unknown. */
-#include "formats/json.h"
 #include "text/pipeline.h"
 
 static const uint32_t NO_NODE = UINT32_MAX;
@@ -29,15 +28,10 @@ static bool encode(const uf_subword_model *model, uf_span word, uf_token_scratch
     return true;
 }
 
-bool uf_wordpiece_read(uf_subword_model *model, const json_t *description, unflip_error *err) {
-    int64_t longest;
-    if (!uf_json_whole(json_object_get(description, "max_input_chars_per_word"), 0, INT64_MAX, &longest))
-        return uf_fail(err, UNFLIP_ERROR_FORMAT, "'max_input_chars_per_word' is not a whole number");
-    uf_span prefix = uf_span_of(uf_json_text(description, "continuing_subword_prefix", "##"));
+bool uf_wordpiece_prepare(uf_subword_model *model, uf_span prefix, size_t longest_word, unflip_error *err) {
     const uf_link *link = uf_trie_walk(&model->vocabulary.ids, 0, prefix);
     model->wordpiece.continuation = link ? link->number : prefix.size ? NO_NODE : 0;
-    model->wordpiece.longest_word = (size_t)longest;
+    model->wordpiece.longest_word = longest_word;
     model->encode = encode;
-    uf_span unknown = uf_span_from(json_object_get(description, "unk_token"));
-    return uf_vocabulary_need(&model->vocabulary, unknown, &model->unknown, err);
+    return uf_put(&model->wordpiece.prefix, prefix, err);
 }

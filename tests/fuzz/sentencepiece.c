@@ -1,7 +1,7 @@
 /* Any bytes, as a SentencePiece model and as the normalization rules that one holds. */
 #include "support/fuzz.h"
 #include "text/charsmap.h"
-#include "text/pipeline.h"
+#include "text/files/reading.h"
 
 static const char TEXT[] = " aab\x01\x02  b\r\ne\u0301 \uFB01\U0001F600 ";
 

@@ -8,17 +8,6 @@
 /* What is returned: all the outputs; or for a task only the first; or the first two, side by side. */
 typedef enum { UF_ALL_OUTPUTS, UF_FIRST_OUTPUT, UF_PAIRED_OUTPUTS } uf_wanted_outputs;
 
-/* How arrays go in and out of one imported graph. */
-typedef struct uf_imported {
-    size_t input_count, output_count;
-    unflip_shape shapes[UF_MAX_PORTS];
-    uf_fed_port ports[UF_MAX_PORTS];
-    size_t floats;                      /* in all the inputs */
-    unflip_array outputs[UF_MAX_PORTS]; /* names and shapes */
-    int output_ops[UF_MAX_PORTS];       /* UF_NONE for an empty one */
-    bool probabilities[UF_MAX_PORTS];
-} uf_imported;
-
 /* The graph's inputs that no initializer fills; their count may be over UF_MAX_PORTS, the most it writes. */
 size_t uf_onnx_inputs(const uf_onnx_file *file, const UfProto__Port **ports);
 

@@ -2,16 +2,8 @@
 #ifndef UF_MODELS_ONNX_LOWERING_H
 #define UF_MODELS_ONNX_LOWERING_H
 
+#include "models/imported.h"
 #include "models/onnx/expr.h"
-
-/* What each of a graph's inputs is. All but the first come from a tokenizer. */
-typedef enum { UF_ARRAY_PORT, UF_TOKEN_IDS, UF_TOKEN_TYPES, UF_TOKEN_MASK } uf_port_role;
-
-typedef struct {
-    uf_port_role role;
-    size_t first;      /* among the feed's arrays */
-    size_t table_rows; /* of the smallest table that it indexes, or 0 */
-} uf_fed_port;
 
 typedef struct {
     uf_importer *importer;

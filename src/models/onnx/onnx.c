@@ -16,7 +16,6 @@ struct uf_onnx {
     uf_onnx_file *file;
     char *folder; /* of the files that go with it */
     uf_port_role roles[UF_MAX_PORTS];
-    bool graph_for_each_length;
 };
 
 static bool find_only_file(const char *folder, char **file, unflip_error *err) {
@@ -244,7 +243,7 @@ static bool open_for_texts(uf_builder *b) {
     }
     if (!b->failed && !(import_text(m, m->encoding.limit, m, &(unflip_error){0}) &&
                         uf_free_length(m, m->encoding.limit, shorter, SHORT_TEXT))) {
-        m->onnx->graph_for_each_length = true;
+        m->graph_for_each_length = true;
         uf_model_clear_graph(m);
         m->graph.sizes_vary = true;
         b->failed = !import_text(m, SHORT_TEXT, m, b->err);
@@ -299,8 +298,7 @@ static bool open_with_task(uf_model *m, bool (*open)(uf_builder *b), unflip_erro
         return ok || uf_fail(err, why.code, "%s", why.message);
     m->arrays_only = why;
     uf_tokenizer_close(m->tokenizer);
-    m->tokenizer = NULL, m->vision = (uf_vision){0}, m->labels.count = 0,
-    m->onnx->graph_for_each_length = false;
+    m->tokenizer = NULL, m->vision = (uf_vision){0}, m->labels.count = 0, m->graph_for_each_length = false;
     uf_model_clear_graph(m);
     return open_for_arrays(m, err);
 }
@@ -329,65 +327,4 @@ void uf_onnx_close(struct uf_onnx *onnx) {
     uf_onnx_file_close(onnx->file);
     free(onnx->folder);
     free(onnx);
-}
-
-size_t uf_imported_size(void) {
-    return sizeof(uf_imported);
-}
-
-/* Feeding */
-
-/* Whole numbers are computed in f32, which holds them exactly up to 2^24. */
-static bool check_whole_numbers(const unflip_array *array, const unflip_port *port, size_t table_rows,
-                                unflip_error *err) {
-    const int64_t limit = table_rows ? (int64_t)table_rows : (int64_t)1 << 24, *values = array->data;
-    for (size_t i = 0, count = array->type == UNFLIP_INT64 && !strstr(port->dtype, "float")
-                                   ? uf_element_count(&array->shape)
-                                   : 0;
-         i < count; i++)
-        if (values[i] < -limit || values[i] >= limit)
-            return uf_fail(
-                err, UNFLIP_ERROR_USAGE, "\"%s\" holds %lld, but %s %lld", port->name, (long long)values[i],
-                table_rows ? "the number of rows in its table is" : "whole numbers must be smaller than",
-                (long long)limit);
-    return !table_rows || array->type == UNFLIP_INT64 ||
-           uf_fail(err, UNFLIP_ERROR_USAGE, "\"%s\" indexes a table, and must hold whole numbers",
-                   port->name);
-}
-
-bool uf_feed_graph(const uf_model *m, const unflip_array *ordered, uf_encoded *encoded, unflip_error *err) {
-    unflip_shape shapes[UF_MAX_PORTS] = {0};
-    for (size_t i = 0; i < m->inputs.count; i++)
-        for (size_t axis = 0; axis < ordered[i].shape.rank; axis++)
-            shapes[i].sizes[shapes[i].rank++] = ordered[i].shape.sizes[axis];
-    const bool is_planned = m->head.kind == UNFLIP_HEAD_ARRAYS &&
-                            !memcmp(shapes, m->imported->shapes, m->inputs.count * sizeof *shapes);
-    if (!is_planned && !(encoded->variant = uf_model_variant(m, shapes, m->inputs.count, err)))
-        return false;
-    const uf_imported *imported = (is_planned ? m : encoded->variant)->imported;
-    if (!UF_RESERVE(&encoded->arrays, imported->floats + 1, err))
-        return false;
-    for (size_t i = 0; i < m->inputs.count; i++) {
-        if (!check_whole_numbers(&ordered[i], &m->inputs.items[i], imported->ports[i].table_rows, err))
-            return false;
-        if (uf_element_count(&shapes[i]))
-            uf_array_to_floats(&ordered[i], encoded->arrays.items + imported->ports[i].first);
-    }
-    encoded->tokens = 1;
-    encoded->outputs = imported->outputs, encoded->output_count = imported->output_count;
-    return true;
-}
-
-bool uf_feed_text(const uf_model *m, uf_encoded *encoded, unflip_error *err) {
-    if (!m->onnx || !m->onnx->graph_for_each_length)
-        return true;
-    if (!(encoded->variant = uf_model_variant(m, &(unflip_shape){1, {encoded->tokens}}, 1, err)) ||
-        !UF_RESERVE(&encoded->arrays, encoded->variant->imported->floats, err))
-        return false;
-    for (size_t i = 0; i < m->inputs.count; i++)
-        for (size_t t = 0; t < encoded->tokens; t++)
-            encoded->arrays.items[encoded->variant->imported->ports[i].first + t] =
-                m->onnx->roles[i] == UF_TOKEN_IDS ? (float)encoded->ids.items[t]
-                                                  : (float)(t >= encoded->second_start);
-    return true;
 }

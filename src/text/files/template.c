@@ -1,6 +1,6 @@
 /* Post-processors, each read as a template of special tokens and texts. */
 #include "formats/json.h"
-#include "text/pipeline.h"
+#include "text/files/reading.h"
 
 static void lay_out(uf_template *template, const char *layout, int32_t open, int32_t close) {
     bool second = false;

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "formats/json.h"
 #include "formats/stand_in.h"
-#include "text/pipeline.h"
+#include "text/files/reading.h"
 
 enum { MAX_FILE_BYTES = 64 << 20, BYTE_TOKENS = 256, MAX_SPECIAL_TOKENS = 256 };
 

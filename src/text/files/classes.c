@@ -1,7 +1,7 @@
 /* transformers' tokenizer classes. Most take only the vocabulary from tokenizer.json, and build their own
  * steps from tokenizer_config.json. Each function here describes those steps as tokenizer.json would. */
 #include "formats/json.h"
-#include "text/pipeline.h"
+#include "text/files/reading.h"
 
 /* The step of a type, alone or in a Sequence; or NULL. */
 static json_t *find_step(const json_t *file, const char *stage, const char *list_key, const char *type) {

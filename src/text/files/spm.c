@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "formats/json.h"
-#include "text/pipeline.h"
+#include "text/files/reading.h"
 
 enum { VARINT = 0, FIXED64 = 1, BYTES = 2, FIXED32 = 5 };
 #define TAG(number, wire) ((number) << 3 | (wire))

@@ -2,7 +2,7 @@
 #include "base/file.h"
 #include "formats/checkpoint.h"
 #include "formats/json.h"
-#include "text/pipeline.h"
+#include "text/files/reading.h"
 
 enum { FILE_JSON, CONFIG, MODEL_CONFIG, SPECIAL_TOKENS, ADDED_TOKENS, JSON_FILES };
 static const char *const file_names[JSON_FILES] = {"tokenizer.json", "tokenizer_config.json", "config.json",
@@ -243,16 +243,10 @@ static bool read_added_tokens(const loader *l) {
         return fail_in(l, FILE_JSON);
     if (!add_in_order(l, listed ? listed : l->json[ADDED_TOKENS]))
         return fail_in(l, listed ? CONFIG : ADDED_TOKENS);
-    uf_tokens memory = {.scratch = UF_NEW(uf_token_scratch, 1, l->err)};
-    if (!memory.scratch)
-        return false;
-    memory.scratch->err = l->err;
-    bool ok = (add_named(l) && uf_added_index(l->tokenizer, memory.scratch)) || fail_in(l, CONFIG);
-    uf_tokens_free(&memory);
-    return ok;
+    return (add_named(l) && uf_added_index(l->tokenizer, l->err)) || fail_in(l, CONFIG);
 }
 
-static uf_added_source named_id(const loader *l, const char *role, int32_t *id) {
+static bool named_id(const loader *l, const char *role, int32_t *id) {
     const uf_added_token *token =
         uf_added_by_text(&l->tokenizer->added, uf_added_text(role ? option(l, role) : NULL));
     *id = token ? token->id : UF_NO_ID;
@@ -319,34 +313,11 @@ static bool load(loader *l) {
 
 uf_tokenizer *uf_tokenizer_open(const char *folder, unflip_error *err) {
     loader l = {.folder = folder, .tokenizer = UF_NEW(uf_tokenizer, 1, err), .err = err};
-    bool ok = l.tokenizer && load(&l);
+    bool ok = l.tokenizer && (l.tokenizer->folder = uf_format(err, "%s", folder)) && load(&l);
     for (int i = 0; i < JSON_FILES; i++)
         json_decref(l.json[i]);
     if (ok)
         return l.tokenizer;
     uf_tokenizer_close(l.tokenizer);
     return NULL;
-}
-
-void uf_tokenizer_close(uf_tokenizer *tokenizer) {
-    if (!tokenizer)
-        return;
-    uf_added_free(&tokenizer->added);
-    uf_steps_free(&tokenizer->normalizers);
-    uf_steps_free(&tokenizer->pre_tokenizers);
-    uf_steps_free(&tokenizer->decoders);
-    uf_subword_model_free(&tokenizer->model);
-    free(tokenizer);
-}
-
-size_t uf_tokenizer_size(const uf_tokenizer *tokenizer) {
-    return UF_MAX(tokenizer->model.vocabulary.texts.count, tokenizer->added.next_id);
-}
-
-const char *uf_tokenizer_file(const uf_tokenizer *tokenizer) {
-    return tokenizer->vocabulary_file;
-}
-
-size_t uf_tokenizer_max_length(const uf_tokenizer *tokenizer) {
-    return tokenizer->max_length;
 }
