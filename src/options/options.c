@@ -42,13 +42,18 @@ static bool set_field(unflip_options *options, const uf_option *option, const ch
     }
 }
 
+void uf_options_settle(unflip_options *options) {
+    options->campaign.faults = options->inject ? &options->faults : NULL;
+    options->campaign.sample_seed = options->faults.seed;
+    options->faults.model = options->faults.list ? NULL : options->fault_model;
+}
+
 bool uf_option_set(unflip_options *options, const uf_option *option, const char *value, unflip_error *err) {
     if (!set_field(options, option, value, err))
         return false;
     options->inject |= option->injects;
-    options->campaign.faults = options->inject ? &options->faults : NULL;
-    options->campaign.sample_seed = options->faults.seed;
-    return true;
+    uf_options_settle(options);
+    return option->offset != offsetof(unflip_options, plugin) || uf_load_plugins(options, value, err);
 }
 
 bool unflip_options_set(unflip_options *options, const char *name, const char *value, unflip_error *err) {

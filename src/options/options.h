@@ -15,6 +15,11 @@ struct unflip_options {
     const char *output, *prompt;
     double budget;
 
+    /* From plugins. */
+    const char *plugin;      /* the last files given */
+    const char *guard_names; /* the default of `protect` */
+    const struct unflip_fault_model *fault_model;
+
     /* The command's own. */
     const char *replay;
     size_t batch;
@@ -47,5 +52,11 @@ extern const uf_option UF_OPTIONS[];
 extern const size_t UF_OPTION_COUNT;
 
 bool uf_option_set(unflip_options *options, const uf_option *option, const char *value, unflip_error *err);
+
+/* Sets the fields that follow from others. */
+void uf_options_settle(unflip_options *options);
+
+/* plugins.c */
+bool uf_load_plugins(unflip_options *options, const char *paths, unflip_error *err);
 
 #endif

@@ -139,19 +139,24 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "write the faults that landed, with their old and new bits; a .csv takes weight faults"},
 
     {FLAG(PROTECTION, "protect", "METHOD", RUNS "eval scan bench stress"), LIST(campaign.protect),
-     .about.help = "none, finite, twice, clamp, drop, range, repair, or a plan's file. eval and scan take a "
+     .about.help = "none, finite, twice, ranger, clamp, drop, range, repair, a plugin's guard, or a plan's "
+                   "file. eval and scan take a "
                    "list, and default to none; stress takes a list, and defaults to none,repair; the other "
                    "commands default to repair"},
     {FLAG(PROTECTION, "method", "METHOD", "harden"), TEXT(campaign.protect),
-     .about.help = "the protection to place: clamp, drop (the default), range or repair"},
+     .about.help = "the protection to place: ranger, clamp, drop (the default), range, repair or a "
+                   "plugin's guard"},
     {FLAG(PROTECTION, "budget", "PERCENT", "harden"), NUMBER(budget, 1000),
      .about.help = "stop when the protection adds this share of operations"},
     {FLAG(PROTECTION, "guard_sites", "LIST", STRIKES "bench stress"), LIST(campaign.guard_sites),
      .about.help = "protect only these sites"},
+    {FLAG(PROTECTION, "plugin", "FILE.so", STRIKES "bench stress"), LIST(plugin),
+     .about.help = "load your own guards, which become the default protection, or your own fault model, which "
+                   "then draws the faults"},
     {FLAG(PROTECTION, "deadline", "SECONDS", RUNS "stress"), NUMBER(campaign.session.deadline, 1e9),
      .about.help = "how long after a batch began an input may still be run again; later it is refused"},
     {FLAG(PROTECTION, "calibrate", "PATH", STRIKES "bench stress"), TEXT(campaign.calibrate),
-     .about.help = "inputs from which clamp, drop and range learn each site's bounds"},
+     .about.help = "inputs from which ranger, clamp, drop and range learn each site's bounds"},
     {FLAG(PROTECTION, "calibrate_columns", "A,B", STRIKES "bench stress"), LIST(campaign.calibrate_columns),
      .about.help = "which columns of that table to read"},
     {FLAG(PROTECTION, "calibrate_limit", "N", STRIKES "bench stress"), SIZE(campaign.calibrate_limit),
