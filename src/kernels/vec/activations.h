@@ -55,9 +55,9 @@ UF_INLINE void gelu(uf_vec *x, int ways) {
     EACH_WAY x[w] = uf_vsub(uf_vmul(x[w], uf_vpick_less(zero, x[w], uf_vset(1), zero)), tail[w]);
 }
 
-UF_INLINE void activate_vectors(float *y, const float *from, int ways, uf_activation activation) {
-    uf_vec x[WAYS], gate[WAYS];
-    EACH_WAY gate[w] = x[w] = uf_vload(from + w * UF_LANES);
+UF_INLINE void uf_vactivate(uf_vec *x, int ways, uf_activation activation) {
+    uf_vec gate[WAYS];
+    EACH_WAY gate[w] = x[w];
     if (activation == UF_RELU) {
         EACH_WAY x[w] = uf_vmax(uf_vset(0), x[w]);
     } else if (activation == UF_GELU) {
@@ -84,6 +84,12 @@ UF_INLINE void activate_vectors(float *y, const float *from, int ways, uf_activa
         sigmoid(gate, ways);
         EACH_WAY x[w] = uf_vmul(x[w], gate[w]);
     }
+}
+
+UF_INLINE void activate_vectors(float *y, const float *from, int ways, uf_activation activation) {
+    uf_vec x[WAYS];
+    EACH_WAY x[w] = uf_vload(from + w * UF_LANES);
+    uf_vactivate(x, ways, activation);
     EACH_WAY uf_vstore(y + w * UF_LANES, x[w]);
 }
 
