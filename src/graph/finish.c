@@ -76,7 +76,9 @@ static bool place_params(uf_graph *graph, unflip_error *err) {
     uf_param *const end = graph->params.items + graph->params.count;
     for (const uf_param *param = graph->params.items; param < end; param++)
         graph->weights_size += uf_param_size(param);
-    float *next = graph->weights = uf_pages_new(graph->weights_size * sizeof(float), err);
+    if (!graph->weights_lent)
+        graph->weights = uf_pages_new(graph->weights_size * sizeof(float), err);
+    float *next = graph->weights;
     if (!next)
         return false;
     for (uf_param *param = graph->params.items; param < end; next += uf_param_size(param++))

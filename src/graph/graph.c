@@ -83,7 +83,7 @@ bool uf_graph_add_output(uf_graph *graph, const char *entry_name, unflip_mode mo
 }
 
 void uf_graph_free(uf_graph *graph) {
-    uf_pages_free(graph->weights, graph->weights_size * sizeof(float));
+    uf_pages_free(graph->weights_lent ? NULL : graph->weights, graph->weights_size * sizeof(float));
     for (size_t i = 0; i < graph->entries.count; i++) {
         free(graph->entries.items[i].inputs.items);
         free(graph->entries.items[i].outputs.items);

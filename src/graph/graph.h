@@ -35,8 +35,9 @@ struct uf_graph {
     UF_ARRAY(uf_param) params;
     UF_ARRAY(uf_entry_point) entries;
     size_t most_tokens, most_steps; /* the rows that an input may have, and that decoding may reach */
-    bool sizes_vary; /* inputs of other shapes run on graphs with the same sites and other sizes */
-    uf_arena tables; /* row maps and attributes */
+    bool sizes_vary;   /* inputs of other shapes run on graphs with the same sites and other sizes */
+    bool weights_lent; /* `weights` is set before uf_graph_finish, and others free it */
+    uf_arena tables;   /* row maps and attributes */
 
     /* Set by uf_graph_finish. */
     size_t block;   /* of the values whose blocks are not heads */
