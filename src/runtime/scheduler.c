@@ -142,6 +142,12 @@ void uf_job_free(uf_job *job) {
     uf_predictions_free(&job->predicted);
 }
 
+/* A user's own guard notes its alarms in a kept run, and the executor raises them again where it skips. */
+static bool alarms_are_noted(const uf_scheduler *scheduler, const uf_job *clean) {
+    return scheduler->protection->guard.custom && scheduler->mode <= UNFLIP_CLASSIFY && clean->cache.whole &&
+           !clean->repairs && !clean->result.bad;
+}
+
 static bool begin_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
     uf_output_list *outputs = &job->predicted.outputs;
     size_t width;
@@ -160,7 +166,7 @@ static bool begin_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *
     job->pass = 0;
     job->weights_verified = false;
     job->recovery = (uf_job_recovery){0};
-    if (job->clean && job->clean->alarms)
+    if (job->clean && job->clean->alarms && !alarms_are_noted(scheduler, job->clean))
         job->clean = NULL; /* its alarms would go uncounted in the rows that are skipped */
     return true;
 }
@@ -175,7 +181,9 @@ static bool run_pass(uf_scheduler *scheduler, unflip_error *err) {
         if (!job->clean || uf_part_struck(scheduler, job, UF_ENCODER) ||
             uf_part_struck(scheduler, job, UF_DECODER))
             jobs[i] = jobs[count], jobs[count++] = job;
-        else if (!uf_job_copy_clean(job, err))
+        else if (uf_job_copy_clean(job, err))
+            job->alarms += job->clean->alarms;
+        else
             return false;
     }
     return uf_run_guarded_pass(scheduler, jobs, count, err);
