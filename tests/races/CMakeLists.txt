@@ -8,7 +8,7 @@ add_executable(test_races ../unit/test_sharing.c ${sources} ${src}/models/input.
 set(isa plain)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   set(isa avx2)
-  target_compile_options(test_races PRIVATE -mavx2 -mfma)
+  target_compile_options(test_races PRIVATE -mavx2 -mfma -mf16c)
 endif()
 target_compile_definitions(test_races PRIVATE UF_ISA=${isa} UF_ISA_${isa})
 target_compile_options(test_races PRIVATE -fsanitize=thread -Og)
