@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "runtime/recording.h"
+
 static const size_t MOST_KEPT_BYTES = (size_t)1 << 30;
 
 void uf_runner_begin(uf_runner *runner) {
@@ -23,6 +25,9 @@ bool uf_runner_add(const uf_scheduler *scheduler, uf_runner *runner, uf_job *job
                                                                                : NULL};
     const size_t before = runner->taps.count;
     if (!UF_PUSH(&runner->struck_rows, rows, err) || !uf_draw_taps(&rows, &runner->taps, err))
+        return false;
+    if (job->strike.recording &&
+        !uf_record_rows(job->strike.recording, &rows, &sequence, &runner->taps, before, err))
         return false;
     sequence.tap_count = runner->taps.count - before;
     sequence.may_abandon = job->may_abandon;
