@@ -4,6 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/words.h"
 #include "campaign/document.h"
 #include "fault/list.h"
 
@@ -70,6 +71,17 @@ static void add_fault_options(json_t **json, const uf_fault_options *o) {
     uf_json_set(json, "trials", uf_json_count(o->trials));
 }
 
+static void add_guard_versions(json_t **json, const uf_study *s) {
+    for (size_t i = 0; i < s->protections.count; i++) {
+        const unflip_guard *guard = s->protections.items[i].protection->guard.custom;
+        if (!guard)
+            continue;
+        char key[UF_WORD_SIZE];
+        snprintf(key, sizeof key, "version of %s", guard->name);
+        uf_json_set(json, key, uf_json_string(guard->version));
+    }
+}
+
 static json_t *protections_json(const uf_study *s) {
     json_t *json = json_array();
     for (const uf_named_protection *d = s->protections.items; d < s->protections.items + s->protections.count;
@@ -99,6 +111,7 @@ json_t *uf_settings_json(const uf_scan *scan, const uf_fault_options *faults) {
     uf_json_set(&json, "tokens", uf_hash_json(s->tokens_hash));
     uf_json_set(&json, "decoding", uf_hash_json(uf_scheduler_decoding_hash(s->protections.items->scheduler)));
     uf_json_set(&json, "protect", protections_json(s));
+    add_guard_versions(&json, s);
     uf_json_set(&json, "margin", json_real(o->margin));
     uf_judge_record(&s->judge, &json);
     uf_json_set(&json, "struck", json_boolean(faults));
