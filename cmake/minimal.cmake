@@ -1,12 +1,14 @@
 # The run-time for boards: libunflip_minimal.a, which opens only packs. It is a choice among the usual sources.
 # Where a part is left out, a file of src/minimal/ refuses the calls that would have needed it.
-option(UNFLIP_TEXT "Take and give texts. This needs static libraries of jansson, utf8proc and PCRE2" OFF)
+option(UNFLIP_TEXT "Take and give texts. This needs static libraries of utf8proc and PCRE2" OFF)
 option(UNFLIP_THREADS "Use POSIX threads" ON)
 string(COMPARE EQUAL "${CMAKE_SYSTEM_NAME}" Linux on_linux)
 option(UNFLIP_LINUX "Use Linux's extras: huge pages, moving stuck weights, avoiding a broken core, isolation" ${on_linux})
+option(UNFLIP_WITHOUT_AVX512 "Leave out the kernels for AVX-512, which are as large as all the others" ON)
 
 set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
 add_compile_options(-ffunction-sections -fdata-sections)
+add_compile_definitions(UF_WITHOUT_JSON)
 
 function(leave_out pattern)
   list(FILTER sources EXCLUDE REGEX "/src/(${pattern})\\.c$")
@@ -18,23 +20,23 @@ function(take)
 endfunction()
 
 folder_sources(sources base kernels graph ops check exec fault guard decode pack runtime minimal)
-leave_out("minimal/without_.*|(fault|guard)/.*_file|pack/write.*")
+leave_out("minimal/without_.*|(fault|guard)/.*_file|pack/(write.*|variants)|runtime/write_pack")
 take(formats/array formats/image_size formats/resize minimal/without_checkpoints minimal/without_gpu)
-take(models/detections models/fingerprint models/input models/input_arrays models/model models/outputs models/ports
-     models/predictions models/vision)
+take(models/detections models/fingerprint models/imported models/input models/input_arrays models/model models/outputs
+     models/ports models/predictions models/vision)
 
 if(UNFLIP_TEXT)
   folder_sources(tokenizers text)
   list(APPEND sources ${tokenizers})
-  take(formats/json formats/lines formats/stand_in)
-  foreach(name jansson utf8proc pcre2-8)
+  leave_out("text/files/.*")
+  foreach(name utf8proc pcre2-8)
     find_library(UNFLIP_${name}_ARCHIVE lib${name}.a REQUIRED)
     list(APPEND outside_archives ${UNFLIP_${name}_ARCHIVE})
   endforeach()
-  set(outside_headers jansson.h jansson_config.h utf8proc.h pcre2.h)
+  set(outside_headers utf8proc.h pcre2.h)
 else()
+  leave_out(pack/tokenizer)
   take(minimal/without_text)
-  add_compile_definitions(UF_WITHOUT_JSON)
 endif()
 
 if(UNFLIP_THREADS)
@@ -43,6 +45,10 @@ else()
   leave_out(base/os/pthreads)
   take(minimal/without_threads)
   add_compile_definitions(UF_WITHOUT_THREADS)
+endif()
+
+if(UNFLIP_WITHOUT_AVX512)
+  add_compile_definitions(UF_WITHOUT_AVX512)
 endif()
 
 if(NOT UNFLIP_LINUX)

@@ -7,7 +7,7 @@ cd "$1"
 set -- -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)" \
     -o Dir::State::lists="$PWD/apt/lists" -o Dir::State::status=/dev/null -o Dir::Cache="$PWD/apt"
 apt-get "$@" update
-(cd apt && apt-get "$@" download libjansson-dev libutf8proc-dev libpcre2-dev)
+(cd apt && apt-get "$@" download libutf8proc-dev libpcre2-dev)
 for package in apt/*.deb; do dpkg-deb -x "$package" apt/unpacked; done
 mv apt/unpacked/usr usr
 rm -r apt

@@ -11,7 +11,7 @@ packages() {
         poppler-utils fonts-liberation xz-utils
         [ "$(uname -m)" != x86_64 ] || echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
     board) echo gcc libc6-dev cmake ninja-build libxxhash-dev librandom123-dev ;;
-    text) echo libjansson-dev libutf8proc-dev libpcre2-dev ;;
+    text) echo libutf8proc-dev libpcre2-dev ;;
     clang) echo clang ;;
     musl) echo musl-tools ;;
     aarch64) echo qemu-user

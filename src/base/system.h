@@ -11,6 +11,8 @@ double uf_seconds(void); /* on a clock that only goes forward */
 
 int uf_thread_number(void); /* which no other running process has */
 
+bool uf_has_arm_dot_products(void); /* which only the system may ask an Arm processor about */
+
 int uf_current_core(void); /* -1 if the system does not say */
 
 typedef struct {

@@ -27,7 +27,6 @@ static unflip_arena *arena(void) {
     return &unflip_program_arena ? unflip_program_arena : NULL;
 }
 
-/* jansson's want of memory is told from bad JSON by errno. */
 static void *noting_failure(void *memory) {
     if (!memory)
         errno = ENOMEM;

@@ -15,6 +15,14 @@ int uf_thread_number(void) {
     return (int)getpid();
 }
 
+bool uf_has_arm_dot_products(void) {
+#ifdef __ARM_FEATURE_DOTPROD /* the compiler was told so */
+    return true;
+#else
+    return false;
+#endif
+}
+
 int uf_current_core(void) {
     return -1;
 }

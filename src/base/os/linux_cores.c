@@ -1,5 +1,6 @@
 #include <sched.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "base/system.h"
@@ -13,6 +14,14 @@ _Static_assert(sizeof(cpu_set_t) == sizeof(uf_core_set), "a uf_core_set holds a 
 
 int uf_thread_number(void) {
     return (int)gettid();
+}
+
+bool uf_has_arm_dot_products(void) {
+#ifdef __aarch64__
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#else
+    return false;
+#endif
 }
 
 int uf_current_core(void) {

@@ -1,0 +1,54 @@
+/* In place of everything that reads another kind of file than a pack, or builds a graph. */
+#include "fault/list.h"
+#include "formats/image.h"
+#include "guard/plan.h"
+#include "models/variants.h"
+
+static void *refuse(const char *path, const char *reason, unflip_error *err) {
+    uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "%s: the minimal run-time %s", path, reason);
+    return NULL;
+}
+
+uf_model *uf_model_open(const char *path, const uf_kernels *kernels, uf_dtype dtype, unflip_error *err) {
+    return refuse(path, "opens only packs, and this is none; `unflip pack` makes one", err);
+}
+
+void uf_model_close_files(uf_model *model) {}
+
+bool uf_model_load(uf_model *model, uf_pool *pool, uint64_t *hash, unflip_error *err) {
+    return refuse("a checkpoint", "opens only packs", err);
+}
+
+bool uf_model_hash(uf_model *model, uf_pool *pool, uint64_t *hash, unflip_error *err) {
+    return uf_model_load(model, pool, hash, err);
+}
+
+bool uf_model_reserve_load(uf_model *model, const uf_pool *pool, unflip_error *err) {
+    return true;
+}
+
+const uf_model *uf_model_variant(const uf_model *model, const unflip_shape *shapes, size_t count,
+                                 unflip_error *err) {
+    return refuse("the input's shape", "runs only the shape that the model was packed for", err);
+}
+
+bool uf_variant_hold(const uf_model *model, const uf_model *variant, unflip_error *err) {
+    return uf_model_variant(model, NULL, 0, err);
+}
+
+void uf_variant_release(const uf_model *model, const uf_model *variant) {}
+
+uf_plan *uf_plan_read(const char *path, const uf_graph *graph, const uint64_t fingerprints[2],
+                      unflip_error *err) {
+    return refuse(path, "reads no plan from a file; pack the model with it", err);
+}
+
+uf_fault_list *uf_fault_list_read(const char *path, const uf_graph *graph, const uf_fault_model *defaults,
+                                  unflip_error *err) {
+    return refuse(path, "draws faults, but reads no list of them", err);
+}
+
+bool uf_image_load(const char *path, uf_image *image, unflip_error *err) {
+    *image = (uf_image){0};
+    return refuse(path, "decodes no images; give `pixels`", err);
+}
