@@ -6,22 +6,38 @@
 
 enum { WORTH_SHARING = 8 << 10 }; /* multiply-adds */
 
-size_t uf_find_keys(const uf_executor *e, const uf_op *op, const uf_sequence_state *state, size_t group,
-                    const void **rows) {
+/* The rows of a group's keys or values: first those in records, then those of this batch. */
+typedef struct {
+    char *const *records;
+    size_t recorded, place; /* in a record */
+    void *const *own_rows;
+    size_t own;
+} key_source;
+
+static key_source source_of_keys(const uf_executor *e, const uf_op *op, const uf_sequence_state *state,
+                                 size_t group) {
     const uf_op *input = uf_op_at(e, op->in[1]);
     const uf_sequence *sequence = state->sequence;
-    const bool from_source = input->stepwise != op->stepwise;
-    char *const *records = from_source ? sequence->source : sequence->history;
-    size_t count = 0;
-    for (; count < (from_source ? sequence->source_tokens : sequence->feed.past); count++)
-        rows[count] = records[count] + input->cache_row;
-    if (from_source)
-        return count;
+    if (input->stepwise != op->stepwise)
+        return (key_source){
+            .records = sequence->source, .recorded = sequence->source_tokens, .place = input->cache_row};
     const size_t own =
         op->maps[1].reach == UF_GROUP_ROWS ? op->maps[1].count : uf_sequence_rows(input, sequence);
-    memcpy(rows + count, uf_rows_of(&e->table, e->graph, op->in[1], &state->member) + group * own,
-           own * sizeof *rows);
-    return count + own;
+    return (key_source){.records = sequence->history,
+                        .recorded = sequence->feed.past,
+                        .place = input->cache_row,
+                        .own_rows = uf_rows_of(&e->table, e->graph, op->in[1], &state->member) + group * own,
+                        .own = own};
+}
+
+size_t uf_find_keys(const uf_executor *e, const uf_op *op, const uf_sequence_state *state, size_t group,
+                    const void **rows) {
+    const key_source source = source_of_keys(e, op, state, group);
+    for (size_t i = 0; i < source.recorded; i++)
+        rows[i] = source.records[i] + source.place;
+    if (source.own)
+        memcpy(rows + source.recorded, source.own_rows, source.own * sizeof *rows);
+    return source.recorded + source.own;
 }
 
 /* One op of the stage, with room for its region's pointers. */
@@ -48,6 +64,20 @@ static void end_head(const task *t, const step *s) {
         uf_verify_copy(&s->region, &t->state->sequence->findings);
 }
 
+/* After their last use. Both computations and the copy's check have read through these pointers. */
+static void verify_key_rows(const task *t, const step *s) {
+    if (s->group == SIZE_MAX || s->region.op->inputs < 2 || !t->e->schedule->checks[s->number].sign)
+        return;
+    const key_source source = source_of_keys(t->e, s->region.op, t->state, s->group);
+    const void *const *rows = s->region.key_rows;
+    bool same = s->region.keys == source.recorded + source.own &&
+                (!source.own || !memcmp(rows + source.recorded, source.own_rows, source.own * sizeof *rows));
+    for (size_t i = 0; i < source.recorded; i++)
+        same &= rows[i] == source.records[i] + source.place;
+    if (!same)
+        uf_raise_alarm(&t->state->sequence->findings, UF_RERUN);
+}
+
 /* Makes the op's copy, unless the one that it has will serve. */
 static void begin_head(task *t, step *s, size_t head, size_t group) {
     const uf_op *op = s->region.op;
@@ -58,8 +88,10 @@ static void begin_head(task *t, step *s, size_t head, size_t group) {
     const bool stale = head / sharing != s->head || (has_keys && group != s->group);
     if (stale)
         end_head(t, s);
-    if (has_keys && group != s->group)
+    if (has_keys && group != s->group) {
+        verify_key_rows(t, s);
         t->keys = uf_find_keys(t->e, op, t->state, group, key_rows);
+    }
     s->region.head = (uint32_t)head, s->region.group = group;
     s->region.keys = t->keys, s->region.key_rows = key_rows;
     if (stale) {
@@ -174,8 +206,10 @@ static void run_task(void *context, size_t number, size_t thread) {
     const size_t part = number % c->parts, end = c->by_windows ? c->heads : c->heads * (part + 1) / c->parts;
     for (size_t head = c->by_windows ? 0 : c->heads * part / c->parts; head < end; head++)
         run_head(&t, c, head, part);
-    for (size_t i = 0; i < t.count; i++)
+    for (size_t i = 0; i < t.count; i++) {
         end_head(&t, &t.steps[i]);
+        verify_key_rows(&t, &t.steps[i]);
+    }
 }
 
 void uf_run_attention_stage(uf_executor *e, const uf_stage *stage) {

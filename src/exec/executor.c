@@ -2,6 +2,7 @@
 #include "exec/executor.h"
 
 #include "check/signatures.h"
+#include "exec/bookkeeping.h"
 #include "exec/early_end.h"
 #include "exec/scratch.h"
 #include "exec/skipping.h"
@@ -104,14 +105,18 @@ bool uf_begin_batch(uf_executor *e, const uf_execution *execution, unflip_error 
 
 void uf_run_stages(uf_executor *e) {
     const uf_schedule *s = e->schedule;
+    uf_sign_batch(e);
     for (const uf_stage *stage = s->stages.items; stage < s->stages.items + s->stages.count; stage++) {
+        uf_void_signatures(e, stage);
         uf_choose_stage_rows(e, stage);
         e->backend->run_stage(e, stage);
+        uf_verify_chosen_rows(e, stage);
         uf_settle_rows(e, stage);
         if (e->backend->host_rows)
             uf_end_runs_early(e, stage);
     }
     uf_finish_duplicates(e);
+    uf_verify_batch(e);
 }
 
 bool uf_execute(uf_executor *e, const uf_execution *execution, unflip_error *err) {

@@ -1,5 +1,7 @@
 #include "exec/scratch.h"
 
+#include <xxhash.h>
+
 enum {
     CACHE_LINE = 64,
     KEYS_STEP = 256 /* so that a growing text seldom needs a new layout */
@@ -105,6 +107,20 @@ void uf_scratch_free(uf_executor *e) {
         free(e->scratch.items[--e->scratch.count].memory);
 }
 
+static uint64_t layout_digest(const uf_executor *e) {
+    return XXH3_64bits(e->op_scratch, e->graph->ops.count * sizeof *e->op_scratch) +
+           XXH3_64bits(e->scratch.items, e->scratch.count * sizeof *e->scratch.items) + e->line_size +
+           e->scratch_keys;
+}
+
+/* The memory is abandoned, since the damage may be in the pointers to it. */
+bool uf_verify_scratch(uf_executor *e) {
+    if (layout_digest(e) == e->scratch_digest)
+        return true;
+    e->scratch.count = e->scratch_keys = 0;
+    return false;
+}
+
 bool uf_scratch_reserve(uf_executor *e, unflip_error *err) {
     const size_t threads = UF_MAX(e->scratch.count, uf_pool_size(e->execution.pool));
     if (e->size.keys > e->scratch_keys) {
@@ -117,5 +133,6 @@ bool uf_scratch_reserve(uf_executor *e, unflip_error *err) {
     while (e->scratch.count < threads)
         if (!add_thread(e, l, err))
             return false;
+    e->scratch_digest = layout_digest(e);
     return true;
 }

@@ -9,6 +9,9 @@
 bool uf_scratch_reserve(uf_executor *e, unflip_error *err);
 void uf_scratch_free(uf_executor *e);
 
+/* Whether the layout is still as it was made. If not, the next batch gets a new one. */
+bool uf_verify_scratch(uf_executor *e);
+
 /* Turns a region to an op, and to that op's share of the scratch memory. */
 static inline void uf_turn_region(const uf_executor *e, const uf_scratch *scratch, int op,
                                   uf_region *region) {

@@ -54,24 +54,31 @@ static void want_tapped_rows(const uf_executor *e, int op, uf_sequence_state *st
     }
 }
 
-static void choose_for(uf_executor *e, const uf_stage *stage, uf_sequence_state *state) {
+uf_row_range uf_rows_needed(const uf_executor *e, const uf_stage *stage, const uf_sequence_state *state) {
     const uf_sequence *sequence = state->sequence;
     const uf_op *leader = uf_op_at(e, stage->ops.numbers[0]);
-    size_t first = 0, end = uf_sequence_rows(leader, sequence);
+    if (state->pruned && leader->output_only && leader->value.rows == UF_TOKENS)
+        return (uf_row_range){sequence->output_first, sequence->output_end};
+    return (uf_row_range){0, uf_sequence_rows(leader, sequence)};
+}
+
+static void choose_for(uf_executor *e, const uf_stage *stage, uf_sequence_state *state) {
+    const uf_sequence *sequence = state->sequence;
+    const size_t rows = uf_sequence_rows(uf_op_at(e, stage->ops.numbers[0]), sequence);
     bool *wanted = e->wanted.items;
-    memset(wanted, !sequence->clean, end);
+    memset(wanted, !sequence->clean, rows);
     state->tapped = sequence->hooks.redraw != NULL;
     for (size_t i = 0; i < stage->ops.count; i++) {
         if (sequence->clean)
             want_changed_rows(e, stage->ops.numbers[i], state);
         want_tapped_rows(e, stage->ops.numbers[i], state);
     }
-    if (!memchr(wanted, true, end))
+    if (!memchr(wanted, true, rows))
         return;
     if (e->schedule->checks[stage->ops.numbers[0]].check == UF_CHECK_ROW_SUMS) /* its flag reads every row */
-        memset(wanted, true, end);
-    if (state->pruned && leader->output_only && leader->value.rows == UF_TOKENS)
-        first = sequence->output_first, end = sequence->output_end;
+        memset(wanted, true, rows);
+    const uf_row_range needed = uf_rows_needed(e, stage, state);
+    const size_t first = needed.first, end = needed.end;
     uf_row *next = e->chosen.items + e->chosen.count;
     if (!sequence->clean) {
 #pragma GCC unroll 4

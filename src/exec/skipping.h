@@ -4,6 +4,13 @@
 
 #include "exec/state.h"
 
+typedef struct {
+    size_t first, end;
+} uf_row_range;
+
+/* The rows that the stage computes of a sequence that has no clean run. */
+uf_row_range uf_rows_needed(const uf_executor *e, const uf_stage *stage, const uf_sequence_state *state);
+
 /* Fills e->chosen, and points the table at the slots for those rows and at the clean runs for the others. */
 void uf_choose_stage_rows(uf_executor *e, const uf_stage *stage);
 

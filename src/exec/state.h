@@ -48,6 +48,8 @@ struct uf_executor {
     UF_ARRAY(uf_sequence_state) states;
     uf_rows chosen; /* the rows that this stage computes, sequence by sequence */
     bool tapped;    /* some sequence is, in this stage */
+    size_t stages_run;
+    uint64_t batch_digest;
 
     char *slots;
     size_t slots_size;
@@ -61,6 +63,7 @@ struct uf_executor {
     uf_op_scratch *op_scratch;    /* for each op */
     size_t scratch_keys;          /* that it was laid out for */
     size_t line_size;
+    uint64_t scratch_digest; /* of the layout */
 };
 
 static inline uf_sequence_state *uf_state_of(uf_row row) {

@@ -3,6 +3,7 @@
  * copy to the caller. */
 #include <string.h>
 
+#include "formats/image.h"
 #include "runtime/digests.h"
 #include "runtime/runner.h"
 #include "runtime/session.h"
@@ -38,11 +39,8 @@ static void reject(delivery *d, size_t input, const unflip_error *cause) {
     uf_unlock(&d->lock);
 }
 
-/* An image is prepared only once, since that takes as long as all the checks together. */
-static bool encode_input(void *context, size_t i, size_t worker, unflip_error *err) {
-    delivery *d = context;
+static bool encode_input(delivery *d, size_t i, const unflip_input *input, size_t worker, unflip_error *err) {
     const uf_model *model = d->session->model->loaded;
-    const unflip_input *input = &d->inputs[d->done + i];
     uf_batch *batch = &d->session->batch;
     uf_encoder *encoder = &batch->encoders.items[worker];
     uf_encoded *encoded = &batch->encoded.items[i];
@@ -55,12 +53,24 @@ static bool encode_input(void *context, size_t i, size_t worker, unflip_error *e
         reject(d, d->done + i, &cause);
     } else if (d->guarded) {
         job->input_digest = uf_input_digest(encoded);
-        if (!input->image_path && !input->pixels &&
-            !(uf_encode(model, input, encoder, encoded, NULL) &&
-              uf_input_digest(encoded) == job->input_digest))
+        if (!uf_encode(model, input, encoder, encoded, NULL) || uf_input_digest(encoded) != job->input_digest)
             d->damaged = true;
     }
     return true;
+}
+
+/* An image's file is read and decoded once, and its pixels are prepared twice. */
+static bool read_input(void *context, size_t i, size_t worker, unflip_error *err) {
+    delivery *d = context;
+    const uf_model *model = d->session->model->loaded;
+    unflip_input input = d->inputs[d->done + i];
+    uf_image image = {0};
+    if (d->guarded && uf_takes_images(model) && input.image_path && !input.pixels && !input.array_count &&
+        uf_image_load(input.image_path, &image, NULL)) /* if not, uf_encode says why */
+        input.pixels = image.pixels, input.width = image.width, input.height = image.height;
+    const bool ok = encode_input(d, i, &input, worker, err);
+    free(image.pixels);
+    return ok;
 }
 
 /* That group of constants, if the mode reads it. */
@@ -80,40 +90,32 @@ static bool constants_held(const delivery *d) {
 static bool encode_batch(delivery *d, size_t count, unflip_error *err) {
     unflip_session *s = d->session;
     if (!uf_batch_extend(&s->batch, count, s->pool, err) ||
-        !uf_parallel_try(s->pool, count, encode_input, d, err))
+        !uf_parallel_try(s->pool, count, read_input, d, err))
         return false;
     s->batch.count = count;
     for (size_t i = 0; i < count; i++) {
         uf_job *job = &s->batch.jobs.items[i];
         uf_job_reset(d->scheduler, job, job->rejected ? NULL : &s->batch.encoded.items[i]);
         /* So that a job that is skipped by mistake does not pass with the result of the last call. */
-        job->verdict = UF_ACCEPT;
         job->digest = 0;
+        job->signs_result = d->guarded;
     }
     return true;
 }
 
-/* The job's digest now stands for all of its result. The output is verified last, since it was read until
- * then. */
-static bool verify_job(delivery *d, uf_job *job, unflip_error *err) {
-    const uint64_t whole = uf_result_digest(&job->result);
-    if (d->mode == UNFLIP_CLASSIFY &&
-        !uf_predict(d->session->model->loaded, job->input, &job->predicted, &job->result, err))
-        return false;
-    if (uf_result_digest(&job->result) != whole || uf_input_digest(job->input) != job->input_digest ||
-        (job->verdict == UF_ACCEPT && uf_output_digest(&job->result) != job->digest))
-        d->damaged = true;
-    job->digest = whole;
-    return true;
+/* The input is verified after its last use. */
+static bool is_intact(const uf_job *job) {
+    return uf_result_digest(&job->result) == job->digest && uf_input_digest(job->input) == job->input_digest;
 }
 
 static bool run_batch(delivery *d, size_t count, unflip_error *err) {
     unflip_session *s = d->session;
     uf_job *jobs = s->batch.jobs.items;
-    bool ok = s->injection ? uf_run_injected(s, d->scheduler, err)
-                           : uf_scheduler_run(d->scheduler, jobs, count, NULL, err);
+    const bool ok = s->injection ? uf_run_injected(s, d->scheduler, err)
+                                 : uf_scheduler_run(d->scheduler, jobs, count, NULL, err);
     for (size_t i = 0; ok && d->guarded && i < count; i++)
-        ok = jobs[i].rejected || verify_job(d, &jobs[i], err);
+        if (jobs[i].rejected ? jobs[i].input != NULL : !is_intact(&jobs[i]))
+            d->damaged = true;
     return ok;
 }
 
@@ -141,6 +143,11 @@ static bool try_again(delivery *d, size_t count, int tries) {
     return again;
 }
 
+/* A result's share of the call's digest, in which results that have changed places count as damaged. */
+static uint64_t share_of_digest(uint64_t result_digest, size_t number) {
+    return result_digest * (2 * number + 1);
+}
+
 static bool deliver_batch(delivery *d, size_t count, unflip_error *err) {
     unflip_session *s = d->session;
     int tries = 0;
@@ -158,7 +165,7 @@ static bool deliver_batch(delivery *d, size_t count, unflip_error *err) {
         else if (!uf_results_take(&s->results, job, result, err))
             return false;
         result->alarm |= tries > 0;
-        d->digest += blank ? uf_result_digest(result) : job->digest;
+        d->digest += share_of_digest(blank ? uf_result_digest(result) : job->digest, d->done + i);
     }
     return true;
 }
@@ -177,7 +184,7 @@ static bool deliver_all(delivery *d, size_t count, unflip_error *err) {
 static bool results_intact(const delivery *d, size_t count) {
     uint64_t digest = 0;
     for (size_t i = 0; d->guarded && i < count; i++)
-        digest += uf_result_digest(&d->results[i]);
+        digest += share_of_digest(uf_result_digest(&d->results[i]), i);
     return !d->guarded || digest == d->digest;
 }
 

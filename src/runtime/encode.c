@@ -47,15 +47,24 @@ static bool give_records(uf_scheduler *scheduler, uf_job *job, uf_sequence *sequ
     return true;
 }
 
+static uf_feed feed_of(const uf_encoded *input) {
+    return (uf_feed){.tokens = input->tokens,
+                     .ids = input->ids.items,
+                     .arrays = input->arrays.items,
+                     .positions = input->positions.count ? input->positions.items : NULL,
+                     .second_start = input->second_start,
+                     .pool_first = input->pool_first};
+}
+
+/* The executor guards a sequence only from the start of its batch. */
+static bool was_fed(const uf_job *job, const uf_sequence *sequence) {
+    const uf_feed feed = feed_of(job->input);
+    return !memcmp(&feed, &sequence->feed, sizeof feed);
+}
+
 static bool add_job(uf_scheduler *scheduler, uf_runner *runner, uf_job *job, unflip_error *err) {
-    const uf_encoded *input = job->input;
-    uf_sequence sequence = {.feed = {.tokens = input->tokens,
-                                     .ids = input->ids.items,
-                                     .arrays = input->arrays.items,
-                                     .positions = input->positions.count ? input->positions.items : NULL,
-                                     .second_start = input->second_start,
-                                     .pool_first = input->pool_first},
-                            .output_end = output_rows(scheduler, input),
+    uf_sequence sequence = {.feed = feed_of(job->input),
+                            .output_end = output_rows(scheduler, job->input),
                             .clean =
                                 job->clean && job->clean->cache.whole ? &job->clean->cache.whole_run : NULL};
     return give_records(scheduler, job, &sequence, err) &&
@@ -113,6 +122,8 @@ static bool run_batch(void *context, size_t batch, size_t worker, unflip_error *
         return false;
     for (size_t i = 0; i < count; i++) {
         uf_job_absorb(jobs[i], &runner->sequences.items[i]);
+        if (jobs[i]->signs_result && !was_fed(jobs[i], &runner->sequences.items[i]))
+            uf_job_alarm(jobs[i]);
         jobs[i]->source_changed = runner->sequences.items[i].cache_changed;
         if (!has_decoder(scheduler) && jobs[i]->verdict == UF_ACCEPT)
             take_output(scheduler, runner->executors[UF_ENCODER], i, jobs[i]);

@@ -128,7 +128,7 @@ void uf_job_reset(uf_scheduler *scheduler, uf_job *job, const uf_encoded *input)
     uf_strike_begin(&job->strike, NULL, 0, 0, NULL, NULL);
     job->input = input;
     job->clean = NULL;
-    job->keep = job->may_abandon = false;
+    job->keep = job->may_abandon = job->signs_result = false;
     job->idle = !input;
     job->extent = uf_scheduler_extent(scheduler, input ? input->tokens : 0, 0);
     job->extent.graph = input ? uf_variant_graph(input) : NULL;
@@ -142,13 +142,8 @@ void uf_job_free(uf_job *job) {
     uf_predictions_free(&job->predicted);
 }
 
-/* A user's own guard notes its alarms in a kept run, and the executor raises them again where it skips. */
-static bool alarms_are_noted(const uf_scheduler *scheduler, const uf_job *clean) {
-    return scheduler->protection->guard.custom && scheduler->mode <= UNFLIP_CLASSIFY && clean->cache.whole &&
-           !clean->repairs && !clean->result.bad;
-}
-
-static bool begin_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
+/* Makes the job's result an empty one of the right form. Its vector keeps its values. */
+static bool shape_result(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
     uf_output_list *outputs = &job->predicted.outputs;
     size_t width;
     if (!(scheduler->keeps_logits ? uf_list_logits(scheduler->model->loaded, job->input, outputs, &width, err)
@@ -162,6 +157,18 @@ static bool begin_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *
                                   .truncated = job->input->truncated,
                                   .outputs = outputs->items,
                                   .output_count = outputs->count};
+    return true;
+}
+
+/* A user's own guard notes its alarms in a kept run, and the executor raises them again where it skips. */
+static bool alarms_are_noted(const uf_scheduler *scheduler, const uf_job *clean) {
+    return scheduler->protection->guard.custom && scheduler->mode <= UNFLIP_CLASSIFY && clean->cache.whole &&
+           !clean->repairs && !clean->result.bad;
+}
+
+static bool begin_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
+    if (!shape_result(scheduler, job, err))
+        return false;
     job->alarms = job->repairs = 0;
     job->pass = 0;
     job->weights_verified = false;
@@ -200,12 +207,53 @@ static bool erase_result(const uf_scheduler *scheduler, uf_job *job, unflip_erro
     return scheduler->mode != UNFLIP_WRITE || uf_job_set_text(job, "", err);
 }
 
+static bool predict(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
+    return scheduler->mode != UNFLIP_CLASSIFY ||
+           uf_predict(scheduler->model->loaded, job->input, &job->predicted, &job->result, err);
+}
+
+/* Makes the result once more from the input and the model's output, and keeps nothing else of the first. */
+static bool remake_result(const uf_scheduler *scheduler, uf_job *job, uint64_t *output_digest,
+                          unflip_error *err) {
+    const unflip_result first = job->result;
+    unflip_result *result = &job->result;
+    if (!shape_result(scheduler, job, err))
+        return false;
+    result->finite = first.finite, result->bad = first.bad, result->alarm = first.alarm;
+    if (scheduler->mode > UNFLIP_CLASSIFY) {
+        result->text = first.text, result->loss = first.loss, result->tokens = first.tokens;
+        result->margin = first.margin, result->reached_limit = first.reached_limit;
+    }
+    *output_digest = uf_output_digest(result);
+    return predict(scheduler, job, err);
+}
+
+static bool has_its_extent(const uf_scheduler *scheduler, const uf_job *job) {
+    const uf_extent right = uf_scheduler_extent(scheduler, job->input->tokens, 0), *own = &job->extent;
+    return own->tokens == right.tokens && own->prompt == right.prompt &&
+           own->first_output == right.first_output && own->beams == right.beams;
+}
+
+/* Leaves the digest of the whole result in the job, or if anything was damaged one that it does not match. */
+static bool sign_result(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
+    const uint64_t whole = uf_result_digest(&job->result);
+    uint64_t output;
+    if (job->verdict != UF_ACCEPT) {
+        job->digest = job->result.bad ? whole : ~whole;
+        return true;
+    }
+    if (!remake_result(scheduler, job, &output, err))
+        return false;
+    job->digest = output == job->digest && has_its_extent(scheduler, job) ? whole : ~whole;
+    return true;
+}
+
 static bool end_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
     unflip_result *result = &job->result;
     const uf_plan *plan = scheduler->protection->plan;
     const bool refused = job->verdict != UF_ACCEPT;
     result->bad = refused || (plan->finite && !result->finite) ||
-                  (plan->twice && uf_output_digest(result) != job->digest);
+                  (plan->twice && uf_answer_digest(result) != job->digest);
     job->alarms += result->bad && !refused;
     result->alarm = job->alarms > 0;
     uf_record(scheduler->model, UNFLIP_EVENT_ALARM, job->alarms, NULL);
@@ -213,8 +261,7 @@ static bool end_job(const uf_scheduler *scheduler, uf_job *job, unflip_error *er
     uf_record(scheduler->model, UNFLIP_EVENT_FAILURE, result->bad, &job->recovery.suspect);
     if (refused && !erase_result(scheduler, job, err))
         return false;
-    return scheduler->mode != UNFLIP_CLASSIFY ||
-           uf_predict(scheduler->model->loaded, job->input, &job->predicted, result, err);
+    return predict(scheduler, job, err) && (!job->signs_result || sign_result(scheduler, job, err));
 }
 
 /* Keeps the jobs that get another pass, and ends the rest. */
@@ -225,7 +272,7 @@ static bool review(uf_scheduler *scheduler, uf_weight_strike *weights, unflip_er
         uf_job *job = scheduler->pending.items[i];
         const bool second = scheduler->protection->plan->twice && !job->pass;
         if (second)
-            job->digest = uf_output_digest(&job->result);
+            job->digest = uf_answer_digest(&job->result);
         if (second || uf_job_runs_again(scheduler, job)) {
             job->pass = UF_MIN(job->pass + 1, UINT8_MAX); /* as a tap counts it */
             scheduler->pending.items[kept++] = job;

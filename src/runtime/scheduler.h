@@ -14,8 +14,9 @@ typedef struct uf_job {
     uf_strike strike;
     const struct uf_job *clean; /* a kept run of the same input and protection to reuse, or NULL */
     bool keep;
-    bool may_abandon; /* as a sequence may */
-    bool idle;        /* left as it is by uf_scheduler_run */
+    bool may_abandon;  /* as a sequence may */
+    bool idle;         /* left as it is by uf_scheduler_run */
+    bool signs_result; /* under `repair`: `digest` ends as uf_result_digest, unless something was damaged */
 
     unflip_result result; /* its vector, text and predictions are the job's */
     uf_extent extent;
@@ -30,8 +31,8 @@ typedef struct uf_job {
     bool waits; /* for the turn of its input's shape */
     bool weights_verified, source_changed;
     uf_job_recovery recovery;
-    uint64_t
-        digest; /* of its output: under `twice` the first pass's, and under `repair` as it was verified */
+    /* Of its output: under `twice` the first pass's, and under `repair` as it was verified. */
+    uint64_t digest;
 
     /* A session's. */
     bool rejected; /* its input could not be read */
