@@ -126,8 +126,13 @@ static void aim_result(const task *t, step *s) {
     region->signatures = s->signatures;
 }
 
-/* A result and its check read through the same pointers, so a damaged one would mislead both. */
+/* A result and its check read the same head through the same pointers, so damage to those would mislead both.
+ */
 static void verify_aim(const task *t, const uf_row *rows, size_t count) {
+    const uf_region *first = &t->steps->region;
+    for (const step *s = t->steps + 1; s < t->steps + t->count; s++)
+        if (s->region.head != first->head || s->region.group != first->group || s->region.keys != first->keys)
+            uf_raise_alarm(&t->state->sequence->findings, UF_RERUN);
     for (size_t r = 0; r < count; r++)
         if (t->steps->in[r] != t->e->table.rows[uf_table_place(t->e, t->steps->region.op->in[0], rows[r])])
             uf_raise_alarm(&t->state->sequence->findings, UF_RERUN);

@@ -89,15 +89,17 @@ static bool constants_held(const delivery *d) {
 
 static bool encode_batch(delivery *d, size_t count, unflip_error *err) {
     unflip_session *s = d->session;
-    if (!uf_batch_extend(&s->batch, count, s->pool, err) ||
-        !uf_parallel_try(s->pool, count, read_input, d, err))
+    if (!uf_batch_extend(&s->batch, count, s->pool, err))
+        return false;
+    /* So that an input or a job that is skipped by mistake does not pass with what the last call left. */
+    for (size_t i = 0; i < count; i++)
+        s->batch.jobs.items[i].input_digest = s->batch.jobs.items[i].digest = 0;
+    if (!uf_parallel_try(s->pool, count, read_input, d, err))
         return false;
     s->batch.count = count;
     for (size_t i = 0; i < count; i++) {
         uf_job *job = &s->batch.jobs.items[i];
         uf_job_reset(d->scheduler, job, job->rejected ? NULL : &s->batch.encoded.items[i]);
-        /* So that a job that is skipped by mistake does not pass with the result of the last call. */
-        job->digest = 0;
         job->signs_result = d->guarded;
     }
     return true;
