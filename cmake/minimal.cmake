@@ -20,7 +20,7 @@ function(take)
 endfunction()
 
 folder_sources(sources base kernels graph ops check exec fault guard decode pack runtime minimal)
-leave_out("minimal/without_.*|(fault|guard)/.*_file|pack/(write.*|variants)|runtime/write_pack")
+leave_out("minimal/without_.*|(fault|guard)/.*_file|pack/(write.*|variants)|runtime/(backends|write_pack)")
 take(formats/array formats/image_size formats/resize minimal/without_checkpoints minimal/without_gpu)
 take(models/detections models/fingerprint models/imported models/input models/input_arrays models/model models/outputs
      models/ports models/predictions models/vision)

@@ -31,7 +31,7 @@ FORBIDDEN = {
     # A stress test is evidence only if it shares nothing with the injector, and knows nothing of the checks.
     "stress": {"kernels", "graph", "ops", "check", "exec", "fault", "guard"},
 }
-GPU_USERS = {"runtime/backends.c", "minimal/without_gpu.c"}
+GPU_USERS = {"runtime/backends.c"}
 SOURCES = Path(__file__).resolve().parents[1] / "src"
 
 

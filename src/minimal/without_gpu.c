@@ -1,7 +1,12 @@
-/* In place of cuda/. */
-#include "cuda/backend.h"
+/* In place of runtime/backends.c and cuda/. */
+#include <strings.h>
 
-uf_backend *uf_cuda_backend(int number, const uf_kernels *kernels, unflip_error *err) {
+#include "runtime/backends.h"
+
+uf_backend *uf_backend_open(const char *device, uf_dtype dtype, const uf_kernels *kernels,
+                            unflip_error *err) {
+    if (!device || !strcasecmp(device, "cpu"))
+        return uf_cpu_backend(kernels, err);
     uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "`device`: the minimal run-time has only the CPU");
     return NULL;
 }
