@@ -58,8 +58,7 @@ static bool make_protections(campaign *c, unflip_error *err) {
             (c->wants_bounds && !observed && uf_needs_calibration(name)))
             continue;
         if (!uf_study_set_protection(
-                s, d, uf_protect(s->model->loaded, name, s->options->guard_sites, observed, s->pool, err),
-                err))
+                s, d, uf_campaign_protection(s->model, s->options, name, observed, s->pool, err), err))
             return false;
     }
     return true;
