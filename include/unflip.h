@@ -288,6 +288,12 @@ typedef struct {
 UNFLIP_API bool unflip_read_site(unflip_session *session, unflip_mode mode, const unflip_input *input,
                                  const char *site, unflip_tensor *tensor, unflip_error *err);
 
+/* A site's weights as they are in memory, with the axes that a fault list indexes. `name` is a site's, or
+ * ends in
+ * ".bias" or another such suffix. Narrow weights are widened, and scaled. */
+UNFLIP_API bool unflip_read_weights(unflip_session *session, const char *name, unflip_tensor *tensor,
+                                    unflip_error *err);
+
 /* Protection */
 
 /* Totals since the model was opened, over all its sessions. */
@@ -364,6 +370,12 @@ typedef struct {
  * are in the model's memory for the length of each call, where other sessions meet them too. */
 UNFLIP_API bool unflip_inject(unflip_session *session, unflip_mode mode, const unflip_faults *faults,
                               unflip_error *err);
+
+/* As unflip_read_site, in a run with the faults that unflip_inject gives input 0. Where the session's
+ * protection has the input run again, values are those of the first pass that reached them. */
+UNFLIP_API bool unflip_read_faulty_site(unflip_session *session, unflip_mode mode, const unflip_input *input,
+                                        const unflip_faults *faults, const char *site, unflip_tensor *tensor,
+                                        unflip_error *err);
 
 typedef struct {
     uint64_t landed, missed;

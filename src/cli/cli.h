@@ -87,6 +87,7 @@ bool uf_run_sites(uf_args *args, unflip_error *err);
 bool uf_run_scan(uf_args *args, unflip_error *err);
 bool uf_run_harden(uf_args *args, unflip_error *err);
 bool uf_run_stress(uf_args *args, unflip_error *err);
+bool uf_run_trace(uf_args *args, unflip_error *err);
 bool uf_run_report(uf_args *args, unflip_error *err);
 bool uf_run_bench(uf_args *args, unflip_error *err);
 

@@ -21,7 +21,7 @@ struct unflip_options {
     const struct unflip_fault_model *fault_model;
 
     /* The command's own. */
-    const char *replay;
+    const char *replay, *input;
     size_t batch;
     bool json, quiet, help;
 
