@@ -3,8 +3,9 @@
 
 UF_INLINE bool checksums_hold(const uf_launch *l, const piece *p) {
     uf_product product = {};
-    product.x = l->windows + p->row * l->segments, product.segments = l->segments;
-    product.y = &l->rows[p->row].out, product.y_first = p->first;
+    const uf_device_row row = row_at(l, p->row);
+    product.x = l->windows ? l->windows + p->row * l->segments : row.in, product.segments = l->segments;
+    product.y = &row.out, product.y_first = p->first;
     product.rows = 1, product.depth = l->params[0].columns, product.width = p->width;
     product.bias = l->params[1].data, product.block = l->block, product.type = l->params[0].type;
     uf_evidence evidence[PIECE_BLOCKS] = {};
@@ -19,11 +20,11 @@ UF_INLINE float row_sum_error(const uf_launch *l, size_t row) {
     const piece whole = {row, 0, l->input_width};
     float predicted = 0;
     for (size_t s = 0; s < l->segments; s++) {
-        const float *x = input_floats(l, &whole, 0, l->windows[row * l->segments + s]);
+        const float *x = input_floats(l, &whole, 0, segment_at(l, row, s));
         const float part = uf_dot_cuda(x, l->checksums + s * whole.width, whole.width);
         predicted = s ? predicted + part : part;
     }
-    return uf_row_sum_error(uf_dot_cuda(l->rows[row].out, NULL, l->width), predicted,
+    return uf_row_sum_error(uf_dot_cuda(row_at(l, row).out, NULL, l->width), predicted,
                             l->checksums[l->params[0].columns]);
 }
 
@@ -39,7 +40,7 @@ static __global__ void check_rows(ARGUMENT uf_launch l) {
     piece p;
     if (!find_piece(&l, l.check == UF_CHECK_ROW_SUMS, &p))
         return;
-    const float *y = l.rows[p.row].out;
+    const float *y = row_at(&l, p.row).out;
     if (l.check == UF_CHECK_ROW_SUMS)
         l.errors[p.row] = row_sum_error(&l, p.row);
     if ((l.check == UF_CHECK_BLOCKS && !checksums_hold(&l, &p)) ||
@@ -53,7 +54,7 @@ static __global__ void store_rows(ARGUMENT uf_launch l) {
     piece p;
     if (!find_piece(&l, false, &p))
         return;
-    const uf_device_row row = l.rows[p.row];
+    const uf_device_row row = row_at(&l, p.row);
     const void *values = row.out + p.first;
     uint32_t signatures[PIECE_BLOCKS] = {};
     if (l.sign) {
@@ -69,7 +70,7 @@ static __global__ void verify_rows(ARGUMENT uf_launch l) {
     piece p;
     if (!find_piece(&l, false, &p))
         return;
-    const uf_device_row row = l.rows[p.row];
+    const uf_device_row row = row_at(&l, p.row);
     const void *values = uf_column_at(row.stored, l.type, p.first);
     uint32_t signatures[PIECE_BLOCKS] = {};
     uf_sign_cuda(&values, l.type, 1, p.width, l.block, signatures);
@@ -82,7 +83,7 @@ static __global__ void compare_rows(ARGUMENT uf_launch l) {
     piece p;
     if (!find_piece(&l, false, &p))
         return;
-    const uf_device_row row = l.rows[p.row];
+    const uf_device_row row = row_at(&l, p.row);
     if (lane_differs(row.stored, row.in[0], l.type, p.first, p.width) ||
         (l.sign &&
          lane_differs(row.signatures, row.in[1], UF_F32, p.first / l.block, UF_CEIL_DIV(p.width, l.block))))
@@ -105,7 +106,7 @@ UF_INLINE bool param_row_intact(const uf_launch *l, const uf_device_param *param
 static __global__ void check_table(ARGUMENT uf_launch l) {
     const size_t r = vector_number();
     if (r < l.count &&
-        !param_row_intact(&l, &l.params[0], l.kernel == UF_DEVICE_CLASS_TOKEN ? 0 : l.rows[r].index))
+        !param_row_intact(&l, &l.params[0], l.kernel == UF_DEVICE_CLASS_TOKEN ? 0 : l.indexes[r]))
         raise_flag(&l, r, UF_FLAG_FAILED);
 }
 

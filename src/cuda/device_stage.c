@@ -16,7 +16,7 @@ static bool any_flag(const uint32_t *flags, size_t first, size_t count, uint32_t
     return false;
 }
 
-/* The injector strikes on the host. Nothing else in this file looks at taps. */
+/* The injector strikes on the host. What follows a failed check never depends on taps. */
 static void mark_tapped_rows(const uf_executor *e, const uf_sequence_state *state, int op, uint32_t *flags) {
     const uf_sequence *sequence = state->sequence;
     for (size_t i = uf_taps_seek(sequence->taps, sequence->tap_count, op, 0, 0);
@@ -86,7 +86,27 @@ static void take_over(uf_stage_runner *runner, const uf_executor *e, uf_op_list 
     }
 }
 
-static void run_ops(uf_stage_runner *runner, const uf_executor *e, uf_op_list ops) {
+/* The op after this product, if the product's launch can compute it too; or UF_NONE. */
+static int find_follower(const uf_launcher *launcher, const uf_executor *e, const uf_stage *stage,
+                         const int *product) {
+    const int *const end = stage->ops.numbers + stage->ops.count, *const next = product + 1;
+    if (e->schedule->guard || e->tapped || next == end || uf_value_lasts(e->schedule, *product))
+        return UF_NONE;
+    int readings = 0;
+    for (const int *op = next; op < end; op++)
+        for (int i = 0; i < uf_op_at(e, *op)->inputs; i++)
+            readings += uf_op_at(e, *op)->in[i] != *product ? 0 : op == next ? 1 : 2;
+    const uf_op *op = uf_op_at(e, *next);
+    const uf_device_kernel kernel =
+        uf_device_kernel_for(e->graph, launcher->queue->mirrors, (uf_op_list){next, 1});
+    const bool suits = kernel == UF_DEVICE_ACTIVATE ||
+                       (kernel == UF_DEVICE_ADD && op->inputs == 2 && op->attributes.scale == 1);
+    return readings == 1 && suits ? *next : UF_NONE;
+}
+
+/* Returns how many of the stage's ops it has run, from `first` on. */
+static size_t run_ops(uf_stage_runner *runner, const uf_executor *e, const uf_stage *stage, size_t first) {
+    const uf_op_list ops = uf_ops_together(e, stage, first);
     uf_launcher *launcher = &runner->launcher;
     const uf_site_checks *checks = &e->schedule->checks[ops.numbers[0]];
     const uf_device_kernel kernel = uf_device_kernel_for(e->graph, launcher->queue->mirrors, ops);
@@ -94,10 +114,12 @@ static void run_ops(uf_stage_runner *runner, const uf_executor *e, uf_op_list op
         for (size_t r = 0; r < e->chosen.count; r++)
             launcher->flags[r] = FOR_HOST;
         take_over(runner, e, ops);
-        return;
+        return ops.count;
     }
-    if (!uf_launch_ops(launcher, e, ops, kernel))
-        return;
+    const int follower =
+        kernel == UF_DEVICE_PRODUCT ? find_follower(launcher, e, stage, ops.numbers) : UF_NONE;
+    if (!uf_launch_ops(launcher, e, ops, kernel, follower) || (!e->schedule->guard && !e->tapped))
+        return ops.count + (follower != UF_NONE);
     for (const uf_sequence_state *state = e->states.items; state < e->states.items + e->states.count;
          state++) {
         for (size_t i = 0; state->chosen && state->tapped && i < ops.count; i++)
@@ -107,6 +129,7 @@ static void run_ops(uf_stage_runner *runner, const uf_executor *e, uf_op_list op
     }
     if (any_flag(launcher->flags, 0, e->chosen.count, UINT32_MAX))
         take_over(runner, e, ops);
+    return ops.count;
 }
 
 static void verify_dying(uf_stage_runner *runner, const uf_executor *e, int op) {
@@ -127,9 +150,8 @@ static void verify_dying(uf_stage_runner *runner, const uf_executor *e, int op) 
 void uf_run_device_stage(uf_stage_runner *runner, uf_executor *e, const uf_stage *stage) {
     uf_device_queue *queue = runner->launcher.queue;
     uf_queue_flush(queue); /* rows are kept before their slots are used again */
-    for (size_t i = 0; e->chosen.count && !queue->error.code && i < stage->ops.count;
-         i += uf_ops_together(e, stage, i).count)
-        run_ops(runner, e, uf_ops_together(e, stage, i));
+    for (size_t i = 0; e->chosen.count && !queue->error.code && i < stage->ops.count;)
+        i += run_ops(runner, e, stage, i);
     for (size_t i = 0; i < stage->dying.count; i++)
         verify_dying(runner, e, stage->dying.numbers[i]);
 }

@@ -24,18 +24,26 @@ typedef enum {
     UF_DEVICE_BATCH_NORM,
     UF_DEVICE_MAX_POOL,
     UF_DEVICE_MEAN_POOL,
+    UF_DEVICE_SEQUENCE_MEAN,
     UF_DEVICE_GATHER,
     UF_DEVICE_ATTENTION
 } uf_device_kernel;
 
-enum { UF_DEVICE_INPUTS = 2, UF_DEVICE_PARAMS = 4, UF_DEVICE_QUERIES = 16 };
+enum { UF_DEVICE_INPUTS = 2, UF_DEVICE_PARAMS = 4 };
+
+/* A block of attention takes 16, 32 or 64 queries. The rest is what its shared memory can hold. */
+enum {
+    UF_LEAST_DEVICE_QUERIES = 16,
+    UF_MOST_DEVICE_QUERIES = 64,
+    UF_SHARED_QUERY_VALUES = 8192,
+    UF_SHARED_KEYS = 224
+};
 
 typedef struct {
     const void *in[UF_DEVICE_INPUTS]; /* the inputs that are read a row at a time, in their stored types */
     float *out;                       /* the result as floats */
     void *stored;                     /* and in its own type; `out` itself for f32 */
     uint32_t *signatures;
-    uint32_t index; /* its row of the op's table; in a mean, the divisor; otherwise its position */
 } uf_device_row;
 
 typedef struct {
@@ -63,10 +71,19 @@ typedef struct {
     bool sign, screen;
     float low, high; /* the safe range, if it screens */
 
-    const uf_device_row *rows;
+    /* A product may also compute the sum or the activation that follows it. `type`, the rows' results and
+     * their second input are then that op's. */
+    uf_device_kernel fused;
+    uf_type sums_type;
+    bool narrows; /* nothing needs the result as floats, so computing it also stores it */
+
+    const uf_device_row *rows;   /* NULL where the rows lie evenly */
+    uf_device_row first_rows[2]; /* from which the others then follow */
     size_t count;
-    /* [count][segments]: the rows of the first input that a product, pool or gather reads. Padding is a row
-     * of zeros in a product, and NULL elsewhere. */
+    /* For each row, its row of the op's table; in a pool's mean, the divisor; otherwise its position. */
+    const uint32_t *indexes;
+    /* [count][segments]: the rows of the first input that a convolution, pool or gather reads. Padding is a
+     * row of zeros in a convolution, and NULL elsewhere. */
     const void *const *windows;
     size_t segments;
     size_t first, end; /* the columns of a product; `out` points at the first */
@@ -107,8 +124,10 @@ typedef struct {
     ptrdiff_t farthest;
     size_t side; /* of a square window, whose entries go by offset; or 0 */
 
-    float *scratch; /* [blocks][UF_DEVICE_QUERIES][2][most_keys] */
+    size_t queries; /* the most in a group */
     size_t blocks, most_keys;
+    float *weights;   /* [blocks][queries][most_keys]; NULL where they fit in shared memory */
+    float *bias_rows; /* [blocks][UF_LEAST_DEVICE_QUERIES][most_keys] */
 } uf_attention_launch;
 
 typedef struct {

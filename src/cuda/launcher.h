@@ -15,6 +15,7 @@ typedef struct {
     float *errors;            /* the same, under UF_CHECK_ROW_SUMS */
 
     UF_ARRAY(uf_device_row) rows;
+    UF_ARRAY(uint32_t) indexes;
     UF_ARRAY(const void *) sources; /* windows, or keys and values */
     UF_ARRAY(uf_queries) groups;
 } uf_launcher;
@@ -31,8 +32,10 @@ void uf_launcher_free(uf_launcher *launcher);
 
 /* Each of these leaves a flag for each of its rows in `flags`, and returns false if the device has failed. */
 
-/* Computes, checks and stores the chosen rows. */
-bool uf_launch_ops(uf_launcher *launcher, const uf_executor *e, uf_op_list ops, uf_device_kernel kernel);
+/* Computes, checks and stores the chosen rows. An unchecked product may have a `follower`, a sum or an
+ * activation that alone reads it, and then only the follower gets a result. Otherwise that is UF_NONE. */
+bool uf_launch_ops(uf_launcher *launcher, const uf_executor *e, uf_op_list ops, uf_device_kernel kernel,
+                   int follower);
 /* Flags the rows that no longer match their signatures. */
 bool uf_launch_verification(uf_launcher *launcher, const uf_executor *e, int op, const uf_rows *rows);
 /* Flags the rows that differ from their clean run's. */

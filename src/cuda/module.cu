@@ -127,15 +127,17 @@ static const char *wait_on_device(void) {
     return was_forked() ? FORKED : on_device<wait_for_queue>();
 }
 
-static void compute(const uf_launch *l) {
-    if (l->kernel == UF_DEVICE_PRODUCT)
-        multiply(l);
-    else
-        launch_vectors(compute_rows, piece_count(l, l->kernel == UF_DEVICE_NORM), l);
+static size_t count_multiprocessors(void) {
+    int count = 1;
+    cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, chosen_device);
+    return (size_t)count;
 }
 
-static void attend(const uf_attention_launch *a) {
-    launch(attend_heads, UF_MIN(a->blocks, a->group_count * a->heads), a);
+static void compute(const uf_launch *l) {
+    if (l->kernel == UF_DEVICE_PRODUCT)
+        multiply(l, count_multiprocessors());
+    else
+        launch_vectors(compute_rows, piece_count(l, l->kernel == UF_DEVICE_NORM), l);
 }
 
 static void check(const uf_launch *l) {

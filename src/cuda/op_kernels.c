@@ -36,6 +36,7 @@ static const kernel_entry KERNELS[] = {
     {&uf_op_norm,                UF_DEVICE_NORM,            .inputs = 1, .params = 2, .attributes = NORM | EPSILON},
     {&uf_op_batch_norm,          UF_DEVICE_BATCH_NORM,      .inputs = 1, .params = 4, .attributes = EPSILON},
     {&uf_op_sliding_pool,        UF_DEVICE_MEAN_POOL,       .inputs = 1, .attributes = SLIDING | POOLING},
+    {&uf_op_pool,                UF_DEVICE_SEQUENCE_MEAN,   .inputs = 1, .attributes = POOLING},
     {&uf_op_gather,              UF_DEVICE_GATHER,          .inputs = 1},
     {&uf_op_scores,              UF_DEVICE_ATTENTION,       .inputs = 2, .attributes = MASKING},
     {&uf_op_softmax,             UF_DEVICE_ATTENTION,       .inputs = 1, .params = 3, .attributes = SCALE | MASKING | MORE},
@@ -136,6 +137,9 @@ static bool shapes_suit(const uf_graph *graph, const uf_op *op, uf_device_kernel
         return listed && weights && weights->packed && weights->type == UF_F32 && input->type == UF_F32 &&
                weights->columns * op->attributes.sliding.groups == segments_of(op) * input->width;
     case UF_DEVICE_MEAN_POOL: return listed && input->width == op->value.width;
+    case UF_DEVICE_SEQUENCE_MEAN:
+        return input && input->rows == UF_TOKENS && op->attributes.poolings[0] == UF_POOL_MEAN &&
+               input->width == op->value.width;
     case UF_DEVICE_GATHER: return listed && op->value.width == segments_of(op) * input->width;
     case UF_DEVICE_ROTATE:
         return reads_rows_of_own_width(graph, op) && params_fit_rows(graph, op, op->value.block);

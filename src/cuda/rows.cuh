@@ -2,7 +2,7 @@
 #include "cuda/lanes.cuh"
 
 UF_INLINE void look_up(const uf_launch *l, const piece *p, const float *addend, float *y) {
-    const size_t index = l->rows[p->row].index;
+    const size_t index = l->indexes[p->row];
     const bool replaces_first = l->kernel == UF_DEVICE_CLASS_TOKEN;
     if (replaces_first && index > 0)
         uf_add_scaled_cuda(y, addend, 1, NULL, p->width);
@@ -38,7 +38,19 @@ UF_INLINE void pool_window(const uf_launch *l, const piece *p, float *y) {
     for (size_t i = 0; !started && i < p->width; i += UF_LANES) /* a dilated window may miss the map */
         uf_vstore(y + i, takes_maximum ? -INFINITY : 0);
     if (!takes_maximum)
-        uf_add_scaled_cuda(y, y, 1 / (float)l->rows[p->row].index, NULL, p->width);
+        uf_add_scaled_cuda(y, y, 1 / (float)l->indexes[p->row], NULL, p->width);
+}
+
+/* The mean of a text's rows, in their order. */
+UF_INLINE void average_sequence(const uf_launch *l, const piece *p, float *y) {
+    for (size_t i = uf_lane(); i < p->width; i += UF_LANES) {
+        const void *const *rows = l->windows + p->row * l->segments;
+        float sum = value_at(rows[0], l->input_types[0], p->first + i);
+#pragma unroll 8
+        for (unsigned k = 1; k < l->indexes[p->row]; k++)
+            sum += value_at(rows[k], l->input_types[0], p->first + i);
+        y[i] = sum * (1 / (float)l->indexes[p->row]);
+    }
 }
 
 UF_INLINE void gather(const uf_launch *l, const piece *p, float *y) {
@@ -70,7 +82,7 @@ static __global__ void compute_rows(ARGUMENT uf_launch l) {
     piece p;
     if (!find_piece(&l, l.kernel == UF_DEVICE_NORM, &p))
         return;
-    const uf_device_row row = l.rows[p.row];
+    const uf_device_row row = row_at(&l, p.row);
     const float *a = input_floats(&l, &p, 0, row.in[0]), *b = input_floats(&l, &p, 1, row.in[1]);
     float *y = result_row(&l, p.row) + p.first;
     uf_norm norm = {};
@@ -86,15 +98,20 @@ static __global__ void compute_rows(ARGUMENT uf_launch l) {
     case UF_DEVICE_BATCH_NORM: apply_batch_norm(&l, &p, a, y); break;
     case UF_DEVICE_MAX_POOL:
     case UF_DEVICE_MEAN_POOL: pool_window(&l, &p, y); break;
+    case UF_DEVICE_SEQUENCE_MEAN: average_sequence(&l, &p, y); break;
     case UF_DEVICE_GATHER: gather(&l, &p, y); break;
     case UF_DEVICE_GROUPED_PRODUCT: convolve_groups(&l, &p, y); break;
     case UF_DEVICE_ROTATE:
         for (size_t i = 0; i < p.width; i += l.block)
-            uf_rotate_cuda(y + i, a + i, l.params[0].data + row.index * uf_padded(l.block), l.block / 2);
+            uf_rotate_cuda(y + i, a + i, l.params[0].data + l.indexes[p.row] * uf_padded(l.block),
+                           l.block / 2);
         break;
     default: break; /* products and attention have kernels of their own */
     }
     // NOLINTEND(clang-analyzer-core.NullDereference)
+    __syncwarp(uf_lane_mask());
+    for (size_t i = 4 * uf_lane(); l.narrows && i < p.width; i += 4 * UF_LANES)
+        *(run<2> *)uf_column_at(row.stored, UF_BF16, p.first + i) = round_quad(run_at<4>(y + i));
 }
 
 typedef struct {

@@ -5,7 +5,7 @@
 enum { ROWS = 8, WIDTH = 75, STRIDE = 96, STREAM = 0x74726961 };
 
 typedef struct {
-    float x[ROWS][STRIDE], y[ROWS][STRIDE], weights[STRIDE * STRIDE], bias[STRIDE];
+    _Alignas(16) float x[ROWS][STRIDE], y[ROWS][STRIDE], weights[STRIDE * STRIDE], bias[STRIDE];
     float expected[ROWS][STRIDE], operand[ROWS * STRIDE];
     float stored[ROWS][STRIDE]; /* x in the type under test */
     uf_device_row rows[ROWS];

@@ -6,7 +6,7 @@ add_library(cuda_standin MODULE cases.cu standin/standin.cpp)
 set_target_properties(cuda_standin PROPERTIES OUTPUT_NAME unflip_cuda CXX_VISIBILITY_PRESET hidden)
 target_include_directories(cuda_standin PRIVATE standin)
 target_compile_options(cuda_standin PRIVATE -std=c++17 -O2 -march=native -ffp-contract=off -fno-math-errno -fno-strict-aliasing
-                       -fcf-protection=none -Wall -Wextra $<$<BOOL:${UNFLIP_WERROR}>:-Werror>)
+                       -fcf-protection=none -Wall -Wextra -Wno-unknown-pragmas $<$<BOOL:${UNFLIP_WERROR}>:-Werror>)
 add_custom_command(TARGET cuda_standin POST_BUILD
                    COMMAND ${CMAKE_COMMAND} -E create_symlink libunflip_cuda.so libunflip_cuda_cases.so)
 

@@ -26,7 +26,7 @@ template <typename work> static __global__ void one_vector(ARGUMENT work w) {
         w();
 }
 
-template <typename work> static void run(work w) {
+template <typename work> static void on_one_vector(work w) {
     launch(one_vector<work>, 1, &w);
     finish();
 }
@@ -35,14 +35,14 @@ template <typename work> static void run(work w) {
 template <typename work> static void map_row(float *y, const float *x, size_t count, work w) {
     const float *from = lend(x, count);
     float *to = lend(x, count);
-    run([=] __device__() { w(to, from); });
+    on_one_vector([=] __device__() { w(to, from); });
     memcpy(y, to, count * sizeof *y);
 }
 
 template <typename work> static float reduce_row(const float *x, size_t count, work w) {
     const float *from = lend(x, count);
     float *result = lend(x, 1);
-    run([=] __device__() { *result = w(from); });
+    on_one_vector([=] __device__() { *result = w(from); });
     return *result;
 }
 
@@ -77,7 +77,7 @@ static void case_product(const uf_product *given) {
     compute(&l);
     finish();
     for (size_t r = 0; r < p.rows; r++)
-        memcpy(given->y[r], p.y[r], uf_padded(p.width) * sizeof(float));
+        memcpy(given->y[r], p.y[r], p.width * sizeof(float));
 }
 
 static void case_check(const uf_product *given, const float *checksums, uf_evidence *evidence) {
@@ -85,7 +85,7 @@ static void case_check(const uf_product *given, const float *checksums, uf_evide
     const size_t blocks = UF_CEIL_DIV(p.width, p.block);
     const float *sums = lend(checksums, blocks * uf_checksum_size(p.depth, p.type));
     uf_evidence *found = lend(evidence, p.rows * blocks);
-    run([=] __device__() { uf_check_cuda(&p, sums, found); });
+    on_one_vector([=] __device__() { uf_check_cuda(&p, sums, found); });
     memcpy(evidence, found, p.rows * blocks * sizeof *found);
 }
 
@@ -94,7 +94,7 @@ static void case_sign(const void *const *rows, uf_type type, size_t count, size_
     for (size_t r = 0, blocks = UF_CEIL_DIV(width, block); r < count; r++) {
         const void *x = lend((const char *)rows[r], uf_padded(width) * uf_type_size(type));
         uint32_t *found = lend(signatures, blocks);
-        run([=] __device__() { uf_sign_cuda(&x, type, 1, width, block, found); });
+        on_one_vector([=] __device__() { uf_sign_cuda(&x, type, 1, width, block, found); });
         memcpy(signatures + r * blocks, found, blocks * sizeof *found);
     }
 }
@@ -140,7 +140,7 @@ static void case_maximum(float *y, const float *a, const float *b, size_t n) {
 static void case_narrow(void *y, const float *x, uf_type type, size_t n) {
     const float *from = lend(x, n);
     float *to = lend(x, n);
-    run([=] __device__() { uf_narrow_cuda(to, from, type, n); });
+    on_one_vector([=] __device__() { uf_narrow_cuda(to, from, type, n); });
     memcpy(y, to, n * uf_type_size(type));
 }
 

@@ -141,7 +141,7 @@ static void scarce_memory_shrinks_the_batch(void **state) {
     unflip_model *cpu = tiny_open(&t, "repair", NULL), *device = open_on_device(&t, "repair", NULL);
     const unflip_faults faults = {.bits = "30"};
     meddle(device);
-    meddler.allocate = allocate_little, most_bytes = 600 << 10;
+    meddler.allocate = allocate_little, most_bytes = 200 << 10;
     assert_int_equal(tiny_digest(&t, device, 1, TINY_TEXTS, &faults), tiny_digest(&t, cpu, 1, 1, &faults));
     assert_true(refusals > 1);
 
@@ -166,8 +166,11 @@ static void flip_on_device(const void *word, int bit) {
 }
 
 static void flip_last_row(const uf_launch *l, int bit) {
-    uf_device_row row;
-    module->transfer(&row, l->rows + l->count - 1, sizeof row);
+    uf_device_row row = l->first_rows[0];
+    if (l->rows)
+        module->transfer(&row, l->rows + l->count - 1, sizeof row);
+    else
+        row.out += (l->count - 1) * (size_t)(l->first_rows[1].out - row.out);
     assert_null(module->wait());
     flip_on_device(row.out + 1, bit);
 }

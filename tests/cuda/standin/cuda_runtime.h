@@ -12,20 +12,14 @@
 #define __device__
 #define __grid_constant__
 #define __launch_bounds__(...)
-#define __shared__ static
+#define __noinline__
 
 struct dim3 {
     unsigned x;
 };
 extern dim3 threadIdx, blockIdx, gridDim;
 
-struct alignas(16) float4 {
-    float x, y, z, w;
-};
-
-static inline float4 make_float4(float x, float y, float z, float w) {
-    return {x, y, z, w};
-}
+extern float *shared_memory;
 
 /* Waits for the lanes of `mask`, and returns what each lane of the warp brought. */
 enum { STANDIN_WORDS = 6 };
@@ -65,7 +59,16 @@ static inline void atomicOr(uint32_t *word, uint32_t bits) {
     *word |= bits;
 }
 
-void mma_bf16(float *upper, float *lower, const uint32_t *x, const uint32_t *w);
+/* What the kernels write in PTX. */
+void mma_bf16(float *const *sums, const uint32_t *a, const uint32_t *b);
+uint32_t round_pair(float low, float high);
+void start_copy(void *shared, const void *global);
+void end_copy_group();
+void standin_finish_copies(unsigned unfinished_groups);
+
+template <int UNFINISHED> void await_copy_groups() {
+    standin_finish_copies(UNFINISHED);
+}
 
 enum cudaError_t {
     cudaSuccess,
@@ -76,6 +79,7 @@ enum cudaError_t {
     cudaErrorLaunchFailure
 };
 enum { cudaStreamPerThread, cudaMemcpyDefault, cudaHostAllocPortable, cudaHostAllocMapped };
+enum { cudaDevAttrMultiProcessorCount, cudaFuncAttributeMaxDynamicSharedMemorySize };
 
 struct cudaDeviceProp {
     char name[256];
@@ -86,6 +90,7 @@ const char *cudaGetErrorString(cudaError_t error);
 cudaError_t cudaGetLastError();
 cudaError_t cudaGetDeviceCount(int *count);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int number);
+cudaError_t cudaDeviceGetAttribute(int *value, int attribute, int number);
 cudaError_t cudaSetDevice(int number);
 cudaError_t cudaMalloc(void **memory, size_t size);
 cudaError_t cudaHostAlloc(void **memory, size_t size, unsigned flags);
@@ -102,14 +107,16 @@ extern "C" __attribute__((visibility("default"))) int cuCtxSetCurrent(void *cont
 
 typedef void standin_code();
 void standin_launch(void (*thread)(standin_code *, const void *), standin_code *kernel, dim3 grid, dim3 block,
-                    const void *argument, size_t size);
+                    const void *argument, size_t size, size_t shared);
+
+template <typename T> void cudaFuncSetAttribute(void (* /*kernel*/)(T), int /*attribute*/, int /*value*/) {}
 
 template <typename T>
-void cudaLaunchKernel(void (*kernel)(T), dim3 grid, dim3 block, void **arguments, size_t /*shared*/,
+void cudaLaunchKernel(void (*kernel)(T), dim3 grid, dim3 block, void **arguments, size_t shared,
                       int /*stream*/) {
     standin_launch(
         [](standin_code *code, const void *argument) { ((void (*)(T))code)(*(const T *)argument); },
-        (standin_code *)kernel, grid, block, arguments[0], sizeof(T));
+        (standin_code *)kernel, grid, block, arguments[0], sizeof(T), shared);
 }
 
 #endif

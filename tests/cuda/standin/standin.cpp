@@ -2,7 +2,7 @@
  *
  * The device is another process, so a kernel cannot follow a pointer into ordinary memory, nor the host one
  * into the device's. Each allocation ends at an unmapped page, and starts full of NaN. Queued work waits
- * until someone waits for it. A block's threads are coroutines that each run ahead to their next barrier, in
+ * until someone waits for it, and so does a copy into shared memory. A block's threads are coroutines that each run ahead to their next barrier, in
  * an order that changes from block to block. */
 #undef _FORTIFY_SOURCE
 #include "cuda_runtime.h"
@@ -19,11 +19,13 @@
 #include <vector>
 
 dim3 threadIdx, blockIdx, gridDim;
+float *shared_memory;
 
 namespace {
 
 /* An odd number of cache lines, so that the stacks do not all fall in one set. */
 enum { MOST_THREADS = 256, STACK_SIZE = (128 << 10) + 448, ARGUMENT_SIZE = 2048, ALIGNMENT = 256 };
+enum { MOST_SHARED = 99 << 10, SHARED_PAGES = 128 << 10, MULTIPROCESSORS = 48 };
 const size_t SPACE = (size_t)1 << 37; /* of addresses, which are never used twice */
 
 struct command {
@@ -44,11 +46,19 @@ struct barrier {
     unsigned arrived, round;
 };
 
+struct pending_copy {
+    void *to;
+    const void *from;
+    unsigned group;
+};
+
 struct coroutine {
     void *place[5];
     bool done;
     unsigned meetings, round;
     const barrier *waits_at; /* until that leaves the round */
+    pending_copy copies[64];
+    unsigned started_copies, finished_copies, copy_groups;
 } threads[MOST_THREADS], scheduler;
 
 const command *current;
@@ -112,8 +122,13 @@ void run_kernel(const command *c) {
     static unsigned blocks_run;
     current = c;
     gridDim.x = c->blocks;
-    for (blockIdx.x = 0; blockIdx.x < c->blocks; blockIdx.x++)
+    static char *const pages = (char *)mmap(NULL, 2 * SHARED_PAGES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    static const int failed = mprotect(pages, SHARED_PAGES, PROT_READ | PROT_WRITE);
+    shared_memory = (float *)(pages + SHARED_PAGES - c->size);
+    for (blockIdx.x = 0; !failed && blockIdx.x < c->blocks; blockIdx.x++) {
+        memset(shared_memory, 0xFF, c->size);
         run_block(c->threads, __builtin_parity(blocks_run++));
+    }
 }
 
 [[noreturn]] void serve(int line) {
@@ -245,12 +260,12 @@ const standin_words *standin_meet(unsigned mask, const void *words, size_t size)
 
 /* By the PTX manual's rules for which lane holds an element. It rounds once a step, and so not as the CPU
  * does. */
-void mma_bf16(float *upper, float *lower, const uint32_t *x, const uint32_t *w) {
-    const standin_words own = {x[0], x[1], x[2], x[3], w[0], w[1]};
+void mma_bf16(float *const *sums, const uint32_t *a, const uint32_t *b) {
+    const standin_words own = {a[0], a[1], a[2], a[3], b[0], b[1]};
     const standin_words *lanes = standin_meet(0xFFFFFFFF, own, sizeof own);
     for (unsigned i = 0; i < 4; i++) {
         const unsigned row = threadIdx.x % 32 / 4 + i / 2 * 8, column = threadIdx.x % 4 * 2 + i % 2;
-        float *sum = &(i < 2 ? upper : lower)[i % 2];
+        float *sum = sums[i];
         double exact = *sum;
         for (unsigned k = 0; k < 16; k++)
             exact += (double)bf16_at(lanes, row % 8 * 4 + k % 8 / 2, row / 8 + k / 8 * 2, k % 2) *
@@ -259,12 +274,43 @@ void mma_bf16(float *upper, float *lower, const uint32_t *x, const uint32_t *w) 
     }
 }
 
+uint32_t round_pair(float low, float high) {
+    const auto round = [](float value) {
+        uint32_t bits;
+        memcpy(&bits, &value, sizeof bits);
+        return isnan(value) ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+    };
+    return round(low) | round(high) << 16;
+}
+
+void start_copy(void *shared, const void *global) {
+    coroutine *self = &threads[threadIdx.x];
+    if (((uintptr_t)shared | (uintptr_t)global) % 16)
+        fputs("stand-in: a copy that is not aligned\n", stderr), _exit(1);
+    memset(shared, 0xFF, 16);
+    self->copies[self->started_copies++ % std::size(self->copies)] = {shared, global, self->copy_groups};
+}
+
+void end_copy_group() {
+    threads[threadIdx.x].copy_groups++;
+}
+
+void standin_finish_copies(unsigned unfinished_groups) {
+    for (coroutine *self = &threads[threadIdx.x]; self->finished_copies != self->started_copies;
+         self->finished_copies++) {
+        const pending_copy &copy = self->copies[self->finished_copies % std::size(self->copies)];
+        if (self->copy_groups - copy.group <= unfinished_groups)
+            break;
+        memcpy(copy.to, copy.from, 16);
+    }
+}
+
 void standin_launch(void (*thread)(standin_code *, const void *), standin_code *kernel, dim3 grid, dim3 block,
-                    const void *argument, size_t size) {
-    if (!grid.x || block.x > MOST_THREADS || size > ARGUMENT_SIZE)
+                    const void *argument, size_t size, size_t shared) {
+    if (!grid.x || shared > MOST_SHARED || block.x > MOST_THREADS || size > ARGUMENT_SIZE)
         abort();
     check_caller();
-    queue.push_back({run_kernel, thread, kernel, grid.x, block.x, NULL, NULL, 0, 0, {}});
+    queue.push_back({run_kernel, thread, kernel, grid.x, block.x, NULL, NULL, shared, 0, {}});
     memcpy(queue.back().argument, argument, size);
 }
 
@@ -322,6 +368,11 @@ cudaError_t cudaGetDeviceCount(int *count) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int number) {
     snprintf(properties->name, sizeof properties->name, "stand-in %d", number);
     properties->major = 8;
+    return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int *value, int /*attribute*/, int /*number*/) {
+    *value = MULTIPROCESSORS;
     return cudaSuccess;
 }
 
