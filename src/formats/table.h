@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-enum { UF_MAX_COLUMNS = 3 };
+enum { UF_MAX_COLUMNS = 4 };
 
 typedef struct uf_table uf_table;
 
