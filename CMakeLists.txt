@@ -72,7 +72,7 @@ include(cmake/kernels.cmake)
 
 folder_sources(sources options tasks stats store campaign stress report hub)
 add_library(unflip_study STATIC ${sources})
-target_link_libraries(unflip_study PUBLIC unflip_runtime PkgConfig::STUDY lbfgs)
+target_link_libraries(unflip_study PUBLIC unflip_runtime PkgConfig::STUDY lbfgs hpdf)
 
 # A hash of the sources, which a campaign's file records.
 add_custom_target(source_hash BYPRODUCTS generated/source_hash.h

@@ -23,7 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 TERMS = {
     "MIT": "jansson brotlicommon brotlidec nghttp2 ffi lbfgs",
     "BSD": "pcre2-8 xxhash isal zip ssh2 zstd p11-kit sasl2 protobuf-c",
-    "other permissive": "utf8proc curl psl jpeg png16 bz2 lzma ldap lber com_err "
+    "other permissive": "utf8proc hpdf curl psl jpeg png16 bz2 lzma ldap lber com_err "
     "gssapi_krb5 krb5 krb5support k5crypto",
     "Apache-2.0": "ssl crypto",
     "public domain": "sqlite3",
@@ -52,7 +52,7 @@ def first_name(file: str) -> str:
 
 def stem(file: str) -> str:
     """libldap-2.5.so.0.1 is ldap."""
-    return re.sub(r"^lib|(-2\.\d)?\.so.*", "", first_name(file))
+    return re.sub(r"^lib|(-2(\.\d)+)?\.so.*", "", first_name(file))
 
 
 def add_licences(carried: list[str], folder: Path) -> None:

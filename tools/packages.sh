@@ -6,7 +6,7 @@ packages() {
     case $1 in
     build) echo gcc libc6-dev cmake ninja-build pkg-config ca-certificates libjansson-dev libutf8proc-dev \
         libpcre2-dev libcsv-dev libjpeg-dev libpng-dev libzip-dev libcurl4-openssl-dev libssl-dev libsqlite3-dev \
-        librandom123-dev libxxhash-dev libisal-dev liblbfgs-dev libprotobuf-c-dev protobuf-c-compiler ;;
+        librandom123-dev libxxhash-dev libisal-dev liblbfgs-dev libhpdf-dev libprotobuf-c-dev protobuf-c-compiler ;;
     test) echo clang-tidy libcmocka-dev libsimde-dev libopenmpi-dev openmpi-bin g++ jq chromium \
         poppler-utils fonts-liberation xz-utils
         [ "$(uname -m)" != x86_64 ] || echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user ;;
