@@ -5,7 +5,7 @@
 #include "base/words.h"
 #include "graph/sites.h"
 #include "runtime/backends.h"
-#include "runtime/engine.h"
+#include "runtime/protect.h"
 #include "text/tables.h"
 
 uf_method uf_method_named(const char *protect) {
@@ -53,10 +53,9 @@ static bool load(unflip_model *model, const char *folder, const unflip_model_opt
         return false;
     const uf_graph *graph = &model->loaded->graph;
     uf_pool *pool = uf_pool_new(o->threads, err);
-    bool ok =
-        pool && uf_model_load(model->loaded, pool, &model->loaded->weights_hash, err) &&
-        uf_backend_share(model->backend, graph->weights, graph->weights_size * sizeof(float), err) &&
-        (model->protection = uf_protect(model->loaded, model->protect, o->guard_sites, NULL, pool, err));
+    bool ok = pool && uf_model_load(model->loaded, pool, &model->loaded->weights_hash, err) &&
+              uf_backend_share(model->backend, graph->weights, graph->weights_size * sizeof(float), err) &&
+              (model->protection = uf_protect_with_guards(model->loaded, model->protect, o, NULL, pool, err));
     uf_pool_free(pool);
     if (ok && model->loaded->tokenizer)
         uf_tokenizer_seal(model->loaded->tokenizer);
