@@ -18,7 +18,7 @@ uf_vector_registers uf_vector_registers_of(const char *isa) {
     uf_vector_registers registers = {.count = 16, .bytes = 16, .part_offsets[XMM] = XMM_OFFSET};
     if (!strncmp(isa, "avx512", 6))
         registers.count = 32, registers.bytes = 64;
-    else if (!strcmp(isa, "avx2"))
+    else if (!strncmp(isa, "avx", 3))
         registers.bytes = 32;
     for (unsigned part = YMM_HIGH_HALVES, size, offset, unused; part <= ZMM_16_TO_31; part++)
         if (__get_cpuid_count(XSAVE_LEAF, part, &size, &offset, &unused, &unused))
