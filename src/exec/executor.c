@@ -22,10 +22,8 @@ uf_executor *uf_executor_new(const uf_schedule *schedule, uf_backend *backend, u
     uf_executor *e = UF_NEW(uf_executor, 1, err);
     if (!e)
         return NULL;
-    *e = (uf_executor){.graph = schedule->graph,
-                       .schedule = schedule,
-                       .backend = backend,
-                       .landing = PTHREAD_MUTEX_INITIALIZER};
+    *e = (uf_executor){
+        .graph = schedule->graph, .schedule = schedule, .backend = backend, .landing = uf_mutex_new()};
     if ((e->nan_row = new_nan_row(schedule, err)) &&
         (e->table.starts = UF_NEW(size_t, e->graph->ops.count, err)) &&
         (e->op_scratch = UF_NEW(uf_op_scratch, e->graph->ops.count, err)))

@@ -73,7 +73,7 @@ uf_scheduler *uf_scheduler_of_graph(unflip_model *model, const uf_graph *graph,
         .keeps_logits = mode == UNFLIP_SCORE && options->logits,
         .pool = pool,
         .least_rows = least_rows(graph),
-        .blocks = {.backend = model->backend, .block_size = LEAST_BLOCK, .lock = PTHREAD_MUTEX_INITIALIZER}};
+        .blocks = {.backend = model->backend, .block_size = LEAST_BLOCK, .lock = uf_mutex_new()}};
     if ((scheduler->shares_guard_data =
              uf_backend_share(model->backend, protection->data.memory, protection->data.size, err)) &&
         (scheduler->runners = UF_NEW(uf_runner, uf_pool_size(pool), err)) && plan_schedules(scheduler, err) &&
