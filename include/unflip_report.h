@@ -17,15 +17,18 @@ extern "C" {
 #endif
 
 typedef struct {
-    const char *const *files; /* campaigns' files, plans, and saved output of `scan --json` */
+    const char *const
+        *files; /* campaigns' files, plans, and saved output of `scan --json` or `trace --json` */
     size_t file_count;
-    const char *const *documents; /* what unflip_scan and unflip_harden returned; these hold no runs */
+    const char *const *documents; /* from unflip_scan, unflip_harden and unflip_trace; these hold no runs */
     size_t document_count;
 
-    const char *format; /* text, json, csv, html, svg or summary; by default as `output` is named, or text */
+    const char
+        *format; /* text, json, csv, html, svg, pdf or summary; by default as `output` is named, or text */
     const char *output; /* a file to write, whole or not at all */
 
-    const char *table; /* cells, runs, coverage, mission or placement. As JSON, an array of flat objects */
+    const char *table; /* cells, runs, coverage, mission, placement, stress or trace. As JSON, an array of
+                          flat objects */
     const char *where, *over;
     double tolerance;
     const char *figure, *value, *whiskers, *title;
@@ -33,6 +36,8 @@ typedef struct {
     const char *fit_per_mbit, *upsets_per_bit_day, *inference_rate, *mission, *scrub, *latency;
     const char *require;
     unflip_progress progress;
+
+    const char *names, *small_plots, *plot_size, *font; /* of figures */
 } unflip_report_options;
 
 /* Returns the report, or "" once it is written to `output`; release it with unflip_free. A requirement that

@@ -1,11 +1,13 @@
 """Results and plans, and the library's reports of them as frames, figures and pages."""
 
 import ctypes
+import functools
 import html
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from unflip import _c
@@ -30,8 +32,24 @@ def stamp(path: FileName) -> tuple[int, ...] | None:
     return info.st_dev, info.st_ino, info.st_size, info.st_mtime_ns
 
 
+def _spell_names(names: Mapping[Any, Any]) -> str | None:
+    def escaped(name: Any) -> str:
+        return re.sub(r"[\\,=]", r"\\\g<0>", str(name))
+
+    return ",".join(f"{escaped(old)}={escaped(new)}" for old, new in names.items()) or None
+
+
 class Figure(str):
     """SVG, which a notebook shows as a picture."""
+
+    _export: Callable[..., None]
+
+    def save(self, path: FileName, **options: Any) -> None:
+        """Writes it as SVG or as PDF, as the suffix says."""
+        self._export(path, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
 
     def _repr_svg_(self) -> str:
         return str(self)
@@ -56,11 +74,14 @@ class Report:
         documents = [part.json.encode() for part in parts if isinstance(part, Document)]
         with Files(), Display(None) as display:
             fixed = {name: value for name, value in fixed.items() if value is not None}
-            options = Settings({**self._options, **given, **fixed}).report(files, documents, watch.progress)
+            merged = {**self._options, **given, **fixed}
+            if isinstance(names := merged.get("names"), Mapping):
+                merged["names"] = _spell_names(names)
+            options = Settings(merged).report(files, documents, watch.progress)
             return watched(lambda: _c.take_text(call(_c.lib.report, options, met)), watch, display), met.value
 
     def rows(self, table: str | None = None, **options: Any) -> list[dict[str, Any]]:
-        """A tidy table: cells, runs, coverage, mission, placement or stress."""
+        """A tidy table: cells, runs, coverage, mission, placement, stress or trace."""
         return list(json.loads(self._make(options, format="json", table=table or self._default_table)[0]))
 
     def to_pandas(self, table: str | None = None, **options: Any) -> Any:
@@ -72,7 +93,9 @@ class Report:
 
     def figure(self, figure: str | None = None, **options: Any) -> Figure:
         """One figure, named as --figure names it: "heat:role,layer", "curve:rate,protect"."""
-        return Figure(self._make(options, format="svg", figure=figure)[0])
+        drawn = Figure(self._make(options, format="svg", figure=figure)[0])
+        drawn._export = functools.partial(self.export, **options, **({"figure": figure} if figure else {}))
+        return drawn
 
     def to_html(self, **options: Any) -> str:
         return self._make(options, format="html")[0]
@@ -150,6 +173,15 @@ class StressResults(Document):
     """What stress returns. docs/stress.md has the keys."""
 
     _default_table = "stress"
+
+
+class Trace(Document):
+    """What trace returns. docs/tracing.md has the keys."""
+
+    _default_table = "trace"
+
+    def _repr_html_(self) -> str | None:
+        return f"{self.figure()}<pre>{html.escape(repr(self))}</pre>"
 
 
 Protection: TypeAlias = FileName | Plan

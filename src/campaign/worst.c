@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "campaign/document.h"
-#include "campaign/shown_output.h"
+#include "campaign/shown_run.h"
+#include "campaign/spread.h"
 
-enum { MOST_SHOWN = 10, MOST_FAULTS_SHOWN = 256 };
+enum { MOST_SHOWN = 10, MOST_TRACED = 3 };
 
 typedef struct {
     uint32_t cell, trial;
@@ -39,53 +40,44 @@ static bool look_at(void *context, const uf_run_piece *piece, unflip_error *err)
     return true;
 }
 
-/* The log's lines for this input, as they would stand in a list for it alone. */
-static json_t *faults_json(char *log, size_t input) {
-    json_t *faults = json_array();
-    char *rest = NULL;
-    for (char *line = strtok_r(log, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
-        json_t *fault = json_loads(line, 0, NULL), *own = json_object_get(fault, "input");
-        json_object_del(fault, "cell");
-        json_object_del(fault, "trial");
-        if (own && json_integer_value(own) != (json_int_t)input)
-            json_decref(fault);
-        else
-            uf_json_append(&faults, fault);
-        if (json_array_size(faults) > MOST_FAULTS_SHOWN) {
-            json_decref(faults);
-            return json_null();
-        }
-    }
-    return faults;
-}
+/* These two are of the row that the worker has just run. */
 
-/* Of the row that the worker has just run. */
 static json_t *run_json(const uf_scan *scan, const silent_run *c, char *log) {
     const uf_worker *w = &scan->worker;
-    const uf_task *task = scan->study->task;
-    const size_t k = c->run.input % task->row_inputs;
-    const unflip_result *clean = &w->clean.items->items[k].result;
-    const bool chooses = task->mode == UNFLIP_WRITE || task->mode == UNFLIP_CLASSIFY;
+    const uf_study *study = scan->study;
+    const size_t k = c->run.input % study->task->row_inputs;
     json_t *json = json_object();
     uf_json_set(&json, "cell", json_incref(scan->grid.cells.items[c->cell].axes));
     uf_json_set(&json, "trial", uf_json_count(c->trial));
-    uf_json_set(&json, "input", uf_json_count(c->run.input));
-    uf_json_set(&json, "text", uf_json_string(task->inputs[c->run.input].text));
-    uf_json_set(&json, "image", uf_json_string(task->inputs[c->run.input].image_path));
-    uf_json_set(&json, "distance", uf_json_number(w->runs.items[k].distance));
-    uf_json_set(
-        &json, "outcome",
-        json_string(UF_OUTCOME_NAMES[uf_outcome_of(&w->runs.items[k], uf_study_harm_limit(w->study))]));
-    uf_json_set(&json, "clean_margin", uf_json_number(chooses ? clean->margin : NAN));
-    uf_json_set(&json, "clean", uf_output_json(w->study->model, &w->study->judge, clean));
-    uf_json_set(&json, "faulty",
-                uf_output_json(w->study->model, &w->study->judge, &w->jobs.items[w->job_of.items[k]].result));
-    uf_json_set(&json, "faults", log ? faults_json(log, c->run.input) : json_null());
+    uf_add_shown_run(&json, &(uf_run_to_show){.model = study->model,
+                                              .judge = &study->judge,
+                                              .mode = study->task->mode,
+                                              .input = &study->task->inputs[c->run.input],
+                                              .run = &w->runs.items[k],
+                                              .clean = &w->clean.items->items[k].result,
+                                              .faulty = &w->jobs.items[w->job_of.items[k]].result,
+                                              .log = log});
     return json;
 }
 
-json_t *uf_show_run(uf_scan *scan, uint32_t number, uint32_t trial, uint32_t input, unflip_error *err) {
-    const silent_run *c = &(silent_run){.cell = number, .trial = trial, .run.input = input};
+static bool add_trace(json_t **json, const uf_scan *scan, const silent_run *c, unflip_error *err) {
+    const uf_study *study = scan->study;
+    const uf_grid_cell *cell = &scan->grid.cells.items[c->cell];
+    const uf_job *unprotected = &scan->worker.clean.items->items[c->run.input % study->task->row_inputs];
+    uf_single_run run = {.scheduler = study->protections.items[cell->protection].scheduler,
+                         .graph = study->graph,
+                         .mode = study->task->mode,
+                         .input = unprotected->input,
+                         .extent = unprotected->extent,
+                         .faults = &cell->faults,
+                         .trial = c->trial,
+                         .number = c->run.input};
+    const bool ok = uf_add_spread(json, &run, err);
+    uf_single_run_close(&run);
+    return ok;
+}
+
+static json_t *show_run(uf_scan *scan, const silent_run *c, bool traced, unflip_error *err) {
     uf_worker *w = &scan->worker;
     const size_t per_row = scan->study->task->row_inputs;
     const uf_grid_cell *cell = &scan->grid.cells.items[c->cell];
@@ -103,7 +95,14 @@ json_t *uf_show_run(uf_scan *scan, uint32_t number, uint32_t trial, uint32_t inp
     json_t *json = ok ? run_json(scan, c, log.items) : NULL;
     free(pieces.items);
     free(log.items);
-    return ok ? uf_json_checked(json, err) : NULL;
+    if (ok && uf_json_checked(json, err) && (!traced || add_trace(&json, scan, c, err)))
+        return json;
+    json_decref(json);
+    return NULL;
+}
+
+json_t *uf_show_run(uf_scan *scan, uint32_t cell, uint32_t trial, uint32_t input, unflip_error *err) {
+    return show_run(scan, &(silent_run){.cell = cell, .trial = trial, .run.input = input}, true, err);
 }
 
 static void rank_cell(search *s) {
@@ -114,11 +113,8 @@ static void rank_cell(search *s) {
     s->count = UF_MIN(MOST_SHOWN, s->count + 1);
 }
 
-static bool add_run(json_t **worst, uf_scan *scan, const silent_run *c, unflip_error *err) {
-    return uf_add_item(worst, uf_show_run(scan, c->cell, c->trial, c->run.input, err), err);
-}
-
-/* Unprotected runs tend to fill the list, so the worst of each protection that is not in it follows. */
+/* Unprotected runs tend to fill the list, so the worst of each protection that is not in it follows. A trace
+ * takes several whole runs, so only the first few get one, and the worst of each protection. */
 json_t *uf_worst_runs(uf_scan *scan, unflip_error *err) {
     const uf_grid_cell *cells = scan->grid.cells.items;
     search s = {.limit = uf_study_harm_limit(scan->study)};
@@ -135,12 +131,13 @@ json_t *uf_worst_runs(uf_scan *scan, unflip_error *err) {
     }
     json_t *worst = ok ? uf_json_checked(json_array(), err) : NULL;
     for (size_t i = 0; worst && i < s.count; i++) {
-        by_protection[cells[s.found[i].cell].protection].cell = 0;
-        add_run(&worst, scan, &s.found[i], err);
+        silent_run *own = &by_protection[cells[s.found[i].cell].protection];
+        uf_add_item(&worst, show_run(scan, &s.found[i], i < MOST_TRACED || own->cell, err), err);
+        own->cell = 0;
     }
     for (size_t d = 0; worst && d < scan->grid.first_struck; d++)
         if (by_protection[d].cell)
-            add_run(&worst, scan, &by_protection[d], err);
+            uf_add_item(&worst, show_run(scan, &by_protection[d], true, err), err);
     free(by_protection);
     return worst;
 }

@@ -4,8 +4,9 @@
 #include <stdlib.h>
 
 const char *const UF_AXIS_NAMES[UF_NUMBER_OF_AXES + 1] = {
-    "file",   "model", "task",  "metric",  "data",  "dtype", "shape", "kind", "strike", "count",
-    "target", "rate",  "flips", "protect", "stack", "role",  "layer", "head", "type",   "bit"};
+    "file",    "model",    "task",  "metric", "data",   "dtype", "shape", "kind",
+    "strike",  "duration", "steps", "count",  "target", "rate",  "ber",   "flips",
+    "protect", "stack",    "role",  "layer",  "head",   "step",  "type",  "bit"};
 
 double uf_axis_number(const uf_coordinates *at, unsigned axis) {
     const uf_datum value = uf_axis_value(at, axis);

@@ -17,25 +17,35 @@ typedef enum {
     UF_AXIS_SHAPE = 1 << 6,
     UF_AXIS_KIND = 1 << 7,
     UF_AXIS_STRIKE = 1 << 8,
-    UF_AXIS_COUNT = 1 << 9,
-    UF_AXIS_TARGET = 1 << 10,
-    UF_AXIS_RATE = 1 << 11,
-    UF_AXIS_FLIPS = 1 << 12,
-    UF_AXIS_PROTECT = 1 << 13,
-    UF_AXIS_STACK = 1 << 14,
-    UF_AXIS_ROLE = 1 << 15,
-    UF_AXIS_LAYER = 1 << 16,
-    UF_AXIS_HEAD = 1 << 17,
-    UF_AXIS_TYPE = 1 << 18,
-    UF_AXIS_BIT = 1 << 19,
+    UF_AXIS_DURATION = 1 << 9,
+    UF_AXIS_STEPS = 1 << 10,
+    UF_AXIS_COUNT = 1 << 11,
+    UF_AXIS_TARGET = 1 << 12,
+    UF_AXIS_RATE = 1 << 13,
+    UF_AXIS_BER = 1 << 14,
+    UF_AXIS_FLIPS = 1 << 15,
+    UF_AXIS_PROTECT = 1 << 16,
+    UF_AXIS_STACK = 1 << 17,
+    UF_AXIS_ROLE = 1 << 18,
+    UF_AXIS_LAYER = 1 << 19,
+    UF_AXIS_HEAD = 1 << 20,
+    UF_AXIS_STEP = 1 << 21,
+    UF_AXIS_TYPE = 1 << 22,
+    UF_AXIS_BIT = 1 << 23,
 
-    UF_CAMPAIGN_AXES = UF_AXIS_TARGET - 1, /* the same in every cell of a file */
-    UF_SETTING_AXES = UF_AXIS_STACK - 1,   /* all that do not say where a fault is */
+    UF_FILE_AXES =
+        UF_AXIS_TARGET - 1, /* those in which files may differ, though their cells do not name them */
+    UF_FAULT_FORM_AXES =
+        UF_AXIS_SHAPE | UF_AXIS_KIND | UF_AXIS_COUNT,      /* a cell names these if a scan lists several */
+    UF_CAMPAIGN_AXES = UF_FILE_AXES & ~UF_FAULT_FORM_AXES, /* the same in every cell of a campaign */
+    UF_SOURCE_AXES = UF_AXIS_FILE | UF_AXIS_DTYPE,         /* they tell campaigns apart */
+    UF_RATE_AXES = UF_AXIS_RATE | UF_AXIS_BER,
+    UF_SETTING_AXES = UF_AXIS_STACK - 1, /* all that do not say where a fault is */
     UF_ALL_AXES = 2 * UF_AXIS_BIT - 1,
     UF_PLACE_AXES = UF_ALL_AXES & ~UF_SETTING_AXES
 } uf_axis;
 
-enum { UF_NUMBER_OF_AXES = 20 };
+enum { UF_NUMBER_OF_AXES = 24 };
 
 extern const char
     *const UF_AXIS_NAMES[UF_NUMBER_OF_AXES + 1]; /* in the order of their bits; ends with NULL */
@@ -99,6 +109,11 @@ static inline bool uf_same_axes(const uf_coordinates *a, const uf_coordinates *b
     return !uf_differing_axes(a, b, axes);
 }
 
+/* Those that it has. */
+static inline unsigned uf_axes_of(const uf_coordinates *at) {
+    return uf_differing_axes(at, &(uf_coordinates){0}, UF_ALL_AXES);
+}
+
 uf_coordinates uf_only_axes(const uf_coordinates *at, unsigned axes);
 
 /* A word of a selection is a name, a pattern, a number, a range of numbers, or "none" for no value. */
@@ -110,6 +125,11 @@ static inline bool uf_is_unprotected(const uf_coordinates *at) {
 
 static inline bool uf_strikes_weights(const uf_coordinates *at) {
     return uf_axis_is(at, UF_AXIS_TARGET, "weights");
+}
+
+/* The axis of a rate for each value or for each bit; 0 where faults are counted or listed. */
+static inline unsigned uf_rate_axis(const uf_coordinates *at) {
+    return uf_has_axis(at, UF_AXIS_RATE) ? UF_AXIS_RATE : uf_has_axis(at, UF_AXIS_BER) ? UF_AXIS_BER : 0;
 }
 
 /* False where the faults came from a list, or there were none. */

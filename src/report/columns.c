@@ -4,6 +4,8 @@
 
 uf_datum uf_column_value(const uf_report_column *column, const void *row) {
     const void *member = (const char *)row + column->offset;
+    if (column->kind == UF_DATUM_ABSENT)
+        return *(const uf_datum *)member;
     if (column->kind == UF_DATUM_TEXT)
         return uf_text_datum(*(const char *const *)member);
     const double number = column->kind == UF_DATUM_FLAG ? *(const bool *)member : *(const double *)member;
@@ -14,6 +16,7 @@ uf_datum uf_column_value(const uf_report_column *column, const void *row) {
 #define NAMED(text, type, member)                                                                            \
     { .name = (text), .kind = UF_DATUM_##type, .offset = offsetof(ROW, member) }
 #define COLUMN(type, member) NAMED(#member, type, member)
+#define DATUM(member) NAMED(#member, ABSENT, member)
 #define OPTIONAL(text, type, member)                                                                         \
     { .name = (text), .kind = UF_DATUM_##type, .offset = offsetof(ROW, member), .optional = true }
 
@@ -25,7 +28,8 @@ uf_datum uf_column_value(const uf_report_column *column, const void *row) {
         NAMED("silent", WHOLE, outcomes[UF_SILENT]), COLUMN(WHOLE, silent_non_finite),                       \
         NAMED("not_landed", WHOLE, outcomes[UF_NOT_LANDED]),                                                 \
         NAMED("silent_percent", REAL, outcome_percent[UF_SILENT]), COLUMN(REAL, silent_finite_percent),      \
-        COLUMN(REAL, silent_non_finite_percent)
+        COLUMN(REAL, silent_non_finite_percent), NAMED("silent_percent_low", REAL, silent_interval.low),     \
+        NAMED("silent_percent_high", REAL, silent_interval.high)
 
 #define POOL_COLUMNS                                                                                         \
     NAMED("cells", WHOLE, cell_count), COLUMN(REAL, clean), COLUMN(REAL, score), COLUMN(REAL, low),          \
@@ -79,6 +83,11 @@ const uf_report_column UF_SETTING_COLUMNS[] = {
     NAMED("tolerable_percent", REAL, outcome_percent[UF_TOLERABLE]),
     NAMED("corrected_percent", REAL, outcome_percent[UF_CORRECTED]),
     NAMED("detected_percent", REAL, outcome_percent[UF_DETECTED]),
+    COLUMN(REAL, sdc_percent),
+    NAMED("critical_sdc_percent", REAL, outcome_percent[UF_SILENT]),
+    NAMED("due_percent", REAL, outcome_percent[UF_DETECTED]),
+    COLUMN(REAL, avf_percent),
+    COLUMN(REAL, critical_avf_percent),
     COLUMN(WHOLE, dangerous),
     COLUMN(WHOLE, covered),
     COLUMN(WHOLE, caused),
@@ -97,12 +106,49 @@ const uf_report_column UF_SETTING_COLUMNS[] = {
 #undef ROW
 #define ROW uf_run_row
 
-const uf_report_column UF_RUN_COLUMNS[] = {
-    COLUMN(WHOLE, cell),   COLUMN(WHOLE, trial),   COLUMN(WHOLE, input),
-    COLUMN(TEXT, outcome), COLUMN(FLAG, harmful),  COLUMN(FLAG, alarm),
-    COLUMN(FLAG, finite),  COLUMN(REAL, distance), COLUMN(REAL, margin),
-    COLUMN(WHOLE, faults), COLUMN(WHOLE, missed),  COLUMN(WHOLE, flipped_bit),
-    COLUMN(REAL, weight),  COLUMN(FLAG, finished), {0}};
+const uf_report_column UF_RUN_COLUMNS[] = {COLUMN(WHOLE, cell),
+                                           COLUMN(WHOLE, trial),
+                                           COLUMN(WHOLE, input),
+                                           COLUMN(TEXT, outcome),
+                                           COLUMN(FLAG, harmful),
+                                           COLUMN(FLAG, alarm),
+                                           COLUMN(FLAG, finite),
+                                           COLUMN(REAL, distance),
+                                           COLUMN(REAL, margin),
+                                           COLUMN(WHOLE, faults),
+                                           COLUMN(WHOLE, missed),
+                                           COLUMN(WHOLE, flipped_bit),
+                                           COLUMN(REAL, weight),
+                                           COLUMN(FLAG, finished),
+                                           COLUMN(TEXT, site),
+                                           COLUMN(TEXT, index),
+                                           NAMED("old", TEXT, old_bits),
+                                           NAMED("new", TEXT, new_bits),
+                                           DATUM(old_value),
+                                           DATUM(new_value),
+                                           COLUMN(REAL, score),
+                                           COLUMN(REAL, clean_score),
+                                           DATUM(became_wrong),
+                                           COLUMN(TEXT, output),
+                                           COLUMN(TEXT, clean_output),
+                                           {0}};
+
+#undef ROW
+#define ROW uf_trace_row
+
+const uf_report_column UF_TRACE_COLUMNS[] = {COLUMN(WHOLE, run),
+                                             COLUMN(WHOLE, order),
+                                             COLUMN(TEXT, site),
+                                             COLUMN(WHOLE, struck),
+                                             COLUMN(WHOLE, values),
+                                             COLUMN(WHOLE, changed),
+                                             COLUMN(REAL, changed_percent),
+                                             COLUMN(WHOLE, rows),
+                                             COLUMN(WHOLE, changed_rows),
+                                             COLUMN(WHOLE, non_finite),
+                                             COLUMN(REAL, max_change),
+                                             COLUMN(REAL, relative_change),
+                                             {0}};
 
 #undef ROW
 #define ROW uf_mission_row

@@ -106,7 +106,7 @@ bool uf_put_document(FILE *file, uf_review *review, unflip_error *err) {
                    {"mission_method", method_json},
                    {"campaigns", campaigns_json}};
     static const uf_table_kind tables[] = {UF_TABLE_COVERAGE, UF_TABLE_MISSION, UF_TABLE_STRESS,
-                                           UF_TABLE_CELLS};
+                                           UF_TABLE_TRACE, UF_TABLE_CELLS};
     bool ok = true;
     for (size_t i = 0; ok && i < UF_COUNT(members); i++) {
         fprintf(file, "%s\"%s\": ", i ? ",\n" : "{", members[i].key);

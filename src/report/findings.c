@@ -51,12 +51,23 @@ static uf_phrase under(const uf_coordinates *at) {
                                  : uf_say("Under %s", uf_value_text(at, UF_AXIS_PROTECT).text);
 }
 
-static uf_phrase faults_text(const uf_coordinates *at) {
+static uf_phrase faults_text(const uf_report_row *setting) {
+    const uf_coordinates *at = &setting->at;
     if (!uf_draws_faults(at))
         return uf_say("the listed faults");
     const double flips = uf_axis_number(at, UF_AXIS_FLIPS);
-    return uf_say("%s%s faults", flips > 1 ? uf_say("%.0f-bit ", flips).text : "",
-                  uf_strikes_weights(at) ? "weight" : "activation");
+    const uf_phrase form = uf_axes_text(at, setting->source->form_axes);
+    return uf_say(*form.text ? "%s%s%s faults (%s)" : "%s%s%s faults",
+                  uf_axis_is(at, UF_AXIS_DURATION, "permanent") ? "permanent " : "",
+                  flips > 1 ? uf_say("%.0f-bit ", flips).text : "",
+                  uf_strikes_weights(at)                    ? "weight"
+                  : uf_axis_is(at, UF_AXIS_TARGET, "cache") ? "KV cache"
+                                                            : "activation",
+                  form.text);
+}
+
+static const char *rate_name(const uf_report_row *setting) {
+    return uf_rate_axis(&setting->at) == UF_AXIS_BER ? "bit error rate" : "rate";
 }
 
 static uf_phrase score_text(const uf_report_row *row) {
@@ -89,7 +100,7 @@ static void tell_unstruck(author *a, double runs) {
 
 static void tell_silent(author *a, const uf_report_row *setting) {
     const uf_phrase runs = uf_counted(uf_struck_runs(setting), "run");
-    fprintf(a->text, "%s, %s silently harmed ", under(&setting->at).text, faults_text(&setting->at).text);
+    fprintf(a->text, "%s, %s silently harmed ", under(&setting->at).text, faults_text(setting).text);
     if (setting->outcomes[UF_SILENT] == 0)
         fprintf(a->text, "none of %s.", runs.text);
     else
@@ -114,7 +125,7 @@ static void tell_coverage(author *a, const uf_report_row *setting) {
                                                                         : "run";
     const uf_percent_bound low = setting->coverage_low;
     fprintf(a->text, "%s, the diagnostic coverage of %s is %s%s%%", under(&setting->at).text,
-            faults_text(&setting->at).text, setting->sampled ? "about " : "",
+            faults_text(setting).text, setting->sampled ? "about " : "",
             uf_number_text(setting->coverage).text);
     if (!isnan(low.percent))
         fprintf(a->text, ", and at least %s%% at 95%% confidence", uf_lower_text(low.percent).text);
@@ -161,7 +172,7 @@ static void tell_worst_cell(author *a, uf_report_rows cells) {
 
 static void tell_setting(author *a, const uf_report_row *setting) {
     if (uf_nothing_struck(setting)) {
-        fprintf(a->text, "%s, %s met no run.", under(&setting->at).text, faults_text(&setting->at).text);
+        fprintf(a->text, "%s, %s met no run.", under(&setting->at).text, faults_text(setting).text);
         finish(a, "harm");
         return;
     }
@@ -171,13 +182,16 @@ static void tell_setting(author *a, const uf_report_row *setting) {
         tell_shares(a, setting, UF_AXIS_TYPE | UF_AXIS_BIT, "bit");
     }
     tell_worst_cell(a, setting->cells);
+    const uf_phrase terms = uf_usual_terms_text(setting);
+    if (*terms.text)
+        fprintf(a->text, " In the field's terms: %s.", terms.text);
     finish(a, "harm");
     if (setting->dangerous > 0)
         tell_coverage(a, setting);
 }
 
 static double rate_of(const uf_report_row *setting) {
-    return uf_axis_number(&setting->at, UF_AXIS_RATE);
+    return uf_axis_number(&setting->at, uf_rate_axis(&setting->at));
 }
 
 /* The highest rate up to which no cell's drop is more than slight, or NULL. */
@@ -201,10 +215,10 @@ static void tell_sweep_limit(author *a, uf_report_rows sweep, bool pooled) {
                 pooled ? " in some cell" : "");
     else if (uf_nothing_struck(harmless))
         fprintf(a->text, " At a rate of %s, nothing was struck.",
-                uf_value_text(&harmless->at, UF_AXIS_RATE).text);
+                uf_value_text(&harmless->at, uf_rate_axis(&harmless->at)).text);
     else
         fprintf(a->text, " Up to %s, no measured score is over a point worse than the clean one.",
-                uf_value_text(&harmless->at, UF_AXIS_RATE).text);
+                uf_value_text(&harmless->at, uf_rate_axis(&harmless->at)).text);
 }
 
 /* The settings of a sweep differ only in their rate. */
@@ -217,9 +231,10 @@ static void tell_sweep(author *a, uf_report_rows sweep) {
         silent += setting->outcomes[UF_SILENT], non_finite += setting->silent_non_finite;
     }
     const bool pooled = highest->cell_count > 1;
-    fprintf(a->text, "%s, %s at a rate of %s leave a %sscore of %s.", under(&highest->at).text,
-            faults_text(&highest->at).text, uf_value_text(&highest->at, UF_AXIS_RATE).text,
-            pooled ? "mean " : "", score_text(highest).text);
+    fprintf(a->text, "%s, %s at a %s of %s leave a %sscore of %s.", under(&highest->at).text,
+            faults_text(highest).text, rate_name(highest),
+            uf_value_text(&highest->at, uf_rate_axis(&highest->at)).text, pooled ? "mean " : "",
+            score_text(highest).text);
     end_lead(a);
     if (pooled)
         tell_worst_cell(a, highest->cells);
@@ -275,13 +290,13 @@ static void tell_scope(author *a, const uf_report_source *source) {
 static void tell_campaign(author *a, uf_report_rows settings) {
     uf_report_workspace *workspace = &a->review->workspace;
     const uf_report_source *source = settings.items[0]->source;
-    const uf_row_groups sweeps = uf_group_rows(workspace, settings, UF_SETTING_AXES & ~UF_AXIS_RATE),
+    const uf_row_groups sweeps = uf_group_rows(workspace, settings, UF_SETTING_AXES & ~UF_RATE_AXES),
                         protections = uf_group_rows(workspace, settings, UF_AXIS_PROTECT);
     const bool struck = !*uf_nothing_struck_sentence(source);
     a->about = source->file;
     tell_scope(a, source);
     for (size_t i = 0; struck && i < sweeps.count; i++)
-        if (uf_has_axis(&sweeps.items[i].items[0]->at, UF_AXIS_RATE))
+        if (uf_rate_axis(&sweeps.items[i].items[0]->at))
             tell_sweep(a, sweeps.items[i]);
         else
             tell_setting(a, sweeps.items[i].items[0]);
@@ -388,7 +403,7 @@ static void tell_verdict(author *a, const uf_ruling *verdict) {
 
 static void tell_all(author *a) {
     uf_review *review = a->review;
-    const uf_row_groups campaigns = uf_group_rows(&review->workspace, review->settings, UF_AXIS_FILE);
+    const uf_row_groups campaigns = uf_group_rows(&review->workspace, review->settings, UF_SOURCE_AXES);
     a->about = "Requirements";
     for (size_t i = 0; i < review->verdicts.count; i++)
         tell_verdict(a, &review->verdicts.items[i]);

@@ -7,7 +7,7 @@
 #include "report/page/page.h"
 #include "report/tables.h"
 
-static const char *const FORMATS[] = {"text", "json", "csv", "html", "svg", "summary", NULL};
+static const char *const FORMATS[] = {"text", "json", "csv", "html", "svg", "pdf", "summary", NULL};
 
 enum { NO_TABLE = -1 };
 
@@ -17,7 +17,7 @@ typedef struct {
 } request;
 
 static int choose_format(const unflip_report_options *o, unflip_error *err) {
-    static const char *const suffixes[] = {".txt", ".json", ".csv", ".html", ".svg"};
+    static const char *const suffixes[] = {".txt", ".json", ".csv", ".html", ".svg", ".pdf"};
     if (o->format)
         return uf_choice("`format`", o->format, FORMATS, err);
     if (!o->output)
@@ -25,13 +25,17 @@ static int choose_format(const unflip_report_options *o, unflip_error *err) {
     for (size_t i = 0; i < UF_COUNT(suffixes); i++)
         if (uf_has_suffix(o->output, suffixes[i]))
             return (int)i;
-    uf_fail(err, UNFLIP_ERROR_USAGE, "%s: end the name in .html, .csv, .json, .svg or .txt, or give `format`",
-            o->output);
+    uf_fail(err, UNFLIP_ERROR_USAGE,
+            "%s: end the name in .html, .csv, .json, .svg, .pdf or .txt, or give `format`", o->output);
     return -1;
 }
 
 static bool misused(bool wrong, const char *message, unflip_error *err) {
     return wrong && !uf_fail(err, UNFLIP_ERROR_USAGE, "%s", message);
+}
+
+static bool is_figure(const request *r) {
+    return r->format == UF_AS_SVG || r->format == UF_AS_PDF;
 }
 
 static bool read_request(const unflip_report_options *o, request *r, unflip_error *err) {
@@ -42,10 +46,12 @@ static bool read_request(const unflip_report_options *o, request *r, unflip_erro
     if (!o->table)
         r->table = format == UF_AS_CSV || (format == UF_AS_TEXT && o->over) ? UF_TABLE_CELLS : NO_TABLE;
     return !misused(!o->file_count && !o->document_count, "there is nothing to report on", err) &&
-           !misused(format == UF_AS_SVG && !o->figure, "an SVG file needs `figure`, as in heat:role,layer",
-                    err) &&
-           !misused(format != UF_AS_SVG && (o->figure || o->value || o->whiskers),
-                    "`figure`, `value` and `whiskers` are for an SVG file", err) &&
+           !misused(!is_figure(r) && (o->figure || o->value || o->whiskers),
+                    "`figure`, `value` and `whiskers` are for an SVG or a PDF file", err) &&
+           !misused(!is_figure(r) && (o->small_plots || o->plot_size),
+                    "`small_plots` and `plot_size` are for an SVG or a PDF file", err) &&
+           !misused(format == UF_AS_PDF && !o->output, "a PDF file needs `output`", err) &&
+           !misused(format != UF_AS_PDF && o->font, "`font` is for a PDF file", err) &&
            !misused(format >= UF_AS_HTML && o->table, "`table` is for CSV, JSON or text", err) &&
            !misused(format == UF_AS_SUMMARY && (o->where || o->over),
                     "a summary is of whole campaigns, without `where` or `over`", err) &&
@@ -89,11 +95,18 @@ static bool read_over(uf_review *review, unflip_error *err) {
             known |= uf_has_axis(&cell->at, axis);
         if (axis & (UF_AXIS_TASK | UF_AXIS_METRIC))
             return uf_fail(err, UNFLIP_ERROR_USAGE, "`over`: scores of different tasks have no mean");
+        if (axis & UF_AXIS_DURATION)
+            return uf_fail(err, UNFLIP_ERROR_USAGE, "`over`: permanent and transient faults have no mean");
         if (!known)
             return uf_fail(err, UNFLIP_ERROR_USAGE, "`over`: no cell has a %s", uf_axis_name(axis));
-        review->over_axes |= axis | (axis & UF_CAMPAIGN_AXES ? UF_AXIS_FILE : 0);
+        review->over_axes |= axis | (axis & UF_FILE_AXES ? UF_AXIS_FILE : 0);
     }
     return !(review->over_axes & UF_AXIS_FILE) || check_pooled_files(review, err);
+}
+
+static bool has_only_traces(const uf_review *review) {
+    return review->traces.count && !review->sources.count && !review->plans.count &&
+           !review->stress_tests.count;
 }
 
 /* A table or a figure marks the cells of an unfinished campaign, but has no place for one that has none. */
@@ -111,6 +124,14 @@ static bool check_contents(const uf_review *review, const request *r, unflip_err
             err, UNFLIP_ERROR_USAGE,
             "%s: `require`, `where`, `over`, `tolerance` and `figure` do not apply to a stress test",
             review->stress_tests.items->file);
+    if (misused(is_figure(r) && !o->figure && !review->traces.count,
+                "an SVG or a PDF file needs `figure`, as in heat:role,layer", err))
+        return false;
+    if (r->table == UF_TABLE_TRACE)
+        return !misused(!review->traced.count, "`table` trace: " UF_NO_TRACE, err);
+    if (has_only_traces(review))
+        return !misused(r->table != NO_TABLE, "a trace has no cells; its `table` is trace", err) &&
+               !misused(o->require, "`require` does not apply to a trace", err);
     if (r->table == UF_TABLE_STRESS)
         return !misused(!review->stress_tests.count, "`table` stress needs the results of a stress test",
                         err);
@@ -125,11 +146,14 @@ static bool check_contents(const uf_review *review, const request *r, unflip_err
 }
 
 static bool work_out(uf_review *review, request *r, unflip_error *missed, unflip_error *err) {
-    if (!uf_read_mission(review, err) || !uf_read_sources(review, r->format == UF_AS_SUMMARY, err))
+    if (!uf_read_renamings(&review->workspace, review->options->names, &review->names, err) ||
+        !uf_read_mission(review, err) || !uf_read_sources(review, r->format == UF_AS_SUMMARY, err))
         return false;
     if (r->table == UF_TABLE_CELLS && !review->options->table && !review->sources.count &&
         review->stress_tests.count)
         r->table = UF_TABLE_STRESS;
+    if (r->table == UF_TABLE_CELLS && !review->options->table && has_only_traces(review))
+        r->table = UF_TABLE_TRACE;
     if (!check_contents(review, r, err) || !read_over(review, err) || !uf_gather_evidence(review, err))
         return false;
     review->settings = uf_settings_of(&review->workspace, review->cells);
@@ -154,22 +178,33 @@ static void put_stress_tests(FILE *file, const uf_review *review) {
     }
 }
 
+static void put_traces(FILE *file, const uf_review *review) {
+    for (size_t i = 0; i < review->traces.count; i++) {
+        fputs(i || !has_only_traces(review) ? "\n" : "", file);
+        uf_put_shown_run(file, &review->traces.items[i].run);
+    }
+}
+
 static bool put_request(FILE *file, uf_review *review, request r, unflip_error *err) {
     bool ok = true;
     if (r.table != NO_TABLE)
         ok = uf_put_table(file, review, (uf_table_kind)r.table, r.format, err);
+    else if (r.format == UF_AS_JSON && has_only_traces(review) && review->traces.count == 1)
+        ok = uf_put_json(file, json_incref(review->traces.items->document), err);
     else if (r.format == UF_AS_JSON)
         ok = uf_put_document(file, review, err);
     else if (r.format == UF_AS_HTML)
         ok = uf_put_page(file, review, err);
-    else if (r.format == UF_AS_SVG)
-        ok = uf_put_figure(file, review, err);
+    else if (is_figure(&r))
+        ok = uf_put_figure(file, review, r.format == UF_AS_PDF, err);
     else if (r.format == UF_AS_SUMMARY)
         put_summaries(file, review);
     else
         uf_put_findings(file, review);
-    if (r.table == NO_TABLE && (r.format == UF_AS_TEXT || r.format == UF_AS_SUMMARY))
+    if (r.table == NO_TABLE && (r.format == UF_AS_TEXT || r.format == UF_AS_SUMMARY)) {
         put_stress_tests(file, review);
+        put_traces(file, review);
+    }
     fputs(r.format == UF_AS_JSON ? "\n" : "", file);
     return ok && uf_workspace_is_whole(&review->workspace, err);
 }

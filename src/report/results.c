@@ -41,13 +41,20 @@ uf_coordinates uf_read_coordinates(const json_t *object, unsigned axes) {
 
 /* Cells */
 
+/* Most files do not mention these, and so tables have no column for them. */
+static void read_unusual_settings(uf_coordinates *at, const json_t *settings) {
+    if (uf_field_is_true(settings, "permanent"))
+        uf_set_axis(at, UF_AXIS_DURATION, uf_text_datum("permanent"));
+    read_axes(at, settings, UF_AXIS_STEPS);
+}
+
 static uf_coordinates cell_coordinates(const uf_report_source *source, const json_t *cell) {
     uf_coordinates at = uf_read_coordinates(cell, UF_ALL_AXES & ~UF_CAMPAIGN_AXES);
     unsigned settings = UF_AXIS_DTYPE;
     if (uf_draws_faults(&at))
-        settings |= UF_AXIS_SHAPE | UF_AXIS_KIND | UF_AXIS_STRIKE |
-                    (uf_has_axis(&at, UF_AXIS_RATE) ? 0 : UF_AXIS_COUNT);
-    read_axes(&at, settings_of(source), settings);
+        settings |= UF_AXIS_SHAPE | UF_AXIS_KIND | UF_AXIS_STRIKE | (uf_rate_axis(&at) ? 0 : UF_AXIS_COUNT);
+    read_axes(&at, settings_of(source), settings & ~uf_axes_of(&at));
+    read_unusual_settings(&at, settings_of(source));
     read_axes(&at, source->document, UF_AXIS_DTYPE - 1);
     return at;
 }
@@ -166,6 +173,7 @@ static uf_report_row read_cell(const uf_report_source *source, const json_t *jso
                           .dangerous_share = NAN,
                           .covered_share = NAN};
     cell.bits_at_risk = number_or(json, "bits_at_risk", implied_bits_at_risk(&cell));
+    cell.sampled_silent = (uf_interval){uf_field(json, "silent_low"), uf_field(json, "silent_high")};
     cell.hides_unread_rows = hides_unread_rows(&cell);
     read_sampling(&cell, json);
     read_outcomes(&cell, json);
@@ -192,6 +200,7 @@ static bool read_cells(uf_report_workspace *workspace, uf_report_source *source,
         rows[i] = read_cell(source, json_array_get(cells, i));
         uf_add_row(&source->cells, &rows[i]);
     }
+    source->form_axes = uf_varying_axes(source->cells) & UF_FAULT_FORM_AXES;
     return true;
 }
 

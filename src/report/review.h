@@ -3,6 +3,7 @@
 #define UF_REPORT_REVIEW_H
 
 #include "report/plan.h"
+#include "report/renaming.h"
 #include "report/source.h"
 #include "report/stress.h"
 #include "stats/failure_rate.h"
@@ -36,12 +37,15 @@ typedef struct {
     uf_report_workspace workspace;
     uf_mission mission; /* its `upsets` are 0 if none was given */
     unsigned where_axes, over_axes;
+    uf_renamings names;
 
     UF_LIST(uf_report_source) sources;
     UF_LIST(uf_report_plan) plans;
     UF_LIST(uf_report_stress_test) stress_tests;
-    uf_report_rows cells;    /* of all campaigns, after `where` */
-    uf_report_rows settings; /* those cells, pooled over the places that they strike */
+    UF_LIST(uf_report_trace) traces;
+    UF_LIST(const uf_shown_run *) traced; /* those, and the reported worst faults that have a trace */
+    uf_report_rows cells;                 /* of all campaigns, after `where` */
+    uf_report_rows settings;              /* those cells, pooled over the places that they strike */
     UF_LIST(uf_mission_row) missions;
     UF_LIST(uf_ruling) verdicts;
     UF_ARRAY(uf_finding) findings;
@@ -56,25 +60,12 @@ static inline bool uf_has_mission(const uf_review *review) {
 bool uf_run_review(const unflip_report_options *options, FILE *file, bool json, unflip_error *missed,
                    unflip_error *err);
 
-/* sources.c: fills in sources, plans and cells. Only a summary takes dry runs. */
+/* sources.c: fills in the operands, the cells and the traced runs. Only a summary takes dry runs. */
 bool uf_read_sources(uf_review *review, bool takes_dry_runs, unflip_error *err);
 void uf_close_sources(uf_review *review);
 
 /* runs.c: adds to the cells what only their runs can tell. */
 bool uf_gather_evidence(uf_review *review, unflip_error *err);
-
-/* One row of the table of runs. */
-typedef struct {
-    uf_coordinates at;
-    double cell, trial, input;
-    const char *outcome;
-    bool harmful, alarm, finite, finished;
-    double distance, margin, faults, missed, flipped_bit, weight;
-} uf_run_row;
-
-bool uf_visit_runs(const uf_report_row *cell,
-                   bool (*visit)(void *context, const uf_run_row *run, unflip_error *err), void *context,
-                   unflip_error *err);
 
 /* mission.c */
 bool uf_read_mission(uf_review *review, unflip_error *err);

@@ -16,8 +16,7 @@ double uf_read_share(const uf_report_row *cell) {
 double uf_cell_weight(const uf_report_row *cell) {
     if (!(uf_struck_runs(cell) > 0))
         return 0;
-    return uf_has_axis(&cell->at, UF_AXIS_RATE) || isnan(cell->values) ? 1
-                                                                       : cell->values * uf_read_share(cell);
+    return uf_rate_axis(&cell->at) || isnan(cell->values) ? 1 : cell->values * uf_read_share(cell);
 }
 
 bool uf_strike_same_places(const uf_report_row *before, const uf_report_row *cell) {

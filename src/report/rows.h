@@ -6,6 +6,7 @@
 #include "kernels/types.h"
 #include "report/axes.h"
 #include "report/workspace.h"
+#include "stats/intervals.h"
 #include "stats/ratio.h"
 
 #define UF_CONFIDENCE 0.95
@@ -53,10 +54,12 @@ struct uf_report_row {
     /* Of the runs that a fault met, weighted. */
     double outcome_percent[UF_OUTCOMES], silent_finite_percent, silent_non_finite_percent;
     double silent_percent_by_field[UF_FIELDS];
+    uf_interval silent_interval; /* once uf_set_silent_interval has been called */
 
     /* Of a cell. */
     double id, rows, sd;
-    bool sampled_rows; /* and not only trials, so that its runs differ in weight */
+    uf_interval sampled_silent; /* of a sample's silent percentage, where its scan gave one */
+    bool sampled_rows;          /* and not only trials, so that its runs differ in weight */
     double values, bits_at_risk, unread_bits, lifetime, unevenness;
     bool hides_unread_rows; /* its file may have taken faults in unread embedding rows for harmless */
     double dangerous_share, covered_share; /* of its faults, weighted */
@@ -70,6 +73,7 @@ struct uf_report_row {
     /* Of a setting: the pooled cells of a file that differ only in where they strike. */
     uf_percent_bound silent_high, coverage_low;
     double coverage, inputs;
+    double sdc_percent, avf_percent, critical_avf_percent;
     uf_protection_cost cost;
 };
 
@@ -120,6 +124,10 @@ void uf_sort_by_harm(uf_report_rows pools);
 
 /* coverage.c: pools cells over the places that they strike, and bounds each pool's harm and coverage. */
 uf_report_rows uf_settings_of(uf_report_workspace *workspace, uf_report_rows cells);
+
+/* coverage.c: the two-sided 95% interval of a silent percentage, in a cell or a pool. */
+typedef enum { UF_ALL_SILENT, UF_FINITE_SILENT, UF_NON_FINITE_SILENT } uf_silent_part;
+void uf_set_silent_interval(uf_report_row *row, uf_silent_part part);
 
 /* Keeps the rows that `where` lets through, all for NULL, and gives the axes that it names. */
 bool uf_select_rows(uf_report_workspace *workspace, uf_report_rows *rows, const char *where, unsigned *named,

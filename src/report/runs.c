@@ -2,6 +2,7 @@
 #include "campaign/counts.h"
 #include "fault/faults.h"
 #include "report/review.h"
+#include "report/run_rows.h"
 #include "stats/strata.h"
 
 /* One trial of one cell. */
@@ -61,7 +62,7 @@ static void weigh_strata(trial *t, const uf_report_row *cell) {
     for (size_t i = 0; cell->sampled_rows && i < source->inputs; i += source->inputs / source->rows)
         if (t->present[i])
             taken[t->runs[i].stratum]++;
-    uf_stratum_weights(source->rows, !uf_has_axis(&cell->at, UF_AXIS_RATE), taken, t->stratum_weights);
+    uf_stratum_weights(source->rows, !uf_rate_axis(&cell->at), taken, t->stratum_weights);
 }
 
 static bool read_trial(trial *t, const uf_report_row *cell, size_t number, unflip_error *err) {
@@ -330,21 +331,24 @@ static uf_run_row row_of(const trial *t, const uf_report_row *cell, size_t numbe
                         .weight = weight_at(t, input)};
 }
 
-bool uf_visit_runs(const uf_report_row *cell, bool (*visit)(void *, const uf_run_row *, unflip_error *),
-                   void *context, unflip_error *err) {
-    if (!cell->source->store)
-        return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: only a campaign's file holds the runs",
-                       cell->source->file);
+bool uf_visit_runs(const uf_report_row *cell, const uf_trial_details *clean,
+                   bool (*visit)(void *, const uf_run_row *, unflip_error *), void *context,
+                   unflip_error *err) {
     trial t;
+    uf_trial_details details = {0};
     bool ok = open_trial(&t, cell->source, err);
     for (size_t number = 0; ok && number < (size_t)cell->trials; number++) {
-        ok = read_trial(&t, cell, number, err);
+        ok = read_trial(&t, cell, number, err) &&
+             uf_read_trial_details(&details, cell->source, (size_t)cell->id, number, err);
         for (size_t i = 0; ok && i < cell->source->inputs; i++)
             if (t.present[i]) {
-                const uf_run_row row = row_of(&t, cell, number, i);
+                uf_run_row row = row_of(&t, cell, number, i);
+                uf_run_texts texts;
+                uf_add_run_details(&row, &texts, &details, clean, i);
                 ok = visit(context, &row, err);
             }
     }
+    uf_trial_details_free(&details);
     close_trial(&t);
     return ok;
 }

@@ -35,6 +35,18 @@ uf_phrase uf_redone_sentence(const uf_report_source *source) {
     return (uf_phrase){""};
 }
 
+uf_phrase uf_usual_terms_text(const uf_report_row *setting) {
+    const double *percent = setting->outcome_percent;
+    if (isnan(setting->sdc_percent + percent[UF_DETECTED]))
+        return (uf_phrase){""};
+    return uf_say("critical SDC (silent) %s%%, tolerable SDC %s%%, DUE (detected) %s%%%s",
+                  uf_number_text(percent[UF_SILENT]).text, uf_number_text(percent[UF_TOLERABLE]).text,
+                  uf_number_text(percent[UF_DETECTED]).text,
+                  isnan(setting->avf_percent)
+                      ? ""
+                      : uf_say("; AVF (their sum) %s%%", uf_number_text(setting->avf_percent).text).text);
+}
+
 const char *uf_arithmetic_sentence(const uf_report_source *source) {
     return uf_has_old_arithmetic(source)
                ? "These results come from the earlier arithmetic, in which LayerNorm gave NaN when its "

@@ -1,4 +1,4 @@
-/* Runs that are shown in full, with their faults and outputs: a campaign's worst, and replays. */
+/* Runs that are shown in full, with their faults and outputs: a campaign's worst, replays and traces. */
 #include "campaign/document.h"
 #include "report/fields.h"
 #include "report/shell.h"
@@ -13,18 +13,34 @@ static uf_phrase numbers_text(const json_t *numbers, const char *format) {
     return all;
 }
 
+/* A log's bits are of a value whose type it does not give, but one of 32 bits is an f32. */
+static uf_phrase value_text(const json_t *fault, const char *key) {
+    const char *bits = uf_json_text(fault, key, "-");
+    const unsigned long old = strtoul(uf_json_text(fault, "old", ""), NULL, 16),
+                        new = strtoul(uf_json_text(fault, "new", ""), NULL, 16);
+    if ((old | new) <= UINT16_MAX)
+        return uf_say("%s", bits);
+    const float value = uf_float_of((uint32_t)strtoul(bits, NULL, 16));
+    return uf_say("%s (%s)",
+                  isnan(value)   ? "NaN"
+                  : isinf(value) ? (value > 0 ? "infinity" : "-infinity")
+                                 : uf_say("%.6g", value).text,
+                  bits);
+}
+
 static uf_phrase faults_text(const json_t *faults) {
     const json_t *first = json_array_get(faults, 0), *bits = json_object_get(first, "bits");
     if (!first)
-        return uf_say("%s", json_is_array(faults) ? "none" : "many, drawn from the seed");
+        return uf_say("%s", json_is_array(faults) ? "none landed" : "too many to list");
     const size_t more = json_array_size(faults) - 1;
     const uf_phrase which_bits =
-        bits ? uf_say("bits %s", numbers_text(bits, "%g").text) : uf_say("bit %g", uf_field(first, "bit"));
-    return uf_say("%s%s [%s], %s: %s became %s%s",
+        bits ? uf_say(", bits %s", numbers_text(bits, "%g").text)
+             : uf_say(isnan(uf_field(first, "bit")) ? "" : ", bit %g", uf_field(first, "bit"));
+    return uf_say("%s%s [%s]%s: %s became %s%s",
                   strcmp(uf_json_text(first, "target", ""), "weights") ? "" : "the weights of ",
                   uf_json_text(first, "site", "the guard"),
                   numbers_text(json_object_get(first, "index"), "%.10g").text, which_bits.text,
-                  uf_json_text(first, "old", "-"), uf_json_text(first, "new", "-"),
+                  value_text(first, "old").text, value_text(first, "new").text,
                   more ? uf_say("; and %s", uf_counted((double)more, "more value").text).text : "");
 }
 
@@ -37,28 +53,33 @@ static const char *output_text(uf_report_workspace *workspace, const json_t *out
     if (json_is_string(output))
         return json_string_length(output) ? json_string_value(output) : "(an empty text)";
     if (json_is_number(output))
-        return keep(workspace, uf_say("a loss of %.6g a token", json_number_value(output)));
+        return keep(workspace, uf_say("%.6g", json_number_value(output)));
     if (!json_is_array(output))
         return "not finite";
     return keep(workspace, uf_say("[%s, …]%s", numbers_text(output, "%.5g").text, ending));
 }
 
-static uf_shown_run read_run(uf_report_workspace *workspace, const json_t *run, bool by_cosine) {
+uf_shown_run uf_read_shown_run(uf_report_workspace *workspace, const json_t *run, bool by_cosine) {
     const double distance = uf_field(run, "distance");
     const uf_phrase how_far = by_cosine ? uf_say(", at a cosine of %.6g to the clean one", 1 - distance)
                                         : uf_say(", at a distance of %.6g by the judge's measure", distance);
-    return (uf_shown_run){.at = uf_read_coordinates(json_object_get(run, "cell"), UF_ALL_AXES),
-                          .input = uf_field(run, "input"),
-                          .text = uf_json_text(run, "text", uf_json_text(run, "image", "-")),
-                          .faults = keep(workspace, faults_text(json_object_get(run, "faults"))),
-                          .clean = output_text(workspace, json_object_get(run, "clean"), ""),
-                          .faulty = output_text(workspace, json_object_get(run, "faulty"), how_far.text),
-                          .outcome = uf_json_text(run, "outcome", "")};
+    const json_t *cell = json_object_get(run, "cell");
+    uf_shown_run shown = {
+        .at = cell ? uf_read_coordinates(cell, UF_ALL_AXES)
+                   : uf_read_coordinates(run, UF_AXIS_MODEL | UF_AXIS_DTYPE | UF_AXIS_PROTECT),
+        .input = uf_field(run, "input"),
+        .text = uf_json_text(run, "text", uf_json_text(run, "image", "-")),
+        .faults = keep(workspace, faults_text(json_object_get(run, "faults"))),
+        .clean = output_text(workspace, json_object_get(run, "clean"), ""),
+        .faulty = output_text(workspace, json_object_get(run, "faulty"), how_far.text),
+        .outcome = uf_json_text(run, "outcome", "")};
+    uf_read_trace(workspace, run, &shown);
+    return shown;
 }
 
 static const uf_report_row *cell_at(const uf_report_source *source, const uf_coordinates *at) {
     for (UF_EACH_ROW(cell, source->cells))
-        if (uf_same_axes(&cell->at, at, UF_ALL_AXES & ~UF_CAMPAIGN_AXES))
+        if (uf_same_axes(&cell->at, at, (UF_ALL_AXES & ~UF_FILE_AXES) | source->form_axes))
             return cell;
     return NULL;
 }
@@ -78,7 +99,7 @@ bool uf_read_worst_runs(uf_report_workspace *workspace, uf_report_source *source
     source->worst.items = uf_take(workspace, json_array_size(runs), sizeof *source->worst.items);
     while (source->worst.items && source->worst.count < json_array_size(runs)) {
         json_t *json = json_array_get(runs, source->worst.count);
-        uf_shown_run run = read_run(workspace, json, source->judge.measure == UF_MEASURE_COSINE);
+        uf_shown_run run = uf_read_shown_run(workspace, json, source->judge.measure == UF_MEASURE_COSINE);
         const bool harmful = json_is_null(json_object_get(json, "faulty")) ||
                              uf_field(json, "distance") > uf_judge_limit(&source->judge);
         if (!harmful || !(run.cell = cell_at(source, &run.at)))
@@ -91,16 +112,30 @@ bool uf_read_worst_runs(uf_report_workspace *workspace, uf_report_source *source
     return uf_workspace_is_whole(workspace, err);
 }
 
-void uf_put_run(FILE *file, const json_t *json) {
-    uf_report_workspace workspace = {0};
-    const uf_shown_run run = read_run(&workspace, json, false);
-    const uf_phrase cell = uf_axes_text(&run.at, UF_ALL_AXES);
-    const char *const lines[][2] = {{"cell", cell.text},  {"input", run.text},    {"fault", run.faults},
-                                    {"clean", run.clean}, {"faulty", run.faulty}, {"outcome", run.outcome}};
+uf_phrase uf_run_heading(const uf_shown_run *run) {
+    return uf_say("%zu. %s", run->number, uf_axes_text(&run->at, UF_ALL_AXES & ~UF_AXIS_FLIPS).text);
+}
+
+void uf_put_shown_run(FILE *file, const uf_shown_run *run) {
+    const uf_phrase axes = uf_axes_text(&run->at, UF_ALL_AXES);
+    const char *const lines[][2] = {{uf_has_axis(&run->at, UF_AXIS_MODEL) ? "model" : "cell", axes.text},
+                                    {"input", run->text},
+                                    {"fault", run->faults},
+                                    {"clean", run->clean},
+                                    {"faulty", run->faulty},
+                                    {"outcome", run->outcome}};
     for (size_t i = 0; i < UF_COUNT(lines); i++) {
         fprintf(file, "%-9s", lines[i][0]);
         uf_put_text(file, lines[i][1]);
         fputc('\n', file);
     }
+    if (run->trace.count)
+        uf_put_trace(file, run);
+}
+
+void uf_put_run(FILE *file, const json_t *json) {
+    uf_report_workspace workspace = {0};
+    const uf_shown_run run = uf_read_shown_run(&workspace, json, false);
+    uf_put_shown_run(file, &run);
     uf_arena_free(&workspace.arena);
 }

@@ -4,6 +4,7 @@
 
 #include "campaign/judge.h"
 #include "report/rows.h"
+#include "report/traces.h"
 #include "report/words.h"
 #include "stats/intervals.h"
 #include "store/store.h"
@@ -25,15 +26,6 @@ typedef struct {
     const char *version, *sources, *isa;
 } uf_report_build;
 
-/* A run that is shown in full: one of a campaign's worst, or a replay. */
-typedef struct {
-    uf_coordinates at;
-    const uf_report_row *cell; /* NULL for a replay */
-    double input;
-    const char *text, *faults, *clean, *faulty, *outcome;
-    const char *replay; /* a command, or NULL */
-} uf_shown_run;
-
 struct uf_report_source {
     json_t *document; /* its results, with the file's name, command and builds */
     uf_store *store;  /* NULL for saved results, which hold no runs */
@@ -52,6 +44,7 @@ struct uf_report_source {
     double arithmetic;
 
     bool asked_for_faults;
+    unsigned form_axes; /* those of UF_FAULT_FORM_AXES in which its cells differ */
     /* The bits of the whole model, each counted for the share of an inference that it lives. */
     double weight_bits, activation_bits;
     double constant_bits;  /* of the graph and the tokenizer */
@@ -103,6 +96,7 @@ bool uf_recount(uf_report_source *source, const unflip_progress *progress, unfli
 uf_phrase uf_harm_sentence(const uf_report_source *source);
 uf_phrase uf_unfinished_sentence(const uf_report_source *source);
 uf_phrase uf_redone_sentence(const uf_report_source *source);
+uf_phrase uf_usual_terms_text(const uf_report_row *setting); /* its outcomes as SDC, DUE and AVF */
 const char *uf_arithmetic_sentence(const uf_report_source *source);
 const char *uf_nothing_struck_sentence(const uf_report_source *source);
 

@@ -129,20 +129,24 @@ static const char *axis_text_or(const uf_coordinates *at, unsigned axis, const c
     return uf_axis_value(at, axis).kind == UF_DATUM_TEXT ? uf_axis_value(at, axis).text : fallback;
 }
 
-static void put_setting_name(FILE *file, const uf_coordinates *at) {
+static void put_setting_name(FILE *file, const uf_report_row *setting) {
+    const uf_coordinates *at = &setting->at;
     fputs("\nProtection: ", file);
     uf_put_text(file, axis_text_or(at, UF_AXIS_PROTECT, ""));
     if (uf_draws_faults(at))
         fprintf(file, "; %s", uf_shown(axis_text_or(at, UF_AXIS_TARGET, "")).text);
-    if (uf_has_axis(at, UF_AXIS_RATE))
-        fprintf(file, " at rate %g", uf_axis_number(at, UF_AXIS_RATE));
+    if (uf_rate_axis(at))
+        fprintf(file, " at %srate %g", uf_rate_axis(at) == UF_AXIS_BER ? "bit error " : "",
+                uf_axis_number(at, uf_rate_axis(at)));
+    if (setting->source->form_axes)
+        fprintf(file, ", %s", uf_shown(uf_axes_text(at, setting->source->form_axes).text).text);
     if (uf_axis_number(at, UF_AXIS_FLIPS) > 1)
         fprintf(file, ", %.0f flips", uf_axis_number(at, UF_AXIS_FLIPS));
     fputc('\n', file);
 }
 
 static void put_setting(FILE *file, uf_report_workspace *workspace, const uf_report_row *setting) {
-    put_setting_name(file, &setting->at);
+    put_setting_name(file, setting);
     if (uf_nothing_struck(setting)) {
         fprintf(file, "  nothing was struck in %s\n", uf_counted(setting->runs, "run").text);
         put_remarks(file, setting);
@@ -151,13 +155,16 @@ static void put_setting(FILE *file, uf_report_workspace *workspace, const uf_rep
     if (setting->cells.count == 1)
         put_score(file, setting->cells.items[0]);
     put_outcomes(file, setting);
+    uf_put_line(file, "  weighted, in the field's terms: ", uf_usual_terms_text(setting).text);
     put_remarks(file, setting);
     const uf_report_rows sites =
         uf_pool_cells(workspace, setting->cells, UF_AXIS_STACK | UF_AXIS_ROLE | UF_AXIS_LAYER);
-    if (sites.count == 1 && setting->harm > 0 && !uf_has_axis(&setting->at, UF_AXIS_RATE))
+    if (sites.count == 1 && setting->harm > 0 && !uf_rate_axis(&setting->at))
         put_fields(file, setting);
     put_places(file, setting, sites, "site", fields_to_show(setting));
     put_places(file, setting, uf_pool_cells(workspace, setting->cells, UF_AXIS_HEAD), "head",
+               fields_to_show(setting));
+    put_places(file, setting, uf_pool_cells(workspace, setting->cells, UF_AXIS_STEP), "step",
                fields_to_show(setting));
     put_places(file, setting, uf_pool_cells(workspace, setting->cells, UF_AXIS_TYPE | UF_AXIS_BIT), "bit", 0);
 }
@@ -168,24 +175,26 @@ static void put_setting(FILE *file, uf_report_workspace *workspace, const uf_rep
 static bool suits_comparison(uf_report_rows settings) {
     bool suits = settings.count > 1;
     for (UF_EACH_ROW(setting, settings))
-        suits &= uf_has_axis(&setting->at, UF_AXIS_RATE) && setting->cells.count == 1 && !setting->sampled &&
-                 setting->reloads == 0;
+        suits &= uf_rate_axis(&setting->at) && !setting->source->form_axes && setting->cells.count == 1 &&
+                 !setting->sampled && setting->reloads == 0;
     return suits;
 }
 
 static void put_comparison(FILE *file, const uf_report_source *source) {
     fprintf(file, "\n  %-10s %-11s %6s %5s %10s %17s %7s %8s %9s %8s %10s %7s\n", "protection", "target",
-            "rate", "flips", uf_shown(source->metric).text, "95% interval", "runs", "no fault", "corrected",
-            "detected", "not finite", "silent");
+            uf_axis_name(uf_rate_axis(&source->cells.items[0]->at)), "flips", uf_shown(source->metric).text,
+            "95% interval", "runs", "no fault", "corrected", "detected", "not finite", "silent");
     for (UF_EACH_ROW(cell, source->cells))
-        fprintf(file, "  %-10s %-11s %6g %5g %10.2f %17s %7.0f %8.0f %9.0f %8.0f %10s %7.0f\n",
+        fprintf(file, "  %-10s %-11s %6g %5s %10.2f %17s %7.0f %8.0f %9.0f %8.0f %10s %7.0f\n",
                 uf_shown(axis_text_or(&cell->at, UF_AXIS_PROTECT, "")).text,
                 uf_shown(axis_text_or(&cell->at, UF_AXIS_TARGET, "-")).text,
-                uf_axis_number(&cell->at, UF_AXIS_RATE), uf_axis_number(&cell->at, UF_AXIS_FLIPS),
-                cell->score, uf_interval_text(cell->low, cell->high).text, cell->runs,
-                cell->outcomes[UF_NOT_LANDED], cell->outcomes[UF_CORRECTED], cell->outcomes[UF_DETECTED],
+                uf_axis_number(&cell->at, uf_rate_axis(&cell->at)),
+                uf_count_text(uf_axis_number(&cell->at, UF_AXIS_FLIPS)).text, cell->score,
+                uf_interval_text(cell->low, cell->high).text, cell->runs, cell->outcomes[UF_NOT_LANDED],
+                cell->outcomes[UF_CORRECTED], cell->outcomes[UF_DETECTED],
                 uf_count_text(cell->silent_non_finite).text, cell->outcomes[UF_SILENT]);
-    fputs("  \"no fault\" counts the runs that no fault met, and \"not finite\" is a part of \"silent\".\n",
+    fputs("  \"no fault\" counts the runs that no fault met, and \"not finite\" is a part of \"silent\".\n"
+          "  In the field's terms, \"silent\" is critical SDC and \"detected\" is DUE.\n",
           file);
 }
 
@@ -259,7 +268,7 @@ void uf_put_source_summary(FILE *file, uf_report_workspace *workspace, const uf_
         put_results(file, workspace, source);
 }
 
-bool uf_put_summary(FILE *file, const json_t *results, unflip_error *err) {
+static bool put_campaign(FILE *file, const json_t *results, unflip_error *err) {
     uf_report_workspace workspace = {0};
     uf_report_source source = {.document = (json_t *)results};
     const bool read = uf_read_results(&workspace, &source, err);
@@ -267,4 +276,15 @@ bool uf_put_summary(FILE *file, const json_t *results, unflip_error *err) {
         uf_put_source_summary(file, &workspace, &source);
     uf_arena_free(&workspace.arena);
     return read && uf_workspace_is_whole(&workspace, err);
+}
+
+/* A scan of several number types has a whole document for each. */
+bool uf_put_summary(FILE *file, const json_t *results, unflip_error *err) {
+    const json_t *parts = json_object_get(results, "campaigns");
+    bool ok = parts || put_campaign(file, results, err);
+    for (size_t i = 0; ok && i < json_array_size(parts); i++) {
+        fputs(i ? "\n" : "", file);
+        ok = put_campaign(file, json_array_get(parts, i), err);
+    }
+    return ok;
 }

@@ -6,7 +6,8 @@
 #include "report/fields.h"
 #include "report/terminal.h"
 
-const char *const UF_TABLE_NAMES[] = {"cells", "runs", "coverage", "mission", "placement", "stress", NULL};
+const char *const UF_TABLE_NAMES[] = {"cells",     "runs",   "coverage", "mission",
+                                      "placement", "stress", "trace",    NULL};
 
 /* Each points to a row's struct, and so to its coordinates. */
 typedef UF_LIST(const void *) table_rows;
@@ -24,6 +25,8 @@ typedef struct {
     uf_report_format format;
     UF_LIST(field) fields;
     size_t written;
+    uf_trial_details clean; /* for the table of runs */
+    const uf_report_source *clean_of;
 } writer;
 
 static uf_datum value_of(const field *f, const void *row) {
@@ -82,8 +85,9 @@ static bool choose_fields(writer *w, uf_report_workspace *workspace, table_rows 
         add_field(w, (field){.name = c->name, .column = c},
                   columns == UF_RUN_COLUMNS ? (table_rows){0} : rows,
                   c->optional ? UF_DATUM_WHOLE : UF_DATUM_ABSENT);
-        if (columns == UF_RUN_COLUMNS && (c->kind == UF_DATUM_REAL || c->kind == UF_DATUM_TEXT))
-            w->fields.items[w->fields.count - 1].width = (int)strlen("-1.2345e-06");
+        if (columns == UF_RUN_COLUMNS && c->kind != UF_DATUM_WHOLE && c->kind != UF_DATUM_FLAG)
+            w->fields.items[w->fields.count - 1].width =
+                (int)strlen(strcmp(c->name, "site") ? "-1.23456e-06" : "decoder.11.cross.softmax");
     }
     return true;
 }
@@ -99,10 +103,13 @@ static bool put_csv_text(FILE *file, const char *text, unflip_error *err) {
         return uf_fail_memory(err);
     uf_put_text(memory, text);
     uf_bytes guarded = {0};
+    char *number_end;
+    const bool is_number =
+        *text == '-' && isfinite(strtod(text, &number_end)) && !*number_end; /* as an output may be */
     bool ok = (!fclose(memory) && safe.items) || uf_fail_memory(err);
     for (const char *c = safe.items; ok && *c; c++) {
         const char first = c[strspn(c, " \"")];
-        const bool guard = (c == safe.items || c[-1] == ';') && first && strchr("=+-@", first);
+        const bool guard = !is_number && (c == safe.items || c[-1] == ';') && first && strchr("=+-@", first);
         ok = uf_append(&guarded, "'", guard, err) && uf_append(&guarded, c, 1, err);
     }
     if (ok && guarded.items && strpbrk(guarded.items, ",;\" "))
@@ -116,7 +123,7 @@ static bool put_csv_text(FILE *file, const char *text, unflip_error *err) {
 
 static json_t *json_of(uf_datum value) {
     switch (value.kind) {
-    case UF_DATUM_TEXT: return json_string(value.text);
+    case UF_DATUM_TEXT: return uf_json_string(value.text);
     case UF_DATUM_FLAG: return json_boolean(value.number);
     case UF_DATUM_WHOLE: return uf_json_whole_number(value.number);
     case UF_DATUM_REAL: return uf_json_number(value.number);
@@ -136,7 +143,8 @@ static bool put_value(const writer *w, uf_datum value, int width, unflip_error *
     } else if (value.kind == UF_DATUM_FLAG) {
         fputs(value.number ? "true" : "false", w->file);
     } else if (value.kind > UF_DATUM_NULL) {
-        fprintf(w->file, value.kind == UF_DATUM_REAL ? "%.10g" : "%.0f", value.number);
+        fprintf(w->file, value.kind == UF_DATUM_REAL ? "%.10g" : "%.0f",
+                isnan(value.number) ? NAN : value.number);
     }
     return true;
 }
@@ -174,6 +182,16 @@ static bool put_run(void *context, const uf_run_row *run, unflip_error *err) {
     return put_row(context, run, err);
 }
 
+static bool put_runs(writer *w, const uf_report_row *cell, unflip_error *err) {
+    if (!cell->source->store)
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "%s: only a campaign's file holds the runs",
+                       cell->source->file);
+    if (w->clean_of != cell->source && !uf_read_trial_details(&w->clean, cell->source, 0, 0, err))
+        return false;
+    w->clean_of = cell->source;
+    return uf_visit_runs(cell, &w->clean, put_run, w, err);
+}
+
 /* The rows of each table */
 
 static table_rows pointers_to(uf_report_workspace *workspace, uf_report_rows rows) {
@@ -181,6 +199,23 @@ static table_rows pointers_to(uf_report_workspace *workspace, uf_report_rows row
     UF_TAKE_LIST(workspace, &all, rows.count);
     for (size_t i = 0; i < all.count; i++)
         all.items[i] = rows.items[i];
+    return all;
+}
+
+static table_rows with_intervals(uf_report_workspace *workspace, uf_report_rows rows) {
+    for (UF_EACH_ROW(row, rows))
+        uf_set_silent_interval(row, UF_ALL_SILENT);
+    return pointers_to(workspace, rows);
+}
+
+static table_rows trace_rows(uf_review *review) {
+    size_t count = 0;
+    for (size_t i = 0; i < review->traced.count; i++)
+        count += review->traced.items[i]->trace.count;
+    table_rows all = {.items = uf_take(&review->workspace, count, sizeof *all.items)};
+    for (size_t i = 0; all.items && i < review->traced.count; i++)
+        for (size_t site = 0; site < review->traced.items[i]->trace.count; site++)
+            all.items[all.count++] = &review->traced.items[i]->trace.items[site];
     return all;
 }
 
@@ -240,14 +275,18 @@ static table_rows stress_rows(uf_review *review) {
 /* For the table of runs these are cells, each of which stands for its runs. */
 static table_rows rows_of(uf_review *review, uf_table_kind kind) {
     uf_report_workspace *workspace = &review->workspace;
+    if (kind == UF_TABLE_TRACE)
+        return trace_rows(review);
+    if (kind == UF_TABLE_RUNS)
+        return pointers_to(workspace, review->cells);
     if (kind == UF_TABLE_STRESS)
         return stress_rows(review);
     if (kind == UF_TABLE_MISSION || kind == UF_TABLE_PLACEMENT)
         return kind == UF_TABLE_MISSION ? mission_rows(review) : placement_rows(review);
     if (kind == UF_TABLE_CELLS && review->over_axes)
-        return pointers_to(workspace,
-                           uf_pool_cells(workspace, review->cells, UF_ALL_AXES & ~review->over_axes));
-    return pointers_to(workspace, kind == UF_TABLE_COVERAGE ? review->settings : review->cells);
+        return with_intervals(workspace,
+                              uf_pool_cells(workspace, review->cells, UF_ALL_AXES & ~review->over_axes));
+    return with_intervals(workspace, kind == UF_TABLE_COVERAGE ? review->settings : review->cells);
 }
 
 static const uf_report_column *columns_of(const uf_review *review, uf_table_kind kind) {
@@ -257,6 +296,7 @@ static const uf_report_column *columns_of(const uf_review *review, uf_table_kind
     case UF_TABLE_MISSION: return UF_MISSION_COLUMNS;
     case UF_TABLE_PLACEMENT: return UF_PLACEMENT_COLUMNS;
     case UF_TABLE_STRESS: return UF_STRESS_COLUMNS;
+    case UF_TABLE_TRACE: return UF_TRACE_COLUMNS;
     default: return review->over_axes ? UF_POOL_COLUMNS : UF_CELL_COLUMNS;
     }
 }
@@ -273,8 +313,9 @@ bool uf_put_table(FILE *file, uf_review *review, uf_table_kind kind, uf_report_f
     for (size_t i = 0; ok && i < rows.count; i++)
         ok = kind == UF_TABLE_RUNS
                  ? uf_report_progress(&review->options->progress, "writing", i, rows.count, err) &&
-                       uf_visit_runs(rows.items[i], put_run, &w, err)
+                       put_runs(&w, rows.items[i], err)
                  : put_row(&w, rows.items[i], err);
     fputs(format == UF_AS_JSON ? "]" : "", file);
+    uf_trial_details_free(&w.clean);
     return ok;
 }

@@ -4,14 +4,23 @@
 
 #include "report/review.h"
 
-typedef enum { UF_AS_TEXT, UF_AS_JSON, UF_AS_CSV, UF_AS_HTML, UF_AS_SVG, UF_AS_SUMMARY } uf_report_format;
+typedef enum {
+    UF_AS_TEXT,
+    UF_AS_JSON,
+    UF_AS_CSV,
+    UF_AS_HTML,
+    UF_AS_SVG,
+    UF_AS_PDF,
+    UF_AS_SUMMARY
+} uf_report_format;
 typedef enum {
     UF_TABLE_CELLS,
     UF_TABLE_RUNS,
     UF_TABLE_COVERAGE,
     UF_TABLE_MISSION,
     UF_TABLE_PLACEMENT,
-    UF_TABLE_STRESS
+    UF_TABLE_STRESS,
+    UF_TABLE_TRACE
 } uf_table_kind;
 
 extern const char *const UF_TABLE_NAMES[]; /* ends with NULL */

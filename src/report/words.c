@@ -122,7 +122,7 @@ uf_phrase uf_value_text(const uf_coordinates *at, unsigned axis) {
         return uf_say("%s", last_parts(value.text, axis & (UF_AXIS_MODEL | UF_AXIS_PROTECT) ? 1 : 2));
     if (value.kind <= UF_DATUM_NULL)
         return uf_say("none");
-    return axis == UF_AXIS_RATE ? rate_text(value.number) : uf_say("%g", value.number);
+    return axis & UF_RATE_AXES ? rate_text(value.number) : uf_say("%g", value.number);
 }
 
 static uf_phrase axis_text(const uf_coordinates *at, unsigned axis) {
@@ -130,8 +130,10 @@ static uf_phrase axis_text(const uf_coordinates *at, unsigned axis) {
     const double number = uf_axis_number(at, axis);
     switch (axis) {
     case UF_AXIS_PROTECT: return uf_is_unprotected(at) ? uf_say("unprotected") : value;
-    case UF_AXIS_FLIPS: return uf_counted(number, "flip");
+    case UF_AXIS_FLIPS: return isnan(number) ? uf_say("whole values") : uf_counted(number, "flip");
     case UF_AXIS_COUNT: return uf_counted(number, "fault");
+    case UF_AXIS_BER: return uf_say("bit error rate %s", value.text);
+    case UF_AXIS_STEPS: return uf_say("steps: %s", value.text);
     case UF_AXIS_SHAPE: return uf_say("shape %s", value.text);
     case UF_AXIS_STRIKE: return uf_say("%s", uf_axis_is(at, axis, "memory") ? "at rest" : "as computed");
     default:

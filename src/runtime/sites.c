@@ -1,7 +1,16 @@
-/* Describes a model's sites, and reads their values. */
-#include "graph/sites.h"
+/* Describes a model's sites. */
+#include "runtime/sites.h"
 
-#include "runtime/session.h"
+#include <string.h>
+
+#include "runtime/engine.h"
+
+uf_shape uf_param_tensor_shape(const uf_param *param) {
+    if (param->shape.rank)
+        return param->shape;
+    return param->rows == 1 && !param->packed ? (uf_shape){1, {param->columns}}
+                                              : (uf_shape){2, {param->rows, param->columns}};
+}
 
 static void describe_params(const uf_graph *graph, const uf_op *op, unflip_site *site) {
     const uf_param *weights = uf_op_param(graph, op, 0);
@@ -10,10 +19,7 @@ static void describe_params(const uf_graph *graph, const uf_op *op, unflip_site 
         site->weight_rows = weights->rows;
         site->weight_columns = weights->columns;
         site->tied = strcmp(weights->name, op->name) != 0;
-        const uf_shape shape = weights->shape.rank ? weights->shape
-                               : weights->rows == 1 && !weights->packed
-                                   ? (uf_shape){1, {weights->columns}}
-                                   : (uf_shape){2, {weights->rows, weights->columns}};
+        const uf_shape shape = uf_param_tensor_shape(weights);
         site->weight_shape.rank = (size_t)shape.rank;
         memcpy(site->weight_shape.sizes, shape.sizes, sizeof shape.sizes);
     }
@@ -47,71 +53,4 @@ unflip_site unflip_model_site(const unflip_model *model, size_t index, double to
     memcpy(site.shape.sizes, op->value.shape.sizes, sizeof op->value.shape.sizes);
     describe_params(graph, op, &site);
     return site;
-}
-
-/* A site is read with taps that change nothing: each one that lands tells what it found. */
-
-static bool is_first_look(const uf_tap *tap) {
-    return !tap->beam && !tap->pass;
-}
-
-static void index_of(const uf_value *value, const uf_tap *tap, size_t *index) {
-    uf_value_index(value, (uf_element){.head = tap->head, .row = tap->row, .column = tap->column}, index);
-}
-
-/* An axis of tokens is as long as the run made it. */
-static unflip_tensor measure(const uf_value *value, const uf_taps *log) {
-    const int rank = value->shape.rank;
-    unflip_tensor tensor = {.heads = 1, .shape.rank = (size_t)rank};
-    size_t *sizes = tensor.shape.sizes, index[UF_MAX_RANK];
-    for (const uf_tap *tap = log->items; tap < log->items + log->count; tap++) {
-        index_of(value, tap, index);
-        for (int axis = 0; is_first_look(tap) && axis < rank; axis++)
-            sizes[axis] = UF_MAX(sizes[axis], index[axis] + 1);
-    }
-    for (int axis = 0; axis < rank - 2; axis++)
-        tensor.heads *= sizes[axis];
-    tensor.rows = rank > 1 ? sizes[rank - 2] : 1;
-    tensor.columns = sizes[rank - 1];
-    return tensor;
-}
-
-static bool gather(unflip_session *session, const uf_value *value, const uf_taps *log, unflip_tensor *tensor,
-                   unflip_error *err) {
-    *tensor = measure(value, log);
-    if (!uf_results_reset(&session->results, 0, 0, err) ||
-        !UF_EXTEND(&session->results.vectors, tensor->heads * tensor->rows * tensor->columns, err))
-        return false;
-    float *values = session->results.vectors.items;
-    for (const uf_tap *tap = log->items; tap < log->items + log->count; tap++) {
-        size_t index[UF_MAX_RANK], place = 0;
-        index_of(value, tap, index);
-        for (int axis = 0; axis < value->shape.rank; axis++)
-            place = place * tensor->shape.sizes[axis] + index[axis];
-        if (is_first_look(tap))
-            values[place] = uf_stored_value(value->type, tap->before);
-    }
-    tensor->values = values;
-    return true;
-}
-
-bool unflip_read_site(unflip_session *session, unflip_mode mode, const unflip_input *input, const char *site,
-                      unflip_tensor *tensor, unflip_error *err) {
-    const uf_model *model = session->model->loaded;
-    uf_scheduler *scheduler = uf_session_scheduler(session, mode, err);
-    uf_place place = {.op = scheduler ? uf_find_site(&model->graph, site, err) : UF_NONE,
-                      .param = UF_NONE,
-                      .head = UF_NONE};
-    if (place.op == UF_NONE || !uf_batch_fill(&session->batch, model, scheduler, input, 1, 0, NULL, err))
-        return false;
-    const uf_faults everywhere = {
-        .graph = &model->graph, .model = {.rate = 1, .phase = UF_AT_MEMORY}, .places = {&place, 1}};
-    uf_job *job = session->batch.jobs.items;
-    job->strike.logging = true;
-    bool ok =
-        uf_strike_begin(&job->strike, &everywhere, 0, 0, &job->extent, err) &&
-        uf_scheduler_run(scheduler, job, 1, NULL, err) &&
-        gather(session, &job->strike.faults->graph->ops.items[place.op].value, &job->strike.log, tensor, err);
-    job->strike.faults = NULL;
-    return ok;
 }

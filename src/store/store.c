@@ -1,5 +1,6 @@
 #include "store/store.h"
 
+#include <inttypes.h>
 #include <isa-l/crc.h>
 #include <sqlite3.h>
 #include <string.h>
@@ -19,6 +20,7 @@ struct uf_store {
     char *name;
     bool empty;
     int version;
+    size_t part;
     sqlite3_stmt *insert, *select;
     uf_bytes runs, observations, details; /* aligned copies of a piece's */
 };
@@ -65,6 +67,24 @@ static void crc32_of_values(sqlite3_context *context, int count, sqlite3_value *
                 crc32_gzip_refl(crc, bytes, integer ? sizeof number : (size_t)sqlite3_value_bytes(values[i]));
     }
     sqlite3_result_int64(context, crc);
+}
+
+/* A later part's cells have its number above their 32 bits, and its documents have it before their keys. */
+static int64_t cell_key(const uf_store *store, size_t cell) {
+    return (int64_t)(store->part << 32) + (int64_t)UF_MIN(cell, (size_t)UINT32_MAX);
+}
+
+typedef struct {
+    char text[96];
+} document_key;
+
+static document_key key_in_part(const uf_store *store, const char *name) {
+    document_key key;
+    if (store->part)
+        snprintf(key.text, sizeof key.text, "%zu/%s", store->part, name);
+    else
+        snprintf(key.text, sizeof key.text, "%s", name);
+    return key;
 }
 
 static bool failed(const uf_store *store, unflip_error *err) {
@@ -173,6 +193,28 @@ int uf_store_version(const uf_store *store) {
     return store->empty ? UF_STORE_VERSION : store->version;
 }
 
+void uf_store_use_part(uf_store *store, size_t part) {
+    store->part = part;
+}
+
+bool uf_store_count_parts(uf_store *store, size_t *count, unflip_error *err) {
+    const size_t in_use = store->part;
+    bool ok = true;
+    *count = 1;
+    for (store->part = 0; ok && store->part < UF_MOST_STORE_PARTS; store->part++) {
+        json_t *settings = uf_store_get(store, "settings", err);
+        int64_t announced;
+        if (json_is_object(settings))
+            *count = UF_MAX(*count, store->part + 1);
+        if (uf_json_whole(json_object_get(settings, "parts"), 1, UF_MOST_STORE_PARTS, &announced))
+            *count = UF_MAX(*count, (size_t)announced);
+        ok = settings != NULL;
+        json_decref(settings);
+    }
+    store->part = in_use;
+    return ok;
+}
+
 const char *uf_differing_setting(json_t *known, const json_t *settings) {
     const char *key;
     json_t *value;
@@ -198,7 +240,9 @@ static bool check_settings(uf_store *store, const json_t *settings, unflip_error
     json_t *stored = uf_store_get(store, "settings", err);
     const char *key = uf_differing_setting(stored, settings);
     bool ok = stored != NULL;
-    if (ok && !json_object_size(stored))
+    if (store->part && json_is_null(stored))
+        ok = uf_store_put(store, "settings", settings, err);
+    else if (ok && !json_object_size(stored))
         ok = uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: its settings are missing", store->name);
     else if (key && !strcmp(key, "isa"))
         ok = uf_fail(err, UNFLIP_ERROR_FORMAT,
@@ -237,6 +281,7 @@ static bool take_new_format(uf_store *store, const char *changes, unflip_error *
     snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID,
              UF_STORE_VERSION);
     store->version = UF_STORE_VERSION;
+    store->empty = false;
     sqlite3_finalize(store->insert); /* these name the old columns */
     sqlite3_finalize(store->select);
     store->insert = store->select = NULL;
@@ -314,7 +359,8 @@ static bool finish(const uf_store *store, sqlite3_stmt *statement, int status, u
 
 bool uf_store_add(uf_store *store, const uf_run_piece *piece, unflip_error *err) {
     const uf_piece_header *h = &piece->header;
-    const uint32_t numbers[] = {h->cell, h->trial, h->rows, h->weight_faults, h->weight_bit, h->reloaded};
+    const int64_t numbers[] = {cell_key(store, h->cell), h->trial,      h->rows,
+                               h->weight_faults,         h->weight_bit, h->reloaded};
     const char *sql = store->version == 1 /* while it is migrated */
                           ? "INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
                           : "INSERT INTO pieces (" PIECE_COLUMNS ", details, checksum)"
@@ -334,13 +380,16 @@ bool uf_store_add(uf_store *store, const uf_run_piece *piece, unflip_error *err)
 
 bool uf_store_drop_runs(uf_store *store, size_t first, size_t end, unflip_error *err) {
     char sql[128];
-    snprintf(sql, sizeof sql, "DELETE FROM pieces WHERE cell >= %zu AND cell < %zu", first, end);
+    snprintf(sql, sizeof sql, "DELETE FROM pieces WHERE cell >= %" PRId64 " AND cell < %" PRId64,
+             cell_key(store, first), cell_key(store, end));
     return execute(store, sql, err);
 }
 
 bool uf_store_count_runs(uf_store *store, uint64_t *count, unflip_error *err) {
     int64_t bytes;
-    const bool ok = ask_number(store, "SELECT total(length(runs)) FROM pieces", &bytes, err);
+    char sql[128];
+    snprintf(sql, sizeof sql, "SELECT total(length(runs)) FROM pieces WHERE cell >> 32 = %zu", store->part);
+    const bool ok = ask_number(store, sql, &bytes, err);
     *count = (uint64_t)bytes / sizeof(uf_run);
     return ok;
 }
@@ -427,7 +476,7 @@ bool uf_store_visit(uf_store *store, size_t cell, size_t first, size_t end,
                  details_column(store));
     if (!prepare(store, sql, &store->select, err))
         return false;
-    const size_t numbers[] = {cell, first, end};
+    const size_t numbers[] = {(size_t)cell_key(store, cell), first, end};
     for (size_t i = 0; i < UF_COUNT(numbers); i++)
         sqlite3_bind_int64(store->select, (int)i + 1, (sqlite3_int64)UF_MIN(numbers[i], (size_t)INT64_MAX));
     int status;
@@ -456,19 +505,24 @@ static bool write_json(uf_store *store, const char *sql, const char *key, const 
 }
 
 bool uf_store_put(uf_store *store, const char *key, const json_t *value, unflip_error *err) {
-    return write_json(store, "REPLACE INTO documents VALUES (?1, ?2, crc32(?1, ?2))", key, value, err);
+    return write_json(store, "REPLACE INTO documents VALUES (?1, ?2, crc32(?1, ?2))",
+                      key_in_part(store, key).text, value, err);
 }
 
 bool uf_store_put_cell(uf_store *store, size_t id, const json_t *cell, unflip_error *err) {
     char key[24];
-    snprintf(key, sizeof key, "%zu", id);
+    snprintf(key, sizeof key, "%" PRId64, cell_key(store, id));
     return write_json(store, "REPLACE INTO cells VALUES (?1, ?2, crc32(CAST(?1 AS INTEGER), ?2))", key, cell,
                       err);
 }
 
 bool uf_store_finish(uf_store *store, const json_t *results, unflip_error *err) {
-    return execute(store, "DELETE FROM cells; DELETE FROM documents WHERE key = 'heading'", err) &&
-           uf_store_put(store, "results", results, err) && uf_store_commit(store, err);
+    char sql[256];
+    snprintf(sql, sizeof sql,
+             "DELETE FROM cells WHERE id >> 32 = %zu; DELETE FROM documents WHERE key = '%s'", store->part,
+             key_in_part(store, "heading").text);
+    return execute(store, sql, err) && uf_store_put(store, "results", results, err) &&
+           uf_store_commit(store, err);
 }
 
 /* The document in the statement's next row, or JSON's null after the last. */
@@ -487,7 +541,8 @@ json_t *uf_store_get(uf_store *store, const char *key, unflip_error *err) {
     sqlite3_stmt *statement = NULL;
     if (!prepare(store, "SELECT json FROM documents WHERE key = ?", &statement, err))
         return NULL;
-    sqlite3_bind_text(statement, 1, key, -1, SQLITE_STATIC);
+    const document_key stored = key_in_part(store, key);
+    sqlite3_bind_text(statement, 1, stored.text, -1, SQLITE_STATIC);
     json_t *value = next_json(store, statement, key, err);
     sqlite3_finalize(statement);
     return value;
@@ -495,8 +550,9 @@ json_t *uf_store_get(uf_store *store, const char *key, unflip_error *err) {
 
 static bool add_finished_cells(uf_store *store, json_t **heading, unflip_error *err) {
     sqlite3_stmt *statement = NULL;
-    if (!prepare(store, "SELECT json FROM cells ORDER BY id", &statement, err))
+    if (!prepare(store, "SELECT json FROM cells WHERE id >> 32 = ? ORDER BY id", &statement, err))
         return false;
+    sqlite3_bind_int64(statement, 1, (int64_t)store->part);
     json_t *cells = json_array(), *cell;
     while ((cell = next_json(store, statement, "cells", err)) && !json_is_null(cell))
         uf_json_append(&cells, cell);

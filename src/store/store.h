@@ -17,6 +17,13 @@ uf_store *uf_store_lock(const char *path, unflip_error *err);
 bool uf_store_begin(uf_store *store, const json_t *settings, unflip_error *err);
 uf_store *uf_store_open(const char *path, const json_t *settings, unflip_error *err); /* both */
 
+/* A file may hold several campaigns, such as one for each number type. All other calls are about the part in
+ * use, at first part 0, which must be begun before any other. */
+enum { UF_MOST_STORE_PARTS = 16 };
+void uf_store_use_part(uf_store *store, size_t part);
+/* Those that were begun, or that the key "parts" of the first one's settings announces. */
+bool uf_store_count_parts(uf_store *store, size_t *count, unflip_error *err);
+
 int uf_store_version(const uf_store *store); /* today's, for a new file */
 
 /* Gives a file of the first version today's format and these settings, and drops its results. The caller

@@ -1,311 +1,196 @@
-/* Curves and bars, with whiskers. A series is one colour and one marker. */
+/* Lays out curves and bars: one plot, or a small one for each colour, with shared axes. */
 #include "report/charts/figure.h"
 
-enum { WIDTH = 440, PLOT_HEIGHT = 210, LEFT = 66, RIGHT = 16, KEY_LINE = 18, SHAPES = 4 };
-enum { ACROSS, COLOUR, MARKER }; /* the figure's axes */
+enum { WIDTH = 360, HEIGHT = 210, SMALL_WIDTH = 170, SMALL_HEIGHT = 100, WIDEST_GRID = 840 };
+enum { GAP = 16, INSET = 14, LABEL_GAP = 6, PLOT_TITLE = 22 };
+static const double WIDE_RANGE = 50; /* numbers that span such a factor go on a logarithmic axis */
 
 typedef struct {
-    FILE *file;
-    const uf_figure *figure;
-    uf_report_rows points;
-    uf_box plot;
-    uf_scale across, up;
-    bool numeric;
-} chart;
+    uf_plot plot; /* the one in hand */
+    uf_ticks range;
+    size_t plots, columns;
+    double title_height; /* above each plot */
+    bool slant;
+    double label_height; /* below the lowest plots */
+} layout;
 
-static size_t level_of(const uf_figure *f, int axis, const uf_report_row *point) {
-    return uf_level_of(f->levels[axis], f->axes[axis], point);
+static const uf_report_row *level_at(const layout *l, size_t number) {
+    return l->plot.figure->levels[UF_ACROSS].items[number];
 }
 
-static double whisker_end(const uf_figure *f, const uf_report_row *point, bool upper) {
-    const double score = f->whiskers == UF_WHISKERS_INTERVAL ? (upper ? point->high : point->low)
-                         : f->whiskers == UF_WHISKERS_RANGE  ? (upper ? point->greatest : point->least)
-                                                             : NAN;
-    switch (f->value) {
-    case UF_PLOT_SCORE: return score;
-    case UF_PLOT_DROP: return uf_drop_to(point, score);
-    case UF_PLOT_DROP_PERCENT: return 100 * uf_drop_to(point, score) / fabs(point->clean);
-    default: return NAN;
-    }
+static size_t level_count(const layout *l) {
+    return l->plot.figure->levels[UF_ACROSS].count;
 }
 
-static void find_range(const chart *c, double *least, double *most) {
-    const uf_figure *f = c->figure;
-    *least = *most = f->kind == UF_BARS || !uf_plots_score(f) ? 0 : NAN;
-    for (UF_EACH_ROW(point, f->points)) {
-        if (!uf_same_axes(&point->at, &c->points.items[0]->at, UF_AXIS_DATA | UF_AXIS_TASK))
-            continue;
-        const double values[] = {whisker_end(f, point, false), whisker_end(f, point, true),
-                                 uf_plotted_value(f, point), uf_plots_score(f) ? point->clean : NAN};
-        for (size_t i = 0; i < UF_COUNT(values); i++)
-            if (isfinite(values[i]))
-                *least = fmin(*least, values[i]), *most = fmax(*most, values[i]);
-    }
+static uf_phrase level_text(const layout *l, size_t number) {
+    return uf_level_label(l->plot.figure, &level_at(l, number)->at, l->plot.figure->axes[UF_ACROSS]);
 }
 
-/* Rates go on a logarithmic axis. */
-static double number_of(const uf_figure *f, const uf_report_row *point) {
-    const double value = uf_axis_number(&point->at, f->axes[ACROSS]);
-    return f->axes[ACROSS] == UF_AXIS_RATE ? log10(value) : value;
+static uf_phrase plot_title(const uf_figure *f, size_t colour) {
+    return uf_axes_label(f, &f->levels[UF_BY_COLOUR].items[colour]->at, f->axes[UF_BY_COLOUR]);
 }
 
-static void scale_across(chart *c) {
-    const uf_figure *f = c->figure;
-    const uf_report_rows levels = f->levels[ACROSS];
-    const double first = number_of(f, levels.items[0]), last = number_of(f, levels.items[levels.count - 1]);
-    c->numeric = f->kind == UF_CURVE && isfinite(first) && isfinite(last) && last > first;
-    const double inset = c->numeric ? 14 : 0;
-    c->across = (uf_scale){.least = c->numeric ? first : -0.5,
-                           .most = c->numeric ? last : (double)levels.count - 0.5,
-                           .from = c->plot.x + inset,
-                           .to = c->plot.x + c->plot.width - inset};
+/* The axis across */
+
+static void choose_scale(layout *l) {
+    uf_plot *p = &l->plot;
+    const unsigned axis = p->figure->axes[UF_ACROSS];
+    const double first = uf_axis_number(&level_at(l, 0)->at, axis),
+                 last = uf_axis_number(&level_at(l, level_count(l) - 1)->at, axis);
+    p->logarithmic = axis & UF_RATE_AXES || (axis == UF_AXIS_COUNT && last >= WIDE_RANGE * first);
+    p->across.least = p->logarithmic ? log10(first) : first;
+    p->across.most = p->logarithmic ? log10(last) : last;
+    p->numeric = p->figure->kind == UF_CURVE && isfinite(p->across.most - p->across.least) && last > first;
+    if (!p->numeric)
+        p->across = (uf_scale){.least = -0.5, .most = (double)level_count(l) - 0.5};
 }
 
-static double x_of(const chart *c, const uf_report_row *point) {
-    return uf_place_on(&c->across,
-                       c->numeric ? number_of(c->figure, point) : (double)level_of(c->figure, ACROSS, point));
+static void move_plot(layout *l, double x, double y) {
+    uf_plot *p = &l->plot;
+    const double inset = p->numeric ? INSET : 0;
+    p->box.x = x, p->box.y = y;
+    p->across.from = x + inset, p->across.to = x + p->box.width - inset;
 }
 
-static double y_of(const chart *c, const uf_report_row *point) {
-    return uf_place_on(&c->up, uf_plotted_value(c->figure, point));
-}
-
-static bool has_markers(const uf_figure *f) {
-    return f->levels[MARKER].count > 1;
-}
-
-/* Markers repeat what colours say, for print in grey, unless they have an axis of their own. */
-static size_t shape_of(const uf_figure *f, size_t colour, size_t marker) {
-    return (has_markers(f) ? marker : colour + colour / UF_COLOURS) % SHAPES;
-}
-
-static void put_marker(FILE *file, double x, double y, size_t shape, const char *colour, bool hollow) {
-    static const char *const paths[SHAPES] = {"m-3.6 0a3.6 3.6 0 1 0 7.2 0a3.6 3.6 0 1 0-7.2 0",
-                                              "m-3.2-3.2h6.4v6.4h-6.4z", "m0-4.6l4.3 7.6h-8.6z",
-                                              "m0-4.6l4.6 4.6l-4.6 4.6l-4.6-4.6z"};
-    fprintf(file, "<path d=\"M%.1f %.1f%s\" fill=\"%s\" stroke=\"%s\" stroke-width=\"%s\"/>", x, y,
-            paths[shape], hollow ? "#ffffff" : colour, hollow ? colour : "#ffffff", hollow ? "1.2" : "0.6");
-}
-
-static void end_stroke(FILE *file, const char *colour, size_t dashes) {
-    static const char *const patterns[SHAPES] = {"none", "6 3", "2 2", "8 2 2 2"};
-    fprintf(file, "\" fill=\"none\" stroke=\"%s\" stroke-width=\"1.7\" stroke-dasharray=\"%s\"/>\n", colour,
-            patterns[dashes % SHAPES]);
-}
-
-static bool has_whisker(const uf_figure *f, const uf_report_row *point) {
-    const double length = fabs(whisker_end(f, point, true) - whisker_end(f, point, false));
-    return isfinite(length) && length > 0;
-}
-
-static void put_whisker(const chart *c, const uf_report_row *point, double x, const char *colour) {
-    if (has_whisker(c->figure, point))
-        fprintf(c->file, "<path d=\"M%.1f %.1fh6m-3 0V%.1fm-3 0h6\" fill=\"none\" stroke=\"%s\"/>", x - 3,
-                uf_place_on(&c->up, whisker_end(c->figure, point, false)),
-                uf_place_on(&c->up, whisker_end(c->figure, point, true)), colour);
-}
-
-static const uf_report_row *point_at(const chart *c, const uf_report_row *level, size_t colour,
-                                     size_t marker) {
-    const uf_figure *f = c->figure;
-    for (UF_EACH_ROW(point, c->points))
-        if (uf_same_axes(&point->at, &level->at, f->axes[ACROSS]) && level_of(f, COLOUR, point) == colour &&
-            level_of(f, MARKER, point) == marker && isfinite(uf_plotted_value(f, point)))
-            return point;
-    return NULL;
-}
-
-/* A cross under a point of silent harm, at the height of the part that was not finite. */
-static void put_cross(FILE *file, double x, double y, const char *colour) {
-    fprintf(file, "<path d=\"M%.1f %.1fl7 7m0-7l-7 7\" fill=\"none\" stroke=\"%s\" stroke-width=\"1.3\"/>",
-            x - 3.5, y - 3.5, colour);
-}
-
-/* Series are set a little apart, so that equal ones do not hide each other. */
-static void put_curve(const chart *c, size_t colour, size_t marker) {
-    const uf_figure *f = c->figure;
-    const double colours = (double)f->levels[COLOUR].count, steps = (double)f->levels[ACROSS].count,
-                 shift = fmin(4, fmin(20, c->plot.width / steps / 3) / colours) *
-                         ((double)colour - (colours - 1) / 2);
-    const char *ink = UF_COLOUR[colour % UF_COLOURS];
-    char move = 'M';
-    fputs("<path d=\"", c->file);
-    for (UF_EACH_ROW(level, f->levels[ACROSS])) {
-        const uf_report_row *point = point_at(c, level, colour, marker);
-        if (point)
-            fprintf(c->file, "%c%.1f %.1f", move, x_of(c, point) + shift, y_of(c, point));
-        move = point ? 'L' : move;
-    }
-    end_stroke(c->file, ink, has_markers(f) ? marker : colour / UF_COLOURS);
-    for (UF_EACH_ROW(level, f->levels[ACROSS])) {
-        const uf_report_row *point = point_at(c, level, colour, marker);
-        if (!point)
-            continue;
-        const double x = x_of(c, point) + shift;
-        uf_hover_point(c->file, f, point);
-        put_whisker(c, point, x, ink);
-        if (f->value == UF_PLOT_SILENT && point->silent_non_finite_percent > 0)
-            put_cross(c->file, x, uf_place_on(&c->up, point->silent_non_finite_percent), ink);
-        put_marker(c->file, x, y_of(c, point), shape_of(f, colour, marker), ink, uf_struck_runs(point) == 0);
-        uf_svg_end_hover(c->file);
-    }
-}
-
-/* Makes part of a bar paler, inside its edge. */
-static void put_veil(FILE *file, uf_box box) {
-    fprintf(file,
-            "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%.1f\" fill=\"#ffffff\" opacity=\"0.65\"/>",
-            box.x + 1, box.y + 1, fmax(0, box.width - 2), fmax(0, box.height - 2));
-}
-
-static void put_bar(const chart *c, const uf_report_row *point) {
-    const uf_figure *f = c->figure;
-    const size_t colour = level_of(f, COLOUR, point);
-    const char *ink = UF_COLOUR[colour % UF_COLOURS];
-    const double colours = (double)f->levels[COLOUR].count,
-                 width = fmin(40, 0.78 * c->plot.width / (double)f->levels[ACROSS].count / colours),
-                 x = x_of(c, point) + width * ((double)colour - (colours - 1) / 2),
-                 zero = uf_place_on(&c->up, 0), top = y_of(c, point);
-    uf_box bar = {x - width / 2, fmin(top, zero - 1), fmax(1, width - 1), fmax(1, fabs(zero - top))};
-    uf_hover_point(c->file, f, point);
-    if (uf_struck_runs(point) == 0) {
-        put_marker(c->file, x, zero - 6, 0, ink, true);
-    } else if (isfinite(top)) {
-        uf_svg_rect(c->file, bar, ink);
-        bar.height = zero - uf_place_on(&c->up, point->silent_non_finite_percent);
-        if (f->value == UF_PLOT_SILENT && bar.height > 0)
-            put_veil(c->file, bar);
-        put_whisker(c, point, x, UF_INK);
-    }
-    uf_svg_end_hover(c->file);
-}
-
-/* The key flows in lines. With no file it is only measured. */
-typedef struct {
-    FILE *file;
-    double width, x, y;
-} key;
-
-/* Writes an entry's text. Returns whether to draw its sample, which starts at *x. */
-static bool next_entry(key *k, const char *text, double *x) {
-    const double width = 38 + uf_text_width(text);
-    if (k->x > LEFT && k->x + width > k->width)
-        k->x = LEFT, k->y += KEY_LINE;
-    *x = k->x;
-    k->x += width;
-    if (k->file)
-        uf_svg_text(k->file, *x + 26, k->y, UF_START, text);
-    return k->file != NULL;
-}
-
-static uf_box swatch_at(const key *k, double x) {
-    return (uf_box){x + 9, k->y - 6, 12, 12};
-}
-
-/* A shape of SHAPES means no marker. */
-static void put_sample(const key *k, const uf_figure *f, double x, const char *colour, size_t shape,
-                       size_t dashes) {
-    if (f->kind == UF_BARS) {
-        uf_svg_rect(k->file, swatch_at(k, x), colour);
-        return;
-    }
-    fprintf(k->file, "<path d=\"M%.1f %.1fh22", x, k->y);
-    end_stroke(k->file, colour, dashes);
-    if (shape < SHAPES)
-        put_marker(k->file, x + 11, k->y, shape, colour, false);
-}
-
-static void put_non_finite_sample(const key *k, const uf_figure *f, double x) {
-    if (f->kind == UF_CURVE) {
-        put_cross(k->file, x + 15, k->y, UF_GREY);
-        return;
-    }
-    uf_svg_rect(k->file, swatch_at(k, x), f->axes[COLOUR] ? UF_GREY : UF_COLOUR[0]);
-    put_veil(k->file, swatch_at(k, x));
-}
-
-double uf_draw_chart_key(FILE *file, const uf_figure *f, double width) {
-    key k = {.file = file, .width = width, .x = LEFT, .y = 10};
-    double x;
-    for (size_t i = 0; f->axes[COLOUR] && i < f->levels[COLOUR].count; i++)
-        if (next_entry(&k, uf_axes_text(&f->levels[COLOUR].items[i]->at, f->axes[COLOUR]).text, &x))
-            put_sample(&k, f, x, UF_COLOUR[i % UF_COLOURS], has_markers(f) ? SHAPES : shape_of(f, i, 0),
-                       has_markers(f) ? 0 : i / UF_COLOURS);
-    for (size_t i = 0; has_markers(f) && i < f->levels[MARKER].count; i++)
-        if (next_entry(&k, uf_axes_text(&f->levels[MARKER].items[i]->at, f->axes[MARKER]).text, &x))
-            put_sample(&k, f, x, UF_GREY, i % SHAPES, i);
-    if (uf_plots_score(f) && next_entry(&k, "no faults", &x))
-        uf_svg_clean_line(file, (uf_box){.x = x, .width = 22}, k.y, NAN);
-    if (uf_marks_non_finite(f) && next_entry(&k, "of which not finite", &x))
-        put_non_finite_sample(&k, f, x);
-    const bool unstruck_have_marks = f->kind == UF_BARS || !uf_plots_silent_harm(f);
-    if (unstruck_have_marks && uf_marks_unstruck(f) && next_entry(&k, "no fault met these runs", &x))
-        put_marker(file, x + 15, k.y, 0, UF_GREY, true);
-    return k.y + (k.x > LEFT ? 16 : 0);
-}
-
-static void put_axis_across(const chart *c, bool slant, double label_y) {
-    const uf_figure *f = c->figure;
-    const double bottom = c->plot.y + c->plot.height;
+static bool levels_fit(const layout *l) {
     double taken = -INFINITY;
-    for (UF_EACH_ROW(level, f->levels[ACROSS])) {
-        const uf_phrase text = uf_value_text(&level->at, f->axes[ACROSS]);
-        const double x = x_of(c, level), half = slant ? 6 : uf_text_width(text.text) / 2;
-        uf_svg_line(c->file, x, bottom, x, bottom + 4, UF_GREY);
-        if (x - half < taken + 4)
-            continue;
-        uf_svg_text(c->file, x, bottom + 13, UF_FAINT | (slant ? UF_END | UF_SLANT : UF_MIDDLE), text.text);
+    for (size_t i = 0; i < level_count(l); i++) {
+        const double x = uf_plot_x(&l->plot, level_at(l, i)),
+                     half = uf_text_width(0, level_text(l, i).text) / 2;
+        if (x - half < taken + LABEL_GAP)
+            return false;
         taken = x + half;
     }
-    uf_svg_text(c->file, c->plot.x + c->plot.width / 2, label_y, UF_MIDDLE,
-                uf_axis_label(f->axes[ACROSS]).text);
+    return true;
 }
 
-static void put_plot(chart *c) {
-    const uf_figure *f = c->figure;
-    double least, most, clean = NAN;
-    find_range(c, &least, &most);
-    uf_widen_range(f, c->points.items[0], &least, &most);
-    c->up = uf_svg_value_axis(c->file, c->plot, least, most, uf_plotted_label(f, c->points.items[0]).text);
-    for (UF_EACH_ROW(point, c->points))
-        if (uf_plots_score(f) && isfinite(point->clean) && !(fabs(point->clean - clean) < 1e-9)) {
-            clean = point->clean;
-            uf_svg_clean_line(c->file, c->plot, uf_place_on(&c->up, clean), clean);
-        }
-    for (size_t i = 0; f->kind == UF_BARS && i < c->points.count; i++)
-        put_bar(c, c->points.items[i]);
-    for (size_t colour = 0; f->kind == UF_CURVE && colour < f->levels[COLOUR].count; colour++)
-        for (size_t marker = 0; marker < f->levels[MARKER].count; marker++)
-            put_curve(c, colour, marker);
+static void draw_tick(const layout *l, double x, const char *text) {
+    const double bottom = l->plot.box.y + l->plot.box.height;
+    uf_draw_line(l->plot.canvas, x, bottom, x, bottom + 4, UF_GREY);
+    uf_draw_text(l->plot.canvas, x, bottom + 13, UF_FAINT | (l->slant ? UF_END | UF_SLANT : UF_MIDDLE), text);
 }
 
-static const char *whisker_note(const uf_figure *f) {
-    for (UF_EACH_ROW(point, f->points))
-        if (has_whisker(f, point))
-            return f->whiskers == UF_WHISKERS_RANGE ? "whiskers: least to greatest"
-                                                    : "whiskers: 95% interval";
-    return "";
-}
-
-uf_box uf_draw_chart(FILE *file, const uf_figure *f, uf_report_rows points) {
-    const double levels = (double)f->levels[ACROSS].count,
-                 longest = uf_widest_label(f->levels[ACROSS], f->axes[ACROSS]),
-                 bars = f->kind == UF_BARS ? levels * (6 + 9 * (double)f->levels[COLOUR].count) : 0,
-                 width = fmax(WIDTH, LEFT + RIGHT + bars);
-    chart c = {.file = file,
-               .figure = f,
-               .points = points,
-               .plot = {.x = LEFT,
-                        .y = f->shared_key ? 10 : uf_draw_chart_key(file, f, width),
-                        .width = width - LEFT - RIGHT,
-                        .height = PLOT_HEIGHT}};
-    scale_across(&c);
-    const bool slant = !c.numeric && longest + 4 > c.plot.width / levels && longest > 16;
-    const double label_y = c.plot.y + c.plot.height + (slant ? 26 + 0.65 * longest : 33);
-    if (file) {
-        put_plot(&c);
-        put_axis_across(&c, slant, label_y);
-        uf_svg_text(file, width - RIGHT, label_y + 13, UF_END | UF_FAINT | UF_SMALL, whisker_note(f));
+/* Where the levels are too close to name each, the axis has round numbers, or powers of ten. False if it
+ * would have fewer than two. */
+static bool draw_round_ticks(const layout *l, bool labelled) {
+    const uf_plot *p = &l->plot;
+    const unsigned axis = p->figure->axes[UF_ACROSS];
+    const double room = uf_widest_label(p->figure, p->figure->levels[UF_ACROSS], axis) + 2 * LABEL_GAP,
+                 rough = (p->across.most - p->across.least) * room / (p->across.to - p->across.from),
+                 step = p->logarithmic ? ceil(rough) : fmax(1, uf_round_step(rough)),
+                 first = ceil(p->across.least / step - 1e-9),
+                 count = floor(p->across.most / step + 1e-9) - first + 1;
+    for (int i = 0; count >= 2 && i < (int)count; i++) {
+        const double place = (first + i) * step;
+        uf_coordinates at = {0};
+        uf_set_axis(
+            &at, axis,
+            (uf_datum){.kind = UF_DATUM_REAL, .number = p->logarithmic ? pow(10, place) : place + 0.0});
+        draw_tick(l, uf_place_on(&p->across, place),
+                  labelled ? uf_level_label(p->figure, &at, axis).text : "");
     }
-    return (uf_box){.width = width, .height = label_y + 22};
+    return count >= 2;
+}
+
+static void draw_axis_across(const layout *l, bool labelled) {
+    const bool all = !l->plot.numeric || levels_fit(l);
+    if (!all && draw_round_ticks(l, labelled))
+        return;
+    for (size_t i = 0; i < level_count(l); i++)
+        draw_tick(l, uf_plot_x(&l->plot, level_at(l, i)),
+                  labelled && (all || !i || i + 1 == level_count(l)) ? level_text(l, i).text : "");
+}
+
+/* Sizes */
+
+/* A plot grows until every level that is no number has room for its name. */
+static void choose_width(layout *l) {
+    const uf_figure *f = l->plot.figure;
+    const double levels = (double)level_count(l),
+                 longest = uf_widest_label(f, f->levels[UF_ACROSS], f->axes[UF_ACROSS]);
+    double width = f->plot_size.width > 0 ? f->plot_size.width : f->small_plots ? SMALL_WIDTH : WIDTH;
+    for (size_t i = 0; f->small_plots && i < l->plots; i++)
+        width = fmax(width, uf_text_width(UF_BOLD, plot_title(f, i).text));
+    if (f->kind == UF_BARS)
+        width = fmax(width, levels * (6 + 9 * (f->small_plots ? 1 : (double)f->levels[UF_BY_COLOUR].count)));
+    if (l->plot.numeric)
+        width = fmax(width, 2 * (INSET + longest + LABEL_GAP));
+    else
+        width = fmax(width, levels * fmin(longest + LABEL_GAP, UF_SLANT_PITCH + 3));
+    l->slant = !l->plot.numeric && longest + LABEL_GAP > width / levels + 0.01;
+    l->label_height = 20 + (l->slant ? uf_slanted_size(longest).height - 6 : 0);
+    l->plot.box.width = ceil(width);
+}
+
+/* How far labels reach past the plot's left edge. */
+static double overhang(layout *l) {
+    double reach = 0;
+    move_plot(l, 0, 0);
+    for (size_t i = 0; i < level_count(l); i++) {
+        const double width = uf_text_width(0, level_text(l, i).text);
+        reach = fmax(reach, (l->slant ? uf_slanted_size(width).width : width / 2) -
+                                uf_plot_x(&l->plot, level_at(l, i)));
+    }
+    return reach;
+}
+
+static layout lay_out(uf_canvas *canvas, const uf_figure *f, uf_report_rows points) {
+    layout l = {.plot = {.canvas = canvas, .figure = f, .points = points},
+                .plots = f->small_plots ? f->levels[UF_BY_COLOUR].count : 1,
+                .title_height = f->small_plots ? PLOT_TITLE : 4};
+    choose_scale(&l);
+    choose_width(&l);
+    l.plot.box.height = f->plot_size.height > 0 ? f->plot_size.height
+                        : f->small_plots        ? SMALL_HEIGHT
+                                                : HEIGHT;
+    l.range = uf_chart_range(f, points, fmax(2, fmin(6, l.plot.box.height / 22)));
+    const size_t fit = (size_t)fmax(1, WIDEST_GRID / (l.plot.box.width + GAP));
+    l.columns = UF_CEIL_DIV(l.plots, UF_CEIL_DIV(l.plots, fit));
+    return l;
+}
+
+/* Only the outer plots have numbers. Slanted labels below a plot reach under its left neighbour, so where the
+ * last row is short, they would meet the plot there: then the rows are set further apart. */
+static double row_pitch(const layout *l) {
+    const bool ragged = l->plots % l->columns;
+    return l->title_height + l->plot.box.height + (ragged && l->slant ? l->label_height : 8);
+}
+
+static void draw_plots(layout *l, double left, double top, double gap) {
+    uf_plot *p = &l->plot;
+    for (size_t i = 0; i < l->plots; i++) {
+        const size_t row = i / l->columns, column = i % l->columns;
+        move_plot(l, left + (double)column * (p->box.width + gap),
+                  top + (double)row * row_pitch(l) + l->title_height);
+        if (p->figure->small_plots)
+            uf_draw_text(p->canvas, p->box.x, p->box.y - 11, UF_BOLD, plot_title(p->figure, i).text);
+        p->up = uf_draw_value_axis(p->canvas, p->box, l->range, column == 0);
+        uf_draw_series(p, p->figure->small_plots ? i : SIZE_MAX);
+        draw_axis_across(l, i + l->columns >= l->plots);
+    }
+}
+
+uf_box uf_draw_chart(uf_canvas *canvas, const uf_figure *f, uf_report_rows points) {
+    layout l = lay_out(canvas, f, points);
+    const uf_phrase side_title = uf_plotted_label(f, points.items[0]), note = uf_whisker_note(f, "whiskers");
+    const char *title = uf_axis_title(f, f->axes[UF_ACROSS], "x");
+    const size_t rows = UF_CEIL_DIV(l.plots, l.columns);
+    const double reach = overhang(&l), gap = GAP + (l.slant ? 0 : 2 * reach),
+                 width = (double)l.columns * (l.plot.box.width + gap) - gap,
+                 height = (double)(rows - 1) * row_pitch(&l) + l.title_height + l.plot.box.height;
+    const uf_box side = uf_draw_side_title(NULL, 0, height + 16, side_title.text);
+    const double left =
+        ceil(fmax(fmax(side.width + uf_value_axis_width(l.range), l.slant ? reach + side.width : 0),
+                  (uf_text_width(0, title) - width) / 2 + 4));
+    const double right = left + fmax(width + gap, (width + uf_text_width(0, title)) / 2 + 4);
+    const uf_box key = f->shared_key ? (uf_box){.height = 6} : uf_draw_chart_key(canvas, f, left, right - 4);
+    const double top = key.height + fmax(0, side.height - height - 16) / 2,
+                 bottom = top + height + l.label_height + 13;
+    uf_draw_side_title(canvas, key.height - 4, height + 16, side_title.text);
+    draw_plots(&l, left, top, gap);
+    uf_draw_text(canvas, left + width / 2, bottom, UF_MIDDLE, title);
+    const double whole = fmax(fmax(right, key.width), uf_text_width(UF_SMALL, note.text) + 2 * GAP);
+    uf_draw_text(canvas, whole - GAP, bottom + 15, UF_END | UF_FAINT | UF_SMALL, note.text);
+    return (uf_box){.width = whole,
+                    .height = fmax(bottom + (*note.text ? 24 : 10), key.height + side.height)};
 }

@@ -37,9 +37,10 @@ static void put_panels(uf_report_page *p, const uf_figure *f, const char *name, 
     if (harmed > UF_MOST_PANELS)
         fprintf(p->file, " Only the first %d of %zu panels are shown.", UF_MOST_PANELS, harmed);
     fputs("</figcaption>\n", p->file);
+    uf_svg_canvas svg = uf_svg_canvas_on(p->file);
     for (size_t i = 0, shown = 0; i < f->panels.count && shown < UF_MOST_PANELS; i++)
         if (shows_harm(f, &f->panels.items[i]))
-            uf_put_panel(p->file, f, &f->panels.items[i], 0, 0), shown++;
+            uf_draw_panel(&svg.canvas, f, &f->panels.items[i], 0, 0), shown++;
     fputs("</figure>\n", p->file);
 }
 
@@ -48,7 +49,7 @@ static bool put_figure(uf_report_page *p, uf_figure f, uf_report_rows rows, cons
     if (!uf_figure_prepare(&f, p->review, rows, err))
         return false;
     if (f.kind < UF_OUTCOME_BARS) /* even a lone panel says what it is of */
-        f.title_axes |= (UF_AXIS_TARGET | UF_AXIS_RATE | UF_AXIS_PROTECT) &
+        f.title_axes |= (UF_AXIS_TARGET | UF_RATE_AXES | UF_AXIS_PROTECT) &
                         ~(f.axes[0] | f.axes[1] | p->review->over_axes);
     put_panels(p, &f, name, caption);
     return true;
@@ -67,7 +68,7 @@ static bool put_heat_maps(uf_report_page *p, uf_report_rows cells, unsigned down
                           unflip_error *err) {
     const uf_phrase by = uf_say("by %s and %s", uf_axis_name(down), uf_axis_name(across));
     const bool pools = axes_to_show(p, cells) & UF_POOLED_AXES & ~(down | across),
-               weighted = pools && !uf_has_axis(&cells.items[0]->at, UF_AXIS_RATE);
+               weighted = pools && !uf_rate_axis(&cells.items[0]->at);
     return put_figure(p, figure_of(UF_HEAT, down, across, UF_PLOT_SILENT), cells,
                       uf_say("Silent harm %s", by.text).text,
                       weighted ? "Pooled cells count by their number of values." : "", err) &&
@@ -102,6 +103,12 @@ static bool put_places(uf_report_page *p, uf_report_rows cells, unflip_error *er
     return ok;
 }
 
+static bool put_forms(uf_report_page *p, uf_report_rows cells, unflip_error *err) {
+    const unsigned varying = axes_to_show(p, cells);
+    return (!(varying & UF_AXIS_SHAPE) || put_bars(p, cells, UF_AXIS_SHAPE, err)) &&
+           (!(varying & UF_AXIS_KIND) || put_bars(p, cells, UF_AXIS_KIND, err));
+}
+
 static bool put_curves(uf_report_page *p, uf_report_rows cells, unsigned axis, unflip_error *err) {
     const unsigned varying = axes_to_show(p, cells);
     const bool pools = varying & UF_POOLED_AXES & ~axis,
@@ -125,10 +132,12 @@ static bool put_campaign(uf_report_page *p, uf_report_rows cells, uf_report_rows
                          unflip_error *err) {
     if (*uf_nothing_struck_sentence(cells.items[0]->source))
         return true;
-    if (uf_varying_axes(cells) & (UF_PLACE_AXES | UF_AXIS_RATE))
+    if (uf_varying_axes(cells) & (UF_PLACE_AXES | UF_RATE_AXES | UF_FAULT_FORM_AXES))
         uf_put_heading(p, cells.items[0], "What hurts");
     if (!put_places(p, cells, err) || !put_curves(p, cells, UF_AXIS_BIT, err) ||
-        !put_curves(p, cells, UF_AXIS_RATE, err))
+        !put_curves(p, cells, UF_AXIS_STEP, err) || !put_curves(p, cells, UF_AXIS_RATE, err) ||
+        !put_curves(p, cells, UF_AXIS_BER, err) || !put_curves(p, cells, UF_AXIS_COUNT, err) ||
+        !put_forms(p, cells, err))
         return false;
     uf_put_heading(p, cells.items[0], "Outcomes and coverage");
     if (!put_figure(p, (uf_figure){.kind = UF_OUTCOME_BARS}, settings,
@@ -140,8 +149,8 @@ static bool put_campaign(uf_report_page *p, uf_report_rows cells, uf_report_rows
 
 bool uf_put_page_figures(uf_report_page *p, unflip_error *err) {
     uf_review *review = p->review;
-    const uf_row_groups cells = uf_group_rows(&review->workspace, review->cells, UF_AXIS_FILE),
-                        settings = uf_group_rows(&review->workspace, review->settings, UF_AXIS_FILE);
+    const uf_row_groups cells = uf_group_rows(&review->workspace, review->cells, UF_SOURCE_AXES),
+                        settings = uf_group_rows(&review->workspace, review->settings, UF_SOURCE_AXES);
     for (size_t i = 0; i < UF_MIN(cells.count, settings.count); i++)
         if (!put_campaign(p, cells.items[i], settings.items[i], err))
             return false;

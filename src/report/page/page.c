@@ -1,7 +1,7 @@
 /* One HTML page that needs nothing else: no script, font or image. */
 #include "report/page/page.h"
 
-#include "report/charts/svg.h"
+#include "report/charts/canvas.h"
 
 static const char STYLE[] =
     "*{box-sizing:border-box;print-color-adjust:exact;-webkit-print-color-adjust:exact}"
@@ -52,10 +52,15 @@ void uf_put_element(FILE *file, const char *tag, const char *text) {
 }
 
 void uf_put_heading(const uf_report_page *page, const uf_report_row *row, const char *text) {
-    uf_put_element(page->file, "h2",
-                   page->review->sources.count > 1
-                       ? uf_say("%s: %s", text, uf_value_text(&row->at, UF_AXIS_FILE).text).text
-                       : text);
+    uf_put_element(
+        page->file, "h2",
+        page->review->sources.count > 1
+            ? uf_say("%s: %s", text,
+                     uf_axes_text(&row->at,
+                                  UF_AXIS_FILE | (uf_varying_axes(page->review->settings) & UF_AXIS_DTYPE))
+                         .text)
+                  .text
+            : text);
 }
 
 static void put_findings(FILE *file, const uf_review *review) {
@@ -98,7 +103,7 @@ static void put_head(FILE *file, const uf_review *review) {
     uf_put_element(file, "h1", title_of(review).text);
     fputs("<p class=\"note\">Made by unflip " UNFLIP_VERSION " from fault injection: evidence, and no "
           "certification. A result is <i>silently harmed</i> if a fault changed it beyond the tolerance and "
-          "the caller was not told.</p>\n",
+          "the caller was not told. The field calls that critical silent data corruption (SDC).</p>\n",
           file);
 }
 
@@ -114,6 +119,7 @@ bool uf_put_page(FILE *file, uf_review *review, unflip_error *err) {
     uf_put_mission(&page);
     for (size_t i = 0; i < review->sources.count; i++)
         uf_put_worst_faults(&page, &review->sources.items[i]);
+    uf_put_traces(&page);
     if (review->sources.count || review->plans.count)
         uf_put_method(&page);
     fputs("</body></html>\n", file);

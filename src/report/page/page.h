@@ -27,6 +27,7 @@ void uf_put_mission(const uf_report_page *page);
 
 /* records.c */
 void uf_put_worst_faults(const uf_report_page *page, const uf_report_source *source);
+void uf_put_traces(const uf_report_page *page); /* those that are operands */
 void uf_put_method(const uf_report_page *page);
 
 #endif

@@ -1,4 +1,5 @@
 /* The page's records: the worst faults, and what each campaign was. */
+#include "report/charts/figure.h"
 #include "report/page/page.h"
 
 static void put_term(FILE *file, const char *name, const char *text) {
@@ -17,39 +18,53 @@ static void put_code(FILE *file, const char *name, const char *text) {
     fputs("</pre></dd>\n", file);
 }
 
-static void put_fault(FILE *file, const uf_shown_run *run, size_t number) {
+static void put_trace(const uf_report_page *page, const uf_shown_run *run) {
+    const uf_figure figure = {
+        .kind = UF_TRACE_CHART, .names = page->review->names, .plot_size = {.width = 780, .height = 110}};
+    uf_svg_canvas svg = uf_svg_canvas_on(page->file);
+    fputs("<figure>", page->file);
+    uf_put_element(page->file, "figcaption", uf_trace_sentence(run).text);
+    uf_draw_panel(&svg.canvas, &figure, &(uf_figure_panel){.at = &run->at, .run = run}, 0, 0);
+    fputs("</figure>\n", page->file);
+}
+
+static void put_fault(const uf_report_page *page, const uf_shown_run *run) {
+    FILE *file = page->file;
     fputs("<div class=\"fault\">", file);
-    uf_put_element(file, "b",
-                   uf_say("%zu. %s", number, uf_axes_text(&run->at, UF_ALL_AXES & ~UF_AXIS_FLIPS).text).text);
+    uf_put_element(file, "b", uf_run_heading(run).text);
     fputs("<dl>", file);
     put_term(file, uf_say("input %.0f", run->input).text, run->text);
     put_term(file, "fault", run->faults);
     put_term(file, "clean output", run->clean);
     put_term(file, "faulty output", run->faulty);
+    put_term(file, "outcome", run->cell ? NULL : run->outcome);
     put_code(file, "replay", run->replay);
-    fputs("</dl></div>\n", file);
+    fputs("</dl>\n", file);
+    if (run->trace.count)
+        put_trace(page, run);
+    fputs("</div>\n", file);
 }
 
-static bool is_reported(const uf_review *review, const uf_report_row *wanted) {
-    for (UF_EACH_ROW(cell, review->cells))
-        if (cell == wanted)
-            return true;
-    return false;
+void uf_put_traces(const uf_report_page *page) {
+    fputs(page->review->traces.count ? "<h2>Traces</h2>\n" : "", page->file);
+    for (size_t i = 0; i < page->review->traces.count; i++)
+        put_fault(page, &page->review->traces.items[i].run);
 }
 
 void uf_put_worst_faults(const uf_report_page *page, const uf_report_source *source) {
     for (size_t i = 0, shown = 0; i < source->worst.count; i++) {
         const uf_shown_run *run = &source->worst.items[i];
-        if (!is_reported(page->review, run->cell))
+        if (!run->number)
             continue;
-        if (!shown) {
+        if (!shown++) {
             uf_put_heading(page, run->cell, "The worst faults");
             fputs("<p class=\"note\">The silent runs that went furthest from the clean ones, one a cell, and "
                   "then the worst under each other protection. A plausible wrong answer comes before a NaN. "
-                  "Give a command in the folder where the campaign ran.</p>\n",
+                  "A figure shows how far the fault moved each site's values. Each command makes its run "
+                  "again, with such a trace; give it in the folder where the campaign ran.</p>\n",
                   page->file);
         }
-        put_fault(page->file, run, ++shown);
+        put_fault(page, run);
     }
 }
 
@@ -131,11 +146,16 @@ static void put_definitions(FILE *file) {
     static const char *const terms[][2] = {
         {"run", "One input with its faults, judged against the same input without faults or protection."},
         {"masked", "The output is the same, bit for bit, and there was no alarm."},
-        {"tolerable", "The output changed, but not harmfully, and there was no alarm."},
+        {"tolerable", "The output changed, but not harmfully, and there was no alarm. The field calls this "
+                      "tolerable or non-critical silent data corruption (SDC)."},
         {"corrected", "There was an alarm, and the output is not harmful."},
-        {"detected", "The caller was told that the result is bad."},
-        {"silent", "The output is harmful, and the caller was not told. A finite one looks like an answer; "
+        {"detected", "The caller was told that the result is bad: a detected unrecoverable error (DUE)."},
+        {"silent", "The output is harmful, and the caller was not told: critical SDC. A finite one looks "
+                   "like an answer; "
                    "one that holds a NaN or an infinity is easy to catch, and is shown apart."},
+        {"AVF", "The architectural vulnerability factor: the share of single faults that end as SDC of "
+                "either kind, or as DUE. Here it is of the bits that were struck, while they hold a value, "
+                "and not of a processor's hardware."},
         {"met no fault", "No fault landed in the run, or all lay in embedding rows that the data never "
                          "reads. Such a run says nothing about faults, and is left out of the percentages."},
         {"coverage", "Of the faults that were harmful without protection, the share that ended corrected or "
@@ -149,7 +169,8 @@ static void put_definitions(FILE *file) {
                    "are then one draw, as are the bits of one place. A sample gets no bound. All are about "
                    "these inputs and this fault model."},
         {"intervals", "A score's 95% interval is over the randomness of the faults, on this data. A sample's "
-                      "is about the score of the whole campaign."},
+                      "is about the score of the whole campaign. The interval of a silent percentage is made "
+                      "of the two bounds at 97.5%."},
         {"cost", "Time is measured on a few inputs, on the machine that ran the campaign, and is rough."}};
     fputs("<h3>Terms</h3>\n<dl>", file);
     for (size_t i = 0; i < UF_COUNT(terms); i++)
