@@ -1,4 +1,4 @@
-"""Times unflip beside its peers, and prints Markdown. Exits with 1 if a contender failed or disagreed."""
+"""Times unflip beside its peers, and prints Markdown. Exits with 1 if a contender failed."""
 
 import argparse
 import itertools
@@ -17,7 +17,7 @@ from bench.models import CACHE, MINILM_L12, MODELS, folder
 from bench.report import Record, markdown
 
 SUITES = ["inference", "commands", "campaigns", "imported"]
-DTYPES = ["f32", "bf16", "int8"]
+DTYPES = ["f32", "bf16", "int8", "int4"]
 
 
 def _among(choices: Iterable[str]) -> Callable[[str], list[str]]:
@@ -46,7 +46,7 @@ def _arguments() -> argparse.Namespace:
             [m.name for m in MODELS.values() if not m.extra],
             "; by default the first eight",
         ),
-        ("--dtypes", DTYPES, DTYPES, ""),
+        ("--dtypes", DTYPES, DTYPES, "; int4 is only for language models"),
         ("--rows", rows, rows, ""),
         ("--peers", contenders, None, ""),
     ):
@@ -78,8 +78,7 @@ def _measure(context: Context, args: argparse.Namespace) -> Record:
         "command": shlex.join(["python", "-m", "bench", *sys.argv[1:]]),
         "hardware": machine.hardware(),
         "data": context.data.name,
-        "versions": {"unflip": run(args.build / "unflip", "--version").split()[1]}
-        | machine.versions(context.scratch),
+        "versions": {"unflip": run(args.build / "unflip", "--version").split()[1]} | machine.versions(),
         "problems": context.problems,
     } | {suite: [] for suite in SUITES}
     suites = {

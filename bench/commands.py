@@ -8,9 +8,8 @@ import numpy as np
 
 from bench.batches import cosines
 from bench.context import Context, run, say
-from bench.inference import LEAST_COSINE
 from bench.models import MODELS, folder
-from bench.report import Record
+from bench.report import LEAST_ACCURACY, Record
 
 PEER = "sentence-transformers"
 SCRIPT = """
@@ -38,6 +37,9 @@ def measure(context: Context) -> Iterator[Record]:
             start = time.perf_counter()
             run(*commands[name])
             seconds[name] = min(seconds[name], time.perf_counter() - start)
-        if PEER in seconds and not cosines(np.load(ours), np.load(theirs)).min() >= LEAST_COSINE["f32"]:
+        if (
+            PEER in seconds
+            and not cosines(np.load(ours), np.load(theirs)).min() >= LEAST_ACCURACY["inputs/s"]["f32"]
+        ):
             context.complain(PEER, "its embeddings are not ours")
         yield {"texts": count, "threads": threads, "seconds": seconds}

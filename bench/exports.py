@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import logging
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -110,6 +111,25 @@ def onnx_choices(model: Model, dtype: str) -> list[Path]:
     ]
 
 
+def openvino_int8(model: Model, calibration: list[str]) -> Path:
+    """NNCF's post-training quantization, as OpenVINO's guide gives it."""
+
+    def write(path: Path) -> None:
+        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # it then reports to nobody
+        import nncf
+        import openvino
+
+        quantized = nncf.quantize(
+            openvino.Core().read_model(onnx(model)),
+            nncf.Dataset([prepare(model, [item]) for item in calibration]),
+            subset_size=len(calibration),
+            model_type=None if model.convolutional else nncf.ModelType.TRANSFORMER,
+        )
+        openvino.save_model(quantized, path / "model.xml", compress_to_fp16=False)
+
+    return cached(model, "openvino-int8", write) / "model.xml"
+
+
 def ctranslate2(model: Model) -> Path:
     def write(path: Path) -> None:
         from ctranslate2.converters import TransformersConverter
@@ -151,7 +171,7 @@ def _write_gguf(model: Model, dtype: str, path: Path) -> None:
         if name.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp rotates neighbours, not halves
             values = values.reshape(-1, 2, half, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
         stored = gguf.GGMLQuantizationType[
-            {"int8": "Q8_0"}.get(dtype, dtype.upper()) if values.ndim > 1 else "F32"
+            {"int8": "Q8_0", "int4": "Q4_0"}.get(dtype, dtype.upper()) if values.ndim > 1 else "F32"
         ]
         writer.add_tensor(names.get_name(name, [".weight"]), gguf.quantize(values, stored), raw_dtype=stored)
     writer.write_header_to_file()

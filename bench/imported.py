@@ -12,9 +12,8 @@ from bench import exports, peers
 from bench.batches import Batch, cosines, prepare
 from bench.context import Context, say
 from bench.data import batched, spread
-from bench.inference import LEAST_COSINE
 from bench.models import MODELS, SMALL_FILES, Model, by_length, cached, download, folder
-from bench.report import Record
+from bench.report import LEAST_ACCURACY, Record
 from bench.timing import Job
 
 TRANSFORMERS = ["minilm", "vit", "swin"]
@@ -159,7 +158,11 @@ def _measure(context: Context, row: str, threads: int) -> Record | None:
         seconds, outputs = result
         speeds[name] = (outputs if is_campaign else len(outputs)) / seconds
         ours = outputs if name == "unflip" else ours
-        if not is_campaign and ours is not None and not cosines(ours, outputs).min() >= LEAST_COSINE["f32"]:
+        if (
+            not is_campaign
+            and ours is not None
+            and not cosines(ours, outputs).min() >= LEAST_ACCURACY["inputs/s"]["f32"]
+        ):
             context.complain(f"{name}, {row}", "its outputs are not ours")
     if "unflip" not in speeds:
         return None

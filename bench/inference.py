@@ -3,7 +3,7 @@
 import difflib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,25 +15,24 @@ from bench.data import batched, spread
 from bench.models import Model, by_length, folder, tokenizer, unflip_options
 from bench.report import Record
 
-ROWS = ["short-single", "short-batch", "long-single", "long-batch"]
+ROWS = ["short-single", "short-batch", "long-single", "long-batch", "prompt", "decoding"]
 
 # Inputs in a batch, and calls in a pass, for each of ROWS. Images count as short.
 SHAPES = {
     "encoder": [(1, 8), (32, 1), (1, 1), (4, 1)],
     "image": [(1, 1), (4, 1)],
     "translator": [(1, 2), (32, 1), (1, 1), (4, 1)],
-    "generator": [(1, 1), (8, 1), (1, 1), (4, 1)],
+    "generator": [(1, 1), (8, 1), (1, 1), (4, 1), (1, 1), (1, 1)],
 }
+NEW_TOKENS = {"prompt": 1, "decoding": 64}  # in place of the model's
+CALIBRATION_TEXTS = 64
 COMMANDS = {"encoder": "embed", "image": "classify", "translator": "translate", "generator": "generate"}
-
-# The least mean agreement with our outputs. Rounding may turn a text at any near tie, and it stays turned.
-LEAST_COSINE = {"f32": 0.99999, "bf16": 0.99, "int8": 0.9}
-LEAST_TEXT_MATCH = {"f32": 0.8, "bf16": 0.4, "int8": 0.25}
 
 
 @dataclass
 class Row:
     name: str
+    model: Model
     batches: list[list[str]]
 
     @property
@@ -47,42 +46,44 @@ def _rows(context: Context, model: Model, names: list[str]) -> Iterator[Row]:
     for name, (size, calls) in zip(ROWS, SHAPES[model.kind], strict=False):
         if name not in names:
             continue
-        texts = data.long if name.startswith("long") else data.sources if model.new_tokens else data.short
+        long = name.startswith("long") or name == "prompt"
+        texts = data.long if long else data.sources if model.new_tokens else data.short
         pool = data.images if model.kind == "image" else by_length(model, texts)
         size = context.size(size, min(size, 2))
-        yield Row(name, spread(batched(pool, size), context.size(calls * model.passes)))
+        writer = replace(model, new_tokens=NEW_TOKENS.get(name, model.new_tokens))
+        yield Row(name, writer, spread(batched(pool, size), context.size(calls * model.passes)))
 
 
-def _our_outputs(context: Context, model: Model, inputs: list[str], options: list[object]) -> list[Any]:
-    file = context.write("inputs.txt", inputs)
-    printed = context.unflip(
-        COMMANDS[model.kind], folder(model), file, "--json", "--protect", "none", *options
-    )
+def _our_outputs(context: Context, row: Row, dtype: str) -> list[Any]:
+    model, file = row.model, context.write("inputs.txt", row.inputs)
+    options = ["--json", "--protect", "none", "--dtype", dtype, *unflip_options(model)]
+    printed = context.unflip(COMMANDS[model.kind], folder(model), file, *options)
     results = [json.loads(line) for line in printed.rstrip("\n").split("\n")]
     return results if model.kind == "encoder" else [r.get("logits", r.get("text")) for r in results]
 
 
-def _agreement(model: Model, ours: list[Any], theirs: list[Any]) -> float:
+def _accuracy(model: Model, exact: list[Any], outputs: list[Any]) -> float:
+    """The mean cosine to the outputs of f32, or the share of their text that matches."""
     if not model.new_tokens:
-        return float(cosines(np.array(ours), np.array(theirs)).mean())
-    texts = tokenizer(model).batch_decode(theirs, skip_special_tokens=True)
-    pairs = zip(ours, texts, strict=True)
+        return float(cosines(np.array(exact), np.array(outputs)).mean())
+    pairs = zip(exact, outputs, strict=True)
     return float(np.mean([difflib.SequenceMatcher(None, a, b, autojunk=False).ratio() for a, b in pairs]))
 
 
-def _time_ours(context: Context, model: Model, row: Row, options: list[object]) -> Record:
+def _time_ours(context: Context, row: Row, dtype: str, threads: int) -> Record:
+    model, options = row.model, ["--dtype", dtype, "--threads", threads, *unflip_options(row.model)]
     file, batch = context.write("inputs.txt", row.inputs), len(row.batches[0])
     results = context.unflip_json(
         "bench", folder(model), "--data", file, "--limit", len(row.inputs), "--batch", batch, *options
     )
     timed = results["rows"][0]
-    speed = "tokens_per_second" if model.new_tokens else "inputs_per_second"
+    work = timed["tokens" if row.name == "prompt" else "written" if model.new_tokens else "inputs"]
     return {
         "tokens": timed["tokens"] / timed["inputs"],
         "batch": batch,
         "unit": "tokens/s" if model.new_tokens else "inputs/s",
-        "unflip": timed["unprotected"][speed],
-        "repair": timed["protected"][speed],
+        "unflip": work / timed["unprotected"]["seconds"],
+        "repair": work / timed["protected"]["seconds"],
         "gflops": timed["unprotected"]["gflops"],
         "limit_gflops": results["limit_gflops"],
         "overhead_percent": timed["overhead_percent"],
@@ -93,57 +94,55 @@ def _time_ours(context: Context, model: Model, row: Row, options: list[object]) 
 
 
 def _time_peers(
-    context: Context, setups: list[peers.Setup], row: Row, ours: list[Any], record: Record
+    context: Context, setups: list[peers.Setup], row: Row, exact: list[Any], record: Record
 ) -> None:
-    record |= {"peers": {}, "agreement": {}, "peers_written": {}}
-    for_model = {setup.peer: setup for setup in setups}
-    batches = [prepare(setups[0].model, batch) for batch in row.batches] if setups else []
-    jobs = {name: (peers.job, setup, batches) for name, setup in for_model.items()}
+    model, batches = row.model, [prepare(row.model, batch) for batch in row.batches]
+    jobs = {setup.peer: (peers.job, setup, batches) for setup in setups}
     for name, result in context.contenders.race(jobs, context.turns).items():
-        model, dtype = for_model[name].model, for_model[name].dtype
-        where = f"{name}, {model.name}, {dtype}, {row.name}"
         if isinstance(result, Exception):
-            context.complain(where, result)
+            context.complain(f"{name}, {model.name}, {record['dtype']}, {row.name}", result)
             continue
         seconds, outputs = result
-        agreement = record["agreement"][name] = _agreement(model, ours, outputs)
-        if not agreement >= (LEAST_TEXT_MATCH if model.new_tokens else LEAST_COSINE)[dtype]:
-            context.complain(where, f"its outputs agree with ours only to {agreement:.6f}")
+        work = len(outputs)
         if model.new_tokens:
-            record["peers_written"][name] = sum(map(len, outputs))
-        record["peers"][name] = record["peers_written"].get(name, len(outputs)) / seconds
+            work = work * record["tokens"] if row.name == "prompt" else sum(map(len, outputs))
+            outputs = tokenizer(model).batch_decode(outputs, skip_special_tokens=True)
+        record["accuracy"][name] = _accuracy(model, exact, outputs)
+        record["peers"][name] = work / seconds
 
 
 def export(context: Context, model: Model, dtype: str) -> dict[str, tuple[Any, ...]]:
     folder(model)
-    files = {}
+    files, data = {}, context.data
+    calibration = data.images if model.kind == "image" else spread(data.short + data.long, CALIBRATION_TEXTS)
     for peer in filter(context.wants, peers.LOADERS):
         try:
-            files[peer] = peers.files_for(peer, model, dtype)
+            files[peer] = peers.files_for(peer, model, dtype, calibration)
         except Exception as error:  # an exporter can fail in any way
             context.complain(f"exporting {model.name} for {peer}", error)
     return {peer: paths for peer, paths in files.items() if paths}
 
 
 def _measure(context: Context, model: Model, dtype: str, rows: list[Row]) -> Iterator[Record]:
-    options = ["--dtype", dtype, *unflip_options(model)]
-    outputs = iter(_our_outputs(context, model, [item for row in rows for item in row.inputs], options))
-    ours = [[next(outputs) for _ in row.inputs] for row in rows]
     files = export(context, model, dtype)
-    for threads in context.threads:
-        setups = [peers.Setup(peer, model, dtype, threads, paths) for peer, paths in files.items()]
-        for row, our_outputs in zip(rows, ours, strict=True):
+    for row in rows:
+        exact = _our_outputs(context, row, "f32")
+        ours = _accuracy(model, exact, exact if dtype == "f32" else _our_outputs(context, row, dtype))
+        for threads in context.threads:
             say(f"{model.name}, {dtype}, {row.name}, threads: {threads}")
             record = {"model": model.name, "dtype": dtype, "row": row.name, "threads": threads}
-            record |= _time_ours(context, model, row, [*options, "--threads", threads])
-            _time_peers(context, setups, row, our_outputs, record)
+            record |= {"peers": {}, "accuracy": {"unflip": ours}} | _time_ours(context, row, dtype, threads)
+            setups = [peers.Setup(peer, row.model, dtype, threads, paths) for peer, paths in files.items()]
+            _time_peers(context, setups, row, exact, record)
             yield record
 
 
 def measure(context: Context, models: list[Model], dtypes: list[str], names: list[str]) -> Iterator[Record]:
     for model in models:
         rows = list(_rows(context, model, names))
-        for dtype in dtypes if rows else []:
+        for dtype in dtypes:
+            if not rows or (dtype == "int4" and model.kind != "generator"):
+                continue
             try:
                 yield from _measure(context, model, dtype, rows)
             except Failed as error:

@@ -3,13 +3,10 @@
 import os
 import platform
 import re
-import shutil
-import subprocess
-import sys
-from importlib import metadata
+from importlib import metadata, util
 from pathlib import Path
 
-PACKAGES = "torch transformers sentence-transformers openvino onnxruntime ctranslate2 pytorchfi mrfi"
+PACKAGES = "torch transformers sentence-transformers openvino nncf onnxruntime ctranslate2 pytorchfi mrfi"
 FEATURES = "avx2 avx_vnni avx512f avx512_vnni avx512_bf16 amx_bf16 amx_int8 asimd bf16 i8mm"
 
 
@@ -31,26 +28,23 @@ def hardware() -> str:
     return f"{name}, {len(os.sched_getaffinity(0))} processors ({', '.join(features())})"
 
 
-def llama_server() -> str | None:
-    """One on the PATH, which may be built for this processor, or else the one from install.sh."""
-    return shutil.which("llama-server") or shutil.which("llama-server", path=f"{sys.prefix}/llama.cpp/bin")
+def has_llama_cpp() -> bool:
+    return util.find_spec("llama_cpp") is not None
 
 
-def _llama_version(server: str, scratch: Path) -> str:
-    """With the instruction sets that it was built for, which it logs before it misses its model."""
-    logs = [
-        subprocess.run([server, *args], capture_output=True, text=True).stderr
-        for args in (["--version"], ["-m", os.devnull, "--host", str(scratch / "llama.sock")])
-    ]
-    version = re.search("version: (.*)", logs[0])
-    sets = re.findall(r"((?:SSE|AVX|AMX|NEON)\w*) = 1", logs[1])
-    held_back = "avx2" in features() and "AVX2" not in sets
-    warning = " (**not for this processor's AVX2, so its figures understate it**)" if held_back else ""
-    return f"{version[1] if version else '?'}, built for {' '.join(sets) or '?'}{warning}"
+def _llama_features() -> str:
+    import llama_cpp
+
+    return " ".join(
+        re.findall(r"((?:AVX|AMX|NEON|DOTPROD)\w*) = 1", llama_cpp.llama_print_system_info().decode())
+    )
 
 
-def versions(scratch: Path) -> dict[str, str]:
-    installed = {package.name.lower(): package.version for package in metadata.distributions()}
+def versions() -> dict[str, str]:
+    installed = {
+        package.name.lower().replace("_", "-"): package.version for package in metadata.distributions()
+    }
     found = {name: installed[name] for name in PACKAGES.split() if name in installed}
-    server = llama_server()
-    return found | {"llama.cpp": _llama_version(server, scratch) if server else "not installed"}
+    if has_llama_cpp():
+        found["llama-cpp-python"] = f"{installed['llama-cpp-python']}, built for {_llama_features()}"
+    return found

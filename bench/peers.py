@@ -4,16 +4,12 @@ A runner takes a batch and gives vectors, or the ids of the tokens that it wrote
 
 import functools
 import json
-import multiprocessing.util
-import socket
-import subprocess
+import logging
 import sys
-import tempfile
 import time
 import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
-from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
@@ -67,10 +63,11 @@ def _openvino(setup: Setup) -> Runner:
 
     config = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": setup.dtype,  # left alone, it takes bf16 wherever it can
         "INFERENCE_NUM_THREADS": setup.threads,
         "ENABLE_HYPER_THREADING": True,  # or it may run fewer threads than the others
     }
+    if setup.dtype != "int8":  # left alone, it takes bf16 wherever it can, which int8 may do between products
+        config["INFERENCE_PRECISION_HINT"] = setup.dtype
     request = openvino.Core().compile_model(str(setup.files[0]), "CPU", config).create_infer_request()
     return lambda batch: request.infer(batch, share_inputs=True)[0]
 
@@ -128,67 +125,82 @@ def _ctranslate2(setup: Setup) -> Runner:
     return run
 
 
-class _LlamaServer:
-    """llama.cpp's own server, on a socket in a temporary folder, with a slot for each input of a batch."""
+class _LlamaCpp:
+    """llama.cpp through its C interface, with a sequence for each input of a batch."""
 
-    SLOTS = 8
-    START_SECONDS = 60
+    SEQUENCES, MOST_TOKENS = 8, 512
 
     def __init__(self, setup: Setup) -> None:
-        self.new_tokens = setup.model.new_tokens
-        self.folder = tempfile.TemporaryDirectory()
-        self.address = f"{self.folder.name}/llama.sock"
-        command = [machine.llama_server(), "-m", setup.files[0], "--host", self.address, "-t", setup.threads]
-        command += ["-np", self.SLOTS, "-c", 512 * self.SLOTS, "--cache-ram", 0]
-        self.process = subprocess.Popen(
-            list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-        self.stop = multiprocessing.util.Finalize(self, self._stop, (self.process,), exitpriority=0)
-        deadline = time.monotonic() + self.START_SECONDS
-        while not (Path(self.address).exists() and "status" in self._ask("GET", "/health")):
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError("llama-server did not start")
-            time.sleep(0.05)
+        import llama_cpp as llama
 
-    @staticmethod
-    def _stop(process: subprocess.Popen[bytes]) -> None:
-        process.terminate()
-        process.wait()
+        logging.getLogger("llama-cpp-python").setLevel(logging.ERROR)
+        llama.llama_backend_init()
+        model = llama.llama_model_load_from_file(bytes(setup.files[0]), llama.llama_model_default_params())
+        options = llama.llama_context_default_params()
+        options.n_threads = options.n_threads_batch = setup.threads
+        options.n_seq_max = self.SEQUENCES
+        options.n_ctx = options.n_batch = self.SEQUENCES * self.MOST_TOKENS
+        self.llama, self.new_tokens = llama, setup.model.new_tokens
+        self.context = llama.llama_init_from_model(model, options)
+        self.vocabulary = llama.llama_model_get_vocab(model)
+        self.batch = llama.llama_batch_init(options.n_batch, 0, 1)
 
-    def _ask(self, method: str, path: str, body: object = None) -> Any:
-        connection = HTTPConnection("localhost")
-        with socket.socket(socket.AF_UNIX) as connection.sock:
-            connection.sock.connect(self.address)
-            connection.request(method, path, body and json.dumps(body))  # type: ignore[arg-type]
-            return json.load(connection.getresponse())
+    def _step(self, texts: dict[int, list[int]], fed: int | None) -> dict[int, int]:
+        """Feeds each text's last `fed` tokens, or all of them, and gives its likeliest next one."""
+        llama, batch, count, last = self.llama, self.batch, 0, {}
+        for sequence, tokens in texts.items():
+            for position in range(len(tokens) - (fed or len(tokens)), len(tokens)):
+                batch.token[count], batch.pos[count] = tokens[position], position
+                batch.n_seq_id[count], batch.seq_id[count][0] = 1, sequence
+                batch.logits[count] = position == len(tokens) - 1
+                last[sequence], count = count, count + 1
+        batch.n_tokens = count
+        if llama.llama_decode(self.context, batch):
+            raise RuntimeError("llama_decode failed")
+        shape = (llama.llama_vocab_n_tokens(self.vocabulary),)
+        return {
+            sequence: int(
+                np.ctypeslib.as_array(llama.llama_get_logits_ith(self.context, row), shape).argmax()
+            )
+            for sequence, row in last.items()
+        }
 
     def __call__(self, batch: Batch) -> list[list[int]]:
-        greedy = {"samplers": ["top_k"], "top_k": 1, "cache_prompt": False, "return_tokens": True}
-        answer = self._ask(
-            "POST", "/completion", {"prompt": unpadded(batch), "n_predict": self.new_tokens, **greedy}
-        )
-        return [result["tokens"] for result in (answer if isinstance(answer, list) else [answer])]
+        self.llama.llama_memory_clear(self.llama.llama_get_memory(self.context), False)
+        texts = dict(enumerate(unpadded(batch)))
+        written: list[list[int]] = [[] for _ in texts]
+        for step in range(self.new_tokens):
+            for sequence, token in self._step(texts, 1 if step else None).items():
+                texts[sequence].append(token)
+                written[sequence].append(token)
+                if token == self.llama.llama_vocab_eos(self.vocabulary):
+                    del texts[sequence]
+            if not texts:
+                break
+        return written
 
 
 LOADERS: dict[str, Callable[[Setup], Runner]] = {
     "OpenVINO": _openvino,
     "ORT": _onnxruntime,
     "CTranslate2": _ctranslate2,
-    "llama.cpp": _LlamaServer,
+    "llama.cpp": _LlamaCpp,
     "PyTorch": _pytorch,
 }
 
 
-def files_for(peer: str, model: Model, dtype: str) -> tuple[Path, ...]:
+def files_for(peer: str, model: Model, dtype: str, calibration: list[str]) -> tuple[Path, ...]:
     """What the peer loads, exported if need be; nothing if it lacks this model or this precision."""
     floats = dtype == "f32" or (dtype == "bf16" and machine.has_bf16())
     if peer == "OpenVINO" and floats and not model.new_tokens:
         return (exports.onnx(model),)
-    if peer == "ORT" and dtype != "bf16" and not model.new_tokens:
+    if peer == "OpenVINO" and dtype == "int8" and not model.new_tokens:
+        return (exports.openvino_int8(model, calibration),)
+    if peer == "ORT" and dtype in ("f32", "int8") and not model.new_tokens:
         return tuple(exports.onnx_choices(model, dtype))
-    if peer == "CTranslate2" and dtype != "bf16" and model.ctranslate2:
+    if peer == "CTranslate2" and dtype in ("f32", "int8") and model.ctranslate2:
         return (exports.ctranslate2(model),)
-    if peer == "llama.cpp" and model.kind == "generator" and machine.llama_server():
+    if peer == "llama.cpp" and model.kind == "generator" and machine.has_llama_cpp():
         return (exports.llama_cpp(model, dtype),)
     return (folder(model),) if peer == "PyTorch" and floats else ()
 

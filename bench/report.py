@@ -19,6 +19,12 @@ CAMPAIGNS = {
     "margin-row": "`--margin 1 --shape row`, MiniLM",
 }
 
+# A contender whose mean accuracy is lower gets a footnote. A text may turn at any near tie, and stays turned.
+LEAST_ACCURACY = {
+    "inputs/s": {"f32": 0.99999, "bf16": 0.99, "int8": 0.95},
+    "tokens/s": {"f32": 0.8, "bf16": 0.4, "int8": 0.25, "int4": 0.15},
+}
+
 
 def _number(value: float | None) -> str:
     return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
@@ -38,19 +44,19 @@ def _peers(records: list[Record]) -> list[str]:
     return list(dict.fromkeys(peer for record in records for peer in record["peers"]))
 
 
+def _is_inaccurate(r: Record, name: str) -> bool:
+    return not r["accuracy"].get(name, 1) >= LEAST_ACCURACY[r["unit"]][r["dtype"]]
+
+
 def _inference_row(r: Record, peers: list[str]) -> list[Any]:
-    best = max(r["peers"].values(), default=None)
+    fastest = max(r["peers"], key=r["peers"].get, default="")
+    best = r["peers"].get(fastest)
+    name = f"{r['model']}, {r['row']}" if r["row"] in ("prompt", "decoding") else r["model"]
     return [
-        *(
-            r["model"],
-            f"{r['tokens']:.0f}",
-            r["batch"],
-            r["threads"],
-            _number(r["unflip"]),
-            _number(r["repair"]),
-        ),
-        *(_number(r["peers"].get(peer)) for peer in peers),
+        *(name, f"{r['tokens']:.0f}", r["batch"], r["threads"], _number(r["unflip"]), _number(r["repair"])),
+        *(_number(r["peers"].get(peer)) + "†" * _is_inaccurate(r, peer) for peer in peers),
         *(_ratio(r["unflip"], best), _ratio(r["repair"], best), f"{r['overhead_percent']:+.1f}%"),
+        "; ".join(f"{r['accuracy'][name]:.4f}" for name in ("unflip", fastest) if name),
         f"{r['gflops']:.0f} ({r['gflops'] / r['limit_gflops']:.0%})",
     ]
 
@@ -63,8 +69,10 @@ def _inference(records: list[Record]) -> Iterator[str]:
     }
     yield "## Inference"
     yield (
-        "Inputs a second; for models that write, tokens written a second, greedily. Each is the fastest pass "
-        "of three turns. unflip's time includes tokenizing and decoding images, and the peers' does not. "
+        "Inputs a second; for models that write, tokens written a second, greedily, or a prompt's tokens. "
+        "Each is the fastest pass of three turns. unflip's time includes tokenizing and decoding images, and "
+        "the peers' does not. Accuracy is unflip's and then the fastest peer's: the mean cosine to unflip's "
+        "outputs in f32, or the share of their text that matches. "
         f"Ratios are over the fastest peer, with losses in bold. With {records[0]['isa']} kernels, the "
         "machine's fp32 limit is "
         + " and ".join(
@@ -76,12 +84,16 @@ def _inference(records: list[Record]) -> Iterator[str]:
         rows = [r | {"limit_gflops": limits[r["threads"]]} for r in records if r["dtype"] == dtype]
         peers = _peers(rows)
         heading = ["model", "tokens", "batch", "threads", "unflip", "repair", *peers]
-        heading += ["ratio", "under repair", "repair's time", "GFLOP/s (of limit)"]
+        heading += ["ratio", "under repair", "repair's time", "accuracy", "GFLOP/s (of limit)"]
         yield f"### {dtype}"
         yield _table(heading, (_inference_row(r, peers) for r in rows))
-        for unit, measure in (("inputs/s", "cosine to our vectors"), ("tokens/s", "match with our texts")):
-            if found := [a for r in rows if r["unit"] == unit for a in r["agreement"].values()]:
-                yield f"A peer's mean {measure} was at least {min(found):.6f}."
+        if notes := [
+            f"{name} on {r['model']} ({r['row']}), {accuracy:.4f}"
+            for r in rows
+            for name, accuracy in r["accuracy"].items()
+            if _is_inaccurate(r, name)
+        ]:
+            yield f"† These were inaccurate, and still count in the ratios: {'; '.join(notes)}."
 
 
 def _commands(records: list[Record]) -> Iterator[str]:

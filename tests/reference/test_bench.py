@@ -50,6 +50,7 @@ def test_tables_show_losses_and_problems():
     row = {
         "model": "m",
         "dtype": "f32",
+        "row": "short-single",
         "threads": 2,
         "tokens": 9,
         "batch": 1,
@@ -57,8 +58,8 @@ def test_tables_show_losses_and_problems():
         "isa": "i",
     }
     row |= {"unflip": 110, "repair": 90, "gflops": 5, "limit_gflops": 10, "overhead_percent": 22.2}
-    row |= {"peers": {"slow": 10, "fast": 100}, "agreement": {"slow": 1, "fast": 0.5}}
-    results = {"command": "c", "hardware": "h", "data": "d", "versions": {}, "problems": ["fast: disagrees"]}
+    row |= {"peers": {"slow": 10, "fast": 100}, "accuracy": {"unflip": 1, "slow": 1, "fast": 0.5}}
+    results = {"command": "c", "hardware": "h", "data": "d", "versions": {}, "problems": ["other: crashed"]}
     text = markdown(results | {"inference": [row], "commands": [], "campaigns": []})
-    assert "| m | 9 | 1 | 2 | 110 | 90 | 10 | 100 | 1.10 | **0.90** | +22.2% | 5 (50%) |" in text
-    assert "at least 0.500000" in text and "- fast: disagrees" in text
+    assert "| m | 9 | 1 | 2 | 110 | 90 | 10 | 100† | 1.10 | **0.90** | +22.2% | 1.0000; 0.5000 | 5 (50%) |" in text
+    assert "fast on m (short-single), 0.5000" in text and "- other: crashed" in text
