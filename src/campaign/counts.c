@@ -21,3 +21,31 @@ void uf_count_run(uf_counts *c, const uf_run *run, uint32_t weight_bit, double w
         shares[i]->silent_non_finite += silent_non_finite ? weight : 0;
     }
 }
+
+enum { KEY_SIZE = 32 };
+static const char *weights_key(size_t cell, char key[KEY_SIZE]) {
+    snprintf(key, KEY_SIZE, "weights %zu", cell);
+    return key;
+}
+
+bool uf_store_run_weights(uf_store *store, size_t cell, const uf_run_weights *weights, unflip_error *err) {
+    if (!weights->count)
+        return true;
+    json_t *json = json_array();
+    for (size_t i = 0; i < weights->count; i++)
+        uf_json_append(&json, json_real(weights->of_stratum[i]));
+    const bool ok =
+        uf_json_checked(json, err) && uf_store_put(store, weights_key(cell, (char[KEY_SIZE]){0}), json, err);
+    json_decref(json);
+    return ok;
+}
+
+bool uf_read_run_weights(uf_store *store, size_t cell, uf_run_weights *weights, unflip_error *err) {
+    json_t *json = uf_store_get(store, weights_key(cell, (char[KEY_SIZE]){0}), err);
+    const bool ok = json != NULL;
+    weights->count = UF_MIN(json_array_size(json), UF_SAMPLE_CLASSES);
+    for (size_t i = 0; i < weights->count; i++)
+        weights->of_stratum[i] = json_number_value(json_array_get(json, i));
+    json_decref(json);
+    return ok;
+}

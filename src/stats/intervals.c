@@ -87,8 +87,8 @@ static uf_interval sum_interval(const uf_score_evidence *e) {
 uf_interval uf_score_interval(const uf_score_evidence *e) {
     if (e->shared_fault)
         return e->trials.count > 1 ? bounded_mean_interval(&e->trials, e->range) : UF_NO_INTERVAL;
-    return e->pass_rate ? binomial_interval(e->trials.mean, (double)e->trials.count * (double)e->rows)
-                        : sum_interval(e);
+    const double runs = e->all_rows ? (double)e->all_rows : (double)e->trials.count * (double)e->rows;
+    return e->pass_rate ? binomial_interval(e->trials.mean, runs) : sum_interval(e);
 }
 
 uf_interval uf_interval_around(double score, double half_width, uf_interval range) {

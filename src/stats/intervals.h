@@ -44,6 +44,7 @@ typedef struct {
 
     /* The rest matters only where each run has faults of its own. */
     size_t rows;      /* of one trial */
+    size_t all_rows;  /* of all the trials, where the last is cut short; else 0 */
     bool pass_rate;   /* the score is the percentage of runs that passed, as fidelity is */
     double row_worth; /* the most that the loss of one row costs, in points; 0 for the range over the rows */
     /* The variance of the mean score, where it was measured within the trials. With no degrees of freedom,
@@ -55,6 +56,10 @@ typedef struct {
 /* For the mean score over all the faults that might have been drawn. One trial gives UF_NO_INTERVAL, unless
  * its runs say how much it could vary. */
 uf_interval uf_score_interval(const uf_score_evidence *evidence);
+
+static inline double uf_within(double score, uf_interval range) {
+    return fmax(range.low, fmin(range.high, score));
+}
 
 /* `score` plus and minus `half_width`, within `range`. */
 uf_interval uf_interval_around(double score, double half_width, uf_interval range);
