@@ -21,7 +21,7 @@ from unflip._metric import Metric
 from unflip._model import Model
 from unflip._options import Faults, Options, ReportOptions, StudyOptions
 from unflip._records import Box, Counts, Info, Label, Port, Prediction, Run, Site, Token
-from unflip._reports import Figure, Plan, Report, Results, StressResults
+from unflip._reports import Figure, Plan, Report, Results, StressResults, Trace
 
 __all__ = [
     "Box",
@@ -51,6 +51,7 @@ __all__ = [
     "StressResults",
     "StudyOptions",
     "Token",
+    "Trace",
     "UnsupportedError",
     "UsageError",
     "__version__",

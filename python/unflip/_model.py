@@ -9,7 +9,7 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from unflip import _c, _campaign, _running
+from unflip import _c, _campaign, _running, _tracing
 from unflip._c import Mode
 from unflip._data import Files
 from unflip._engine import Engine
@@ -28,7 +28,7 @@ from unflip._options import (
     whole,
 )
 from unflip._records import Counts, Floats, Info, Prediction, Run, Site, record
-from unflip._reports import Plan, Results, StressResults
+from unflip._reports import Plan, Results, StressResults, Trace
 from unflip._waiting import Display, Watch
 
 EVERYTHING = 2**63 - 1  # bytes; a scrub goes round once at most
@@ -157,8 +157,19 @@ class Model:
     translate = generate
 
     def read_site(self, input: Any, site: str, mode: Mode | None = None, **options: Any) -> Floats:
-        """A site's values for one input, without faults, in the shape that `sites` gives."""
-        return _running.read_site(self._engine, input, site, mode or self.info.usual_mode, options)
+        """A site's values for one input, in the shape that `sites` gives. It takes the keywords of
+        faults, and with those nothing is protected unless `protect` says so."""
+        return _tracing.read_site(self._engine, input, site, mode or self.info.usual_mode, options)
+
+    def read_weights(self, name: str) -> Floats:
+        """A site's weights, or its "NAME.bias", with the axes that a fault list indexes."""
+        return _tracing.read_weights(self._engine, name)
+
+    def trace(self, input: Any, faults: Any = True, mode: Mode | None = None, **options: Any) -> Trace:
+        """How far the faults moved each site's values, for one input. `faults` is one fault or a list of
+        them, a fault list's path, or a dictionary of the keywords that draw them. Nothing is protected unless
+        `protect` says so."""
+        return _tracing.trace(self._engine, self.name, input, faults, mode or self.info.usual_mode, options)
 
     def sites(self, tokens: float = 32) -> list[Site]:
         """In the order of computing, with the values and operations of an input of so many tokens."""

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from unflip import _c, _records
-from unflip._arrays import holds_arrays, join_outputs
+from unflip._arrays import join_outputs
 from unflip._c import Mode
 from unflip._campaign import check_outputs, read_log, settings_of
 from unflip._data import Files
 from unflip._engine import Engine
-from unflip._errors import Error, FaultError, UsageError, call
+from unflip._errors import Error, FaultError, call
 from unflip._inputs import Batches, guess_tokens, utf8
-from unflip._options import INJECTING, RUN_KEYWORDS, c_text, injects, merge, mode_number
+from unflip._options import INJECTING, RUN_KEYWORDS, injects, mode_number
 from unflip._records import Floats, Run
 from unflip._sharing import Session
 from unflip._waiting import Display
@@ -133,19 +133,3 @@ def _run_batch(session: Session, mode: Mode, batch: Any, results: Any) -> Error 
         if not isinstance(error, FaultError) or results[-1].label == -1:
             raise
     return None
-
-
-def read_site(engine: Engine, one: Any, site: str, mode: Mode, given: Mapping[str, Any]) -> Floats:
-    if injects(merge({}, given, RUN_KEYWORDS)):
-        raise UsageError("a site is read without faults")
-    options, tensor = engine.options(given, RUN_KEYWORDS), _c.Tensor()
-    with Files() as files, Display(False) as display:
-        batches = Batches(one if holds_arrays(one, engine.info) else [one], mode, options, engine, files)
-        if batches.total > 1:
-            raise UsageError(f"a site is read for one input, and these arrays hold {batches.total}")
-        wanted = mode_number(mode), next(iter(batches)), c_text("site", site)
-        with engine.session(mode, options, given, display) as session:
-            engine.in_turn(
-                lambda: call(_c.lib.read_site, session.handle, *wanted, tensor), session.watch, display
-            )
-            return _records.floats(tensor.values, *_records.sizes(tensor.shape))

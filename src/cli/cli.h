@@ -22,7 +22,8 @@ typedef enum {
     UF_REPORT = 1 << 8,
     UF_BENCH = 1 << 9,
     UF_FORWARD = 1 << 10,
-    UF_STRESS = 1 << 11
+    UF_STRESS = 1 << 11,
+    UF_TRACE = 1 << 12
 } uf_command_id;
 
 typedef struct uf_command uf_command;

@@ -86,6 +86,18 @@ const uf_command UF_COMMANDS[] = {
          "  unflip scan " MINILM " --task sts --data pairs.jsonl \\\n"
          "      --sites attention --bits 23-29 --by role,layer,head,bit --margin 1 -o run.db\n"},
 
+    {.name = "trace", .id = UF_TRACE, .run = uf_run_trace,
+     .operands = "MODEL [FILE]", .least_operands = 1, .most_operands = 2,
+     .summary = "follow a fault from site to site",
+     .details =
+         "Runs one input with its faults and without, and shows how far each site's values moved, in the order\n"
+         "of computing. Nothing is protected unless --protect says so. With -o it writes a figure (.svg, .pdf),\n"
+         "a table (.csv), a page (.html) or the trace itself (.json).\n"
+         "\n"
+         "  echo 'Bits flip.' | unflip trace " MINILM " --sites attn.v --bits 30\n"
+         "  unflip trace " MINILM " texts.txt --input 3 \\\n"
+         "      --target weights --sites ffn.up --bits 30 -o trace.pdf\n"},
+
     {.name = "harden", .id = UF_HARDEN, .run = uf_run_harden,
      .operands = "MODEL --data PATH -o PLAN.json", .least_operands = 1, .most_operands = 1,
      .summary = "choose which sites to protect",
@@ -112,7 +124,7 @@ const uf_command UF_COMMANDS[] = {
      .summary = "turn saved results into a page, a table or a figure",
      .details =
          "Reads the files that eval, scan, harden and stress wrote with -o, and prints the findings. With -o it\n"
-         "writes an .html, .csv, .json or .svg file too. It needs neither the model nor the data.\n"
+         "writes an .html, .csv, .json, .svg or .pdf file too. It needs neither the model nor the data.\n"
          "\n"
          "  unflip report run.db plan.json -o report.html\n"
          "  unflip report run.db --over layer,head -o table.csv\n"

@@ -4,9 +4,10 @@
 #define RUNS "embed classify translate generate forward "
 #define STUDIES "eval scan harden "
 #define STRIKES RUNS STUDIES
+#define DRAWS STRIKES "trace "
 #define MODELS STRIKES "sites bench stress "
-#define WRITES STUDIES "translate generate bench stress"
-#define ALL MODELS "report"
+#define WRITES STUDIES "translate generate trace bench stress"
+#define ALL MODELS "trace report"
 
 /* The headings of the help. Python knows an option's purpose by them too. */
 #define DATA "data"
@@ -43,24 +44,26 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "what to score: fidelity (the default; it compares with the fault-free outputs and needs "
                    "no labels), sts, pairs, classification, retrieval, reranking, images, detection, "
                    "translation or perplexity"},
-    {FLAG(DATA, "data", "PATH", STUDIES "sites bench stress"), TEXT(campaign.data),
+    {FLAG(DATA, "data", "PATH", STUDIES "trace sites bench stress"), TEXT(campaign.data),
      .about.help = "a data set's file or folder"},
-    {FLAG(DATA, "columns", "A,B,...", MODELS), LIST(campaign.columns),
+    {FLAG(DATA, "columns", "A,B,...", MODELS "trace"), LIST(campaign.columns),
      .about.help = "which columns of a table to read, in the order that the task needs"},
-    {FLAG(DATA, "quoting", "RULE", MODELS), TEXT(campaign.quoting),
+    {FLAG(DATA, "quoting", "RULE", MODELS "trace"), TEXT(campaign.quoting),
      .about.help = "whether quotation marks in a CSV or TSV file enclose cells (csv) or are text (none); by "
                    "default the file shows which (auto)"},
     {FLAG(DATA, "limit", "N", MODELS), SIZE(campaign.limit),
      .about.help = "use only the first N rows"},
     {FLAG(DATA, "sample", "N", MODELS), SIZE(campaign.sample),
      .about.help = "use only N rows, chosen at random"},
-    {FLAG(DATA, "prefix", "TEXT", MODELS), TEXT(campaign.prefix),
+    {FLAG(DATA, "input", "N", "trace"), TEXT(input), .about.command_only = true,
+     .about.help = "which input to trace, counting from 0 (default: the first that a fault list strikes, or 0)"},
+    {FLAG(DATA, "prefix", "TEXT", MODELS "trace"), TEXT(campaign.prefix),
      .about.help = "put this before every text, as \"translate English to French: \""},
     {FLAG(DATA, "query_prefix", "TEXT", STUDIES "stress"), TEXT(campaign.query_prefix),
      .about.help = "in retrieval and reranking, put this before every query"},
     {FLAG(DATA, "document_prefix", "TEXT", STUDIES "stress"), TEXT(campaign.document_prefix),
      .about.help = "in retrieval and reranking, put this before every document"},
-    {FLAG(DATA, "prompt", "NAME", STUDIES "embed stress"), TEXT(prompt),
+    {FLAG(DATA, "prompt", "NAME", STUDIES "trace embed stress"), TEXT(prompt),
      .about.help = "put the model's own prompt of this name before every text"},
     {FLAG(DATA, "shots", "N", STUDIES), INT(campaign.shots),
      .about.help = "in classification, training rows for each label (default 8)"},
@@ -93,73 +96,73 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(DECODING, "sampling_seed", "N", WRITES), SEED(campaign.session.sampling_seed),
      .about.help = "the seed of the draws, which clean and faulty runs share (default 0)"},
 
-    {FLAG(FAULTS, "sites", "LIST", STRIKES), LIST(faults.sites), .injects = true,
+    {FLAG(FAULTS, "sites", "LIST", DRAWS), LIST(faults.sites), .injects = true,
      .about.help = "the tensors to strike: roles (attn.v), groups (linear, attention, all), names or globs "
                    "(default all); `unflip sites` lists them"},
-    {FLAG(FAULTS, "target", "WHAT", STRIKES), LIST(faults.target), .injects = true,
+    {FLAG(FAULTS, "target", "WHAT", DRAWS), LIST(faults.target), .injects = true,
      .about.help = "strike activations (the default), weights, or the cache of keys and values that a "
                    "decoder computed at earlier steps"},
-    {FLAG(FAULTS, "layers", "LIST", STRIKES), LIST(faults.layers), .injects = true,
+    {FLAG(FAULTS, "layers", "LIST", DRAWS), LIST(faults.layers), .injects = true,
      .about.help = "strike only these layers, as 0,3-5"},
-    {FLAG(FAULTS, "heads", "LIST", STRIKES), LIST(faults.heads), .injects = true,
+    {FLAG(FAULTS, "heads", "LIST", DRAWS), LIST(faults.heads), .injects = true,
      .about.help = "strike only these attention heads"},
-    {FLAG(FAULTS, "bits", "LIST", STRIKES "stress"), LIST(faults.bits), .injects = true,
+    {FLAG(FAULTS, "bits", "LIST", DRAWS "stress"), LIST(faults.bits), .injects = true,
      .about.help = "strike only these bits, 0 being the lowest; or sign, exponent, mantissa"},
-    {FLAG(FAULTS, "count", "N", STRIKES), SIZE(faults.count), .injects = true,
+    {FLAG(FAULTS, "count", "N", DRAWS), SIZE(faults.count), .injects = true,
      .about.help = "faults for each input, or for each trial of weight faults (default 1)"},
-    {FLAG(FAULTS, "rate", "P", STRIKES), LIST(faults.rate), .injects = true,
+    {FLAG(FAULTS, "rate", "P", DRAWS), LIST(faults.rate), .injects = true,
      .about.help = "strike each value (not each bit) with probability P, in place of a count"},
-    {FLAG(FAULTS, "ber", "P", STRIKES), LIST(faults.ber), .injects = true,
+    {FLAG(FAULTS, "ber", "P", DRAWS), LIST(faults.ber), .injects = true,
      .about.help = "flip each stored bit with probability P, in place of a count"},
-    {FLAG(FAULTS, "flips", "N", STRIKES), LIST(faults.flips), .injects = true,
+    {FLAG(FAULTS, "flips", "N", DRAWS), LIST(faults.flips), .injects = true,
      .about.help = "how many bits flip in a struck value (default 1)"},
-    {FLAG(FAULTS, "shape", "SHAPE", STRIKES), LIST(faults.shape), .injects = true,
+    {FLAG(FAULTS, "shape", "SHAPE", DRAWS), LIST(faults.shape), .injects = true,
      .about.help = "what one fault covers: a value (the default), a row, a column, tile:RxC for a block of R "
                    "rows and C channels, lane:N for every Nth channel, or burst:N for N adjacent bits"},
-    {FLAG(FAULTS, "kind", "KIND", STRIKES), LIST(faults.kind), .injects = true,
+    {FLAG(FAULTS, "kind", "KIND", DRAWS), LIST(faults.kind), .injects = true,
      .about.help = "what happens to a bit: flip (the default), stuck0 or stuck1; or to the whole value: zero "
                    "or random"},
-    {FLAG(FAULTS, "strike", "WHEN", STRIKES), TEXT(faults.strike), .injects = true,
+    {FLAG(FAULTS, "strike", "WHEN", DRAWS), TEXT(faults.strike), .injects = true,
      .about.help = "strike a value as it is computed (compute, the default), or after its check, while it "
                    "waits in memory (memory)"},
-    {FLAG(FAULTS, "permanent", NULL, STRIKES), SWITCH(faults.permanent), .injects = true,
+    {FLAG(FAULTS, "permanent", NULL, DRAWS), SWITCH(faults.permanent), .injects = true,
      .about.help = "each fault comes back in every retry, rerun and second computation"},
-    {FLAG(FAULTS, "phase", "PHASE", STRIKES), TEXT(faults.phase), .injects = true,
+    {FLAG(FAULTS, "phase", "PHASE", DRAWS), TEXT(faults.phase), .injects = true,
      .about.help = "strike a decoder only while it reads its input (prefill), or only afterwards (decode)"},
-    {FLAG(FAULTS, "steps", "LIST", STRIKES), LIST(faults.steps), .injects = true,
+    {FLAG(FAULTS, "steps", "LIST", DRAWS), LIST(faults.steps), .injects = true,
      .about.help = "strike a decoder only at these steps, as 0,3-5; step 0 is the prefill"},
     {FLAG(FAULTS, "trials", "N", STRIKES), SIZE(faults.trials), .injects = true,
      .about.help = "repeat N times with new faults (default 1; for weights 100)"},
-    {FLAG(FAULTS, "seed", "N", MODELS), SEED(faults.seed),
+    {FLAG(FAULTS, "seed", "N", MODELS "trace"), SEED(faults.seed),
      .about.help = "seed for the faults and for sampling rows (default 0)"},
-    {FLAG(FAULTS, "faults", "FILE", STRIKES), TEXT(faults.list), .injects = true,
+    {FLAG(FAULTS, "faults", "FILE", DRAWS), TEXT(faults.list), .injects = true,
      .about.help = "inject the faults listed in this file (JSON Lines, or a .csv of weight faults), and draw "
                    "none"},
-    {FLAG(FAULTS, "log_faults", "FILE", RUNS "eval scan"), TEXT(faults.log), .injects = true,
+    {FLAG(FAULTS, "log_faults", "FILE", RUNS "trace eval scan"), TEXT(faults.log), .injects = true,
      .about.help = "write the faults that landed, with their old and new bits; a .csv takes weight faults"},
 
-    {FLAG(PROTECTION, "protect", "METHOD", RUNS "eval scan bench stress"), LIST(campaign.protect),
+    {FLAG(PROTECTION, "protect", "METHOD", RUNS "eval scan trace bench stress"), LIST(campaign.protect),
      .about.help = "none, finite, twice, ranger, clamp, drop, range, repair, a plugin's guard, or a plan's "
                    "file. eval and scan take a "
-                   "list, and default to none; stress takes a list, and defaults to none,repair; the other "
-                   "commands default to repair"},
+                   "list, and default to none, as trace does; stress takes a list, and defaults to "
+                   "none,repair; the other commands default to repair"},
     {FLAG(PROTECTION, "method", "METHOD", "harden"), TEXT(campaign.protect),
      .about.help = "the protection to place: ranger, clamp, drop (the default), range, repair or a "
                    "plugin's guard"},
     {FLAG(PROTECTION, "budget", "PERCENT", "harden"), NUMBER(budget, 1000),
      .about.help = "stop when the protection adds this share of operations"},
-    {FLAG(PROTECTION, "guard_sites", "LIST", STRIKES "bench stress"), LIST(campaign.guard_sites),
+    {FLAG(PROTECTION, "guard_sites", "LIST", DRAWS "bench stress"), LIST(campaign.guard_sites),
      .about.help = "protect only these sites"},
-    {FLAG(PROTECTION, "plugin", "FILE.so", STRIKES "bench stress"), LIST(plugin),
+    {FLAG(PROTECTION, "plugin", "FILE.so", DRAWS "bench stress"), LIST(plugin),
      .about.help = "load your own guards, which become the default protection, or your own fault model, which "
                    "then draws the faults"},
     {FLAG(PROTECTION, "deadline", "SECONDS", RUNS "stress"), NUMBER(campaign.session.deadline, 1e9),
      .about.help = "how long after a batch began an input may still be run again; later it is refused"},
-    {FLAG(PROTECTION, "calibrate", "PATH", STRIKES "bench stress"), TEXT(campaign.calibrate),
+    {FLAG(PROTECTION, "calibrate", "PATH", DRAWS "bench stress"), TEXT(campaign.calibrate),
      .about.help = "inputs from which ranger, clamp, drop and range learn each site's bounds"},
-    {FLAG(PROTECTION, "calibrate_columns", "A,B", STRIKES "bench stress"), LIST(campaign.calibrate_columns),
+    {FLAG(PROTECTION, "calibrate_columns", "A,B", DRAWS "bench stress"), LIST(campaign.calibrate_columns),
      .about.help = "which columns of that table to read"},
-    {FLAG(PROTECTION, "calibrate_limit", "N", STRIKES "bench stress"), SIZE(campaign.calibrate_limit),
+    {FLAG(PROTECTION, "calibrate_limit", "N", DRAWS "bench stress"), SIZE(campaign.calibrate_limit),
      .about.help = "how many of those inputs to use, chosen at random (default 1000 texts or 200 images "
                    "or arrays)"},
     {FLAG(PROTECTION, "isolate", NULL, RUNS "bench stress"), SWITCH(campaign.session.isolate),
@@ -170,11 +173,11 @@ const uf_option UF_OPTIONS[] = {
                    "input), integers (the general registers) or heap (other memory that an inference uses, "
                    "except the weights); the default is all four"},
 
-    {FLAG(CAMPAIGN, "judge", "WHAT", STUDIES "stress"), TEXT(campaign.judge),
+    {FLAG(CAMPAIGN, "judge", "WHAT", STUDIES "trace stress"), TEXT(campaign.judge),
      .about.help = "which change of the output counts as harm: class, labels, tokens, embedding, text, "
                    "values, pixels or boxes (default: what suits the model's head; values for a graph without "
                    "a task)"},
-    {FLAG(CAMPAIGN, "tolerance", "X", STUDIES "report stress"), NUMBER(campaign.tolerance, 1),
+    {FLAG(CAMPAIGN, "tolerance", "X", STUDIES "trace report stress"), NUMBER(campaign.tolerance, 1),
      .about.help = "how far an output may move without harm: the least cosine of an embedding to the "
                    "fault-free one (default 0.999), or how much of its values' size or of its pixels "
                    "may change (default 0.01). "
@@ -204,25 +207,35 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "make only this one run, show it, and write no file"},
 
     {FLAG(REPORT, "format", "FORMAT", "report"), TEXT(report.format),
-     .about.help = "html, csv, json, svg, text, or summary for what scan and harden print (default: by the "
+     .about.help = "html, csv, json, svg, pdf, text, or summary for what scan and harden print (default: by the "
                    "output file's suffix, else text)"},
     {FLAG(REPORT, "table", "NAME", "report"), TEXT(report.table),
-     .about.help = "which table to write: cells (the default in CSV), runs, coverage, mission, placement "
-                   "or stress"},
+     .about.help = "which table to write: cells (the default in CSV), runs, coverage, mission, placement, "
+                   "stress or trace"},
     {FLAG(REPORT, "where", "AXIS=V,...", "report"), LIST(report.where), .once = true,
      .about.help = "use only these cells, as role=attn.v,attn.k,bit=23-29"},
     {FLAG(REPORT, "over", "AXES", "report"), LIST(report.over), .once = true,
      .about.help = "give the mean, least and greatest score over these axes"},
     {FLAG(REPORT, "figure", "KIND:AXES", "report"), TEXT(report.figure),
-     .about.help = "which figure to draw: heat:ROWS,COLUMNS, curve:X,COLOUR,MARKER, bars:X,COLOUR, outcomes "
-                   "or placement"},
+     .about.help = "which figure to draw: heat:ROWS,COLUMNS, curve:X,COLOUR,MARKER, bars:X,COLOUR, outcomes, "
+                   "placement, or trace:N for the Nth of the worst faults"},
     {FLAG(REPORT, "value", "NAME", "report"), TEXT(report.value),
      .about.help = "what the figure shows: score (the default), least, greatest, drop, drop_percent, "
                    "silent_percent, silent_finite_percent or silent_non_finite_percent"},
     {FLAG(REPORT, "whiskers", "WHAT", "report"), TEXT(report.whiskers),
      .about.help = "what its error bars show: interval (the default), range or none"},
-    {FLAG(REPORT, "title", "TEXT", "report"), TEXT(report.title),
+    {FLAG(REPORT, "title", "TEXT", "trace report"), TEXT(report.title),
      .about.help = "the title of the page or the figure"},
+    {FLAG(REPORT, "names", "OLD=NEW,...", "trace report"), LIST(report.names), .once = true,
+     .about.help = "what figures call an axis, a value or any other label, as attn.v=Value,none=Baseline; x and y "
+                   "stand for the titles of the axes"},
+    {FLAG(REPORT, "small_plots", "WHEN", "report"), TEXT(report.small_plots),
+     .about.help = "give each colour a plot of its own: auto (the default; where curves would hide each other), "
+                   "always or never"},
+    {FLAG(REPORT, "plot_size", "WxH", "trace report"), TEXT(report.plot_size),
+     .about.help = "the size of one plot in pixels, 96 to the inch, without its labels"},
+    {FLAG(REPORT, "font", "FILE", "trace report"), TEXT(report.font),
+     .about.help = "a TrueType font to embed in a PDF figure (default: PDF's own Helvetica)"},
     {FLAG(REPORT, "require", "BOUNDS", "report"), LIST(report.require), .once = true,
      .about.help = "exit with status 3 unless these hold, as 'coverage>=99,fit<=10'; silent, failure, score, "
                    "drop, overhead and false_alarms can be bounded too"},
@@ -243,14 +256,14 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(MACHINE, "threads", "N", ALL), INT(campaign.session.threads),
      .about.help = "how many threads to use (default: one for each processor that the affinity and "
                    "a container's CPU quota allow)"},
-    {FLAG(MACHINE, "dtype", "TYPE", MODELS), TEXT(model.dtype),
+    {FLAG(MACHINE, "dtype", "TYPE", MODELS "trace"), TEXT(model.dtype),
      .about.help = "the number type to compute in: f32 (the default), bf16 or int8"},
-    {FLAG(MACHINE, "device", "DEVICE", MODELS), TEXT(model.device),
+    {FLAG(MACHINE, "device", "DEVICE", MODELS "trace"), TEXT(model.device),
      .about.help = "cpu (the default), cuda, or cuda:N for GPU N"},
     {FLAG(MACHINE, "batch", "N", "bench"), SIZE(batch), .about.command_only = true,
      .about.help = "time calls of N inputs each"},
 
-    {FLAG(OUTPUT, "output", "FILE", RUNS "harden report stress"), TEXT(output),
+    {FLAG(OUTPUT, "output", "FILE", RUNS "trace harden report stress"), TEXT(output),
      .about.help = "the file to write; -o for short"},
     {FLAG(OUTPUT, "store", "FILE", "eval scan"), TEXT(campaign.store), .about.flag = "output",
      .about.help = "keep every run in this file, for reports and for resuming; -o for short"},
