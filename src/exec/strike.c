@@ -47,9 +47,9 @@ static void strike(uf_executor *e, const uf_region *region, size_t r, target t) 
          i++)
         land(e, sequence, &t, taps[i]);
     if (sequence->watcher.see && t.place.phase == UF_AT_MEMORY) {
-        pthread_mutex_lock(&e->landing);
+        uf_lock(&e->landing);
         sequence->watcher.see(sequence->watcher.context, &t.place, t.values, t.masked, t.count);
-        pthread_mutex_unlock(&e->landing);
+        uf_unlock(&e->landing);
     }
     if (t.place.attempt && sequence->hooks.redraw) {
         uf_tap drawn[UF_MAX_HEAD_WIDTH];
