@@ -187,7 +187,7 @@ uf_protection *uf_protection_with_code(uf_plan *plan, const uf_stored_code *stor
         uf_plan_free(plan);
         return NULL;
     }
-    *p = (uf_protection){.plan = plan, .observing = PTHREAD_MUTEX_INITIALIZER};
+    *p = (uf_protection){.plan = plan, .observing = uf_mutex_new()};
     if (prepare(p, stored, pool, err))
         return p;
     uf_protection_free(p);
