@@ -36,6 +36,7 @@ bool uf_recovery_init(uf_scheduler *scheduler, unflip_error *err) {
         return true;
     uf_memory_list list = {0};
     uf_list_memory(&list, &scheduler->mode, sizeof scheduler->mode);
+    uf_list_memory(&list, &scheduler->keeps_logits, sizeof scheduler->keeps_logits);
     uf_list_memory(&list, &scheduler->generation, sizeof scheduler->generation);
     uf_list_memory(&list, scheduler->schedules, sizeof scheduler->schedules);
     for (int part = 0; part < UF_PARTS; part++)
