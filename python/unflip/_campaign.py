@@ -3,7 +3,7 @@
 import json
 import os
 import shlex
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from unflip import _c
@@ -11,6 +11,7 @@ from unflip._c import Mode
 from unflip._data import Files
 from unflip._errors import UsageError, call
 from unflip._options import DECODING, GUARDING, INJECTING, TABLE, Settings, injects, is_path, spell
+from unflip._plugins import BoundSettings, as_list, bindings_of, is_drawn
 from unflip._records import Info
 from unflip._reports import Plan, stamp
 
@@ -19,9 +20,7 @@ def add_plans(options: dict[str, Any], files: Files) -> None:
     """Turns each Plan into a file."""
     if (given := options.get("protect")) is None:
         return
-    protections = (
-        list(given) if isinstance(given, Iterable) and not isinstance(given, str | Plan) else [given]
-    )
+    protections = as_list(given)
     plans = [i for i, protection in enumerate(protections) if isinstance(protection, Plan)]
     if plans and "store" in options:
         raise UsageError("protect: a store names its plans by their files; save the plan, and give its path")
@@ -43,23 +42,24 @@ def guard_key(options: Mapping[str, Any], mode: Mode, files: Files) -> Hashable:
     words = {name: spell(name, options[name]) for name in names if name in options}
     given = [(name, files.rename(word)) for name, word in words.items()]
     stamps = [stamp(words[name]) for name in ("protect", "calibrate") if (name, words.get(name)) in given]
-    return *given, *stamps, "calibrate" in options and mode, files.digest()
+    guards = [binding.given for binding in options.get("guards", ())]
+    return *given, *stamps, *guards, "calibrate" in options and mode, files.digest()
 
 
 def settings_of(options: Mapping[str, Any], files: Files) -> Settings:
     """A list of faults in memory, and a log that is wanted in memory, go through temporary files."""
     listed, log = options.get("faults"), options.get("log_faults")
-    if listed is True:
-        listed = None
-    elif listed is not None and not is_path(listed):
+    if listed is not None and not is_drawn(listed) and not is_path(listed):
         listed = files.write_rows(files.path("faults.jsonl", "faults"), listed)
     log = files.path("log.jsonl") if log is True else log
-    return Settings({**options, "faults": listed, "log_faults": log, "inject": injects(options)})
+    return BoundSettings({**options, "faults": listed, "log_faults": log, "inject": injects(options)})
 
 
 def has_faults_in_memory(options: Mapping[str, Any]) -> bool:
+    """Or a Python function, which no command can stand for either."""
     listed = options.get("faults", True)
-    return options.get("log_faults") is True or not (listed is True or is_path(listed))
+    in_files = options.get("log_faults") is not True and (is_drawn(listed) or is_path(listed))
+    return not in_files or bool(bindings_of(options))
 
 
 def check_outputs(campaign: _c.Borrowed, *inputs: Any) -> None:
@@ -78,7 +78,7 @@ def command_line(verb: str, model: str, options: Mapping[str, Any]) -> str:
     """The command that does the same, for a report's replays. Data must be in files."""
     words = ["unflip", verb, model]
     for name, value in options.items():
-        if name in ("progress", "threads") or (name == "faults" and value is True):
+        if name in ("progress", "threads") or (name == "faults" and is_drawn(value)):
             continue
         if name in ("isolate", "deadline") and verb != "stress":  # campaigns do not read these defaults
             continue

@@ -2,17 +2,19 @@
 
 import dataclasses
 import os
+import weakref
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from unflip import _c, _scrubbing
+from unflip import _c, _plugins, _scrubbing
 from unflip._c import Mode
+from unflip._callback import Binding
 from unflip._campaign import add_guards, add_plans, guard_key
 from unflip._chat import ChatTemplate
 from unflip._data import Files
-from unflip._errors import UsageError, call
+from unflip._errors import Error, UsageError, call
 from unflip._options import (
     DECODING,
     GUARDING,
@@ -51,14 +53,18 @@ class Engine:
 
     def _load(self, files: Files, watch: Watch, display: Display) -> None:
         options = dict(self.defaults)
+        self._bind(options)
         calibrated = "calibrate" in options
         add_plans(options, files)
-        wanted = {name: options.get(name) for name in ("protect", "guard_sites")}
+        wanted = {
+            name: options[name] for name in ("protect", "guard_sites", "plugin", "guards") if name in options
+        }
         wanted |= self.machine | {"isa": os.environ.get("UNFLIP_ISA")}
-        opening = Settings(wanted | ({"protect": "none"} if calibrated else {})).model()
+        opening = _plugins.BoundSettings(wanted | ({"protect": "none"} if calibrated else {}))
 
         def open_model() -> _c.Owned:
-            return _c.Owned(call(_c.lib.model_open, os.fsencode(self.folder), opening), _c.lib.model_close)
+            opened = call(_c.lib.model_open, os.fsencode(self.folder), opening.model())
+            return _c.Owned(opened, _c.lib.model_close, opening)
 
         model = watched(open_model, watch, display)
         self._handle: _c.Owned | None = model
@@ -77,6 +83,7 @@ class Engine:
         # The session key for _running.embed_short, or None if the defaults need more than that path does.
         asked = {name for name, value in self.defaults.items() if name != "progress" or callable(value)}
         simple = asked - {"isolate"} <= AFFECTS_GUARD and not info.takes_images and info.usual_mode == "embed"
+        simple = simple and "guards" not in options and "faults" not in options
         self.short_key = _session_key(self.guard, "embed", options) if simple else None
         self.prefix = c_text("prefix", options["prefix"]) if "prefix" in options else None
 
@@ -97,7 +104,12 @@ class Engine:
     def options(self, given: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
         options = merge(self.defaults, given, known)
         self._set_prefix(options)
+        self._bind(options)
         return options
+
+    def _bind(self, options: dict[str, Any]) -> None:
+        engine = weakref.proxy(self)  # its sessions hold the bindings
+        _plugins.bind(options, lambda: engine.sharing)
 
     def _set_prefix(self, options: dict[str, Any]) -> None:
         if (name := options.pop("prompt", None)) is None:
@@ -108,11 +120,11 @@ class Engine:
 
     def _settings(self, options: Mapping[str, Any], guarded: bool) -> Settings:
         """What a session or a calibration reads."""
-        names = (*OF_A_SESSION, "prefix", "quoting", *(GUARDING if guarded else ()))
+        names = (*OF_A_SESSION, "prefix", "quoting", *((*GUARDING, "guards") if guarded else ()))
         wanted = {name: options[name] for name in names if name in options}
-        if guarded and "calibrate" not in wanted:
+        if guarded and "calibrate" not in wanted and not _plugins.has_guards(wanted):
             wanted.setdefault("protect", "repair")
-        return Settings(wanted | self.machine)
+        return _plugins.BoundSettings(wanted | self.machine)
 
     @contextmanager
     def session(
@@ -120,6 +132,8 @@ class Engine:
     ) -> Iterator[Session]:
         """An idle session that fits, or a new one. A session that met an error is not used again."""
         model, guard = self.handle(), self.guard
+        if options.get("isolate"):
+            _plugins.refuse_to_fork(options, "isolate")
         with Files() as files:
             if mode != self.info.usual_mode or not AFFECTS_GUARD.isdisjoint(given):
                 options = dict(options)
@@ -128,11 +142,12 @@ class Engine:
             session = self.sharing.take(_session_key(guard, mode, options))
             if not session.handle:
                 progress = session.watch.progress
-                settings = self._settings(options, guard != self.guard).campaign(progress, progress)
+                settings = self._settings(options, guard != self.guard)
+                campaign = settings.campaign(progress, progress)
 
                 def make() -> _c.Owned:
-                    made = call(_c.lib.session_protected, model, mode_number(mode), settings)
-                    return _c.Owned(made, _c.lib.session_free, model, session.watch)
+                    made = call(_c.lib.session_protected, model, mode_number(mode), campaign)
+                    return _c.Owned(made, _c.lib.session_free, model, session.watch, settings)
 
                 session.handle = self.in_turn(make, session.watch, show)
         try:
@@ -145,8 +160,16 @@ class Engine:
     def in_turn(
         self, work: Callable[[], Value], watch: Watch, show: Show | None, alone: bool = False
     ) -> Value:
-        """Without `show`, the work is short and is done on this thread."""
-        if show is None:
+        """Without `show`, the work is short and is done on this thread, unless it may call a user's function:
+        ctypes would swallow a Ctrl-C that met such a call on the main thread."""
+        if show is None and not Binding.alive:
             return self.sharing.in_turn(work, alone, watch)
-        with self.sharing.calling_back():
-            return watched(lambda: self.sharing.in_turn(work, alone, watch), watch, show)
+        try:
+            with self.sharing.calling_back():
+                return watched(
+                    lambda: self.sharing.in_turn(work, alone, watch), watch, show or Display(False)
+                )
+        except Error as error:
+            if (cause := Binding.cause_of(error)) is None:
+                raise
+        raise cause
