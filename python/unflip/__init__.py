@@ -17,6 +17,8 @@ from unflip._errors import (
     UnsupportedError,
     UsageError,
 )
+from unflip._fault_model import FaultModel, StruckSite
+from unflip._guard import RECOMPUTE, REFUSE, Guard, GuardedSite
 from unflip._metric import Metric
 from unflip._model import Model
 from unflip._options import Faults, Options, ReportOptions, StudyOptions
@@ -24,14 +26,19 @@ from unflip._records import Box, Counts, Info, Label, Port, Prediction, Run, Sit
 from unflip._reports import Figure, Plan, Report, Results, StressResults, Trace
 
 __all__ = [
+    "RECOMPUTE",
+    "REFUSE",
     "Box",
     "Counts",
     "Error",
     "FaultError",
+    "FaultModel",
     "Faults",
     "Figure",
     "FileError",
     "FormatError",
+    "Guard",
+    "GuardedSite",
     "Info",
     "Label",
     "LimitError",
@@ -49,6 +56,7 @@ __all__ = [
     "Run",
     "Site",
     "StressResults",
+    "StruckSite",
     "StudyOptions",
     "Token",
     "Trace",

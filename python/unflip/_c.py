@@ -198,6 +198,8 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "options_new": (address, _error),
     "options_free": (None, address),
     "options_set": (c_bool, address, text, text, _error),
+    "options_add_plugin": (c_bool, address, address, _error),
+    "plugin_open": (address, text, _error),
     "options_model": (address, address),
     "options_faults": (address, address),
     "options_campaign": (address, address, POINTER(Progress), POINTER(Progress), POINTER(Metric)),

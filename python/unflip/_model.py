@@ -9,11 +9,16 @@ from typing import Any, Self, overload
 
 import numpy as np
 
+<<<<<<< Updated upstream
 from unflip import _c, _campaign, _running, _tracing
+=======
+from unflip import _c, _campaign, _plugins, _running
+>>>>>>> Stashed changes
 from unflip._c import Mode
 from unflip._data import Files
 from unflip._engine import Engine
 from unflip._errors import Cancelled, FaultError, UnsupportedError, UsageError, call, warn, warn_of
+from unflip._guard import Guard
 from unflip._inputs import is_single
 from unflip._metric import Callbacks
 from unflip._options import (
@@ -216,7 +221,7 @@ class Model:
         options = self._engine.options(given, STUDY_KEYWORDS[verb]) | {
             n: v for n, v in explicit.items() if v is not None
         }
-        if verb == "scan" and options.setdefault("faults", True) is True:
+        if verb == "scan" and _plugins.is_drawn(options.setdefault("faults", True)):
             options.setdefault("by", "role,layer")
         text, faults = self._study(verb, options, _c.lib.scan)
         results = Results(text, None if explicit["dry_run"] else explicit["store"], faults)
@@ -228,24 +233,26 @@ class Model:
         self,
         data: Data,
         *,
-        method: str = "drop",
+        method: str | Guard | None = None,
         budget: float | None = None,
         **options: Any,
     ) -> Plan:
-        """Places `method` role by role, within `budget` percent more operations."""
+        """Places `method` role by role, within `budget` percent more operations. The default is "drop"."""
         if "protect" in options or "log_faults" in options:
             raise TypeError("harden takes method= in place of protect=, and keeps no log of faults")
-        merged = self._engine.options(options, STUDY_KEYWORDS["harden"]) | {"data": data, "method": method}
+        merged = self._engine.options(options | {"method": method}, STUDY_KEYWORDS["harden"]) | {"data": data}
         merged = {name: value for name, value in merged.items() if name not in ("protect", "log_faults")}
         if budget is not None:
             merged["budget"] = positive("budget", budget)
-        return Plan(self._study("harden", merged, _c.lib.harden, merged.get("budget", 0))[0])
+        text = self._study("harden", merged, _c.lib.harden, merged.get("budget", 0))[0]
+        return _plugins.GuardPlan(text, method) if isinstance(method, Guard) else Plan(text)
 
     def stress(
         self, data: Data, *, into: Names | None = None, runs: int | None = None, **options: Any
     ) -> StressResults:
         """Flips one bit of a register or of live memory in each run, and counts how the runs end."""
         merged = self._engine.options(options | {"data": data, "into": into, "runs": runs}, STRESS_KEYWORDS)
+        _plugins.refuse_to_fork(merged, "stress")
         taken = {name: value for name, value in merged.items() if name in STRESS_KEYWORDS}
         return StressResults(self._study("stress", taken, _c.lib.stress)[0])
 
