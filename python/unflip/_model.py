@@ -9,11 +9,7 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-<<<<<<< Updated upstream
-from unflip import _c, _campaign, _running, _tracing
-=======
-from unflip import _c, _campaign, _plugins, _running
->>>>>>> Stashed changes
+from unflip import _c, _campaign, _plugins, _running, _tracing
 from unflip._c import Mode
 from unflip._data import Files
 from unflip._engine import Engine
