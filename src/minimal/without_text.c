@@ -1,4 +1,4 @@
-/* In place of text/. No model has a tokenizer in such a build, so only what releases one is ever called. */
+/* In place of text/. A pack's tokenizer is passed over, and its model takes token ids. */
 #include "text/offsets.h"
 #include "text/tables.h"
 
@@ -30,7 +30,8 @@ const char *uf_detokenize(const uf_tokenizer *tokenizer, const int32_t *ids, siz
 
 bool uf_detokenize_reserve(const uf_tokenizer *tokenizer, size_t count, uf_tokens *memory, size_t *bytes,
                            unflip_error *err) {
-    return refuse(err);
+    *bytes = 0;
+    return true;
 }
 
 bool uf_align_tokens(const uf_tokenizer *tokenizer, const char *text, size_t which, uf_encoding encoding,

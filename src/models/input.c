@@ -197,6 +197,8 @@ bool uf_encoded_reserve(const uf_model *m, const unflip_limits *limits, uf_encod
                         unflip_error *err) {
     if (uf_takes_images(m))
         return UF_RESERVE(&encoded->arrays, image_floats(m, &m->vision), err);
+    if (m->imported && !UF_RESERVE(&encoded->arrays, m->imported->floats + 1, err))
+        return false;
     return UF_RESERVE(&encoded->ids, limits->tokens, err) &&
            UF_RESERVE(&encoded->positions, limits->tokens, err) &&
            (!uf_head_reads_tokens(m->head.kind) || UF_RESERVE(&encoded->places, limits->tokens, err));

@@ -14,7 +14,8 @@ static bool settle_limits(const uf_model *model, unflip_limits *limits, unflip_e
                        MOST_TEXT_BYTES);
     limits->inputs = UF_MAX(limits->inputs, 1);
     limits->text_bytes = limits->text_bytes ? limits->text_bytes : USUAL_TEXT_BYTES;
-    limits->tokens = limits->tokens && model->tokenizer ? UF_MIN(limits->tokens, most_tokens) : most_tokens;
+    const bool reads_tokens = model->tokenizer || model->vocabulary;
+    limits->tokens = limits->tokens && reads_tokens ? UF_MIN(limits->tokens, most_tokens) : most_tokens;
     limits->width = limits->width ? limits->width : model->vision.width;
     limits->height = limits->height ? limits->height : model->vision.height;
     return !uf_takes_images(model) || uf_image_check_size(limits->width, limits->height, err);
