@@ -1,4 +1,4 @@
-"""A plan's `clamp`, `drop` and `range` as hooks. docs/protection.md describes the methods."""
+"""A plan's `ranger`, `clamp`, `drop` and `range` as hooks. docs/protection.md describes the methods."""
 
 import functools
 import json
@@ -66,13 +66,13 @@ class _Site:
     def __init__(
         self, entry: Mapping[str, Any], weight: Any, bias: Any, rule: _c.BlockCheck, device: Any
     ) -> None:
-        self.clamps = entry["method"] == "clamp"
+        self.clamps = entry["method"] in ("clamp", "ranger")
         self.low, self.high = (
             torch.tensor(entry[key], dtype=torch.float32, device=device) for key in ("low", "high")
         )
         self.slack = SLACK * torch.maximum(self.low.abs(), self.high.abs())
         self.check: _RowSums | _Blocks | None = None  # without one, the bounds always hold
-        if weight is not None:
+        if weight is not None and entry["method"] != "ranger":
             by_block = entry["method"] == "range"
             self.check = (
                 _Blocks(weight, bias, rule) if by_block else _RowSums(weight, bias, entry["threshold"])
