@@ -30,18 +30,33 @@ static bool set_step_limit(const uf_scheduler *scheduler, uf_decoder_job *decodi
     return true;
 }
 
+/* The count of tokens fed is a term of its own, so that a step can add to it. */
+static uint64_t choices_digest(const uf_decoder_job *decoding) {
+    return uf_decoding_digest(&decoding->state, decoding->job->cache.nodes.items) + 2 * decoding->state.fed +
+           decoding->job->result.finite;
+}
+
+static const int32_t *prompt_of(const uf_scheduler *scheduler, const uf_job *job) {
+    return has_encoder(scheduler) ? &scheduler->generation.start : job->input->ids.items;
+}
+
+static size_t tokens_to_score(const uf_scheduler *scheduler, const uf_job *job) {
+    return job->extent.prompt - (scheduler->keeps_logits && job->extent.prompt);
+}
+
 static bool open_job(const uf_scheduler *scheduler, uf_decoder_job *decoding, uf_job *job,
                      unflip_error *err) {
     *decoding = (uf_decoder_job){.job = job,
                                  .state = {.search = {.live_count = 1, .live = {{-1}}, .margin = INFINITY}},
                                  .histories = decoding->histories};
-    decoding->prompt = has_encoder(scheduler) ? &scheduler->generation.start : job->input->ids.items;
-    job->result.tokens = decoding->prompt_length = job->extent.prompt;
-    job->result.tokens -= scheduler->keeps_logits && decoding->prompt_length;
+    decoding->prompt = prompt_of(scheduler, job);
+    decoding->prompt_length = job->extent.prompt;
+    job->result.tokens = tokens_to_score(scheduler, job);
     for (size_t i = 0; i < job->result.width; i++) /* a run that is not finite ends early */
         job->result.vector[i] = NAN;
     decoding->done = !decoding->prompt_length;
     job->result.finite = true;
+    decoding->digest = choices_digest(decoding);
     return scheduler->mode == UNFLIP_SCORE || set_step_limit(scheduler, decoding, err);
 }
 
@@ -233,14 +248,8 @@ static bool guards_choices(const uf_scheduler *scheduler, const uf_job *job) {
     return scheduler->protection->code && !job->clean && job->verdict == UF_ACCEPT;
 }
 
-static uint64_t choices_digest(const uf_decoder_job *decoding) {
-    return uf_decoding_digest(&decoding->state, decoding->job->cache.nodes.items) +
-           decoding->job->result.finite;
-}
-
 static void verify_choices(const uf_scheduler *scheduler, const uf_decoder_job *decoding) {
-    if (guards_choices(scheduler, decoding->job) && decoding->step &&
-        choices_digest(decoding) != decoding->digest)
+    if (guards_choices(scheduler, decoding->job) && choices_digest(decoding) != decoding->digest)
         uf_job_alarm(decoding->job);
 }
 
@@ -254,6 +263,12 @@ static void choose(const uf_scheduler *scheduler, uf_decoder_job *decoding, size
     decoding->state = before;
     decoding->job->result.finite = finite;
     use_logits(scheduler, decoding, worker); /* verify_choices compares the two */
+}
+
+static bool has_ended(const uf_scheduler *scheduler, const uf_decoder_job *decoding) {
+    return !decoding->job->result.finite ||
+           (scheduler->mode == UNFLIP_SCORE ? decoding->state.fed == decoding->prompt_length
+                                            : !decoding->state.search.live_count);
 }
 
 static void advance(void *context, size_t number, size_t worker) {
@@ -271,11 +286,10 @@ static void advance(void *context, size_t number, size_t worker) {
     while (job->cache.chosen.count < decoding->state.search.nodes)
         job->cache.chosen.items[job->cache.chosen.count++] = NULL;
     job->extent.fed = decoding->state.fed += sequences->feed.tokens;
+    decoding->digest += 2 * sequences->feed.tokens;
     decoding->step++;
     verify_choices(scheduler, decoding); /* before a wrong token can be looked up */
-    decoding->done = job->verdict != UF_ACCEPT || !job->result.finite ||
-                     (scheduler->mode == UNFLIP_SCORE ? decoding->state.fed == decoding->prompt_length
-                                                      : !decoding->state.search.live_count);
+    decoding->done = job->verdict != UF_ACCEPT || has_ended(scheduler, decoding);
     decoding->on_track = decoding->on_track && !decoding->done && matches_clean_run(scheduler, decoding);
 }
 
@@ -314,6 +328,18 @@ static bool write_result(uf_scheduler *scheduler, const uf_decoder_job *decoding
     return scheduler->mode == UNFLIP_SCORE || write_text(scheduler, decoding, err);
 }
 
+/* Works out again where the job was to start and to end. */
+static bool kept_to_its_limits(const uf_scheduler *scheduler, const uf_decoder_job *decoding) {
+    const uf_job *job = decoding->job;
+    uf_decoder_job again = {.prompt_length = job->extent.prompt};
+    return decoding->prompt == prompt_of(scheduler, job) && decoding->prompt_length == again.prompt_length &&
+           (!again.prompt_length || has_ended(scheduler, decoding)) &&
+           (!uf_cache_size(scheduler, UF_ENCODER) || job->cache.source.count == job->input->tokens) &&
+           (scheduler->mode == UNFLIP_SCORE
+                ? job->result.tokens == tokens_to_score(scheduler, job)
+                : set_step_limit(scheduler, &again, NULL) && decoding->most_steps == again.most_steps);
+}
+
 /* The job's digest is of the first copy, and the session compares the second with it. */
 static bool write_result_twice(uf_scheduler *scheduler, const uf_decoder_job *decoding, unflip_error *err) {
     if (!write_result(scheduler, decoding, err))
@@ -321,6 +347,8 @@ static bool write_result_twice(uf_scheduler *scheduler, const uf_decoder_job *de
     decoding->job->digest = uf_output_digest(&decoding->job->result);
     const bool ok = write_result(scheduler, decoding, err);
     verify_choices(scheduler, decoding);
+    if (!kept_to_its_limits(scheduler, decoding))
+        uf_job_alarm(decoding->job);
     return ok;
 }
 
