@@ -19,6 +19,16 @@ static double values_at(const uf_scan *scan, const uf_faults *faults, size_t pla
     return total / (double)count;
 }
 
+/* A cached value is counted once for each step, so each count stands for one step's share of the run. */
+static double share_of_one_step(const uf_scan *scan) {
+    double steps = 0;
+    for (size_t i = 0; i < scan->study->inputs; i++) {
+        const uf_extent extent = uf_stored_extent(scan, i);
+        steps += (double)(extent.fed - UF_MIN(extent.fed, extent.prompt) + 1);
+    }
+    return (double)scan->study->inputs / steps;
+}
+
 static double unread_share(const uf_study *study, const uf_place *place) {
     const uf_table_use *use = place->param == UF_NONE ? NULL : &study->tables.items[place->param];
     return use && use->read ? (double)(use->rows - use->rows_read) / (double)use->rows : 0;
@@ -33,13 +43,16 @@ typedef struct {
 static at_risk measure(const uf_scan *scan, const uf_faults *faults) {
     const uf_study *study = scan->study;
     const double tokens = uf_study_mean_tokens(study);
+    const uf_target target = uf_target_of(&faults->model);
+    const double stored_lifetime = target == UF_TARGET_CACHE ? share_of_one_step(scan) : 1;
     at_risk sum = {0};
     for (size_t i = 0; i < faults->places.count; i++) {
         const uf_place *place = &faults->places.items[i];
         const double values = values_at(scan, faults, i), unread = round(values * unread_share(study, place));
         const double width = __builtin_popcount(faults->model.bits[place->type]);
-        const double lifetime =
-            faults->model.weights ? 1 : uf_site_lifetime(study->graph, place->op, study->task->mode, tokens);
+        const double lifetime = target == UF_TARGET_ACTIVATIONS
+                                    ? uf_site_lifetime(study->graph, place->op, study->task->mode, tokens)
+                                    : stored_lifetime;
         sum.values += values;
         sum.bits += values * width;
         sum.unread_values += unread;

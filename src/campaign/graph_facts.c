@@ -20,7 +20,7 @@ uf_site_facts uf_facts_of_site(const uf_graph *graph, size_t site) {
                            .stack = first_of_stack(graph, op->stack),
                            .layer = op->layer,
                            .heads = op->value.heads,
-                           .type = op->value.type,
+                           .type = uf_format_of(op->value.type),
                            .is_linear = uf_op_multiplies_weights(op)};
 }
 

@@ -2,7 +2,7 @@
 #ifndef UF_CAMPAIGN_GRID_H
 #define UF_CAMPAIGN_GRID_H
 
-#include "campaign/study.h"
+#include "campaign/groups.h"
 
 enum { UF_MAX_CELLS = 1 << 18 };
 
@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     UF_ARRAY(uf_grid_cell) cells;
     size_t first_struck;
-    UF_ARRAY(uf_place *) places;
+    uf_grouping grouping; /* owns the cells' places and lists */
 } uf_grid;
 
 /* `faults` may be NULL. `protections` lists those that are struck. Free it after a failure too. */

@@ -12,6 +12,16 @@ json_t *uf_hash_json(uint64_t hash) {
     return json_sprintf("%016" PRIx64, hash);
 }
 
+/* Options that are at their defaults leave the hash as it is, as stores from before those options have it. */
+static uint64_t hash_further_options(uint64_t hash, const uf_fault_model *m) {
+    const uint64_t numbers[] = {
+        m->per_bit,         m->permanent,      (uint64_t)m->tile_rows, (uint64_t)m->tile_columns,
+        (uint64_t)m->lanes, m->custom != NULL, m->custom_sites};
+    for (size_t i = 0; i < UF_COUNT(numbers); i++)
+        hash = numbers[i] ? uf_mix(uf_mix(hash, i), numbers[i]) : hash;
+    return hash;
+}
+
 static uint64_t hash_cells(const uf_grid *grid) {
     uint64_t hash = 0;
     for (size_t i = grid->first_struck; i < grid->cells.count; i++) {
@@ -32,6 +42,7 @@ static uint64_t hash_cells(const uf_grid *grid) {
         hash = XXH3_64bits_withSeed(
             numbers, sizeof numbers,
             uf_mix(hash, cell->faults.list ? cell->faults.list->hash : cell->faults.key));
+        hash = hash_further_options(hash, m);
     }
     return hash;
 }
@@ -54,20 +65,46 @@ static json_t *numbers_json(const double *numbers, size_t count) {
     return json;
 }
 
-/* The hash of the cells covers most of these. They come before it, so that a refusal names the option. */
-static void add_fault_options(json_t **json, const uf_fault_options *o) {
-    static const char *const shapes[] = {"value", "row", "burst"};
+static const char *targets_text(const uf_fault_options *o) {
+    if (o->targets[UF_TARGET_ACTIVATIONS] + o->targets[UF_TARGET_WEIGHTS] + o->targets[UF_TARGET_CACHE] == 1)
+        return UF_TARGET_NAMES[uf_target_of(&o->model)];
+    return o->targets[UF_TARGET_CACHE] ? "several" : "both";
+}
+
+static json_t *shape_json(const uf_fault_model *m) {
+    return json_string(m->custom                 ? "custom"
+                       : uf_spans_rows(m->shape) ? uf_name_fault_shape(m).text
+                                                 : UF_SHAPE_NAMES[m->shape]);
+}
+
+static json_t *steps_json(const unflip_faults *flags) {
+    if (flags->steps)
+        return uf_json_string(flags->steps);
+    return json_string(strcasecmp(flags->phase, "decode") ? "prefill" : "decode");
+}
+
+/* The hash of the cells covers most of these. They come before it, so that a refusal names the option. Where
+ * count, shape or kind is a list, this has its first value, and each cell its own. */
+static void add_fault_options(json_t **json, const uf_fault_options *o, const unflip_faults *flags) {
     const uf_fault_model *m = &o->model;
     uf_json_set(json, "seed", uf_json_count(m->seed));
-    uf_json_set(json, "target",
-                json_string(o->targets[0] && o->targets[1] ? "both" : UF_TARGET_NAMES[o->targets[1]]));
+    if (m->custom)
+        uf_json_set(json, "fault_model",
+                    json_pack("{so so}", "name", uf_json_string(m->custom->name), "version",
+                              uf_json_string(m->custom->version)));
+    uf_json_set(json, "target", json_string(targets_text(o)));
     uf_json_set(json, "bits", json_sprintf("%08" PRIx32, m->bits[UF_F32]));
-    uf_json_set(json, "rate", numbers_json(o->rates, o->rate_count));
-    uf_json_set(json, "count", uf_json_count(m->count));
+    uf_json_set(json, m->per_bit ? "ber" : "rate", numbers_json(o->rates, o->rate_count));
+    uf_json_set(json, "count", uf_json_count(uf_given_count(m)));
     uf_json_set(json, "flips", numbers_json(o->flips, o->flips_count));
-    uf_json_set(json, "shape", json_string(shapes[m->shape]));
-    uf_json_set(json, "kind", json_string(UF_KIND_NAMES[m->kind]));
-    uf_json_set(json, "strike", json_string(UF_PHASE_NAMES[m->phase]));
+    uf_json_set(json, "shape", shape_json(m));
+    uf_json_set(json, "kind", uf_json_string(m->custom ? m->custom->name : UF_KIND_NAMES[m->kind]));
+    uf_json_set(json, "strike",
+                json_string(UF_PHASE_NAMES[m->phase == UF_AT_CACHE ? UF_AT_MEMORY : o->strike]));
+    if (o->list ? uf_count_listed(o->list).permanent > 0 : m->permanent)
+        uf_json_set(json, "permanent", json_true());
+    if (m->steps.end)
+        uf_json_set(json, "steps", steps_json(flags));
     uf_json_set(json, "trials", uf_json_count(o->trials));
 }
 
@@ -102,6 +139,8 @@ json_t *uf_settings_json(const uf_scan *scan, const uf_fault_options *faults) {
     json_t *json = json_object();
     uf_json_set(&json, "model", uf_hash_json(uf_stored_fingerprint(s->model->loaded, UF_STORE_VERSION)));
     uf_json_set(&json, "dtype", json_string(unflip_model_describe(s->model).dtype));
+    if (s->part.count > 1)
+        uf_json_set(&json, "parts", uf_json_count(s->part.count));
     uf_json_set(&json, "arithmetic", json_integer(UF_ARITHMETIC));
     if (uf_type_of_products(s->graph) == UF_BF16)
         uf_json_set(&json, "isa", json_string(bf16_arithmetic(unflip_model_describe(s->model).isa)));
@@ -116,7 +155,7 @@ json_t *uf_settings_json(const uf_scan *scan, const uf_fault_options *faults) {
     uf_judge_record(&s->judge, &json);
     uf_json_set(&json, "struck", json_boolean(faults));
     if (faults)
-        add_fault_options(&json, faults);
+        add_fault_options(&json, faults, o->faults);
     uf_json_set(&json, "faults", uf_hash_json(hash_cells(&scan->grid)));
     return json;
 }

@@ -95,6 +95,12 @@ bool uf_study_open(uf_study *s, unflip_model *model, const unflip_campaign *o, u
             err, UNFLIP_ERROR_USAGE,
             "%s holds runs that another metric may have scored; only a metric with a version resumes",
             o->store);
+    const unflip_fault_model *custom = o->faults ? o->faults->model : NULL;
+    if (custom && !custom->version && o->store && uf_is_store(o->store))
+        return uf_fail(err, UNFLIP_ERROR_USAGE,
+                       "%s holds runs that another fault model may have drawn; only a fault model with a "
+                       "version resumes",
+                       o->store);
     if (!(s->pool = uf_pool_new(o->session.threads, err)) ||
         !(s->task = uf_open_campaign_task(model, o, err)) || !choose_prefix(s, err))
         return false;
@@ -178,6 +184,26 @@ bool uf_study_overhead(uf_study *s, size_t protection, double *percent, unflip_e
         best[i % 2] = fmin(best[i % 2], uf_seconds() - before);
     }
     *percent = protection ? round(1000 * (best[1] / best[0] - 1)) / 10 : 0;
+    uf_batch_free(&batch);
+    return ok;
+}
+
+bool uf_study_most_steps(const uf_study *s, size_t *steps, unflip_error *err) {
+    const size_t most = UF_MIN(32 * uf_pool_size(s->pool), uf_batch_capacity(s->model->loaded, s->pool));
+    uf_scheduler *scheduler = s->protections.items->scheduler;
+    uf_batch batch = {0};
+    bool ok = true;
+    *steps = 1;
+    for (size_t first = 0; ok && first < s->inputs; first += batch.count) {
+        ok = uf_report_progress(&s->options->progress, "counting steps", first, s->inputs, err) &&
+             uf_batch_fill(&batch, s->model->loaded, scheduler, s->task->inputs + first,
+                           UF_MIN(s->inputs - first, most), first, s->pool, err) &&
+             uf_scheduler_run(scheduler, batch.jobs.items, batch.count, NULL, err);
+        for (size_t i = 0; ok && i < batch.count; i++) {
+            const uf_extent *extent = &batch.jobs.items[i].extent;
+            *steps = UF_MAX(*steps, extent->fed - UF_MIN(extent->fed, extent->prompt) + 1);
+        }
+    }
     uf_batch_free(&batch);
     return ok;
 }

@@ -5,6 +5,7 @@
 #include "campaign/graph_facts.h"
 #include "campaign/judge.h"
 #include "runtime/batch.h"
+#include "runtime/fault_files.h"
 #include "tasks/task.h"
 #include "unflip_study.h"
 
@@ -14,10 +15,17 @@ typedef struct {
     uf_scheduler *scheduler;
 } uf_named_protection;
 
+/* A scan of several dtypes is a campaign for each. They are the parts of one store, and share a log. */
+typedef struct {
+    size_t number, count; /* a count of 0 stands for a campaign on its own */
+    FILE *log;            /* or NULL */
+} uf_scan_part;
+
 typedef struct {
     unflip_model *model;
     const uf_graph *graph;
     const unflip_campaign *options;
+    uf_scan_part part;
     uf_pool *pool;
     uf_task *task;
     uf_judge judge;
@@ -61,6 +69,9 @@ void uf_study_drop_protections(uf_study *study); /* all but the first */
 
 /* How much longer a protection takes than none, in percent, timed on some of the inputs. */
 bool uf_study_overhead(uf_study *study, size_t protection, double *percent, unflip_error *err);
+
+/* The steps of the longest text that the model writes for the data without faults, counting the prefill. */
+bool uf_study_most_steps(const uf_study *study, size_t *steps, unflip_error *err);
 
 /* The mean length of the inputs in options->data. */
 bool uf_mean_tokens(unflip_model *model, const unflip_campaign *options, double *tokens, unflip_error *err);

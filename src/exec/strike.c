@@ -27,6 +27,11 @@ static void change_bits(const target *t, uf_type type, size_t i, uf_tap *tap) {
 
 static void land(uf_executor *e, const uf_sequence *sequence, const target *t, uf_tap tap) {
     const size_t i = (size_t)tap.column - t->place.column;
+    if (tap.permanent) {
+        tap.attempt = t->place.attempt;
+        if (tap.phase == UF_AT_COMPUTE && t->place.phase == UF_AT_SECOND)
+            tap.phase = UF_AT_SECOND;
+    }
     if (tap.phase != t->place.phase || tap.attempt != t->place.attempt || i >= t->count || i < t->masked)
         return;
     change_bits(t, uf_op_at(e, tap.op)->value.type, i, &tap);

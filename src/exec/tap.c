@@ -6,6 +6,7 @@ int uf_tap_compare(const void *a, const void *b) {
                              (int64_t)x->head - y->head,
                              (int64_t)x->row - y->row,
                              x->beam - y->beam,
+                             x->step - y->step,
                              x->pass - y->pass,
                              x->attempt - y->attempt,
                              x->phase - y->phase,
@@ -19,7 +20,10 @@ int uf_tap_compare(const void *a, const void *b) {
 }
 
 void uf_taps_sort(uf_tap *taps, size_t count) {
-    if (count > 1)
+    size_t sorted = 1;
+    while (sorted < count && uf_tap_compare(&taps[sorted - 1], &taps[sorted]) <= 0)
+        sorted++;
+    if (sorted < count)
         qsort(taps, count, sizeof *taps, uf_tap_compare);
 }
 

@@ -8,7 +8,8 @@ typedef enum {
     UF_AT_COMPUTE, /* as the value is produced */
     UF_AT_CHECK,   /* one side of its block's check: column is 2 * block, plus 1 for the observed side */
     UF_AT_MEMORY,  /* at rest, after its check */
-    UF_AT_SECOND   /* in the second computation of an op that is checked by one */
+    UF_AT_SECOND,  /* in the second computation of an op that is checked by one */
+    UF_AT_CACHE    /* in a decoder's cache, just before a later step. The executor never sees these */
 } uf_phase;
 
 typedef struct {
@@ -20,7 +21,9 @@ typedef struct {
     uint8_t phase, attempt; /* attempt: of the block */
     uint8_t pass;           /* of the whole input, which a guard may have run again */
     uint8_t beam;
-    bool follows; /* a further value of a fault that strikes several */
+    uint16_t step;  /* in the cache, the step of decoding that it comes before; 0 elsewhere */
+    bool follows;   /* a further value of a fault that strikes several */
+    bool permanent; /* it lands in every pass, attempt and second computation */
 } uf_tap;
 
 typedef UF_ARRAY(uf_tap) uf_taps;

@@ -16,11 +16,22 @@ typedef struct {
     const uf_graph *graph; /* of the input's shape, with the sites of the faults' own; NULL for that one */
 } uf_extent;
 
+/* A column, a tile or a lane. Its taps are made batch by batch, so that it goes on for as long as a decoder
+ * does. */
+typedef struct {
+    uf_tap first; /* which is among the strike's fixed taps */
+    uf_area area;
+    uint32_t bits;
+    uint8_t beam; /* of a tile; the others strike every beam */
+} uf_area_fault;
+
 typedef struct {
     const uf_faults *faults; /* NULL for none */
     uf_faults on_variant;    /* what that points at, where the input has a graph of its own */
     uint64_t trial, input;
     uf_taps fixed; /* counted or listed faults, sorted; a rate's are drawn batch by batch */
+    UF_ARRAY(uf_area_fault) areas;
+    size_t prompt, source_tokens; /* as in the extent */
     size_t planned, landed;
     size_t guard_landed;            /* in retries and checks, which a rate strikes too */
     uf_tap first;                   /* of those that have `landed`, in the order of a log */
@@ -37,10 +48,29 @@ bool uf_strike_begin(uf_strike *strike, const uf_faults *faults, uint64_t trial,
                      const uf_extent *extent, unflip_error *err);
 void uf_strike_free(uf_strike *strike);
 
-static inline bool uf_strike_by_rate(const uf_strike *strike) {
-    return strike->faults && !strike->faults->list && !strike->faults->model.weights &&
-           strike->faults->model.rate > 0;
+/* Whether a rate's faults are drawn row by row as the run goes. Those that reach other rows, or wait for
+ * later steps, are drawn beforehand as counted ones are. */
+static inline bool uf_draws_row_by_row(const uf_fault_model *model) {
+    return model->rate > 0 && uf_target_of(model) == UF_TARGET_ACTIVATIONS && !uf_spans_rows(model->shape);
 }
+
+static inline bool uf_strike_by_rate(const uf_strike *strike) {
+    return strike->faults && !strike->faults->list && uf_draws_row_by_row(&strike->faults->model);
+}
+
+static inline bool uf_tap_is_due(const uf_tap *tap, int pass) {
+    return tap->permanent || tap->pass == pass;
+}
+
+/* The first of the decoder's tokens, from `from` on, whose step a fixed tap or an area strikes; or SIZE_MAX.
+ */
+size_t uf_next_struck_token(const uf_strike *strike, int pass, size_t from);
+
+/* Counts and logs a tap that has landed. */
+void uf_strike_landed(uf_strike *strike, const uf_tap *tap);
+
+/* Sorts the log, and leaves one line for each value of a permanent fault. */
+void uf_strike_settle_log(uf_strike *strike);
 
 static inline size_t uf_strike_missed(const uf_strike *strike) {
     return strike->planned - UF_MIN(strike->planned, strike->landed);

@@ -14,22 +14,17 @@ static void put_index(FILE *file, const size_t *index, int rank) {
     fputc(']', file);
 }
 
-int uf_weight_index(const uf_param *param, size_t in_memory, size_t *index) {
-    uf_param_place(param, in_memory, &index[0], &index[1]);
-    if (!param->shape.rank) {
-        const int rank = param->rows == 1 && !param->packed ? 1 : 2;
-        index[0] = index[2 - rank];
-        return rank;
-    }
-    size_t place = uf_layout_to_tensor(&param->layout, index[0] * param->columns + index[1]);
-    for (int i = param->shape.rank; i-- > 0; place /= param->shape.sizes[i])
-        index[i] = place % param->shape.sizes[i];
-    return param->shape.rank;
-}
-
 static void put_weight_index(FILE *file, const uf_param *param, size_t in_memory) {
     size_t index[UF_MAX_RANK];
     put_index(file, index, uf_weight_index(param, in_memory, index));
+}
+
+/* As its stored bits, which keep a NaN's payload too. */
+static void put_value(FILE *file, uint32_t bits) {
+    if (bits)
+        fprintf(file, ", \"value\": \"0x%08" PRIx32 "\"", bits);
+    else
+        fputs(", \"kind\": \"zero\"", file);
 }
 
 static void put_bits(FILE *file, uint32_t clear, uint32_t flip) {
@@ -41,6 +36,11 @@ static void put_bits(FILE *file, uint32_t clear, uint32_t flip) {
     fputs(one ? "" : "]", file);
     if (clear)
         fprintf(file, ", \"kind\": \"%s\"", UF_KIND_NAMES[flip ? UF_STUCK1 : UF_STUCK0]);
+}
+
+static void put_permanence(FILE *file, bool permanent) {
+    if (permanent)
+        fputs(", \"permanent\": true", file);
 }
 
 static void put_end(FILE *file, const char *cell, uint64_t trial, bool follows, uint32_t before,
@@ -61,8 +61,14 @@ void uf_log_tap(FILE *file, const uf_graph *graph, const char *cell, uint64_t tr
                    index);
     fprintf(file, "{\"input\": %" PRIu64 ", \"site\": \"%s\"", input, op->name);
     put_index(file, index, op->value.shape.rank);
-    put_bits(file, tap->clear, tap->flip);
-    if (tap->phase != UF_AT_COMPUTE)
+    if (tap->clear == uf_all_bits(tap->phase == UF_AT_CHECK ? UF_F32 : op->value.type))
+        put_value(file, tap->flip);
+    else
+        put_bits(file, tap->clear, tap->flip);
+    put_permanence(file, tap->permanent);
+    if (tap->phase == UF_AT_CACHE)
+        fprintf(file, ", \"target\": \"cache\", \"step\": %u", tap->step);
+    else if (tap->phase != UF_AT_COMPUTE)
         fprintf(file, ", \"strike\": \"%s\"", UF_PHASE_NAMES[tap->phase]);
     put_number(file, "beam", tap->beam);
     put_number(file, "pass", tap->pass);
@@ -79,6 +85,10 @@ void uf_log_weight(FILE *file, const uf_graph *graph, const char *cell, uint64_t
         fprintf(file, "{\"target\": \"weights\", \"site\": \"%s\"", param->name);
         put_weight_index(file, param, fault->index);
     }
-    put_bits(file, fault->clear, fault->flip);
+    if (fault->replaces)
+        put_value(file, fault->flip);
+    else
+        put_bits(file, fault->clear, fault->flip);
+    put_permanence(file, fault->permanent);
     put_end(file, cell, trial, fault->follows, fault->before, fault->after);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "fault/custom.h"
 #include "fault/list.h"
 
 enum { MAX_UNDO = 1 << 19 };
@@ -12,6 +13,7 @@ typedef struct visitor {
     bool (*visit)(const struct visitor *visitor, uf_weight_fault fault, unflip_error *err);
     bool (*moved)(const void *context, const void *word);
     const void *context;
+    double *greatest_change;
 } visitor;
 
 /* A place's share of its param. */
@@ -29,9 +31,37 @@ static share share_of(const uf_graph *graph, const uf_place *place) {
     return (share){0, param->rows, head * (param->columns / heads), param->columns / heads};
 }
 
+int uf_head_of_weight(const uf_graph *graph, int site, const uf_weight_fault *fault) {
+    size_t row, column;
+    uf_param_place(&graph->params.items[fault->param], fault->index, &row, &column);
+    for (int head = 0; head < graph->ops.items[site].value.heads; head++) {
+        const share s = share_of(graph, &(uf_place){.op = site, .param = fault->param, .head = head});
+        if (row - s.first_row < s.rows && column - s.first_column < s.columns)
+            return head;
+    }
+    return UF_NONE;
+}
+
 static bool visit_bits(const visitor *v, uf_weight_fault fault, uint32_t bits, unflip_error *err) {
-    uf_set_masks(v->strike->faults->model.kind, bits, &fault.clear, &fault.flip);
+    const uf_faults *faults = v->strike->faults;
+    const uf_masks masks =
+        uf_masks_of(faults->model.kind, uf_weight_type(faults->graph, &fault), bits, fault.index);
+    fault.clear = masks.clear, fault.flip = masks.flip;
+    fault.replaces = uf_replaces_value(faults->model.kind), fault.permanent = faults->model.permanent;
     return v->visit(v, fault, err);
+}
+
+static bool visit_area(const visitor *v, int number, uf_area area, uint32_t bits, unflip_error *err) {
+    const uf_param *param = &v->strike->faults->graph->params.items[number];
+    uf_weight_fault fault = {.param = number};
+    for (size_t row = area.first_row; row < area.end_row; row++)
+        for (size_t column = area.first_column; column < area.end_column; column += area.column_step) {
+            fault.index = uf_param_index(param, row, column);
+            if (!visit_bits(v, fault, bits, err))
+                return false;
+            fault.follows = true;
+        }
+    return true;
 }
 
 static bool visit_fault(const visitor *v, const uf_place *place, uint64_t value, uf_random *bit_stream,
@@ -39,21 +69,24 @@ static bool visit_fault(const visitor *v, const uf_place *place, uint64_t value,
     const uf_faults *faults = v->strike->faults;
     const uf_param *param = &faults->graph->params.items[place->param];
     const share s = share_of(faults->graph, place);
-    const size_t row = s.first_row + value / s.columns;
-    const size_t index = uf_param_index(param, row, s.first_column + value % s.columns);
+    const size_t row = s.first_row + value / s.columns, column = s.first_column + value % s.columns;
+    const size_t index = uf_param_index(param, row, column);
     const uint32_t bits = uf_draw_bits(&faults->model, param->type, bit_stream);
-    bool ok = true;
+    uf_area area = {.first_row = s.first_row,
+                    .end_row = s.first_row + s.rows,
+                    .first_column = s.first_column,
+                    .end_column = s.first_column + s.columns,
+                    .column_step = 1};
     if (faults->model.shape == UF_SHAPE_VALUE)
         return visit_bits(v, (uf_weight_fault){.param = place->param, .index = index}, bits, err);
-    for (size_t i = 0; ok && faults->model.shape == UF_SHAPE_ROW && i < s.columns; i++)
-        ok = visit_bits(v,
-                        (uf_weight_fault){.param = place->param,
-                                          .index = uf_param_index(param, row, s.first_column + i),
-                                          .follows = i > 0},
-                        bits, err);
-    for (size_t i = 0, r, c;
-         ok && faults->model.shape == UF_SHAPE_BURST && uf_burst_bits(&faults->model, param->type, bits, i);
-         i++)
+    if (uf_spans_rows(faults->model.shape))
+        return visit_area(v, place->param, uf_area_around(&faults->model, row, column, area), bits, err);
+    if (faults->model.shape == UF_SHAPE_ROW) {
+        area.first_row = row, area.end_row = row + 1;
+        return visit_area(v, place->param, area, bits, err);
+    }
+    bool ok = true;
+    for (size_t i = 0, r, c; ok && uf_burst_bits(&faults->model, param->type, bits, i); i++)
         if (uf_param_place(param, index + i, &r, &c))
             ok = visit_bits(v, (uf_weight_fault){.param = place->param, .index = index + i, .follows = i > 0},
                             uf_burst_bits(&faults->model, param->type, bits, i), err);
@@ -101,7 +134,8 @@ static bool visit_at_rate(const visitor *v, unflip_error *err) {
         const uint64_t values = place ? values_of(faults->graph, place) : strike->spans[span].count;
         uf_random places = stream(strike, UF_DRAW_PLACES, place ? place->key : span);
         uf_random bits = stream(strike, UF_DRAW_BITS, place ? place->key : span);
-        for (uint64_t i = 0; (i += uf_draw_gap(faults->model.rate, &places)) < values; i++)
+        const double rate = uf_value_rate(&faults->model, place ? place->type : UF_F32);
+        for (uint64_t i = 0; (i += uf_draw_gap(rate, &places)) < values; i++)
             if (place ? !visit_fault(v, place, i, &bits, err)
                       : !visit_bits(v, (uf_weight_fault){.param = UF_NONE, .span = span, .index = i},
                                     uf_draw_bits(&faults->model, UF_F32, &bits), err))
@@ -110,12 +144,34 @@ static bool visit_at_rate(const visitor *v, unflip_error *err) {
     return true;
 }
 
-static bool visit_all(const visitor *v, unflip_error *err) {
+static bool visit_custom(void *context, const uf_custom_fault *custom, unflip_error *err) {
+    const visitor *v = context;
+    const uf_faults *faults = v->strike->faults;
+    const uf_param *param = &faults->graph->params.items[custom->place->param];
+    return v->visit(v,
+                    (uf_weight_fault){.param = custom->place->param,
+                                      .index = uf_weight_in_memory(param, custom->index),
+                                      .clear = custom->masks.clear,
+                                      .flip = custom->masks.flip,
+                                      .replaces = custom->replaces,
+                                      .permanent = faults->model.permanent},
+                    err);
+}
+
+static bool visit_drawn(visitor *v, unflip_error *err) {
+    const uf_faults *faults = v->strike->faults;
+    if (faults->model.custom)
+        return uf_draw_custom(
+            &(uf_custom_request){
+                .faults = faults, .trial = v->strike->trial, .take = visit_custom, .context = v},
+            err);
+    return faults->model.count ? visit_counted(v, err) : visit_at_rate(v, err);
+}
+
+static bool visit_all(visitor *v, unflip_error *err) {
     const uf_faults *faults = v->strike->faults;
     if (!faults->list)
-        return !faults->model.weights ||
-               (faults->model.count ? visit_counted(v, err)
-                                    : faults->model.rate == 0 || visit_at_rate(v, err));
+        return !faults->model.weights || visit_drawn(v, err);
     size_t count;
     const uf_listed *listed = uf_fault_list_weights(faults->list, v->strike->trial, &count);
     for (size_t i = 0; i < count; i++) {
@@ -141,6 +197,16 @@ static void make(const uf_weight_strike *strike, uint32_t *word, uf_weight_fault
     uf_write_weight_bits(word, type, fault->index % uf_per_word(type), fault->after);
 }
 
+/* The bits of its word that hold those which the fault strikes. */
+static uint32_t bits_in_word(const uf_graph *graph, const uf_weight_fault *fault) {
+    const uf_type type = uf_weight_type(graph, fault);
+    if (uf_is_wide(type))
+        return UINT32_MAX; /* a float stands for the narrow value, so that is held as a whole */
+    uint32_t word = 0;
+    uf_write_bits(&word, type, fault->index % uf_per_word(type), fault->clear | fault->flip);
+    return word;
+}
+
 static bool land(const visitor *v, uf_weight_fault fault, unflip_error *err) {
     uf_weight_strike *strike = v->strike;
     const uf_graph *graph = strike->faults->graph;
@@ -152,12 +218,14 @@ static bool land(const visitor *v, uf_weight_fault fault, unflip_error *err) {
         strike->undo.items[strike->undo.count++] = (uf_undo){word, uf_read_bits(word, UF_F32, 0)};
     make(strike, word, &fault);
     *(fault.param == UF_NONE ? &strike->guard_count : &strike->count) += !fault.follows;
-    strike->stuck |= fault.clear != 0;
+    strike->stuck |= uf_weight_is_stuck(&fault);
     strike->changed[graph->ops.count + (fault.param == UF_NONE ? graph->params.count : (size_t)fault.param)] =
         true;
     if (strike->landed)
         strike->landed(strike->context, &fault);
-    return true;
+    const uf_held_bits held = {
+        .word = word, .mask = bits_in_word(graph, &fault), .bits = uf_read_bits(word, UF_F32, 0)};
+    return !fault.permanent || UF_PUSH(&strike->held, held, err);
 }
 
 bool uf_faults_strike_weights(const uf_faults *faults) {
@@ -170,7 +238,7 @@ bool uf_weights_strike(uf_weight_strike *strike, unflip_error *err) {
     if (!strike->changed && !(strike->changed = UF_NEW(bool, flags, err)))
         return false;
     memset(strike->changed, false, flags);
-    strike->count = strike->guard_count = strike->undo.count = 0;
+    strike->count = strike->guard_count = strike->undo.count = strike->held.count = 0;
     strike->stuck = strike->undo_lost = false;
     bool ok = visit_all(&(visitor){.strike = strike, .visit = land}, err);
     const bool *struck = strike->changed + graph->ops.count;
@@ -178,9 +246,9 @@ bool uf_weights_strike(uf_weight_strike *strike, unflip_error *err) {
         const uf_op *op = &graph->ops.items[i];
         strike->changed[i] = struck[graph->params.count];
         for (int slot = 0; slot < UF_MAX_PARAMS; slot++) {
-            const uf_param *param = uf_op_param(graph, op, slot);
-            strike->changed[i] |=
-                param && (struck[op->params[slot]] || (param->type == UF_INT8 && struck[param->scales]));
+            int params[1 + UF_MAX_COMPANIONS];
+            for (int k = uf_slot_params(graph, op, slot, params); k-- > 0;)
+                strike->changed[i] |= struck[params[k]];
         }
     }
     return ok;
@@ -189,15 +257,42 @@ bool uf_weights_strike(uf_weight_strike *strike, unflip_error *err) {
 static bool stick(const visitor *v, uf_weight_fault fault, unflip_error *err) {
     (void)err;
     uint32_t *word = word_of(v->strike, &fault);
-    if (fault.clear && !v->moved(v->context, word))
+    if (uf_weight_is_stuck(&fault) && !v->moved(v->context, word))
         make(v->strike, word, &fault);
     return true;
 }
 
 bool uf_weights_stick(uf_weight_strike *strike, bool (*moved)(const void *, const void *),
                       const void *context, unflip_error *err) {
+    for (size_t i = 0; i < strike->held.count; i++) {
+        const uf_held_bits *held = &strike->held.items[i];
+        uf_write_bits(held->word, UF_F32, 0,
+                      (uf_read_bits(held->word, UF_F32, 0) & ~held->mask) | (held->bits & held->mask));
+    }
     return !strike->stuck ||
            visit_all(&(visitor){.strike = strike, .visit = stick, .moved = moved, .context = context}, err);
+}
+
+static bool preview(const visitor *v, uf_weight_fault fault, unflip_error *err) {
+    (void)err;
+    const uf_type type = uf_weight_type(v->strike->faults->graph, &fault);
+    uint32_t word = uf_read_bits(word_of(v->strike, &fault), UF_F32, 0);
+    make(v->strike, &word, &fault);
+    const double change =
+        fabs((double)uf_stored_value(type, fault.after) - uf_stored_value(type, fault.before));
+    *v->greatest_change = isfinite(change) ? fmax(*v->greatest_change, change) : INFINITY;
+    v->strike->count++;
+    return true;
+}
+
+bool uf_weights_preview(const uf_faults *faults, uint64_t trial, double *greatest_change, size_t *count,
+                        unflip_error *err) {
+    uf_weight_strike strike = {.faults = faults, .trial = trial};
+    *greatest_change = 0;
+    const bool ok =
+        visit_all(&(visitor){.strike = &strike, .visit = preview, .greatest_change = greatest_change}, err);
+    *count = strike.count;
+    return ok;
 }
 
 void uf_weights_undo(uf_weight_strike *strike) {
@@ -209,5 +304,6 @@ void uf_weights_undo(uf_weight_strike *strike) {
 
 void uf_weight_strike_free(uf_weight_strike *strike) {
     free(strike->changed);
+    free(strike->held.items);
     free(strike->undo.items);
 }

@@ -69,23 +69,12 @@ static bool borrow(uf_record_list *records, const uf_record_list *from, size_t c
     return true;
 }
 
-/* The first token from `from` on at which a tap waits in the decoder, or SIZE_MAX. */
-static size_t next_tap(const uf_scheduler *scheduler, const uf_job *job, size_t from) {
-    size_t first = SIZE_MAX;
-    for (size_t i = 0; i < job->strike.fixed.count; i++) {
-        const uf_tap *tap = &job->strike.fixed.items[i];
-        if (tap->pass == job->pass && scheduler->graph->ops.items[tap->op].stepwise && tap->row >= from)
-            first = UF_MIN(first, tap->row);
-    }
-    return first;
-}
-
 /* While a job is the same as the clean run, it jumps along that run: to the step of its next tap, or to the
  * end. */
-static bool skip_along_clean_run(const uf_scheduler *scheduler, uf_decoder_job *decoding, unflip_error *err) {
+static bool skip_along_clean_run(uf_decoder_job *decoding, unflip_error *err) {
     uf_cache *own = &decoding->job->cache;
     const uf_cache *clean = &decoding->job->clean->cache;
-    const size_t tap = next_tap(scheduler, decoding->job, decoding->state.fed);
+    const size_t tap = uf_next_struck_token(&decoding->job->strike, decoding->job->pass, decoding->state.fed);
     if (tap >= decoding->job->clean->extent.fed) {
         decoding->done = decoding->copied = true;
         return uf_job_copy_clean(decoding->job, err);
@@ -148,7 +137,8 @@ static bool add_beams(uf_scheduler *scheduler, uf_decoder_job *decoding, uf_sequ
                       unflip_error *err) {
     uf_cache *cache = &decoding->job->cache;
     const uf_search *search = &decoding->state.search;
-    if (!UF_RESERVE(&decoding->histories, search->live_count * sequence.feed.past, err))
+    if (!UF_RESERVE(&decoding->histories, search->live_count * sequence.feed.past, err) ||
+        !uf_strike_cache(scheduler, decoding, err))
         return false;
     for (size_t b = 0; b < search->live_count; b++) {
         const int32_t node = search->live[b].node;
@@ -414,7 +404,7 @@ static bool retire(uf_scheduler *scheduler, unflip_error *err) {
     const size_t before = scheduler->active;
     for (size_t i = scheduler->active; i-- > 0;) {
         uf_decoder_job *decoding = &scheduler->decoding.items[i];
-        if (decoding->on_track && !decoding->done && !skip_along_clean_run(scheduler, decoding, err))
+        if (decoding->on_track && !decoding->done && !skip_along_clean_run(decoding, err))
             return false;
         if (!decoding->done)
             continue;

@@ -1,5 +1,6 @@
 /* Faults in a session's runs. */
 #include "fault/list.h"
+#include "runtime/fault_files.h"
 #include "runtime/session.h"
 
 void uf_injection_free(uf_injection *injection) {
@@ -24,7 +25,7 @@ bool unflip_inject(unflip_session *session, unflip_mode mode, const unflip_fault
                    unflip_error *err) {
     const uf_model *model = session->model->loaded;
     uf_injection *injection = uf_check_mode(model, mode, err) ? UF_NEW(uf_injection, 1, err) : NULL;
-    if (!injection || !uf_fault_options_parse(&injection->options, faults, &model->graph, mode, err) ||
+    if (!injection || !uf_read_fault_options(&injection->options, faults, model, mode, err) ||
         !is_one_cell(&injection->options, err) ||
         !uf_faults_all(&injection->faults, &injection->options, err) ||
         (faults->log && !uf_output_open(&injection->log, faults->log, err))) {
@@ -44,7 +45,7 @@ static void log_weight(void *context, const uf_weight_fault *fault) {
 
 void uf_write_log(FILE *file, const char *cell, uf_job *job) {
     const uf_strike *strike = &job->strike;
-    uf_taps_sort(strike->log.items, strike->log.count);
+    uf_strike_settle_log(&job->strike);
     for (size_t i = 0; i < strike->log.count; i++)
         uf_log_tap(file, strike->faults->graph, cell, strike->trial, strike->input, &strike->log.items[i]);
 }

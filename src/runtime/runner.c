@@ -118,10 +118,12 @@ bool uf_job_copy_clean(uf_job *job, unflip_error *err) {
 bool uf_part_struck(const uf_scheduler *scheduler, const uf_job *job, uf_part part) {
     if (uf_strike_by_rate(&job->strike))
         return true;
-    for (size_t i = 0; i < job->strike.fixed.count; i++)
-        if (job->strike.fixed.items[i].pass == job->pass &&
-            scheduler->graph->ops.items[job->strike.fixed.items[i].op].stepwise == (part == UF_DECODER))
+    for (size_t i = 0; i < job->strike.fixed.count; i++) {
+        const uf_tap *tap = &job->strike.fixed.items[i];
+        const bool in_decoder = tap->phase == UF_AT_CACHE || scheduler->graph->ops.items[tap->op].stepwise;
+        if (uf_tap_is_due(tap, job->pass) && in_decoder == (part == UF_DECODER))
             return true;
+    }
     return uf_part_changed(scheduler, part);
 }
 

@@ -100,6 +100,9 @@ bool uf_job_set_text(uf_job *job, const char *text, unflip_error *err); /* copie
 bool uf_part_changed(const uf_scheduler *scheduler, uf_part part);      /* by weight faults */
 bool uf_part_struck(const uf_scheduler *scheduler, const uf_job *job, uf_part part);
 
+/* cache_faults.c: lands the faults that wait for the job's next step, which comes after its prompt. */
+bool uf_strike_cache(uf_scheduler *scheduler, uf_decoder_job *decoding, unflip_error *err);
+
 /* encode.c runs the jobs' encoder, and finishes them if that is all there is. decode.c does the rest. Each
  * can reserve for `count` jobs at a time, of at most `tokens` tokens each. */
 bool uf_encode_jobs(uf_scheduler *scheduler, uf_job *const *jobs, size_t count, unflip_error *err);
