@@ -122,8 +122,8 @@ static bool ask_at_some(const uf_custom_request *r, unflip_error *err) {
     uint64_t *sizes = UF_NEW(uint64_t, faults->places.count, err), total = 0;
     for (size_t i = 0; sizes && i < faults->places.count; i++) {
         const uf_shape shape = shape_of(r, &faults->places.items[i]);
-        total += sizes[i] =
-            r->extent ? uf_place_values(faults, &faults->places.items[i], r->extent) : uf_shape_count(&shape);
+        total += sizes[i] = r->extent ? uf_count_place_values(faults, &faults->places.items[i], r->extent)
+                                      : uf_shape_count(&shape);
     }
     uf_random random = uf_random_at(faults->model.seed, UF_DRAW_PLACES, r->trial, r->input, faults->key);
     bool ok = sizes != NULL;

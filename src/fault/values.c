@@ -109,7 +109,7 @@ bool uf_find_value(const uf_faults *faults, const uf_place *place, const uf_exte
     return found;
 }
 
-uint64_t uf_place_values(const uf_faults *faults, const uf_place *place, const uf_extent *extent) {
+uint64_t uf_count_place_values(const uf_faults *faults, const uf_place *place, const uf_extent *extent) {
     uint64_t left = UINT64_MAX;
     uf_drawn_value never;
     uf_find_value(faults, place, extent, &left, &never);
@@ -119,6 +119,6 @@ uint64_t uf_place_values(const uf_faults *faults, const uf_place *place, const u
 uint64_t uf_activation_values(const uf_faults *faults, const uf_extent *extent) {
     uint64_t total = 0;
     for (size_t i = 0; i < faults->places.count; i++)
-        total += uf_place_values(faults, &faults->places.items[i], extent);
+        total += uf_count_place_values(faults, &faults->places.items[i], extent);
     return total;
 }

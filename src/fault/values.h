@@ -35,6 +35,6 @@ typedef struct {
 bool uf_find_value(const uf_faults *faults, const uf_place *place, const uf_extent *extent, uint64_t *pick,
                    uf_drawn_value *value);
 
-uint64_t uf_place_values(const uf_faults *faults, const uf_place *place, const uf_extent *extent);
+uint64_t uf_count_place_values(const uf_faults *faults, const uf_place *place, const uf_extent *extent);
 
 #endif
