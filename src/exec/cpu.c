@@ -38,7 +38,8 @@ static bool reserve(uf_executor *e, size_t size, unflip_error *err) {
     if (e->slots && size <= e->slots_size)
         return true;
     uf_pages_free(e->slots, e->slots_size);
-    e->slots_size = 2 * size; /* room to grow costs nothing until it is touched */
+    /* Room to grow costs nothing until it is touched, except in an arena, whose one reservation is exact. */
+    e->slots_size = e->slots ? 2 * size : size;
     return (e->slots = uf_pages_new(e->slots_size, err)) != NULL;
 }
 
