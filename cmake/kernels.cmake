@@ -1,18 +1,43 @@
 # The kernels are one source, compiled for each instruction set that the target may have.
-file(GLOB kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/kernels/vec/*.c)
+set(kernel_folder ${PROJECT_SOURCE_DIR}/src/kernels/vec)
+file(GLOB kernel_sources CONFIGURE_DEPENDS ${kernel_folder}/*.c)
+
+# A set with a BASE only adds dot products to it, and compiles only the PRODUCTS that use them. HEADER names
+# the vectors' header where that is not the set's own or its base's.
 function(add_kernels target isa)
-  add_library(${target}_${isa} OBJECT ${kernel_sources})
-  target_compile_definitions(${target}_${isa} PRIVATE UF_ISA=${isa} UF_ISA_${isa})
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "BASE;HEADER" "PRODUCTS;FLAGS")
+  set(sources ${kernel_sources})
+  set(header ${isa})
+  if(arg_BASE)
+    list(TRANSFORM arg_PRODUCTS REPLACE "(.+)" "${kernel_folder}/product_\\1.c" OUTPUT_VARIABLE sources)
+    list(APPEND sources ${kernel_folder}/table.c)
+    list(APPEND arg_FLAGS -DUF_BASE_ISA=${arg_BASE})
+    set(header ${arg_BASE})
+  endif()
+  if(arg_HEADER)
+    set(header ${arg_HEADER})
+  endif()
+  add_library(${target}_${isa} OBJECT ${sources})
+  target_compile_definitions(${target}_${isa} PRIVATE UF_ISA=${isa} UF_ISA_${header})
   # Left to reorder a tile's integer sums, GCC spills them from the registers.
-  target_compile_options(${target}_${isa} PRIVATE ${ARGN} $<$<C_COMPILER_ID:GNU>:-fno-tree-reassoc -fno-tree-ter>)
+  target_compile_options(${target}_${isa} PRIVATE ${arg_FLAGS} $<$<C_COMPILER_ID:GNU>:-fno-tree-reassoc -fno-tree-ter>)
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
 endfunction()
+
+set(avx2_flags -mavx2 -mfma -mf16c -mtune=znver2)
+set(avx512_flags -mavx512f -mavx512bw -mfma -mtune=skylake-avx512)
+
 add_kernels(unflip_runtime plain)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
-  add_kernels(unflip_runtime avx2 -mavx2 -mfma -mtune=znver2)
-  add_kernels(unflip_runtime avx512 -mavx512f -mavx512bw -mfma -mtune=skylake-avx512)
-  add_kernels(unflip_runtime avx512bf16 -mavx512f -mavx512bw -mavx512vnni -mavx512bf16 -mfma -mtune=skylake-avx512
-              -DUF_ISA_avx512 -DUF_NATIVE_DOTS)
+  add_kernels(unflip_runtime avx2 FLAGS ${avx2_flags})
+  add_kernels(unflip_runtime avxvnni BASE avx2 PRODUCTS int8 FLAGS ${avx2_flags} -mavxvnni -DUF_INT8_DOTS)
+  if(NOT UNFLIP_WITHOUT_AVX512)
+    add_kernels(unflip_runtime avx512 FLAGS ${avx512_flags})
+    add_kernels(unflip_runtime avx512vnni BASE avx512 PRODUCTS int8 FLAGS ${avx512_flags} -mavx512vnni -DUF_INT8_DOTS)
+    add_kernels(unflip_runtime avx512bf16 BASE avx512 PRODUCTS bf16
+                FLAGS ${avx512_flags} -mavx512vnni -mavx512bf16 -DUF_BF16_DOTS -DUF_INT8_DOTS -DUF_INT8_ISA=avx512vnni)
+  endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
   add_kernels(unflip_runtime neon)
+  add_kernels(unflip_runtime neondot BASE neon PRODUCTS int8 FLAGS -march=armv8.2-a+dotprod -DUF_INT8_DOTS)
 endif()

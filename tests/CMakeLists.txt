@@ -31,11 +31,12 @@ add_executable(kernel_digests cross/kernel_digests.c)
 target_link_libraries(kernel_digests PRIVATE test_support)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64" AND NOT UNFLIP_SANITIZE)
-  set(emulation -mavx2 -mfma -O1 -g0 -Wno-psabi -DUF_ISA_avx512
+  set(emulation -mavx2 -mfma -mf16c -O1 -g0 -Wno-psabi
                 "-DUF_INTRINSICS=\"${CMAKE_CURRENT_SOURCE_DIR}/unit/support/avx512_emulation.h\"")
-  add_kernels(test_kernels emulated ${emulation})
-  add_kernels(test_kernels emulated_dots ${emulation} -DUF_NATIVE_DOTS)
-  add_kernels(test_lanes broken -mavx2 -mfma -O1 -g0 -DUF_ISA_avx2
+  add_kernels(test_kernels emulated HEADER avx512 FLAGS ${emulation})
+  add_kernels(test_kernels emulated_dots BASE emulated HEADER avx512 PRODUCTS bf16 int8
+              FLAGS ${emulation} -DUF_BF16_DOTS -DUF_INT8_DOTS)
+  add_kernels(test_lanes broken HEADER avx2 FLAGS -mavx2 -mfma -mf16c -O1 -g0
               "-DUF_INTRINSICS=\"${CMAKE_CURRENT_SOURCE_DIR}/unit/support/broken_lane.h\"")
   target_compile_definitions(test_lanes PRIVATE UF_BROKEN_KERNELS)
   target_compile_definitions(test_kernels PRIVATE UF_EMULATED_AVX512)

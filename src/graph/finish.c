@@ -72,6 +72,10 @@ static bool complete_entry(uf_graph *graph, size_t number, unflip_error *err) {
     return true;
 }
 
+static float *companion_data(const uf_graph *graph, int number) {
+    return number ? graph->params.items[number].data : NULL;
+}
+
 static bool place_params(uf_graph *graph, unflip_error *err) {
     uf_param *const end = graph->params.items + graph->params.count;
     for (const uf_param *param = graph->params.items; param < end; param++)
@@ -85,7 +89,10 @@ static bool place_params(uf_graph *graph, unflip_error *err) {
         param->data = next;
     for (uf_param *param = graph->params.items; param < end; param++) {
         param->kernel = &graph->kernels->products[param->type];
-        param->row_scales = param->type == UF_INT8 ? graph->params.items[param->scales].data : NULL;
+        param->row_scales = companion_data(graph, param->scales);
+        param->group_scales = companion_data(graph, param->groups);
+        param->precise_weights = companion_data(graph, param->precise);
+        param->precise_columns = companion_data(graph, param->precise_steps);
     }
     return true;
 }

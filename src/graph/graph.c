@@ -141,11 +141,6 @@ double uf_graph_work(const uf_graph *graph, unflip_mode mode, double tokens) {
 }
 
 void uf_product_weights(const uf_graph *graph, const uf_op *op, size_t first, uf_product *product) {
-    const uf_param *weights = &graph->params.items[op->weights];
-    product->type = weights->type;
-    product->depth = weights->columns;
-    product->panel_depth = uf_param_depth(weights);
-    product->panels = weights->data + first * product->panel_depth;
-    product->w_scales = weights->row_scales ? weights->row_scales + first : NULL;
+    uf_param_as_weights(&graph->params.items[op->weights], first, product);
     product->bias = op->bias == UF_NONE ? NULL : graph->params.items[op->bias].data + first;
 }

@@ -33,11 +33,23 @@ size_t uf_layout_to_matrix(const uf_layout *layout, size_t in_tensor) {
     return in_matrix;
 }
 
+void uf_param_as_weights(const uf_param *param, size_t first, uf_product *product) {
+    product->type = uf_storage_of(param->type);
+    product->depth = param->columns;
+    product->panel_depth = uf_param_depth(param);
+    product->panels = param->data + first * product->panel_depth;
+    product->w_scales = param->row_scales ? param->row_scales + first : NULL;
+    product->groups =
+        param->group_scales ? param->group_scales + first * uf_group_words(param->columns) : NULL;
+    product->precise = param->precise_weights ? param->precise_weights + first * UF_PRECISE_STEPS : NULL;
+    product->precise_steps = param->precise_columns;
+}
+
 const float *uf_param_row(const uf_param *param, size_t row, size_t first, size_t count, float *scratch) {
     if (!param->packed)
         return param->data + uf_param_index(param, row, first);
-    param->kernel->unpack(param->type, param->data, param->columns, row, first, count, scratch);
-    for (size_t i = 0; param->row_scales && i < count; i++)
-        scratch[i] *= param->row_scales[row];
+    uf_product product;
+    uf_param_as_weights(param, 0, &product);
+    param->kernel->unpack(&product, row, first, count, scratch);
     return scratch;
 }

@@ -4,7 +4,7 @@
 
 #include "graph/value.h"
 
-enum { UF_NAME_SIZE = 128, UF_SUFFIX_SIZE = 16, UF_MAX_COMPANIONS = 2 };
+enum { UF_NAME_SIZE = 128, UF_SUFFIX_SIZE = 16, UF_MAX_COMPANIONS = 3 };
 
 /* How a matrix is laid over a tensor whose axes come in another order, as a convolution's do. Stepping
  * through these axes, the last one fastest, goes through the matrix row by row. */
@@ -21,19 +21,27 @@ typedef struct {
     bool packed;      /* in panels, for a product; otherwise in padded rows of f32 */
     bool derived;     /* computed at load, and not one of the model's weights */
     uf_type type;
-    int scales; /* in int8 and int4, the param that holds a scale for each row */
-    int groups; /* in int4, the param that holds the scales of each row's groups */
+    /* The params that complete a matrix of integers. They come after it, so 0 means none. */
+    int scales;  /* a scale for each row */
+    int groups;  /* in int4, a whole number for each group of a row, by which its nibbles are multiplied */
+    int precise; /* UF_PRECISE_STEPS of its columns as floats, which are 0 among the integers */
+    int precise_steps; /* which columns those are */
 
     /* Set by uf_graph_finish. */
     float *data;
-    float *row_scales;               /* the data of `scales`, or NULL */
+    float *row_scales, *group_scales, *precise_weights,
+        *precise_columns;            /* the data of those params, or NULL */
     const uf_product_kernel *kernel; /* that packs it */
 } uf_param;
 
-/* The params that hold this one's scales, which faults and checks treat as part of it. Returns how many. */
+/* The params that hold the rest of this one's weights, which faults strike with it. Returns how many. */
 static inline int uf_param_companions(const uf_param *param, int numbers[UF_MAX_COMPANIONS]) {
-    numbers[0] = param->scales, numbers[1] = param->groups;
-    return param->type == UF_INT4 ? 2 : param->type == UF_INT8;
+    const int all[UF_MAX_COMPANIONS] = {param->scales, param->groups, param->precise};
+    int count = 0;
+    for (int i = 0; i < UF_MAX_COMPANIONS; i++)
+        if (all[i])
+            numbers[count++] = all[i];
+    return count;
 }
 
 /* Words in a packed row. */
@@ -51,14 +59,17 @@ bool uf_param_place(const uf_param *param, size_t index, size_t *row, size_t *co
 size_t uf_layout_to_tensor(const uf_layout *layout, size_t in_matrix);
 size_t uf_layout_to_matrix(const uf_layout *layout, size_t in_tensor);
 
-/* The bits of weight `index` among words of a type, with int8's offset taken away. */
+/* The bits of weight `index` among words of a type, with an integer's offset taken away. */
 UF_SHARED uint32_t uf_read_weight_bits(const void *words, uf_type type, size_t index) {
-    return uf_read_bits(words, type, index) ^ (type == UF_INT8 ? (uint32_t)UF_WEIGHT_OFFSET : 0);
+    return uf_read_bits(words, type, index) ^ uf_weight_offset(type);
 }
 
 static inline void uf_write_weight_bits(void *words, uf_type type, size_t index, uint32_t bits) {
-    uf_write_bits(words, type, index, bits ^ (type == UF_INT8 ? (uint32_t)UF_WEIGHT_OFFSET : 0));
+    uf_write_bits(words, type, index, bits ^ uf_weight_offset(type));
 }
+
+/* Gives a product a packed param's rows as its W, from row `first` on, which starts a panel. */
+void uf_param_as_weights(const uf_param *param, size_t first, uf_product *product);
 
 /* Columns [first, first + count) of a row, scaled. A packed param's are gathered in `scratch`. */
 const float *uf_param_row(const uf_param *param, size_t row, size_t first, size_t count, float *scratch);

@@ -111,7 +111,7 @@ static inline size_t uf_region_masked(const uf_region *region, size_t r) {
 static inline const float *uf_as_floats(const uf_region *region, int input, const void *stored,
                                         size_t count) {
     const uf_type type = uf_input_value(region->graph, region->op, input)->type;
-    if (type == UF_F32)
+    if (uf_storage_of(type) == UF_F32)
         return stored;
     float *line = region->lines + (size_t)input * region->line_size;
     region->graph->kernels->widen(line, stored, type, count);

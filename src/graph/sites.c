@@ -103,9 +103,12 @@ int uf_find_param(const uf_graph *graph, const char *name, unflip_error *err) {
     for (int slot = 0; slot < UF_MAX_PARAMS; slot++)
         if (has_own_param(graph, op, slot) && !strcasecmp(suffix, uf_op_param_suffix(op, slot)))
             return op->params[slot];
+    int companions[UF_MAX_COMPANIONS];
+    for (int i = has_own_param(graph, op, 0) ? uf_param_companions(uf_op_param(graph, op, 0), companions) : 0;
+         i-- > 0;)
+        if (!strcasecmp(suffix, strrchr(graph->params.items[companions[i]].name, '.')))
+            return companions[i];
     const bool scales = !strcasecmp(suffix, ".scale");
-    if (scales && has_own_param(graph, op, 0) && uf_op_param(graph, op, 0)->type == UF_INT8)
-        return uf_op_param(graph, op, 0)->scales;
     uf_fail(err, UNFLIP_ERROR_USAGE, "%s has no %s", stem,
             scales    ? "scales"
             : *suffix ? suffix + 1

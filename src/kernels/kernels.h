@@ -20,10 +20,10 @@ UF_SHARED bool uf_evidence_holds(uf_evidence e) {
     return fabsf(e.observed - e.expected) <= e.tolerance && e.tolerance < INFINITY;
 }
 
-/* Floats in the checksum of one block: a weighted sum for each input, one for the bias, and a scale. In int8,
- * an exact sum for each input lies between. */
+/* Floats in the checksum of one block: a weighted sum for each input, one for the bias, and a scale. For
+ * integers, an exact sum for each input lies between. */
 UF_SHARED size_t uf_checksum_size(size_t depth, uf_type type) {
-    return uf_padded(depth + 2) + (type == UF_INT8 ? uf_padded(depth) : 0);
+    return uf_padded(depth + 2) + (uf_is_integer(type) ? uf_padded(depth) : 0);
 }
 
 typedef enum { UF_LAYER_NORM, UF_RMS_NORM, UF_UNIT_LENGTH } uf_norm_kind;
@@ -66,12 +66,18 @@ typedef struct uf_kernels {
      */
     void (*rotate)(float *y, const float *x, const float *turn, size_t half);
 
-    /* Stores floats in a type, and writes no padding. bf16 is rounded; int8 must be whole numbers already. */
+    /* Stores floats in a type, and writes no padding. Floats are rounded; int8 must be whole numbers already.
+     */
     void (*narrow)(void *y, const float *x, uf_type type, size_t count);
     /* The greatest size over 127; NaN unless every value is finite. */
     float (*int8_scale)(const float *x, size_t count);
     /* To whole numbers within 127 of 0. */
     void (*quantize)(float *y, const float *x, size_t count, float scale);
+    /* A scale under which a few of the greatest values need a second byte, and the list of those bytes:
+     * UF_SCALE_WITH_OUTLIERS floats in all. */
+    void (*list_outliers)(float *y, const float *x, size_t count);
+    /* To the first bytes that go with such a list. */
+    void (*low_bytes)(float *y, const float *x, size_t count, float scale);
 
     float (*dot)(const float *a, const float *b /* NULL for all ones */, size_t count);
     float (*greatest)(const float *x, size_t count); /* NaN unless every value is finite */
@@ -93,8 +99,10 @@ typedef struct uf_kernels {
     uint32_t (*total)(const void *const *rows, uf_type type, size_t count, size_t first, size_t width);
 } uf_kernels;
 
-/* The table named "avx512bf16" (which needs VNNI too), "avx512", "avx2", "neon" or "plain"; for NULL, the
- * fastest that this processor runs. */
+/* Every name of a table, fastest first. It ends with NULL. */
+extern const char *const UF_ISA_NAMES[];
+
+/* The table of that name; for NULL, the fastest that this processor runs. */
 const uf_kernels *uf_kernels_choose(const char *name, unflip_error *err);
 
 #endif

@@ -11,15 +11,23 @@ static uint64_t add_text(uint64_t hash, const char *text) {
 #define ADD_NUMBERS(hash, ...)                                                                               \
     XXH3_64bits_withSeed((const double[]){__VA_ARGS__}, sizeof((const double[]){__VA_ARGS__}), hash)
 
+/* A scale counts as one value. Whether it lists outliers belongs to the arithmetic, and not to the model. */
+static double channels_of(const uf_op *op) {
+    return op->kind == &uf_op_row_scale ? 1 : (double)op->value.width;
+}
+
 uint64_t uf_model_first_fingerprint(const uf_model *m) {
     uint64_t hash = m->weights_hash;
+    if (m->graph.type == UF_F16 ||
+        m->graph.type == UF_INT4) /* their values are as wide as bf16's and int8's */
+        hash = add_text(hash, UF_TYPE_NAMES[m->graph.type]);
     for (const uf_op *op = m->graph.ops.items; op < m->graph.ops.items + m->graph.ops.count; op++) {
         const uf_attributes *a = &op->attributes;
         /* Attention's context had its softmax's scale. */
         const float scale =
             op->kind == &uf_op_context ? m->graph.ops.items[op->in[0]].attributes.scale : a->scale;
-        hash = ADD_NUMBERS(add_text(hash, op->name), (double)op->value.width, op->value.heads, scale,
-                           a->epsilon, uf_type_bits(op->value.type), a->activation, a->poolings[0]);
+        hash = ADD_NUMBERS(add_text(hash, op->name), channels_of(op), op->value.heads, scale, a->epsilon,
+                           uf_type_bits(op->value.type), a->activation, a->poolings[0]);
     }
     return hash;
 }
@@ -39,8 +47,12 @@ static uint64_t add_attributes(uint64_t hash, const uf_attributes *a) {
 }
 
 static uint64_t add_wiring(uint64_t hash, const uf_op *op) {
-    for (int axis = 0; axis < op->value.shape.rank; axis++)
-        hash = ADD_NUMBERS(hash, (double)op->value.shape.sizes[axis], axis == op->value.channel_axis);
+    for (int axis = 0; axis < op->value.shape.rank; axis++) {
+        const bool channels = axis == op->value.channel_axis;
+        hash = ADD_NUMBERS(
+            hash, channels && !op->value.by_head ? channels_of(op) : (double)op->value.shape.sizes[axis],
+            channels);
+    }
     for (int slot = 0; slot < UF_MAX_PARAMS; slot++)
         hash = ADD_NUMBERS(hash, op->params[slot]);
     for (int i = 0; i < op->inputs; i++) {

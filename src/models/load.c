@@ -59,7 +59,16 @@ static bool read_columns(const uf_source *source, const uf_param *param, float *
 }
 
 /* The hash is a sum over the checkpoint's rows, so it depends on neither slices, layout nor type. */
-static bool read_rows(loader *l, size_t number, size_t first, size_t count, float *out, unflip_error *err) {
+static void hash_rows(loader *l, const uf_param *param, size_t first, size_t count, const float *rows) {
+    uint64_t hash = 0;
+    for (size_t i = 0, seed = XXH3_64bits(param->name, strlen(param->name)); i < count; i++)
+        hash += XXH3_64bits(rows + i * param->columns, param->columns * sizeof *rows) *
+                (2 * (seed + first + i) + 1);
+    l->hash += hash;
+}
+
+static bool read_rows(loader *l, size_t number, size_t first, size_t count, float *out, bool hashes,
+                      unflip_error *err) {
     const uf_param *param = &l->model->graph.params.items[number];
     const uf_source *source = &l->model->sources.items[number];
     const size_t columns = param->columns;
@@ -71,15 +80,15 @@ static bool read_rows(loader *l, size_t number, size_t first, size_t count, floa
                                            : uf_tensor_read(source->tensor, source->first + first * columns,
                                                             count * columns, out, err)))
         return false;
-    uint64_t hash = 0;
-    for (size_t i = 0, seed = XXH3_64bits(param->name, strlen(param->name)); i < count; i++)
-        hash += XXH3_64bits(out + i * columns, columns * sizeof *out) * (2 * (seed + first + i) + 1);
-    l->hash += hash;
+    if (hashes)
+        hash_rows(l, param, first, count, out);
     return true;
 }
 
+/* Precise columns are chosen from the whole matrix. */
 static size_t slice_rows(const uf_param *param) {
-    return is_transposed(param) ? param->rows : UF_ROUND_UP(SLICE_FLOATS / param->columns + 1, UF_LANES);
+    return is_transposed(param) || param->precise ? param->rows
+                                                  : UF_ROUND_UP(SLICE_FLOATS / param->columns + 1, UF_LANES);
 }
 
 static size_t slices_in(const uf_model *model, size_t number) {
@@ -96,19 +105,78 @@ static slice slice_at(const uf_model *model, size_t task) {
     return (slice){number, first, UF_MIN(first + slice_rows(&param), param.rows)};
 }
 
-static void store_rows(const uf_param *param, size_t first, size_t count, const float *rows, float *spare) {
+static void round_to(uf_type type, float *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        values[i] = uf_stored_value(type, uf_stored_bits(type, values[i]));
+}
+
+/* Moves the precise columns' weights out of some rows, and leaves zeros. */
+static void store_precise(const uf_param *param, size_t first, size_t count, float *rows) {
+    for (size_t i = 0; i < count; i++)
+        for (size_t k = 0; k < UF_PRECISE_STEPS; k++) {
+            float *weight = rows + i * param->columns + (size_t)param->precise_columns[k];
+            param->precise_weights[uf_panel_index(UF_F32, UF_PRECISE_STEPS, first + i, k)] = *weight;
+            *weight = 0;
+        }
+}
+
+static void store_rows(const uf_param *param, size_t first, size_t count, float *rows, float *spare) {
     const size_t columns = param->columns;
+    if (uf_is_wide(param->type))
+        round_to(param->type, rows, count * columns);
+    if (param->precise)
+        store_precise(param, first, count, rows);
     for (size_t i = 0; !param->packed && i < count; i++)
         memcpy(param->data + uf_param_index(param, first + i, 0), rows + i * columns, columns * sizeof *rows);
-    for (size_t i = 0; param->packed && i < count; i += UF_LANES)
-        param->kernel->pack(param->data + (first + i) * uf_param_depth(param),
-                            param->row_scales ? param->row_scales + first + i : NULL, rows + i * columns,
-                            UF_MIN(UF_LANES, count - i), columns, spare);
+    for (size_t i = 0, row = first; param->packed && i < count; i += UF_LANES, row += UF_LANES) {
+        const uf_packed to = {.panel = param->data + row * uf_param_depth(param),
+                              .scales = param->scales ? param->row_scales + row : NULL,
+                              .groups =
+                                  param->groups ? param->group_scales + row * uf_group_words(columns) : NULL};
+        param->kernel->pack(to, rows + i * columns, UF_MIN(UF_LANES, count - i), columns, spare);
+    }
 }
 
 /* In floats: a piece as it is read, or in the matrix's order, or narrowed. */
 static size_t piece_size(const uf_param *param) {
     return (piece_rows(param) + 1) * uf_padded(param->columns);
+}
+
+/* Reads a piece into the start of `buffer`, in the matrix's order. */
+static bool read_piece(loader *l, size_t number, size_t row, size_t count, float *buffer, bool hashes,
+                       unflip_error *err) {
+    const uf_param param = as_stored(l->model, number);
+    float *spare = buffer + piece_size(&param);
+    if (!read_rows(l, number, row, count, param.shape.rank ? spare : buffer, hashes, err))
+        return false;
+    if (param.shape.rank && l->stores)
+        reorder(&param.layout, spare, count * param.columns, buffer);
+    return true;
+}
+
+/* A language model's few enormous activations meet its greatest weights (Yu et al. 2024, "The Super Weight in
+ * Large Language Models"), and magnify the rounding of every weight in those columns. So the columns that
+ * hold the greatest weights are the precise ones, which takes no data to find. */
+static bool choose_precise_columns(loader *l, size_t number, float *buffer, unflip_error *err) {
+    const uf_param param = as_stored(l->model, number);
+    const size_t columns = param.columns;
+    float *greatest = memset(buffer + 2 * piece_size(&param), 0, columns * sizeof *buffer);
+    for (size_t row = 0; row < param.rows; row += piece_rows(&param)) {
+        const size_t count = UF_MIN(piece_rows(&param), param.rows - row);
+        if (!read_piece(l, number, row, count, buffer, false, err))
+            return false;
+        for (const float *weights = buffer; weights < buffer + count * columns; weights += columns)
+            for (size_t k = 0; k < columns; k++)
+                greatest[k] = UF_MAX(fabsf(weights[k]), greatest[k]);
+    }
+    for (size_t i = 0; i < UF_PRECISE_STEPS; i++) {
+        size_t best = 0;
+        for (size_t k = 1; k < columns; k++)
+            best = greatest[k] > greatest[best] ? k : best;
+        param.precise_columns[i] = (float)best;
+        greatest[best] = -1;
+    }
+    return true;
 }
 
 static bool load_slice(void *context, size_t task, size_t worker, unflip_error *err) {
@@ -118,28 +186,29 @@ static bool load_slice(void *context, size_t task, size_t worker, unflip_error *
     const uf_source *source = &l->model->sources.items[s.param];
     if (!source->tensor && !source->table)
         return true;
-    if (l->stores && !param->packed && !param->shape.rank && param->columns % UF_LANES == 0)
-        return read_rows(l, s.param, s.first, s.end - s.first, param->data + s.first * param->columns, err);
-    float *rows = l->model->load_buffers.items + worker * l->buffer_size, *spare = rows + piece_size(param);
+    if (l->stores && param->type == UF_F32 && !param->packed && !param->shape.rank &&
+        param->columns % UF_LANES == 0)
+        return read_rows(l, s.param, s.first, s.end - s.first, param->data + s.first * param->columns, true,
+                         err);
+    float *rows = l->model->load_buffers.items + worker * l->buffer_size;
+    if (l->stores && param->precise && !choose_precise_columns(l, s.param, rows, err))
+        return false;
     for (size_t row = s.first; row < s.end; row += piece_rows(param)) {
         const size_t count = UF_MIN(piece_rows(param), s.end - row);
-        if (!read_rows(l, s.param, row, count, param->shape.rank ? spare : rows, err))
+        if (!read_piece(l, s.param, row, count, rows, true, err))
             return false;
-        if (!l->stores)
-            continue;
-        if (param->shape.rank)
-            reorder(&param->layout, spare, count * param->columns, rows);
-        store_rows(param, row, count, rows, spare);
+        if (l->stores)
+            store_rows(param, row, count, rows, rows + piece_size(param));
     }
     return true;
 }
 
-/* One thread's, in floats. */
+/* One thread's, in floats: two pieces, and a number for each column. */
 static size_t buffer_size(const uf_model *model) {
     size_t size = 0;
     for (size_t i = 0; i < model->graph.params.count; i++) {
         const uf_param param = as_stored(model, i);
-        size = UF_MAX(size, 2 * piece_size(&param));
+        size = UF_MAX(size, 2 * piece_size(&param) + uf_padded(param.columns));
     }
     return size;
 }

@@ -8,7 +8,7 @@ static void copy_piece(const uf_region *region, size_t r, const uf_piece *piece,
         region->in[piece->input]
             ? region->in[piece->input] + r
             : (const void *const *)uf_input_rows(region, piece->input, region->rows[r].of) + piece->row;
-    if (type == UF_F32 && !piece->row_step && piece->column_step == 1) {
+    if (uf_storage_of(type) == UF_F32 && !piece->row_step && piece->column_step == 1) {
         memcpy(y, uf_column_at(*rows, type, (size_t)piece->column), count * sizeof *y);
         return;
     }

@@ -24,7 +24,7 @@
     ROW(resized_positions)   /* in[0] + a table of positions, resized: `more` is a uf_position_grid */       \
     ROW(map_positions)       /* sines and cosines of each place in the uf_position_grid `more` */            \
     ROW(batch_norm)          /* params: gain, bias, mean and variance; `epsilon` */                          \
-    ROW(row_scale)           /* int8's scale for each row of in[0] */                                        \
+    ROW(row_scale)           /* int8's scale for each row of in[0]; if wider, also the row's outliers */ \
     ROW(map_scale)           /* the greatest of those scales, as one for the whole feature map */            \
     ROW(quantize)            /* in[0] / in[1], rounded to a whole number */                                  \
     ROW(scores)              /* queries in[0] times keys in[1]; `causal`, `group` */                         \
@@ -51,6 +51,11 @@ UF_OPS(UF_DECLARE_OP)
 typedef struct {
     size_t first; /* where the array starts among the feed's, in floats. It is laid out as its shape says */
 } uf_input_place;
+
+/* Whether the result of a row_scale goes on to list its row's outliers. */
+static inline bool uf_lists_outliers(const uf_value *scale) {
+    return scale->width == UF_SCALE_WITH_OUTLIERS;
+}
 
 /* From one channel to the next, in an array that is laid out as the value's shape says. */
 static inline size_t uf_channel_step(const uf_value *value) {

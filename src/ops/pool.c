@@ -43,7 +43,8 @@ static void pool(const uf_region *region, const uf_member *of, uf_pooling poolin
         memcpy(y, uf_as_floats(region, 0, rows[chosen], width), width * sizeof *y);
         return;
     }
-    const bool plain_sum = input->type == UF_F32 && (pooling == UF_POOL_MEAN || pooling == UF_POOL_ROOT);
+    const bool plain_sum =
+        uf_storage_of(input->type) == UF_F32 && (pooling == UF_POOL_MEAN || pooling == UF_POOL_ROOT);
     float total = plain_sum ? (float)(end - first) : 0;
     if (plain_sum)
         sum_rows(region, (const float *const *)rows + first, end - first, y);

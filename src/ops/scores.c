@@ -18,8 +18,9 @@ typedef struct {
 } wide_queries;
 
 static uf_needs needs(const uf_graph *graph, const uf_op *op, size_t keys) {
-    return (uf_needs){.copy = uf_padded(keys) * uf_key_head_width(graph, op) * sizeof(float),
-                      .scratch = uf_input_value(graph, op, 0)->type == UF_F32 ? 0 : sizeof(wide_queries)};
+    return (uf_needs){
+        .copy = uf_padded(keys) * uf_key_head_width(graph, op) * sizeof(float),
+        .scratch = uf_storage_of(uf_input_value(graph, op, 0)->type) == UF_F32 ? 0 : sizeof(wide_queries)};
 }
 
 static void begin_head(const uf_region *region) {
@@ -47,7 +48,7 @@ static void product(const uf_region *region, uf_product *p) {
                       .panels = (const float *)region->copy + region->first * depth,
                       .panel_depth = depth,
                       .block = region->op->value.block};
-    if (type == UF_F32)
+    if (uf_storage_of(type) == UF_F32)
         return;
     wide_queries *wide = region->scratch;
     for (size_t r = 0; r < region->count; r++) {

@@ -34,7 +34,9 @@ void uf_weights_product(const uf_region *region, uf_product *product) {
                             .x_scales = region->in[1]};
     uf_product_weights(region->graph, region->op, region->first, product);
     /* The integer totals wait for their check in the room of the signatures, which are made after it. */
-    product->totals = product->type == UF_INT8 ? region->signatures : NULL;
+    product->totals = uf_is_integer(product->type) ? region->signatures : NULL;
+    product->outliers =
+        uf_is_integer(product->type) && uf_lists_outliers(uf_input_value(region->graph, region->op, 1));
 }
 
 void uf_compute_fused_product(const uf_region *region, const uf_epilogue *epilogue) {

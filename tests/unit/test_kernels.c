@@ -4,15 +4,14 @@
 #include "support/kernel_cases.h"
 #include "support/tiny.h"
 
-enum { MOST_TABLES = 8 };
+enum { MOST_TABLES = 10 };
 
 static kernel_case c;
 
 static size_t fast_tables(const uf_kernels *tables[MOST_TABLES]) {
-    const char *const names[] = {"avx512bf16", "avx512", "avx2", "neon"};
     size_t count = 0;
-    for (size_t i = 0; i < UF_COUNT(names); i++)
-        count += (tables[count] = uf_kernels_choose(names[i], NULL)) != NULL;
+    for (const char *const *name = UF_ISA_NAMES; strcmp(*name, "plain") != 0; name++)
+        count += (tables[count] = uf_kernels_choose(*name, NULL)) != NULL;
 #ifdef UF_EMULATED_AVX512
     extern const uf_kernels uf_kernels_emulated, uf_kernels_emulated_dots;
     if (uf_kernels_choose("avx2", NULL)) {
@@ -27,9 +26,9 @@ static void every_instruction_set_gives_the_same_bits(void **state) {
     (void)state;
     const uf_kernels *tables[MOST_TABLES];
     const size_t count = fast_tables(tables);
-    for (unsigned n = 0; n < 2 * KERNEL_CASES; n++) {
-        const unsigned i = n / 2;
-        const uf_type type = n % 2 ? UF_INT8 : UF_F32;
+    for (unsigned n = 0; n < UF_COUNT(PORTABLE_TYPES) * KERNEL_CASES; n++) {
+        const unsigned i = n % KERNEL_CASES;
+        const uf_type type = PORTABLE_TYPES[n / KERNEL_CASES];
         const uint64_t plain = kernel_case_digest(&c, uf_kernels_choose("plain", NULL), i, type);
         for (size_t t = 0; t < count; t++)
             if (kernel_case_digest(&c, tables[t], i, type) != plain)
@@ -44,7 +43,11 @@ static void models_do_not_depend_on_instructions_batches_or_threads(void **state
     for (int kind = 0; kind < TINY_KINDS; kind++) {
         tiny t;
         tiny_write(&t, *state, (tiny_kind)kind, (uint64_t)kind + 1);
-        const char *type = kind == TINY_CLASSIFIER || kind == TINY_LLAMA ? "int8" : "f32";
+        static const char *const types[TINY_KINDS] = {[TINY_CLASSIFIER] = "int8",
+                                                      [TINY_LLAMA] = "int8",
+                                                      [TINY_GTE] = "int4",
+                                                      [TINY_RESNEXT] = "f16-pure"};
+        const char *type = types[kind] ? types[kind] : "f32";
         unflip_model *plain = tiny_open(&t, "none", type), *guarded = tiny_open(&t, "repair", type);
         const uint64_t expected = tiny_digest(&t, plain, 1, 1, NULL);
         for (size_t i = 0; i <= count; i++) {
@@ -85,27 +88,108 @@ static void a_product_is_one_chain_of_fused_steps(void **state) {
     }
 }
 
+static const uf_type NARROW_TYPES[] = {UF_BF16, UF_F16, UF_INT8, UF_INT4};
+
 static void narrow_products_follow_their_definitions(void **state) {
     (void)state;
     const uf_kernels *tables[MOST_TABLES];
     const size_t count = fast_tables(tables);
     tables[count] = uf_kernels_choose("plain", NULL);
-    for (unsigned i = 0; i < KERNEL_CASES * 2 / 3; i++) {
-        const uf_kernels *k = tables[i % (count + 1)];
-        const uf_type type = i / (count + 1) % 2 ? UF_INT8 : UF_BF16;
-        kernel_case_fill(&c, k, i);
-        const float first = c.x[0][0];
+    for (unsigned i = 0; i < UF_COUNT(NARROW_TYPES) * KERNEL_CASES * 2 / 3; i++) {
+        const uf_kernels *k = tables[i / UF_COUNT(NARROW_TYPES) % (count + 1)];
+        const uf_type type = NARROW_TYPES[i % UF_COUNT(NARROW_TYPES)];
+        kernel_case_fill(&c, k, i / UF_COUNT(NARROW_TYPES));
+        const float input = c.x[0][c.depth > 1], weight = c.weights[0][c.depth > 1];
         kernel_case_narrow(&c, k, type);
-        assert_near(c.x[0][0] * c.x_scales[0], first,
-                    type == UF_INT8 ? c.x_scales[0] * 0.501 : fabsf(first) / 256);
+        const double rounding = type == UF_BF16 ? 0x1p-8 : 0x1p-11;
+        assert_near(c.x[0][c.depth > 1], input,
+                    uf_is_integer(type) ? *c.x_scales[0] * 0.501 : fabsf(input) * rounding);
+        assert_near(c.weights[0][c.depth > 1], weight,
+                    type == UF_INT4   ? c.w_scales[0] * 22
+                    : type == UF_INT8 ? c.w_scales[0] * 0.501
+                                      : fabsf(weight) * rounding);
         kernel_case_multiply(&c, k);
         for (size_t n = 0; n < c.rows * c.width; n++) {
             const size_t r = n / c.width, j = n % c.width;
-            double sum = 0;
+            double sum = c.product.bias ? c.bias[j] : 0, sizes = 1;
             for (size_t d = 0; d < c.depth; d++)
-                sum += (double)c.x[r][d] * c.weights[j][d];
-            sum = sum * c.x_scales[r] * c.w_scales[j] + (c.product.bias ? c.bias[j] : 0);
-            assert_near(c.y[r][j], sum, type == UF_INT8 ? 3e-7 * (1 + fabs(sum)) : 3e-4);
+                sum += (double)c.x[r][d] * c.weights[j][d], sizes += fabsf(c.x[r][d] * c.weights[j][d]);
+            assert_near(c.y[r][j], sum, uf_is_integer(type) ? 3e-7 * sizes : 3e-4);
+        }
+    }
+}
+
+/* The lowest bit of one weight fails the check of its block, in every row whose input there is not 0. */
+static void integer_checks_pass_clean_products_and_are_exact(void **state) {
+    (void)state;
+    const uf_kernels *k = uf_kernels_choose(NULL, NULL);
+    static float checksums[CASE_STRIDE / 64 * 2 * CASE_STRIDE];
+    uf_evidence evidence[CASE_ROWS * CASE_STRIDE / 64];
+    for (unsigned i = 0; i < KERNEL_CASES * 4 / 3; i++) {
+        const uf_type type = i % 2 ? UF_INT4 : UF_INT8;
+        kernel_case_fill(&c, k, i / 2);
+        kernel_case_narrow(&c, k, type);
+        k->summarize(&c.product, checksums);
+        kernel_case_multiply(&c, k);
+        k->check(&c.product, checksums, evidence);
+        const size_t blocks = UF_CEIL_DIV(c.width, c.product.block), column = i % c.width,
+                     step = i * 7 % c.depth;
+        for (size_t b = 0; b < c.rows * blocks; b++)
+            assert_true(fabsf(evidence[b].observed - evidence[b].expected) < 0.3F * evidence[b].tolerance);
+        const size_t index = uf_panel_index(type, c.depth, column, step);
+        uf_write_bits(c.panels, type, index, uf_read_bits(c.panels, type, index) ^ 1);
+        kernel_case_multiply(&c, k);
+        k->check(&c.product, checksums, evidence);
+        for (size_t b = 0; b < c.rows * blocks; b++)
+            assert_int_equal(uf_evidence_holds(evidence[b]),
+                             b % blocks != column / c.product.block || c.x[b / blocks][step] == 0);
+    }
+}
+
+static void a_struck_group_scale_is_unpacked_as_it_is_multiplied(void **state) {
+    (void)state;
+    const uf_kernels *k = uf_kernels_choose(NULL, NULL);
+    for (unsigned i = 0; i < 32; i++) {
+        kernel_case_fill(&c, k, i);
+        kernel_case_narrow(&c, k, UF_INT4);
+        uf_write_bits(c.groups, UF_INT8, 0, uf_read_bits(c.groups, UF_INT8, 0) ^ 1U << i % 8);
+        k->products[UF_INT4].unpack(&c.product, 0, 0, c.depth, c.weights[0]);
+        kernel_case_multiply(&c, k);
+        double sum = c.product.bias ? c.bias[0] : 0;
+        for (size_t d = 0; d < c.depth; d++)
+            sum += (double)c.x[0][d] * c.weights[0][d];
+        assert_near(c.y[0][0], sum, 1e-4 * (1 + fabs(sum)));
+    }
+}
+
+static void every_weight_has_a_place_of_its_own(void **state) {
+    (void)state;
+    enum { DEPTH = 24 };
+    for (uf_type type = UF_F32; type <= UF_INT4; type++)
+        for (size_t index = 0, column, step; index < 3 * UF_LANES * DEPTH; index++) {
+            uf_panel_place(type, DEPTH, index, &column, &step);
+            assert_true(column < 3 * UF_LANES && step < DEPTH);
+            assert_int_equal(uf_panel_index(type, DEPTH, column, step), index);
+        }
+}
+
+/* Every f16, and the floats at and around the middle between it and the next. */
+static void f16_rounds_as_the_processor_does(void **state) {
+    (void)state;
+    const uf_kernels *k = uf_kernels_choose(NULL, NULL);
+    for (uint32_t bits = 0; bits <= 0xFFFF; bits++) {
+        const float value = uf_f16_value(bits),
+                    next = (bits & 0x7FFF) == 0x7BFF ? value / 65504 * 65536 : uf_f16_value(bits + 1);
+        assert_int_equal(uf_f16_bits(value), bits);
+        if (!isfinite(value))
+            continue;
+        const float middle = (value + next) / 2,
+                    near[UF_LANES] = {value, nextafterf(middle, value), middle, nextafterf(middle, next)};
+        uint16_t stored[UF_LANES];
+        k->narrow(stored, near, UF_F16, 4);
+        for (size_t i = 0; i < 4; i++) {
+            assert_int_equal(stored[i], bits + (i == 3 || (i == 2 && bits % 2)));
+            assert_int_equal(uf_stored_bits(UF_F16, near[i]), stored[i]);
         }
     }
 }
@@ -226,6 +310,10 @@ int main(void) {
         scratch_test(models_do_not_depend_on_instructions_batches_or_threads),
         cmocka_unit_test(a_product_is_one_chain_of_fused_steps),
         cmocka_unit_test(narrow_products_follow_their_definitions),
+        cmocka_unit_test(integer_checks_pass_clean_products_and_are_exact),
+        cmocka_unit_test(a_struck_group_scale_is_unpacked_as_it_is_multiplied),
+        cmocka_unit_test(every_weight_has_a_place_of_its_own),
+        cmocka_unit_test(f16_rounds_as_the_processor_does),
         cmocka_unit_test(row_kernels_follow_their_definitions),
         cmocka_unit_test(scalar_maths_agrees_with_the_c_library),
         cmocka_unit_test(checks_pass_clean_products_and_fail_struck_ones),

@@ -6,9 +6,8 @@
 static void other_lanes_give_the_same_bits(void **state) {
     (void)state;
     static kernel_case c;
-    const char *const names[] = {"avx512bf16", "avx512", "avx2", "neon", "plain"};
-    for (size_t i = 0; i < UF_COUNT(names); i++) {
-        const uf_kernels *kernels = uf_kernels_choose(names[i], NULL);
+    for (const char *const *name = UF_ISA_NAMES; *name; name++) {
+        const uf_kernels *kernels = uf_kernels_choose(*name, NULL);
         for (unsigned n = 0; kernels && n < KERNEL_CASES; n++)
             assert_int_equal(kernel_case_digest(&c, kernels->other_lanes, n, UF_F32),
                              kernel_case_digest(&c, kernels, n, UF_F32));

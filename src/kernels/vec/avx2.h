@@ -69,6 +69,21 @@ UF_INLINE void uf_vstore_bf16(void *to, uf_vec a) {
         to, _mm256_permute4x64_epi64(_mm256_packus_epi32(UF_INTS(halves.low), UF_INTS(halves.high)), 0xD8));
 }
 
+UF_INLINE uf_vec uf_vload_f16(const void *from) {
+    const __m128i *halves = from;
+    return (uf_vec){_mm256_cvtph_ps(_mm_loadu_si128(halves)), _mm256_cvtph_ps(_mm_loadu_si128(halves + 1))};
+}
+
+UF_INLINE void uf_vstore_f16(void *to, uf_vec a) {
+    _mm_storeu_si128((__m128i *)to, _mm256_cvtps_ph(a.low, _MM_FROUND_TO_NEAREST_INT));
+    _mm_storeu_si128((__m128i *)to + 1, _mm256_cvtps_ph(a.high, _MM_FROUND_TO_NEAREST_INT));
+}
+
+UF_INLINE uf_vec uf_vscale_halves(uf_vec a, uf_vec b, uf_vec c) {
+    const uf_vec product = UF_PAIRS(_mm256_mullo_epi16, a, b);
+    return UF_PAIRS(_mm256_add_epi16, product, c);
+}
+
 UF_INLINE uf_vec uf_vload_int8(const void *from) {
     const __m128i bytes = _mm_loadu_si128(from);
     return UF_FLOATS(_mm256_cvtepi8_epi32(bytes), _mm256_cvtepi8_epi32(_mm_srli_si128(bytes, 8)));
@@ -83,6 +98,14 @@ UF_INLINE void uf_vstore_int8(void *to, uf_vec ints) {
     _mm_storeu_si128((__m128i *)to, _mm_shuffle_epi32(bytes, 0xD8));
 }
 
+#ifdef UF_INT8_DOTS /* AVX-VNNI */
+/* w is the unsigned one. Given the intrinsic, GCC 12 moves the sums between registers at every step. */
+UF_INLINE uf_vec uf_vint8_dot(uf_vec x, uf_vec w, uf_vec sum) {
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.low) : "x"(w.low), "x"(x.low));
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.high) : "x"(w.high), "x"(x.high));
+    return sum;
+}
+#else
 /* Two products of bytes are added in 16 bits, which saturate if the two inputs add up to over 128. */
 #define UF_PAIRS_SATURATE
 
@@ -102,6 +125,7 @@ UF_INLINE unsigned uf_shed_excess(float *words, float *excess) {
     _mm_storeu_si128((__m128i *)excess, shed);
     return (unsigned)_mm_movemask_ps(_mm_castsi128_ps(_mm_cmpeq_epi32(shed, _mm_setzero_si128()))) ^ 0xF;
 }
+#endif
 
 UF_INLINE float uf_vsum(uf_vec a) {
     return uf_sum8(_mm256_add_ps(a.low, a.high));

@@ -63,13 +63,27 @@ UF_INLINE void uf_vstore_int8(void *to, uf_vec ints) {
     _mm_storeu_si128(to, _mm512_cvtsepi32_epi8(UF_INTS(ints)));
 }
 
-#ifdef UF_NATIVE_DOTS /* AVX512_BF16 and AVX512_VNNI */
-enum { UF_NARROW_PARTS = 1 };
+UF_INLINE uf_vec uf_vload_f16(const void *from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+}
 
+UF_INLINE void uf_vstore_f16(void *to, uf_vec a) {
+    _mm256_storeu_si256(to, _mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+}
+
+UF_INLINE uf_vec uf_vscale_halves(uf_vec a, uf_vec b, uf_vec c) {
+    return UF_ON_INTS(_mm512_add_epi16, c, _mm512_mullo_epi16(UF_INTS(a), UF_INTS(b)));
+}
+
+#ifdef UF_BF16_DOTS /* AVX512_BF16 */
 UF_INLINE uf_vec uf_vbf16_dot(uf_vec x, uf_vec w, uf_vec sum) {
     return _mm512_dpbf16_ps(sum, (__m512bh)w, (__m512bh)x);
 }
 
+#define uf_vstore_bf16_operand uf_vstore_bf16
+#endif
+
+#ifdef UF_INT8_DOTS /* AVX512_VNNI */
 /* w is the unsigned one. Given the intrinsic, GCC 12 moves the sums between registers at every step. */
 UF_INLINE uf_vec uf_vint8_dot(uf_vec x, uf_vec w, uf_vec sum) {
 #ifdef __AVX512VNNI__
@@ -80,7 +94,6 @@ UF_INLINE uf_vec uf_vint8_dot(uf_vec x, uf_vec w, uf_vec sum) {
 #endif
 }
 
-#define uf_vstore_bf16_operand uf_vstore_bf16
 #define uf_vstore_int8_operand uf_vstore_int8
 #else
 UF_INLINE void uf_vstore_int8_operand(float *to, uf_vec ints) {

@@ -38,15 +38,21 @@ UF_INLINE float weigh(const float *values, size_t stride, size_t width, uf_vec *
     return uf_vsum(uf_vadd(sums[0], sums[1]));
 }
 
+/* Step k of the narrow panel that starts at `column`, as floats before any scale. */
+UF_INLINE uf_vec load_step(const uf_product *p, size_t column, size_t k) {
+    if (uf_is_integer(p->type))
+        return uf_vweights(UF_INT8, uf_vload_bytes(p, column, k / 4), k % 4);
+    const float *line = p->panels + column * p->panel_depth + k / 2 * UF_LANES;
+    return p->type == UF_F16 ? uf_vload_part(UF_F16, line, (int)(k % 2))
+                             : uf_vweights(UF_BF16, uf_vload(line), k % 2);
+}
+
 /* Input k's weights in a block of narrow columns, as floats. Returns their sum before any scaling. */
 UF_VECTOR static float widen_step(const uf_product *p, size_t column, size_t width, size_t k, float *row) {
-    const float *words = p->panels + column * p->panel_depth + k / uf_per_word(p->type) * UF_LANES;
     uf_vec sum = uf_vset(0);
     for (size_t j = 0; j < width; j += UF_LANES) {
-        const uf_vec w =
-            uf_vfirst(uf_vweights(p->type, uf_vload(words + j * p->panel_depth), k % uf_per_word(p->type)),
-                      width - j, 0);
-        uf_vstore(row + j, p->type == UF_INT8 ? uf_vmul(w, uf_vload(p->w_scales + column + j)) : w);
+        const uf_vec w = uf_vfirst(load_step(p, column + j, k), width - j, 0);
+        uf_vstore(row + j, uf_is_integer(p->type) ? uf_vmul(w, uf_vload(p->w_scales + column + j)) : w);
         sum = uf_vadd(sum, w);
     }
     return uf_vsum(sum);
@@ -66,9 +72,13 @@ UF_VECTOR void UF_KERNEL(summarize)(const uf_product *p, float *checksums) {
             float row[UF_MAX_BLOCK];
             const float total = widen_step(p, column, width, k, row);
             checksums[k] = weigh(row, UF_LANES, width, &squares);
-            if (p->type == UF_INT8) /* 192 bytes sum to 16 bits */
+            if (uf_is_integer(p->type)) /* 192 bytes sum to 16 bits */
                 checksums[uf_padded(p->depth) + k] = uf_float_of((uint16_t)(int32_t)total);
         }
+        for (size_t i = 0; p->precise && i < UF_PRECISE_STEPS; i++)
+            checksums[uf_precise_step(p->precise_steps, i, p->depth)] +=
+                weigh(p->precise + column * UF_PRECISE_STEPS + i * UF_LANES, UF_PRECISE_STEPS * UF_LANES,
+                      width, &squares);
         checksums[size - 2] = p->bias ? weigh(p->bias + column, UF_LANES, width, &squares) : 0;
         checksums[size - 1] = uf_checksum_tolerance(p->depth, uf_vsum(squares));
     }
@@ -86,7 +96,21 @@ UF_INLINE bool total_is_exact(const uf_product *p, size_t row, size_t block, con
             total = uf_vadd_ints(total, uf_vmultiply_halves(ints, uf_vload(sums + k)));
         }
     }
-    return uf_isum(uf_ifold(total)) == p->totals[row][block];
+    uint32_t expected = uf_isum(uf_ifold(total));
+    uf_outlier outlier;
+    for (size_t i = 0; uf_read_outlier(p, row, i, &outlier); i++)
+        expected += (uint32_t)(outlier.high * UF_OUTLIER_UNIT) *
+                    (uint32_t)(int16_t)uf_bits_of(checksums[uf_padded(p->depth) + outlier.step]);
+    return expected == p->totals[row][block];
+}
+
+/* What its scale and its outliers make of the squares of a row's bytes. */
+UF_INLINE float scale_squares(const uf_product *p, size_t row, float squares) {
+    const float scale = *(const float *)p->x_scales[row];
+    uf_outlier outlier;
+    for (size_t i = 0; uf_read_outlier(p, row, i, &outlier); i++)
+        squares += (float)(outlier.high * outlier.high) * (UF_OUTLIER_UNIT * UF_OUTLIER_UNIT);
+    return scale * scale * squares;
 }
 
 UF_INLINE void add_terms(uf_vec *sums, int blocks, uf_vec input, const float *checksums, size_t size) {
@@ -138,15 +162,18 @@ UF_INLINE void examine_tile(const uf_product *p, check_tile t, const float *chec
     sum_inputs(p, t, checksums, sums);
     UF_UNROLL
     for (int r = 0; r < t.rows; r++) {
-        const float scale = t.type == UF_INT8 ? *(const float *)p->x_scales[t.row + r] : 1;
-        const float squares = scale * scale * uf_vsum(sums[r][t.blocks]);
+        const float stored_squares = uf_vsum(sums[r][t.blocks]);
+        const float squares =
+            t.type == UF_INT8 ? scale_squares(p, t.row + r, stored_squares) : stored_squares;
         const float length = sqrtf(squares + (p->bias != NULL)); /* a bias is an input of 1 */
         UF_UNROLL
         for (int b = 0; b < t.blocks; b++) {
             const size_t column = (t.block + b) * p->block;
             const float *end = checksums + (b + 1) * size, *y = p->y[t.row + r] + p->y_first + column;
             uf_evidence *found = &evidence[(t.row + r) * stride + t.block + b];
-            found->expected = scale * uf_vsum(sums[r][b]) + end[-2];
+            const float dot = uf_vsum(sums[r][b]);
+            found->expected =
+                (t.type == UF_INT8 ? uf_finish_dot(p, t.row + r, dot, end - size) : dot) + end[-2];
             found->observed = weigh(y, UF_LANES, UF_MIN(p->block, p->width - column), NULL);
             found->tolerance = length * end[-1] + UF_CHECKSUM_UNDERFLOW;
             if (t.type == UF_INT8 && p->totals && !total_is_exact(p, t.row + r, t.block + b, end - size))
@@ -179,12 +206,10 @@ UF_VECTOR void UF_KERNEL(check)(const uf_product *p, const float *checksums, uf_
     UF_FOR_TYPE(p->type, examine_product, p, checksums, evidence);
 }
 
-/* In place of a type: floats, taken as storing them in bf16 would leave them. */
-#define ROUNDED UF_TYPES
-
+/* Here a wide type stands for floats that are yet to be rounded to it. */
 UF_INLINE uf_vec load_signed(uf_type type, const void *row, size_t column) {
-    return type == ROUNDED ? uf_vand(uf_vround_to_bf16(uf_vload((const float *)row + column)), 0xFFFF0000)
-                           : uf_vload_stored(row, type, column);
+    return uf_is_wide(type) ? uf_vrounded(uf_format_of(type), uf_vload((const float *)row + column))
+                            : uf_vload_stored(row, type, column);
 }
 
 /* A narrow row is signed as the floats that it stands for. The factors come round again after a period, so
@@ -220,8 +245,10 @@ UF_VECTOR void UF_KERNEL(sign)(const void *const *rows, uf_type type, size_t cou
 
 UF_VECTOR void UF_KERNEL(sign_for)(const void *const *rows, uf_type type, size_t count, size_t width,
                                    size_t block, uint32_t *signatures) {
-    if (type == UF_BF16)
-        sign_rows(ROUNDED, rows, count, width, block, signatures);
+    if (uf_format_of(type) == UF_BF16)
+        sign_rows(UF_WIDE_BF16, rows, count, width, block, signatures);
+    else if (uf_format_of(type) == UF_F16)
+        sign_rows(UF_WIDE_F16, rows, count, width, block, signatures);
     else
         UF_KERNEL(sign)(rows, UF_F32, count, width, block, signatures);
 }

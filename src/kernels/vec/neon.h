@@ -85,6 +85,20 @@ UF_INLINE void uf_vstore_bf16(void *to, uf_vec a) {
         vst1_u16((uint16_t *)to + 4 * i, vshrn_n_u32(UF_INTS(a), 16));
 }
 
+UF_INLINE uf_vec uf_vload_f16(const void *from) {
+    UF_QUARTERS(vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16((const uint16_t *)from + 4 * i))));
+}
+
+UF_INLINE void uf_vstore_f16(void *to, uf_vec a) {
+    UF_UNROLL
+    for (int i = 0; i < 4; i++)
+        vst1_u16((uint16_t *)to + 4 * i, vreinterpret_u16_f16(vcvt_f16_f32(a.val[i])));
+}
+
+UF_INLINE uf_vec uf_vscale_halves(uf_vec a, uf_vec b, uf_vec c) {
+    UF_QUARTERS(vreinterpretq_f32_s16(vmlaq_s16(UF_HALVES(c), UF_HALVES(a), UF_HALVES(b))));
+}
+
 UF_INLINE uf_vec uf_vload_int8(const void *from) {
     const int8x16_t bytes = vld1q_s8(from);
     const int16x8_t halves[2] = {vmovl_s8(vget_low_s8(bytes)), vmovl_high_s8(bytes)};
@@ -98,12 +112,28 @@ UF_INLINE void uf_vstore_int8(void *to, uf_vec ints) {
     vst1q_s8(to, vuzp1q_s8(vreinterpretq_s8_s16(low), vreinterpretq_s8_s16(high)));
 }
 
+#ifdef UF_INT8_DOTS /* FEAT_DotProd */
+/* Both of its operands are signed, so the weights lose their offset as they are loaded. */
+#define UF_SIGNED_DOTS
+
+UF_INLINE uf_vec uf_vsigned_bytes(uf_vec a) {
+    UF_FROM_INTS(veorq_u32(UF_INTS(a), vdupq_n_u32(0x80808080)));
+}
+
+UF_INLINE uf_vec uf_vint8_dot(uf_vec x, uf_vec w, uf_vec sum) {
+    UF_QUARTERS(vreinterpretq_f32_s32(vdotq_s32(
+        vreinterpretq_s32_f32(sum.val[i]), vreinterpretq_s8_f32(w.val[i]), vreinterpretq_s8_f32(x.val[i]))));
+}
+
+#define uf_vstore_int8_operand uf_vstore_int8
+#else
 UF_INLINE void uf_vstore_int8_operand(float *to, uf_vec ints) {
     const uint8x8_t order = {0, 1, 8, 9, 4, 5, 12, 13};
     UF_UNROLL
     for (int i = 0; i < 4; i++)
         vst1_u8((uint8_t *)(to + 2 * i), vqtbl1_u8(vreinterpretq_u8_f32(ints.val[i]), order));
 }
+#endif
 
 UF_INLINE float uf_vsum(uf_vec a) {
     float32x4_t four = vaddq_f32(vaddq_f32(a.val[0], a.val[2]), vaddq_f32(a.val[1], a.val[3]));

@@ -1,4 +1,6 @@
 /* Lays weights, keys and values out in the panels that products read. */
+#include <float.h>
+
 #include "kernels/vec/table.h"
 
 /* A panel whose column j is rows[j], as far as `words`. Columns past `count` repeat the last. */
@@ -30,6 +32,20 @@ static void pack_bf16_pairs(float *panel, const float *const *rows, size_t count
     }
 }
 
+/* Any other rows are widened first, a piece at a time. */
+static void pack_widened(float *panel, const float *const *rows, uf_type type, size_t count, size_t depth) {
+    enum { PIECE = 64 };
+    float wide[UF_LANES][PIECE];
+    const float *from[UF_LANES];
+    for (size_t k = 0; k < depth; k += PIECE) {
+        for (size_t i = 0; i < count; i++) {
+            UF_KERNEL(widen)(wide[i], uf_column_at(rows[i], type, k), type, UF_MIN(PIECE, depth - k));
+            from[i] = wide[i];
+        }
+        pack_words(panel + k * UF_LANES, from, count, UF_MIN(PIECE, depth - k));
+    }
+}
+
 void UF_KERNEL(pack_rows)(float *panels, const void *const *rows, uf_type type, size_t count, size_t first,
                           size_t depth) {
     for (size_t j = 0; j < count; j += UF_LANES, panels += depth * UF_LANES) {
@@ -37,14 +53,12 @@ void UF_KERNEL(pack_rows)(float *panels, const void *const *rows, uf_type type, 
         const float *from[UF_LANES];
         for (size_t i = 0; i < columns; i++)
             from[i] = uf_column_at(rows[j + i], type, first);
-        if (type == UF_F32)
+        if (uf_storage_of(type) == UF_F32)
             pack_words(panels, from, columns, depth);
         else if (type == UF_BF16 && first % 2 == 0 && depth % 2 == 0)
             pack_bf16_pairs(panels, from, columns, depth / 2);
         else
-            for (size_t i = 0; i < depth * UF_LANES; i++)
-                panels[i] =
-                    uf_read_value(rows[j + UF_MIN(i % UF_LANES, columns - 1)], type, first + i / UF_LANES);
+            pack_widened(panels, from, type, columns, depth);
     }
 }
 
@@ -87,17 +101,96 @@ static void pack_weights(uf_type type, float *panel, float *scales, const float 
         pack_words(panel, words, count, UF_CEIL_DIV(depth, uf_per_word(type)));
 }
 
-void UF_KERNEL(pack_f32)(float *panel, float *scales, const float *columns, size_t count, size_t depth,
-                         float *spare) {
-    pack_weights(UF_F32, panel, scales, columns, count, depth, spare);
+void UF_KERNEL(pack_f32)(uf_packed to, const float *columns, size_t count, size_t depth, float *spare) {
+    pack_weights(UF_F32, to.panel, NULL, columns, count, depth, spare);
 }
 
-void UF_KERNEL(pack_bf16)(float *panel, float *scales, const float *columns, size_t count, size_t depth,
-                          float *spare) {
-    pack_weights(UF_BF16, panel, scales, columns, count, depth, spare);
+void UF_KERNEL(pack_bf16)(uf_packed to, const float *columns, size_t count, size_t depth, float *spare) {
+    pack_weights(UF_BF16, to.panel, NULL, columns, count, depth, spare);
 }
 
-void UF_KERNEL(pack_int8)(float *panel, float *scales, const float *columns, size_t count, size_t depth,
-                          float *spare) {
-    pack_weights(UF_INT8, panel, scales, columns, count, depth, spare);
+void UF_KERNEL(pack_int8)(uf_packed to, const float *columns, size_t count, size_t depth, float *spare) {
+    pack_weights(UF_INT8, to.panel, to.scales, columns, count, depth, spare);
+}
+
+/* A group's steps from `first` on, each with its columns side by side, and zeros past the last step. */
+static void gather_group(float steps[UF_GROUP][UF_LANES], const float *columns, size_t count, size_t depth,
+                         size_t first) {
+    const float *from[UF_LANES];
+    for (size_t i = 0; i < UF_LANES; i++)
+        from[i] = columns + UF_MIN(i, count - 1) * depth + first;
+    memset(steps, 0, UF_GROUP * sizeof *steps);
+    pack_words(steps[0], from, UF_LANES, UF_MIN(UF_GROUP, depth - first));
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter)
+void UF_KERNEL(pack_f16)(uf_packed to, const float *columns, size_t count, size_t depth, float *spare) {
+    (void)spare;
+    float steps[UF_GROUP][UF_LANES];
+    for (size_t k = 0; k < UF_ROUND_UP(depth, 2); k++) {
+        if (k % UF_GROUP == 0)
+            gather_group(steps, columns, count, depth, k);
+        uf_vstore_f16(to.panel + k * UF_LANES / 2, uf_vload(steps[k % UF_GROUP]));
+    }
+}
+
+/* A nibble is from -8 to 7, and its group's scale within 15 of 0. */
+enum { GREATEST_GROUP_SCALE = 15, GREATEST_INT4_BYTE = UF_NIBBLE_OFFSET * GREATEST_GROUP_SCALE };
+
+UF_INLINE uf_vec nibbles_of(const float *step, uf_vec inverse_scale) {
+    return uf_vround(
+        uf_vclamp(uf_vmul(uf_vload(step), inverse_scale), -UF_NIBBLE_OFFSET, UF_NIBBLE_OFFSET - 1));
+}
+
+/* Of the two whole numbers around an eighth of the greatest size, with either sign, the one that leaves the
+ * least squared error. */
+static uf_vec choose_group_scale(float steps[UF_GROUP][UF_LANES]) {
+    uf_vec greatest = uf_vset(0), best = uf_vset(1), least_error = uf_vset(INFINITY);
+    for (size_t k = 0; k < UF_GROUP; k++)
+        greatest = uf_vmax(uf_vabs(uf_vload(steps[k])), greatest);
+    for (int choice = 0; choice < 4; choice++) {
+        const uf_vec near =
+            uf_vfma(greatest, uf_vset(1.0F / UF_NIBBLE_OFFSET), uf_vset(choice < 2 ? -0.5F : 0.5F));
+        const uf_vec scale =
+            uf_vmul(uf_vround(uf_vclamp(near, 1, GREATEST_GROUP_SCALE)), uf_vset(choice % 2 ? -1 : 1));
+        const uf_vec inverse = uf_vdiv(uf_vset(1), scale);
+        uf_vec error = uf_vset(0);
+        for (size_t k = 0; k < UF_GROUP; k++) {
+            const uf_vec off = uf_vsub(uf_vmul(nibbles_of(steps[k], inverse), scale), uf_vload(steps[k]));
+            error = uf_vfma(off, off, error);
+        }
+        best = uf_vpick_less(error, least_error, scale, best);
+        least_error = uf_vmin(error, least_error);
+    }
+    return best;
+}
+
+/* `words`, with a whole number and its offset added at a bit that is empty. */
+UF_INLINE uf_vec insert(uf_vec words, uf_vec whole, float offset, size_t bit) {
+    return uf_vadd_ints(words, uf_vshift_left(uf_vto_ints(uf_vadd(whole, uf_vset(offset))), (int)bit));
+}
+
+void UF_KERNEL(pack_int4)(uf_packed to, const float *columns, size_t count, size_t depth, float *spare) {
+    float factors[UF_LANES] = {0}, steps[UF_GROUP][UF_LANES];
+    for (size_t i = 0; i < count; i++) {
+        memcpy(spare, columns + i * depth, depth * sizeof *spare); /* which has padding to read */
+        to.scales[i] = UF_KERNEL(int8_scale)(spare, depth) * (127.0F / GREATEST_INT4_BYTE);
+        factors[i] = to.scales[i] >= FLT_MIN ? 1 / to.scales[i] : 0;
+    }
+    for (size_t group = 0; group * UF_GROUP < depth; group++) {
+        gather_group(steps, columns, count, depth, group * UF_GROUP);
+        for (size_t k = 0; k < UF_GROUP; k++)
+            uf_vstore(steps[k], uf_vmul(uf_vload(steps[k]), uf_vload(factors)));
+        const uf_vec scale = choose_group_scale(steps), inverse = uf_vdiv(uf_vset(1), scale);
+        float *scales = to.groups + group / 4 * UF_LANES;
+        uf_vstore(scales,
+                  insert(group % 4 ? uf_vload(scales) : uf_vset(0), scale, UF_WEIGHT_OFFSET, group % 4 * 8));
+        for (size_t k = 0; k < UF_GROUP && group * UF_GROUP + k < depth; k += 8, to.panel += UF_LANES) {
+            uf_vec words = uf_vset(0);
+            for (size_t i = 0; i < 8; i++)
+                words = insert(words, nibbles_of(steps[k + i], inverse), UF_NIBBLE_OFFSET,
+                               4 * uf_panel_index(UF_INT4, 8, 0, i));
+            uf_vstore(to.panel, words);
+        }
+    }
 }

@@ -35,6 +35,7 @@ static inline uf_vec uf_vadd_ints(uf_vec a, uf_vec b) { UF_LANEWISE(uf_float_of(
 static inline uf_vec uf_vto_ints(uf_vec a) { UF_LANEWISE(uf_float_of((uint32_t)(int32_t)a.lane[i])); }
 static inline uf_vec uf_vfrom_ints(uf_vec a) { UF_LANEWISE((float)(int32_t)UF_BITS(a)); }
 static inline uf_vec uf_vload_bf16(const void *p) { UF_LANEWISE(uf_read_value(p, UF_BF16, (size_t)i)); }
+static inline uf_vec uf_vload_f16(const void *p) { UF_LANEWISE(uf_read_value(p, UF_F16, (size_t)i)); }
 static inline uf_vec uf_vload_int8(const void *p) { UF_LANEWISE(uf_float_of((uint32_t)(int32_t)((const int8_t *)p)[i])); }
 static inline uf_ivec uf_izero(void) { return 0; }
 static inline uint32_t uf_isum(uf_ivec a) { return a; }
@@ -95,6 +96,16 @@ static inline uf_ivec uf_ifold(uf_vec a) {
 static inline void uf_vstore_bf16(void *to, uf_vec a) {
     for (size_t i = 0; i < UF_LANES; i++)
         uf_write_bits(to, UF_BF16, i, UF_BITS(a) >> 16);
+}
+
+static inline void uf_vstore_f16(void *to, uf_vec a) {
+    for (size_t i = 0; i < UF_LANES; i++)
+        uf_write_bits(to, UF_F16, i, uf_stored_bits(UF_F16, a.lane[i]));
+}
+
+static inline uf_vec uf_vscale_halves(uf_vec a, uf_vec b, uf_vec c) {
+    UF_LANEWISE(uf_float_of(((UF_BITS(a) * UF_BITS(b) + UF_BITS(c)) & 0xFFFF) |
+                            ((UF_BITS(a) >> 16) * (UF_BITS(b) >> 16) + (UF_BITS(c) >> 16)) << 16));
 }
 
 static inline void uf_vstore_int8(void *to, uf_vec ints) {

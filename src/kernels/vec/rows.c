@@ -174,9 +174,13 @@ UF_INLINE void narrow_vector(uf_type type, void *y, const float *x, size_t colum
     const uf_vec v = uf_vload(x + column);
     if (type == UF_F32)
         uf_vstore_first((float *)y + column, count, v);
+    else if (uf_is_wide(type))
+        uf_vstore_first((float *)y + column, count, uf_vrounded(uf_format_of(type), v));
     else
         uf_vstore_narrow(uf_column_at(y, type, column), type, count,
-                         type == UF_BF16 ? uf_vround_to_bf16(v) : uf_vto_ints(v));
+                         type == UF_BF16  ? uf_vround_to_bf16(v)
+                         : type == UF_F16 ? v
+                                          : uf_vto_ints(v));
 }
 
 UF_INLINE void narrow_row(uf_type type, void *y, const float *x, size_t count) {
@@ -188,7 +192,12 @@ UF_INLINE void narrow_row(uf_type type, void *y, const float *x, size_t count) {
 }
 
 UF_VECTOR void UF_KERNEL(narrow)(void *y, const float *x, uf_type type, size_t count) {
-    UF_FOR_TYPE(type, narrow_row, y, x, count);
+    if (type == UF_WIDE_BF16)
+        narrow_row(UF_WIDE_BF16, y, x, count);
+    else if (type == UF_WIDE_F16)
+        narrow_row(UF_WIDE_F16, y, x, count);
+    else
+        UF_FOR_TYPE(type, narrow_row, y, x, count);
 }
 
 UF_VECTOR float UF_KERNEL(int8_scale)(const float *x, size_t count) {
@@ -208,9 +217,7 @@ UF_VECTOR float UF_KERNEL(int8_scale)(const float *x, size_t count) {
 }
 
 UF_VECTOR void UF_KERNEL(quantize)(float *y, const float *x, size_t count, float scale) {
-    const uf_vec factor = uf_vset(1 / scale), rounder = uf_vset(0x1.8p23F);
-    for (size_t i = 0; i < count; i += UF_LANES) {
-        const uf_vec v = uf_vmin(uf_vmax(uf_vmul(uf_vload(x + i), factor), uf_vset(-127)), uf_vset(127));
-        uf_vstore(y + i, uf_vsub(uf_vadd(v, rounder), rounder));
-    }
+    const uf_vec factor = uf_vset(1 / scale);
+    for (size_t i = 0; i < count; i += UF_LANES)
+        uf_vstore(y + i, uf_vround(uf_vclamp(uf_vmul(uf_vload(x + i), factor), -127, 127)));
 }

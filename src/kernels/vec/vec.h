@@ -14,9 +14,11 @@
  *
  *   uf_vmultiply_halves(a, b)      the products of a lane's signed 16-bit halves, added
  *   uf_vhigh_bytes(a)              the upper byte of each half
+ *   uf_vscale_halves(a, b, c)      a b + c in each 16-bit half
  *   uf_isum(uf_ifold(a))           the sum of the lanes
  *   uf_vload_int8(from)            sixteen signed bytes; uf_vstore_int8 is its inverse
  *   uf_vload_bf16(from)            sixteen upper halves; uf_vstore_bf16 is its inverse
+ *   uf_vload_f16(from)             sixteen f16, as floats; uf_vstore_f16 rounds floats to those
  *   uf_vstore_int8_operand(to, a)  the lanes, laid out as a product's steps read them */
 #ifndef UF_KERNELS_VEC_VEC_H
 #define UF_KERNELS_VEC_VEC_H
@@ -36,6 +38,10 @@
 #elif defined(UF_ISA_plain) || defined(UF_ISA_cuda) || defined(UF_INTRINSICS) || defined(__SANITIZE_ADDRESS__)
 #define UF_INLINE static inline /* with no vector registers to fill, unrolling would only slow the build */
 #define UF_UNROLL
+#elif defined(__clang__)
+/* Given a count, clang unrolls a loop by it before inlining shows its length, and then spills the sums. */
+#define UF_INLINE static inline __attribute__((always_inline))
+#define UF_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define UF_INLINE static inline __attribute__((always_inline))
 #define UF_UNROLL _Pragma("GCC unroll 16")
@@ -58,6 +64,8 @@
 #define uf_vload(from) uf_vswap((uf_vload)(from))
 #define uf_vload_bf16(from) uf_vswap((uf_vload_bf16)(from))
 #define uf_vload_int8(from) uf_vswap((uf_vload_int8)(from))
+#define uf_vload_f16(from) uf_vswap((uf_vload_f16)(from))
+#define uf_vstore_f16(to, a) (uf_vstore_f16)(to, uf_vswap(a))
 #define uf_vstore(to, a) (uf_vstore)(to, uf_vswap(a))
 #define uf_vstore_masked(to, count, a) (uf_vstore_masked)(to, count, uf_vswap(a))
 #define uf_vstore_bf16(to, a) (uf_vstore_bf16)(to, uf_vswap(a))
@@ -97,6 +105,8 @@ UF_INLINE void uf_vstore_narrow(void *to, uf_type type, size_t count, uf_vec a) 
     void *whole = count >= UF_LANES ? to : lanes;
     if (type == UF_BF16)
         uf_vstore_bf16(whole, a);
+    else if (type == UF_F16)
+        uf_vstore_f16(whole, a);
     else
         uf_vstore_int8(whole, a);
     if (count < UF_LANES)
@@ -105,6 +115,20 @@ UF_INLINE void uf_vstore_narrow(void *to, uf_type type, size_t count, uf_vec a) 
 
 UF_INLINE unsigned uf_first_lane(unsigned lanes) {
     return (unsigned)__builtin_ctz(lanes);
+}
+
+UF_INLINE uf_vec uf_vround_to_f16(uf_vec a) {
+    uint16_t halves[UF_LANES];
+    uf_vstore_f16(halves, a);
+    return uf_vload_f16(halves);
+}
+#else
+UF_INLINE uf_vec uf_vload_f16(const void *from) {
+    return uf_f16_value(((const uint16_t *)from)[uf_lane()]);
+}
+
+UF_INLINE uf_vec uf_vround_to_f16(uf_vec a) {
+    return isnan(a) ? a : uf_f16_value(uf_f16_bits(a));
 }
 #endif
 
@@ -117,13 +141,16 @@ UF_INLINE uf_vec uf_vload_stored(const void *row, uf_type type, size_t column) {
     const void *from = uf_column_at(row, type, column);
     return type == UF_F32    ? uf_vload((const float *)from)
            : type == UF_BF16 ? uf_vload_bf16(from)
+           : type == UF_F16  ? uf_vload_f16(from)
                              : uf_vfrom_ints(uf_vload_int8(from));
 }
 
-/* Calls `function` with the type as a constant first argument, so that each type gets a loop of its own. */
+/* Calls `function` with the type in which a row is stored as a constant first argument, so that each gets a
+ * loop of its own. */
 #define UF_FOR_TYPE(type, function, ...)                                                                     \
-    ((type) == UF_F32    ? function(UF_F32, __VA_ARGS__)                                                     \
-     : (type) == UF_BF16 ? function(UF_BF16, __VA_ARGS__)                                                    \
-                         : function(UF_INT8, __VA_ARGS__))
+    (uf_storage_of(type) == UF_F32 ? function(UF_F32, __VA_ARGS__)                                           \
+     : (type) == UF_BF16           ? function(UF_BF16, __VA_ARGS__)                                          \
+     : (type) == UF_F16            ? function(UF_F16, __VA_ARGS__)                                           \
+                                   : function(UF_INT8, __VA_ARGS__))
 
 #endif

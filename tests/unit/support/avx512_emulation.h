@@ -41,6 +41,18 @@ static inline __m512i uf_emulated_cvtepi8_epi32(__m128i a) {
                               _mm256_cvtepi8_epi32(_mm_srli_si128(a, 8)), 1);
 }
 
+static inline __m512 uf_emulated_cvtph_ps(__m256i a) {
+    const __m256i low = _mm256_castps_si256(_mm256_cvtph_ps(_mm256_castsi256_si128(a)));
+    const __m256i high = _mm256_castps_si256(_mm256_cvtph_ps(_mm256_extracti128_si256(a, 1)));
+    return _mm512_castsi512_ps(_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
+}
+
+static inline __m256i uf_emulated_cvtps_ph(__m512 a) {
+    const __m256 high = _mm256_castsi256_ps(_mm512_extracti64x4_epi64(_mm512_castps_si512(a), 1));
+    return _mm256_set_m128i(_mm256_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT),
+                            _mm256_cvtps_ph(_mm512_castps512_ps256(a), _MM_FROUND_TO_NEAREST_INT));
+}
+
 static inline __m512 uf_emulated_swap(__m512 a) {
     const __m512i pairs = _mm512_castps_si512(a);
     return _mm512_castsi512_ps(_mm512_or_si512(_mm512_slli_epi64(pairs, 32), _mm512_srli_epi64(pairs, 32)));
@@ -62,3 +74,7 @@ static inline void uf_emulated_mask_storeu_ps(float *to, unsigned mask, __m512 a
 #define _mm512_cvttps_epi32 uf_emulated_cvttps_epi32
 #define _mm512_cvtepi32_ps uf_emulated_cvtepi32_ps
 #define _mm512_srai_epi32 uf_emulated_srai_epi32
+#undef _mm512_cvtph_ps
+#undef _mm512_cvtps_ph
+#define _mm512_cvtph_ps uf_emulated_cvtph_ps
+#define _mm512_cvtps_ph(a, rounding) uf_emulated_cvtps_ph(a) /* to the nearest */

@@ -20,6 +20,7 @@ void kernel_case_fill(kernel_case *c, const uf_kernels *kernels, unsigned number
     c->depth = 1 + next(&state) % (number % 3 ? 70 : CASE_WIDTH);
     c->width = 1 + next(&state) % (number % 2 ? 70 : CASE_WIDTH);
     c->special = number >= KERNEL_CASES * 2 / 3;
+    c->outliers = number % 5 < 2 && c->depth >= UF_LANES;
     for (size_t r = 0; r < CASE_ROWS; r++) {
         fill(c->x[r], c->depth, r % 2 ? 12 : 1, &state);
         fill(c->y[r], 0, 0, &state);
@@ -44,37 +45,68 @@ void kernel_case_fill(kernel_case *c, const uf_kernels *kernels, unsigned number
                               .block = 64 * (1 + number % 3)};
 }
 
+/* Row 2 has more outliers than a list holds, all in a few lanes. */
+static void narrow_input(kernel_case *c, const uf_kernels *k, size_t r) {
+    const uf_product *p = &c->product;
+    const uf_type type = uf_operand_type(p->type);
+    float *row = c->x[r], *scale = c->x_scales[r];
+    for (size_t d = r; p->outliers && d < c->depth; d += r == 2 ? 8 : 97)
+        row[d] *= 300;
+    if (p->outliers)
+        k->list_outliers(scale, row, c->depth);
+    else
+        *scale = type == UF_INT8 ? k->int8_scale(row, c->depth) : 1;
+    if (type == UF_INT8)
+        (p->outliers ? k->low_bytes : k->quantize)(row, row, c->depth, *scale);
+    k->narrow(memset(c->narrow_x[r], 0xFF, sizeof c->narrow_x[r]), row, type, c->depth);
+    c->x_rows[r] = c->narrow_x[r], c->scale_rows[r] = scale, c->total_rows[r] = c->totals[r];
+    for (size_t d = 0; d < c->depth; d++)
+        row[d] = uf_read_value(c->narrow_x[r], type, d);
+    uf_outlier outlier;
+    for (size_t i = 0; uf_read_outlier(p, r, i, &outlier); i++)
+        row[outlier.step] += (float)(outlier.high * UF_OUTLIER_UNIT);
+    for (size_t d = 0; d < c->depth; d++)
+        row[d] *= *scale;
+}
+
+static void narrow_weights(kernel_case *c, const uf_kernels *k) {
+    static float columns[UF_LANES * CASE_STRIDE], spare[(UF_LANES + 1) * CASE_STRIDE];
+    const uf_product *p = &c->product;
+    for (size_t i = 0; i < UF_PRECISE_STEPS; i++)
+        c->precise_steps[i] = (float)(i * 5);
+    for (size_t first = 0; first < c->width; first += UF_LANES) {
+        const size_t count = UF_MIN(UF_LANES, c->width - first);
+        for (size_t j = 0; j < count; j++) {
+            float *column = memcpy(columns + j * c->depth, c->weights[first + j], c->depth * sizeof *column);
+            for (size_t i = 0; p->precise && i < UF_PRECISE_STEPS; i++) {
+                c->precise[uf_panel_index(UF_F32, UF_PRECISE_STEPS, first + j, i)] = column[i * 5];
+                column[i * 5] = 0;
+            }
+        }
+        const uf_packed to = {.panel = c->panels + first * p->panel_depth,
+                              .scales = c->w_scales + first,
+                              .groups = c->groups + first * uf_group_words(c->depth)};
+        k->products[p->type].pack(to, columns, count, c->depth, spare);
+    }
+    for (size_t j = 0; j < c->width; j++)
+        k->products[p->type].unpack(p, j, 0, c->depth, c->weights[j]);
+}
+
 void kernel_case_narrow(kernel_case *c, const uf_kernels *k, uf_type type) {
     uf_product *p = &c->product;
-    for (size_t j = 0; j < c->width + c->rows; j++) {
-        const bool input = j >= c->width;
-        float *row = input ? c->x[j - c->width] : c->weights[j],
-              *scale = input ? &c->x_scales[j - c->width] : &c->w_scales[j];
-        *scale = type == UF_INT8 ? k->int8_scale(row, c->depth) : 1;
-        if (type == UF_INT8)
-            k->quantize(row, row, c->depth, *scale);
-        float stored[CASE_STRIDE];
-        k->narrow(memset(stored, 0xFF, sizeof stored), row, type, c->depth);
-        for (size_t d = 0; d < c->depth; d++)
-            row[d] = uf_read_value(stored, type, d);
-        if (!input)
-            continue;
-        c->x_rows[j - c->width] = memcpy(c->narrow_x[j - c->width], stored, sizeof stored);
-        c->scale_rows[j - c->width] = scale;
-        c->total_rows[j - c->width] = c->totals[j - c->width];
+    if (type == UF_INT4 && c->rows <= 2 &&
+        c->depth > UF_GROUP) /* as the steps that widen in registers need */
+        p->depth = c->depth -= c->depth % UF_GROUP;
+    p->type = type, p->panel_depth = UF_CEIL_DIV(c->depth, uf_per_word(type)), p->operand = c->operand;
+    if (uf_is_integer(type)) {
+        p->x_scales = c->scale_rows, p->w_scales = c->w_scales, p->groups = c->groups,
+        p->totals = c->total_rows;
+        p->outliers = c->outliers;
+        p->precise = c->outliers ? c->precise : NULL, p->precise_steps = c->precise_steps;
     }
-    const size_t per_word = uf_per_word(type), size = sizeof(float) / per_word;
-    p->type = type, p->panel_depth = UF_CEIL_DIV(c->depth, per_word);
-    p->operand = c->operand, p->x_scales = c->scale_rows, p->w_scales = c->w_scales;
-    p->totals = type == UF_INT8 ? c->total_rows : NULL;
-    memset(c->panels, 0, uf_padded(c->width) * p->panel_depth * sizeof(float));
-    for (size_t j = 0; j < c->width; j++)
-        for (size_t d = 0; d < c->depth; d++) {
-            const uint32_t bits = uf_stored_bits(type, c->weights[j][d]) ^ (type == UF_INT8 ? 0x80 : 0);
-            float *word =
-                c->panels + (j / UF_LANES * p->panel_depth + d / per_word) * UF_LANES + j % UF_LANES;
-            memcpy((char *)word + d % per_word * size, &bits, size);
-        }
+    narrow_weights(c, k);
+    for (size_t r = 0; r < c->rows; r++)
+        narrow_input(c, k, r);
 }
 
 void kernel_case_multiply(const kernel_case *c, const uf_kernels *k) {
@@ -124,6 +156,11 @@ static void digest_row(uint64_t *hash, const kernel_case *c, const uf_kernels *k
     k->products[UF_F32].multiply(&depthwise), mix(hash, y, n);
     k->sum_rows(y, pair, 2, n), mix(hash, y, n);
     k->narrow(shift, x, UF_BF16, n), k->widen(y, shift, UF_BF16, n), mix(hash, y, n);
+    k->narrow(shift, x, UF_F16, n), k->widen(y, shift, UF_F16, n), mix(hash, y, n);
+    k->narrow(y, x, UF_WIDE_F16, n), mix(hash, y, n);
+    k->narrow(y, x, UF_WIDE_BF16, n), mix(hash, y, n);
+    k->list_outliers(shift, x, n), mix(hash, shift, UF_SCALE_WITH_OUTLIERS);
+    k->low_bytes(y, x, n, *shift), mix(hash, y, n);
     k->rotate(y, x, c->weights[0], n / 2), mix(hash, y, n / 2 * 2);
     const float greatest = k->greatest(x, n);
     const float numbers[] = {k->dot(x, c->weights[0], n), k->dot(x, NULL, n), greatest,

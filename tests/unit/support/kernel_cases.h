@@ -7,17 +7,23 @@
 
 enum { KERNEL_CASES = 120, CASE_ROWS = 14, CASE_WIDTH = 420, CASE_STRIDE = 448 };
 
+/* Those that give the same bits on every processor. */
+static const uf_type PORTABLE_TYPES[] = {UF_F32, UF_F16, UF_INT8, UF_INT4};
+
 /* The last third of the cases hold NaN, infinities, huge values and subnormals. */
 typedef struct {
     size_t rows, depth, width;
     bool special;
+    bool outliers; /* integer products have them, and precise steps */
     float x[CASE_ROWS][CASE_STRIDE], y[CASE_ROWS][CASE_STRIDE], weights[CASE_STRIDE][CASE_STRIDE],
         bias[CASE_STRIDE];
     float panels[CASE_STRIDE * CASE_STRIDE];
     float narrow_x[CASE_ROWS][CASE_STRIDE]; /* x in the product's type */
     const void *x_rows[CASE_ROWS], *weight_rows[CASE_STRIDE];
     float *y_rows[CASE_ROWS];
-    float x_scales[CASE_ROWS], w_scales[CASE_STRIDE], operand[CASE_ROWS * CASE_STRIDE];
+    float x_scales[CASE_ROWS][2 * UF_LANES], w_scales[CASE_STRIDE], groups[4 * CASE_STRIDE];
+    float precise[CASE_STRIDE * UF_PRECISE_STEPS], precise_steps[UF_PRECISE_STEPS];
+    float operand[2 * UF_MAX_PRODUCT_ROWS * CASE_STRIDE];
     const void *scale_rows[CASE_ROWS];
     uint32_t totals[CASE_ROWS][CASE_STRIDE / 64], *total_rows[CASE_ROWS];
     uf_product product; /* of x and the packed weights */
@@ -25,7 +31,7 @@ typedef struct {
 
 void kernel_case_fill(kernel_case *c, const uf_kernels *kernels, unsigned number);
 
-/* Rounds or quantizes x and the weights in place, and makes the product one of that type. */
+/* Makes the product one of that type. x and the weights become the floats that it then stands for. */
 void kernel_case_narrow(kernel_case *c, const uf_kernels *kernels, uf_type type);
 
 void kernel_case_multiply(const kernel_case *c, const uf_kernels *kernels);

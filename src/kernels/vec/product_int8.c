@@ -1,0 +1,311 @@
+/* Products of int8 rows with int8 or int4 weights. An int4 weight times its group's scale is a byte, so both
+ * have the same steps, the same exact sums and the same checks. */
+#include "kernels/vec/tile.h"
+
+enum {
+    GROUP_WORDS = UF_GROUP / 4, /* of bytes */
+    FEW_ROWS = 2                /* which widen int4 in their registers; more share a widened copy */
+};
+
+#ifdef UF_SIGNED_DOTS
+enum { STEP_OFFSET = 0 }; /* what a step adds to each weight */
+#else
+enum { STEP_OFFSET = UF_WEIGHT_OFFSET };
+#endif
+
+/* The high byte of an outlier, as a word of x whose other bytes are 0. */
+typedef struct {
+    uint32_t word;
+    float x[UF_INT8_PARTS];
+} high_step;
+
+/* What a row has besides its bytes. */
+typedef struct {
+    uint32_t count;
+    high_step steps[UF_MAX_OUTLIERS];
+    float precise[UF_PRECISE_STEPS]; /* its values where the weights are floats */
+} row_extras;
+
+typedef struct {
+    tile tile;                                   /* first, since the walk hands it back */
+    float offsets[UF_MAX_PRODUCT_ROWS];          /* for each row: what undoes the offset of the weights */
+    float totals[UF_MAX_PRODUCT_ROWS][UF_LANES]; /* of each row's integers, in this block */
+    row_extras extras[UF_MAX_PRODUCT_ROWS];
+    /* Where some rows have extra steps, the integers that the tile's sums start from; and where some weights
+     * are floats, what they and the bias add at the end. */
+    bool has_starts;
+    float starts[TILE_ROWS][TILE_COLUMNS], ends[TILE_ROWS][TILE_COLUMNS];
+    bool in_nibbles; /* the tile's panels hold int4 */
+} integer_tile;
+
+/* Line `word` of the tile's panel v, as bytes. */
+UF_INLINE uf_vec load_line(const integer_tile *it, int v, size_t word) {
+    const tile *t = &it->tile;
+    return it->in_nibbles ? uf_vload_bytes(t->product, t->column + v * UF_LANES, word)
+                          : uf_vload(t->panels + v * t->panel_size + word * UF_LANES);
+}
+
+UF_INLINE uf_vec take_step(const float *x, uf_vec line, uf_vec sum) {
+    UF_UNROLL
+    for (int part = 0; part < UF_INT8_PARTS; part++)
+        sum = uf_vint8_dot(uf_vset(x[part]), uf_vpart(UF_INT8, line, part), sum);
+    return sum;
+}
+
+#ifdef UF_PAIRS_SATURATE
+/* The few inputs that could saturate a step get steps of their own, so sums stay exact. Each is a word and
+ * its place, listed in the room that bytes leave after the row. A word of 0 ends the list. */
+static void list_saturating_steps(float *x, size_t depth) {
+    const size_t words = uf_padded(depth) / 4;
+    float *list = x + words;
+    for (size_t k = 0; k < words; k += 4) {
+        float excess[4];
+        for (unsigned left = uf_shed_excess(x + k, excess); left; left &= left - 1) {
+            *list++ = excess[uf_first_lane(left)];
+            *list++ = uf_float_of((uint32_t)k + uf_first_lane(left));
+        }
+    }
+    *list = 0;
+}
+
+UF_INLINE void take_saturating_steps(const integer_tile *it, size_t row, int panels, uf_vec *sums) {
+    const float *list = (const float *)it->tile.x[row] + uf_padded(it->tile.product->depth) / 4;
+    for (; uf_bits_of(list[0]); list += 2) {
+        EACH_PANEL sums[v] = take_step(list, load_line(it, v, uf_bits_of(list[1])), sums[v]);
+    }
+}
+
+enum { STEPS_SATURATE = true };
+#else
+#define list_saturating_steps(x, depth) (void)0
+#define take_saturating_steps(it, row, panels, sums) (void)0
+enum { STEPS_SATURATE = false };
+#endif
+
+/* High bytes come first, so that their sums can be shifted into place. */
+UF_INLINE void make_starts(integer_tile *it, size_t r, int panels) {
+    const size_t row = it->tile.row + r;
+    const row_extras *extras = &it->extras[row];
+    uf_vec sums[TILE_PANELS];
+    EACH_PANEL sums[v] = uf_vset(0);
+    for (const high_step *step = extras->steps; step < extras->steps + extras->count; step++) {
+        EACH_PANEL sums[v] = take_step(step->x, load_line(it, v, step->word), sums[v]);
+    }
+    EACH_PANEL sums[v] = uf_vadd_ints(uf_vshift_left(sums[v], 8), uf_vset(it->offsets[row]));
+    take_saturating_steps(it, row, panels, sums);
+    EACH_PANEL uf_vstore(it->starts[r] + v * UF_LANES, sums[v]);
+}
+
+UF_INLINE void make_ends(integer_tile *it, size_t rows, size_t v) {
+    const uf_product *p = it->tile.product;
+    const size_t column = it->tile.column + v * UF_LANES;
+    const uf_vec bias = p->bias ? uf_vload(p->bias + column) : uf_vset(0);
+    uf_vec weights[UF_PRECISE_STEPS];
+    UF_UNROLL
+    for (int k = 0; k < UF_PRECISE_STEPS; k++)
+        weights[k] = uf_vload(p->precise + column * UF_PRECISE_STEPS + k * UF_LANES);
+    for (size_t r = 0; r < rows; r++) {
+        uf_vec sum = bias;
+        UF_UNROLL
+        for (int k = 0; k < UF_PRECISE_STEPS; k++)
+            sum = uf_vfma(uf_vset(it->extras[it->tile.row + r].precise[k]), weights[k], sum);
+        uf_vstore(it->ends[r] + v * UF_LANES, sum);
+    }
+}
+
+/* Kept out of the tile, which has a copy for each of its sizes. */
+__attribute__((noinline)) static void take_extra_steps(integer_tile *it, size_t rows, size_t panels) {
+    for (size_t r = 0; it->has_starts && r < rows; r++) {
+        if (panels == 4)
+            make_starts(it, r, 4);
+        else if (panels == 2)
+            make_starts(it, r, 2);
+        else
+            make_starts(it, r, 1);
+    }
+    for (size_t v = 0; it->tile.product->precise && v < panels; v++)
+        make_ends(it, rows, v);
+}
+
+/* One row over panels of int4, whose depth is whole groups. */
+UF_INLINE void take_nibble_steps(const tile *t, int panels, tile_sums sums) {
+    const uf_product *p = t->product;
+    const size_t group_panel = uf_group_words(p->depth) * UF_LANES, panel_size = t->panel_size;
+    const float *x = (const float *)t->x[t->row] + t->x_first, *w = t->panels,
+                *groups = p->groups + t->column * uf_group_words(p->depth);
+    for (size_t group = 0; group < p->depth / UF_GROUP; group++) {
+        EACH_PANEL {
+            const uf_widening by = uf_group_widening(groups + v * group_panel, group);
+            UF_UNROLL
+            for (int k = 0; k < GROUP_WORDS; k++) {
+                const float *line = w + v * panel_size + k / 2 * UF_LANES;
+                if (k % 2 == 0)
+                    __builtin_prefetch(line + panels * panel_size, 0, 2);
+                sums[0][v] = take_step(x + k * UF_INT8_PARTS, uf_vwiden_nibbles(uf_vload(line), k % 2, by),
+                                       sums[0][v]);
+            }
+        }
+        x += GROUP_WORDS * UF_INT8_PARTS, w += GROUP_WORDS / 2 * UF_LANES;
+    }
+}
+
+UF_INLINE void scale_integers(integer_tile *it, int rows, int panels, tile_sums sums) {
+    const tile *t = &it->tile;
+    const uf_product *p = t->product;
+    if (p->totals) {
+        EACH_SUM uf_vstore(
+            it->totals[t->row + r],
+            uf_vadd_ints(uf_vload(it->totals[t->row + r]), uf_vfirst(sums[r][v], lanes_of(t, v, panels), 0)));
+    }
+    static const float zeros[TILE_COLUMNS];
+    const float *ends = p->precise ? it->ends[0] : p->bias ? p->bias + t->column : zeros;
+    const size_t stride = p->precise ? TILE_COLUMNS : 0;
+    EACH_SUM sums[r][v] = uf_vfma(uf_vfrom_ints(sums[r][v]),
+                                  uf_vmul(uf_vset(*(const float *)p->x_scales[t->row + r]),
+                                          uf_vload(p->w_scales + t->column + v * UF_LANES)),
+                                  uf_vload(ends + r * stride + v * UF_LANES));
+}
+
+UF_INLINE void multiply_integers(integer_tile *it, uf_type type, int rows, int panels) {
+    const tile *t = &it->tile;
+    tile_sums sums;
+    if (STEPS_SATURATE || it->has_starts) {
+        EACH_SUM sums[r][v] = uf_vload(it->starts[r] + v * UF_LANES);
+    } else {
+        EACH_SUM sums[r][v] = uf_vset(it->offsets[t->row + r]);
+    }
+    if (type == UF_INT4)
+        take_nibble_steps(t, panels, sums);
+    else
+        take_steps(t, UF_INT8, rows, panels, sums);
+    scale_integers(it, rows, panels, sums);
+    finish_tile(t, rows, panels, sums);
+}
+
+__attribute__((noinline)) static void int8_tile(integer_tile *it, size_t rows, size_t panels) {
+    FOR_TILE(false, INT8_TILE_ROWS, rows, panels, multiply_integers, it, UF_INT8);
+}
+
+__attribute__((noinline)) static void int4_tile(integer_tile *it, size_t panels) {
+    FOR_PANELS(false, 1, panels, multiply_integers, it, UF_INT4);
+}
+
+/* Native instructions read rows in place, unless a row ends within a word. */
+size_t UF_KERNEL(int8_operand_size)(size_t depth) {
+    return UF_INT8_PARTS == 1 && !STEPS_SATURATE && depth % 4 == 0 ? 0 : copy_size(depth);
+}
+
+/* A tile's panels as bytes lie after the copies of the rows. */
+size_t UF_KERNEL(int4_operand_size)(size_t depth) {
+    const size_t bytes = TILE_COLUMNS * 2 * UF_CEIL_DIV(depth, uf_per_word(UF_INT4));
+    return UF_KERNEL(int8_operand_size)(depth) + UF_CEIL_DIV(bytes, UF_MAX_PRODUCT_ROWS);
+}
+
+/* Turns the tile to a copy of its panels as bytes, which all the product's rows then read. */
+__attribute__((noinline)) static void widen_panels(tile *t, size_t panels) {
+    const uf_product *p = t->product;
+    const size_t lines = p->panel_depth;
+    const float *from = t->panels;
+    float *to = p->operand + UF_MAX_PRODUCT_ROWS * UF_KERNEL(int8_operand_size)(p->depth);
+    t->panels = to, t->panel_size = 2 * lines * UF_LANES;
+    for (size_t column = t->column; column < t->column + panels * UF_LANES; column += UF_LANES) {
+        const float *groups = p->groups + column * uf_group_words(p->depth);
+        for (size_t line = 0; line < lines;) {
+            const uf_widening by = uf_group_widening(groups, line / (GROUP_WORDS / 2));
+            for (const size_t end = UF_MIN(lines, line + GROUP_WORDS / 2); line < end; line++) {
+                const uf_vec words = uf_vload(from);
+                uf_vstore(to, uf_vwiden_nibbles(words, false, by));
+                uf_vstore(to + UF_LANES, uf_vwiden_nibbles(words, true, by));
+                from += UF_LANES, to += 2 * UF_LANES;
+            }
+        }
+    }
+}
+
+static void store_totals(integer_tile *it, size_t rows) {
+    const uf_product *p = it->tile.product;
+    const size_t block = it->tile.column / p->block;
+    for (size_t r = it->tile.row; r < it->tile.row + rows; r++) {
+        p->totals[r][block] = uf_isum(uf_ifold(uf_vload(it->totals[r])));
+        uf_vstore(it->totals[r], uf_vset(0));
+    }
+}
+
+static void multiply_tile(tile *t, size_t rows, size_t panels) {
+    integer_tile *it = (integer_tile *)t;
+    const uf_product *p = t->product;
+    const size_t end = t->column + panels * UF_LANES;
+    if (p->type == UF_INT4 && !it->in_nibbles && !t->row)
+        widen_panels(t, panels);
+    if (it->has_starts || p->precise)
+        take_extra_steps(it, rows, panels);
+    if (it->in_nibbles)
+        int4_tile(it, panels);
+    else
+        int8_tile(it, rows, panels);
+    if (p->totals && (end >= p->width || (uint32_t)end % (uint32_t)p->block == 0))
+        store_totals(it, rows);
+}
+
+static uint32_t sum_bytes(const uf_product *p, size_t row) {
+    const size_t segments = uf_product_segments(p), depth = p->depth / segments;
+    uf_vec total = uf_vset(0);
+    for (size_t s = 0; s < segments; s++) {
+        const char *x = uf_column_at(p->x[row * segments + s], UF_INT8, p->x_first);
+        size_t k = 0;
+        for (; UF_INT8_PARTS == 1 && !STEPS_SATURATE && k + 4 * UF_LANES <= depth; k += 4 * UF_LANES)
+            total = uf_vint8_dot(uf_vload((const float *)(x + k)), uf_vset(uf_float_of(0x01010101)), total);
+        for (; k < depth; k += UF_LANES)
+            total = uf_vadd_ints(total, uf_vfirst(uf_vload_int8(x + k), depth - k, 0));
+    }
+    return uf_isum(uf_ifold(total));
+}
+
+static high_step step_of(uf_outlier outlier) {
+    const size_t byte = outlier.step % 4;
+    high_step step = {.word = (uint32_t)(outlier.step / 4)};
+    step.x[byte % UF_INT8_PARTS] =
+        uf_float_of(UF_INT8_PARTS == 1 ? (uint32_t)(uint8_t)outlier.high << 8 * byte
+                                       : (uint32_t)(uint16_t)outlier.high << byte / 2 * 16);
+    return step;
+}
+
+/* Returns what the row's outliers add to the sum of its bytes. */
+static uint32_t read_extras(const uf_product *p, size_t row, row_extras *extras) {
+    size_t steps[UF_PRECISE_STEPS] = {0};
+    int32_t total = 0, values[UF_PRECISE_STEPS] = {0};
+    for (size_t k = 0; p->precise && k < UF_PRECISE_STEPS; k++) {
+        steps[k] = uf_precise_step(p->precise_steps, k, p->depth);
+        values[k] = (int32_t)uf_read_value(p->x[row], UF_INT8, p->x_first + steps[k]);
+    }
+    uf_outlier outlier;
+    for (extras->count = 0; uf_read_outlier(p, row, extras->count, &outlier); extras->count++) {
+        extras->steps[extras->count] = step_of(outlier);
+        total += outlier.high * UF_OUTLIER_UNIT;
+        for (size_t k = 0; k < UF_PRECISE_STEPS; k++)
+            values[k] += steps[k] == outlier.step ? outlier.high * UF_OUTLIER_UNIT : 0;
+    }
+    for (size_t k = 0; k < UF_PRECISE_STEPS; k++)
+        extras->precise[k] = (float)values[k] * *(const float *)p->x_scales[row];
+    return (uint32_t)total;
+}
+
+void UF_KERNEL(multiply_integers)(const uf_product *p) {
+    const void *copies[UF_MAX_PRODUCT_ROWS];
+    integer_tile it;
+    it.tile = first_tile(p);
+    it.has_starts = STEPS_SATURATE || p->outliers;
+    it.in_nibbles =
+        p->type == UF_INT4 && p->rows <= FEW_ROWS && it.tile.segments == 1 && p->depth % UF_GROUP == 0;
+    if (UF_KERNEL(int8_operand_size)(p->depth))
+        copy_operands(UF_INT8, &it.tile, copies);
+    for (size_t r = 0; r < p->rows; r++) {
+        list_saturating_steps(p->operand + r * copy_size(p->depth), p->depth);
+        it.extras[r].count = 0;
+        const uint32_t high = p->outliers || p->precise ? read_extras(p, r, &it.extras[r]) : 0;
+        it.offsets[r] = STEP_OFFSET == 0 ? 0 : uf_float_of(0 - STEP_OFFSET * (sum_bytes(p, r) + high));
+    }
+    if (p->totals)
+        memset(it.totals, 0, p->rows * sizeof *it.totals);
+    UF_BASE_KERNEL(walk_tiles)(&it.tile, it.in_nibbles ? 1 : INT8_TILE_ROWS, multiply_tile);
+}
