@@ -140,6 +140,13 @@ double uf_graph_work(const uf_graph *graph, unflip_mode mode, double tokens) {
     return work;
 }
 
+bool uf_graph_keeps_outliers(const uf_graph *graph) {
+    for (size_t i = 0; i < graph->params.count; i++)
+        if (graph->params.items[i].precise)
+            return true;
+    return false;
+}
+
 void uf_product_weights(const uf_graph *graph, const uf_op *op, size_t first, uf_product *product) {
     uf_param_as_weights(&graph->params.items[op->weights], first, product);
     product->bias = op->bias == UF_NONE ? NULL : graph->params.items[op->bias].data + first;

@@ -104,6 +104,9 @@ double uf_op_work(const uf_graph *graph, const uf_op *op, double tokens);
 /* The work of the whole mode for such an input. */
 double uf_graph_work(const uf_graph *graph, unflip_mode mode, double tokens);
 
+/* Whether some of its matrices of integers have precise columns, and their inputs outliers. */
+bool uf_graph_keeps_outliers(const uf_graph *graph);
+
 /* Gives a product the op's weights and bias, from column `first` on. */
 void uf_product_weights(const uf_graph *graph, const uf_op *op, size_t first, uf_product *product);
 
