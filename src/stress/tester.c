@@ -315,6 +315,7 @@ void uf_run_tester(void *context, int socket) {
                                   .judge = plan->judge};
     madvise(tester, sizeof *tester, MADV_DONTFORK); /* a struck process must not reach the counts */
     mallopt(M_TRIM_THRESHOLD, INT_MAX);             /* a traced page must stay mapped */
+    malloc_trim(0);                                 /* a fork copies the table of all pages that are in use */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     bool ok = t.runner.signal_stack && t.runner.record;
     for (size_t group = tester->number; ok && group < plan->groups; group += plan->testers)

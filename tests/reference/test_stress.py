@@ -5,14 +5,16 @@ import json
 import os
 import platform
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import numpy as np
 import pytest
 import small_study
 import tiny
-from conftest import ROOT, run
+from conftest import BUILD, ROOT, run
 from onnx import TensorProto, helper, save
 from scipy.stats import beta
 
@@ -23,8 +25,8 @@ TEXTS = [" ".join(small_study.WORDS[i % 9 : 12 + i]) for i in range(8)]
 RUNS = 150
 
 
-def children():
-    found = (path.read_text().split() for path in Path("/proc/self/task").glob("*/children"))
+def children(parent="self"):
+    found = (path.read_text().split() for path in Path(f"/proc/{parent}/task").glob("*/children"))
     return {int(pid) for pids in found for pid in pids}
 
 
@@ -102,6 +104,48 @@ def test_reports_show_the_counts_with_exact_bounds(unflip, saved, tmp_path):
             100 * beta.ppf(0.95, silent + 1, RUNS - silent)
         )
         assert float(row["good_lower_percent"]) == pytest.approx(100 * beta.ppf(0.05, good, RUNS - good + 1))
+
+
+def test_a_report_sums_pieces_with_other_seeds(unflip, study, saved, tmp_path):
+    def table(*files):
+        unflip("report", *files, "-o", tmp_path / "table.csv")
+        return list(csv.DictReader((tmp_path / "table.csv").open()))
+
+    command = "stress", study / "model", "--data", study / "texts.txt", "--runs", 7, "--protect", "repair"
+    piece, other_bits = tmp_path / "piece.json", tmp_path / "other.json"
+    unflip(*command, "--into", "data", "--seed", 1, "--bits", "27-30", "-o", piece)
+    unflip(*command, "--into", "data", "--seed", 2, "-o", other_bits)
+    first, more = outcomes(json.loads(saved[0].read_text())), outcomes(json.loads(piece.read_text()))
+    rows = table(saved[0], piece)
+    assert len(rows) == len(first)
+    for row in rows:
+        key = row["protect"], row["into"]
+        expected = {name: count + more.get(key, {}).get(name, 0) for name, count in first[key].items()}
+        assert {name: int(row[name]) for name in expected} == expected
+        silent, runs = expected["silent"], sum(expected.values())
+        assert float(row["silent_upper_percent"]) == pytest.approx(
+            100 * beta.ppf(0.95, silent + 1, runs - silent)
+        )
+    assert "the sum of 2 tests" in unflip("report", saved[0], piece).stdout
+    (tmp_path / "copy.json").write_text(piece.read_text())
+    assert [row["runs"] for row in table(piece, tmp_path / "copy.json", other_bits)] == ["7"] * 3
+
+
+def test_a_stopped_test_keeps_its_counts(unflip, study, tmp_path):
+    path = tmp_path / "stopped.json"
+    command = BUILD / "unflip", "stress", study / "model", "--data", study / "texts.txt", "-o", path
+    options = "--runs", str(10**7), "--threads", "1"
+    with Popen([*command, *options], text=True, stdout=PIPE, stderr=PIPE) as test:
+        runs_seen = set()
+        while len(runs_seen) < 30 and test.poll() is None:
+            runs_seen |= {run for tester in children(test.pid) for run in children(tester)}
+            time.sleep(0.005)
+        test.send_signal(signal.SIGINT)
+        printed, complaint = test.communicate(timeout=60)
+    results = json.loads(path.read_text())
+    assert test.returncode == 1 and "counts so far" in complaint and results["stopped"]
+    assert results["rows"] and all(0 < row["runs"] < 10**7 for row in results["rows"])
+    assert unflip("report", path).stdout == printed
 
 
 def test_results_replace_only_results(unflip, study, saved, tmp_path):
