@@ -143,8 +143,8 @@ typedef struct unflip_model unflip_model;
 typedef struct {
     const char *protect;     /* "repair" (the default), "none", "finite", "twice", or a plan's path */
     const char *guard_sites; /* narrows the method to these sites */
-    const char *dtype;       /* "f32" (the default), "bf16" or "int8" */
-    const char *isa;    /* "avx512bf16", "avx512", "avx2", "neon" or "plain"; the default is the fastest */
+    const char *dtype;  /* "f32" (the default), "bf16", "bf16-pure", "f16", "f16-pure", "int8" or "int4" */
+    const char *isa;    /* an instruction set of docs/types.md, such as "avx2"; the default is the fastest */
     int threads;        /* for loading; the default is every processor */
     const char *device; /* "cpu" (the default) or "cuda" */
 

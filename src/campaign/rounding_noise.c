@@ -1,7 +1,7 @@
-/* In bf16 and int8 the smallest change makes later roundings fall differently, and the result then moves by
+/* In a narrow type the smallest change makes later roundings fall differently, and the result then moves by
  * as much as rounding had moved it anyway. That is no harm of the fault's, so the default tolerance is
  * widened by it. How much it is depends on the model far more than on the type, so it is measured: some
- * inputs are run with their first layer's input nudged by less than either type can store. */
+ * inputs are run with their first layer's input nudged by less than such a type can store. */
 #include "campaign/judge.h"
 #include "runtime/engine.h"
 
@@ -22,20 +22,24 @@ typedef struct {
     float distances[MOST_RUNS];
 } measurement;
 
-/* The last site in fp32 before the layers. */
-static const char *site_to_nudge(const unflip_model *model) {
-    const char *name = unflip_model_site(model, 0, 1).name;
+/* The last site in fp32 before the layers. A pure type has none, and takes the last of all. */
+static unflip_site site_to_nudge(const unflip_model *model) {
+    const bool pure = model->loaded->graph.pure;
+    unflip_site chosen = unflip_model_site(model, 0, 1);
     for (size_t i = 0; i < unflip_model_describe(model).site_count; i++) {
         const unflip_site site = unflip_model_site(model, i, 1);
         if (site.layer >= 0)
             break;
-        name = strcmp(site.type, "f32") ? name : site.name;
+        if (pure ? strcmp(site.type, "f32") != 0 : !strcmp(site.type, "f32"))
+            chosen = site;
     }
-    return name;
+    return chosen;
 }
 
-static bool nudge(measurement *m, const char *site, uint64_t seed, unflip_error *err) {
-    const unflip_faults faults = {.sites = site, .bits = "11", .rate = "0.5", .seed = seed};
+static bool nudge(measurement *m, unflip_site site, uint64_t seed, unflip_error *err) {
+    const bool wide = !strcmp(site.type, "f32"); /* otherwise such a nudge would tip a few roundings */
+    const unflip_faults faults = {
+        .sites = site.name, .bits = wide ? "11" : "0", .rate = wide ? "0.5" : "0.1", .seed = seed};
     unflip_result results[TEXT_INPUTS];
     if (!unflip_inject(m->nudged, m->mode, &faults, err) ||
         !unflip_run(m->nudged, m->mode, m->inputs, m->input_count, results, err))

@@ -181,7 +181,7 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "how far an output may move without harm: the least cosine of an embedding to the "
                    "fault-free one (default 0.999), or how much of its values' size or of its pixels "
                    "may change (default 0.01). "
-                   "In bf16 and int8 the default widens to allow for rounding"},
+                   "In narrow types the default widens to allow for rounding"},
     {FLAG(CAMPAIGN, "non_finite", "RULE", STUDIES), EITHER(campaign.argmax_non_finite, NON_FINITE_RULES),
      .about.help = "score logits that hold a NaN or an infinity as wrong (the default), or by their argmax"},
     {FLAG(CAMPAIGN, "by", "AXES", "scan"), LIST(campaign.by),
@@ -257,7 +257,7 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "how many threads to use (default: one for each processor that the affinity and "
                    "a container's CPU quota allow)"},
     {FLAG(MACHINE, "dtype", "TYPE", MODELS "trace"), TEXT(model.dtype),
-     .about.help = "the number type to compute in: f32 (the default), bf16 or int8"},
+     .about.help = "the number type to compute in: f32 (the default), bf16, bf16-pure, f16, f16-pure, int8 or int4"},
     {FLAG(MACHINE, "device", "DEVICE", MODELS "trace"), TEXT(model.device),
      .about.help = "cpu (the default), cuda, or cuda:N for GPU N"},
     {FLAG(MACHINE, "batch", "N", "bench"), SIZE(batch), .about.command_only = true,
