@@ -13,18 +13,24 @@ typedef struct {
 } site_change;
 
 static void compare_row(site_change *change, const uf_recorded_row *clean, const uf_recorded_row *faulty) {
-    for (size_t i = UF_MAX(clean->first, faulty->first); i < UF_MIN(clean->end, faulty->end); i++) {
+    const size_t first = UF_MAX(clean->first, faulty->first), end = UF_MIN(clean->end, faulty->end);
+    size_t changed = 0, non_finite = 0;
+    double greatest = change->greatest, squared_change = 0, squared_size = 0;
+    for (size_t i = first; i < end; i++) {
         const float before = clean->values.items[i], after = faulty->values.items[i];
-        change->values++;
-        change->squared_size += isfinite(before) ? (double)before * before : 0;
-        if (uf_bits_of(before) == uf_bits_of(after))
+        squared_size += isfinite(before) ? (double)before * before : 0;
+        if (uf_bits_of(before) == uf_bits_of(after) || (isnan(before) && isnan(after)))
             continue;
         const double moved = fabs((double)after - before);
-        change->changed++;
-        change->non_finite += !isfinite(after);
-        change->squared_change += moved * moved;
-        change->greatest = fmax(change->greatest, moved);
+        changed++;
+        non_finite += !isfinite(after);
+        squared_change += moved * moved;
+        greatest = UF_MAX(greatest, moved);
     }
+    change->values += end > first ? end - first : 0;
+    change->changed += changed, change->non_finite += non_finite;
+    change->greatest = greatest;
+    change->squared_change += squared_change, change->squared_size += squared_size;
 }
 
 static site_change compare_site(const uf_value *value, uf_recorded_rows clean, uf_recorded_rows faulty,

@@ -134,9 +134,10 @@ static void tell_coverage(author *a, const uf_report_row *setting) {
     fprintf(a->text, " Of the %s that did harm without it, it corrected or detected %s.",
             uf_counted(setting->dangerous, noun).text, uf_count_text(setting->covered).text);
     if (fabs(setting->coverage - 100 * setting->covered / setting->dangerous) > 1e-6)
-        add_sentence(a, "The percentage is weighted.");
+        add_sentence(a, "The percentage is weighted, since larger sites meet more faults.");
     if (low.method && !strcmp(low.method, "Hoeffding"))
-        add_sentence(a, "The same runs in a single cell would give a tighter bound.");
+        add_sentence(a,
+                     "The same runs in a single cell, not split by site or bit, would give a tighter bound.");
     if (low.note)
         fprintf(a->text, " There is no lower bound, since %s.", low.note);
     finish(a, "coverage");
@@ -264,6 +265,14 @@ static void tell_cost(author *a, const uf_report_row *setting) {
     finish(a, "cost");
 }
 
+static void tell_what_a_cell_is(author *a, unsigned axes) {
+    for (const char *before = " A cell is the runs of one "; axes; axes &= axes - 1) {
+        fprintf(a->text, "%s%s", before, uf_axis_name(axes));
+        before = __builtin_popcount(axes) == 2 ? " and " : ", ";
+    }
+    fputc('.', a->text);
+}
+
 static void tell_scope(author *a, const uf_report_source *source) {
     const unflip_report_options *o = a->review->options;
     fprintf(a->text, "%s was run in %s on %s from %s", source->model, source->dtype,
@@ -275,6 +284,10 @@ static void tell_scope(author *a, const uf_report_source *source) {
     end_lead(a);
     add_sentence(a, source->fault_model);
     add_sentence(a, uf_harm_sentence(source).text);
+    if (source->asked_for_faults)
+        add_sentence(a, "Harm is silent if the caller was not told of it.");
+    if (source->asked_for_faults && uf_varying_axes(source->cells) & UF_PLACE_AXES)
+        tell_what_a_cell_is(a, uf_varying_axes(source->cells) & UF_PLACE_AXES);
     if (source->recounted)
         add_sentence(a, "Harm was counted anew at that tolerance.");
     else if (o->tolerance > 0 && !uf_judge_has_tolerance(&source->judge))

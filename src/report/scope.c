@@ -39,12 +39,12 @@ uf_phrase uf_usual_terms_text(const uf_report_row *setting) {
     const double *percent = setting->outcome_percent;
     if (isnan(setting->sdc_percent + percent[UF_DETECTED]))
         return (uf_phrase){""};
+    const uf_phrase factor =
+        uf_say("; AVF %s%%, critical AVF %s%%", uf_number_text(setting->avf_percent).text,
+               uf_number_text(setting->critical_avf_percent).text);
     return uf_say("critical SDC (silent) %s%%, tolerable SDC %s%%, DUE (detected) %s%%%s",
                   uf_number_text(percent[UF_SILENT]).text, uf_number_text(percent[UF_TOLERABLE]).text,
-                  uf_number_text(percent[UF_DETECTED]).text,
-                  isnan(setting->avf_percent)
-                      ? ""
-                      : uf_say("; AVF (their sum) %s%%", uf_number_text(setting->avf_percent).text).text);
+                  uf_number_text(percent[UF_DETECTED]).text, isnan(setting->avf_percent) ? "" : factor.text);
 }
 
 const char *uf_arithmetic_sentence(const uf_report_source *source) {

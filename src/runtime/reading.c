@@ -55,7 +55,7 @@ static bool gather(unflip_session *session, const uf_value *value, uf_recorded_r
             index_of(value, r, column, index);
             for (int axis = 0; axis < shape.rank; axis++)
                 place = place * shape.sizes[axis] + index[axis];
-            values[place] = rows.items[r].values.items[column];
+            values[place] = uf_canonical(rows.items[r].values.items[column]);
         }
     return values != NULL;
 }

@@ -1,5 +1,7 @@
 #include "runtime/recording.h"
 
+#include <string.h>
+
 /* A decoder's logits exist only at the tokens where something is chosen or scored. */
 static size_t first_row_of(const uf_recording *recording, int op) {
     return op == uf_graph_output(recording->graph, UNFLIP_WRITE) ? recording->first_output : 0;
@@ -21,8 +23,11 @@ static void see(void *context, const uf_tap *place, const void *values, size_t m
         recording->out_of_memory = true;
         return;
     }
-    for (size_t i = masked; i < count; i++)
-        row->values.items[place->column + i] = uf_canonical(uf_read_value(values, value->type, i));
+    float *kept = row->values.items + place->column;
+    if (value->type == UF_F32)
+        memcpy(kept + masked, (const float *)values + masked, (count - masked) * sizeof *kept);
+    for (size_t i = masked; value->type != UF_F32 && i < count; i++)
+        kept[i] = uf_read_value(values, value->type, i);
     row->first = row->end ? UF_MIN(row->first, first) : first;
     row->end = UF_MAX(row->end, end);
     row->pass = recording->pass;

@@ -346,7 +346,7 @@ def test_require_judges_the_bound_and_not_the_estimate(report, table, scans):
         ("one.db sts.db --over task", "no mean"),
         ("sts.db --where role=attn.z", "no cell has the role"),
         ("one.db ./one.db", "named twice"),
-        ("one.db -o report.pdf", "end the name"),
+        ("one.db -o report.png", "end the name"),
         ("one.db -o a.svg", "needs --figure"),
         ("one.db -o a.svg --figure heat:role", "heat:ROWS,COLUMNS"),
         ("one.db -o a.svg --figure curve:bit", "have no bit"),
@@ -441,9 +441,10 @@ def test_a_replay_command_makes_the_same_run(report, scans, study, name):
     before = (scans[0] / f"{name}.db").read_bytes(), sorted(study.iterdir())
     worst = json.loads(report(f"{name}.db --json").stdout)["campaigns"][0]["worst"]
     for run in worst[0], worst[-1]:
-        assert replayed(run["replay"], study, "sh") == {
-            k: v for k, v in run.items() if k not in ("id", "replay")
-        }
+        again = replayed(run["replay"], study, "sh")
+        if "trace" not in run:  # a campaign keeps only some
+            assert again.pop("trace") and again.pop("parted_at") is None
+        assert again == {k: v for k, v in run.items() if k not in ("id", "replay")}
         assert run["outcome"] == "silent" and " -o " not in run["replay"]
     assert ((scans[0] / f"{name}.db").read_bytes(), sorted(study.iterdir())) == before
 

@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 import test_report
 from browser import chromium
+from scipy.stats import binomtest
 from test_report import MISSION, STORED, replayed
 
 study, results, scans, report = test_report.study, test_report.results, test_report.scans, test_report.report
@@ -136,6 +137,11 @@ def test_a_curves_points_and_whiskers_lie_where_its_axis_says(report, scans):
         "grid.db --figure heat:protect,role --value silent_percent",
         "one.db rates.db sampled.db --figure outcomes",
         f"{STORED}/plan-1.json --figure placement",
+        "grid.db --figure trace",
+        "sts.db --figure trace:1 --plot-size 200x60",
+        "grid.db --figure curve:role,protect --value silent_percent --small-plots always --plot-size 60x60 --names "
+        f"attn.v={'W' * 30},x={'across_' * 12},y={'up_' * 40},none={'unprotected_' * 5}",
+        f"grid.db --figure heat:bit,role --value silent_percent --names attn.v={'W' * 30},bit={'bit_' * 30}",
     ],
 )
 def test_a_figure_is_a_file_of_its_own(report, tab, tmp_path, line):
@@ -143,6 +149,64 @@ def test_a_figure_is_a_file_of_its_own(report, tab, tmp_path, line):
     assert ElementTree.parse(tmp_path / "a.svg").getroot().tag == f"{SVG}svg"
     tab.open(tmp_path / "a.svg")
     assert len(tab.evaluate(texts_of("g > title"))) > 5 and tab.evaluate(MISPLACED) == []
+
+
+def labels_of(svg):
+    return [text.text for text in ElementTree.fromstring(svg).iter(f"{SVG}text")]
+
+
+def test_a_silent_rate_has_clopper_and_pearsons_interval(report):
+    where = "grid.db --where target=activations,protect=none"
+    cells = json.loads(report(f"{where} --table cells --json").stdout)
+    drawn = {
+        lines[0]: lines
+        for lines, _ in marks(report(f"{where} --figure bars:role,bit --value silent_percent").stdout)
+    }
+    for cell in cells:
+        exact = binomtest(cell["silent"], cell["runs"]).proportion_ci(0.95, "exact")
+        wanted = pytest.approx([100 * exact.low, 100 * exact.high], rel=1e-5)
+        assert [cell["silent_percent_low"], cell["silent_percent_high"]] == wanted
+        (line,) = (line for line in drawn[f"{cell['role']}, bit {cell['bit']}"] if "silently" in line)
+        assert list(map(float, re.search(r"interval (\S+) to (\S+)\)", line).groups())) == wanted
+    assert "second line: 95% interval" in labels_of(
+        report(f"{where} --figure heat:role,bit --value silent_percent").stdout
+    )
+
+
+def test_the_fields_terms_are_sums_of_our_outcomes(report):
+    for row in json.loads(report("one.db rates.db --table coverage --json").stdout):
+        sdc, due = row["tolerable_percent"] + row["silent_percent"], row["detected_percent"]
+        assert (row["sdc_percent"], row["due_percent"]) == pytest.approx((sdc, due))
+        assert row["avf_percent"] == (None if row["rate"] else pytest.approx(sdc + due))
+    for flags in "", "--format summary", "--format html":
+        assert all(term in report(f"one.db {flags}").stdout for term in ("critical SDC", "DUE", "AVF"))
+
+
+def test_curves_that_would_hide_each_other_get_plots_of_their_own(report):
+    line = "grid.db --figure curve:bit,protect --where target=weights,role=ffn.up"
+    split, whole = report(line).stdout, report(f"{line} --small-plots never").stdout
+    assert "the other plots" in labels_of(split) and "the other plots" not in labels_of(whole)
+    assert sorted(lines for lines, _ in marks(split)) == sorted(lines for lines, _ in marks(whole))
+    assert "the other plots" not in labels_of(report("rates.db --figure curve:rate,protect").stdout)
+
+
+def test_a_pdf_has_the_words_of_the_svg_under_the_users_names(report, tmp_path):
+    line, pdf = "grid.db --figure bars:role,protect --where target=weights", tmp_path / "a.pdf"
+    names = "--names", "none=Baseline,attn.v=Value, naïve,x=Kind (a\\=b),fidelity=Agreement"
+    labels = labels_of(report(line, *names).stdout)
+    assert {"Baseline", "Value, naïve", "Kind (a=b)", "mean Agreement"} < set(labels)
+
+    def words_of_pdf(*flags):
+        report(line, *flags, "-o", pdf)
+        return subprocess.check_output(["pdftotext", "-raw", pdf, "-"], encoding="utf-8").split()
+
+    assert sorted(words_of_pdf(*names)) == sorted(" ".join(labels).split())
+    font = subprocess.check_output(["fc-match", "-f", "%{file}", "Liberation Sans"], encoding="utf-8")
+    assert "--font" in report(line, "--names", "none=ε", "-o", tmp_path / "b.pdf", status=1).stderr
+    assert "ε" in words_of_pdf("--names", "none=ε", "--font", font)
+    assert "Helvetica" not in subprocess.check_output(["pdffonts", pdf], encoding="utf-8")
+    assert "not a TrueType" in report(line, "--font", pdf, "-o", tmp_path / "b.pdf", status=1).stderr
+    assert not (tmp_path / "b.pdf").exists()
 
 
 def test_files_are_not_averaged_unless_that_is_asked_for(report, scans, tmp_path):

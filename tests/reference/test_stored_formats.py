@@ -50,6 +50,16 @@ def test_a_campaign_resumes(results, tmp_path, finished):
     assert stored_rows(store) == stored_rows(STORED / "campaign-2.db") and "redone" not in found
 
 
+@pytest.mark.parametrize("name", ["campaign-1.db", "campaign-2.db"])
+def test_runs_without_details_are_still_listed(unflip, tmp_path, name):
+    store, _ = copy_of(name, tmp_path, finished=True)
+    runs = json.loads(unflip("report", store, "--table", "runs", "--json").stdout)
+    assert len(runs) == sum(cell["runs"] for cell in document(store, "results")["cells"])
+    assert {run[key] for run in runs for key in ("site", "new_value", "score", "output", "became_wrong")} == {
+        None
+    }
+
+
 @pytest.mark.parametrize("finished", [True, False], ids=["finished", "half done"])
 @pytest.mark.parametrize("name", ["campaign-1.db", "overflow-1.db"])
 def test_an_earlier_arithmetic_is_redone_and_never_mixed(results, tmp_path, name, finished):

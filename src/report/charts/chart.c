@@ -57,7 +57,7 @@ static bool levels_fit(const layout *l) {
     for (size_t i = 0; i < level_count(l); i++) {
         const double x = uf_plot_x(&l->plot, level_at(l, i)),
                      half = uf_text_width(0, level_text(l, i).text) / 2;
-        if (x - half < taken + LABEL_GAP)
+        if (x - half < taken + LABEL_GAP - 0.01)
             return false;
         taken = x + half;
     }
@@ -117,15 +117,15 @@ static void choose_width(layout *l) {
         width = fmax(width, 2 * (INSET + longest + LABEL_GAP));
     else
         width = fmax(width, levels * fmin(longest + LABEL_GAP, UF_SLANT_PITCH + 3));
-    l->slant = !l->plot.numeric && longest + LABEL_GAP > width / levels + 0.01;
-    l->label_height = 20 + (l->slant ? uf_slanted_size(longest).height - 6 : 0);
     l->plot.box.width = ceil(width);
+    move_plot(l, 0, 0);
+    l->slant = !l->plot.numeric && !levels_fit(l);
+    l->label_height = 20 + (l->slant ? uf_slanted_size(longest).height - 6 : 0);
 }
 
 /* How far labels reach past the plot's left edge. */
-static double overhang(layout *l) {
+static double overhang(const layout *l) {
     double reach = 0;
-    move_plot(l, 0, 0);
     for (size_t i = 0; i < level_count(l); i++) {
         const double width = uf_text_width(0, level_text(l, i).text);
         reach = fmax(reach, (l->slant ? uf_slanted_size(width).width : width / 2) -
@@ -137,7 +137,7 @@ static double overhang(layout *l) {
 static layout lay_out(uf_canvas *canvas, const uf_figure *f, uf_report_rows points) {
     layout l = {.plot = {.canvas = canvas, .figure = f, .points = points},
                 .plots = f->small_plots ? f->levels[UF_BY_COLOUR].count : 1,
-                .title_height = f->small_plots ? PLOT_TITLE : 4};
+                .title_height = f->small_plots ? PLOT_TITLE : 8};
     choose_scale(&l);
     choose_width(&l);
     l.plot.box.height = f->plot_size.height > 0 ? f->plot_size.height

@@ -14,6 +14,7 @@ typedef struct {
     HPDF_Doc document;
     HPDF_Page page;
     HPDF_Font regular, bold; /* the same, where one is embedded */
+    const char *embedded;    /* that font's name, or NULL */
     double x, y;             /* where the path has come to */
     bool has_path;
     HPDF_STATUS error;
@@ -78,17 +79,31 @@ static char western_code(utf8proc_int32_t code) {
     return (char)(code > 0 && code <= 0xFF ? code : 0);
 }
 
-static uf_phrase in_helvetica(pdf_canvas *pdf, const uf_phrase *shown) {
-    uf_phrase bytes = {""};
-    char *next = bytes.text;
-    utf8proc_ssize_t length;
-    for (const char *at = shown->text; *at; at += UF_MAX(length, 1), next++) {
+/* False if some character has no such code. */
+static bool write_western(const char *text, uf_phrase *bytes) {
+    char *next = bytes->text;
+    for (utf8proc_ssize_t length; *text; text += UF_MAX(length, 1), next++) {
         utf8proc_int32_t code;
-        length = utf8proc_iterate((const utf8proc_uint8_t *)at, -1, &code);
+        length = utf8proc_iterate((const utf8proc_uint8_t *)text, -1, &code);
         if (!(*next = western_code(length > 0 ? code : '?')))
-            pdf->unwritable = *shown;
+            return false;
     }
-    return bytes;
+    *next = '\0';
+    return true;
+}
+
+/* Unicode is only for the texts that need it, since readers warn of the table that libharu 2.3 writes for it.
+ */
+static HPDF_Font choose_font(pdf_canvas *pdf, const uf_set_text *t, uf_phrase *bytes) {
+    const uf_phrase shown = uf_shown(t->text);
+    const bool western = write_western(shown.text, bytes);
+    if (!western && pdf->embedded) {
+        *bytes = shown;
+        return HPDF_GetFont(pdf->document, pdf->embedded, "UTF-8");
+    }
+    if (!western)
+        pdf->unwritable = shown;
+    return t->bold ? pdf->bold : pdf->regular;
 }
 
 /* A font that is wider than Helvetica is narrowed to the room that the layout gave the text. An embedded font
@@ -96,17 +111,17 @@ static uf_phrase in_helvetica(pdf_canvas *pdf, const uf_phrase *shown) {
 static void put_text(uf_canvas *canvas, const uf_set_text *t) {
     pdf_canvas *pdf = (pdf_canvas *)canvas;
     HPDF_Page page = pdf->page;
-    const bool embedded = pdf->regular == pdf->bold;
-    const uf_phrase shown = uf_shown(t->text), text = embedded ? shown : in_helvetica(pdf, &shown);
+    uf_phrase text;
+    HPDF_Font font = choose_font(pdf, t, &text);
     HPDF_Page_GSave(page);
     set_colour(page, HPDF_Page_SetRGBFill, t->colour);
-    if (embedded && t->bold) {
+    if (pdf->embedded && t->bold) {
         set_colour(page, HPDF_Page_SetRGBStroke, t->colour);
         HPDF_Page_SetLineWidth(page, 0.4F);
         HPDF_Page_SetTextRenderingMode(page, HPDF_FILL_THEN_STROKE);
     }
     HPDF_Page_BeginText(page);
-    HPDF_Page_SetFontAndSize(page, t->bold ? pdf->bold : pdf->regular, (float)t->size);
+    HPDF_Page_SetFontAndSize(page, font, (float)t->size);
     const double width = HPDF_Page_TextWidth(page, text.text), squeeze = fmin(1, t->width / width),
                  cosine = cos(t->degrees * M_PI / 180), sine = sin(t->degrees * M_PI / 180),
                  start = -t->anchor * width * squeeze;
@@ -205,8 +220,9 @@ static bool choose_fonts(pdf_canvas *pdf, const char *font, unflip_error *err) {
     if (access(font, R_OK))
         return uf_fail_errno(err, font);
     HPDF_UseUTFEncodings(pdf->document);
-    const char *name = HPDF_LoadTTFontFromFile(pdf->document, font, HPDF_TRUE);
-    pdf->regular = pdf->bold = name ? HPDF_GetFont(pdf->document, name, "UTF-8") : NULL;
+    pdf->embedded = HPDF_LoadTTFontFromFile(pdf->document, font, HPDF_TRUE);
+    pdf->regular = pdf->bold =
+        pdf->embedded ? HPDF_GetFont(pdf->document, pdf->embedded, "WinAnsiEncoding") : NULL;
     return is_whole(pdf, err) || uf_fail_at(err, "%s: not a TrueType font that may be embedded", font);
 }
 

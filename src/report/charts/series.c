@@ -181,31 +181,28 @@ void uf_draw_series(const uf_plot *p, size_t only) {
 
 /* Whether curves hide each other */
 
-/* Whether some curve of another colour lies within a marker's size of the point, and so does one of a third.
- */
-static bool is_crowded(const uf_figure *f, uf_report_rows points, const uf_report_row *point, double near) {
-    const uf_report_row *first = NULL;
-    for (UF_EACH_ROW(other, points)) {
-        if (!uf_same_axes(&other->at, &point->at, f->axes[UF_ACROSS]) ||
-            uf_same_axes(&other->at, &point->at, f->axes[UF_BY_COLOUR]) ||
-            !(fabs(uf_plotted_value(f, other) - uf_plotted_value(f, point)) < near))
-            continue;
-        if (first && !uf_same_axes(&other->at, &first->at, f->axes[UF_BY_COLOUR]))
-            return true;
-        first = other;
-    }
-    return false;
+/* The other colours that have a point within `near` of this one, as bits. */
+static unsigned colours_near(const uf_figure *f, uf_report_rows points, const uf_report_row *point,
+                             double near) {
+    unsigned colours = 0;
+    for (UF_EACH_ROW(other, points))
+        if (uf_same_axes(&other->at, &point->at, f->axes[UF_ACROSS]) &&
+            fabs(uf_plotted_value(f, other) - uf_plotted_value(f, point)) < near)
+            colours |= 1U << level_of(f, UF_BY_COLOUR, other);
+    return colours & ~(1U << level_of(f, UF_BY_COLOUR, point));
 }
 
-/* Two curves that coincide can be told apart, since they are shifted. Three, over most of their length,
- * cannot. */
+/* A curve is hidden if others lie on most of its points. Among two or three, a pair that coincides can still
+ * be told apart, since each is shifted a little. */
 static bool has_hidden_curve(const uf_figure *f, uf_report_rows points) {
     const uf_ticks range = uf_chart_range(f, points, 6);
+    const int too_many = f->levels[UF_BY_COLOUR].count > 3 ? 1 : 2;
     size_t crowded[MOST_CURVES_TOGETHER] = {0}, all[MOST_CURVES_TOGETHER] = {0}, hidden = 0;
     for (UF_EACH_ROW(point, points)) {
         const size_t colour = level_of(f, UF_BY_COLOUR, point);
         all[colour]++;
-        crowded[colour] += is_crowded(f, points, point, (range.most - range.least) / 30);
+        crowded[colour] +=
+            __builtin_popcount(colours_near(f, points, point, (range.most - range.least) / 30)) >= too_many;
     }
     for (size_t colour = 0; colour < MOST_CURVES_TOGETHER; colour++)
         hidden += 4 * crowded[colour] > 3 * all[colour];

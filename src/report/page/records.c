@@ -145,6 +145,10 @@ static void put_plan(FILE *file, const uf_report_plan *plan) {
 static void put_definitions(FILE *file) {
     static const char *const terms[][2] = {
         {"run", "One input with its faults, judged against the same input without faults or protection."},
+        {"site, role", "A site is one tensor of the model, such as the values of attention in layer 3. Its "
+                       "role is its kind, such as attn.v, in any layer."},
+        {"cell, trial", "A cell is the runs that share a place to strike, a fault model and a protection. A "
+                        "trial is one pass over the inputs, with faults drawn anew."},
         {"masked", "The output is the same, bit for bit, and there was no alarm."},
         {"tolerable", "The output changed, but not harmfully, and there was no alarm. The field calls this "
                       "tolerable or non-critical silent data corruption (SDC)."},
@@ -154,7 +158,8 @@ static void put_definitions(FILE *file) {
                    "like an answer; "
                    "one that holds a NaN or an infinity is easy to catch, and is shown apart."},
         {"AVF", "The architectural vulnerability factor: the share of single faults that end as SDC of "
-                "either kind, or as DUE. Here it is of the bits that were struck, while they hold a value, "
+                "either kind, or as DUE. The critical AVF leaves tolerable SDC out. Here it is of the bits "
+                "that were struck, while they hold a value, "
                 "and not of a processor's hardware."},
         {"met no fault", "No fault landed in the run, or all lay in embedding rows that the data never "
                          "reads. Such a run says nothing about faults, and is left out of the percentages."},
