@@ -16,7 +16,7 @@ static float predicted_sum(const uf_region *region, const uf_product *p, size_t 
         const float part = region->graph->kernels->dot(x, sums + s * depth, depth);
         total = s ? total + part : part;
     }
-    return (p->type == UF_INT8 ? *(const float *)p->x_scales[row] : 1) * total;
+    return uf_finish_dot(p, row, total, sums);
 }
 
 float uf_add_row_sum_errors(const uf_guard *guard, const uf_region *region, float squares) {
