@@ -246,7 +246,7 @@ static bool prepare(placement *p, unflip_model *model, const unflip_campaign *o,
         return uf_fail(err, UNFLIP_ERROR_USAGE, "`method` %s needs bounds: give `calibrate` DATA",
                        p->method_name);
     if (!uf_study_open(&p->study, model, o, err) ||
-        !uf_fault_options_parse(&p->faults, o->faults, p->study.graph, p->study.task->mode, err) ||
+        !uf_read_fault_options(&p->faults, o->faults, p->study.model->loaded, p->study.task->mode, err) ||
         !uf_is_one_fault_model(&p->faults, err) || !(p->allowed = allowed_sites(p, o->guard_sites, err)) ||
         !(p->marks = UF_NEW(uint8_t, uf_count_sites(p->study.graph), err)))
         return false;

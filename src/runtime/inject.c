@@ -1,12 +1,11 @@
 /* Faults in a session's runs. */
 #include "fault/list.h"
-#include "runtime/fault_files.h"
 #include "runtime/session.h"
 
 void uf_injection_free(uf_injection *injection) {
     if (!injection)
         return;
-    uf_output_discard(&injection->log);
+    uf_fault_log_discard(&injection->log);
     uf_weight_strike_free(&injection->weights);
     free(injection->faults.places.items);
     uf_fault_options_free(&injection->options);
@@ -28,7 +27,7 @@ bool unflip_inject(unflip_session *session, unflip_mode mode, const unflip_fault
     if (!injection || !uf_read_fault_options(&injection->options, faults, model, mode, err) ||
         !is_one_cell(&injection->options, err) ||
         !uf_faults_all(&injection->faults, &injection->options, err) ||
-        (faults->log && !uf_output_open(&injection->log, faults->log, err))) {
+        (faults->log && !uf_fault_log_open(&injection->log, faults->log, model, err))) {
         uf_injection_free(injection);
         return false;
     }
@@ -86,7 +85,7 @@ bool unflip_inject_end(unflip_session *session, unflip_injected *injected, unfli
         return true;
     if (injection->faults.list)
         injected->missed += uf_fault_list_beyond(injection->faults.list, injection->inputs);
-    bool ok = !injection->log.file || uf_output_commit(&injection->log, err);
+    bool ok = !injection->log.file || uf_fault_log_commit(&injection->log, err);
     uf_injection_free(injection);
     session->injection = NULL;
     return ok;

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "runtime/batch.h"
+#include "runtime/fault_files.h"
 #include "runtime/isolation.h"
 #include "runtime/progress.h"
 
@@ -11,7 +12,7 @@ typedef struct {
     uf_faults faults;
     uf_weight_strike weights;
     bool weights_counted;
-    uf_output log;
+    uf_fault_log log;
     size_t inputs;
     unflip_injected injected;
 } uf_injection;
