@@ -63,7 +63,8 @@ static const char *objection(const unflip_campaign *c, const char *path) {
         return "this is a campaign's file";
     if (c->into)
         return holds_key(path, "\"unflip stress\"") ? NULL : "this file is not the results of a stress test";
-    if (c->data && !holds_key(path, log ? "\"bit" : "\"unflip plan\""))
+    if (c->data && !(log ? holds_key(path, "\"index\"") || holds_key(path, "TensorIndex")
+                         : holds_key(path, "\"unflip plan\"")))
         return log ? "this file is not a list of faults" : "this file is not a plan";
     return NULL;
 }
