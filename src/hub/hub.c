@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "hub/model_files.h"
 #include "models/folders.h"
+#include "pack/image.h"
 
 static bool is_offline(void) {
     return uf_hub_flag("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE");
@@ -75,12 +76,17 @@ static char *resolve_name(char *name, const unflip_progress *progress, unflip_er
 
 static char *find_folder(const char *model, const unflip_progress *progress, unflip_error *err) {
     char *name = uf_format(err, "%s", model);
-    if (!name || uf_is_folder(model) || (uf_has_suffix(model, ".onnx") && uf_is_file(model)))
+    if (!name || uf_is_folder(model) || uf_is_pack(model) ||
+        (uf_has_suffix(model, ".onnx") && uf_is_file(model)))
         return name;
     unflip_error cause = {
         .code = UNFLIP_ERROR_IO,
-        .message = "this is a file; give the folder that holds config.json, or a file that ends in .onnx"};
-    char *folder = access(model, F_OK) ? resolve_name(name, progress, &cause) : NULL;
+        .message =
+            "this is a file; give the folder that holds config.json, a file that ends in .onnx, or a pack"};
+    if (uf_has_suffix(model, ".unflip") && access(model, F_OK))
+        uf_set_error(&cause, UNFLIP_ERROR_IO, "no such pack");
+    char *folder =
+        access(model, F_OK) && !uf_has_suffix(model, ".unflip") ? resolve_name(name, progress, &cause) : NULL;
     if (!folder)
         uf_set_error(err, cause.code, "%s: %s", model, cause.message);
     free(name);

@@ -1,5 +1,6 @@
 /* Puts all that is constant in a loaded model, other than its weights, under a guard. */
 #include "models/imported.h"
+#include "pack/pack.h"
 #include "runtime/engine.h"
 #include "text/tables.h"
 
@@ -15,6 +16,8 @@ static void list_settings(const uf_model *m, uf_memory_list *list) {
     UF_LIST_ARRAY(list, &m->outputs);
     if (m->imported)
         uf_list_memory(list, m->imported, sizeof *m->imported);
+    if (m->pack)
+        uf_pack_list_memory(m->pack, list);
     UF_LIST_ARRAY(list, &m->labels);
     for (size_t i = 0; i < m->labels.count; i++)
         uf_list_text(list, m->labels.items[i]);

@@ -24,6 +24,7 @@ typedef struct {
 
 struct unflip_model {
     uf_model *loaded;
+    struct uf_pack *pack; /* that it was opened from; or NULL */
     uf_backend *backend;
     uf_protection *protection;
     char *protect;
@@ -68,6 +69,9 @@ bool uf_restore_constants(unflip_model *model, const uf_protection *protection, 
  * bounds. */
 uf_protection *uf_protect(const uf_model *model, const char *protect, const char *guard_sites,
                           const uf_plan *observed, uf_pool *pool, unflip_error *err);
+
+/* The plan that a model's pack was made with. */
+uf_plan *uf_packed_plan(const uf_model *model, unflip_error *err);
 
 /* A guarded model around one that is loaded, and around a back end, both of which others own. Giving it back
  * adds its counts to those of `owner`; NULL is allowed. */

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/words.h"
 #include "graph/sites.h"
+#include "pack/pack.h"
 #include "runtime/backends.h"
 #include "runtime/protect.h"
 #include "text/tables.h"
@@ -13,23 +14,39 @@ uf_method uf_method_named(const char *protect) {
     return method < 0 ? UF_UNGUARDED : (uf_method)method;
 }
 
-uf_protection *uf_protect(const uf_model *model, const char *protect, const char *guard_sites,
-                          const uf_plan *observed, uf_pool *pool, unflip_error *err) {
+uf_plan *uf_packed_plan(const uf_model *model, unflip_error *err) {
+    const uf_pack_extras *packed = &model->pack->extras;
+    if (packed->plan.size)
+        return uf_pack_read_plan(model->pack, &model->graph, err);
+    return uf_plan_make(&model->graph, uf_method_named(packed->protect), NULL, NULL, err);
+}
+
+/* A method that needs bounds finds them in a pack that was made with it. */
+static bool names_packed_plan(const uf_model *model, const char *protect, const uf_plan *observed) {
+    return model->pack && (!strcasecmp(protect, UF_PACKED_PROTECTION) ||
+                           (!observed && uf_method_needs_bounds(uf_method_named(protect)) &&
+                            !strcasecmp(protect, model->pack->extras.protect)));
+}
+
+static uf_plan *plan_named(const uf_model *model, const char *protect, const char *guard_sites,
+                           const uf_plan *observed, unflip_error *err) {
     const uf_graph *graph = &model->graph;
-    const int method = uf_choice("`protect`", protect, UF_METHOD_NAMES, err);
+    const bool packed = names_packed_plan(model, protect, observed);
+    const int method = packed ? -1 : uf_choice("`protect`", protect, UF_METHOD_NAMES, err);
     if (method < 0) {
-        if (!uf_is_file(protect) && !strpbrk(protect, "./"))
+        if (!packed && !uf_is_file(protect) && !strpbrk(protect, "./"))
             return NULL;
         if (guard_sites) {
             uf_fail(err, UNFLIP_ERROR_USAGE,
-                    "`guard_sites` narrows a method; the plan %s names its own sites", protect);
+                    "`guard_sites` narrows a method; the plan %s names its own sites",
+                    packed ? "in the pack" : protect);
             return NULL;
         }
-        return uf_protection_new(
-            uf_plan_read(protect, graph,
-                         (const uint64_t[]){uf_model_fingerprint(model), uf_model_first_fingerprint(model)},
-                         err),
-            pool, err);
+        return packed ? uf_packed_plan(model, err)
+                      : uf_plan_read(protect, graph,
+                                     (const uint64_t[]){uf_model_fingerprint(model),
+                                                        uf_model_first_fingerprint(model)},
+                                     err);
     }
     if (uf_method_needs_bounds((uf_method)method) && !observed) {
         uf_fail(err, UNFLIP_ERROR_USAGE,
@@ -40,37 +57,107 @@ uf_protection *uf_protect(const uf_model *model, const char *protect, const char
     uf_plan *plan =
         marks || !guard_sites ? uf_plan_make(graph, (uf_method)method, marks, observed, err) : NULL;
     free(marks);
-    return uf_protection_new(plan, pool, err);
+    return plan;
 }
 
-static bool load(unflip_model *model, const char *folder, const unflip_model_options *o, unflip_error *err) {
-    uf_dtype dtype = {.type = UF_F32};
-    const uf_kernels *kernels = uf_kernels_choose(o->isa, err);
-    if (!kernels || (o->dtype && !uf_dtype_named(o->dtype, &dtype, err)) ||
-        !(model->backend = uf_backend_open(o->device, dtype, kernels, err)) ||
-        !(model->protect = uf_format(err, "%s", o->protect ? o->protect : "repair")) ||
-        !(model->loaded = uf_model_open(folder, kernels, dtype, err)))
+uf_protection *uf_protect(const uf_model *model, const char *protect, const char *guard_sites,
+                          const uf_plan *observed, uf_pool *pool, unflip_error *err) {
+    uf_stored_code code;
+    return uf_protection_with_code(plan_named(model, protect, guard_sites, observed, err),
+                                   uf_pack_code(model->pack, &code) ? &code : NULL, pool, err);
+}
+
+typedef struct {
+    const unflip_model_options *options;
+    const uf_kernels *kernels;
+    uf_dtype dtype;
+    uf_pool *pool;
+} opening;
+
+static bool load_checkpoint(unflip_model *model, const char *path, const opening *o, unflip_error *err) {
+    if (o->options->sha256)
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "`sha256` pins a pack, and %s is none", path);
+    return (model->backend = uf_backend_open(o->options->device, o->dtype, o->kernels, err)) &&
+           (model->loaded = uf_model_open(path, o->kernels, o->dtype, err)) &&
+           uf_model_load(model->loaded, o->pool, &model->loaded->weights_hash, err);
+}
+
+/* Takes the source. */
+static bool load_pack(unflip_model *model, uf_pack_source source, const opening *o, unflip_error *err) {
+    if (!(model->pack = uf_pack_open(source, o->options->sha256, o->pool, err)) ||
+        !(model->loaded = uf_pack_model(model->pack, o->kernels, err)))
         return false;
-    const uf_graph *graph = &model->loaded->graph;
-    uf_pool *pool = uf_pool_new(o->threads, err);
-    bool ok = pool && uf_model_load(model->loaded, pool, &model->loaded->weights_hash, err) &&
-              uf_backend_share(model->backend, graph->weights, graph->weights_size * sizeof(float), err) &&
-              (model->protection = uf_protect_with_guards(model->loaded, model->protect, o, NULL, pool, err));
-    uf_pool_free(pool);
-    if (ok && model->loaded->tokenizer)
-        uf_tokenizer_seal(model->loaded->tokenizer);
-    return ok && (!model->protection->code || uf_guard_constants(model, err));
+    const uf_dtype dtype = uf_graph_dtype(&model->loaded->graph);
+    if (o->options->dtype && (o->dtype.type != dtype.type || o->dtype.pure != dtype.pure))
+        return uf_fail(
+            err, UNFLIP_ERROR_USAGE, "`dtype`: %s holds weights in %s; pack the checkpoint again for %s",
+            uf_pack_source_name(&model->pack->source), uf_dtype_name(dtype), uf_dtype_name(o->dtype));
+    model->counts[UNFLIP_EVENT_RESTORE] = model->pack->image.was_damaged;
+    return (model->backend = uf_backend_open(o->options->device, dtype, o->kernels, err)) != NULL;
 }
 
-unflip_model *unflip_model_open(const char *folder, const unflip_model_options *options, unflip_error *err) {
+static bool load_path(unflip_model *model, const char *path, const opening *o, unflip_error *err) {
+    uf_pack_source source = {0};
+    if (!uf_is_pack(path))
+        return load_checkpoint(model, path, o, err);
+    if (uf_pack_source_open(&source, path, err))
+        return load_pack(model, source, o, err);
+    uf_pack_source_close(&source);
+    return false;
+}
+
+static bool protect(unflip_model *model, const opening *o, unflip_error *err) {
+    const uf_graph *graph = &model->loaded->graph;
+    const char *given = o->options->protect;
+    const char *usual = model->pack ? model->pack->extras.protect : "repair";
+    const bool packed =
+        model->pack && (given ? !strcasecmp(given, UF_PACKED_PROTECTION) : model->pack->extras.plan.size > 0);
+    if (!(model->protect = uf_format(err, "%s", given && !packed ? given : usual)) ||
+        !uf_backend_share(model->backend, graph->weights, graph->weights_size * sizeof(float), err) ||
+        !(model->protection = uf_protect_with_guards(
+              model->loaded, packed ? UF_PACKED_PROTECTION : model->protect, o->options, NULL, o->pool, err)))
+        return false;
+    if (model->pack)
+        uf_pack_drop_code(model->pack);
+    if (model->loaded->tokenizer)
+        uf_tokenizer_seal(model->loaded->tokenizer);
+    return !model->protection->code || uf_guard_constants(model, err);
+}
+
+/* From the path, or else from the memory. */
+static unflip_model *open_model(const char *path, uf_pack_source memory, const unflip_model_options *options,
+                                unflip_error *err) {
+    opening o = {
+        .options = options, .kernels = uf_kernels_choose(options->isa, err), .dtype = {.type = UF_F32}};
+    if (!o.kernels || (options->dtype && !uf_dtype_named(options->dtype, &o.dtype, err)))
+        return NULL;
     unflip_model *model = UF_NEW(unflip_model, 1, err);
     if (!model)
         return NULL;
     /* Busy readers must not keep a repair waiting for ever. */
     model->weights_lock = uf_rwlock_new();
-    if (load(model, folder, options ? options : &(unflip_model_options){0}, err))
+    const bool ok = (o.pool = uf_pool_new(options->threads, err)) &&
+                    (path ? load_path(model, path, &o, err) : load_pack(model, memory, &o, err)) &&
+                    protect(model, &o, err);
+    uf_pool_free(o.pool);
+    if (ok)
         return model;
     unflip_model_close(model);
+    return NULL;
+}
+
+unflip_model *unflip_model_open(const char *folder, const unflip_model_options *options, unflip_error *err) {
+    return open_model(folder, (uf_pack_source){0}, options ? options : &(unflip_model_options){0}, err);
+}
+
+unflip_model *unflip_model_open_memory(const void *bytes, size_t size, const unflip_model_options *options,
+                                       unflip_error *err) {
+    const uf_pack_source memory = {.bytes = bytes, .size = size, .in_place = options && options->in_place};
+    if (bytes && !(memory.in_place && (uintptr_t)bytes % UF_PACK_ALIGNMENT))
+        return open_model(NULL, memory, options ? options : &(unflip_model_options){0}, err);
+    uf_set_error(err, UNFLIP_ERROR_USAGE,
+                 bytes ? "`in_place` needs a pack at an address that is a multiple of 64"
+                       : "the pack's bytes are NULL");
     return NULL;
 }
 
@@ -83,6 +170,7 @@ void unflip_model_close(unflip_model *model) {
         model->backend->close(model->backend);
     uf_protection_free(model->protection);
     uf_model_close(model->loaded);
+    uf_pack_close(model->pack);
     free(model->protect);
     free(model);
 }

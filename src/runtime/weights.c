@@ -16,6 +16,8 @@ static bool moved(const void *protection, const void *word) {
 static bool reload(unflip_model *model, uf_pool *pool, unflip_error *err) {
     const uf_graph *graph = &model->loaded->graph;
     uint64_t hash;
+    if (model->loaded->pack)
+        return model->loaded->restore_weights(model->loaded->pack, graph->weights, err);
     if (!uf_model_hash(model->loaded, pool, &hash, err))
         return false;
     if (hash == model->loaded->weights_hash) {
