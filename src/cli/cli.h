@@ -23,7 +23,8 @@ typedef enum {
     UF_BENCH = 1 << 9,
     UF_FORWARD = 1 << 10,
     UF_STRESS = 1 << 11,
-    UF_TRACE = 1 << 12
+    UF_TRACE = 1 << 12,
+    UF_PACK = 1 << 13
 } uf_command_id;
 
 typedef struct uf_command uf_command;
@@ -87,6 +88,7 @@ bool uf_run_inputs(uf_args *args, unflip_error *err);
 bool uf_run_sites(uf_args *args, unflip_error *err);
 bool uf_run_scan(uf_args *args, unflip_error *err);
 bool uf_run_harden(uf_args *args, unflip_error *err);
+bool uf_run_pack(uf_args *args, unflip_error *err);
 bool uf_run_stress(uf_args *args, unflip_error *err);
 bool uf_run_trace(uf_args *args, unflip_error *err);
 bool uf_run_report(uf_args *args, unflip_error *err);

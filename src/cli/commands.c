@@ -108,6 +108,17 @@ const uf_command UF_COMMANDS[] = {
          "  unflip harden " MINILM " --task sts --data pairs.jsonl \\\n"
          "      --calibrate texts.txt --sites linear --rate 1e-4 --method drop -o plan.json\n"},
 
+    {.name = "pack", .id = UF_PACK, .run = uf_run_pack,
+     .operands = "MODEL -o OUT.unflip", .least_operands = 1, .most_operands = 1,
+     .summary = "put a model and its protection in one self-repairing file",
+     .details =
+         "The pack is then a MODEL in every command, and gives the same results. Opening it verifies every\n"
+         "byte, and mends scattered flips and a lost page in memory. --verify and --mend look after a stored\n"
+         "copy; --verify fails if any bit is wrong.\n"
+         "\n"
+         "  unflip pack " MINILM " --dtype int8 -o minilm.unflip\n"
+         "  unflip pack minilm.unflip --verify\n"},
+
     {.name = "stress", .id = UF_STRESS, .run = uf_run_stress,
      .operands = "MODEL --data PATH", .least_operands = 1, .most_operands = 1,
      .summary = "flip bits of registers and live memory while a model runs",
@@ -159,8 +170,8 @@ void uf_print_help(FILE *file, const uf_command *command) {
           file);
     for (command = UF_COMMANDS; command->name; command++)
         fprintf(file, "  %-10s %s\n", command->name, command->summary);
-    fputs("\nMODEL is a Hugging Face name, a folder or a .onnx file. `unflip COMMAND --help` has options and "
-          "examples.\n"
+    fputs("\nMODEL is a Hugging Face name, a folder, a .onnx file or a pack. `unflip COMMAND --help` has "
+          "options and examples.\n"
           "Exit status: 0 done, 1 failed, 2 wrong usage, 3 an unrepaired fault or a missed --require.\n",
           file);
 }

@@ -23,7 +23,7 @@ struct unflip_options {
     /* The command's own. */
     const char *replay, *input;
     size_t batch;
-    bool json, quiet, help;
+    bool json, quiet, help, verify, mend;
 
     uf_arena texts;
 };

@@ -7,7 +7,7 @@
 #define DRAWS STRIKES "trace "
 #define MODELS STRIKES "sites bench stress "
 #define WRITES STUDIES "translate generate trace bench stress"
-#define ALL MODELS "trace report"
+#define ALL MODELS "trace pack report"
 
 /* The headings of the help. Python knows an option's purpose by them too. */
 #define DATA "data"
@@ -48,7 +48,7 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "a data set's file or folder"},
     {FLAG(DATA, "columns", "A,B,...", MODELS "trace"), LIST(campaign.columns),
      .about.help = "which columns of a table to read, in the order that the task needs"},
-    {FLAG(DATA, "quoting", "RULE", MODELS "trace"), TEXT(campaign.quoting),
+    {FLAG(DATA, "quoting", "RULE", MODELS "trace pack"), TEXT(campaign.quoting),
      .about.help = "whether quotation marks in a CSV or TSV file enclose cells (csv) or are text (none); by "
                    "default the file shows which (auto)"},
     {FLAG(DATA, "limit", "N", MODELS), SIZE(campaign.limit),
@@ -57,7 +57,7 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "use only N rows, chosen at random"},
     {FLAG(DATA, "input", "N", "trace"), TEXT(input), .about.command_only = true,
      .about.help = "which input to trace, counting from 0 (default: the first that a fault list strikes, or 0)"},
-    {FLAG(DATA, "prefix", "TEXT", MODELS "trace"), TEXT(campaign.prefix),
+    {FLAG(DATA, "prefix", "TEXT", MODELS "trace pack"), TEXT(campaign.prefix),
      .about.help = "put this before every text, as \"translate English to French: \""},
     {FLAG(DATA, "query_prefix", "TEXT", STUDIES "stress"), TEXT(campaign.query_prefix),
      .about.help = "in retrieval and reranking, put this before every query"},
@@ -141,28 +141,29 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(FAULTS, "log_faults", "FILE", RUNS "trace eval scan"), TEXT(faults.log), .injects = true,
      .about.help = "write the faults that landed, with their old and new bits; a .csv takes weight faults"},
 
-    {FLAG(PROTECTION, "protect", "METHOD", RUNS "eval scan trace bench stress"), LIST(campaign.protect),
+    {FLAG(PROTECTION, "protect", "METHOD", RUNS "eval scan trace bench stress pack"), LIST(campaign.protect),
      .about.help = "none, finite, twice, ranger, clamp, drop, range, repair, a plugin's guard, or a plan's "
                    "file. eval and scan take a "
                    "list, and default to none, as trace does; stress takes a list, and defaults to "
-                   "none,repair; the other commands default to repair"},
+                   "none,repair; the other commands default to repair, or to a pack's own, which is "
+                   "called packed"},
     {FLAG(PROTECTION, "method", "METHOD", "harden"), TEXT(campaign.protect),
      .about.help = "the protection to place: ranger, clamp, drop (the default), range, repair or a "
                    "plugin's guard"},
     {FLAG(PROTECTION, "budget", "PERCENT", "harden"), NUMBER(budget, 1000),
      .about.help = "stop when the protection adds this share of operations"},
-    {FLAG(PROTECTION, "guard_sites", "LIST", DRAWS "bench stress"), LIST(campaign.guard_sites),
+    {FLAG(PROTECTION, "guard_sites", "LIST", DRAWS "bench stress pack"), LIST(campaign.guard_sites),
      .about.help = "protect only these sites"},
-    {FLAG(PROTECTION, "plugin", "FILE.so", DRAWS "bench stress"), LIST(plugin),
+    {FLAG(PROTECTION, "plugin", "FILE.so", DRAWS "bench stress pack"), LIST(plugin),
      .about.help = "load your own guards, which become the default protection, or your own fault model, which "
                    "then draws the faults"},
     {FLAG(PROTECTION, "deadline", "SECONDS", RUNS "stress"), NUMBER(campaign.session.deadline, 1e9),
      .about.help = "how long after a batch began an input may still be run again; later it is refused"},
-    {FLAG(PROTECTION, "calibrate", "PATH", DRAWS "bench stress"), TEXT(campaign.calibrate),
+    {FLAG(PROTECTION, "calibrate", "PATH", DRAWS "bench stress pack"), TEXT(campaign.calibrate),
      .about.help = "inputs from which ranger, clamp, drop and range learn each site's bounds"},
-    {FLAG(PROTECTION, "calibrate_columns", "A,B", DRAWS "bench stress"), LIST(campaign.calibrate_columns),
+    {FLAG(PROTECTION, "calibrate_columns", "A,B", DRAWS "bench stress pack"), LIST(campaign.calibrate_columns),
      .about.help = "which columns of that table to read"},
-    {FLAG(PROTECTION, "calibrate_limit", "N", DRAWS "bench stress"), SIZE(campaign.calibrate_limit),
+    {FLAG(PROTECTION, "calibrate_limit", "N", DRAWS "bench stress pack"), SIZE(campaign.calibrate_limit),
      .about.help = "how many of those inputs to use, chosen at random (default 1000 texts or 200 images "
                    "or arrays)"},
     {FLAG(PROTECTION, "isolate", NULL, RUNS "bench stress"), SWITCH(campaign.session.isolate),
@@ -256,17 +257,28 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(MACHINE, "threads", "N", ALL), INT(campaign.session.threads),
      .about.help = "how many threads to use (default: one for each processor that the affinity and "
                    "a container's CPU quota allow)"},
+<<<<<<< ours
     {FLAG(MACHINE, "dtype", "TYPE", MODELS "trace"), TEXT(model.dtype),
      .about.help = "the number type to compute in: f32 (the default), bf16, bf16-pure, f16, f16-pure, int8 or int4"},
+=======
+    {FLAG(MACHINE, "dtype", "TYPE", MODELS "trace pack"), TEXT(model.dtype),
+     .about.help = "the number type to compute in: f32 (the default), bf16 or int8"},
+    {FLAG(MACHINE, "sha256", "HEX", MODELS "trace pack"), TEXT(model.sha256),
+     .about.help = "refuse any model but the pack that has this SHA-256"},
+>>>>>>> theirs
     {FLAG(MACHINE, "device", "DEVICE", MODELS "trace"), TEXT(model.device),
      .about.help = "cpu (the default), cuda, or cuda:N for GPU N"},
     {FLAG(MACHINE, "batch", "N", "bench"), SIZE(batch), .about.command_only = true,
      .about.help = "time calls of N inputs each"},
 
-    {FLAG(OUTPUT, "output", "FILE", RUNS "trace harden report stress"), TEXT(output),
+    {FLAG(OUTPUT, "output", "FILE", RUNS "trace harden report stress pack"), TEXT(output),
      .about.help = "the file to write; -o for short"},
     {FLAG(OUTPUT, "store", "FILE", "eval scan"), TEXT(campaign.store), .about.flag = "output",
      .about.help = "keep every run in this file, for reports and for resuming; -o for short"},
+    {FLAG(OUTPUT, "verify", NULL, "pack"), SWITCH(verify), .about.command_only = true,
+     .about.help = "check every byte of a stored pack, and write nothing"},
+    {FLAG(OUTPUT, "mend", NULL, "pack"), SWITCH(mend), .about.command_only = true,
+     .about.help = "repair a stored pack: in its place, or into the file that -o names"},
     {FLAG(OUTPUT, "json", NULL, ALL), SWITCH(json), .about.command_only = true,
      .about.help = "print JSON"},
     {FLAG(OUTPUT, "quiet", NULL, ALL), SWITCH(quiet), .about.command_only = true,
