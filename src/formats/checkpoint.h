@@ -2,9 +2,8 @@
 #ifndef UF_FORMATS_CHECKPOINT_H
 #define UF_FORMATS_CHECKPOINT_H
 
-#include <jansson.h>
-
 #include "base/error.h"
+#include "formats/json.h"
 
 enum { UF_MAX_TENSOR_RANK = 8 };
 

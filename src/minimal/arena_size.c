@@ -3,7 +3,6 @@
 
 #include "base/memory.h"
 #include "minimal/arena.h"
-#include "unflip_pack.h"
 
 #pragma weak unflip_program_arena
 

@@ -1,8 +1,9 @@
 /* In place of everything that reads another kind of file than a pack, or builds a graph. */
-#include "fault/list.h"
+#include "fault/csv_file.h"
 #include "formats/image.h"
 #include "guard/plan.h"
 #include "models/variants.h"
+#include "pack/pack.h"
 
 static void *refuse(const char *path, const char *reason, unflip_error *err) {
     uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "%s: the minimal run-time %s", path, reason);
@@ -27,6 +28,10 @@ bool uf_model_reserve_load(uf_model *model, const uf_pool *pool, unflip_error *e
     return true;
 }
 
+bool uf_pack_allow_variants(uf_model *model, unflip_error *err) {
+    return true;
+}
+
 const uf_model *uf_model_variant(const uf_model *model, const unflip_shape *shapes, size_t count,
                                  unflip_error *err) {
     return refuse("the input's shape", "runs only the shape that the model was packed for", err);
@@ -46,6 +51,16 @@ uf_plan *uf_plan_read(const char *path, const uf_graph *graph, const uint64_t fi
 uf_fault_list *uf_fault_list_read(const char *path, const uf_graph *graph, const uf_fault_model *defaults,
                                   unflip_error *err) {
     return refuse(path, "draws faults, but reads no list of them", err);
+}
+
+bool uf_read_csv_list(uf_fault_list *list, const char *path, const uf_graph *graph,
+                      const uf_param_origin *origins, const uf_fault_model *defaults, unflip_error *err) {
+    return uf_fault_list_read(path, graph, defaults, err);
+}
+
+bool uf_write_csv_list(FILE *log, FILE *csv, char separator, const uf_graph *graph,
+                       const uf_param_origin *origins, unflip_error *err) {
+    return refuse("`log`", "writes faults only as JSON Lines", err);
 }
 
 bool uf_image_load(const char *path, uf_image *image, unflip_error *err) {

@@ -1,9 +1,14 @@
 /* In place of text/. A pack's tokenizer is passed over, and its model takes token ids. */
+#include "pack/description.h"
 #include "text/offsets.h"
 #include "text/tables.h"
 
 static bool refuse(unflip_error *err) {
     return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED, "this run-time was built without text");
+}
+
+void uf_pack_tokenizer(uf_stream *s, uf_model *model) {
+    refuse(&model->arrays_only);
 }
 
 void uf_tokenizer_close(uf_tokenizer *tokenizer) {}
