@@ -257,15 +257,10 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(MACHINE, "threads", "N", ALL), INT(campaign.session.threads),
      .about.help = "how many threads to use (default: one for each processor that the affinity and "
                    "a container's CPU quota allow)"},
-<<<<<<< ours
-    {FLAG(MACHINE, "dtype", "TYPE", MODELS "trace"), TEXT(model.dtype),
-     .about.help = "the number type to compute in: f32 (the default), bf16, bf16-pure, f16, f16-pure, int8 or int4"},
-=======
     {FLAG(MACHINE, "dtype", "TYPE", MODELS "trace pack"), TEXT(model.dtype),
-     .about.help = "the number type to compute in: f32 (the default), bf16 or int8"},
+     .about.help = "the number type to compute in: f32 (the default), bf16, bf16-pure, f16, f16-pure, int8 or int4"},
     {FLAG(MACHINE, "sha256", "HEX", MODELS "trace pack"), TEXT(model.sha256),
      .about.help = "refuse any model but the pack that has this SHA-256"},
->>>>>>> theirs
     {FLAG(MACHINE, "device", "DEVICE", MODELS "trace"), TEXT(model.device),
      .about.help = "cpu (the default), cuda, or cuda:N for GPU N"},
     {FLAG(MACHINE, "batch", "N", "bench"), SIZE(batch), .about.command_only = true,
