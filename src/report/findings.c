@@ -294,6 +294,7 @@ static void tell_scope(author *a, const uf_report_source *source) {
         add_sentence(a, "This judge has no tolerance, so the one given changes nothing.");
     if (o->where)
         fprintf(a->text, " Only the cells with %s are reported.", o->where);
+    add_sentence(a, uf_size_sentence(source).text);
     add_sentence(a, uf_redone_sentence(source).text);
     finish(a, "scope");
     tell_alone(a, "arithmetic", uf_arithmetic_sentence(source));

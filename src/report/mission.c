@@ -153,6 +153,10 @@ static const char *why_unsuitable(const uf_report_row *setting) {
     if (uf_axis_is(&setting->at, UF_AXIS_TARGET, "cache") ||
         (uf_has_axis(&setting->at, UF_AXIS_STEPS) && !uf_axis_is(&setting->at, UF_AXIS_STEPS, "all")))
         return "it takes faults in the activations or the weights, at all steps";
+    for (UF_EACH_ROW(cell, setting->cells))
+        if (uf_strikes_weights(&cell->at) && cell->runs < cell->trials * (double)cell->source->inputs)
+            return "a weight fault that harms few inputs still fails a mission, so each trial must run every "
+                   "input; scan with `trials` or `error`, and without `margin`, `time` or `runs`";
     return setting->source->store ? NULL : "it takes the runs, which only a campaign's file holds";
 }
 

@@ -61,8 +61,9 @@ static uf_coordinates cell_coordinates(const uf_report_source *source, const jso
 
 static void read_sampling(uf_report_row *cell, const json_t *json) {
     if (json_object_get(json, "sampling")) {
-        cell->sampled = json_is_string(json_object_get(json, "sampling"));
-        cell->sampled_rows = !strcmp(text_in(json, "sampling"), "rows");
+        const char *sampling = text_in(json, "sampling");
+        cell->sampled = *sampling && strcmp(sampling, "even") != 0; /* whose size was fixed beforehand */
+        cell->sampled_rows = !strcmp(sampling, "rows") || !strcmp(sampling, "probes");
     } else if (uf_strikes_weights(&cell->at)) { /* earlier files say it only of the whole campaign */
         cell->sampled = cell->source->margin > 0;
     } else {
@@ -114,6 +115,7 @@ void uf_set_interval(uf_report_row *cell) {
                              .range = source->range,
                              .shared_fault = uf_strikes_weights(&cell->at),
                              .rows = source->rows,
+                             .all_rows = (size_t)cell->runs / (source->inputs / source->rows),
                              .pass_rate = source->is_fidelity && !cell->sampled_rows});
     cell->low = interval.low, cell->high = isfinite(interval.high) ? interval.high : NAN;
 }
@@ -304,6 +306,7 @@ static void read_heading(uf_report_source *source) {
     source->dry_run.given = dry_run != NULL, source->dry_run.at_most = uf_field_is_true(dry_run, "at_most");
     source->dry_run.cells = uf_field(dry_run, "cells"), source->dry_run.runs = uf_field(dry_run, "runs");
     source->dry_run.seconds = uf_field(dry_run, "seconds");
+    source->dry_run.likely_seconds = uf_field(dry_run, "likely_seconds");
     source->dry_run.judge = text_in(json, "judge"), source->dry_run.harm = text_in(json, "harm");
 }
 

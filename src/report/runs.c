@@ -3,7 +3,6 @@
 #include "fault/faults.h"
 #include "report/review.h"
 #include "report/run_rows.h"
-#include "stats/strata.h"
 
 /* One trial of one cell. */
 typedef struct {
@@ -13,7 +12,8 @@ typedef struct {
     bool *present; /* [inputs] */
     size_t count;
     uint32_t weight_bit;
-    double stratum_weights[UF_STRATA];
+    uf_run_weights weights;
+    bool weights_are_stored; /* in earlier files they follow from the strata */
 } trial;
 
 static bool damaged(const uf_report_source *source, double cell, unflip_error *err) {
@@ -45,7 +45,7 @@ static void close_trial(trial *t) {
 static bool take_piece(void *context, const uf_run_piece *piece, unflip_error *err) {
     trial *t = context;
     for (const uf_run *run = piece->runs; run < piece->runs + piece->header.runs; run++) {
-        if (run->input >= t->source->inputs || run->stratum >= UF_STRATA)
+        if (run->input >= t->source->inputs)
             return uf_fail(err, UNFLIP_ERROR_FORMAT, "cell %u has a run of no known input",
                            piece->header.cell);
         t->count += !t->present[run->input];
@@ -59,15 +59,24 @@ static bool take_piece(void *context, const uf_run_piece *piece, unflip_error *e
 static void weigh_strata(trial *t, const uf_report_row *cell) {
     const uf_report_source *source = t->source;
     size_t taken[UF_STRATA] = {0};
-    for (size_t i = 0; cell->sampled_rows && i < source->inputs; i += source->inputs / source->rows)
+    if (!cell->sampled_rows || t->weights_are_stored)
+        return;
+    for (size_t i = 0; i < source->inputs; i += source->inputs / source->rows)
         if (t->present[i])
-            taken[t->runs[i].stratum]++;
-    uf_stratum_weights(source->rows, !uf_rate_axis(&cell->at), taken, t->stratum_weights);
+            taken[t->runs[i].stratum % UF_STRATA]++;
+    uf_stratum_weights(source->rows, !uf_rate_axis(&cell->at), taken, t->weights.of_stratum);
+    t->weights.count = UF_STRATA;
 }
 
 static bool read_trial(trial *t, const uf_report_row *cell, size_t number, unflip_error *err) {
     memset(t->present, false, t->source->inputs);
     t->count = 0;
+    if (!number) {
+        t->weights.count = 0;
+        if (cell->sampled_rows && !uf_read_run_weights(t->source->store, (size_t)cell->id, &t->weights, err))
+            return false;
+        t->weights_are_stored = t->weights.count > 0;
+    }
     if (!uf_store_visit(t->source->store, (size_t)cell->id, number, number + 1, take_piece, t, err))
         return false;
     weigh_strata(t, cell);
@@ -80,7 +89,7 @@ static uf_outcome outcome_at(const trial *t, size_t input) {
 
 /* How many runs this one stands for. */
 static double weight_at(const trial *t, size_t input) {
-    return t->stratum_weights[t->runs[input].stratum];
+    return uf_weight_of_run(&t->weights, &t->runs[input]);
 }
 
 /* Weighted runs, by outcome. */
@@ -117,15 +126,14 @@ static void set_percentages(uf_report_row *cell, const outcome_weights *weights)
 
 /* Counting again */
 
-static double fidelity_of(const trial *t) {
-    const outcome_weights weights = weights_of(t);
+static double fidelity_of(outcome_weights weights) {
     return 100 * (weights.all - weights.of[UF_SILENT] - weights.of[UF_DETECTED]) / weights.all;
 }
 
 /* Of all the scores, only fidelity depends on the tolerance. A sample was sized for another, and gets no
  * interval. */
-static void set_fidelity(uf_report_row *cell, const uf_moments *scores) {
-    cell->score = scores->mean, cell->sd = uf_moments_sd(scores);
+static void set_fidelity(uf_report_row *cell, double score, const uf_moments *scores) {
+    cell->score = score, cell->sd = cell->sampled_rows ? NAN : uf_moments_sd(scores);
     cell->low = cell->high = NAN;
     if (!cell->sampled && uf_draws_faults(&cell->at))
         uf_set_interval(cell);
@@ -144,7 +152,7 @@ static bool recount_cell(trial *t, uf_report_row *cell, unflip_error *err) {
             if (t->present[i])
                 uf_count_run(&counts, &t->runs[i], t->weight_bit, weight_at(t, i), t->limit);
         add_weights(&weights, t);
-        uf_moments_add(&scores, fidelity_of(t));
+        uf_moments_add(&scores, fidelity_of(weights_of(t)));
     }
     for (int i = 0; i < UF_OUTCOMES; i++)
         cell->outcomes[i] = (double)counts.outcomes[i];
@@ -153,7 +161,7 @@ static bool recount_cell(trial *t, uf_report_row *cell, unflip_error *err) {
     cell->silent_non_finite = (double)counts.silent_non_finite;
     set_percentages(cell, &weights);
     if (t->source->recounted && t->source->is_fidelity)
-        set_fidelity(cell, &scores);
+        set_fidelity(cell, fidelity_of(weights), &scores);
     return (double)counts.runs == cell->runs || damaged(t->source, cell->id, err);
 }
 
@@ -164,7 +172,7 @@ static bool recount_cost(trial *t, size_t protection, uf_protection_cost *cost, 
     for (size_t i = 0; i < t->source->inputs; i++)
         cost->harmed += t->present[i] && uf_is_harmful(&t->runs[i], t->limit);
     if (t->source->is_fidelity)
-        cost->score = fidelity_of(t);
+        cost->score = fidelity_of(weights_of(t));
     return true;
 }
 
@@ -217,7 +225,9 @@ static void pair_trial(pairing *p, const uf_report_row *cell) {
         any_silent |= silent;
         if (!uf_strikes_weights(&cell->at)) {
             add_pair(&p->counted, 1, dangerous, covered, silent);
-            add_pair(&p->weighted, weight_at(own, i), dangerous, covered, silent);
+            /* Of two nested samples, the smaller says how many runs a pair stands for. */
+            add_pair(&p->weighted, fmax(weight_at(own, i), weight_at(&p->unprotected, i)), dangerous, covered,
+                     silent);
         }
     }
     if (uf_strikes_weights(&cell->at) && any_struck) {

@@ -1,5 +1,7 @@
 /* What a campaign was, in the sentences that summaries, findings and the page share. */
+#include "report/fields.h"
 #include "report/source.h"
+#include "stats/sample_size.h"
 
 uf_phrase uf_harm_sentence(const uf_report_source *source) {
     static const char format[] = "Judge: %s. A run is harmful if its output is not finite, or %s.";
@@ -30,9 +32,36 @@ uf_phrase uf_redone_sentence(const uf_report_source *source) {
             "results.",
             source->superseded);
     if (source->redone_runs > 0)
-        return uf_say("The earlier arithmetic had made %s, and this scan did that work again.",
+        return uf_say("An earlier version had made %s, and this scan did that work again.",
                       uf_counted(source->redone_runs, "run").text);
     return (uf_phrase){""};
+}
+
+/* The least and the greatest over the cells. Null is infinite. */
+static uf_phrase span_text(const json_t *ends) {
+    const json_t *low = json_array_get(ends, 0), *high = json_array_get(ends, 1);
+    const uf_phrase most = json_is_number(high) ? uf_count_text(json_number_value(high)) : uf_say("infinity");
+    return json_equal(low, high) ? most
+                                 : uf_say("%s to %s", uf_count_text(json_number_value(low)).text, most.text);
+}
+
+uf_phrase uf_size_sentence(const uf_report_source *source) {
+    const json_t *size = json_object_get(source->document, "sample_size"),
+                 *time = json_object_get(source->document, "time");
+    if (time)
+        return uf_say("Sampled for %s, of a budget of %s.", uf_duration_text(uf_field(time, "spent")).text,
+                      uf_duration_text(uf_field(time, "budget")).text);
+    if (!size)
+        return (uf_phrase){""};
+    const json_t *n = json_object_get(size, "n"), *draws = json_object_get(size, "draws");
+    const uf_phrase repeats =
+        uf_say(" Faults may repeat in so small a population, so %s are drawn.", span_text(draws).text);
+    return uf_say("Sample size (Leveugle et al. 2009): " UF_LEVEUGLE_FORMULA
+                  " = %s faults a cell, for a population N of %s, "
+                  "an error e of %g%%, %g%% confidence (t = %.4g) and p = 0.5.%s",
+                  span_text(n).text, span_text(json_object_get(size, "population")).text,
+                  100 * uf_field(size, "error"), 100 * uf_field(size, "confidence"), uf_field(size, "t"),
+                  json_equal(n, draws) ? "" : repeats.text);
 }
 
 uf_phrase uf_usual_terms_text(const uf_report_row *setting) {

@@ -59,7 +59,7 @@ struct uf_report_source {
 
     struct {
         bool given, at_most;
-        double cells, runs, seconds;
+        double cells, runs, seconds, likely_seconds;
         const char *judge, *harm; /* in words, since it has no settings */
     } dry_run;
 
@@ -96,6 +96,7 @@ bool uf_recount(uf_report_source *source, const unflip_progress *progress, unfli
 uf_phrase uf_harm_sentence(const uf_report_source *source);
 uf_phrase uf_unfinished_sentence(const uf_report_source *source);
 uf_phrase uf_redone_sentence(const uf_report_source *source);
+uf_phrase uf_size_sentence(const uf_report_source *source);  /* how a time or an error sized it */
 uf_phrase uf_usual_terms_text(const uf_report_row *setting); /* its outcomes as SDC, DUE and AVF */
 const char *uf_arithmetic_sentence(const uf_report_source *source);
 const char *uf_nothing_struck_sentence(const uf_report_source *source);

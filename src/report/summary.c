@@ -214,6 +214,7 @@ static void put_heading(FILE *file, const uf_report_source *source) {
     fputc('\n', file);
     uf_put_line(file, "", source->asked_for_faults ? source->fault_model : "");
     uf_put_line(file, "", uf_harm_sentence(source).text);
+    uf_put_line(file, "", uf_size_sentence(source).text);
     uf_put_line(file, "", uf_arithmetic_sentence(source));
     uf_put_line(file, "", uf_redone_sentence(source).text);
     uf_put_line(file, "", uf_unfinished_sentence(source).text);
@@ -243,6 +244,9 @@ static void put_estimate(FILE *file, const uf_report_source *source) {
             uf_counted(source->dry_run.cells, "cell").text, bound,
             uf_counted(source->dry_run.runs, "run").text, bound, seconds / 3600, seconds / 60 % 60,
             seconds % 60);
+    if (source->dry_run.likely_seconds < source->dry_run.seconds)
+        fprintf(file, "The sample will more likely take about %s.\n",
+                uf_duration_text(source->dry_run.likely_seconds).text);
 }
 
 static void put_results(FILE *file, uf_report_workspace *workspace, const uf_report_source *source) {

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "stats/strata.h"
+#include "stats/sample_design.h"
 
 enum { APPLICATION_ID = 0x756E666C }; /* "unfl" */
 
@@ -428,7 +428,7 @@ static bool copy_blob(sqlite3_stmt *statement, int column, uf_bytes *bytes, unfl
 static bool are_sound(const uf_run *runs, size_t count, size_t row_inputs) {
     for (size_t i = 0; i < count; i++) {
         const size_t place = i % row_inputs, first = runs[i - place].input;
-        if (runs[i].stratum >= UF_STRATA || first % row_inputs || runs[i].input != first + place)
+        if (runs[i].stratum >= UF_SAMPLE_CLASSES || first % row_inputs || runs[i].input != first + place)
             return false;
     }
     return true;

@@ -96,9 +96,11 @@ static void put_provenance(FILE *file, const uf_report_source *source) {
 
 static void put_design(FILE *file, const uf_report_source *source) {
     double runs = 0;
-    bool sampled = false;
-    for (UF_EACH_ROW(cell, source->cells))
+    bool sampled = false, left_inputs_out = false;
+    for (UF_EACH_ROW(cell, source->cells)) {
         runs += cell->runs, sampled |= cell->sampled;
+        left_inputs_out |= cell->runs < cell->trials * (double)source->inputs;
+    }
     put_term(file, "model", source->model);
     put_term(file, "number type", source->dtype);
     put_term(file, "data", source->data);
@@ -112,7 +114,9 @@ static void put_design(FILE *file, const uf_report_source *source) {
     put_term(file, "runs",
              uf_say("%s in %s, %s", uf_count_text(runs).text,
                     uf_counted((double)source->cells.count, "cell").text,
-                    sampled ? uf_say("sampled to a margin of %g", source->margin).text : "on every input")
+                    sampled && source->margin > 0 ? uf_say("sampled to a margin of %g", source->margin).text
+                    : sampled || left_inputs_out  ? "sampled"
+                                                  : "on every input")
                  .text);
     put_term(file, "harm", uf_harm_sentence(source).text);
     for (size_t i = 0; i < source->untested.count; i++) {
