@@ -15,6 +15,16 @@ void uf_store_signatures(const uf_region *region, const uint32_t *signatures);
 /* Verifies the region's stored rows. `scratch` has room for their signatures. */
 void uf_verify_region(const uf_region *region, uint32_t *scratch);
 
+/* A signature of these bytes is void: no row should match it. Zeros would match a row of zeros. */
+enum { UF_VOID_BYTE = 0xA5 };
+
+/* For rows in scratch memory, once they are verified. If the work that should replace them is then skipped by
+ * mistake, they do not pass again. */
+static inline void uf_void_region_signatures(const uf_region *region) {
+    for (size_t r = 0; r < region->count; r++)
+        memset(region->signatures[r], UF_VOID_BYTE, sizeof(uint32_t));
+}
+
 /* Verifies, after its last use, the copy that an op of attention made for a head. */
 void uf_verify_copy(const uf_region *region, uf_findings *findings);
 

@@ -151,8 +151,10 @@ static void attend(task *t, const uf_row *rows, size_t count) {
         checker.copy = &s->checksums;
         s->region.op->kind->compute(&s->region);
         uf_finish_region(e, &checker, &s->region);
-        if (before && e->schedule->checks[before->number].sign)
+        if (before && e->schedule->checks[before->number].sign) {
             uf_verify_region(&before->region, checker.signatures);
+            uf_void_region_signatures(&before->region);
+        }
     }
     if (e->schedule->checks[t->steps->number].check != UF_CHECK_NONE)
         verify_aim(t, rows, count);

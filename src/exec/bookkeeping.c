@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "check/signatures.h"
 #include "exec/scratch.h"
 #include "exec/skipping.h"
 
@@ -48,13 +49,12 @@ void uf_verify_batch(uf_executor *e) {
 
 /* A campaign's faulty runs do without: they compute few of their slots' rows. */
 void uf_void_signatures(const uf_executor *e, const uf_stage *stage) {
-    enum { VOID_BYTE = 0xA5 }; /* zeros would be the signature of a row of zeros */
     if (!is_guarded(e) || e->execution.sequences->clean)
         return;
     for (const int *op = stage->ops.numbers; op < stage->ops.numbers + stage->ops.count; op++) {
         const uf_value *value = &uf_op_at(e, *op)->value;
         if (e->schedule->checks[*op].sign && !e->schedule->placements[*op].transient)
-            memset(uf_slot_signatures(e, *op), VOID_BYTE,
+            memset(uf_slot_signatures(e, *op), UF_VOID_BYTE,
                    uf_batch_rows(e, value) * uf_value_blocks(value) * sizeof(uint32_t));
     }
 }

@@ -154,12 +154,17 @@ static bool has_work_in_strips(const task *t, int op) {
            uf_op_at(t->e, op)->value.type != UF_F32;
 }
 
-/* Where a result and its check read through the same pointers, a damaged one misleads both. */
+/* Where a result and its check follow the same region, damage to it misleads both. */
 static void verify_aim(const task *t, int op, const aimed_region *used) {
     aimed_region again;
     again.region = used->region;
     aim(t, op, &again);
     aim_inputs(t, UF_NONE, &again);
+    const uf_region *x = &again.region, *y = &used->region;
+    if (x->op != y->op || x->rows != y->rows || x->count != y->count || x->first != y->first ||
+        x->width != y->width)
+        for (size_t r = 0; r < t->count; r++)
+            uf_raise_alarm(x->rows[r].of->findings, UF_RERUN);
     for (int i = 0; i < UF_MAX_INPUTS; i++)
         for (size_t r = 0; again.region.in[i] && r < t->count; r++)
             if (again.in[i][r] != used->in[i][r])
@@ -174,9 +179,6 @@ static void run_strip(const task *t, int op, aimed_region *a) {
     if (computes || checks)
         aim_inputs(t, UF_NONE, a);
     aim_result(t, op, a);
-    /* If a flip made the task skip all that follows, the rows that lay here before would still verify. */
-    for (size_t r = 0; computes && t->e->schedule->checks[op].sign && r < t->count; r++)
-        *a->signatures[r] = ~*a->signatures[r];
     if (computes)
         a->region.op->kind->compute(&a->region);
     const bool recomputed = uf_finish_region(t->e, &t->scratch->checker, &a->region);
@@ -202,6 +204,8 @@ static void verify_strip(const task *t, size_t stage, int op, aimed_region *a) {
                 uf_row_signatures(t->e, op, a->region.rows[r]) + share.span.first / value->block;
     a->region.stored = a->stored, a->region.signatures = a->signatures;
     uf_verify_region(&a->region, t->scratch->checker.signatures);
+    if (t->e->schedule->placements[op].transient)
+        uf_void_region_signatures(&a->region);
 }
 
 static bool any_tapped(const uf_executor *e, uf_task_span span) {

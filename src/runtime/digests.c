@@ -46,6 +46,10 @@ uint64_t uf_decoding_digest(const uf_decoding *state, const uf_choice_node *node
     return add(digest, nodes, state->search.nodes * sizeof *nodes);
 }
 
+uint64_t uf_floats_digest(const float *values, size_t count) {
+    return add(0, values, count * sizeof *values);
+}
+
 uint64_t uf_answer_digest(const unflip_result *result) {
     if (result->vector)
         return add(result->finite, result->vector, result->width * sizeof(float));

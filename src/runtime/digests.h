@@ -11,6 +11,8 @@ uint64_t uf_input_digest(const uf_encoded *input);
 /* Of the search and the loss so far, with the tokens that were chosen. */
 uint64_t uf_decoding_digest(const uf_decoding *state, const uf_choice_node *nodes);
 
+uint64_t uf_floats_digest(const float *values, size_t count);
+
 /* Of what `twice` compares: the vector, or else the text or loss. */
 uint64_t uf_answer_digest(const unflip_result *result);
 
