@@ -4,8 +4,6 @@
 #include "base/file.h"
 #include "models/blocks.h"
 
-const char *const UF_SIMILARITY_NAMES[] = {"cosine", "dot", "euclidean", "manhattan", NULL};
-
 bool uf_is_classifier(uf_builder *b, const char *class_suffix) {
     const char *name = json_string_value(json_array_get(uf_setting(uf_config(b), "architectures"), 0));
     return name && uf_has_suffix(name, class_suffix);

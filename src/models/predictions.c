@@ -3,6 +3,8 @@
 #include "kernels/scalar.h"
 #include "models/detections.h"
 
+const char *const UF_SIMILARITY_NAMES[] = {"cosine", "dot", "euclidean", "manhattan", NULL};
+
 enum { START_LOGIT, END_LOGIT, ANSWER_LOGITS };
 enum { MOST_ANSWER_TOKENS = 30 };    /* as in BERT's and transformers' scripts for SQuAD */
 static const double CONFIDENT = 0.5; /* as in transformers' pipeline for object detection */
