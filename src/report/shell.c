@@ -84,12 +84,19 @@ json_t *uf_safe_command(const char *line) {
     return starts_with(line, "unflip ") ? requote(line, "", "") : json_null();
 }
 
-json_t *uf_replay_command(const char *line, double cell, double trial, double input, double tolerance) {
-    char insert[128], ending[48] = "";
+json_t *uf_replay_command(const char *line, double cell, double trial, double input, double tolerance,
+                          const char *dtype) {
+    char insert[128], judged[48] = "";
+    uf_bytes ending = {0};
+    if (!starts_with(line, "unflip scan ") && !starts_with(line, "unflip eval "))
+        return json_null();
     snprintf(insert, sizeof insert, " --replay %.15g,%.15g,%.15g", cell, trial, input);
     if (tolerance > 0)
-        snprintf(ending, sizeof ending, " --tolerance %.15g", tolerance);
-    return starts_with(line, "unflip scan ") || starts_with(line, "unflip eval ")
-               ? requote(line, insert, ending)
-               : json_null();
+        snprintf(judged, sizeof judged, " --tolerance %.15g", tolerance);
+    const bool ok = uf_append(&ending, judged, strlen(judged), NULL) &&
+                    (!dtype || (uf_append(&ending, " --dtype", strlen(" --dtype"), NULL) &&
+                                uf_append_word(&ending, dtype, NULL)));
+    json_t *json = ok ? requote(line, insert, ending.items) : NULL;
+    free(ending.items);
+    return json;
 }

@@ -86,9 +86,10 @@ static const uf_report_row *cell_at(const uf_report_source *source, const uf_coo
 
 /* Adds the cell's number and a command that replays the run, to its document as well. */
 static bool add_replay(const uf_report_source *source, json_t *json, uf_shown_run *run) {
-    json_t *command =
-        uf_replay_command(source->command ? source->command : "", run->cell->id, uf_field(json, "trial"),
-                          run->input, source->recounted ? source->judge.tolerance : 0);
+    const bool one_of_several = uf_field(json_object_get(source->document, "settings"), "parts") > 1;
+    json_t *command = uf_replay_command(
+        source->command ? source->command : "", run->cell->id, uf_field(json, "trial"), run->input,
+        source->recounted ? source->judge.tolerance : 0, one_of_several ? source->dtype : NULL);
     run->replay = json_string_value(command);
     return !json_object_set_new(json, "replay", command) &&
            !json_object_set_new(json, "id", uf_json_whole_number(run->cell->id));

@@ -94,6 +94,12 @@ static bool choose_fields(writer *w, uf_report_workspace *workspace, table_rows 
 
 /* Writing */
 
+/* As a run's output may be. */
+static bool is_negative_number(const char *text) {
+    char *end;
+    return *text == '-' && !text[strspn(text, "0123456789.e+-")] && isfinite(strtod(text, &end)) && !*end;
+}
+
 /* A spreadsheet takes a field that starts with one of = + - @ for a formula, and in some countries starts a
  * field at each semicolon. An apostrophe keeps it text. */
 static bool put_csv_text(FILE *file, const char *text, unflip_error *err) {
@@ -103,9 +109,7 @@ static bool put_csv_text(FILE *file, const char *text, unflip_error *err) {
         return uf_fail_memory(err);
     uf_put_text(memory, text);
     uf_bytes guarded = {0};
-    char *number_end;
-    const bool is_number =
-        *text == '-' && isfinite(strtod(text, &number_end)) && !*number_end; /* as an output may be */
+    const bool is_number = is_negative_number(text);
     bool ok = (!fclose(memory) && safe.items) || uf_fail_memory(err);
     for (const char *c = safe.items; ok && *c; c++) {
         const char first = c[strspn(c, " \"")];

@@ -139,8 +139,8 @@ def test_a_curves_points_and_whiskers_lie_where_its_axis_says(report, scans):
         f"{STORED}/plan-1.json --figure placement",
         "grid.db --figure trace",
         "sts.db --figure trace:1 --plot-size 200x60",
-        "grid.db --figure curve:role,protect --value silent_percent --small-plots always --plot-size 60x60 --names "
-        f"attn.v={'W' * 30},x={'across_' * 12},y={'up_' * 40},none={'unprotected_' * 5}",
+        "grid.db --figure curve:role,protect --value silent_percent --small-plots always --plot-size 60x60 "
+        f"--names attn.v={'W' * 30},x={'across_' * 12},y={'up_' * 40},none={'unprotected_' * 5}",
         f"grid.db --figure heat:bit,role --value silent_percent --names attn.v={'W' * 30},bit={'bit_' * 30}",
     ],
 )

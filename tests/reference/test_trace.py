@@ -126,7 +126,8 @@ def test_a_decoder_is_compared_until_its_texts_part():
     logits = model.read_site(TEXT, "head", **options)[prompt]
     fault = {"site": "head", "index": [prompt, int(logits.argmax())], "bit": 31}
     trace = model.trace(TEXT, fault, **options)
-    assert trace["faulty"] == model.generate(TEXT, faults=[fault | {"input": 0}], **options) != trace["clean"]
+    (written,) = model.run([TEXT], faults=[fault | {"input": 0}], **options).outputs
+    assert trace["faulty"] == written != trace["clean"]
     assert trace["parted_at"] == prompt + 1
     assert [(row["site"], row["changed"]) for row in trace.rows() if row["changed"]] == [("head", 1)]
 
