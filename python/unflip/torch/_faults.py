@@ -9,7 +9,8 @@ from typing import Any
 
 from unflip._errors import UnsupportedError, UsageError
 from unflip.torch._bits import Fault, Struck, apply, fits
-from unflip.torch._modules import weights
+from unflip.torch._cache import CacheStriker
+from unflip.torch._modules import transformer, weights
 from unflip.torch._placed import checkpoint_places, own_places, sites_of, strike_places
 from unflip.torch._watch import first_column, watch_tokens
 
@@ -56,6 +57,7 @@ def strike(
 def _strike_transformer(model: Any, faults: Iterable[Fault]) -> Iterator[list[Struck]]:
     struck: list[Struck] = []
     waiting: dict[str, dict[str, list[Fault]]] = {"compute": defaultdict(list), "memory": defaultdict(list)}
+    cached: list[Fault] = []
     tensors = functools.cache(lambda: weights(model))
     with contextlib.ExitStack() as undo:
         for fault in faults:
@@ -71,6 +73,8 @@ def _strike_transformer(model: Any, faults: Iterable[Fault]) -> Iterator[list[St
                 and not fault.get("pass")
             ):
                 waiting[phase][fault["site"]].append(fault)
+            elif target == "cache" and not fault.get("pass"):
+                cached.append(fault)
             elif target != "weights" or (tensor := tensors().get(fault["site"])) is None:
                 raise _no_such_tensor(fault)
             elif not fits(tensor, index):
@@ -78,6 +82,9 @@ def _strike_transformer(model: Any, faults: Iterable[Fault]) -> Iterator[list[St
             else:
                 undo.callback(tensor.__setitem__, tuple(index), tensor[tuple(index)].clone())
                 struck.append(apply(tensor, index, fault))
+        if cached:
+            hook = CacheStriker(cached, struck)
+            undo.enter_context(transformer(model).register_forward_pre_hook(hook, with_kwargs=True))
         for phase, sites in waiting.items():  # a guard's hooks come between the two phases
             visit = functools.partial(_visit, sites, struck)
             watch = (

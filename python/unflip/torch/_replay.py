@@ -296,11 +296,21 @@ def replay(
     run |= dict.fromkeys(["faults", "calibrate", "guard_sites", "columns", "quoting", "limit"]) | {
         "progress": False
     }
-    trials = _trials(faults)
+    is_csv = isinstance(faults, str | os.PathLike) and Path(faults).suffix.lower() in (".csv", ".tsv")
+    trials = [] if is_csv else _trials(faults)
     with Files() as files, Display(given.get("progress")) as display, contextlib.ExitStack() as guarded:
         run["protect"] = plan if plan == "none" else plan_file(plan, files)
         model.run([], mode, **run)  # refuses a wrong mode or plan, before transformers is loaded
         items = [named_pair(item, model.info) or item for item in _items(model, mode, inputs, given, files)]
+        if is_csv:  # the library finds the modules that it names
+            data = inputs if holds_arrays(inputs, model.info) else items[:1]
+            brief = {
+                "progress": False,
+                "prefix": run["prefix"],
+                "max_new_tokens": 1 if mode == "write" else None,
+            }
+            listed = model.eval(data, faults=faults, log_faults=True, limit=1, protect="none", **brief)
+            trials = _trials(listed.faults or ())
         both = _Replay(model, mode, items, _Judge(model, mode, judge, tolerance), run)
         both.run_clean(trials)
         if plan != "none":

@@ -104,7 +104,7 @@ void compare_scans(const tiny *t, unflip_model *models[2], const unflip_campaign
                      json_dumps(json_array_get(b, i), 0));
         faults += json_integer_value(json_object_get(json_array_get(a, i), "faults"));
     }
-    if (digests[0] != digests[1] || (!faults && !campaigns->faults->rate))
+    if (digests[0] != digests[1] || (!faults && !campaigns->faults->rate && !campaigns->faults->ber))
         fail_msg("%s, case %d: the runs or the logs differ, or no fault landed", t->folder, (int)seed);
     json_decref(a), json_decref(b);
 }
