@@ -88,7 +88,7 @@ static bool add_site(uf_grouping *g, uf_target target, int number, uf_fault_grou
     for (uf_type other = 0; g->by[UF_BY_BIT] && other < UF_TYPES; other++)
         new.faults.model.bits[other] *= other == new.type;
     if (new.step != UF_NONE)
-        new.faults.model.steps = (uf_steps){.first = (size_t) new.step, .end = (size_t) new.step + 1};
+        new.faults.model.steps = (uf_step_set){.first = (size_t) new.step, .end = (size_t) new.step + 1};
     size_t place;
     uf_fault_group *known = find_group(g, groups, &new, &place);
     if (known)

@@ -37,9 +37,9 @@ static inline bool uf_replaces_value(uf_fault_kind kind) {
 typedef struct {
     size_t first, end;
     const bool *listed; /* which of those; NULL for all */
-} uf_steps;
+} uf_step_set;
 
-static inline bool uf_has_step(const uf_steps *steps, size_t step) {
+static inline bool uf_has_step(const uf_step_set *steps, size_t step) {
     return !steps->end ||
            (step >= steps->first && step < steps->end && (!steps->listed || steps->listed[step]));
 }
@@ -69,7 +69,7 @@ typedef struct {
     uf_fault_kind kind;
     bool permanent;
     uf_phase phase;
-    uf_steps steps;
+    uf_step_set steps;
     uint64_t seed;
 
     const unflip_fault_model *custom; /* the user's own, or NULL. With one, `count` is 1 */

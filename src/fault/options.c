@@ -161,11 +161,11 @@ static bool parse_steps(uf_fault_options *o, const unflip_faults *f, unflip_erro
                                    : "`target` cache");
     if (o->mode != UNFLIP_WRITE || (!f->phase && !f->steps))
         return true;
-    uf_steps *steps = &o->model.steps;
+    uf_step_set *steps = &o->model.steps;
     if (!parse_set("`steps`", f->steps, o->graph->most_steps + 1, &o->steps, err))
         return false;
-    *steps =
-        (uf_steps){.first = decodes > 0, .end = decodes ? o->graph->most_steps + 1 : 1, .listed = o->steps};
+    *steps = (uf_step_set){
+        .first = decodes > 0, .end = decodes ? o->graph->most_steps + 1 : 1, .listed = o->steps};
     while (!uf_has_step(steps, steps->end - 1) && steps->end > 1)
         steps->end--;
     if (!uf_has_step(steps, steps->end - 1))
