@@ -243,6 +243,15 @@ static void verify_choices(const uf_scheduler *scheduler, const uf_decoder_job *
         uf_job_alarm(decoding->job);
 }
 
+/* The sum of the digests of the logits that the result keeps for these tokens. */
+static uint64_t logits_digest(const uf_scheduler *scheduler, const uf_job *job, size_t first, size_t end) {
+    const size_t vocabulary = scheduler->model->loaded->vocabulary;
+    uint64_t sum = 0;
+    for (size_t t = first; scheduler->keeps_logits && t < end; t++)
+        sum += uf_floats_digest(job->result.vector + t * vocabulary, vocabulary);
+    return sum;
+}
+
 static void choose(const uf_scheduler *scheduler, uf_decoder_job *decoding, size_t worker) {
     const uf_decoding before = decoding->state;
     const bool finite = decoding->job->result.finite;
@@ -250,6 +259,8 @@ static void choose(const uf_scheduler *scheduler, uf_decoder_job *decoding, size
     if (!guards_choices(scheduler, decoding->job))
         return;
     decoding->digest = choices_digest(decoding);
+    const uf_feed *feed = &scheduler->runners->sequences.items[decoding->first_sequence].feed;
+    decoding->logits_digest += logits_digest(scheduler, decoding->job, feed->past, feed->past + feed->tokens);
     decoding->state = before;
     decoding->job->result.finite = finite;
     use_logits(scheduler, decoding, worker); /* verify_choices compares the two */
@@ -337,7 +348,8 @@ static bool write_result_twice(uf_scheduler *scheduler, const uf_decoder_job *de
     decoding->job->digest = uf_output_digest(&decoding->job->result);
     const bool ok = write_result(scheduler, decoding, err);
     verify_choices(scheduler, decoding);
-    if (!kept_to_its_limits(scheduler, decoding))
+    if (!kept_to_its_limits(scheduler, decoding) ||
+        logits_digest(scheduler, decoding->job, 0, decoding->state.fed) != decoding->logits_digest)
         uf_job_alarm(decoding->job);
     return ok;
 }

@@ -25,6 +25,7 @@ typedef struct {
     bool done, copied;                /* copied: its result is the clean run's */
     size_t first_sequence, sequences; /* in this step's batch */
     uint64_t digest;                  /* of its choices after the last step */
+    uint64_t logits_digest;           /* the sum of those of the rows that its result keeps */
     uf_record_list histories;         /* [beam][position] */
 } uf_decoder_job;
 
