@@ -4,7 +4,8 @@
 
 #include "campaign/scan.h"
 
-/* Raised whenever the same faults may give other results. In 1, a LayerNorm that overflowed gave NaN. */
+/* Raised whenever the same faults may give other results. In 1, a LayerNorm that overflowed gave NaN. A
+ * graph of integers that keeps its outliers apart records one more. */
 enum { UF_ARITHMETIC = 2 };
 
 json_t *uf_settings_json(const uf_scan *scan, const uf_fault_options *faults);
