@@ -72,7 +72,7 @@ bool uf_run_clean(uf_single_run *run, uf_recording *recording, unflip_error *err
     return ok;
 }
 
-static uf_output *unwritten_log(const uf_single_run *run) {
+static uf_fault_log *unwritten_log(const uf_single_run *run) {
     return run->injection && run->injection->log.file ? &run->injection->log : NULL;
 }
 
@@ -95,8 +95,8 @@ bool uf_run_faulty(uf_single_run *run, uf_recording *recording, unflip_error *er
         !UF_RESERVE(&run->weight_faults, UF_MOST_FAULTS_SHOWN + 1, err) ||
         !run_job(run, &run->faulty, run->faults, recording, err))
         return false;
-    uf_output *log = unwritten_log(run);
+    uf_fault_log *log = unwritten_log(run);
     if (log)
         uf_write_log(log->file, NULL, &run->faulty);
-    return !log || uf_output_commit(log, err);
+    return !log || uf_fault_log_commit(log, err);
 }
