@@ -266,7 +266,7 @@ static void tell_cost(author *a, const uf_report_row *setting) {
 }
 
 static void tell_what_a_cell_is(author *a, unsigned axes) {
-    for (const char *before = " A cell is the runs of one "; axes; axes &= axes - 1) {
+    for (const char *before = " Results are split into cells, one for each "; axes; axes &= axes - 1) {
         fprintf(a->text, "%s%s", before, uf_axis_name(axes));
         before = __builtin_popcount(axes) == 2 ? " and " : ", ";
     }

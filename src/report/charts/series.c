@@ -1,7 +1,7 @@
 /* The marks of curves and bars, and their key. A series is one colour and one marker. */
 #include "report/charts/figure.h"
 
-enum { LINE_SAMPLE = 22, BOX_SAMPLE = 12, MOST_CURVES_TOGETHER = 6 };
+enum { LINE_SAMPLE = 22, BOX_SAMPLE = 12, MOST_CURVES_TOGETHER = 6, MOST_DARK_WHISKERS = 10 };
 static const char BACKGROUND_CURVE[] = "#c9ced6";
 
 static size_t level_of(const uf_figure *f, int axis, const uf_report_row *point) {
@@ -113,7 +113,7 @@ static void draw_curve(const uf_plot *p, size_t colour, size_t marker) {
             continue;
         const double x = uf_plot_x(p, point) + shift;
         uf_hover_point(p->canvas, f, point);
-        draw_whisker(p, point, x, ink);
+        draw_whisker(p, point, x, f->levels[UF_ACROSS].count > MOST_DARK_WHISKERS ? uf_pale(ink).text : ink);
         if (f->value == UF_PLOT_SILENT && point->silent_non_finite_percent > 0)
             uf_draw_cross(p->canvas, x, uf_place_on(&p->up, point->silent_non_finite_percent), ink);
         uf_draw_marker(p->canvas, x, y_of(p, point), shape_of(f, colour, marker), ink,

@@ -206,9 +206,9 @@ static uf_key draw_key(const drawing *d, double right) {
             d->canvas,
             uf_add_key_entry(&key, 12, uf_say("%s: %s", uf_label(d->figure, "struck"), which.text).text),
             STRUCK_INK);
-    if (changed)
+    if (changed > non_finite)
         uf_draw_rect(d->canvas, uf_add_key_entry(&key, 12, uf_label(d->figure, "changed")), UF_COLOUR[0]);
-    else
+    if (!changed)
         uf_add_key_entry(&key, 0, uf_label(d->figure, "no value changed"));
     if (non_finite)
         uf_draw_rect(d->canvas, uf_add_key_entry(&key, 12, uf_label(d->figure, "holds a NaN or an infinity")),

@@ -65,17 +65,28 @@ static void put_notes(FILE *file, uf_report_rows settings, size_t offset, const 
     }
 }
 
+static void put_usual_terms(FILE *file, const table *settings) {
+    static const column columns[] = {
+        {"critical SDC: silent (%)", SETTING(outcome_percent[UF_SILENT]), uf_number_text},
+        {"tolerable SDC (%)", SETTING(outcome_percent[UF_TOLERABLE]), uf_number_text},
+        {"DUE: detected (%)", SETTING(outcome_percent[UF_DETECTED]), uf_number_text},
+        {"AVF (%)", SETTING(avf_percent), uf_number_text},
+        {"critical AVF (%)", SETTING(critical_avf_percent), uf_number_text},
+        {0}};
+    put_table(file, settings, columns);
+    fputs("<p class=\"note\">The same runs in the field's terms: silent data corruption (SDC), detected "
+          "unrecoverable errors (DUE), and the architectural vulnerability factor (AVF).</p>\n",
+          file);
+}
+
 void uf_put_coverage_table(const uf_report_page *page, uf_report_rows settings) {
     static const column columns[] = {
         {"runs", SETTING(runs), uf_count_text},
         {"met no fault", SETTING(outcomes[UF_NOT_LANDED]), uf_count_text, .only_if_positive = true},
         {"silent runs", SETTING(outcomes[UF_SILENT]), uf_count_text},
         {"of those, not finite", SETTING(silent_non_finite), uf_count_text},
-        {"silent, or critical SDC (%)", SETTING(outcome_percent[UF_SILENT]), uf_number_text},
+        {"silent (%)", SETTING(outcome_percent[UF_SILENT]), uf_number_text},
         {"at most (%)", SETTING(silent_high.percent), uf_upper_text},
-        {"detected, or DUE (%)", SETTING(outcome_percent[UF_DETECTED]), uf_number_text,
-         .only_if_positive = true},
-        {"AVF (%)", SETTING(avf_percent), uf_number_text},
         {"harmful unprotected", SETTING(dangerous), uf_count_text},
         {"of those, covered", SETTING(covered), uf_count_text},
         {"coverage (%)", SETTING(coverage), uf_number_text},
@@ -101,6 +112,7 @@ void uf_put_coverage_table(const uf_report_page *page, uf_report_rows settings) 
     put_notes(file, settings, SETTING(coverage_low.method), "Coverage is bounded by the method of %s. ");
     put_notes(file, settings, SETTING(coverage_low.note), "Where coverage has no bound, %s. ");
     fputs("</p>\n", file);
+    put_usual_terms(file, &t);
 }
 
 void uf_put_mission(const uf_report_page *page) {
