@@ -55,7 +55,7 @@ static bool add_cell(const grid_builder *m, const uf_fault_group *g, uf_grid_cel
     if (!UF_RESERVE(&m->grid->cells, m->grid->cells.count + 1, err))
         return false;
     cell.axes = json_object();
-    if (m->study->part.count > 1)
+    if (m->study->parts > 1)
         uf_json_set(&cell.axes, "dtype", json_string(unflip_model_describe(m->study->model).dtype));
     if (g)
         set_place_axes(&cell.axes, m, g);

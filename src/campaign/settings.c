@@ -139,8 +139,8 @@ json_t *uf_settings_json(const uf_scan *scan, const uf_fault_options *faults) {
     json_t *json = json_object();
     uf_json_set(&json, "model", uf_hash_json(uf_stored_fingerprint(s->model->loaded, UF_STORE_VERSION)));
     uf_json_set(&json, "dtype", json_string(unflip_model_describe(s->model).dtype));
-    if (s->part.count > 1)
-        uf_json_set(&json, "parts", uf_json_count(s->part.count));
+    if (s->parts > 1)
+        uf_json_set(&json, "parts", uf_json_count(s->parts));
     uf_json_set(&json, "arithmetic", json_integer(UF_ARITHMETIC + uf_graph_keeps_outliers(s->graph)));
     if (uf_type_of_products(s->graph) == UF_BF16)
         uf_json_set(&json, "isa", json_string(bf16_arithmetic(unflip_model_describe(s->model).isa)));

@@ -15,17 +15,11 @@ typedef struct {
     uf_scheduler *scheduler;
 } uf_named_protection;
 
-/* A scan of several dtypes is a campaign for each. They are the parts of one store, and share a log. */
-typedef struct {
-    size_t number, count; /* a count of 0 stands for a campaign on its own */
-    FILE *log;            /* or NULL */
-} uf_scan_part;
-
 typedef struct {
     unflip_model *model;
     const uf_graph *graph;
     const unflip_campaign *options;
-    uf_scan_part part;
+    size_t parts; /* the dtypes of its scan, each of which is a campaign; at most 1 where that is no axis */
     uf_pool *pool;
     uf_task *task;
     uf_judge judge;
