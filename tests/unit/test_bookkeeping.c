@@ -231,6 +231,34 @@ static void damaged_bookkeeping_is_found_and_the_input_run_again(void **state) {
     }
 }
 
+/* Runs an op twice in place of the next one, whose rows only its own stage reads. */
+static void run_stage_without_an_op(uf_executor *e, const uf_stage *stage) {
+    int *ops = (int *)stage->ops.numbers;
+    size_t i = 1;
+    while (i < stage->ops.count && (!e->schedule->placements[ops[i]].transient ||
+                                    uf_op_at(e, ops[i])->kind->product || uf_op_at(e, ops[i])->value.by_head))
+        i++;
+    if (hook.done || i == stage->ops.count) {
+        hook.run_stage(e, stage);
+        return;
+    }
+    hook.run_stage(e, stage); /* leaves rows in the scratch memory that were signed */
+    const int skipped = ops[i];
+    ops[i] = ops[i - 1];
+    hook.run_stage(e, stage);
+    ops[i] = skipped;
+    hook.done = true;
+}
+
+static void rows_in_scratch_memory_do_not_pass_twice(void **state) {
+    fixture f;
+    open_fixture(&f, *state, TINY_BERT);
+    f.model->backend->run_stage = run_stage_without_an_op;
+    run_other_inputs(&f);
+    expect_repair(&f, "a skipped op");
+    close_fixture(&f);
+}
+
 /* A decoder's step reads its keys where they lie, so the next head's computations both follow the pointer. */
 static void compute_and_repeat_a_key(const uf_region *region) {
     hook.compute(region);
@@ -252,8 +280,51 @@ static void a_damaged_pointer_to_a_key_is_found(void **state) {
     }
 }
 
+/* A text of several steps, whose first logits lie at rest during the last. */
+static void run_stage_and_flip_a_logit(uf_executor *e, const uf_stage *stage) {
+    if (!hook.done && e->execution.sequences->feed.past) {
+        first_job()->result.vector[0] += 1;
+        hook.done = true;
+    }
+    hook.run_stage(e, stage);
+}
+
+/* Rotary positions have no weights, so the limit can be raised. */
+static void open_for_long_texts(fixture *f) {
+    char *path = uf_format(NULL, "%s/config.json", f->t.folder);
+    json_t *config = json_load_file(path, 0, NULL);
+    assert_false(json_object_set_new(config, "max_position_embeddings", json_integer(512)) ||
+                 json_dump_file(config, path, 0));
+    json_decref(config);
+    free(path);
+    f->model = tiny_open(&f->t, NULL, NULL);
+}
+
+static void kept_logits_are_guarded_between_steps(void **state) {
+    fixture f = {0};
+    char text[2 * 200 + 1] = "";
+    for (size_t i = 0; i + 1 < sizeof text; i++)
+        text[i] = i % 2 ? ' ' : 'a';
+    unflip_error err;
+    unflip_result result;
+    tiny_write(&f.t, *state, TINY_LLAMA, 0);
+    open_for_long_texts(&f);
+    hook.run_stage = f.model->backend->run_stage;
+    hook.session = unflip_session_new(f.model, &(unflip_session_options){.threads = 1, .logits = true}, &err);
+    assert_ok(unflip_run(hook.session, UNFLIP_SCORE, &(unflip_input){.text = text}, 1, &result, &err), err);
+    assert_false(result.alarm);
+    const float clean = result.vector[0];
+    f.model->backend->run_stage = run_stage_and_flip_a_logit;
+    hook.done = false;
+    assert_ok(unflip_run(hook.session, UNFLIP_SCORE, &(unflip_input){.text = text}, 1, &result, &err), err);
+    assert_true(hook.done && result.alarm && result.vector[0] == clean);
+    close_fixture(&f);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {scratch_test(damaged_bookkeeping_is_found_and_the_input_run_again),
+                                       scratch_test(rows_in_scratch_memory_do_not_pass_twice),
+                                       scratch_test(kept_logits_are_guarded_between_steps),
                                        scratch_test(a_damaged_pointer_to_a_key_is_found)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
