@@ -10,6 +10,7 @@
 #include "campaign/ranks.h"
 #include "campaign/replay.h"
 #include "campaign/results.h"
+#include "campaign/scan_size.h"
 #include "campaign/schedule.h"
 #include "campaign/settings.h"
 #include "campaign/worst.h"
@@ -73,16 +74,30 @@ static bool open_campaign(campaign *c, unflip_model *model, const unflip_campaig
         (o->faults &&
          !uf_fault_options_parse(&c->parsed, o->faults, c->study.graph, c->study.task->mode, err)) ||
         !name_protections(c, err) || !make_protections(c, err) ||
-        !uf_scan_open(&c->scan, &c->study, c->faults, c->struck, c->struck_count, err))
+        !uf_scan_open(&c->scan, &c->study, c->faults, c->struck, c->struck_count, err) ||
+        !uf_size_scan(&c->scan, c->faults, err))
         return false;
+    c->scan.budget.started = c->started;
     return o->dry_run || (o->cluster && o->cluster->rank) ||
            ((!o->faults || !o->faults->log || uf_output_open(&c->log, o->faults->log, err)) &&
             (c->scan.store = uf_store_lock(o->store, err)));
 }
 
 static bool prepare_campaign(campaign *c, unflip_error *err) {
-    return uf_study_prepare(&c->study, c->wants_bounds, err) && make_protections(c, err) &&
-           (c->settings = uf_json_checked(uf_settings_json(&c->scan, c->faults), err));
+    if (!uf_study_prepare(&c->study, c->wants_bounds, err) || !make_protections(c, err))
+        return false;
+    c->settings = uf_settings_json(&c->scan, c->faults);
+    uf_add_size_settings(&c->scan, &c->settings);
+    return uf_json_checked(c->settings, err);
+}
+
+/* A dry run that is reckoned from one short input needs no preparing, which may be slow. */
+static bool ready_campaign(campaign *c, unflip_error *err) {
+    if (!c->study.options->dry_run)
+        return uf_warn_if_long(&c->scan, c->wants_bounds, err) && prepare_campaign(c, err);
+    return uf_dry_run_is_timed(&c->scan, c->wants_bounds)
+               ? prepare_campaign(c, err)
+               : (c->settings = uf_json_checked(json_object(), err)) != NULL;
 }
 
 /* Ranks must agree in their sources too. A store need not: it is resumed by later builds. */
@@ -115,25 +130,64 @@ static bool note_build(const campaign *c, unflip_error *err) {
 static bool begin_store(campaign *c, unflip_error *err) {
     uf_store *store = c->scan.store;
     json_t *command = uf_json_checked(uf_json_string(c->study.options->command), err);
-    const bool ok = command && uf_migrate_store(&c->scan, c->settings, &c->results.document, err) &&
-                    uf_store_begin(store, c->settings, err) && uf_store_put(store, "command", command, err) &&
-                    note_build(c, err) && uf_store_commit(store, err);
+    const bool ok =
+        command && uf_migrate_store(&c->scan, c->settings, &c->results.document, err) &&
+        uf_store_begin(store, c->settings, err) && uf_resume_sampling(&c->scan, &c->results.document, err) &&
+        uf_store_put(store, "command", command, err) && note_build(c, err) && uf_store_commit(store, err);
     json_decref(command);
     return ok;
+}
+
+/* Taking a finished sample's steps again would give the same results, so they come from the store, under this
+ * command's names. A log needs the runs, and a longer time adds to them. */
+static bool recall_results(campaign *c, bool *recalled, unflip_error *err) {
+    uf_scan *scan = &c->scan;
+    *recalled = false;
+    if (!scan->worker.revisits_rows || c->log.file || !c->study.options->store ||
+        !uf_is_store(c->study.options->store) || uf_store_version(scan->store) == UF_FIRST_STORE_VERSION)
+        return true;
+    json_t *settings = uf_store_get(scan->store, "settings", err);
+    json_t *results = settings ? uf_store_get(scan->store, "results", err) : NULL;
+    *recalled = json_is_object(results) && !uf_differing_setting(settings, c->settings) &&
+                json_integer_value(json_object_get(settings, "runs")) == (json_int_t)c->study.options->runs &&
+                scan->budget.seconds <=
+                    json_number_value(json_object_get(json_object_get(results, "time"), "budget"));
+    bool ok = results != NULL;
+    if (*recalled) {
+        uf_json_set(&results, "model", json_incref(json_object_get(c->results.document, "model")));
+        uf_json_set(&results, "data", json_incref(json_object_get(c->results.document, "data")));
+        json_decref(c->results.document);
+        ok = (c->results.document = json_incref(uf_json_checked(results, err))) != NULL;
+    }
+    json_decref(settings);
+    json_decref(results);
+    return ok;
+}
+
+static bool add_times(campaign *c, unflip_error *err) {
+    const uf_budget *budget = &c->scan.budget;
+    json_t **document = &c->results.document;
+    if (budget->seconds)
+        uf_json_set(document, "time",
+                    json_pack("{sf sf}", "budget", budget->seconds, "spent", uf_budget_spent(budget)));
+    uf_json_set(document, "seconds", json_real(uf_seconds() - c->started));
+    return uf_json_checked(*document, err) && uf_budget_write(budget, c->scan.store, err);
 }
 
 static bool run(campaign *c, unflip_error *err) {
     uf_scan *scan = &c->scan;
     json_t **document = &c->results.document;
-    if (!begin_store(c, err))
+    bool recalled;
+    if (!recall_results(c, &recalled, err) || (!recalled && !begin_store(c, err)))
         return false;
+    if (recalled)
+        return uf_add_member(document, "seconds", uf_json_checked(json_real(uf_seconds() - c->started), err),
+                             err);
     scan->worker.log = c->log.file;
     if (!uf_scan_run(scan, err) || (c->log.file && !uf_output_commit(&c->log, err)))
         return false;
     scan->worker.log = NULL;
-    return uf_results_end(&c->results, err) &&
-           uf_add_member(document, "seconds", uf_json_checked(json_real(uf_seconds() - c->started), err),
-                         err) &&
+    return uf_results_end(&c->results, err) && add_times(c, err) &&
            (!c->study.options->store || uf_store_finish(scan->store, *document, err));
 }
 
@@ -145,11 +199,12 @@ static char *lead_campaign(campaign *c, unflip_error *err) {
                                     .protections = c->struck,
                                     .protection_count = c->struck_count,
                                     .settings = c->settings};
-    const bool ok = uf_results_begin(results, err) &&
-                    (c->study.options->dry_run
-                         ? uf_add_member(&results->document, "dry_run",
-                                         uf_dry_run(&c->scan, uf_results_cell_count(results), err), err)
-                         : run(c, err));
+    const bool ok =
+        uf_results_begin(results, err) &&
+        (c->study.options->dry_run
+             ? uf_add_member(&results->document, "dry_run",
+                             uf_dry_run(&c->scan, c->wants_bounds, uf_results_cell_count(results), err), err)
+             : run(c, err));
     return ok ? uf_json_dump(results->document, err) : NULL;
 }
 
@@ -169,7 +224,7 @@ char *unflip_scan(unflip_model *model, const unflip_campaign *o, unflip_error *e
     unflip_error unasked;
     err = err ? err : &unasked; /* a rank sends its error to rank 0 */
     if (open_campaign(&c, model, o, err))
-        prepare_campaign(&c, err);
+        ready_campaign(&c, err);
     const bool opened = meet_ranks(&c, o->cluster, err);
     if (opened && o->cluster && o->cluster->rank)
         text = uf_serve_rank_0(&c.scan.worker, err) ? uf_copy_text("", 0, err) : NULL;

@@ -2,14 +2,11 @@
 
 #include <string.h>
 
-#include "campaign/sample_estimate.h"
+#include "campaign/probes.h"
+#include "campaign/sampling.h"
 
 /* Where the spread between trials has fewer degrees of freedom, it is measured within them. */
 enum { WANTED_DEGREES = 19 };
-
-static uf_interval range_of(const uf_task *task) {
-    return (uf_interval){task->least, task->most};
-}
 
 /* A ranking's score is a mean over its queries alone. A pair that falls from near the top of n ranks to the
  * bottom takes about 4/n from a rank correlation. */
@@ -53,49 +50,82 @@ static bool add_trial(uf_scan *scan, size_t groups, size_t trials, uf_score_evid
     return true;
 }
 
-static double clamped(double score, uf_interval range) {
-    return fmax(range.low, fmin(range.high, score));
+static uf_cell_score score_of_estimate(const uf_scan *scan, const uf_sample_estimate *estimate) {
+    const uf_interval range = uf_range_of(scan->study->task);
+    const double mean = uf_within(estimate->score, range);
+    return (uf_cell_score){
+        .mean = mean, .sd = NAN, .interval = uf_interval_around(mean, estimate->half_width, range)};
 }
 
-static bool score_sample(uf_scan *scan, const uf_grid_cell *cell, uf_cell_score *score, unflip_error *err) {
-    const uf_interval range = range_of(scan->study->task);
-    uf_sample_estimate estimate;
-    if (!uf_estimate_from_sample(scan, cell, &estimate, err))
+/* scan->trial is the last, and was cut short to an even sample of `rows`. It counts for that share of a
+ * trial. A pass rate's interval counts its runs. Any other keeps the width that the whole trials give, if
+ * there are any. */
+static bool add_short_trial(uf_scan *scan, size_t rows, uf_score_evidence *evidence, uf_cell_score *score,
+                            unflip_error *err) {
+    const double share = (double)rows / (double)evidence->rows, whole = (double)evidence->trials.count;
+    const uf_sample_design design = {
+        .waves = 1, .waves_run = 1, .rows = {{(double)evidence->rows}}, .rates = {{share}}};
+    uf_sample_estimate estimate = {0};
+    for (size_t row = 0; evidence->pass_rate && row < evidence->rows; row++)
+        scan->weights[row] = scan->trial.present[row];
+    if (evidence->pass_rate
+            ? !uf_task_score(scan->study->task, scan->trial.observations, scan->weights, &estimate.score, err)
+            : !uf_estimate_from_sample(scan, &design, true, &estimate, err))
         return false;
-    const double mean = clamped(estimate.score, range);
-    *score = (uf_cell_score){.mean = mean,
-                             .sd = NAN,
-                             .interval = uf_interval_around(mean, estimate.half_width, range),
-                             .from_sample = true};
+    if (!evidence->trials.count && !evidence->pass_rate)
+        *score = score_of_estimate(scan, &estimate);
+    evidence->trials.mean += (estimate.score - evidence->trials.mean) * share / (whole + share);
+    evidence->all_rows = evidence->trials.count * evidence->rows + rows;
+    return true;
+}
+
+static bool visit_trials(uf_scan *scan, size_t number, size_t first, size_t end,
+                         const uf_trial_visitor *visitor, unflip_error *err) {
+    for (size_t trial = first; trial < end; trial++) {
+        if (!uf_scan_read_trial(scan, number, trial, err))
+            return false;
+        if (visitor)
+            visitor->visit(visitor->context, scan);
+    }
+    return true;
+}
+
+static bool score_trials(uf_scan *scan, size_t number, size_t trials, const uf_trial_visitor *visitor,
+                         uf_cell_score *score, unflip_error *err) {
+    const uf_task *task = scan->study->task;
+    const uf_grid_cell *cell = &scan->grid.cells.items[number];
+    const size_t last_rows = scan->progress[number].last_trial_rows, whole = trials - (last_rows > 0);
+    uf_score_evidence evidence = {.range = uf_range_of(task),
+                                  .shared_fault = uf_cell_strikes_weights(cell),
+                                  .rows = uf_counted_rows(scan),
+                                  .pass_rate = task->pass_rate,
+                                  .row_worth = row_worth(scan)};
+    const bool grouped = uf_cell_is_drawn(cell) && !evidence.shared_fault && !evidence.pass_rate && whole &&
+                         whole <= WANTED_DEGREES;
+    const size_t groups = grouped ? UF_MIN(evidence.rows, 1 + UF_CEIL_DIV(WANTED_DEGREES, whole)) : 1;
+    for (size_t trial = 0; trial < trials; trial++)
+        if (!visit_trials(scan, number, trial, trial + 1, visitor, err) ||
+            !(trial < whole ? add_trial(scan, groups, whole, &evidence, err)
+                            : add_short_trial(scan, last_rows, &evidence, score, err)))
+            return false;
+    evidence.trials.mean = uf_within(evidence.trials.mean, evidence.range);
+    if (whole || evidence.pass_rate)
+        *score = (uf_cell_score){.mean = evidence.trials.mean,
+                                 .sd = uf_moments_sd(&evidence.trials),
+                                 .interval =
+                                     uf_cell_is_drawn(cell) ? uf_score_interval(&evidence) : UF_NO_INTERVAL};
     return true;
 }
 
 bool uf_score_cell(uf_scan *scan, size_t number, size_t trials, const uf_trial_visitor *visitor,
                    uf_cell_score *score, unflip_error *err) {
-    const uf_task *task = scan->study->task;
-    const uf_grid_cell *cell = &scan->grid.cells.items[number];
-    uf_score_evidence evidence = {.range = range_of(task),
-                                  .shared_fault = uf_cell_strikes_weights(cell),
-                                  .rows = uf_counted_rows(scan),
-                                  .pass_rate = task->pass_rate,
-                                  .row_worth = row_worth(scan)};
-    const bool grouped =
-        uf_cell_is_drawn(cell) && !evidence.shared_fault && !evidence.pass_rate && trials <= WANTED_DEGREES;
-    const size_t groups = grouped ? UF_MIN(evidence.rows, 1 + UF_CEIL_DIV(WANTED_DEGREES, trials)) : 1;
-    for (size_t trial = 0; trial < trials; trial++) {
-        if (!uf_scan_read_trial(scan, number, trial, err))
-            return false;
-        if (visitor)
-            visitor->visit(visitor->context, scan, cell);
-        if (uf_cell_samples_rows(cell) && scan->trial.totals.rows < task->rows)
-            return score_sample(scan, cell, score, err);
-        if (!add_trial(scan, groups, trials, &evidence, err))
-            return false;
-    }
-    evidence.trials.mean = clamped(evidence.trials.mean, evidence.range);
-    *score =
-        (uf_cell_score){.mean = evidence.trials.mean,
-                        .sd = uf_moments_sd(&evidence.trials),
-                        .interval = uf_cell_is_drawn(cell) ? uf_score_interval(&evidence) : UF_NO_INTERVAL};
-    return true;
+    const uf_cell_progress *progress = &scan->progress[number];
+    double reach;
+    if (progress->probes)
+        return visit_trials(scan, number, 0, trials, visitor, err) &&
+               uf_score_looks(scan, number, score, &reach, err);
+    if (!uf_left_rows_out(progress->sample))
+        return score_trials(scan, number, trials, visitor, score, err);
+    *score = score_of_estimate(scan, &progress->sample->estimate);
+    return visit_trials(scan, number, 0, 1, visitor, err);
 }

@@ -7,12 +7,15 @@
 typedef struct {
     double mean, sd; /* of the trials' scores */
     uf_interval interval;
-    bool from_sample; /* some rows were not run */
 } uf_cell_score;
+
+static inline uf_interval uf_range_of(const uf_task *task) {
+    return (uf_interval){task->least, task->most};
+}
 
 /* Is shown each trial while it is in scan->trial. */
 typedef struct {
-    void (*visit)(void *context, const uf_scan *scan, const uf_grid_cell *cell);
+    void (*visit)(void *context, const uf_scan *scan);
     void *context;
 } uf_trial_visitor;
 

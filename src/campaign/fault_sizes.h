@@ -3,9 +3,13 @@
 #ifndef UF_CAMPAIGN_FAULT_SIZES_H
 #define UF_CAMPAIGN_FAULT_SIZES_H
 
-#include "campaign/scan.h"
+#include "campaign/worker.h"
 
-/* Puts each row of the unsettled trials in a stratum. */
-bool uf_rank_rows_by_fault_size(uf_scan *scan, unflip_error *err);
+/* Half-octaves from 2^-20 up. No change is level 0, and one that is not finite is the greatest. */
+enum { UF_SIZE_LEVELS = 90 };
+
+/* Appends a level for each of the rows, which the worker holds, and each cell that ranks its rows:
+ * [rows, cells]. The rows' unprotected clean runs are then made. */
+bool uf_measure_faults(uf_worker *worker, const uf_work_items *rows, uf_bytes *levels, unflip_error *err);
 
 #endif

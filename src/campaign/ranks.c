@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-/* A work unit travels as its items, then one more that holds its rows. No bytes at all dismiss a rank. A
- * reply starts with an error, whose code is UNFLIP_OK where pieces follow. A rank's first reply comes
- * unasked, and holds its settings in place of pieces. */
+/* A work unit travels as its items, then one more that says whether it only measures. No bytes at all dismiss
+ * a rank. A reply starts with an error, whose code is UNFLIP_OK where pieces follow. A rank's first reply
+ * comes unasked, and holds its settings in place of pieces. */
 
 static bool lost_contact(unflip_error *err) {
     return uf_fail(err, UNFLIP_ERROR_IO, "lost contact with another rank");
@@ -62,7 +62,7 @@ bool uf_meet_ranks(const unflip_cluster *cluster, json_t *settings, unflip_error
 }
 
 bool uf_send_unit(const unflip_cluster *cluster, int rank, uf_work_unit *unit, unflip_error *err) {
-    return UF_PUSH(&unit->work, ((uf_work_item){.cell = unit->first_row, .trial = unit->end_row}), err) &&
+    return UF_PUSH(&unit->work, ((uf_work_item){.cell = unit->measures}), err) &&
            (cluster->send(cluster->context, rank, unit->work.items,
                           unit->work.count * sizeof(uf_work_item)) ||
             lost_contact(err));
@@ -81,10 +81,7 @@ bool uf_serve_rank_0(uf_worker *worker, unflip_error *err) {
         if (ok && size) {
             const size_t count = size / sizeof *items - 1;
             if (!uf_report_progress(&worker->study->options->progress, "runs", 0, 0, &error) ||
-                !uf_worker_run(worker,
-                               &(uf_work_unit){.first_row = items[count].cell,
-                                               .end_row = items[count].trial,
-                                               .work = {items, count}},
+                !uf_worker_run(worker, &(uf_work_unit){.work = {items, count}, .measures = items[count].cell},
                                &reply, &error))
                 memcpy(reply.items, &error, sizeof error);
             ok = cluster->send(cluster->context, 0, reply.items, reply.count) || lost_contact(err);

@@ -3,6 +3,7 @@
 #include "campaign/document.h"
 #include "campaign/exposure.h"
 #include "campaign/fault_scope.h"
+#include "campaign/scan_size.h"
 #include "campaign/tally.h"
 #include "campaign/worst.h"
 
@@ -49,6 +50,7 @@ static json_t *heading_json(const uf_results_builder *r) {
     uf_json_set(&json, "harm", json_string(harm));
     uf_json_set(&json, "struck", json_boolean(r->faults));
     uf_json_set(&json, "sampled", json_boolean(takes_samples(&r->scan->grid)));
+    uf_add_sample_size(r->scan, &json);
     return json;
 }
 
@@ -102,9 +104,11 @@ static bool add_cell(void *context, size_t number, unflip_error *err) {
         return false;
     if (struck || was_asked_for(r, number)) {
         json_t **cell = &r->cells[number];
+        const uf_run_weights weights = uf_weights_of_cell(scan, number);
         if (!(*cell = uf_tally_cell(scan, number, err)) ||
             !uf_add_member(cell, "id", uf_json_checked(uf_json_count(number), err), err) ||
             (!struck && !add_protection(r, number, err)) ||
+            (keeps && !uf_store_run_weights(scan->store, number, &weights, err)) ||
             (keeps && (struck || !r->faults) && !uf_store_put_cell(scan->store, number, *cell, err)))
             return false;
     }
@@ -149,6 +153,7 @@ static bool add_cells(uf_results_builder *r, unflip_error *err) {
     }
     uf_json_set(&r->document, "sampled", json_boolean(sampled));
     uf_json_set(&r->document, "faults", json_integer(faults));
+    uf_add_sample_size(r->scan, &r->document);
     return uf_add_member(&r->document, "cells", cells, err);
 }
 

@@ -1,49 +1,61 @@
 #include "campaign/round.h"
 
 #include <pthread.h>
-#include <string.h>
 
+#include "campaign/clean_runs.h"
 #include "campaign/ranks.h"
 
 enum { FIRST_UNIT_RUNS = 8, MOST_UNIT_RUNS = 4096 }; /* for each thread */
 static const double UNIT_SECONDS = 1.5, COMMIT_SECONDS = 1;
 
+/* How far the listing of a chunk has come. */
+typedef struct {
+    uf_row_list chunk;
+    size_t next_entry;
+    bool measuring; /* its levels are awaited */
+} cursor;
+
 typedef struct {
     uf_scan *scan;
-    const char *what;
+    const uf_round *round;
     pthread_mutex_t lock; /* over the rest, and the store */
-    size_t first_row, end_row, next_trial;
-    const bool *needed; /* by some trial, for each row */
+    size_t rows_begun;
+    cursor *cursors; /* one for each rank where chunks are measured; else all share the first */
     bool failed;
     bool unwritable; /* SQLite has rolled back, and later pieces would go in outside any transaction */
     unflip_error error;
 } round_state;
 
-static bool fill_unit(round_state *r, uf_work_unit *unit, unflip_error *err) {
-    const uf_scan *scan = r->scan;
-    const uf_task *task = scan->study->task;
+static cursor *cursor_of(const round_state *r, int rank) {
+    return &r->cursors[r->round->take_levels ? rank : 0];
+}
+
+static bool begin_chunk(round_state *r, cursor *at, uf_work_unit *unit, unflip_error *err) {
+    const uint32_t *rows = r->round->rows.rows + r->rows_begun;
+    const size_t count = uf_chunk_length(&r->scan->worker, rows, r->round->rows.count - r->rows_begun);
+    *at = (cursor){.chunk = {rows, count}, .measuring = r->round->take_levels != NULL};
+    r->rows_begun += count;
+    r->scan->work_done += (double)count;
+    unit->measures = at->measuring;
+    for (size_t i = 0; unit->measures && i < count; i++)
+        if (!UF_PUSH(&unit->work, ((uf_work_item){.row = rows[i]}), err))
+            return false;
+    return true;
+}
+
+static bool fill_unit(round_state *r, cursor *at, uf_work_unit *unit, unflip_error *err) {
+    const uf_round *round = r->round;
+    const double most_items = r->scan->unit_runs / (double)r->scan->study->task->row_inputs;
     unit->work.count = 0;
-    while (!unit->work.count && r->first_row < task->rows) {
-        unit->first_row = (uint32_t)r->first_row, unit->end_row = (uint32_t)r->end_row;
-        for (; r->next_trial < scan->planned.count &&
-               (double)(unit->work.count * task->row_inputs) < scan->unit_runs;
-             r->next_trial++) {
-            const uf_planned_trial *planned = &scan->planned.items[r->next_trial];
-            for (uint32_t row = unit->first_row; row < unit->end_row; row++)
-                if (planned->marks[row] & UF_TO_RUN &&
-                    !UF_PUSH(&unit->work,
-                             ((uf_work_item){.cell = planned->cell,
-                                             .trial = planned->trial,
-                                             .row = row,
-                                             .stratum = planned->marks[row] & ~UF_TO_RUN}),
-                             err))
-                    return false;
-        }
-        if (r->next_trial == scan->planned.count) {
-            r->next_trial = 0;
-            r->first_row = r->end_row;
-            r->end_row = uf_chunk_end(&scan->worker, r->first_row, r->needed);
-        }
+    unit->measures = false;
+    while (!unit->work.count) {
+        while (at->chunk.count && at->next_entry < round->entries && (double)unit->work.count < most_items)
+            if (!round->list(round->context, at->next_entry++, at->chunk, &unit->work, err))
+                return false;
+        if (unit->work.count || r->rows_begun == round->rows.count)
+            break;
+        if (!begin_chunk(r, at, unit, err))
+            return false;
     }
     return true;
 }
@@ -56,12 +68,16 @@ static void fail(round_state *r, const unflip_error *error) {
     pthread_mutex_unlock(&r->lock);
 }
 
-static bool next_unit(round_state *r, uf_work_unit *unit) {
+static bool next_unit(round_state *r, int rank, uf_work_unit *unit) {
     pthread_mutex_lock(&r->lock);
-    r->failed = r->failed || !fill_unit(r, unit, &r->error);
+    r->failed = r->failed || !fill_unit(r, cursor_of(r, rank), unit, &r->error);
     const bool found = !r->failed && unit->work.count;
     pthread_mutex_unlock(&r->lock);
     return found;
+}
+
+static bool commit(uf_scan *scan, unflip_error *err) {
+    return uf_budget_write(&scan->budget, scan->store, err) && uf_store_commit(scan->store, err);
 }
 
 static bool store_pieces(uf_scan *scan, const uf_bytes *pieces, unflip_error *err) {
@@ -70,22 +86,38 @@ static bool store_pieces(uf_scan *scan, const uf_bytes *pieces, unflip_error *er
         if (!uf_store_add(scan->store, &piece, err))
             return false;
         scan->runs_done += piece.header.runs;
-        if (!uf_cell_samples_rows(
-                &scan->grid.cells.items[piece.header.cell])) /* a sample ends when it settles */
+        const uf_grid_cell *cell = &scan->grid.cells.items[piece.header.cell];
+        scan->work_done += piece.header.rows * uf_row_work(cell);
+        if (cell->sampling == UF_RUN_ALL) /* a sample ends when it settles */
             scan->progress[piece.header.cell].rows_left -= piece.header.rows;
     }
     if (uf_seconds() < scan->committed + COMMIT_SECONDS)
         return true;
     scan->committed = uf_seconds();
-    return uf_store_commit(scan->store, err);
+    return commit(scan, err);
 }
 
 /* Runs are kept even once the round has failed, so that a resumed scan need not repeat them. */
-static void deliver(round_state *r, const uf_bytes *pieces) {
+static void deliver(round_state *r, int rank, const uf_bytes *reply) {
+    cursor *at = cursor_of(r, rank);
     pthread_mutex_lock(&r->lock);
-    r->unwritable = r->unwritable || !store_pieces(r->scan, pieces, &r->error);
+    if (at->measuring)
+        r->round->take_levels(r->round->context, at->chunk, (const uint8_t *)reply->items);
+    else
+        r->unwritable = r->unwritable || !store_pieces(r->scan, reply, &r->error);
+    at->measuring = false;
     r->failed |= r->unwritable;
     pthread_mutex_unlock(&r->lock);
+}
+
+static bool report_progress(round_state *r, unflip_error *err) {
+    const uf_scan *scan = r->scan;
+    const uf_round *round = r->round;
+    pthread_mutex_lock(&r->lock);
+    const uint64_t done = round->counts_rows ? round->rows_before + r->rows_begun : scan->runs_done;
+    pthread_mutex_unlock(&r->lock);
+    return uf_report_progress(&scan->study->options->progress, round->what, done,
+                              round->counts_rows ? scan->study->task->rows : scan->runs_planned, err);
 }
 
 /* Sizes the next work units by how long this one took. Results do not depend on it. */
@@ -93,18 +125,17 @@ static bool pace(round_state *r, const uf_work_unit *unit, double seconds, unfli
     uf_scan *scan = r->scan;
     const double runs = (double)(unit->work.count * scan->study->task->row_inputs);
     pthread_mutex_lock(&r->lock);
-    if (runs >= scan->unit_runs || seconds > UNIT_SECONDS)
+    if (!unit->measures && (runs >= scan->unit_runs || seconds > UNIT_SECONDS))
         scan->unit_runs = fmin(runs * fmin(4, UNIT_SECONDS / seconds),
                                MOST_UNIT_RUNS * (double)uf_pool_size(scan->study->pool));
-    const uint64_t done = scan->runs_done;
     pthread_mutex_unlock(&r->lock);
-    return uf_report_progress(&scan->study->options->progress, r->what, done, scan->runs_planned, err);
+    return report_progress(r, err);
 }
 
 static bool send_unit(round_state *r, int rank, uf_work_unit *unit) {
     const unflip_cluster *cluster = r->scan->study->options->cluster;
     unflip_error error;
-    if (!next_unit(r, unit))
+    if (!next_unit(r, rank, unit))
         return false;
     if (uf_send_unit(cluster, rank, unit, &error))
         return true;
@@ -128,9 +159,12 @@ static void *feed_ranks(void *context) {
             fail(r, &error);
         if (!rank)
             break;
+        const bool next_depends_on_it = r->round->take_levels != NULL;
+        if (reply && next_depends_on_it)
+            deliver(r, rank, &pieces);
         busy -= !send_unit(r, rank, &unit);
-        if (reply)
-            deliver(r, &pieces);
+        if (reply && !next_depends_on_it)
+            deliver(r, rank, &pieces);
         free(reply);
     }
     free(unit.work.items);
@@ -151,11 +185,9 @@ static void announce_finished_cells(round_state *r) {
                             !scan->cell_finished(scan->context, cell, &r->error);
             r->failed = r->unwritable;
         }
-        const uint64_t done = scan->runs_done;
         pthread_mutex_unlock(&r->lock);
         unflip_error error;
-        if (due &&
-            !uf_report_progress(&scan->study->options->progress, r->what, done, scan->runs_planned, &error))
+        if (due && !report_progress(r, &error))
             fail(r, &error);
     }
 }
@@ -164,12 +196,12 @@ static void work_here(round_state *r) {
     uf_work_unit unit = {0};
     uf_bytes pieces = {0};
     unflip_error error;
-    while (next_unit(r, &unit)) {
+    while (next_unit(r, 0, &unit)) {
         const double started = uf_seconds();
         pieces.count = 0;
         const bool done = uf_worker_run(&r->scan->worker, &unit, &pieces, &error);
         if (done)
-            deliver(r, &pieces);
+            deliver(r, 0, &pieces);
         if (!done || !pace(r, &unit, uf_seconds() - started, &error))
             fail(r, &error);
         announce_finished_cells(r);
@@ -178,25 +210,24 @@ static void work_here(round_state *r) {
     free(pieces.items);
 }
 
-bool uf_run_round(uf_scan *scan, const char *what, unflip_error *err) {
+bool uf_run_round(uf_scan *scan, const uf_round *round, unflip_error *err) {
     const unflip_cluster *cluster = scan->study->options->cluster;
-    const size_t rows = scan->study->task->rows;
-    memset(scan->needed, false, rows);
-    for (size_t i = 0; i < scan->planned.count; i++)
-        for (size_t row = 0; row < rows; row++)
-            scan->needed[row] |= scan->planned.items[i].marks[row] >= UF_TO_RUN;
-    round_state r = {.scan = scan, .what = what, .lock = PTHREAD_MUTEX_INITIALIZER, .needed = scan->needed};
-    r.end_row = uf_chunk_end(&scan->worker, 0, r.needed);
+    const bool shared = cluster && cluster->size > 1;
+    round_state r = {.scan = scan, .round = round, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!(r.cursors = UF_NEW(cursor, shared ? (size_t)cluster->size : 1, err)))
+        return false;
     scan->unit_runs = FIRST_UNIT_RUNS * (double)uf_pool_size(scan->study->pool);
     pthread_t feeder;
-    const bool shared = cluster && cluster->size > 1;
-    if (shared && pthread_create(&feeder, NULL, feed_ranks, &r))
+    if (shared && pthread_create(&feeder, NULL, feed_ranks, &r)) {
+        free(r.cursors);
         return uf_fail_memory(err);
+    }
     work_here(&r);
     if (shared)
         pthread_join(feeder, NULL);
+    free(r.cursors);
     announce_finished_cells(&r);
-    if (!r.unwritable && !uf_store_commit(scan->store, err))
+    if (!r.unwritable && !commit(scan, err))
         return false;
     return !r.failed || uf_fail(err, r.error.code, "%s", r.error.message);
 }

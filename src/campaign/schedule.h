@@ -1,4 +1,4 @@
-/* Decides which trials of which cells to run, as many at a time as memory allows. */
+/* Decides which cells get more runs, step by step, until each has its size or the time is up. */
 #ifndef UF_CAMPAIGN_SCHEDULE_H
 #define UF_CAMPAIGN_SCHEDULE_H
 

@@ -1,30 +1,56 @@
 #include "campaign/tally.h"
 
-#include "campaign/cell_score.h"
-#include "campaign/counts.h"
+#include <string.h>
+
 #include "campaign/document.h"
 #include "campaign/exposure.h"
-#include "campaign/sample_estimate.h"
+#include "campaign/probes.h"
+#include "campaign/sampling.h"
+#include "campaign/scan_size.h"
 #include "fault/list.h"
 
 typedef struct {
     uf_counts counts;
+    uf_run_weights weights;
     json_int_t reloads, unmet_trials;
 } tally;
 
-static void count_trial(void *context, const uf_scan *scan, const uf_grid_cell *cell) {
+static void count_trial(void *context, const uf_scan *scan) {
     tally *t = context;
     const uf_trial_runs *trial = &scan->trial;
+    const size_t per_row = scan->study->task->row_inputs;
     const json_int_t met_before = t->counts.runs - t->counts.outcomes[UF_NOT_LANDED];
-    double stands_for[UF_STRATA];
-    uf_sample_weights(scan, cell, stands_for);
+    const double limit = uf_study_harm_limit(scan->study);
     t->counts.faults += trial->totals.weight_faults;
     t->reloads += trial->totals.reloaded;
-    for (size_t i = 0; i < scan->study->inputs; i++)
-        if (trial->present[i / scan->study->task->row_inputs])
-            uf_count_run(&t->counts, &trial->runs[i], trial->totals.weight_bit,
-                         stands_for[trial->runs[i].stratum], uf_study_harm_limit(scan->study));
+    for (size_t row = 0; row < scan->study->task->rows; row++)
+        for (const uf_run *run = trial->runs + row * per_row;
+             trial->present[row] && run < trial->runs + (row + 1) * per_row; run++)
+            uf_count_run(&t->counts, run, trial->totals.weight_bit, uf_weight_of_run(&t->weights, run),
+                         limit);
     t->unmet_trials += t->counts.runs - t->counts.outcomes[UF_NOT_LANDED] == met_before;
+}
+
+/* What was left out. "even" is a fixed number of runs that all count alike. */
+static const char *sampling_of(const uf_scan *scan, size_t cell) {
+    const uf_cell_progress *progress = &scan->progress[cell];
+    if (progress->probes)
+        return scan->rows_asked_for && scan->panel_rows == 1 ? "even" : "probes";
+    if (uf_left_rows_out(progress->sample))
+        return "rows";
+    return progress->last_trial_rows ? "even" : scan->grid.cells.items[cell].stopped_early ? "trials" : NULL;
+}
+
+uf_run_weights uf_weights_of_cell(const uf_scan *scan, size_t cell) {
+    const uf_cell_progress *progress = &scan->progress[cell];
+    uf_run_weights weights = {0};
+    if (progress->probes)
+        weights = (uf_run_weights){.count = 2, .of_stratum = {[UF_PROBE] = 1, [UF_FOLLOW_UP] = 0}};
+    if (uf_left_rows_out(progress->sample)) {
+        weights.count = progress->sample->design.waves * UF_STRATA;
+        memcpy(weights.of_stratum, progress->sample->estimate.stands_for, sizeof weights.of_stratum);
+    }
+    return weights;
 }
 
 static json_t *percent_of(uf_share share) {
@@ -48,7 +74,7 @@ static void set_outcomes(json_t **cell, const uf_counts *counts) {
 
 json_t *uf_tally_cell(uf_scan *scan, size_t number, unflip_error *err) {
     const uf_grid_cell *cell = &scan->grid.cells.items[number];
-    tally t = {0};
+    tally t = {.weights = uf_weights_of_cell(scan, number)};
     uf_cell_score score;
     if (!uf_score_cell(scan, number, cell->trials, &(uf_trial_visitor){count_trial, &t}, &score, err))
         return NULL;
@@ -59,10 +85,7 @@ json_t *uf_tally_cell(uf_scan *scan, size_t number, unflip_error *err) {
     uf_json_set(&json, "low", uf_json_number(score.interval.low));
     uf_json_set(&json, "high", uf_json_number(score.interval.high));
     uf_json_set(&json, "sd", uf_json_number(score.sd));
-    uf_json_set(&json, "sampling",
-                uf_json_string(score.from_sample     ? "rows"
-                               : cell->stopped_early ? "trials"
-                                                     : NULL));
+    uf_json_set(&json, "sampling", uf_json_string(sampling_of(scan, number)));
     const struct {
         const char *key;
         json_int_t value;
@@ -79,5 +102,6 @@ json_t *uf_tally_cell(uf_scan *scan, size_t number, unflip_error *err) {
         uf_json_set(&json, counts[i].key, json_integer(counts[i].value));
     set_outcomes(&json, &t.counts);
     uf_set_exposure(scan, cell, &json);
+    uf_add_cell_sample_size(scan, cell, &json);
     return uf_json_checked(json, err);
 }

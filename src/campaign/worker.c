@@ -2,90 +2,10 @@
 
 #include <string.h>
 
+#include "campaign/clean_runs.h"
+#include "campaign/fault_sizes.h"
 #include "fault/list.h"
 #include "runtime/session.h"
-
-static const double CHUNK_WORK = 4e10;     /* multiply-adds for each thread: about a second */
-static const double CHUNK_KEPT = 32 << 20; /* bytes for each thread */
-static const double MOST_CHUNK_KEPT = 1 << 29;
-
-/* At a rate, only an encoder's activations gain. Weights would be struck anew for each of the smaller chunks
- * that kept runs need. Otherwise a grid's struck cells are alike, and the last one speaks for them all. */
-static bool keeps_clean_runs(const uf_worker *w) {
-    const uf_grid_cell *first = &w->grid->cells.items[w->grid->first_struck],
-                       *last = &w->grid->cells.items[w->grid->cells.count - 1];
-    return last->struck && !w->study->options->no_skip &&
-           (uf_cell_is_sparse(last) || (w->study->task->mode <= UNFLIP_CLASSIFY &&
-                                        !uf_cell_strikes_weights(first) && !uf_cell_strikes_weights(last)));
-}
-
-size_t uf_chunk_end(const uf_worker *w, size_t row, const bool *needed) {
-    const uf_study *s = w->study;
-    const bool keep = keeps_clean_runs(w);
-    const size_t per_row = s->task->row_inputs, most = uf_batch_capacity(s->model->loaded, s->pool) / per_row;
-    const double threads = (double)uf_pool_size(s->pool);
-    const double token_work = uf_work_per_token(s->graph);
-    double work = 0, bytes = 0;
-    for (size_t end = row;; end++) {
-        if (end == s->task->rows)
-            return end;
-        for (size_t i = end * per_row; (!needed || needed[end]) && i < (end + 1) * per_row; i++) {
-            work += token_work * s->tokens[i];
-            bytes +=
-                keep ? (double)uf_scheduler_kept_bytes(s->protections.items->scheduler, s->tokens[i]) : 0;
-        }
-        if (end > row &&
-            (end - row == most || work > CHUNK_WORK * threads * (double)s->model->backend->breadth ||
-             bytes > UF_MIN(CHUNK_KEPT * threads, MOST_CHUNK_KEPT)))
-            return end;
-    }
-}
-
-static bool enter_chunk(uf_worker *w, const uf_work_unit *unit, unflip_error *err) {
-    uf_study *s = w->study;
-    const size_t first = unit->first_row * s->task->row_inputs,
-                 count = (unit->end_row - unit->first_row) * s->task->row_inputs;
-    if (unit->first_row == w->first_row && unit->end_row == w->end_row)
-        return true;
-    w->end_row = 0;
-    if (!UF_EXTEND(&w->clean, s->protections.count, err))
-        return false;
-    for (size_t d = 0; d < w->clean.count; d++) {
-        if (!UF_EXTEND(&w->clean.items[d], count, err))
-            return false;
-        for (size_t i = 0; i < w->clean.items[d].count; i++)
-            uf_job_reset(s->protections.items[d].scheduler, &w->clean.items[d].items[i], NULL);
-    }
-    if (!uf_batch_fill(&w->batch, s->model->loaded, s->protections.items->scheduler, s->task->inputs + first,
-                       count, first, s->pool, err))
-        return false;
-    w->first_row = unit->first_row, w->end_row = unit->end_row;
-    return true;
-}
-
-/* Runs the clean jobs of the unit's rows that are not yet there. A sample leaves many rows out. */
-static const uf_job *clean_jobs(uf_worker *w, const uf_work_unit *unit, size_t protection,
-                                unflip_error *err) {
-    const size_t per_row = w->study->task->row_inputs, count = (w->end_row - w->first_row) * per_row;
-    const bool keep = keeps_clean_runs(w);
-    uf_scheduler *scheduler = w->study->protections.items[protection].scheduler;
-    uf_job *jobs = w->clean.items[protection].items;
-    size_t added = 0;
-    for (size_t i = 0; i < unit->work.count * per_row; i++) {
-        const size_t local = (unit->work.items[i / per_row].row - w->first_row) * per_row + i % per_row;
-        if (!jobs[local].input) {
-            uf_job_reset(scheduler, &jobs[local], &w->batch.encoded.items[local]);
-            jobs[local].keep = keep && w->grid->cells.items[protection].has_struck_cells;
-            added++;
-        }
-    }
-    bool ok = !added || uf_scheduler_run(scheduler, jobs, count, NULL, err);
-    for (size_t i = 0; added && i < count; i++)
-        jobs[i].idle = true;
-    if (!ok)
-        w->end_row = 0;
-    return ok ? jobs : NULL;
-}
 
 /* Work items that run together: those of one protection, or of one trial of weight faults. */
 typedef struct {
@@ -96,6 +16,7 @@ typedef struct {
     uint32_t weight_bit, reloaded;
     bool weights_struck, weights_read; /* some weight was struck; and one of those is read by the data */
     uf_weight_fault first_weight;
+    bool logs_weights;
     char *cell_json;
 } batch;
 
@@ -111,11 +32,11 @@ static bool prepare_item(void *context, size_t e, size_t thread, unflip_error *e
     const uf_grid_cell *cell = cell_of(w, item);
     const size_t per_row = w->study->task->row_inputs;
     for (size_t k = 0; k < per_row; k++) {
-        const size_t local = (item->row - w->first_row) * per_row + k;
+        const size_t local = uf_held_input(w, item->row) + k;
         uf_job *job = &w->jobs.items[w->job_of.items[e * per_row + k]];
         uf_job_reset(w->study->protections.items[cell->protection].scheduler, job,
                      &w->batch.encoded.items[local]);
-        job->clean = keeps_clean_runs(w) ? &b->clean[local] : NULL;
+        job->clean = uf_keeps_clean_runs(w) ? &b->clean[local] : NULL;
         job->strike.logging = w->log != NULL;
         job->may_abandon = !uf_cell_is_sparse(cell) && !w->log && !w->study->options->no_skip;
         /* Over the unprotected run's steps, so that every protection meets the same faults. */
@@ -129,16 +50,16 @@ static bool prepare_item(void *context, size_t e, size_t thread, unflip_error *e
 /* Jobs go input by input, so that faults in the same clean run share a batch. */
 static bool place_jobs(const batch *b, unflip_error *err) {
     uf_worker *w = b->w;
-    const size_t per_row = w->study->task->row_inputs, rows = w->end_row - w->first_row;
+    const size_t per_row = w->study->task->row_inputs, rows = w->slots.count;
     uint32_t *next = UF_NEW(uint32_t, 2 * rows, err), *count = next + rows;
     if (!next)
         return false;
     for (size_t e = 0; e < b->count; e++)
-        count[b->items[e].row - w->first_row]++;
+        count[w->slot_of[b->items[e].row] - 1]++;
     for (size_t r = 1; r < rows; r++)
         next[r] = next[r - 1] + count[r - 1] * (uint32_t)per_row;
     for (size_t e = 0; e < b->count; e++) {
-        const size_t r = b->items[e].row - w->first_row;
+        const size_t r = w->slot_of[b->items[e].row] - 1;
         for (size_t k = 0; k < per_row; k++)
             w->job_of.items[e * per_row + k] = next[r] + (uint32_t)k * count[r];
         next[r]++;
@@ -167,7 +88,7 @@ static bool judge_item(void *context, size_t e, size_t thread, unflip_error *err
     unflip_result results[UF_MAX_ROW_INPUTS];
     bool harmful[UF_MAX_ROW_INPUTS];
     for (size_t k = 0; k < task->row_inputs; k++) {
-        const size_t local = (item->row - w->first_row) * task->row_inputs + k, at = e * task->row_inputs + k;
+        const size_t local = uf_held_input(w, item->row) + k, at = e * task->row_inputs + k;
         const uf_job *job = cell_of(w, item)->struck ? &w->jobs.items[w->job_of.items[at]] : &b->clean[local];
         const uf_strike *strike = &job->strike;
         uf_run *run = &w->runs.items[at];
@@ -197,7 +118,7 @@ static void note_weight(void *context, const uf_weight_fault *fault) {
     b->weights_struck = true;
     b->weights_read |= uf_weight_is_read(&b->w->study->tables, b->w->study->graph, fault);
     b->weight_bit = bit_of(uf_weight_type(b->w->study->graph, fault), fault->clear | fault->flip);
-    if (b->w->log && (b->items->row == 0 || b->w->logs_every_chunk))
+    if (b->w->log && (b->logs_weights || b->w->logs_every_chunk))
         uf_log_weight(b->w->log, b->w->study->graph, b->cell_json, b->items->trial, fault);
 }
 
@@ -244,7 +165,7 @@ static bool gather_details(const batch *b, size_t first, size_t end, unflip_erro
     uf_begin_piece_details(&w->details);
     for (size_t e = first; e < end; e++) {
         const uf_work_item *item = &b->items[e];
-        const size_t local = (item->row - w->first_row) * task->row_inputs, at = e * task->row_inputs;
+        const size_t local = uf_held_input(w, item->row), at = e * task->row_inputs;
         uf_finished_row row = {.number = item->row,
                                .clean = item->cell ? &b->plain[local] : NULL,
                                .runs = &w->runs.items[at],
@@ -294,25 +215,37 @@ static bool runs_with(const uf_worker *w, const uf_work_item *first, const uf_wo
                                        !uf_cell_strikes_weights(a) && !uf_cell_strikes_weights(b));
 }
 
-bool uf_worker_run(uf_worker *w, const uf_work_unit *unit, uf_bytes *pieces, unflip_error *err) {
+static bool run_items(uf_worker *w, const uf_work_unit *unit, uf_bytes *pieces, unflip_error *err) {
     const uf_task *task = w->study->task;
     const uf_work_item *end = unit->work.items + unit->work.count;
-    const uf_job *plain = enter_chunk(w, unit, err) ? clean_jobs(w, unit, 0, err) : NULL;
+    const uf_job *plain = uf_run_clean_jobs(w, &unit->work, 0, err);
     bool ok = plain != NULL;
     for (batch b = {.w = w, .items = unit->work.items}; ok && b.items < end;
          b = (batch){.w = w, .items = b.items + b.count}) {
         while (b.items + b.count < end && runs_with(w, b.items, b.items + b.count))
-            b.count++;
+            b.logs_weights |= b.items[b.count++].logs_weights;
         const uf_grid_cell *cell = cell_of(w, b.items);
-        const bool needs_clean = !cell->struck || keeps_clean_runs(w);
+        const bool needs_clean = !cell->struck || uf_keeps_clean_runs(w);
         b.plain = b.clean = plain;
-        ok = (!needs_clean || !cell->protection || (b.clean = clean_jobs(w, unit, cell->protection, err))) &&
+        ok = (!needs_clean || !cell->protection ||
+              (b.clean = uf_run_clean_jobs(w, &unit->work, cell->protection, err))) &&
              (!cell->struck || run_faults(&b, err)) &&
              UF_RESERVE(&w->runs, b.count * task->row_inputs, err) &&
              UF_RESERVE(&w->observations, b.count * task->observed, err) &&
              uf_parallel_try(w->study->pool, b.count, judge_item, &b, err) && append_pieces(&b, pieces, err);
         free(b.cell_json);
     }
+    return ok;
+}
+
+bool uf_worker_run(uf_worker *w, const uf_work_unit *unit, uf_bytes *pieces, unflip_error *err) {
+    if (w->logs_every_chunk)
+        uf_drop_clean_runs(w);
+    const bool ok =
+        uf_hold_rows(w, &unit->work, err) &&
+        (unit->measures ? uf_measure_faults(w, &unit->work, pieces, err) : run_items(w, unit, pieces, err));
+    if (!ok)
+        uf_drop_clean_runs(w);
     return ok;
 }
 
@@ -327,7 +260,8 @@ void uf_worker_free(uf_worker *w) {
     uf_batch_free(&w->batch);
     uf_weight_strike_free(&w->weights);
     uf_details_writer_free(&w->details);
-    void *arrays[] = {w->clean.items, w->jobs.items, w->job_of.items, w->runs.items, w->observations.items};
+    void *arrays[] = {w->slots.items,  w->slot_of,    w->clean.items,       w->jobs.items,
+                      w->job_of.items, w->runs.items, w->observations.items};
     for (size_t i = 0; i < UF_COUNT(arrays); i++)
         free(arrays[i]);
 }

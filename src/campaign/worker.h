@@ -11,15 +11,25 @@
 
 /* One row, to be run with the faults of one trial of one cell. */
 typedef struct {
-    uint32_t cell, trial, row, stratum;
+    uint32_t cell, trial, row;
+    uint16_t stratum;      /* for its runs */
+    uint16_t logs_weights; /* 1 in one item of each trial, since all its rows meet the same weight faults */
 } uf_work_item;
 
-/* A work unit is a second or two of runs over one chunk of rows, [first_row, end_row). The chunk's clean runs
- * are kept from one unit to the next. */
+typedef UF_ARRAY(uf_work_item) uf_work_items;
+
+/* A work unit is a second or two of runs over one chunk of rows. */
 typedef struct {
+    uf_work_items work; /* by cell and trial */
+    bool measures;      /* it asks only for the sizes of the faults in its items' rows: see fault_sizes.h */
     uint32_t first_row, end_row;
-    UF_ARRAY(uf_work_item) work; /* by cell, trial and row */
 } uf_work_unit;
+
+/* A place for the clean runs of one row. */
+typedef struct {
+    uint32_t row;
+    uint64_t used; /* by which unit last; 0 if it is free */
+} uf_row_slot;
 
 typedef UF_ARRAY(uf_job) uf_jobs;
 
@@ -27,11 +37,17 @@ typedef struct {
     uf_study *study;
     const uf_grid *grid;
     FILE *log;             /* of faults, or NULL */
-    bool logs_every_chunk; /* weight faults are otherwise logged with the first, since all meet the same */
+    bool logs_every_chunk; /* weight faults are logged whatever the items say */
+    bool revisits_rows;    /* in later rounds, as a sample does */
 
-    size_t first_row, end_row;
-    uf_batch batch;
-    UF_ARRAY(uf_jobs) clean; /* for each protection */
+    /* The clean runs of the rows that were used last: see clean_runs.h. */
+    UF_ARRAY(uf_row_slot) slots;
+    uint32_t *slot_of; /* for each row, counting from 1; 0 for none */
+    uint64_t units;
+    double load, room;       /* in chunks */
+    uf_batch batch;          /* the inputs, by slot */
+    UF_ARRAY(uf_jobs) clean; /* for each protection, by slot */
+
     uf_jobs jobs;
     UF_ARRAY(uint32_t) job_of; /* for each input of each item */
     UF_ARRAY(uf_run) runs;
@@ -44,7 +60,9 @@ typedef struct {
 bool uf_worker_run(uf_worker *worker, const uf_work_unit *unit, uf_bytes *pieces, unflip_error *err);
 void uf_worker_free(uf_worker *worker);
 
-/* The end of the chunk that starts at `row`. `needed` says which rows will be run; NULL means all. */
-size_t uf_chunk_end(const uf_worker *worker, size_t row, const bool *needed);
+/* Where a row's first input lies in `batch` and in `clean`, for a row of the latest unit. */
+static inline size_t uf_held_input(const uf_worker *worker, size_t row) {
+    return (worker->slot_of[row] - 1) * worker->study->task->row_inputs;
+}
 
 #endif

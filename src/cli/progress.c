@@ -63,8 +63,24 @@ static void draw(uint64_t done, uint64_t total, double elapsed) {
     bar.drawn = bar.terminal;
 }
 
+/* The library names options in backticks. Those of its notes are single words. */
+static void put_note(const char *note) {
+    uf_progress_clear();
+    fputs("unflip: ", stderr);
+    for (bool in_name = false; *note; note++)
+        if (*note != '`')
+            fputc(*note, stderr);
+        else if ((in_name = !in_name))
+            fputs("--", stderr);
+    fputc('\n', stderr);
+}
+
 static bool report(void *context, const char *what, uint64_t done, uint64_t total) {
     (void)context;
+    if (!strncmp(what, UNFLIP_NOTE, strlen(UNFLIP_NOTE))) {
+        put_note(what + strlen(UNFLIP_NOTE));
+        return !interrupted;
+    }
     const double now = uf_seconds();
     if (strncmp(what, bar.what, sizeof bar.what - 1) != 0 || total != bar.total || done < bar.first) {
         snprintf(bar.what, sizeof bar.what, "%s", what);

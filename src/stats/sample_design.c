@@ -6,7 +6,7 @@
  * Rates go by the root of the cost. */
 static const double LATE_RATE = 0.6;
 static const double NEARLY_ALL = 0.93;
-static const double LEAST_ROWS = 3, LEAST_ROWS_UNRANKED = 40; /* that a stratum expects in its sample */
+static const double LEAST_ROWS = 4, LEAST_ROWS_UNRANKED = 40; /* that a stratum expects in its sample */
 
 static double stratum_rows(const uf_sample_design *design, int stratum) {
     double rows = 0;
