@@ -7,7 +7,7 @@ option(UNFLIP_LINUX "Use Linux's extras: huge pages, moving stuck weights, avoid
 option(UNFLIP_WITHOUT_AVX512 "Leave out the kernels for AVX-512, which are as large as all the others" ON)
 
 set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
-add_compile_options(-ffunction-sections -fdata-sections)
+add_compile_options(-ffunction-sections -fdata-sections -fno-unwind-tables -fno-asynchronous-unwind-tables)
 add_compile_definitions(UF_WITHOUT_JSON)
 
 function(leave_out pattern)
@@ -68,9 +68,20 @@ endforeach()
 add_library(unflip_runtime STATIC ${sources})
 target_include_directories(unflip_runtime PRIVATE src/minimal)
 target_include_directories(unflip_runtime SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/outside)
-list(FILTER sources INCLUDE REGEX "/minimal/without_")
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -Wno-unused-parameter)
 include(cmake/kernels.cmake)
+
+function(compile_with flag pattern)
+  list(FILTER sources INCLUDE REGEX "/src/(${pattern})\\.c$")
+  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS ${flag})
+endfunction()
+compile_with(-Wno-unused-parameter "minimal/without_.*")
+
+# What takes little of a run's time is made small, and so are the plain kernels where there are faster ones.
+compile_with(-Os "(base/os|fault|graph|pack|runtime)/.*")
+compile_with(-O2 pack/sha256)
+if(TARGET unflip_runtime_avx2 OR TARGET unflip_runtime_neon)
+  target_compile_options(unflip_runtime_plain PRIVATE -Os)
+endif()
 
 # One object holds all that the public calls reach, and every other name in it is local. Its allocations go through
 # src/minimal/allocation.c.

@@ -38,7 +38,7 @@ static bool reserve_batch(unflip_session *s, size_t count, unflip_mode mode, con
 /* The last resort of a repair runs on the session's threads, in memory that all sessions share. */
 static bool reserve_reload(const unflip_session *s, unflip_error *err) {
     uf_lock_to_write(&s->model->weights_lock);
-    bool ok = uf_model_reserve_load(s->model->loaded, s->pool, err);
+    bool ok = s->model->loaded->pack || uf_model_reserve_load(s->model->loaded, s->pool, err);
     uf_rwlock_unlock(&s->model->weights_lock);
     return ok;
 }
