@@ -27,7 +27,7 @@ from bench.models import MODELS, by_length, folder
 
 ROOT = Path(__file__).resolve().parents[1]
 MINILM, ROLE, BITS, LIMIT = MODELS["minilm"], "attn.v", range(23, 31), 100
-TEXTS, TRIALS, HOOK_TRIALS = 32, 8, 2
+TEXTS, TRIALS, HOOK_TRIALS = 32, 24, 2
 
 Job = Callable[[], int]  # returns how many runs it made
 

@@ -30,8 +30,10 @@ class Callback:
         if self.sites is not None:
             object.__setattr__(self, "sites", spell("sites", self.sites))
         if self.name is None:
-            own = getattr(self.function, "__name__", type(self.function).__name__)
-            object.__setattr__(self, "name", own.strip("<>"))
+            object.__setattr__(self, "name", self._default_name())
+
+    def _default_name(self) -> str:
+        return str(getattr(self.function, "__name__", type(self.function).__name__)).strip("<>")
 
 
 class SiteName(str):

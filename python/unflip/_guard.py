@@ -19,6 +19,7 @@ class Answer(enum.Enum):
 
 
 RECOMPUTE, REFUSE = Answer.RECOMPUTE, Answer.REFUSE
+BUILT_IN = ("none", "finite", "twice", "ranger", "clamp", "drop", "range", "repair")
 
 
 class Guard(Callback):
@@ -29,6 +30,10 @@ class Guard(Callback):
     its arguments alone, since a campaign leaves out the calls that would repeat the fault-free run's.
 
     A store is resumed only by a guard of the same `name` and `version`."""
+
+    def _default_name(self) -> str:
+        name = super()._default_name()
+        return f"own_{name}" if name.lower() in BUILT_IN else name
 
 
 class GuardedSite(SiteName):

@@ -40,20 +40,21 @@ def _open_files(options: Mapping[str, Any]) -> dict[str, _c_plugins.Plugin]:
     }
 
 
+def _named(given: Any) -> Any:
+    if isinstance(given, Iterable) and any(isinstance(one, Guard) for one in given):
+        return list(map(_named, given))
+    return given.name if isinstance(given, Guard) else given
+
+
 def bind(options: dict[str, Any], sharing: Callable[[], Sharing]) -> None:
     """Puts each Guard's name in its place, and its binding in "guards"; and a FaultModel's in "faults"."""
-    guards: list[Guard] = []
-    for name in ("protect", "method", "plugin"):
-        given = as_list(options.get(name))
-        guards += [one.guard for one in given if isinstance(one, GuardPlan)]
-        if own := [one for one in given if isinstance(one, Guard)]:
-            guards += own
-            named = [one.name if isinstance(one, Guard) else one for one in given]
-            options[name] = [one for one in given if one not in own] if name == "plugin" else named
-            if name == "method" and len(named) == 1:
-                options[name] = named[0]
-            if not options[name]:
-                del options[name]
+    given = [one for name in ("protect", "method", "plugin") for one in as_list(options.get(name))]
+    guards = [one for one in given if isinstance(one, Guard)]
+    guards += [one.guard for one in given if isinstance(one, GuardPlan)]
+    for name in options.keys() & {"protect", "method"}:
+        options[name] = _named(options[name])
+    if files := [one for one in as_list(options.pop("plugin", ())) if not isinstance(one, Guard)]:
+        options["plugin"] = files
     if guards:
         options["guards"] = [GuardBinding(guard, sharing) for guard in dict.fromkeys(guards)]
     if isinstance(faults := options.get("faults", True), FaultModel):

@@ -62,7 +62,8 @@ static void skipping_equals_plain_reruns(void **state) {
         const tiny_kind kind = (tiny_kind)(seed % TINY_KINDS);
         tiny t;
         tiny_write(&t, *state, kind, seed);
-        unflip_model *model = tiny_open(&t, "none", PICK(&r, "f32", "f32", "bf16", "int8"));
+        unflip_model *model =
+            tiny_open(&t, "none", PICK(&r, "f32", "f32", "bf16", "int8", "f16-pure", "int4"));
         const char *sites = random_guard_sites(&r, kind);
         const unflip_guard guards[] = {{.name = "shrink", .sites = sites, .check = shrink},
                                        {.name = "wolf", .sites = sites, .check = cry_wolf},
@@ -71,6 +72,7 @@ static void skipping_equals_plain_reruns(void **state) {
         unflip_faults faults;
         unflip_campaign both[2] = {random_campaign(&t, kind, &faults, &r)};
         both[0].protect = PICK(&r, "shrink,retry", "wolf,retry", "shrink,wolf", "again,ranger");
+        faults.permanent = !faults.rate && seed % 3 == 0;
         both[0].guards = guards, both[0].guard_count = UF_COUNT(guards);
         both[1] = both[0];
         both[1].no_skip = true;
@@ -96,7 +98,7 @@ static void a_guard_that_changes_nothing_changes_no_bit(void **state) {
     for (uint64_t seed = 0; seed < case_count(CASES) * TINY_KINDS; seed++) {
         uf_random r = uf_random_at(seed, 4, 0, 0, 0);
         const tiny_kind kind = (tiny_kind)(seed % TINY_KINDS);
-        const char *dtype = PICK(&r, "f32", "f32", "bf16", "int8");
+        const char *dtype = PICK(&r, "f32", "f32", "bf16", "int8", "bf16-pure", "f16");
         tiny t;
         tiny_write(&t, *state, kind, seed);
         unflip_model *plain = tiny_open(&t, "none", dtype);
@@ -158,7 +160,7 @@ static void the_guard_sees_each_site_as_read_site_gives_it(void **state) {
         unflip_error err;
         unflip_result result;
         tiny_write(&t, *state, kinds[i], 1);
-        const char *dtype = i % 2 ? "bf16" : "f32";
+        const char *dtype = i % 2 ? "bf16-pure" : "f32";
         const unflip_session_options options = {.threads = 1};
         unflip_model *plain = tiny_open(&t, "none", dtype);
         comparison c = {.plain = unflip_session_new(plain, &options, &err),
