@@ -56,7 +56,7 @@ class Engine:
         self._bind(options)
         calibrated = "calibrate" in options
         add_plans(options, files)
-        wanted = {
+        wanted: dict[str, Any] = {
             name: options[name] for name in ("protect", "guard_sites", "plugin", "guards") if name in options
         }
         wanted |= self.machine | {"isa": os.environ.get("UNFLIP_ISA")}

@@ -55,7 +55,7 @@ class GuardBinding(Binding):
         site.first_token, site.attempt = view.first_token, view.attempt
         previous = self._previous.pop(thread, None)
         site.previous = previous if view.attempt else None
-        values = np.empty(sizes(view.shape), np.float32)  # a copy, since the function may keep it
+        values: Floats = np.empty(sizes(view.shape), np.float32)  # a copy, which the function may keep
         address, size = values.ctypes.data, values.nbytes
         ctypes.memmove(address, view.values, size)
         answer = self.given.function(site, values.view())  # a view cannot be resized

@@ -124,6 +124,10 @@ static size_t row_count(const site *s) {
     return uf_sequence_rows(uf_op_at(s->e, s->op), s->state->sequence);
 }
 
+static size_t row_bytes(const site *s) { /* without padding */
+    return value_of(s)->width * uf_type_size(value_of(s)->type);
+}
+
 static size_t table_place(const site *s, size_t row) {
     return uf_table_place(s->e, s->op, (uf_row){&s->state->member, row});
 }
@@ -144,8 +148,8 @@ static void give_up_clean_rows(const site *s) {
     const uf_records *clean = s->state->sequence->clean;
     for (size_t row = 0; clean && row < row_count(s); row++) {
         const size_t place = table_place(s, row);
-        const void *rows[] = {s->e->table.rows[place], uf_kept_row(s->e, s->op, clean, row)};
-        if (s->e->own.items[place] && uf_same_row(s->e, s->op, rows, NULL))
+        if (s->e->own.items[place] &&
+            !memcmp(s->e->table.rows[place], uf_kept_row(s->e, s->op, clean, row), row_bytes(s)))
             uf_reuse_clean_row(s->e, s->op, (uf_row){&s->state->member, row});
     }
 }
@@ -242,7 +246,7 @@ static bool show_guard(const site *s, uf_guard_note *note) {
 
 /* Says whether there were any. */
 static bool store_edits(const site *s) {
-    const size_t size = value_of(s)->width * uf_type_size(value_of(s)->type);
+    const size_t size = row_bytes(s);
     bool edited = false;
     for (size_t row = 0; row < row_count(s); row++) {
         const void *now = uf_tensor_stored_row(&s->w->shown, row);
