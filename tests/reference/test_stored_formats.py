@@ -39,15 +39,27 @@ def contents(store):
 
 
 @pytest.mark.parametrize("finished", [True, False], ids=["finished", "half done"])
-def test_a_campaign_resumes(results, tmp_path, finished):
-    store, line = copy_of("campaign-2.db", tmp_path, finished)
+@pytest.mark.parametrize("name", ["campaign-2.db", "campaign-3.db"])
+def test_a_campaign_resumes(results, tmp_path, name, finished):
+    store, line = copy_of(name, tmp_path, finished)
     found = results(line, "-o", store)
-    expected = document(STORED / "campaign-2.db", "results")["cells"]
+    expected = document(STORED / name, "results")["cells"]
     for cell, old in zip(found["cells"], expected, strict=True):
         for key in ["role", "target", "protect", "runs", "faults", "alarms", "outcomes"]:
             assert cell[key] == old[key]
         assert cell["score"] == pytest.approx(old["score"])
-    assert stored_rows(store) == stored_rows(STORED / "campaign-2.db") and "redone" not in found
+    assert stored_rows(store) == stored_rows(STORED / name) and "redone" not in found
+
+
+def test_stored_details_read_as_a_new_scans(unflip, results, tmp_path):
+    store, line = copy_of("campaign-3.db", tmp_path, finished=True)
+    results(line, "-o", tmp_path / "new.db")
+    stored, new = (
+        json.loads(unflip("report", path, "--table", "runs", "--json").stdout)
+        for path in (store, tmp_path / "new.db")
+    )
+    assert [run | {"file": ""} for run in stored] == [run | {"file": ""} for run in new]
+    assert all(run["site"] and run["score"] is not None for run in stored)
 
 
 @pytest.mark.parametrize("name", ["campaign-1.db", "campaign-2.db"])
