@@ -32,6 +32,7 @@ ROWS = [
     "dense-t5",
     "margin-value",
     "margin-row",
+    "margin-weights",
     "mpi",
     "memory",
 ]
@@ -246,6 +247,16 @@ class Campaigns:
         self.hook_speed = self.hook_speed or self._hook_loops(MINILM, ["hook"]).get("hook")
         return record | {"peers": {"hook": self.hook_speed} if self.hook_speed else {}}
 
+    def margin_weights(self) -> Record:
+        """Our speed is that of the runs that the sample replaces: 100 trials of every cell on every row."""
+        pairs = self.context.size(len(self.context.data.pairs), 16)
+        grid = ["--target", "weights", "--sites", "linear", *self._bits("23-30"), "--by", "role,bit"]
+        record = _record(
+            self._scan(*self._scan_args(MINILM, pairs, *grid, "--margin", self.context.size(1, 30)))
+        )
+        record["unflip"] = record["cells"] * 100 * 2 * pairs / record["seconds"]
+        return record | {"peers": self._hook_loops(MINILM, ["hook"], weights=True)}
+
     def mpi(self) -> Record | None:
         program = self.context.build / "unflip-mpi"
         if not program.exists() or not shutil.which("mpirun"):
@@ -285,6 +296,7 @@ def measure(context: Context, names: list[str]) -> Iterator[Record]:
         lambda: campaigns.dense(MODELS["t5-small"]),
         lambda: campaigns.margin("value"),
         lambda: campaigns.margin("row"),
+        campaigns.margin_weights,
         campaigns.mpi,
         campaigns.memory,
     ]

@@ -9,6 +9,8 @@ enum { LEAST_PANEL_ROWS = 16, BIAS_PANELS = 512, PLACING = 0x70616E6C, PROBING =
 static const double MOST_BIAS = 0.03;       /* of a panel's score, as a share of the whole set's */
 static const double SURE_RISK = 0.5;        /* a probe that moved so far is always followed up */
 static const double LEAST_CHANCE = 1 / 64.; /* of following up a probe, in a long panel */
+/* A cell tends to stop just when its variance looks small, so intervals allow for more. */
+static const double STOPPING_ALLOWANCE = 1.25;
 
 /* Rows that lie side by side in the shuffled order, which is taken as a ring. */
 typedef struct {
@@ -299,6 +301,7 @@ static bool weigh_by_size(const uf_scan *scan, const uf_grid_cell *cell, uf_prob
 
 static uf_interval interval_of(const uf_scan *scan, uf_moments scores) {
     const uf_interval range = uf_range_of(scan->study->task);
+    scores.squares *= scan->rows_asked_for ? 1 : STOPPING_ALLOWANCE;
     const uf_interval found =
         uf_score_interval(&(uf_score_evidence){.trials = scores, .range = range, .shared_fault = true});
     const double bias = scan->panel_bias * fabs(scan->clean_score - scores.mean);

@@ -2,7 +2,14 @@
 
 #include <string.h>
 
-enum { STRATUM_GROUPS = 4, EARLY_REPLICATES = 32, REPLICATES = 96, LEAST_POOL_ROWS = 8, SIGNS = 0x7369676E };
+enum {
+    STRATUM_GROUPS = 4,
+    FEW_REPLICATES = 16,
+    EARLY_REPLICATES = 32,
+    REPLICATES = 96,
+    LEAST_POOL_ROWS = 8,
+    SIGNS = 0x7369676E
+};
 static const double NUDGE = 0.5; /* of a replicate's weights */
 /* Times UF_SAMPLE_CUTOFF this is the 3.7 events that a 95% interval allows for where none was seen. */
 static const double UNSEEN_IN_TOP_STRATUM = 1.8;
@@ -12,8 +19,8 @@ static const double SLIGHT_DISTANCE = 1e-4; /* an embedding that moves less has 
 static const double USUAL_SHARE = 0.2, USUAL_SHARE_ROWS = 4, LEAST_SHARE = 0.01, MOST_TRUST = 0.7;
 static const double UNSEEN_OF_WORST = 0.5;
 static const double MANY_CHANGED = 0.125; /* of the rows */
-/* A pair's score is slow to find, and moves no more than its risk says. Where risks put the variance under
- * this share of the unseen rows', no replicates are made. */
+/* Where risks put the variance under this share of the unseen rows', a few replicates will do, and none
+ * before the last wave. */
 static const double SLIGHT_VARIANCE = 0.05;
 
 /* From 0 to 1: about how much of a row's worth this run may have cost. */
@@ -216,13 +223,14 @@ static bool score_replicate(void *context, size_t i, size_t thread, unflip_error
 /* The clean score serves as a control variate: the estimate is faulty + b (exact clean - sampled clean). The
  * replicates give the slope b, which is 1 where faults are slight and 0 where they wreck every row. */
 static bool measure_weighted(const sample *s, bool slight, measured *m, unflip_error *err) {
-    const size_t count = s->design->waves_run < s->design->waves ? EARLY_REPLICATES : REPLICATES;
+    const bool early = s->design->waves_run < s->design->waves;
+    const size_t count = slight ? (early ? 0 : FEW_REPLICATES) : early ? EARLY_REPLICATES : REPLICATES;
     replicates r = {.sample = s};
     score_pair whole;
     if (!weighted_scores(s, 0, 0, &whole, err))
         return false;
     m->score = whole.faulty + s->clean_score - whole.clean;
-    if (slight || whole.faulty == whole.clean)
+    if (!count || whole.faulty == whole.clean)
         return true;
     if (!uf_parallel_try(s->scan->study->pool, count, score_replicate, &r, err))
         return false;
@@ -234,7 +242,7 @@ static bool measure_weighted(const sample *s, bool slight, measured *m, unflip_e
     const double slope = clean_squares > 0 ? fmax(0, fmin(1, products / clean_squares)) : 1;
     const double squares = fmax(0, faulty_squares - 2 * slope * products + slope * slope * clean_squares);
     m->score = whole.faulty + slope * (s->clean_score - whole.clean);
-    m->variance = squares / (double)(count - 1) / (NUDGE * NUDGE);
+    m->variance = fmax(m->variance, squares / (double)(count - 1) / (NUDGE * NUDGE));
     return true;
 }
 
@@ -353,7 +361,7 @@ static bool estimate_score(sample *s, uf_sample_estimate *estimate, unflip_error
     so_far.waves = so_far.waves_run;
     const double unseen = uf_unseen_variance(&so_far, &estimate->effects);
     const risk_model model = model_by_risk(s, worth);
-    const bool slight = model.variance < SLIGHT_VARIANCE * unseen && task->row_inputs == 2;
+    const bool slight = model.variance < SLIGHT_VARIANCE * unseen;
     measured m = {.variance = slight ? model.variance / (met * met) : 0};
     if (!(task->queries ? measure_ranking(s, &m, err) : measure_weighted(s, slight, &m, err)))
         return false;

@@ -83,7 +83,9 @@ static bool assess(uf_scan *scan, size_t cell, unflip_error *err) {
                              : !uf_score_cell(scan, cell, progress->trials_run, NULL, &score, err))
             return false;
         progress->reach = progress->probes ? progress->reach : uf_interval_reach(score.interval, score.mean);
-        progress->drop = scan->clean_score - score.mean;
+        /* A drop that looks large by chance must not widen its own target. */
+        progress->drop =
+            fmax(0, fabs(scan->clean_score - score.mean) - (progress->probes ? progress->reach / 2 : 0));
         done = !(progress->reach > uf_target_width(scan, progress->drop, 0));
     }
     if (done)

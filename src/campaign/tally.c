@@ -13,6 +13,7 @@ typedef struct {
     uf_counts counts;
     uf_run_weights weights;
     json_int_t reloads, unmet_trials;
+    double weight, squared_weights; /* of its runs */
 } tally;
 
 static void count_trial(void *context, const uf_scan *scan) {
@@ -24,10 +25,11 @@ static void count_trial(void *context, const uf_scan *scan) {
     t->counts.faults += trial->totals.weight_faults;
     t->reloads += trial->totals.reloaded;
     for (size_t row = 0; row < scan->study->task->rows; row++)
-        for (const uf_run *run = trial->runs + row * per_row;
-             trial->present[row] && run < trial->runs + (row + 1) * per_row; run++)
-            uf_count_run(&t->counts, run, trial->totals.weight_bit, uf_weight_of_run(&t->weights, run),
-                         limit);
+        for (size_t i = row * per_row; trial->present[row] && i < (row + 1) * per_row; i++) {
+            const double weight = uf_weight_of_run(&t->weights, &trial->runs[i]);
+            uf_count_run(&t->counts, &trial->runs[i], trial->totals.weight_bit, weight, limit);
+            t->weight += weight, t->squared_weights += weight * weight;
+        }
     t->unmet_trials += t->counts.runs - t->counts.outcomes[UF_NOT_LANDED] == met_before;
 }
 
@@ -72,6 +74,18 @@ static void set_outcomes(json_t **cell, const uf_counts *counts) {
     uf_json_set(cell, "silent_percent_by_field", fields);
 }
 
+/* The binomial interval of as many even draws as a weighted sample is worth, by Kish's rule. The runs of a
+ * trial of weights are one draw. */
+static void set_silent_interval(json_t **json, const tally *t, const uf_grid_cell *cell) {
+    const double share = t->counts.all.silent / t->counts.all.runs;
+    const double draws =
+        t->counts.all.runs / t->weight *
+        (uf_cell_strikes_weights(cell) ? (double)cell->trials : t->weight * t->weight / t->squared_weights);
+    const uf_interval interval = isnan(share) ? UF_NO_INTERVAL : uf_binomial_interval(share * draws, draws);
+    uf_json_set(json, "silent_low", uf_json_number(interval.low));
+    uf_json_set(json, "silent_high", uf_json_number(interval.high));
+}
+
 json_t *uf_tally_cell(uf_scan *scan, size_t number, unflip_error *err) {
     const uf_grid_cell *cell = &scan->grid.cells.items[number];
     tally t = {.weights = uf_weights_of_cell(scan, number)};
@@ -101,6 +115,8 @@ json_t *uf_tally_cell(uf_scan *scan, size_t number, unflip_error *err) {
     for (size_t i = 0; i < UF_COUNT(counts); i++)
         uf_json_set(&json, counts[i].key, json_integer(counts[i].value));
     set_outcomes(&json, &t.counts);
+    if (t.weights.count)
+        set_silent_interval(&json, &t, cell);
     uf_set_exposure(scan, cell, &json);
     uf_add_cell_sample_size(scan, cell, &json);
     return uf_json_checked(json, err);

@@ -65,4 +65,10 @@ static inline size_t uf_held_input(const uf_worker *worker, size_t row) {
     return (worker->slot_of[row] - 1) * worker->study->task->row_inputs;
 }
 
+/* The unprotected clean run of an input of the latest unit. */
+static inline const uf_job *uf_held_clean_run(const uf_worker *worker, size_t input) {
+    const size_t per_row = worker->study->task->row_inputs;
+    return &worker->clean.items->items[uf_held_input(worker, input / per_row) + input % per_row];
+}
+
 #endif

@@ -60,10 +60,9 @@ static uf_interval bounded_mean_interval(const uf_moments *m, uf_interval range)
                          fmin(range.high, bound_towards(m, range.high, range.low))};
 }
 
-static uf_interval binomial_interval(double percent, double runs) {
-    const double passed = round(percent / 100 * runs);
-    return (uf_interval){100 * (1 - uf_exact_upper(runs - passed, runs, EACH_SIDE)),
-                         100 * uf_exact_upper(passed, runs, EACH_SIDE)};
+uf_interval uf_binomial_interval(double events, double trials) {
+    return (uf_interval){100 * (1 - uf_exact_upper(trials - events, trials, EACH_SIDE)),
+                         100 * uf_exact_upper(events, trials, EACH_SIDE)};
 }
 
 /* The score is a sum of many small independent effects. Student's interval is widened by one lost row, for
@@ -88,7 +87,7 @@ uf_interval uf_score_interval(const uf_score_evidence *e) {
     if (e->shared_fault)
         return e->trials.count > 1 ? bounded_mean_interval(&e->trials, e->range) : UF_NO_INTERVAL;
     const double runs = e->all_rows ? (double)e->all_rows : (double)e->trials.count * (double)e->rows;
-    return e->pass_rate ? binomial_interval(e->trials.mean, runs) : sum_interval(e);
+    return e->pass_rate ? uf_binomial_interval(round(e->trials.mean / 100 * runs), runs) : sum_interval(e);
 }
 
 uf_interval uf_interval_around(double score, double half_width, uf_interval range) {

@@ -31,6 +31,9 @@ static inline double uf_upper_95(double events, double trials) {
     return uf_exact_upper(events, trials, 0.95);
 }
 
+/* The two-sided one, in percent. */
+uf_interval uf_binomial_interval(double events, double trials);
+
 /* Hoeffding's (1963, theorem 1) one-sided bound on the mean of independent values in [0, 1], from their sum.
  * It holds at any count, and equals the exact bound when the sum is 0. A value may count as a fraction of
  * one. */

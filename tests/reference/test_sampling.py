@@ -1,5 +1,10 @@
 """--margin against the exact scan of the same faults."""
 
+import json
+import os
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pytest
 import small_study
@@ -77,3 +82,74 @@ def test_retrieval_is_sampled_too(results, tmp_path):
     assert sum(part["low"] - 1e-6 <= whole["score"] <= part["high"] + 1e-6 for whole, part in pairs) >= 34
     assert sum(part["runs"] for part in sampled) < 0.6 * sum(whole["runs"] for whole in exact)
     assert min(whole["score"] for whole in exact) < max(whole["score"] for whole in exact) / 2
+
+
+def holds(cell, score):
+    return cell["low"] - 1e-6 <= score <= cell["high"] + 1e-6
+
+
+@pytest.mark.parametrize("task", ["sts", "fidelity"])
+def test_probes_estimate_the_score_of_whole_trials_with_few_of_their_runs(results, task):
+    line = f"scan other --task {task} --data pairs.jsonl --limit 128 --target weights --sites attn.v,ffn.down"
+    line += " --bits 26,30 --by role,bit --trials 80"
+    exact, sampled = results(line), results(f"{line} --margin 10")
+    for whole, part in zip(exact["cells"], sampled["cells"], strict=True):
+        assert part["sampling"] == "probes" and holds(part, whole["score"])
+        assert part["silent_low"] <= whole["silent_percent"] <= part["silent_high"]
+        assert whole["bit"] == 30 or part["runs"] < whole["runs"] / 20
+    assert min(cell["score"] for cell in exact["cells"]) < exact["clean"] - 20
+
+
+def test_few_trials_get_more_rows_until_the_margin_holds_for_those_trials(results):
+    line = "eval model --data pairs.jsonl --target weights --rate 1e-3 --trials 12"
+    (whole,), (part,), (full,) = (
+        results(f"{line} {more}")["cells"] for more in ["", "--margin 4", "--margin 1e-3"]
+    )
+    assert part["trials"] == 12 and 12 < part["runs"] < whole["runs"] / 3
+    assert abs(part["score"] - whole["score"]) < max(4, (100 - whole["score"]) / 10)
+    assert full["runs"] >= part["runs"] and holds(full, whole["score"])
+
+
+def test_intervals_of_probes_hold_the_mean_over_all_faults(study):
+    import unflip
+
+    model = unflip.Model(study / "model", threads=1)
+    seeds = 400 if os.environ.get("UNFLIP_FULL") else 40
+    for bits in ["0-31", "29-30"]:
+        options = {"data": study / "texts.txt", "target": "weights", "bits": bits}
+        truth = model.eval(**options, runs=150 * seeds, seed=seeds)["cells"][0]["score"]
+        cells = [model.eval(**options, margin=3, seed=seed)["cells"][0] for seed in range(seeds)]
+        assert truth < 98 and np.mean([holds(cell, truth) for cell in cells]) >= 0.93 - 1 / seeds
+
+
+@pytest.mark.parametrize(
+    "faults", ["--sites attn.v --bits 27,30 --shape row", "--target weights --bits 26,30"]
+)
+def test_a_sample_is_reported_by_its_weights_and_resumes_from_any_part_of_its_runs(
+    results, unflip, study, tmp_path, faults
+):
+    store = tmp_path / "sample.db"
+    line = f"scan model --task sts --data pairs.jsonl {faults} --by bit --protect none,finite --margin 6 -o {store}"
+    cells = results(line)["cells"]
+    assert all(cell["sampling"] for cell in cells)
+    runs = json.loads(unflip("report", store, "--table", "runs", "--format", "json").stdout)
+    for cell in cells:
+        own = [run for run in runs if run["cell"] == cell["id"] and run["outcome"] != "not_landed"]
+        silent = sum(run["weight"] for run in own if run["outcome"] == "silent")
+        assert 100 * silent / sum(run["weight"] for run in own) == pytest.approx(cell["silent_percent"])
+    rows = small_study.stored_rows(store)
+    assert results(line)["cells"] == cells and small_study.stored_rows(store) == rows
+    with closing(sqlite3.connect(store)) as db, db:
+        db.execute("DELETE FROM documents WHERE key IN ('results', 'sizes 1')")
+        db.execute("DELETE FROM pieces WHERE rowid % 3 = 0")
+    assert results(line, "--threads", 3)["cells"] == cells
+
+
+def test_a_log_holds_each_sampled_fault_once(results, tmp_path):
+    for faults in ["--target weights", "--sites ffn.up"]:
+        log = tmp_path / "faults.jsonl"
+        (cell,) = results(f"eval model --task sts --data pairs.jsonl {faults} --margin 8 --log-faults {log}")[
+            "cells"
+        ]
+        lines = log.read_text().splitlines()
+        assert cell["sampling"] and len(lines) == len(set(lines)) == cell["faults"]
