@@ -134,6 +134,11 @@ UNFLIP_API unflip_inputs *unflip_inputs_from_arrays(const unflip_model *model, c
 /* Returns the results as JSON: docs/campaigns.md has the keys. Other ranks than 0 return "". */
 UNFLIP_API char *unflip_scan(unflip_model *model, const unflip_campaign *campaign, unflip_error *err);
 
+/* The same, with the dtype as an axis: `models` are one model, opened in each dtype. The results have every
+ * cell under "cells", and each dtype's own results under "campaigns". */
+UNFLIP_API char *unflip_scan_dtypes(unflip_model *const *models, size_t count,
+                                    const unflip_campaign *campaign, unflip_error *err);
+
 /* Places the method that `protect` names, role by role, within `budget` percent more operations (0 for no
  * limit). Returns the plan as JSON, with the search that led to it. */
 UNFLIP_API char *unflip_harden(unflip_model *model, const unflip_campaign *campaign, double budget,
