@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/words.h"
+#include "options/options.h"
 #include "store/store.h"
 #include "tasks/paths.h"
 #include "unflip_study.h"
@@ -23,7 +24,7 @@ static bool is_read_by(const unflip_campaign *c, const char *output) {
     for (uf_words plans = {c->protect}; uf_next_word(&plans);)
         if (uf_same_file(output, plans.word))
             return true;
-    return is_among(output, inputs, UF_COUNT(inputs));
+    return is_among(output, inputs, UF_COUNT(inputs)) || uf_is_loaded_library(output); /* as a plugin is */
 }
 
 static bool is_model_file(const char *path) {

@@ -58,5 +58,6 @@ void uf_options_settle(unflip_options *options);
 
 /* plugins.c */
 bool uf_load_plugins(unflip_options *options, const char *paths, unflip_error *err);
+bool uf_is_loaded_library(const char *path);
 
 #endif

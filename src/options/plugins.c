@@ -2,6 +2,8 @@
 #include "unflip_plugin.h"
 
 #include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/words.h"
@@ -26,13 +28,20 @@ static const unflip_plugin *contents_of(void *library, const char *path, unflip_
     return NULL;
 }
 
-const unflip_plugin *unflip_plugin_open(const char *path, unflip_error *err) {
+static void *open_library(const char *path, int flags) {
     /* Given a bare name, dlopen would search the system's folders and not this one. */
-    char *file = uf_format(err, "%s%s", strchr(path, '/') ? "" : "./", path);
-    if (!file)
-        return NULL;
-    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    free(file);
+    char here[sizeof "./" + PATH_MAX];
+    snprintf(here, sizeof here, "./%s", path);
+    return dlopen(strchr(path, '/') ? path : here, RTLD_NOW | RTLD_LOCAL | flags);
+}
+
+bool uf_is_loaded_library(const char *path) {
+    void *library = open_library(path, RTLD_NOLOAD);
+    return library && !dlclose(library);
+}
+
+const unflip_plugin *unflip_plugin_open(const char *path, unflip_error *err) {
+    void *library = open_library(path, RTLD_NODELETE);
     if (!library) {
         uf_set_error(err, UNFLIP_ERROR_IO, "`plugin`: %s", dlerror()); /* which names the file */
         return NULL;
