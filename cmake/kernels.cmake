@@ -19,8 +19,8 @@ function(add_kernels target isa)
   endif()
   add_library(${target}_${isa} OBJECT ${sources})
   target_compile_definitions(${target}_${isa} PRIVATE UF_ISA=${isa} UF_ISA_${header})
-  # Left to reorder a tile's integer sums, GCC spills them from the registers.
-  target_compile_options(${target}_${isa} PRIVATE ${arg_FLAGS} $<$<C_COMPILER_ID:GNU>:-fno-tree-reassoc -fno-tree-ter>)
+  # Left to reorder a tile's steps, GCC spills its sums from the registers.
+  target_compile_options(${target}_${isa} PRIVATE ${arg_FLAGS} $<$<C_COMPILER_ID:GNU>:-fno-tree-reassoc -fno-tree-ter -fno-schedule-insns>)
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
 endfunction()
 

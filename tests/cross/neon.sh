@@ -6,7 +6,7 @@ build=$1
 out=$build/neon
 mkdir -p "$out"
 cc="aarch64-linux-gnu-gcc -std=c11 -O2 -ffp-contract=off -fno-math-errno -Wall -Werror -D_GNU_SOURCE -Iinclude -Isrc -Itests/unit"
-kernels="-fno-tree-reassoc -fno-tree-ter -r"
+kernels="-fno-tree-reassoc -fno-tree-ter -fno-schedule-insns -r"
 vec=src/kernels/vec
 $cc $kernels -DUF_ISA=neon -DUF_ISA_neon $vec/*.c -o "$out/neon.o"
 $cc $kernels -DUF_ISA=neondot -DUF_BASE_ISA=neon -DUF_ISA_neon -DUF_INT8_DOTS -march=armv8.2-a+dotprod \

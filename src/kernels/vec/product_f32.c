@@ -1,17 +1,25 @@
 /* Products of f32, and depthwise convolutions. */
 #include "kernels/vec/tile.h"
 
+/* On x86 the compilers do better by themselves, since a step can read its input from memory. */
+UF_INLINE uf_vec depthwise_step(uf_vec x, uf_vec w, uf_vec sum) {
+#ifdef UF_ISA_neon
+    return uf_vstep_in_place(UF_F32, x, w, sum);
+#else
+    return uf_vfma(x, w, sum);
+#endif
+}
+
 UF_INLINE void take_depthwise_steps(const tile *t, int rows, int panels, tile_sums sums) {
     const size_t steps = t->segments, first = t->x_first + t->column;
     const float *w = t->product->panels + t->column * steps;
     const float *const *x = (const float *const *)t->x + t->row * steps;
     for (size_t k = 0; k < steps; k++) {
-        uf_vec weights[TILE_PANELS];
-        UF_UNROLL
-        for (int v = 0; v < panels; v++)
-            weights[v] = uf_vload(w + (v * steps + k) * UF_LANES);
-        EACH_SUM sums[r][v] =
-            uf_vfma(uf_vload(x[r * steps + k] + first + v * UF_LANES), weights[v], sums[r][v]);
+        EACH_PANEL {
+            const uf_vec weights = uf_vload(w + (v * steps + k) * UF_LANES);
+            EACH_ROW sums[r][v] =
+                depthwise_step(uf_vload(x[r * steps + k] + first + v * UF_LANES), weights, sums[r][v]);
+        }
     }
 }
 

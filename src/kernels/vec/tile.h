@@ -3,6 +3,7 @@
 #ifndef UF_KERNELS_VEC_TILE_H
 #define UF_KERNELS_VEC_TILE_H
 
+#include "kernels/vec/steps.h"
 #include "kernels/vec/table.h"
 
 enum { TILE_ROWS = 6, TILE_PANELS = 4, TILE_COLUMNS = TILE_PANELS * UF_LANES };
@@ -36,9 +37,16 @@ void UF_BASE_KERNEL(walk_tiles)(tile *t, size_t tallest,
 
 typedef uf_vec tile_sums[TILE_ROWS][TILE_PANELS];
 
-/* `type`, `rows` and `panels` are constants wherever these are inlined, so the sums stay in registers. */
-#define EACH_PANEL UF_UNROLL for (int v = 0; v < panels; v++)
-#define EACH_SUM UF_UNROLL for (int r = 0; r < rows; r++) EACH_PANEL
+/* `type`, `rows` and `panels` are constants wherever these are inlined, so the sums stay in registers. The
+ * loops have fixed lengths because clang decides that before it inlines. */
+#define EACH_PANEL UF_UNROLL for (int v = 0; v < TILE_PANELS; v++) if (v < panels)
+#define EACH_ROW UF_UNROLL for (int r = 0; r < TILE_ROWS; r++) if (r < rows)
+#define EACH_SUM EACH_ROW EACH_PANEL
+
+/* Three rows of two panels would fill the smaller register files with sums, and leave no room for a step. */
+#define TILE_FITS(rows, panels)                                                                              \
+    ((rows) * (panels) <= UF_ACCUMULATORS &&                                                                 \
+     !((int)UF_ACCUMULATORS == TILE_ROWS && (rows) == 3 && (panels) == 2))
 
 /* Calls function(..., rows, panels) with the tile's size as constants. Only f32 has tiles of three panels. */
 #define FOR_PANELS(threes, rows, panels, function, ...)                                                      \
@@ -106,34 +114,38 @@ UF_INLINE void start_floats(const tile *t, int rows, int panels, tile_sums sums)
     }
 }
 
+/* One step of every sum. The tile's shorter side waits in registers while the longer passes by. */
+UF_INLINE void take_part(uf_type type, const float *const *x, size_t step, const float *w, size_t panel_size,
+                         int part, int rows, int panels, tile_sums sums) {
+    uf_vec held[TILE_PANELS];
+    if (rows < panels) {
+        EACH_ROW held[r] = uf_vset(x[r][step]);
+        EACH_PANEL {
+            const uf_vec weights = uf_vload_part(type, w + v * panel_size, part);
+            EACH_ROW sums[r][v] = uf_vstep_in_place(type, held[r], weights, sums[r][v]);
+        }
+        return;
+    }
+    EACH_PANEL held[v] = uf_vload_part(type, w + v * panel_size, part);
+    EACH_ROW {
+        const uf_vec input = uf_vset(x[r][step]);
+        EACH_PANEL sums[r][v] = uf_vstep_in_place(type, input, held[v], sums[r][v]);
+    }
+}
+
 UF_INLINE void take_steps(const tile *t, uf_type type, int rows, int panels, tile_sums sums) {
     const size_t panel_size = t->panel_size, words = t->words, ahead_step = t->ahead_step;
     const float *w = t->panels;
     const char *ahead = t->ahead;
     for (size_t s = 0; s < t->segments; s++) {
         const float *x[TILE_ROWS];
-        UF_UNROLL
-        for (int r = 0; r < rows; r++)
-            x[r] = (const float *)t->x[(t->row + r) * t->segments + s] + t->x_first;
+        EACH_ROW x[r] = (const float *)t->x[(t->row + r) * t->segments + s] + t->x_first;
 #pragma GCC unroll 2
         for (size_t k = 0; k < words; k++, w += UF_LANES, ahead += ahead_step) {
-            UF_UNROLL
-            for (int part = 0; part < uf_parts(type); part++) {
-                uf_vec weights[TILE_PANELS];
-                UF_UNROLL
-                for (int v = 0; v < panels; v++) {
-                    weights[v] = uf_vload_part(type, w + v * panel_size, part);
-                    if (!part)
-                        __builtin_prefetch(ahead + v * panel_size * sizeof *w, 0, 2);
-                }
-                UF_UNROLL
-                for (int r = 0; r < rows; r++) {
-                    const uf_vec input = uf_vset(x[r][k * uf_parts(type) + part]);
-                    UF_UNROLL
-                    for (int v = 0; v < panels; v++)
-                        sums[r][v] = uf_vstep(type, input, weights[v], sums[r][v]);
-                }
-            }
+            EACH_PANEL __builtin_prefetch(ahead + v * panel_size * sizeof *w, 0, 2);
+            take_part(type, x, k * uf_parts(type), w, panel_size, 0, rows, panels, sums);
+            if (uf_parts(type) == 2)
+                take_part(type, x, 2 * k + 1, w = uf_reload(w), panel_size, 1, rows, panels, sums);
         }
     }
 }
@@ -170,12 +182,9 @@ UF_INLINE void finish_tile(const tile *t, int rows, int panels, tile_sums sums) 
     const uf_product *p = t->product;
     apply_epilogue(t, rows, panels, sums);
     const size_t last_lanes = lanes_of(t, panels - 1, panels), first = p->y_first + t->column;
-    UF_UNROLL
-    for (int r = 0; r < rows; r++) {
+    EACH_ROW {
         float *y = p->y[t->row + r] + first;
-        UF_UNROLL
-        for (int v = 0; v < panels; v++)
-            uf_vstore_first(y + v * UF_LANES, v + 1 < panels ? UF_LANES : last_lanes, sums[r][v]);
+        EACH_PANEL uf_vstore_first(y + v * UF_LANES, v + 1 < panels ? UF_LANES : last_lanes, sums[r][v]);
     }
 }
 

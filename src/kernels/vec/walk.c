@@ -26,8 +26,7 @@ void UF_KERNEL(walk_tiles)(tile *t, size_t tallest, void (*multiply)(tile *, siz
     size_t panels = TILE_PANELS;
     t->ahead_step = UF_CEIL_DIV(UF_LANES * sizeof(float), tiles);
     for (; t->column < p->width; t->column += panels * UF_LANES) {
-        while (panels * (height + (taller > 0)) > UF_ACCUMULATORS ||
-               t->column + (panels - 1) * UF_LANES >= p->width)
+        while (!TILE_FITS(height + (taller > 0), panels) || t->column + (panels - 1) * UF_LANES >= p->width)
             panels = p->type == UF_F32 ? panels - 1 : panels / 2;
         const size_t end = t->column + panels * UF_LANES;
         t->panels = p->panels + t->column * p->panel_depth;
