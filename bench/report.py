@@ -17,6 +17,7 @@ CAMPAIGNS = {
     "dense-t5": "Ma's rates in weights, t5-small",
     "margin-value": "`--margin 1 --shape value`, MiniLM",
     "margin-row": "`--margin 1 --shape row`, MiniLM",
+    "margin-weights": "`--margin 1 --target weights`, MiniLM",
 }
 
 # A contender whose mean accuracy is lower gets a footnote. A text may turn at any near tie, and stays turned.
@@ -117,7 +118,7 @@ def _campaigns(records: list[Record]) -> Iterator[str]:
             f"Runs a second; threads: {raced[0]['threads']}. `hook` is a PyTorch fp32 hook loop over "
             "length-sorted batches (channels-last for ResNet), and `restart` one that starts at the faulty "
             "layer. With `--margin`, "
-            "unflip's figure is the runs of an exact scan of the same cells (one head, four bits, every row) "
+            "unflip's figure is the runs of an exact scan of the same cells (every row; in weights, 100 trials) "
             "over the time of the sampled scan."
         )
         peers = _peers(raced)
