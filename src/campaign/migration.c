@@ -135,9 +135,7 @@ static bool spot_check(sifting *s, bool *same, unflip_error *err) {
     for (size_t offset = 0; ok && *same && uf_next_piece(&s->spot_checks, &offset, &old);) {
         uf_work_item item = {
             .cell = old.header.cell, .trial = old.header.trial, .row = old.runs->input / old.header.runs};
-        ok = uf_worker_run(
-            worker, &(uf_work_unit){.first_row = item.row, .end_row = item.row + 1, .work = {&item, 1}},
-            &pieces, err);
+        ok = uf_worker_run(worker, &(uf_work_unit){.work = {&item, 1}}, &pieces, err);
         *same = ok && !memcmp((const char *)worker->runs.items, old.runs, old.header.runs * sizeof(uf_run)) &&
                 !memcmp((const char *)worker->observations.items, old.observations,
                         old.header.observed * sizeof(float));

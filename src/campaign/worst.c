@@ -54,7 +54,7 @@ static json_t *run_json(const uf_scan *scan, const silent_run *c, char *log) {
                                               .mode = study->task->mode,
                                               .input = &study->task->inputs[c->run.input],
                                               .run = &w->runs.items[k],
-                                              .clean = &w->clean.items->items[k].result,
+                                              .clean = &uf_held_clean_run(w, c->run.input)->result,
                                               .faulty = &w->jobs.items[w->job_of.items[k]].result,
                                               .log = log});
     return json;
@@ -63,7 +63,7 @@ static json_t *run_json(const uf_scan *scan, const silent_run *c, char *log) {
 static bool add_trace(json_t **json, const uf_scan *scan, const silent_run *c, unflip_error *err) {
     const uf_study *study = scan->study;
     const uf_grid_cell *cell = &scan->grid.cells.items[c->cell];
-    const uf_job *unprotected = &scan->worker.clean.items->items[c->run.input % study->task->row_inputs];
+    const uf_job *unprotected = uf_held_clean_run(&scan->worker, c->run.input);
     uf_single_run run = {.scheduler = study->protections.items[cell->protection].scheduler,
                          .graph = study->graph,
                          .mode = study->task->mode,
@@ -85,10 +85,8 @@ static json_t *show_run(uf_scan *scan, const silent_run *c, bool traced, unflip_
     uf_bytes pieces = {0}, log = {0};
     w->log = uf_cell_is_sparse(cell) ? open_memstream(&log.items, &log.count) : NULL;
     w->logs_every_chunk = true;
-    bool ok =
-        (w->log || !uf_cell_is_sparse(cell) || uf_fail_memory(err)) &&
-        uf_worker_run(w, &(uf_work_unit){.first_row = item.row, .end_row = item.row + 1, .work = {&item, 1}},
-                      &pieces, err);
+    bool ok = (w->log || !uf_cell_is_sparse(cell) || uf_fail_memory(err)) &&
+              uf_worker_run(w, &(uf_work_unit){.work = {&item, 1}}, &pieces, err);
     if (w->log && (fclose(w->log) || !log.items))
         ok = ok && uf_fail_memory(err);
     w->log = NULL;
