@@ -22,6 +22,7 @@ from unflip._guard import RECOMPUTE, REFUSE, Guard, GuardedSite
 from unflip._metric import Metric
 from unflip._model import Model
 from unflip._options import Faults, Options, ReportOptions, StudyOptions
+from unflip._packs import PackInfo, mend_pack, verify_pack
 from unflip._records import Box, Counts, Info, Label, Port, Prediction, Run, Site, Token
 from unflip._reports import Figure, Plan, Report, Results, StressResults, Trace
 
@@ -46,6 +47,7 @@ __all__ = [
     "Model",
     "Options",
     "OutOfMemoryError",
+    "PackInfo",
     "Plan",
     "Port",
     "Prediction",
@@ -63,4 +65,6 @@ __all__ = [
     "UnsupportedError",
     "UsageError",
     "__version__",
+    "mend_pack",
+    "verify_pack",
 ]

@@ -132,6 +132,10 @@ class Injected(Structure):
     _fields_ = _fields((c_uint64, "landed missed"))
 
 
+class PackInfo(Structure):
+    _fields_ = _fields((c_char * 65, "sha256"), (c_uint64, "bytes weight_bytes damaged_bits"))
+
+
 class Stage(Structure):
     _fields_ = _fields((c_char * 512, "what"), (c_uint64, "done total"))
 
@@ -211,6 +215,10 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "watch_take": (Stage, address),
     "watch_stop": (None, address),
     "download": (address, text, POINTER(Progress), _error),
+    "pack": (c_bool, address, text, POINTER(PackInfo), _error),
+    "pack_verify": (c_bool, text, text, POINTER(PackInfo), _error),
+    "pack_mend": (c_bool, text, text, text, POINTER(PackInfo), _error),
+    "pack_file": (c_bool, address, text, POINTER(address), POINTER(size), _error),
     "tokenizer_folder": (address, text, _error),
     "inputs_read_for": (POINTER(Inputs), address, _campaign, _error),
     "inputs_from_arrays": (POINTER(Inputs), address, POINTER(Array), size, _error),

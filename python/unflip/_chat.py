@@ -2,9 +2,10 @@
 
 import datetime
 import functools
+import io
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,6 +13,8 @@ import numpy as np
 
 from unflip import _c
 from unflip._errors import FormatError, UnsupportedError, UsageError, call
+
+Reader = Callable[[str], bytes | None]  # of a file of settings, by its name
 
 # Added to an unfinished last message, to find where the template put its end.
 END_MARK = "UNFLIP_END_OF_LAST_MESSAGE"
@@ -33,23 +36,26 @@ def is_chat(value: object) -> bool:
     return listed and is_message(next(iter(value), None))  # type: ignore[call-overload]
 
 
-def _read_json(path: Path) -> dict[str, Any]:
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}  # the library has checked it
+def _read_json(read: Reader, name: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(read(name) or b"{}"))
+    except (TypeError, ValueError) as error:  # only a pack's: the library has checked a checkpoint's
+        raise FormatError(f"{name}: {error}") from None
 
 
-def _special_tokens(folder: Path, config: dict[str, Any]) -> dict[str, str]:
+def _special_tokens(read: Reader, config: dict[str, Any]) -> dict[str, str]:
     named = CLASS_TOKENS.get(str(config.get("tokenizer_class")).removesuffix("Fast"), {}) | config
     if "added_tokens_decoder" not in config:  # transformers reads the older file only then
-        named |= _read_json(folder / "special_tokens_map.json")
+        named |= _read_json(read, "special_tokens_map.json")
     texts = {
         name: token.get("content") if isinstance(token, dict) else token for name, token in named.items()
     }
     return {name: text for name, text in texts.items() if name.endswith("_token") and isinstance(text, str)}
 
 
-def _source(folder: Path, config: dict[str, Any]) -> str:
-    if (path := folder / "chat_template.jinja").exists():
-        return path.read_text(encoding="utf-8")
+def _source(folder: Path, read: Reader, config: dict[str, Any]) -> str:
+    if (text := read("chat_template.jinja")) is not None:
+        return io.TextIOWrapper(io.BytesIO(text), encoding="utf-8").read()  # with universal newlines
     source = config.get("chat_template")
     if isinstance(source, list):  # several, by name
         source = {entry.get("name"): entry.get("template") for entry in source if isinstance(entry, dict)}
@@ -131,18 +137,24 @@ def _cut_at_mark(text: str) -> str:
 
 
 class ChatTemplate:
-    """Read and compiled on first use."""
+    """Read and compiled on first use: from the folder, or with `read_packed` if that is a pack."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, read_packed: Reader = lambda name: None) -> None:
+        self._folder, self._read_packed = folder, read_packed
+
+    def _reader(self) -> tuple[Path, Reader]:
+        if self._folder.is_file():
+            return self._folder, self._read_packed
+        folder = Path(_c.take_text(call(_c.lib.tokenizer_folder, os.fsencode(self._folder))))
+        return folder, lambda name: (folder / name).read_bytes() if (folder / name).exists() else None
 
     @functools.cached_property
     def _template(self) -> Any:
-        folder = Path(_c.take_text(call(_c.lib.tokenizer_folder, os.fsencode(self._folder))))
-        config, sandbox = _read_json(folder / "tokenizer_config.json"), _sandbox()
+        folder, read = self._reader()
+        config, sandbox = _read_json(read, "tokenizer_config.json"), _sandbox()
         if config.get("sanitize_control_tokens"):
             raise UnsupportedError('tokenizer_config.json: "sanitize_control_tokens" is not implemented')
-        source, tokens = _source(folder, config), _special_tokens(folder, config)
+        source, tokens = _source(folder, read, config), _special_tokens(read, config)
         try:
             return sandbox.from_string(source, globals=tokens)
         except Exception as error:

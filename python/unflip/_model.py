@@ -9,7 +9,7 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from unflip import _c, _campaign, _plugins, _running, _tracing
+from unflip import _c, _campaign, _packs, _plugins, _running, _tracing
 from unflip._c import Mode
 from unflip._data import Files
 from unflip._engine import Engine
@@ -36,10 +36,10 @@ EVERYTHING = 2**63 - 1  # bytes; a scrub goes round once at most
 
 
 class Model:
-    """A Hugging Face checkpoint, by its Hub name or its folder, or an ONNX file. Threads may share it.
+    """A Hugging Face checkpoint, by its Hub name or its folder, an ONNX file or a pack. Threads may share it.
 
     The keywords are the command's flags, and those given here are the defaults of every call. Unless
-    `protect` is given, runs are protected by "repair" and campaigns by "none"."""
+    `protect` is given, runs are protected by "repair", or as their pack says, and campaigns by "none"."""
 
     def __init__(
         self,
@@ -48,10 +48,12 @@ class Model:
         dtype: str | None = None,
         device: str | None = None,
         threads: int | None = None,
+        sha256: str | None = None,
         **defaults: Any,
     ) -> None:
         self.name: str = os.fsdecode(name)
-        self._engine = Engine(self.name, {"dtype": dtype, "device": device, "threads": threads}, defaults)
+        machine = {"dtype": dtype, "device": device, "threads": threads, "sha256": sha256}
+        self._engine = Engine(self.name, machine, defaults)
         self.folder: Path = self._engine.folder
         self.info: Info = self._engine.info
         self._source: Any = None  # from_torch's copy of the module
@@ -180,6 +182,12 @@ class Model:
     @property
     def counts(self) -> Counts:
         return record(Counts, _c.lib.model_counts(self._engine.handle()))
+
+    def pack(self, path: FileName) -> _packs.PackInfo:
+        """Writes the model, in its type and with its protection, as one file that Model opens again."""
+        return self._engine.in_turn(
+            functools.partial(_packs.write, self._engine.handle(), path), Watch(), None
+        )
 
     def scrub(self, size: int | None = None) -> None:
         """Verifies the next `size` bytes of the weights and the guard's data, or all. Restores any damage."""

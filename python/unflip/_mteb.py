@@ -24,13 +24,16 @@ from unflip._options import (
     is_path,
     spell,
 )
+from unflip._packs import carried_file
 from unflip._records import Floats
 from unflip._reports import stamp
 
 
 def _config(engine: Engine) -> Any:
     path = engine.folder / "config_sentence_transformers.json"
-    return json.loads(path.read_bytes()) if path.exists() else {}
+    return json.loads(
+        path.read_bytes() if path.exists() else carried_file(engine.handle(), path.name) or b"{}"
+    )
 
 
 def _revision(engine: Engine) -> str:
@@ -43,7 +46,7 @@ def _revision(engine: Engine) -> str:
     elif isinstance(listed, Iterable):
         with Files() as files:
             listed = files.write_rows(files.path("faults.jsonl"), listed).read_bytes()
-    stamps = [stamp(path) for path in sorted(engine.folder.rglob("*"))]
+    stamps = [stamp(path) for path in sorted(engine.folder.rglob("*")) or [engine.folder]]
     facts = _c.VERSION, stamps, engine.info.dtype, engine.guard, options.get("prefix"), drawn, listed
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 

@@ -257,7 +257,7 @@ static bool mend_parity(const uf_code *code, uf_pool *pool) {
 uf_mending uf_code_mend(uf_code *code, uf_pool *pool) {
     make_tables(code);
     for (size_t turns = 0, idle = 0; uf_seal_any_damaged(&code->data, 0, code->data.size); turns++) {
-        turn t = {.code = code, .view = turns % VIEWS};
+        turn t = {.code = code, .view = (code->first_view + turns) % VIEWS};
         uf_parallel(pool, groups_in_view(code), decode_group, &t);
         const size_t damaged = uf_seal_inspect(&code->data, false, pool);
         idle = t.corrected ? 0 : idle + 1;

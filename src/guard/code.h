@@ -11,6 +11,7 @@ enum { UF_CODE_ROW = 4160 };      /* bytes; a code with shorter rows has less pa
 typedef struct {
     uf_seal data, parity;
     size_t row;
+    size_t first_view; /* of the two codes, the one that mends first */
     bool owns_parity;
     uint8_t encoder[32 * UF_CODE_DATA * UF_CODE_CHECKS], checker[32 * UF_CODE_SYMBOLS * UF_CODE_CHECKS];
     uint8_t power[UF_CODE_SYMBOLS], logarithm[256];

@@ -118,17 +118,19 @@ static void join_model(uf_model *variant, const uf_model *model) {
 /* Variants that stand alone share their weights with each other where they can. */
 static bool find_weights(uf_model *variant, const uf_model *model, unflip_error *err) {
     const struct uf_variants *earlier = model->variants;
-    const bool packed = model->pack && uf_same_params(variant, model);
-    if (packed)
-        variant->pack = model->pack, variant->restore_weights = model->restore_weights;
+    if (model->pack && !uf_same_params(variant, model))
+        return uf_fail(
+            err, UNFLIP_ERROR_UNSUPPORTED,
+            "such inputs need other weights than the pack holds; export the model for them, and pack that");
+    variant->pack = model->pack, variant->restore_weights = model->restore_weights;
     for (size_t i = 0; i < earlier->list.count; i++)
         if (earlier->list.items[i].model->stands_alone &&
             uf_same_params(variant, earlier->list.items[i].model)) {
             borrow_weights(variant, earlier->list.items[i].model);
             return true;
         }
-    return packed ? variant->restore_weights(variant->pack, variant->graph.weights, err)
-                  : uf_model_load(variant, NULL, &variant->weights_hash, err);
+    return model->pack ? variant->restore_weights(variant->pack, variant->graph.weights, err)
+                       : uf_model_load(variant, NULL, &variant->weights_hash, err);
 }
 
 static uf_model *build_graph(const uf_model *model, const unflip_shape *shapes, unflip_error *err) {

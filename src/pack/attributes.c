@@ -1,6 +1,7 @@
 /* An op's attributes, with what its kind keeps in `more`. */
 #include "ops/general.h"
 #include "pack/description.h"
+#include "pack/table.h"
 
 enum { MOST = UF_MAX_VALUE_ROWS };
 
@@ -54,13 +55,6 @@ static void *more_of_size(const more_field *m, size_t size) {
     return m->s->failed ? NULL : (void *)m->attributes->more;
 }
 
-/* The same, where it ends in a list. */
-static void *more_with_list(const more_field *m, size_t head, size_t item, size_t *count) {
-    *count = uf_stream_count(m->s, m->s->reads ? 0 : (m->attributes->more_size - head) / item, SIZE_MAX, item,
-                             "count");
-    return more_of_size(m, head + *count * item);
-}
-
 static void input_place(const more_field *m) {
     uf_input_place *place = more_of_size(m, sizeof *place);
     if (place)
@@ -76,31 +70,35 @@ static void position_grid(const more_field *m) {
     UF_INT32(m->s, grid->width, 1, MOST);
 }
 
+/* The same, where a table of words follows so many bytes. */
+static void *more_with_table(const more_field *m, size_t head, size_t stride) {
+    const char *more = m->attributes->more;
+    const uf_stored_table table =
+        uf_stream_table(m->s, more ? more + head : NULL,
+                        more ? (m->attributes->more_size - head) / sizeof(uint32_t) : 0, stride);
+    char *whole = more_of_size(m, head + table.count * sizeof(uint32_t));
+    if (whole && m->s->reads)
+        uf_expand_table(&table, whole + head);
+    return whole;
+}
+
 static void floats(const more_field *m) {
-    size_t count;
-    float *values = more_with_list(m, 0, sizeof *values, &count);
-    if (values)
-        uf_stream_bytes(m->s, values, count * sizeof *values);
+    more_with_table(m, 0, 0);
 }
 
 static void attention_bias(const more_field *m) {
     uint32_t side = m->s->reads ? 0 : ((const uf_attention_bias *)m->attributes->more)->side;
-    size_t windows = 0;
     UF_INT32(m->s, side, 0, MOST);
-    uf_attention_bias *bias =
-        side ? more_with_list(m, offsetof(uf_attention_bias, mask_rows), sizeof(int32_t), &windows)
-             : more_of_size(m, sizeof bias->buckets);
+    uf_attention_bias *bias = side ? more_with_table(m, offsetof(uf_attention_bias, mask_rows), 0)
+                                   : more_of_size(m, sizeof bias->buckets);
     if (bias && m->s->reads)
         bias->side = side;
     if (bias && !side)
         UF_BITS(m->s, bias->buckets);
-    for (size_t i = 0; bias && i < windows; i++)
-        UF_INT32(m->s, bias->mask_rows[i], UF_NONE, MOST);
 }
 
 static void attention_mask(const more_field *m) {
-    size_t count;
-    uf_attention_mask *mask = more_with_list(m, sizeof *mask, sizeof(float), &count);
+    uf_attention_mask *mask = more_with_table(m, sizeof *mask, 0);
     if (!mask)
         return;
     UF_INT32(m->s, mask->planes, 0, MOST);
@@ -108,24 +106,18 @@ static void attention_mask(const more_field *m) {
     UF_INT32(m->s, mask->keys, 0, MOST);
     UF_BOOL(m->s, mask->replaces);
     UF_BOOL(m->s, mask->zeroes_nan);
-    uf_stream_bytes(m->s, mask->values, count * sizeof(float));
 }
 
 static void copy_plan(const more_field *m) {
-    size_t count;
-    uf_copy_plan *plan = more_with_list(m, sizeof *plan, sizeof(uf_piece), &count);
+    enum { PIECE_WORDS = 6 };
+    _Static_assert(sizeof(uf_piece) == PIECE_WORDS * sizeof(int32_t),
+                   "packs hold a piece's words in their order");
+    const uf_copy_plan *given = m->attributes->more;
+    uf_copy_plan *plan = more_with_table(m, sizeof *plan, given ? given->pieces_in_row * PIECE_WORDS : 0);
     if (!plan)
         return;
     UF_INT32(m->s, plan->pieces_in_row, 1, MOST);
     UF_BOOL(m->s, plan->same_in_all_rows);
-    for (uf_piece *piece = plan->pieces; piece < plan->pieces + count; piece++) {
-        UF_INT32(m->s, piece->input, UF_NONE, UF_MAX_INPUTS - 1);
-        UF_INT32(m->s, piece->row, 0, MOST);
-        UF_INT32(m->s, piece->column, 0, MOST);
-        UF_INT32(m->s, piece->row_step, INT32_MIN, INT32_MAX);
-        UF_INT32(m->s, piece->column_step, INT32_MIN, INT32_MAX);
-        UF_INT32(m->s, piece->count, 0, MOST);
-    }
 }
 
 static void formula(const more_field *m) {

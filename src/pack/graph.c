@@ -2,6 +2,7 @@
 #include "ops/ops.h"
 #include "pack/description.h"
 #include "pack/rules.h"
+#include "pack/table.h"
 
 enum { MOST = UF_MAX_VALUE_ROWS, MOST_PARAMS = UF_MAX_OPS * (UF_MAX_PARAMS + UF_MAX_COMPANIONS) };
 
@@ -62,13 +63,15 @@ static void row_map(uf_stream *s, uf_graph *graph, const uf_op *op, uf_row_map *
     if (map->reach != UF_LISTED_ROWS || op->kind->map_rows)
         return;
     UF_INT32(s, map->count, 1, MOST);
-    const size_t size = op->value.rows * map->count * sizeof *map->table;
-    const uf_blob table = uf_stream_blob(s, (uf_blob){map->table, size});
-    if (op->value.rows > MOST || table.size != size)
+    const size_t count = op->value.rows * map->count;
+    const uf_stored_table table = uf_stream_table(s, map->table, count, map->count);
+    if (op->value.rows > MOST || !count || table.count != count)
         uf_stream_refuse(s, UNFLIP_ERROR_FORMAT, "its table of rows has the wrong size");
-    int32_t *copy = s->reads && !s->failed ? uf_graph_alloc(graph, size + 1, s->err) : NULL;
-    if (s->reads && uf_stream_step(s, copy != NULL))
-        map->table = memcpy(copy, table.start, size);
+    int32_t *rows = s->reads && !s->failed ? uf_graph_alloc(graph, count * sizeof *rows, s->err) : NULL;
+    if (!s->reads || !uf_stream_step(s, rows != NULL))
+        return;
+    uf_expand_table(&table, rows);
+    map->table = rows;
 }
 
 static void kind(uf_stream *s, uf_op *op) {

@@ -252,6 +252,8 @@ static bool mend_body(uf_pack_image *image, const layout *l, uf_pool *pool, unfl
         for (int copy = 0; copy < UF_SEAL_COPIES; copy++)
             copies[copy] = table_of(image, l, copy)[chunk];
     }
+    /* The first view's parity follows the body, so one lost page may hold some of each. */
+    code->first_view = 1;
     if (uf_seal_inspect(&code->data, true, pool))
         uf_code_mend(code, pool);
     const size_t lost = uf_seal_inspect(&code->data, false, pool);

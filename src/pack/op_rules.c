@@ -182,7 +182,8 @@ static bool window_bias(const operands *o, const uf_attention_bias *bias) {
         return false;
     for (size_t i = 0; i < windows; i++)
         if (bias->mask_rows[i] != UF_NONE &&
-            !is_table(o->params[UF_SOFTMAX_MASKS], (size_t)bias->mask_rows[i] + area, area))
+            (bias->mask_rows[i] < 0 ||
+             !is_table(o->params[UF_SOFTMAX_MASKS], (size_t)bias->mask_rows[i] + area, area)))
             return false;
     return true;
 }
@@ -246,14 +247,14 @@ static bool resample(const operands *o) {
 
 static bool stays_within(int64_t first, int64_t step, int64_t count, size_t size) {
     const int64_t last = first + step * (count - 1);
-    return first < (int64_t)size && last >= 0 && last < (int64_t)size;
+    return first >= 0 && first < (int64_t)size && last >= 0 && last < (int64_t)size;
 }
 
 static bool piece_fits(const operands *o, const uf_piece *piece) {
-    const uf_value *from = piece->input == UF_NONE ? NULL : o->in[piece->input];
+    const uf_value *from = piece->input >= 0 && piece->input < o->op->inputs ? o->in[piece->input] : NULL;
     if (!from)
-        return piece->input == UF_NONE;
-    return piece->count && stays_within(piece->column, piece->column_step, piece->count, from->width) &&
+        return piece->input == UF_NONE && piece->count >= 0;
+    return piece->count > 0 && stays_within(piece->column, piece->column_step, piece->count, from->width) &&
            (reads_by_row(o, piece->input)
                 ? !piece->row_step
                 : stays_within(piece->row, piece->row_step, piece->count, from->rows));
@@ -502,7 +503,11 @@ bool uf_add_checked_op(uf_graph *graph, uf_op op, uf_shape map, unflip_error *er
         op.maps[0] = (uf_row_map){0};
         uf_value_set_shape(&graph->ops.items[op.in[0]].value, map, 0);
     }
-    const int number = uf_graph_add_op(graph, op, err);
+    /* A window's table may be large, and is made only if the stored shape bears it out. */
+    uf_op shaped = op;
+    const bool fits =
+        !map.rank || (op.kind->shape(graph, &shaped, err) && take_stored_value(&shaped, &op.value, err));
+    const int number = fits ? uf_graph_add_op(graph, op, err) : UF_NONE;
     if (map.rank)
         graph->ops.items[op.in[0]].value = own;
     return number != UF_NONE && ((take_stored_value(&graph->ops.items[number], &op.value, err) &&

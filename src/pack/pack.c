@@ -22,7 +22,7 @@ static void extras_fields(uf_stream *s, uf_model *model, uf_pack_extras *extras)
         if (s->reads)
             model->sources.items[i].signature = signature;
     }
-    UF_INT32(s, extras->head_ops, 0, model->graph.ops.count - 1);
+    UF_INT32(s, extras->head_ops, 0, model->graph.ops.count);
     UF_TEXT(s, extras->protect);
     extras->plan = uf_stream_blob(s, extras->plan);
     UF_LIST(s, &extras->files, MOST_FILES);

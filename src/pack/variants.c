@@ -97,11 +97,67 @@ static bool resize_graph(uf_model *variant, const uf_model *base, const unflip_s
     return copy_entries(graph, stored, 0, err) && uf_check_ends(variant, &limits, err);
 }
 
+/* The params of the head follow the imported ones. Like its ops, they go back to f32, to be narrowed again.
+ */
+static bool add_head_params(uf_model *variant, const uf_model *base, const uf_op *op, unflip_error *err) {
+    for (int slot = 0; slot < UF_MAX_PARAMS; slot++)
+        for (size_t i = variant->graph.params.count; (int)i <= op->params[slot]; i++) {
+            uf_param param = base->graph.params.items[i];
+            param.type = UF_F32, param.scales = param.groups = param.precise = param.precise_steps = 0;
+            if (!UF_PUSH(&variant->graph.params, param, err) ||
+                !UF_PUSH(&variant->sources, base->sources.items[i], err))
+                return false;
+        }
+    return true;
+}
+
+/* What turns the imported output into an embedding or logits is the same for every length. */
+static bool add_head(uf_model *variant, const uf_model *base, unflip_error *err) {
+    const uf_graph *stored = &base->graph;
+    const size_t first = stored->ops.count - base->pack->extras.head_ops;
+    const int shift = (int)variant->graph.ops.count - (int)first;
+    variant->head = base->head, variant->usual_mode = base->usual_mode;
+    for (size_t number = first; number < stored->ops.count; number++) {
+        uf_op op = unfinished(&stored->ops.items[number]);
+        op.value.type = UF_F32;
+        if (op.inputs != 1 || op.in[0] + shift < 0 || op.attributes.more || op.attributes.sliding.groups ||
+            !can_resize(&op) || uf_op_is_attention(&op))
+            return refuse(variant, base, NULL, err);
+        op.in[0] += shift;
+        if (!add_head_params(variant, base, &op, err) ||
+            !resize_op(&variant->graph, &op, &(uf_shape){0}, err) ||
+            !uf_add_checked_op(&variant->graph, op, (uf_shape){0}, err))
+            return false;
+    }
+    return copy_entries(&variant->graph, stored, shift, err);
+}
+
+static bool import_graph(uf_model *variant, const uf_model *base, const unflip_shape *shapes,
+                         unflip_error *err) {
+    const uf_packed_file *file = uf_pack_find_file(base->pack, UF_PACKED_GRAPH);
+    if (!file)
+        return refuse(variant, base, shapes, err);
+    if (!uf_pack_verify_extras(base->pack, err) ||
+        !uf_read_stripped_onnx(base, uf_pack_source_name(&base->pack->source), file->bytes.start,
+                               file->bytes.size, err) ||
+        !uf_import_variant(variant, base, shapes, err))
+        return false;
+    const size_t tokens = variant->head.kind == UNFLIP_HEAD_ARRAYS ? 0 : shapes->sizes[0];
+    const uf_feed_limits limits = {.least_ids = tokens,
+                                   .most_tokens = UF_MAX(1, tokens),
+                                   .floats = variant->imported->floats,
+                                   .model = base};
+    return (!tokens || (uf_require(limits.floats == tokens * base->inputs.count,
+                                   "the pack's graph takes no text", err) &&
+                        add_head(variant, base, err))) &&
+           uf_check_ends(variant, &limits, err);
+}
+
 bool uf_pack_allow_variants(uf_model *model, unflip_error *err) {
-    const bool resizes = model->pack->extras.variants == UF_RESIZED_VARIANTS && uf_takes_images(model) &&
-                         !model->vision.patch && !model->imported;
+    const bool resizes =
+        model->pack->extras.variants == UF_RESIZED_VARIANTS && uf_takes_images(model) && !model->vision.patch;
     if (!resizes && !model->imported)
         return true;
-    model->build_variant = resizes ? resize_graph : refuse;
-    return (model->variants = uf_variants_new(err)) != NULL;
+    model->build_variant = model->imported ? import_graph : resize_graph;
+    return (!model->imported || (model->onnx = uf_onnx_new(err))) && (model->variants = uf_variants_new(err));
 }

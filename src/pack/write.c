@@ -3,7 +3,10 @@
 
 #include "base/file.h"
 #include "formats/checkpoint.h"
+#include "formats/json.h"
+#include "models/onnx/onnx.h"
 #include "models/variants.h"
+#include "ops/ops.h"
 #include "pack/pack.h"
 
 enum { MOST_FILE_BYTES = 64 << 20 };
@@ -35,6 +38,49 @@ static bool add_chat_files(const uf_model *model, uf_pack_extras *extras, uf_are
     return ok;
 }
 
+/* Bindings list a model's prompts from it. */
+static bool add_sentence_config(const uf_model *model, uf_pack_extras *extras, uf_arena *memory,
+                                unflip_error *err) {
+    if (!model->prompts.count)
+        return true;
+    char *text = uf_json_dump(model->sentence_config, err);
+    const bool ok = text && add_file(extras, memory, "config_sentence_transformers.json",
+                                     &(uf_bytes){.items = text, .count = strlen(text)}, err);
+    free(text);
+    return ok;
+}
+
+/* The ops after the imported output. Its number is from before whole numbers got ops of their own. */
+static size_t count_head_ops(const uf_model *model) {
+    size_t count = 0;
+    for (const uf_op *op = model->graph.ops.items; op < model->graph.ops.items + model->graph.ops.count; op++)
+        count += op->kind != &uf_op_row_scale && op->kind != &uf_op_map_scale && op->kind != &uf_op_quantize;
+    return count - (size_t)model->imported->output_ops[0] - 1;
+}
+
+static bool has_free_size(const uf_model *model) {
+    for (const unflip_port *port = model->inputs.items; port < model->inputs.items + model->inputs.count;
+         port++)
+        for (size_t axis = 0; axis < port->shape.rank; axis++)
+            if (!port->shape.sizes[axis])
+                return true;
+    return false;
+}
+
+/* A graph with a task has another one for arrays, which gives all the outputs. */
+static bool add_imported_graph(const uf_model *model, uf_pack_extras *extras, uf_arena *memory,
+                               unflip_error *err) {
+    if (model->head.kind == UNFLIP_HEAD_ARRAYS && !has_free_size(model))
+        return true;
+    uf_bytes stripped = {0};
+    extras->variants = UF_IMPORTED_VARIANTS;
+    extras->head_ops = model->graph_for_each_length ? count_head_ops(model) : 0;
+    const bool ok =
+        uf_strip_onnx(model, &stripped, err) && add_file(extras, memory, UF_PACKED_GRAPH, &stripped, err);
+    free(stripped.items);
+    return ok;
+}
+
 static bool take_extras_of_pack(const uf_pack *pack, uf_pack_extras *extras, unflip_error *err) {
     extras->variants = pack->extras.variants, extras->head_ops = pack->extras.head_ops;
     for (size_t i = 0; i < pack->extras.files.count; i++)
@@ -54,7 +100,11 @@ static bool gather_extras(const uf_model *model, uf_pack_extras *extras, uf_aren
                                             graph->params.items[i].rows * graph->params.items[i].columns);
     if (model->pack)
         return take_extras_of_pack(model->pack, extras, err);
-    extras->variants = model->build_variant && !model->onnx ? UF_RESIZED_VARIANTS : UF_NO_VARIANTS;
+    if (!add_sentence_config(model, extras, memory, err))
+        return false;
+    if (model->onnx)
+        return add_imported_graph(model, extras, memory, err);
+    extras->variants = model->build_variant ? UF_RESIZED_VARIANTS : UF_NO_VARIANTS;
     return add_chat_files(model, extras, memory, err);
 }
 

@@ -101,6 +101,8 @@ const double *uf_values(uf_expr *x) {
     if (x->values)
         return x->values;
     double *values = uf_import_alloc(importer, x->count, sizeof *values);
+    if (x->stored)
+        importer->file->read_by_value[x->stored - importer->file->stored] = true;
     if (x->tensor)
         uf_must(importer, uf_onnx_read_tensor(x->tensor, x->stored, (size_t)x->count, values, importer->err));
     for (int64_t done = 0; !x->tensor && done < x->count;) {

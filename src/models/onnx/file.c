@@ -91,6 +91,12 @@ bool uf_onnx_read_tensor(const UfProto__Tensor *tensor, const uf_stored_tensor *
     const uf_onnx_type *type = uf_onnx_type_of(tensor->data_type);
     const size_t size = (size_t)type->bits / 8;
     uint8_t bytes[16 << 10];
+    if (stored && stored->descriptor < 0 && tensor->data_location == EXTERNAL)
+        return uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
+                       "inputs of this shape need the tensor \"%s\" in another form than the pack holds; "
+                       "export the model with that shape fixed",
+                       uf_or_empty(tensor->name));
+    stored = stored && stored->descriptor >= 0 ? stored : NULL;
     for (size_t done = 0, n; stored && done < count; done += n) {
         n = UF_MIN(count - done, sizeof bytes / size);
         if (!uf_read_at(stored->descriptor, stored->offset + done * size, n * size, bytes, err))
@@ -204,7 +210,8 @@ static bool find_inline(const uf_bytes *bytes, size_t *searched, UfProto__Tensor
 }
 
 static bool find_initializers(uf_onnx_file *file, const uf_bytes *bytes, unflip_error *err) {
-    if (!(file->stored = UF_NEW(uf_stored_tensor, file->graph->n_initializer, err)))
+    if (!(file->stored = UF_NEW(uf_stored_tensor, file->graph->n_initializer, err)) ||
+        !(file->read_by_value = UF_NEW(bool, file->graph->n_initializer, err)))
         return false;
     for (size_t i = 0, searched = 0; i < file->graph->n_initializer; i++) {
         UfProto__Tensor *tensor = file->graph->initializer[i];
@@ -212,10 +219,11 @@ static bool find_initializers(uf_onnx_file *file, const uf_bytes *bytes, unflip_
         const bool external = tensor->data_location == EXTERNAL;
         if ((!external && !tensor->raw_data.len) || !uf_onnx_type_of(tensor->data_type))
             continue;
-        stored->tensor.path = file->path, stored->descriptor = file->descriptors.items[0];
+        stored->tensor.path = file->path,
+        stored->descriptor = file->descriptors.count ? file->descriptors.items[0] : -1;
         if (!uf_onnx_describe_tensor(tensor, stored, err) ||
-            !(external ? find_external(file, tensor, stored, err)
-                       : find_inline(bytes, &searched, tensor, stored, err)))
+            (file->descriptors.count && !(external ? find_external(file, tensor, stored, err)
+                                                   : find_inline(bytes, &searched, tensor, stored, err))))
             return uf_fail_at(err, "the tensor \"%s\"", uf_or_empty(tensor->name));
     }
     return true;
@@ -250,6 +258,16 @@ uf_onnx_file *uf_onnx_file_open(const char *path, unflip_error *err) {
     return NULL;
 }
 
+uf_onnx_file *uf_onnx_file_of_stripped(const char *name, const void *bytes, size_t size, unflip_error *err) {
+    uf_onnx_file *file = UF_NEW(uf_onnx_file, 1, err);
+    if (file && (file->path = uf_arena_text(&file->memory, name, strlen(name), err)) &&
+        (parse(file, &(const uf_bytes){.items = (char *)bytes, .count = size}, err) ||
+         uf_fail_at(err, "%s", name)))
+        return file;
+    uf_onnx_file_close(file);
+    return NULL;
+}
+
 void uf_onnx_file_close(uf_onnx_file *file) {
     if (!file)
         return;
@@ -259,6 +277,7 @@ void uf_onnx_file_close(uf_onnx_file *file) {
         uf_proto__model__free_unpacked(file->proto, NULL);
     free(file->descriptors.items);
     free(file->stored);
+    free(file->read_by_value);
     uf_map_free(&file->locations);
     uf_arena_free(&file->memory);
     free(file);

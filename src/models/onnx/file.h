@@ -9,6 +9,8 @@
 
 enum { UF_MAX_ONNX_NODES = 1 << 18, UF_MAX_ONNX_RANK = 8 };
 
+#define UF_ONNX_SCOPES "pkg.torch.onnx.name_scopes" /* the one note on a node that is read */
+
 /* As the standard numbers them. */
 typedef enum {
     UF_ONNX_FLOAT = 1,
@@ -40,13 +42,15 @@ typedef struct {
     UfProto__Model *proto;
     const UfProto__Graph *graph;
     int64_t opset;
-    uf_stored_tensor *stored; /* for each initializer; without a type unless its bytes are on disk */
-    UF_ARRAY(int) descriptors;
-    uf_map locations; /* of external data, to descriptors */
+    uf_stored_tensor *stored;  /* for each initializer; without a type unless its bytes are on disk */
+    bool *read_by_value;       /* for each of them: whether an import has computed with it */
+    UF_ARRAY(int) descriptors; /* none for a stripped file */
+    uf_map locations;          /* of external data, to descriptors */
     uf_arena memory;
 } uf_onnx_file;
 
 uf_onnx_file *uf_onnx_file_open(const char *path, unflip_error *err);
+uf_onnx_file *uf_onnx_file_of_stripped(const char *name, const void *bytes, size_t size, unflip_error *err);
 void uf_onnx_file_close(uf_onnx_file *file); /* NULL is allowed */
 
 /* Checks a tensor's type and shape, and fills them in. */

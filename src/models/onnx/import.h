@@ -15,6 +15,8 @@ size_t uf_onnx_inputs(const uf_onnx_file *file, const UfProto__Port **ports);
 bool uf_import(const uf_onnx_file *file, const unflip_shape *shapes, const uf_port_role *roles,
                uf_wanted_outputs wanted, uf_model *model, unflip_error *err);
 
+const uf_onnx_file *uf_onnx_file_of(const uf_model *model); /* onnx.c */
+
 /* tokens.c: given imports of the longest text and of a short one, makes the first serve every length. False,
  * with nothing changed, if they differ in more than their lengths. */
 bool uf_free_length(uf_model *longest, size_t longest_tokens, const uf_model *shorter, size_t shorter_tokens);

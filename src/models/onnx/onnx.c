@@ -162,7 +162,7 @@ static bool open_for_arrays(uf_model *m, unflip_error *err) {
 
 /* Texts and images */
 
-static bool find_token_roles(uf_model *m) {
+static bool find_token_roles(const uf_model *m) {
     static const char *const NAMES[] = {[UF_TOKEN_IDS] = "input_ids",
                                         [UF_TOKEN_TYPES] = "token_type_ids",
                                         [UF_TOKEN_MASK] = "attention_mask"};
@@ -276,13 +276,23 @@ static bool begin_building(uf_builder *b, const char *folder) {
 }
 
 /* A text's one shape is its length alone, and has rank 1. Its model's arrays have rank 2. */
+static bool is_text(const uf_model *base, const unflip_shape *shapes) {
+    return base->tokenizer && shapes->rank == 1;
+}
+
+bool uf_import_variant(uf_model *variant, const uf_model *base, const unflip_shape *shapes,
+                       unflip_error *err) {
+    return is_text(base, shapes) ? import_text(base, shapes->sizes[0], variant, err)
+                                 : import_arrays(base->onnx, shapes, variant, err);
+}
+
 static bool build_variant(uf_model *variant, const uf_model *base, const unflip_shape *shapes,
                           unflip_error *err) {
-    if (!base->tokenizer || shapes->rank != 1)
-        return import_arrays(base->onnx, shapes, variant, err);
+    if (!is_text(base, shapes))
+        return uf_import_variant(variant, base, shapes, err);
     uf_builder b = {.model = variant, .err = err};
-    const bool ok = begin_building(&b, base->onnx->folder) &&
-                    import_text(base, shapes->sizes[0], variant, err) && add_head(&b);
+    const bool ok = begin_building(&b, base->onnx->folder) && uf_import_variant(variant, base, shapes, err) &&
+                    add_head(&b);
     uf_folders_close(&b.folders);
     return ok;
 }
@@ -306,7 +316,7 @@ static bool open_with_task(uf_model *m, bool (*open)(uf_builder *b), unflip_erro
 bool uf_read_onnx(uf_model *m, const char *file, unflip_error *err) {
     if (!err)
         return uf_read_onnx(m, file, &(unflip_error){0});
-    struct uf_onnx *onnx = m->onnx = UF_NEW(struct uf_onnx, 1, err);
+    struct uf_onnx *onnx = m->onnx = uf_onnx_new(err);
     if (!onnx || !(onnx->file = uf_onnx_file_open(file, err)) ||
         !(onnx->folder = folder_of_settings(file, err)) || !uf_check_operators(onnx->file, err) ||
         !read_ports(m, err))
@@ -319,6 +329,41 @@ bool uf_read_onnx(uf_model *m, const char *file, unflip_error *err) {
         (shape->sizes[1] == 3 || !shape->sizes[1]))
         return open_with_task(m, open_for_images, err);
     return open_for_arrays(m, err);
+}
+
+struct uf_onnx *uf_onnx_new(unflip_error *err) {
+    return UF_NEW(struct uf_onnx, 1, err);
+}
+
+const uf_onnx_file *uf_onnx_file_of(const uf_model *m) {
+    return m->onnx->file;
+}
+
+static bool same_ports(const uf_model *a, const uf_model *b) {
+    bool same = a->inputs.count == b->inputs.count && a->outputs.count == b->outputs.count;
+    for (size_t i = 0; same && i < a->inputs.count; i++)
+        same = !memcmp(&a->inputs.items[i].shape, &b->inputs.items[i].shape, sizeof(unflip_shape)) &&
+               !strcmp(a->inputs.items[i].dtype, b->inputs.items[i].dtype);
+    return same;
+}
+
+bool uf_read_stripped_onnx(const uf_model *m, const char *name, const void *bytes, size_t size,
+                           unflip_error *err) {
+    if (m->onnx->file)
+        return true;
+    uf_model declared = {.onnx = m->onnx};
+    const bool ok =
+        (m->onnx->file = uf_onnx_file_of_stripped(name, bytes, size, err)) &&
+        uf_check_operators(m->onnx->file, err) && read_ports(&declared, err) &&
+        ((same_ports(&declared, m) && (!m->tokenizer || find_token_roles(m))) ||
+         uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: its two graphs have different inputs or outputs", name));
+    free(declared.inputs.items);
+    free(declared.outputs.items);
+    if (!ok) {
+        uf_onnx_file_close(m->onnx->file);
+        m->onnx->file = NULL;
+    }
+    return ok;
 }
 
 void uf_onnx_close(struct uf_onnx *onnx) {

@@ -19,7 +19,7 @@ static void set_module(char *module, const char *path, size_t length) {
  */
 static bool module_from_scopes(const UfProto__Node *node, char *module) {
     for (size_t i = 0; i < node->n_metadata_props; i++) {
-        if (strcmp(uf_or_empty(node->metadata_props[i]->key), "pkg.torch.onnx.name_scopes") != 0)
+        if (strcmp(uf_or_empty(node->metadata_props[i]->key), UF_ONNX_SCOPES) != 0)
             continue;
         const char *quotes[4] = {0};
         for (const char *at = uf_or_empty(node->metadata_props[i]->value); (at = strchr(at, '\'')); at++)
