@@ -97,9 +97,11 @@ def watched(work: Callable[[], Value], watch: Watch, show: Show) -> Value:
         _stop(watch, working)
         errors.clear()
         raise
-    _c.lib.watch_take(watch)
+    last = _c.lib.watch_take(watch).what.decode(errors="replace")
     if errors:
         raise errors.pop()
+    if last.startswith(NOTE):
+        show(last, 0, 0)
     return values.pop()
 
 
