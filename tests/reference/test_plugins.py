@@ -142,6 +142,31 @@ def test_a_decoder_shows_its_prompt_and_then_each_step():
     assert not np.triu(seen[0][1], 1).any()
 
 
+@pytest.mark.parametrize("name", ["mistral", "modernbert", "t5", "detr", "imported"])
+def test_other_kinds_of_model_survive_a_recomputation_of_every_site(name, tmp_path):
+    if name == "imported":
+        nn = torch.nn
+        layers = nn.Conv1d(2, 5, 3), nn.BatchNorm1d(5), nn.Softmax(1), nn.Flatten(), nn.Linear(35, 3)
+        one = torch.randn(1, 2, 9, generator=torch.Generator().manual_seed(0))
+        other, one = uf.Model.from_torch(nn.Sequential(*layers), one), one.numpy()
+    else:
+        other = uf.Model(tiny.folder(name), **({"max_new_tokens": 3} if name == "t5" else {}))
+        tiny.picture(tmp_path / "a.png")
+        one = [tmp_path / "a.png" if name == "detr" else tiny.TEXTS[1]]
+    seen, mode = {}, "score" if name == "mistral" else None
+
+    def spoil_once(site, values):
+        seen[site] = values.copy()
+        if not site.attempt:
+            values[...] = np.nan
+            return uf.RECOMPUTE
+
+    done = other.run(one, mode, protect=uf.Guard(spoil_once))
+    assert repr(done.outputs) == repr(other.run(one, mode, protect="none").outputs) and done.alarm.all()
+    for site in list(seen)[:: len(seen) // 20 + 1] if name != "t5" else ():
+        assert np.array_equal(seen[site], other.read_site(one if name == "imported" else one[0], site, mode))
+
+
 def test_what_a_guard_writes_is_rounded_to_the_sites_type(study, texts):
     for dtype, stored in (("bf16", {0.30078125, 1000}), ("int8", {0, 127})):
 
@@ -443,6 +468,23 @@ def test_a_bad_plugin_is_named(source, status, message, unflip, study, tmp_path)
         compile_plugin(tmp_path / "bad.c", tmp_path / "bad.so")
     data = ["--data", study / "texts.txt", "--plugin", tmp_path / "bad.so"]
     assert message in unflip("scan", study / "model", *data, status=status).stderr
+
+
+def test_a_plugin_is_not_written_over_and_its_guard_is_suggested(unflip, plugins, study):
+    command = ["embed", study / "model", study / "texts.txt", "--plugin", plugins["guard"]]
+    assert "reads this file" in unflip(*command, "-o", plugins["guard"], status=2).stderr
+    assert 'nor the guard "limit"' in unflip(*command, "--protect", "limt", status=2).stderr
+
+
+def test_read_site_and_trace_go_through_the_guard(model, texts):
+    def drop(site, values):
+        values[np.abs(values) > 1000] = 0
+
+    read = model.read_site(texts[0], SITE, faults=[HUGE], protect=uf.Guard(drop, sites=SITE))
+    expected = model.read_site(texts[0], SITE)
+    expected[tuple(HUGE["index"])] = 0
+    assert np.array_equal(read, expected)
+    assert model.trace(texts[0], [HUGE], protect=uf.Guard(limit))["outcome"] == "corrected"
 
 
 def test_a_closed_model_lets_go_of_its_guard(study, texts):
