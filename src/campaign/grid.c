@@ -2,7 +2,7 @@
 
 #include "campaign/document.h"
 
-enum { WEIGHT_TRIALS = 100, MOST_SAMPLED_TRIALS = 10000 };
+enum { WEIGHT_TRIALS = 100 };
 
 typedef struct {
     uf_grid *grid;
@@ -69,17 +69,7 @@ static bool add_cell(const grid_builder *m, const uf_fault_group *g, uf_grid_cel
 }
 
 static size_t trials_of(const grid_builder *m, bool weights) {
-    if (m->options->trials || !weights)
-        return UF_MAX(m->options->trials, 1);
-    return m->study->options->margin > 0 ? MOST_SAMPLED_TRIALS : WEIGHT_TRIALS;
-}
-
-static uf_sampling sampling_of(const grid_builder *m, bool weights) {
-    if (m->study->options->margin <= 0)
-        return UF_RUN_ALL;
-    if (trials_of(m, weights) > 1)
-        return UF_SAMPLE_TRIALS;
-    return !weights && uf_study_samples(m->study) ? UF_SAMPLE_ROWS : UF_RUN_ALL;
+    return m->options->trials ? m->options->trials : weights ? WEIGHT_TRIALS : 1;
 }
 
 static bool add_bits(const grid_builder *m, uf_fault_group g, uf_grid_cell cell, unflip_error *err) {
@@ -103,8 +93,7 @@ static bool add_groups(const grid_builder *m, size_t protection, uf_fault_model 
         uf_grid_cell cell = {.protection = protection,
                              .struck = true,
                              .faults = g->faults,
-                             .trials = trials_of(m, model.weights),
-                             .sampling = sampling_of(m, model.weights)};
+                             .trials = trials_of(m, model.weights)};
         cell.faults.model = model;
         cell.faults.model.steps = g->faults.model.steps;
         if (!add_bits(m, *g, cell, err))

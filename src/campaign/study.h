@@ -39,13 +39,6 @@ typedef struct {
 bool uf_study_open(uf_study *study, unflip_model *model, const unflip_campaign *options, unflip_error *err);
 void uf_study_close(uf_study *study);
 
-/* Whether rows are sampled. Where struck inputs train a classifier, scoring a sample costs more than it
- * saves; and how a caller's metric answers to small faults is not known. */
-static inline bool uf_study_samples(const uf_study *study) {
-    return study->options->margin > 0 && !study->options->metric &&
-           (study->task->separable || study->task->queries);
-}
-
 static inline double uf_study_harm_limit(const uf_study *study) {
     return uf_judge_limit(&study->judge);
 }
