@@ -88,8 +88,9 @@ endif()
 set(wrapped malloc calloc realloc reallocarray posix_memalign free uf_pages_new uf_pages_free uf_pages_clear
             uf_pages_can_retire)
 list(TRANSFORM wrapped PREPEND --wrap=)
+execute_process(COMMAND ${CMAKE_C_COMPILER} -print-prog-name=ld OUTPUT_VARIABLE gnu_linker OUTPUT_STRIP_TRAILING_WHITESPACE)
 add_custom_command(OUTPUT unflip_minimal.o DEPENDS unflip_runtime ${outside_archives} VERBATIM
-                   COMMAND ${CMAKE_LINKER} -r --gc-sections --gc-keep-exported ${wrapped} -o unflip_minimal.o
+                   COMMAND ${gnu_linker} -r --gc-sections --gc-keep-exported ${wrapped} -o unflip_minimal.o
                            --whole-archive $<TARGET_FILE:unflip_runtime> --no-whole-archive ${outside_archives}
                    COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=unflip_* unflip_minimal.o)
 add_library(unflip_minimal STATIC ${PROJECT_BINARY_DIR}/unflip_minimal.o)

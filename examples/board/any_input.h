@@ -22,7 +22,7 @@ static inline uint8_t any_byte(size_t place) {
 /* Free axes get `tokens`, apart from a batch's. Integers are 1, which suits a mask, or small token ids. */
 static inline bool any_array(const unflip_port *port, size_t tokens, unflip_array *array) {
     const bool floats = strstr(port->dtype, "float"), ids = !strcmp(port->name, "input_ids");
-    *array = (unflip_array){port->name, floats ? UNFLIP_FLOAT32 : UNFLIP_INT64, port->shape, NULL};
+    *array = (unflip_array){NULL, floats ? UNFLIP_FLOAT32 : UNFLIP_INT64, port->shape, NULL};
     size_t count = 1;
     for (size_t axis = 0; axis < port->shape.rank; axis++) {
         if (!array->shape.sizes[axis])

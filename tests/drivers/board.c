@@ -19,7 +19,7 @@ static const struct {
     {"at-rest", "repair", {.bits = "sign,exponent", .count = 3, .strike = "memory"}},
     {"weights", "repair", {.bits = "sign", .count = 20, .target = "weights", .sites = "linear"}},
     {"beyond-the-code", "repair", {.bits = "sign", .rate = "0.5", .target = "weights", .sites = "linear"}},
-    {"unprotected", "none", {.bits = "sign", .count = 40}},
+    {"unprotected", "none", {.bits = "sign,exponent", .count = 40}},
 };
 
 static unflip_workload work = {
