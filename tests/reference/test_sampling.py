@@ -8,6 +8,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 import small_study
+import tiny
 
 study, results = small_study.study, small_study.results
 GRID = "scan model --task sts --data pairs.jsonl --sites attention --bits 24-30 --by role,layer,bit"
@@ -153,3 +154,24 @@ def test_a_log_holds_each_sampled_fault_once(results, tmp_path):
         ]
         lines = log.read_text().splitlines()
         assert cell["sampling"] and len(lines) == len(set(lines)) == cell["faults"]
+
+
+@pytest.mark.parametrize("model, task", [("model", "fidelity"), ("gpt2", "fidelity"), ("gpt2", "perplexity")])
+def test_sampled_runs_are_those_of_the_exact_scan(results, study, tmp_path, model, task):
+    """Sizing faults shares the clean run, and must leave no trace in it."""
+    texts = [json.loads(line)["sentence1"] for line in (study / "pairs.jsonl").read_text().splitlines()[:260]]
+    line = (
+        f"scan {model if model == 'model' else tiny.folder(model)} --task {task} --sites attn.v --bits 25,30"
+    )
+    line += f" --by bit --data {small_study.write_lines(tmp_path / 'texts.txt', texts)}"
+    line += " --max-new-tokens 4" if (model, task) == ("gpt2", "fidelity") else ""
+    exact, sampled = (
+        results(line, "-o", tmp_path / "a.db"),
+        results(line, "-o", tmp_path / "b.db", "--margin", 8),
+    )
+    assert exact["clean"] == sampled["clean"] and sampled["cells"][0]["sampling"] == "rows"
+    fields = [name for name in small_study.RUN.names if name != "stratum"]
+    for cell in range(3):
+        whole, part = (small_study.stored_runs(tmp_path / name, cell) for name in ["a.db", "b.db"])
+        assert all(repr(run[fields]) == repr(whole[key][fields]) for key, run in part.items())
+    assert holds(sampled["cells"][0], exact["cells"][0]["score"])
