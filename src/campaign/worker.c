@@ -239,8 +239,6 @@ static bool run_items(uf_worker *w, const uf_work_unit *unit, uf_bytes *pieces, 
 }
 
 bool uf_worker_run(uf_worker *w, const uf_work_unit *unit, uf_bytes *pieces, unflip_error *err) {
-    if (w->logs_every_chunk)
-        uf_drop_clean_runs(w);
     const bool ok =
         uf_hold_rows(w, &unit->work, err) &&
         (unit->measures ? uf_measure_faults(w, &unit->work, pieces, err) : run_items(w, unit, pieces, err));

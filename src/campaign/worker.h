@@ -22,7 +22,6 @@ typedef UF_ARRAY(uf_work_item) uf_work_items;
 typedef struct {
     uf_work_items work; /* by cell and trial */
     bool measures;      /* it asks only for the sizes of the faults in its items' rows: see fault_sizes.h */
-    uint32_t first_row, end_row;
 } uf_work_unit;
 
 /* A place for the clean runs of one row. */

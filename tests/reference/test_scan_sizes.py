@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 import small_study
+import tiny
 from conftest import BUILD
 from scipy import stats
 
@@ -126,3 +127,25 @@ def test_a_scan_of_days_says_so_before_it_starts(unflip, study):
         process.kill()
     assert note.startswith("unflip: this scan will take about") and "--margin 1" in note and "--time" in note
     assert not unflip(*line[:-2], "--dry-run", cwd=study).stderr
+
+
+def test_a_decoders_population_counts_the_steps_of_its_clean_runs(results):
+    found = results(
+        f"eval {tiny.folder('gpt2')} --data texts.txt --limit 9 --max-new-tokens 4 --bits 30 --error 0.1"
+    )
+    (cell,) = found["cells"]
+    assert cell["population"] == pytest.approx(9 * cell["bits_at_risk"])
+    assert cell["runs"] == leveugle(cell["population"], 0.1, 0.95)
+    assert found["sample_size"]["population"] == [cell["population"]] * 2
+
+
+def test_python_takes_the_same_options_and_warns_of_a_long_scan(study):
+    import unflip
+
+    model = unflip.Model(study / "model")
+    texts = study / "texts.txt"
+    assert model.eval(texts, bits=30, runs=70)["cells"][0]["runs"] == 70
+    assert model.eval(texts, bits=30, error=0.1, confidence=0.9)["cells"][0]["runs"] == 68
+    assert model.eval(texts, bits=30, time=0.5)["time"]["budget"] == 0.5
+    with pytest.warns(UserWarning, match="will take about .* `margin`"):
+        model.scan(texts, trials=16_000_000, by="role,layer,bit", dry_run=True)
