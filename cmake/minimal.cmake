@@ -20,7 +20,7 @@ function(take)
 endfunction()
 
 folder_sources(sources base kernels graph ops check exec fault guard decode pack runtime minimal)
-leave_out("minimal/without_.*|(fault|guard)/.*_file|pack/(write.*|variants)|runtime/(backends|write_pack)")
+leave_out("minimal/without_.*|(fault|guard)/.*_file|pack/(write.*|variants)|runtime/backends")
 take(formats/array formats/image_size formats/resize minimal/without_checkpoints minimal/without_gpu)
 take(models/detections models/fingerprint models/imported models/input models/input_arrays models/model models/outputs
      models/ports models/predictions models/vision)
@@ -77,8 +77,12 @@ endfunction()
 compile_with(-Wno-unused-parameter "minimal/without_.*")
 
 # What takes little of a run's time is made small, and so are the plain kernels where there are faster ones.
+# Every 64-bit Arm has NEON, and needs none.
 compile_with(-Os "(base/os|fault|graph|pack|runtime)/.*")
 compile_with(-O2 pack/sha256)
+if(TARGET unflip_runtime_neon)
+  set_property(SOURCE src/kernels/choose.c APPEND PROPERTY COMPILE_DEFINITIONS UF_WITHOUT_PLAIN)
+endif()
 if(TARGET unflip_runtime_avx2 OR TARGET unflip_runtime_neon)
   target_compile_options(unflip_runtime_plain PRIVATE -Os)
 endif()

@@ -28,6 +28,11 @@ bool uf_model_reserve_load(uf_model *model, const uf_pool *pool, unflip_error *e
     return true;
 }
 
+bool uf_pack_write(const uf_model *model, const char *protect, const uf_plan *plan, uf_pool *pool,
+                   uf_pack_image *image, unflip_error *err) {
+    return refuse("unflip_pack", "verifies and mends packs, but makes none", err);
+}
+
 bool uf_pack_allow_variants(uf_model *model, unflip_error *err) {
     return true;
 }
