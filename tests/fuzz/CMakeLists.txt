@@ -29,3 +29,7 @@ if(UNFLIP_SANITIZE MATCHES "fuzzer")
     endif()
   endforeach()
 endif()
+
+# The unit test tries a fixed set of forged packs in the same way.
+target_sources(test_pack PRIVATE support/resealed.c)
+target_include_directories(test_pack PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

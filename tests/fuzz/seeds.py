@@ -1,5 +1,6 @@
 """Fills the current folder with what the fuzz targets need: small models, and seeds/TARGET."""
 
+import itertools
 import json
 import shutil
 import sqlite3
@@ -9,12 +10,13 @@ from pathlib import Path
 
 import array_seeds
 import numpy as np
+import packs
 import sentencepiece
 import test_checkpoint as checkpoints
 import test_image as images
 import test_tokenizers as tokenizers
 import tiny
-from conftest import BUILD
+from conftest import BUILD, ROOT
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 MODELS = ["bert-odd", "roberta-classifier", "mpnet", "distilbert", "gte", "vit-odd", "marian-odd", "t5-odd"]
@@ -174,13 +176,29 @@ def store():
     yield b"\2\n" + content(Path("plan.json"))
 
 
+def pack():
+    """The descriptions of small models in several types, and of the stored packs."""
+    types = itertools.cycle(["f32", "int8", "bf16", "int4", "f16-pure"])
+    for number, name in enumerate([*MODELS, "detr", "dinov2", "qwen3", "modernbert-answers"]):
+        unflip(f"pack {tiny.folder(name)} --dtype {next(types)} -o {number}.unflip")
+    unflip("pack models/bert-odd --protect range --calibrate texts.txt -o range.unflip")
+    for number, graph in enumerate(array_seeds.onnx()):
+        Path("graph.onnx").write_bytes(graph)
+        subprocess.run(
+            [BUILD / "unflip", "pack", "graph.onnx", "-o", f"graph{number}.unflip"], capture_output=True
+        )
+    stored = sorted((ROOT / "tests/stored").glob("*.unflip"))
+    yield b"\0" + stored[0].read_bytes()
+    yield from (b"\1" + packs.Pack(path).description for path in [*sorted(Path().glob("*.unflip")), *stored])
+
+
 def main():
     write_models()
     write_tokenizers()
     Path("texts.txt").write_text(tiny.lines(tiny.TEXTS))
     pairs = [{"sentence1": a, "sentence2": tiny.TEXTS[0], "score": len(a)} for a in tiny.TEXTS]
     Path("pairs.jsonl").write_text(tiny.lines(map(json.dumps, pairs)))
-    makers = [checkpoint, image, table, sentencepiece_, tokenizer, text, model, faults, plan, store]
+    makers = [checkpoint, image, table, sentencepiece_, tokenizer, text, model, faults, plan, store, pack]
     for make in [*makers, array_seeds.onnx, array_seeds.arrays]:
         folder = Path("seeds", make.__name__.rstrip("_"))
         folder.mkdir(parents=True)
