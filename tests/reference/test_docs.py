@@ -97,6 +97,7 @@ def folder(prefix, tmp_path, monkeypatch):
     (tmp_path / "build").mkdir()
     for name in "unflip", "lib":
         (tmp_path / "build" / name).symlink_to(BUILD / name)
+    (tmp_path / "build/aarch64").symlink_to(BUILD / "boards/aarch64")
     lib = next(prefix.glob("lib*/**/pkgconfig")).parent
     settings = dict(
         PATH=os.pathsep.join([str(prefix / "bin"), os.path.dirname(sys.executable), os.environ["PATH"]]),
