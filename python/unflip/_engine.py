@@ -25,6 +25,7 @@ from unflip._options import (
     merge,
     mode_number,
 )
+from unflip._packs import carried_file
 from unflip._records import describe
 from unflip._sharing import Session, Sharing
 from unflip._waiting import Display, Show, Watch, watched
@@ -48,7 +49,8 @@ class Engine:
             show = Display(False) if hidden and "progress" not in self.defaults else display
             found = watched(lambda: _c.take_text(call(_c.lib.download, given, watch.progress)), watch, show)
             self.folder = Path(found).absolute()
-            self.chat_template = ChatTemplate(self.folder)
+            engine = weakref.proxy(self)
+            self.chat_template = ChatTemplate(self.folder, lambda name: carried_file(engine.handle(), name))
             self._load(files, watch, display)
 
     def _load(self, files: Files, watch: Watch, display: Display) -> None:
