@@ -1,4 +1,4 @@
-/* unflip_scan: from options to a document of results. */
+/* One campaign: from options to a document of results. */
 #include <string.h>
 
 #include "base/file.h"
@@ -6,6 +6,7 @@
 #include "campaign/calibration.h"
 #include "campaign/document.h"
 #include "campaign/dry_run.h"
+#include "campaign/dtypes.h"
 #include "campaign/migration.h"
 #include "campaign/ranks.h"
 #include "campaign/replay.h"
@@ -25,7 +26,7 @@ typedef struct {
     size_t struck[MOST_PROTECTIONS], struck_count;
     bool wants_bounds;
     uf_scan scan;
-    uf_output log;
+    uf_scan_part part;
     json_t *settings;
     uf_results_builder results;
     double started;
@@ -70,17 +71,23 @@ static bool open_campaign(campaign *c, unflip_model *model, const unflip_campaig
     c->faults = o->faults ? &c->parsed : NULL;
     if (o->cluster && o->cluster->size > 1 && o->faults && o->faults->log)
         return uf_fail(err, UNFLIP_ERROR_USAGE, "`log` needs a single process");
-    if (!uf_study_open(&c->study, model, o, err) ||
-        (o->faults &&
-         !uf_fault_options_parse(&c->parsed, o->faults, c->study.graph, c->study.task->mode, err)) ||
+    if (!uf_study_open(&c->study, model, o, err))
+        return false;
+    c->study.parts = c->part.count;
+    if ((o->faults &&
+         !uf_read_fault_options(&c->parsed, o->faults, model->loaded, c->study.task->mode, err)) ||
         !name_protections(c, err) || !make_protections(c, err) ||
         !uf_scan_open(&c->scan, &c->study, c->faults, c->struck, c->struck_count, err) ||
         !uf_size_scan(&c->scan, c->faults, err))
         return false;
     c->scan.budget.started = c->started;
-    return o->dry_run || (o->cluster && o->cluster->rank) ||
-           ((!o->faults || !o->faults->log || uf_output_open(&c->log, o->faults->log, err)) &&
-            (c->scan.store = uf_store_lock(o->store, err)));
+    c->scan.budget.seconds /= (double)UF_MAX(c->part.count, 1);
+    if (o->dry_run || (o->cluster && o->cluster->rank))
+        return true;
+    if (!(c->scan.store = uf_store_lock(o->store, err)))
+        return false;
+    uf_store_use_part(c->scan.store, c->part.number);
+    return true;
 }
 
 static bool prepare_campaign(campaign *c, unflip_error *err) {
@@ -143,7 +150,7 @@ static bool begin_store(campaign *c, unflip_error *err) {
 static bool recall_results(campaign *c, bool *recalled, unflip_error *err) {
     uf_scan *scan = &c->scan;
     *recalled = false;
-    if (!scan->worker.revisits_rows || c->log.file || !c->study.options->store ||
+    if (!scan->worker.revisits_rows || c->part.log || !c->study.options->store ||
         !uf_is_store(c->study.options->store) || uf_store_version(scan->store) == UF_FIRST_STORE_VERSION)
         return true;
     json_t *settings = uf_store_get(scan->store, "settings", err);
@@ -183,8 +190,8 @@ static bool run(campaign *c, unflip_error *err) {
     if (recalled)
         return uf_add_member(document, "seconds", uf_json_checked(json_real(uf_seconds() - c->started), err),
                              err);
-    scan->worker.log = c->log.file;
-    if (!uf_scan_run(scan, err) || (c->log.file && !uf_output_commit(&c->log, err)))
+    scan->worker.log = c->part.log;
+    if (!uf_scan_run(scan, err))
         return false;
     scan->worker.log = NULL;
     return uf_results_end(&c->results, err) && add_times(c, err) &&
@@ -211,14 +218,22 @@ static char *lead_campaign(campaign *c, unflip_error *err) {
 static void close_campaign(campaign *c) {
     uf_results_builder_free(&c->results);
     json_decref(c->settings);
-    uf_output_discard(&c->log);
     uf_scan_close(&c->scan);
     uf_fault_options_free(&c->parsed);
     uf_study_close(&c->study);
 }
 
-char *unflip_scan(unflip_model *model, const unflip_campaign *o, unflip_error *err) {
-    campaign c = {.started = uf_seconds()};
+bool uf_check_campaign(unflip_model *model, const unflip_campaign *given, unflip_error *err) {
+    unflip_campaign o = *given;
+    campaign c = {0};
+    o.dry_run = true; /* which opens no store */
+    const bool ok = open_campaign(&c, model, &o, err);
+    close_campaign(&c);
+    return ok;
+}
+
+char *uf_run_campaign(unflip_model *model, const unflip_campaign *o, uf_scan_part part, unflip_error *err) {
+    campaign c = {.part = part, .started = uf_seconds()};
 
     char *text = NULL;
     unflip_error unasked;

@@ -125,7 +125,7 @@ static void note_weight(void *context, const uf_weight_fault *fault) {
 /* A log of one cell needs no mark of it, and so can be replayed as it is. */
 static bool name_cell(batch *b, const uf_work_item *item, unflip_error *err) {
     const uf_grid *grid = b->w->grid;
-    if (!b->w->log || grid->cells.count == grid->first_struck + 1)
+    if (!b->w->log || (grid->cells.count == grid->first_struck + 1 && b->w->study->parts <= 1))
         return true;
     free(b->cell_json);
     return (b->cell_json = uf_json_dump(cell_of(b->w, item)->axes, err)) != NULL;
