@@ -52,7 +52,9 @@ const uf_kernels *uf_kernels_choose(const char *name, unflip_error *err) {
         {&uf_kernels_neondot, uf_has_arm_dot_products()},
         {&uf_kernels_neon, true},
 #endif
+#ifndef UF_WITHOUT_PLAIN
         {&uf_kernels_plain, true},
+#endif
     };
     for (size_t i = 0; i < UF_COUNT(tables); i++)
         if (tables[i].runs && (!name || !strcmp(name, tables[i].kernels->name)))
