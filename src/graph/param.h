@@ -21,11 +21,12 @@ typedef struct {
     bool packed;      /* in panels, for a product; otherwise in padded rows of f32 */
     bool derived;     /* computed at load, and not one of the model's weights */
     uf_type type;
-    /* The params that complete a matrix of integers. They come after it, so 0 means none. */
+    /* The params that complete a matrix of integers. None is the first, so 0 means none. */
     int scales;  /* a scale for each row */
     int groups;  /* in int4, a whole number for each group of a row, by which its nibbles are multiplied */
     int precise; /* UF_PRECISE_STEPS of its columns as floats, which are 0 among the integers */
     int precise_steps; /* which columns those are */
+    int input_gains;   /* of the norm before it, where the greatest of those choose the columns */
 
     /* Set by uf_graph_finish. */
     float *data;

@@ -154,21 +154,32 @@ static bool read_piece(loader *l, size_t number, size_t row, size_t count, float
     return true;
 }
 
+/* Of each column's weights, or of the gains that stand for them. */
+static bool find_greatest_sizes(loader *l, size_t number, float *buffer, float *greatest, unflip_error *err) {
+    const uf_param param = as_stored(l->model, number);
+    memset(greatest, 0, param.columns * sizeof *greatest);
+    for (size_t row = 0; row < param.rows; row += piece_rows(&param)) {
+        const size_t count = UF_MIN(piece_rows(&param), param.rows - row);
+        if (!read_piece(l, number, row, count, buffer, false, err))
+            return false;
+        for (const float *weights = buffer; weights < buffer + count * param.columns;
+             weights += param.columns)
+            for (size_t k = 0; k < param.columns; k++)
+                greatest[k] = UF_MAX(fabsf(weights[k]), greatest[k]);
+    }
+    return true;
+}
+
 /* A language model's few enormous activations meet its greatest weights (Yu et al. 2024, "The Super Weight in
  * Large Language Models"), and magnify the rounding of every weight in those columns. So the columns that
  * hold the greatest weights are the precise ones, which takes no data to find. */
 static bool choose_precise_columns(loader *l, size_t number, float *buffer, unflip_error *err) {
     const uf_param param = as_stored(l->model, number);
     const size_t columns = param.columns;
-    float *greatest = memset(buffer + 2 * piece_size(&param), 0, columns * sizeof *buffer);
-    for (size_t row = 0; row < param.rows; row += piece_rows(&param)) {
-        const size_t count = UF_MIN(piece_rows(&param), param.rows - row);
-        if (!read_piece(l, number, row, count, buffer, false, err))
-            return false;
-        for (const float *weights = buffer; weights < buffer + count * columns; weights += columns)
-            for (size_t k = 0; k < columns; k++)
-                greatest[k] = UF_MAX(fabsf(weights[k]), greatest[k]);
-    }
+    float *greatest = buffer + 2 * piece_size(&param);
+    if (!find_greatest_sizes(l, param.input_gains ? (size_t)param.input_gains : number, buffer, greatest,
+                             err))
+        return false;
     for (size_t i = 0; i < UF_PRECISE_STEPS; i++) {
         size_t best = 0;
         for (size_t k = 1; k < columns; k++)

@@ -56,8 +56,14 @@ static int add_companion(const narrowing *n, int weights, const char *suffix, uf
     return UF_PUSH(&graph->params, companion, n->err) ? (int)graph->params.count - 1 : 0;
 }
 
-/* The head over the vocabulary is too sensitive for four bits. It has no precise columns either, since it is
- * often a table of embeddings as well. */
+/* The gains of the norm that the op reads, or 0. */
+static int input_gains(const narrowing *n, int op) {
+    const uf_op *input = &n->old[n->old[op].in[0]];
+    return input->kind == &uf_op_norm && input->weights != UF_NONE ? input->weights : 0;
+}
+
+/* The head over the vocabulary is too sensitive for four bits. Its greatest inputs are where the last norm's
+ * gains are greatest. */
 static bool narrow_weights(const narrowing *n, int op) {
     const int number = n->old[op].weights;
     uf_param w = n->graph->params.items[number];
@@ -74,7 +80,8 @@ static bool narrow_weights(const narrowing *n, int op) {
     bool ok = !uf_is_integer(w.type) || (w.scales = add_companion(n, number, ".scale", scales));
     if (w.type == UF_INT4)
         ok = ok && (w.groups = add_companion(n, number, ".group_scale", groups));
-    if (n->keeps_outliers && op != n->logits && n->old[op].maps[0].reach == UF_SAME_ROW &&
+    w.input_gains = n->keeps_outliers && op == n->logits ? input_gains(n, op) : 0;
+    if (n->keeps_outliers && (op != n->logits || w.input_gains) && n->old[op].maps[0].reach == UF_SAME_ROW &&
         w.columns >= UF_LANES)
         ok = ok && (w.precise = add_companion(n, number, ".precise", precise)) &&
              (w.precise_steps = add_companion(n, number, ".precise_steps", steps));

@@ -50,10 +50,10 @@ typedef uf_vec tile_sums[TILE_ROWS][TILE_PANELS];
 
 /* Calls function(..., rows, panels) with the tile's size as constants. Only f32 has tiles of three panels. */
 #define FOR_PANELS(threes, rows, panels, function, ...)                                                      \
-    ((panels) == 4 && (rows)*4 <= UF_ACCUMULATORS               ? function(__VA_ARGS__, rows, 4)             \
-     : (threes) && (panels) == 3 && (rows)*3 <= UF_ACCUMULATORS ? function(__VA_ARGS__, rows, 3)             \
-     : (panels) == 2 && (rows)*2 <= UF_ACCUMULATORS             ? function(__VA_ARGS__, rows, 2)             \
-                                                                : function(__VA_ARGS__, rows, 1))
+    ((panels) == 4 && TILE_FITS(rows, 4)               ? function(__VA_ARGS__, rows, 4)                      \
+     : (threes) && (panels) == 3 && TILE_FITS(rows, 3) ? function(__VA_ARGS__, rows, 3)                      \
+     : (panels) == 2 && TILE_FITS(rows, 2)             ? function(__VA_ARGS__, rows, 2)                      \
+                                                       : function(__VA_ARGS__, rows, 1))
 #define FOR_TILE(threes, tallest, rows, panels, ...)                                                         \
     ((rows) == 1                     ? FOR_PANELS(threes, 1, panels, __VA_ARGS__)                            \
      : (rows) == 2                   ? FOR_PANELS(threes, 2, panels, __VA_ARGS__)                            \
