@@ -38,6 +38,7 @@ def by_run(faults):
     return runs
 
 
+@functools.cache
 def prompt_length(name, number):
     return len(tiny.load(name)[1](TEXTS[number])["input_ids"])
 
@@ -225,6 +226,20 @@ def test_count_shape_and_kind_are_axes():
         alone = dict(zip(axes, values, strict=True))
         (single,) = model_of("bert").eval(TEXTS, trials=3, **alone)["cells"]
         assert cell | {"id": 0} == single | alone | {"id": 0}
+
+
+def test_dtype_is_an_axis_of_one_store(tmp_path):
+    dtypes, store = ["f32", "bf16", "int8"], tmp_path / "scan.db"
+    drawn = dict(sites="linear", target="weights", by="none", trials=4)
+    scan = model_of("bert").scan(TEXTS, dtype=dtypes, store=store, log_faults=True, **drawn)
+    assert [f["cell"]["dtype"] for f in scan.faults] == [dtype for dtype in dtypes for _ in range(4)]
+    for cell, dtype in zip(scan["cells"], dtypes, strict=True):
+        alone = unflip.Model(tiny.folder("bert"), dtype=dtype, threads=1, progress=False).scan(TEXTS, **drawn)
+        assert cell == alone["cells"][0] | {"dtype": dtype}
+    assert model_of("bert").scan(TEXTS, dtype=dtypes, store=store, **drawn)["cells"] == scan["cells"]
+    assert list(scan.to_pandas().dtype) == dtypes
+    with pytest.raises(unflip.FormatError, match="differs"):
+        model_of("bert").scan(TEXTS, dtype=["f32", "int8"], store=store, **drawn)
 
 
 def write_csv(path, rows, **format):
