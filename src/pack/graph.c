@@ -115,7 +115,7 @@ static void op_fields(uf_stream *s, uf_graph *graph, uf_op *op, size_t earlier_o
     kind(s, op);
     UF_NAME(s, op->name);
     UF_NAME(s, op->role);
-    UF_TEXT(s, op->stack);
+    UF_WORD(s, op->stack);
     UF_INT32(s, op->layer, UF_NONE, UF_MAX_OPS);
     UF_BOOL(s, op->in_branch);
     UF_BOOL(s, op->stepwise);

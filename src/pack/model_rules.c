@@ -116,12 +116,15 @@ static bool is_fed(const uf_model *m, const uf_op *op, const uf_feed_limits *lim
 
 static bool inputs_agree(const uf_model *m) {
     const uf_vision *v = &m->vision;
-    if (m->head.kind == UNFLIP_HEAD_ARRAYS)
-        return m->imported && !uf_takes_images(m) && !m->graph_for_each_length && m->positions == 1;
+    const size_t patches = v->patch ? (size_t)(v->width / v->patch) * (size_t)(v->height / v->patch) : 0;
+    if (m->graph_for_each_length &&
+        (!m->inputs.count || uf_takes_images(m) || m->head.kind == UNFLIP_HEAD_ARRAYS))
+        return false;
+    if (m->head.kind == UNFLIP_HEAD_ARRAYS) /* without inputs of its own, it would be given token ids */
+        return m->imported && !uf_takes_images(m) && m->positions == 1 && (m->inputs.count || !m->vocabulary);
     if (!uf_takes_images(m))
         return m->vocabulary > 0;
-    const size_t patches = v->patch ? (size_t)(v->width / v->patch) * (size_t)(v->height / v->patch) : 0;
-    return !m->graph_for_each_length && m->positions >= UF_MAX(patches, 1) &&
+    return m->positions >= UF_MAX(patches, 1) &&
            (!v->resized.longer_side || (v->resized.shorter_side && !v->patch));
 }
 
@@ -142,6 +145,17 @@ static bool arrays_are_declared(const uf_model *m, const uf_entry_point *entry, 
            declared <= UF_MAX_ARRAY_ELEMENTS;
 }
 
+/* Logits and a box for each query. */
+static bool gives_boxes(const uf_model *m, const uf_entry_point *entry) {
+    if (entry->outputs.count != 2)
+        return false;
+    const uf_value *logits = &first_output(m, entry)->value,
+                   *boxes = &m->graph.ops.items[entry->outputs.items[1].op].value;
+    return logits->rows != UF_TOKENS && logits->rows == boxes->rows && logits->width >= 2 &&
+           boxes->width == 4 && logits->shape.rank == 2 && boxes->shape.rank == 2 &&
+           logits->channel_axis == 1 && boxes->channel_axis == 1;
+}
+
 static bool head_fits(const uf_model *m, const uf_entry_point *entry, const uf_feed_limits *limits) {
     const uf_value *logits = &first_output(m, entry)->value;
     const size_t labels = limits->model->labels.count;
@@ -149,7 +163,7 @@ static bool head_fits(const uf_model *m, const uf_entry_point *entry, const uf_f
     if (kind == UNFLIP_HEAD_ARRAYS)
         return arrays_are_declared(m, entry, limits->model);
     if (kind == UNFLIP_HEAD_BOXES)
-        return logits->rows != UF_TOKENS && labels + 1 >= logits->width;
+        return gives_boxes(m, entry) && labels + 1 >= logits->width;
     const bool row_for_each_token =
         limits->least_ids && logits->shape.rank == 2 && logits->channel_axis == 1 &&
         (logits->rows == UF_TOKENS || m->graph_for_each_length || logits->rows >= limits->most_tokens);
@@ -178,7 +192,8 @@ static bool entry_fits(const uf_model *m, const uf_entry_point *entry, const uf_
     if (!outputs_are_readable(m, entry))
         return false;
     if (entry->modes == 1U << UNFLIP_EMBED && !entry->stepwise)
-        return m->head.kind != UNFLIP_HEAD_ARRAYS && entry->outputs.count == 1;
+        return m->head.kind != UNFLIP_HEAD_ARRAYS && entry->outputs.count == 1 &&
+               first_output(m, entry)->value.rows <= 1;
     if (entry->modes == 1U << UNFLIP_CLASSIFY && !entry->stepwise)
         return head_fits(m, entry, limits);
     if (entry->modes & of_vectors || !limits->least_ids || m->imported)
@@ -191,16 +206,35 @@ static bool entry_fits(const uf_model *m, const uf_entry_point *entry, const uf_
 
 /* A language model may be given no tokens, which a step of decoding allows and no other entry point does. */
 static bool modes_agree(const uf_model *m) {
-    const uf_graph *graph = &m->graph;
-    return uf_model_can(m, m->usual_mode) &&
-           (!uf_graph_entry(graph, UNFLIP_SCORE, true) ||
-            (!uf_graph_entry(graph, UNFLIP_EMBED, false) && !uf_graph_entry(graph, UNFLIP_CLASSIFY, false)));
+    const bool classifies = uf_model_can(m, UNFLIP_CLASSIFY);
+    return uf_model_can(m, m->usual_mode) && classifies == (m->head.kind != UNFLIP_HEAD_NONE) &&
+           !(uf_model_can(m, UNFLIP_SCORE) && (classifies || uf_model_can(m, UNFLIP_EMBED)));
+}
+
+/* A back end is chosen by the graph's dtype, and knows only the types that come with it. */
+static bool comes_with_dtype(const uf_graph *graph, uf_type type) {
+    if (uf_is_wide(type))
+        return graph->pure && uf_format_of(type) == graph->type;
+    return type == UF_F32 || type == graph->type || (type == UF_INT8 && graph->type == UF_INT4);
+}
+
+static bool types_agree(const uf_graph *graph) {
+    bool agree = !uf_is_wide(graph->type) && (!graph->pure || uf_type_bits(graph->type) == 16);
+    for (size_t i = 0; i < graph->params.count; i++)
+        agree &= comes_with_dtype(graph, graph->params.items[i].type);
+    for (size_t i = 0; i < graph->ops.count; i++)
+        agree &= comes_with_dtype(graph, graph->ops.items[i].value.type);
+    return agree;
+}
+
+static bool check_settings(const uf_model *m, unflip_error *err) {
+    return uf_require(inputs_agree(m), "its settings for inputs contradict each other", err) &&
+           uf_require(types_agree(&m->graph), "it has types that its dtype does not", err);
 }
 
 bool uf_check_ends(const uf_model *m, const uf_feed_limits *limits, unflip_error *err) {
     const uf_graph *graph = &m->graph;
-    if (!uf_require(m != limits->model || inputs_agree(m), "its settings for inputs contradict each other",
-                    err) ||
+    if ((m == limits->model && !check_settings(m, err)) ||
         !uf_require(graph->ops.count && !graph->ops.items[graph->ops.count - 1].value.by_head,
                     "its graph is unfinished", err))
         return false;
@@ -226,6 +260,9 @@ bool uf_check_caches(const uf_model *m, unflip_error *err) {
         if (op->cached &&
             (op->stepwise ? op->entries & (op->entries - 1) : !encoder || op->entries != of_encoder))
             return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: no one entry point caches it", op->name);
+    for (size_t i = 0; i < graph->entries.count; i++)
+        if (graph->entries.items[i].stepwise && !graph->entries.items[i].cache_size)
+            return uf_fail(err, UNFLIP_ERROR_FORMAT, "\"%s\" caches nothing", graph->entries.items[i].name);
     for (size_t i = 0; encoder && i < encoder->outputs.count; i++)
         if (!graph->ops.items[encoder->outputs.items[i].op].cached)
             return uf_fail(err, UNFLIP_ERROR_FORMAT, "the decoder does not read %s",

@@ -23,7 +23,7 @@ static void extras_fields(uf_stream *s, uf_model *model, uf_pack_extras *extras)
             model->sources.items[i].signature = signature;
     }
     UF_INT32(s, extras->head_ops, 0, model->graph.ops.count);
-    UF_TEXT(s, extras->protect);
+    UF_WORD(s, extras->protect);
     extras->plan = uf_stream_blob(s, extras->plan);
     UF_LIST(s, &extras->files, MOST_FILES);
     for (size_t i = 0; i < extras->files.count; i++) {

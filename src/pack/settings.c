@@ -176,7 +176,7 @@ static void ports(uf_stream *s, uf_model *m) {
 }
 
 static void text_settings(uf_stream *s, uf_model *m) {
-    UF_INT32(s, m->encoding.limit, 0, m->positions);
+    UF_INT32(s, m->encoding.limit, 1, m->positions);
     UF_BOOL(s, m->encoding.lowercase);
     uf_stream own = {.reads = s->reads, .texts = s->texts, .err = s->err};
     if (s->reads) {
@@ -191,7 +191,7 @@ static void text_settings(uf_stream *s, uf_model *m) {
 }
 
 void uf_pack_settings(uf_stream *s, uf_model *m) {
-    UF_TEXT(s, m->architecture);
+    UF_WORD(s, m->architecture);
     UF_BITS(s, m->weights_hash);
     UF_INT64(s, m->weight_count);
     UF_CHOICE(s, m->usual_mode, MODES);

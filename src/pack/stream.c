@@ -76,8 +76,21 @@ const char *uf_stream_text(uf_stream *s, const char *text) {
     return s->failed ? "" : text;
 }
 
+static void refuse_controls(uf_stream *s, uf_blob string) {
+    for (size_t i = 0; i < string.size; i++)
+        if (((const uint8_t *)string.start)[i] < ' ')
+            uf_stream_refuse(s, UNFLIP_ERROR_FORMAT, "a name holds a control character");
+}
+
+const char *uf_stream_word(uf_stream *s, const char *word) {
+    word = uf_stream_text(s, word);
+    refuse_controls(s, (uf_blob){word, strlen(word)});
+    return word;
+}
+
 void uf_stream_name(uf_stream *s, char *name, size_t capacity) {
     const uf_blob string = stream_string(s, name);
+    refuse_controls(s, string);
     if (string.size >= capacity)
         uf_stream_refuse(s, UNFLIP_ERROR_FORMAT, "a name has more than %zu bytes", capacity - 1);
     if (s->reads)

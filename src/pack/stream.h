@@ -41,6 +41,8 @@ const char *uf_stream_text(uf_stream *s, const char *text);
 size_t uf_stream_count(uf_stream *s, size_t count, size_t most, size_t item_bytes, const char *field);
 
 void uf_stream_bytes(uf_stream *s, void *bytes, size_t size);
+/* These two are shown to users as they are, and so may hold no control characters. */
+const char *uf_stream_word(uf_stream *s, const char *word);
 void uf_stream_name(uf_stream *s, char *name, size_t capacity);
 
 /* A field is assigned only by a stream that reads, since threads may share what another writes out. */
@@ -54,6 +56,7 @@ void uf_stream_name(uf_stream *s, char *name, size_t capacity);
 #define UF_CHOICE(s, field, names)                                                                           \
     UF_STREAM(s, field, uf_stream_choice(s, (int)(field), names, UF_COUNT(names), #field))
 #define UF_TEXT(s, field) UF_STREAM(s, field, uf_stream_text(s, field))
+#define UF_WORD(s, field) UF_STREAM(s, field, uf_stream_word(s, field))
 #define UF_NAME(s, field) uf_stream_name(s, field, sizeof(field))
 
 /* The count of a UF_ARRAY. Reading makes room for its items, as zeros. */
