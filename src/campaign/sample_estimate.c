@@ -17,7 +17,8 @@ static const double SLIGHT_DISTANCE = 1e-4; /* an embedding that moves less has 
 /* A row's squared effect over its squared risk and worth, until the sample shows it, and how many rows that
  * guess counts for. */
 static const double USUAL_SHARE = 0.2, USUAL_SHARE_ROWS = 4, LEAST_SHARE = 0.01, MOST_TRUST = 0.7;
-static const double UNSEEN_OF_WORST = 0.5;
+/* An unseen row's effect: over what its risk usually costs, and at least as a share of the risk itself. */
+static const double UNSEEN_OVER_USUAL = 1.8, LEAST_OF_WORST = 0.5;
 static const double MANY_CHANGED = 0.125; /* of the rows */
 /* Where risks put the variance under this share of the unseen rows', a few replicates will do, and none
  * before the last wave. */
@@ -286,19 +287,20 @@ static bool measure_ranking(const sample *s, measured *m, unflip_error *err) {
 }
 
 /* A sample that met no harm has no spread, and yet may have missed some. So each stratum is charged with one
- * row that it did not see, half as bad as the worst seen among faults of its own size, the next larger or
+ * row that it did not see, as risky as the worst seen among faults of its own size, the next larger or
  * smaller, and no better than a floor that halves with each stratum. The floor is lower where even the
  * largest faults hardly moved a result. */
-static void set_unseen_effects(const sample *s, double worth, uf_row_effects *effects) {
+static void set_unseen_effects(const sample *s, double worth, double share, uf_row_effects *effects) {
     double worst[UF_STRATA + 1] = {0};
     for (const sampled_row *row = s->rows.items; row < s->rows.items + s->rows.count; row++)
         worst[row->stratum] = fmax(worst[row->stratum], row->risk);
     for (int h = UF_STRATA; h-- > 0;)
         worst[h] = fmax(worst[h], worst[h + 1]);
     const double floor = fmax(1, fmin(4, 8 * sqrt(worst[0])));
+    const double of_worst = fmax(LEAST_OF_WORST, UNSEEN_OVER_USUAL * sqrt(share));
     for (int h = 0; h < UF_STRATA; h++) {
         const double risk =
-            h ? fmax(UNSEEN_OF_WORST * worst[h - 1], fmin(1, ldexp(floor, -h))) : UNSEEN_IN_TOP_STRATUM;
+            h ? fmax(of_worst * worst[h - 1], fmin(1, ldexp(floor, -h))) : UNSEEN_IN_TOP_STRATUM;
         effects->unseen[h] = risk * risk * worth * worth;
     }
 }
@@ -356,7 +358,7 @@ static bool estimate_score(sample *s, uf_sample_estimate *estimate, unflip_error
     const double worth = row_worth(task, s->clean_score), met = (double)s->met / (double)task->rows;
     pool_strata(s);
     calibrate_weights(s);
-    set_unseen_effects(s, worth, &estimate->effects);
+    set_unseen_effects(s, worth, estimate->share, &estimate->effects);
     uf_sample_design so_far = *s->design;
     so_far.waves = so_far.waves_run;
     const double unseen = uf_unseen_variance(&so_far, &estimate->effects);

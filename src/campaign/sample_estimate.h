@@ -5,8 +5,8 @@
 #include "campaign/scan.h"
 #include "stats/sample_design.h"
 
-/* Student's t at 30 degrees, since the variance is itself estimated. */
-#define UF_SAMPLE_CUTOFF 2.04
+/* Student's t at 20 degrees, since the variance is itself estimated. */
+#define UF_SAMPLE_CUTOFF 2.09
 
 /* Until the last wave has been run, the first three are about the rows met so far. */
 typedef struct {
