@@ -223,7 +223,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "inputs_read_for": (POINTER(Inputs), address, _campaign, _error),
     "inputs_from_arrays": (POINTER(Inputs), address, POINTER(Array), size, _error),
     "inputs_free": (None, POINTER(Inputs)),
-    "scan": (address, address, _campaign, _error),
+    "scan_dtypes": (address, POINTER(address), size, _campaign, _error),
     "judge_output": (
         c_bool,
         address,

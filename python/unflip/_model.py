@@ -1,5 +1,6 @@
 """Model: the package's main class."""
 
+import contextlib
 import functools
 import importlib
 import os
@@ -26,6 +27,7 @@ from unflip._options import (
     Names,
     is_path,
     positive,
+    spell,
     whole,
 )
 from unflip._records import Counts, Floats, Info, Prediction, Run, Site, record
@@ -218,20 +220,35 @@ class Model:
         **options: Any,
     ) -> Results:
         """`eval` over a grid of cells: by role and layer, unless `by` says otherwise. A `store` keeps every
-        run, and the same call resumes it."""
+        run, and the same call resumes it. `dtype` may list other types to open the model in, as an axis."""
         return self._scan("scan", options, data=data, by=by, margin=margin, dry_run=dry_run, store=store)
 
     def _scan(self, verb: str, given: Mapping[str, Any], **explicit: Any) -> Results:
+        given = dict(given)
+        dtypes = spell("dtype", given.pop("dtype", None) or self.info.dtype).replace(" ", "").split(",")
         options = self._engine.options(given, STUDY_KEYWORDS[verb]) | {
             n: v for n, v in explicit.items() if v is not None
         }
         if verb == "scan" and _plugins.is_drawn(options.setdefault("faults", True)):
             options.setdefault("by", "role,layer")
-        text, faults = self._study(verb, options, _c.lib.scan)
+        if dtypes != [self.info.dtype]:
+            options["dtype"] = ",".join(dtypes)
+        with contextlib.ExitStack() as opened:
+            handles = [self._in_dtype(dtype, opened)._engine.handle() for dtype in dtypes]
+            models = (_c.address * len(handles))(*(handle._as_parameter_ for handle in handles))
+            text, faults = self._study(
+                verb, options, lambda _, *rest: _c.lib.scan_dtypes(models, len(models), *rest)
+            )
         results = Results(text, None if explicit["dry_run"] else explicit["store"], faults)
         missed = sum(cell["missed"] for cell in results.get("cells", ()))
         warn_of(results["inputs"], results["truncated"], missed)
         return results
+
+    def _in_dtype(self, dtype: str, opened: contextlib.ExitStack) -> "Model":
+        if dtype == self.info.dtype:
+            return self
+        machine = self._engine.machine | {"dtype": dtype}
+        return opened.enter_context(Model(self.folder, **machine, protect="none", progress=False))
 
     def harden(
         self,
@@ -267,7 +284,7 @@ class Model:
         data: Any = options.get("data")
         model, watch = engine.handle(), Watch()
         metric = Callbacks(options.pop("metric"), self.info, engine.sharing) if "metric" in options else None
-        options |= engine.machine
+        options = engine.machine | options
         with Files() as files, Display(options.get("progress")) as display:
             _campaign.add_guards(options, self.info, files)
             files.add_data("data", options, self.info)

@@ -1,5 +1,6 @@
 /* eval, scan and harden. */
 #include "base/file.h"
+#include "base/words.h"
 #include "campaign/replay.h"
 #include "cli/cli.h"
 #include "report/fields.h"
@@ -45,14 +46,31 @@ static bool replay(uf_args *args, unflip_error *err) {
     return ok;
 }
 
+/* Opens the model once for each dtype that is listed. */
+static char *scan_dtypes(uf_args *args, unflip_error *err) {
+    UF_ARRAY(unflip_model *) models = {0};
+    const char *const listed = args->options.model.dtype;
+    uf_words dtypes = {listed};
+    bool ok = true;
+    while (ok && (uf_next_word(&dtypes) || !models.count)) {
+        args->options.model.dtype = listed ? dtypes.word : NULL;
+        ok = UF_PUSH(&models, NULL, err) && (models.items[models.count - 1] = open_for_campaign(args, err));
+    }
+    args->options.model.dtype = listed;
+    char *text = ok ? unflip_scan_dtypes(models.items, models.count, &args->options.campaign, err) : NULL;
+    for (size_t i = 0; i < models.count; i++)
+        unflip_model_close(models.items[i]);
+    free(models.items);
+    return text;
+}
+
 bool uf_run_scan(uf_args *args, unflip_error *err) {
     unflip_campaign *campaign = &args->options.campaign;
     if (args->command->id == UF_SCAN && !campaign->by && !args->options.faults.list)
         campaign->by = "role,layer";
     if (args->options.replay)
         return replay(args, err);
-    unflip_model *model = open_for_campaign(args, err);
-    char *text = model ? unflip_scan(model, campaign, err) : NULL;
+    char *text = scan_dtypes(args, err);
     if (!text && err->code == UNFLIP_ERROR_CANCELLED && campaign->store && uf_is_store(campaign->store))
         uf_fail(err, err->code, "stopped; %s holds the runs so far, and the same command resumes",
                 campaign->store);
@@ -65,7 +83,6 @@ bool uf_run_scan(uf_args *args, unflip_error *err) {
     }
     json_decref(results);
     unflip_free(text);
-    unflip_model_close(model);
     return ok;
 }
 

@@ -258,7 +258,8 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "how many threads to use (default: one for each processor that the affinity and "
                    "a container's CPU quota allow)"},
     {FLAG(MACHINE, "dtype", "TYPE", MODELS "trace pack"), TEXT(model.dtype),
-     .about.help = "the number type to compute in: f32 (the default), bf16, bf16-pure, f16, f16-pure, int8 or int4"},
+     .about.help = "the number type to compute in: f32 (the default), bf16, bf16-pure, f16, f16-pure, int8 or int4"
+                   "; eval and scan take a list"},
     {FLAG(MACHINE, "sha256", "HEX", MODELS "trace pack"), TEXT(model.sha256),
      .about.help = "refuse any model but the pack that has this SHA-256"},
     {FLAG(MACHINE, "device", "DEVICE", MODELS "trace"), TEXT(model.device),

@@ -238,7 +238,7 @@ def test_each_calibration_and_plan_is_its_own(unflip, bert, tmp_path):
         ("x", {"bits": []}, uf.UsageError, "bits: the list is empty"),
         ("x", {"count": 0}, uf.UsageError, 'count: "0" is not'),
         ("x", {"seed": -1, "count": 1}, uf.UsageError, 'seed: "-1" is not'),
-        ("x", {"count": 1.5}, TypeError, "whole number"),
+        ("x", {"trials": 1.5}, TypeError, "whole number"),
         ("x", {"protect": "drop"}, uf.UsageError, "give calibrate\\b"),
         ("x", {"prompt": "query"}, uf.UsageError, "no prompt named"),
         (
