@@ -10,16 +10,35 @@ REPRODUCE_FLAGS ?=
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?=
 SOAK_SECONDS ?= 1200
+TARGET ?= native
+TEXT ?= OFF
+THREADS ?= ON
+LINUX ?= ON
 DEMO_MODEL := sentence-transformers/all-MiniLM-L6-v2
 C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
-.PHONY: all install wheel reproduce demo test test-native test-build test-c test-reference test-sanitized lint format fuzz soak \
-    bench gpu-check clean
+.PHONY: all board install wheel reproduce demo test test-native test-build test-boards test-c test-reference test-sanitized \
+    lint format fuzz soak bench gpu-check clean
 
 all:
 	@tools/packages.sh build
 	@test -f build/CMakeCache.txt || cmake -S . -B build -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 	@cmake --build build -j $(JOBS)
+
+# The minimal run-time and its static programs, in build/TARGET. docs/boards.md has the options.
+BOARD_native :=
+BOARD_clang := -DCMAKE_C_COMPILER=clang
+BOARD_musl := -DCMAKE_C_COMPILER=musl-gcc
+BOARD_aarch64 := --toolchain cmake/toolchains/aarch64.cmake -DCMAKE_PREFIX_PATH=$(abspath build/aarch64/libraries/usr)
+BOARD_FOLDER ?= build/$(TARGET)
+
+board:
+	$(if $(filter undefined,$(origin BOARD_$(TARGET))),$(error TARGET is native, clang, musl or aarch64))
+	@tools/packages.sh board $(TARGET) $(if $(filter ON,$(TEXT)),text)
+	$(if $(filter aarch64-ON,$(TARGET)-$(TEXT)),tools/arm64_libraries.sh build/aarch64/libraries)
+	cmake -S . -B $(BOARD_FOLDER) -G Ninja --log-level=WARNING --no-warn-unused-cli -DUNFLIP_MINIMAL=ON $(BOARD_$(TARGET)) \
+	    -DUNFLIP_TEXT=$(TEXT) -DUNFLIP_THREADS=$(THREADS) -DUNFLIP_LINUX=$(LINUX) $(CMAKE_FLAGS)
+	cmake --build $(BOARD_FOLDER) -j $(JOBS)
 
 install: all
 	cmake --install build --prefix $(abspath $(PREFIX))
@@ -35,19 +54,27 @@ reproduce: all
 demo: all
 	build/unflip scan $(DEMO_MODEL) --data examples/texts.txt --by role,bit --bits 20-31 --protect none,repair
 
-# The references take minutes to install on one processor, so the C tests run meanwhile.
+# The references take minutes to install on one processor, so the C tests run meanwhile. The linters fill the
+# gaps that the reference tests leave.
 test:
-	@tools/packages.sh build test python
+	@tools/packages.sh build test python clang musl aarch64
 	$(MAKE) -j 2 $(VENV)/.installed test-native
-	$(MAKE) lint test-reference
+	$(MAKE) -j 2 lint test-reference
 
 test-native: test-c
-	$(MAKE) test-sanitized
+	$(MAKE) test-sanitized test-boards
 
 test-build:
 	@tools/packages.sh build test
 	cmake -S . -B build -G Ninja --log-level=WARNING -DUNFLIP_TESTS=ON -DUNFLIP_WERROR=ON $(CMAKE_FLAGS)
 	cmake --build build -j $(JOBS)
+
+# Between them, each option is on once and off once.
+test-boards: TESTED := board CMAKE_FLAGS="-DUNFLIP_TESTS=ON -DUNFLIP_WERROR=ON $(CMAKE_FLAGS)"
+test-boards:
+	$(MAKE) $(TESTED) TARGET=aarch64 BOARD_FOLDER=build/boards/aarch64
+	$(MAKE) $(TESTED) TARGET=clang BOARD_FOLDER=build/boards/clang TEXT=ON
+	$(MAKE) $(TESTED) TARGET=musl BOARD_FOLDER=build/boards/musl THREADS=OFF LINUX=OFF
 
 test-c: test-build
 	ctest --test-dir build -j $(JOBS) --output-on-failure
@@ -59,16 +86,16 @@ test-sanitized:
 	cmake --build build/sanitized -j $(JOBS) --target unit_tests
 	UNFLIP_CASES=3 ctest --test-dir build/sanitized -j $(JOBS) --output-on-failure
 
-test-reference: test-build $(VENV)/.installed
+test-reference: test-build test-boards $(VENV)/.installed
 	$(VENV)/bin/pytest -q -n $(JOBS) --dist loadfile
 
-lint: test-build $(VENV)/.installed
+lint: test-build test-boards $(VENV)/.installed
 	$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	$(VENV)/bin/python tools/check_folders.py
-	$(VENV)/bin/python tools/tidy.py build $(JOBS)
+	nice $(VENV)/bin/python tools/tidy.py $(JOBS) build build/boards/clang build/boards/musl
 
 format: $(VENV)/.installed
 	$(VENV)/bin/clang-format -i $(C_FILES)

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on every C file of a build, once each: tidy.py BUILD JOBS."""
+"""Runs clang-tidy on every C file of some builds, once each: tidy.py JOBS BUILD..."""
 
 import json
 import re
@@ -9,13 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
-def main(build: Path, jobs: int) -> int:
+def main(builds: list[Path], jobs: int) -> int:
     # The kernels are compiled for several instruction sets; each of their files is checked under another.
     ways: dict[str, list[dict[str, str]]] = {}
-    for command in json.loads((build / "compile_commands.json").read_text()):
-        if "UF_INTRINSICS" not in command["command"]:
-            command["command"] = re.sub(r" -fno-tree-\S+", "", command["command"])  # GCC's alone
-            ways.setdefault(command["file"], []).append(command)
+    for build in builds:
+        earlier = set(ways)
+        for command in json.loads((build / "compile_commands.json").read_text()):
+            if "UF_INTRINSICS" not in command["command"] and command["file"] not in earlier:
+                command["command"] = re.sub(r" -fno-tree-\S+", "", command["command"])  # GCC's alone
+                ways.setdefault(command["file"], []).append(command)
     chosen = [commands[i % len(commands)] for i, (_, commands) in enumerate(sorted(ways.items()))]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(jobs) as pool:
         Path(folder, "compile_commands.json").write_text(json.dumps(chosen))
@@ -31,4 +33,4 @@ def main(build: Path, jobs: int) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]), int(sys.argv[2])))
+    sys.exit(main([Path(name) for name in sys.argv[2:]], int(sys.argv[1])))
