@@ -59,7 +59,9 @@ static int find_site(const reader *r, const char *module) {
     char site[UF_WORD_SIZE];
     snprintf(site, sizeof site, "%.*s", (int)module_length(module), module);
     const int param = uf_find_param(r->graph, site, r->err);
-    uf_nearest nearest = {.word = module};
+    char tensor[UF_WORD_SIZE + sizeof WEIGHT];
+    snprintf(tensor, sizeof tensor, "%s%s", site, WEIGHT);
+    uf_nearest nearest = {.word = tensor};
     for (size_t i = 0; param == UF_NONE && i < r->graph->params.count; i++)
         if (r->origins[i].tensor)
             uf_nearest_offer(&nearest, r->origins[i].tensor);

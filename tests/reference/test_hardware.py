@@ -173,7 +173,8 @@ def test_a_step_s_cell_strikes_what_eval_does(target, first):
 @pytest.mark.parametrize("name", ["llama", "gpt2", "marian"])
 def test_the_cache_is_struck_as_in_transformers(name):
     options = dict(beams=1, **WRITING)
-    faults = log_of(name, target="cache", shape="tile:4x16", bits="sign,24", flips=2, trials=6, beams=1)
+    drawn = log_of(name, target="cache", shape="tile:4x16", kind="zero", trials=4, beams=1)
+    faults = [f | {"kind": None, "value": 200.0 * (-1) ** f["index"][1]} for f in drawn]
     for fault in faults:
         cached = (1 if name == "marian" else prompt_length(name, fault["input"])) + fault["step"] - 1
         assert ".cross." in fault["site"] or fault["index"][0] < cached

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import transformers
+
 from unflip._errors import UnsupportedError
 from unflip.torch._bits import Fault, Struck, apply, fits
 
@@ -18,7 +20,7 @@ class CacheStriker:
 
     def __call__(self, module: Any, args: Any, keywords: dict[str, Any]) -> None:
         self.step += 1
-        cache = keywords.get("past_key_values")
+        cache = next((given for given in keywords.values() if isinstance(given, transformers.Cache)), None)
         if self.step == 1 and cache is not None:
             self.prompt = int(cache.get_seq_length())
         for fault in self.faults:
@@ -31,9 +33,7 @@ class CacheStriker:
         crosses, (token, channel) = site["block"] == "cross", fault["index"]
         layers = getattr(cache, "cross_attention_cache" if crosses else "self_attention_cache", cache).layers
         layer = layers[int(site["layer"])]
-        tensor = (
-            layer.keys if site["part"] == "k" else layer.values
-        ).detach()  # [beam, head, token, channel]
+        tensor = layer.keys if site["part"] == "k" else layer.values  # [beam, head, token, channel]
         if len(tensor) > 1 and not crosses and token >= self.prompt:
             raise UnsupportedError("unflip's beams share cached tokens, where transformers' hold copies")
         dropped = 0 if crosses else self.prompt + self.step - 1 - tensor.shape[2]  # by a sliding window
