@@ -16,6 +16,8 @@ double uf_read_share(const uf_report_row *cell) {
 double uf_cell_weight(const uf_report_row *cell) {
     if (!(uf_struck_runs(cell) > 0))
         return 0;
+    if (!uf_draws_faults(&cell->at)) /* a list's cells together count as the whole list does */
+        return uf_struck_runs(cell);
     return uf_rate_axis(&cell->at) || isnan(cell->values) ? 1 : cell->values * uf_read_share(cell);
 }
 
