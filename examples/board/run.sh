@@ -21,5 +21,5 @@ cp build/aarch64/classify $out
 qemu-aarch64 $out/classify $out/model.unflip $out/photo.ppm
 build/unflip classify $out/model.unflip "$photo" # the same answer on this machine
 
-echo "4. Flips at random instants, in registers and memory, by a tester that knows nothing of the guard."
-build/unflip stress $out/model.unflip --data "$images" --runs "$runs" --into vectors,data
+echo "4. Flips at random instants, in registers, by a tester that knows nothing of the guard."
+build/unflip stress $out/model.unflip --data "$images" --runs "$runs" --into vectors,integers

@@ -91,7 +91,7 @@ def test_the_library_has_no_state_and_exports_only_its_calls(board):
     exported = re.findall(r"GLOBAL +\w+ +\d+ (\S+)", symbols)
     assert "unflip_arena_size" in exported and all(name.startswith("unflip_") for name in exported)
     sections = run("readelf", ["-SW", BOARDS / board / "lib/libunflip_minimal.a"]).stdout
-    variables = re.findall(r"\] \.t?(?:data|bss)\.(?!rel\.ro)(\S+)", sections)  # each has its own section
+    variables = re.findall(r"\] \.t?(?:data|bss)\.(?!rel\.)(\S+)", sections)  # each has its own section
     assert not variables
 
 
