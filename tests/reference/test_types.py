@@ -45,7 +45,7 @@ def test_results_are_as_near_pytorchs_as_its_own_rounding(name, dtype):
         assert model.info.dtype == dtype
     got = values.reshape(-1, values.shape[-1])[-1]
     rounding = torch.finfo(TORCH[dtype.removesuffix("-pure")]).eps * np.abs(exact).max()
-    assert 0 < np.abs(got - exact).max() and np.abs(got - rounded).max() <= 4 * max(
+    assert np.abs(got - exact).max() > 0 and np.abs(got - rounded).max() <= 4 * max(
         np.abs(rounded - exact).max(), rounding
     )
 
@@ -130,7 +130,7 @@ def test_each_part_of_int4_weights_is_struck_and_repaired(part, bit):
 
 
 def round_to_q4_0(model):
-    """ggml's quantize_row_q4_0_ref: in each 32 weights, the greatest in size becomes -8 under an f16 scale."""
+    """ggml's quantize_row_q4_0_ref: of 32 weights, the greatest in size becomes -8 under an f16 scale."""
     for name, layer in model.named_modules():
         if isinstance(layer, torch.nn.Linear) and name != "lm_head":
             groups = layer.weight.numpy().reshape(-1, 32)
@@ -141,7 +141,7 @@ def round_to_q4_0(model):
 
 def perplexity(model, tokenizer, texts):
     ids = [tokenizer(text, return_tensors="pt").input_ids for text in texts]
-    losses = [model(row, labels=row).loss.item() * (row.numel() - 1) for row in ids]
+    losses = [model(row, labels=row).loss.item() * (row.numel() - 1) for row in ids if row.numel() > 1]
     return math.exp(sum(losses) / sum(row.numel() - 1 for row in ids))
 
 
@@ -176,3 +176,14 @@ def test_int4_embeds_no_worse_than_q4_0():
     round_to_q4_0(model)
     with uf.Model(tiny.MINILM, dtype="int4", threads=1, progress=False) as ours:
         assert np.square(ours.encode(texts) - exact).sum() <= np.square(embed() - exact).sum()
+
+
+@pytest.mark.parametrize("dtype", ["f16-pure", "int8", "int4"])
+def test_skipping_and_threads_change_no_result(dtype):
+    faults = dict(target="activations,weights", count=2, trials=6, protect="none,repair", max_new_tokens=3)
+    cells = []
+    for threads, no_skip in (1, False), (2, True):
+        with uf.Model(tiny.folder("llama"), dtype=dtype, threads=threads, progress=False) as model:
+            results = model.scan(tiny.TEXTS[:4], no_skip=no_skip, **faults)
+            cells.append([(cell["outcomes"], cell["faults"]) for cell in results["cells"]])
+    assert cells[0] == cells[1]
