@@ -56,7 +56,8 @@ static void skipping_equals_plain_reruns(void **state) {
         uf_random r = uf_random_at(seed, 11, 0, 0, 0);
         tiny t;
         tiny_write(&t, *state, (tiny_kind)(seed % TINY_KINDS), seed);
-        unflip_model *model = tiny_open(&t, "none", PICK(&r, "f32", "f32", "bf16", "int8"));
+        unflip_model *model =
+            tiny_open(&t, "none", PICK(&r, "f32", "f32", "bf16", "f16-pure", "int8", "int4"));
         unflip_faults faults = hardware_faults(model, &r);
         faults.trials = 2;
         unflip_campaign both[2];
@@ -78,8 +79,8 @@ static void a_log_replays_bit_for_bit(void **state) {
         uf_random r = uf_random_at(seed, 12, 0, 0, 0);
         tiny t;
         tiny_write(&t, *state, (tiny_kind)(seed % TINY_KINDS), seed);
-        unflip_model *model =
-            tiny_open(&t, PICK(&r, "none", "repair", "twice"), PICK(&r, "f32", "f32", "bf16", "int8"));
+        unflip_model *model = tiny_open(&t, PICK(&r, "none", "repair", "twice"),
+                                        PICK(&r, "f32", "f32", "bf16", "f16-pure", "int8", "int4"));
         char *first = uf_format(NULL, "%s/first.jsonl", t.folder),
              *second = uf_format(NULL, "%s/second.jsonl", t.folder);
         unflip_faults faults = hardware_faults(model, &r);
