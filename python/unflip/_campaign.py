@@ -1,6 +1,8 @@
 """A call's options as the library's unflip_campaign."""
 
 import json
+import math
+import numbers
 import os
 import shlex
 from collections.abc import Hashable, Mapping
@@ -46,11 +48,18 @@ def guard_key(options: Mapping[str, Any], mode: Mode, files: Files) -> Hashable:
     return *given, *stamps, *guards, "calibrate" in options and mode, files.digest()
 
 
+def _spell_value(fault: Any) -> Any:
+    """JSON has no NaN or infinity, so a list takes those as words."""
+    value = fault.get("value") if isinstance(fault, Mapping) else None
+    is_word = isinstance(value, numbers.Real) and not math.isfinite(value)
+    return {**fault, "value": str(value)} if is_word else fault
+
+
 def settings_of(options: Mapping[str, Any], files: Files) -> Settings:
     """A list of faults in memory, and a log that is wanted in memory, go through temporary files."""
     listed, log = options.get("faults"), options.get("log_faults")
     if listed is not None and not is_drawn(listed) and not is_path(listed):
-        listed = files.write_rows(files.path("faults.jsonl", "faults"), listed)
+        listed = files.write_rows(files.path("faults.jsonl", "faults"), map(_spell_value, listed))
     log = files.path("log.jsonl") if log is True else log
     return BoundSettings({**options, "faults": listed, "log_faults": log, "inject": injects(options)})
 
