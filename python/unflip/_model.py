@@ -1,6 +1,7 @@
 """Model: the package's main class."""
 
 import contextlib
+import ctypes
 import functools
 import importlib
 import os
@@ -235,7 +236,7 @@ class Model:
             options["dtype"] = ",".join(dtypes)
         with contextlib.ExitStack() as opened:
             handles = [self._in_dtype(dtype, opened)._engine.handle() for dtype in dtypes]
-            models = (_c.address * len(handles))(*(handle._as_parameter_ for handle in handles))
+            models = (ctypes.c_void_p * len(handles))(*(handle._as_parameter_ for handle in handles))
             text, faults = self._study(
                 verb, options, lambda _, *rest: _c.lib.scan_dtypes(models, len(models), *rest)
             )
@@ -247,7 +248,7 @@ class Model:
     def _in_dtype(self, dtype: str, opened: contextlib.ExitStack) -> "Model":
         if dtype == self.info.dtype:
             return self
-        machine = self._engine.machine | {"dtype": dtype}
+        machine: dict[str, Any] = self._engine.machine | {"dtype": dtype}
         return opened.enter_context(Model(self.folder, **machine, protect="none", progress=False))
 
     def harden(
