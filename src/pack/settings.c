@@ -60,7 +60,7 @@ static void token_list(uf_stream *s, uf_model *m, uf_token_list *list) {
         uf_stream_step(s, (list->ids = uf_graph_alloc(&m->graph, count * sizeof *list->ids, s->err)) != NULL))
         list->count = count;
     int32_t *ids = (int32_t *)list->ids;
-    for (size_t i = 0; i < list->count; i++)
+    for (size_t i = 0; ids && i < list->count; i++)
         UF_INT32(s, ids[i], 0, m->vocabulary - 1);
 }
 

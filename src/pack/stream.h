@@ -59,12 +59,14 @@ void uf_stream_name(uf_stream *s, char *name, size_t capacity);
 #define UF_WORD(s, field) UF_STREAM(s, field, uf_stream_word(s, field))
 #define UF_NAME(s, field) uf_stream_name(s, field, sizeof(field))
 
-/* The count of a UF_ARRAY. Reading makes room for its items, as zeros. */
+/* The count of a UF_ARRAY. Reading makes room for its items, as zeros, and gives even an empty one a pointer.
+ */
 #define UF_LIST(s, array, most)                                                                              \
     do {                                                                                                     \
         const size_t listed = uf_stream_count(s, (array)->count, most, 1, #array);                           \
-        if ((s)->reads && listed)                                                                            \
-            uf_stream_step(s, UF_EXTEND(array, listed, (s)->err));                                           \
+        if ((s)->reads)                                                                                      \
+            uf_stream_step(s,                                                                                \
+                           UF_RESERVE(array, listed + 1, (s)->err) && UF_EXTEND(array, listed, (s)->err));   \
     } while (0)
 
 #endif

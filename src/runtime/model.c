@@ -23,9 +23,10 @@ uf_plan *uf_packed_plan(const uf_model *model, unflip_error *err) {
 
 /* A method that needs bounds finds them in a pack that was made with it. */
 static bool names_packed_plan(const uf_model *model, const char *protect, const uf_plan *observed) {
-    return model->pack && (!strcasecmp(protect, UF_PACKED_PROTECTION) ||
-                           (!observed && uf_method_needs_bounds(uf_method_named(protect)) &&
-                            !strcasecmp(protect, model->pack->extras.protect)));
+    return model->pack && !model->stands_alone &&
+           (!strcasecmp(protect, UF_PACKED_PROTECTION) ||
+            (!observed && uf_method_needs_bounds(uf_method_named(protect)) &&
+             !strcasecmp(protect, model->pack->extras.protect)));
 }
 
 static uf_plan *plan_named(const uf_model *model, const char *protect, const char *guard_sites,
