@@ -65,7 +65,7 @@ endif()
 
 install(TARGETS runtime_shared runtime_static unflip_shared unflip_static EXPORT libraries
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY include/ TYPE INCLUDE)
+install(DIRECTORY include/ TYPE INCLUDE PATTERN unflip_board.h EXCLUDE)
 install(FILES ${library_folder}/unflip.pc ${library_folder}/unflip_runtime.pc
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 install(EXPORT libraries NAMESPACE unflip:: FILE unflip-config.cmake
