@@ -10,10 +10,10 @@ REPRODUCE_FLAGS ?=
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?=
 SOAK_SECONDS ?= 1200
-TARGET ?= native
-TEXT ?= OFF
-THREADS ?= ON
-LINUX ?= ON
+TARGET = native
+TEXT = OFF
+THREADS = ON
+LINUX = ON
 DEMO_MODEL := sentence-transformers/all-MiniLM-L6-v2
 C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
@@ -30,7 +30,7 @@ BOARD_native :=
 BOARD_clang := -DCMAKE_C_COMPILER=clang
 BOARD_musl := -DCMAKE_C_COMPILER=musl-gcc
 BOARD_aarch64 := --toolchain cmake/toolchains/aarch64.cmake -DCMAKE_PREFIX_PATH=$(abspath build/aarch64/libraries/usr)
-BOARD_FOLDER ?= build/$(TARGET)
+BOARD_FOLDER = build/$(TARGET)
 
 board:
 	$(if $(filter undefined,$(origin BOARD_$(TARGET))),$(error TARGET is native, clang, musl or aarch64))

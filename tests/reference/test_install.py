@@ -11,7 +11,8 @@ from huggingface_hub import snapshot_download
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["Bake the bread.", "The battery drains fast.", "Turn left."]
-LIBRARIES = {"unflip_runtime": ["unflip.h"], "unflip": [path.name for path in (ROOT / "include").iterdir()]}
+HEADERS = [path.name for path in (ROOT / "include").iterdir() if path.name != "unflip_board.h"]
+LIBRARIES = {"unflip_runtime": ["unflip.h", "unflip_pack.h"], "unflip": HEADERS}
 TARGETS = ["runtime", "runtime_static", "unflip", "unflip_static"]
 
 
