@@ -22,7 +22,18 @@ bool uf_has_checksums(const uf_guard *guard, const uf_region *region) {
                                       region->keys >= KEYS_WORTH_SUMMING && op->value.block <= UF_MAX_BLOCK);
 }
 
-static void weigh_blocks(const uf_checker *checker, const uf_region *region, uf_evidence *evidence) {
+static bool multiplies_integers(const uf_region *region) {
+    return uf_op_multiplies_weights(region->op) &&
+           uf_is_integer(uf_op_param(region->graph, region->op, 0)->type);
+}
+
+bool uf_has_tolerance(const uf_guard *guard, const uf_region *region) {
+    return uf_has_checksums(guard, region) && !multiplies_integers(region);
+}
+
+/* A product of integers gives the signatures that it expects, and any other its evidence. */
+static void weigh_blocks(const uf_checker *checker, const uf_region *region, uint32_t *expected,
+                         uf_evidence *evidence) {
     const uf_op *op = region->op;
     const float *checksums = uf_checks_of(checker->guard, region)->checksums;
     uf_product product;
@@ -35,8 +46,11 @@ static void weigh_blocks(const uf_checker *checker, const uf_region *region, uf_
     }
     /* Where a block is a head, the operand is that head's alone. */
     const size_t skipped = op->kind->head_blocks ? 0 : region->first / op->value.block;
-    region->graph->kernels->check(
-        &product, checksums + skipped * uf_checksum_size(product.depth, product.type), evidence);
+    checksums += skipped * uf_checksum_size(product.depth, product.type);
+    if (uf_is_integer(product.type))
+        region->graph->kernels->predict_signatures(&product, checksums, expected);
+    else
+        region->graph->kernels->check(&product, checksums, evidence);
 }
 
 /* Computes the region once more, into `memory`, and points `out` at the region's columns there. */
@@ -66,16 +80,17 @@ void uf_examine(const uf_checker *checker, const uf_region *region, float *const
                 uf_evidence *evidence) {
     const size_t count = region->count * uf_region_blocks(region);
     uint32_t *observed = checker->signatures, *expected = observed + count;
-    const bool signs = second || uf_checks_of(checker->guard, region)->sign;
+    const bool exact = second || multiplies_integers(region),
+               signs = exact || uf_checks_of(checker->guard, region)->sign;
     if (signs)
         uf_sign_results(region, region->out, observed);
     if (second)
         uf_sign_results(region, second, expected);
     else
-        weigh_blocks(checker, region, evidence);
-    if (signs) /* only now, since int8's totals have waited in their place */
+        weigh_blocks(checker, region, expected, evidence);
+    if (signs) /* only now, since the residues of integers have waited in their place */
         uf_store_signatures(region, observed);
-    for (size_t i = 0; second && i < count; i++)
+    for (size_t i = 0; exact && i < count; i++)
         evidence[i] =
             (uf_evidence){.expected = uf_float_of(expected[i]), .observed = uf_float_of(observed[i])};
 }
@@ -105,13 +120,13 @@ void uf_retry_begin(uf_retry *retry, const uf_checker *checker, const uf_region 
                     size_t block, uf_evidence evidence) {
     uf_findings *findings = region->rows[row].of->findings;
     retry->checker = checker;
-    retry->checksums = uf_has_checksums(checker->guard, region);
+    retry->tolerant = uf_has_tolerance(checker->guard, region);
     retry->failure = (uf_failure){.op = uf_op_number(region->graph, region->op),
                                   .evidence = evidence,
                                   .weights_verified = findings->weights_verified};
     narrow_to_block(retry, region, row, block);
     retry->failure.first = retry->block.first, retry->failure.count = retry->block.width;
-    if (retry->checksums) {
+    if (retry->tolerant) {
         uf_product product;
         region->op->kind->product(&retry->block, &product);
         retry->failure.depth = product.depth;
@@ -144,11 +159,11 @@ bool uf_retry_compute(uf_retry *retry) {
 }
 
 bool uf_retry_passed(uf_retry *retry) {
-    if (uf_check_passes(retry->failure.evidence, retry->checksums)) {
+    if (uf_check_passes(retry->failure.evidence, retry->tolerant)) {
         retry->block.rows->of->findings->repairs++;
         return true;
     }
-    bool same = retry->checksums || retry->second_before == uf_bits_of(retry->failure.evidence.expected);
+    bool same = retry->tolerant || retry->second_before == uf_bits_of(retry->failure.evidence.expected);
     for (size_t i = 0; i < retry->block.width; i++)
         same &=
             uf_bits_of(uf_canonical(retry->before[i])) == uf_bits_of(uf_canonical(retry->failure.values[i]));

@@ -36,6 +36,9 @@ size_t uf_copy_checksums_size(const uf_op *op, size_t keys);
 /* Whether checksums check the region. If not, it is computed twice. */
 bool uf_has_checksums(const uf_guard *guard, const uf_region *region);
 
+/* Whether its check allows for rounding. If not, both of its sides are signatures. */
+bool uf_has_tolerance(const uf_guard *guard, const uf_region *region);
+
 /* Makes the second computation, on other lanes than the first, and points `rows` at it. */
 void uf_compute_second(const uf_checker *checker, const uf_region *region, float **rows);
 
@@ -44,9 +47,9 @@ void uf_compute_second(const uf_checker *checker, const uf_region *region, float
 void uf_examine(const uf_checker *checker, const uf_region *region, float *const *second,
                 uf_evidence *evidence);
 
-static inline bool uf_check_passes(uf_evidence evidence, bool checksums) {
-    return checksums ? uf_evidence_holds(evidence)
-                     : uf_bits_of(evidence.expected) == uf_bits_of(evidence.observed);
+static inline bool uf_check_passes(uf_evidence evidence, bool tolerant) {
+    return tolerant ? uf_evidence_holds(evidence)
+                    : uf_bits_of(evidence.expected) == uf_bits_of(evidence.observed);
 }
 
 /* The attempts at one failed block:
@@ -63,7 +66,7 @@ typedef struct {
     const uf_checker *checker;
     uf_region block;
     uf_failure failure;
-    bool checksums;
+    bool tolerant;
     const void *in[UF_MAX_INPUTS]; /* the block's one row of each */
     uint32_t *signature;
     float before[UF_MAX_HEAD_WIDTH]; /* its values before this attempt */

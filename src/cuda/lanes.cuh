@@ -9,8 +9,9 @@
 
 #define UF_ISA cuda
 #define UF_ISA_cuda
-#include "kernels/vec/checks.c" // NOLINT(bugprone-suspicious-include)
-#include "kernels/vec/rows.c"   // NOLINT(bugprone-suspicious-include)
+#include "kernels/vec/checks.c"     // NOLINT(bugprone-suspicious-include)
+#include "kernels/vec/rows.c"       // NOLINT(bugprone-suspicious-include)
+#include "kernels/vec/signatures.c" // NOLINT(bugprone-suspicious-include)
 
 enum { WARP = 32, THREADS = 256, VECTORS = THREADS / UF_LANES, PIECE_BLOCKS = 2 };
 

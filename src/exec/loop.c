@@ -32,11 +32,11 @@ static void mend(uf_executor *e, const uf_checker *checker, const uf_region *reg
 
 static bool check(uf_executor *e, const uf_checker *checker, const uf_region *region) {
     const size_t blocks = uf_region_blocks(region);
-    const bool checksums = uf_has_checksums(checker->guard, region);
+    const bool tolerant = uf_has_tolerance(checker->guard, region);
     examine(e, checker, region, 0, checker->evidence);
     bool failed = false;
     for (size_t i = 0; i < region->count * blocks; i++)
-        if (!uf_check_passes(checker->evidence[i], checksums)) {
+        if (!uf_check_passes(checker->evidence[i], tolerant)) {
             mend(e, checker, region, i / blocks, i % blocks);
             failed = true;
         }

@@ -106,7 +106,8 @@ static void fill_site(void *context, size_t number, size_t worker) {
     } else if (checks->checksums) {
         uf_product product = {.width = op->value.width, .block = op->value.block};
         uf_product_weights(graph, op, 0, &product);
-        graph->kernels->summarize(&product, (float *)checks->checksums);
+        (uf_is_integer(product.type) ? graph->kernels->summarize_integers
+                                     : graph->kernels->summarize)(&product, (float *)checks->checksums);
     }
     for (int slot = 0; slot < UF_MAX_PARAMS; slot++)
         if (is_first_signer(p, number, slot))

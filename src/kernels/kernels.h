@@ -20,10 +20,10 @@ UF_SHARED bool uf_evidence_holds(uf_evidence e) {
     return fabsf(e.observed - e.expected) <= e.tolerance && e.tolerance < INFINITY;
 }
 
-/* Floats in the checksum of one block: a weighted sum for each input, one for the bias, and a scale. For
- * integers, an exact sum for each input lies between. */
+/* Words in the checksum of one block: a weighted sum for each input, and then one for the bias and a scale.
+ * For integers the sums are exact, and a signature of the scales and the bias follows. */
 UF_SHARED size_t uf_checksum_size(size_t depth, uf_type type) {
-    return uf_padded(depth + 2) + (uf_is_integer(type) ? uf_padded(depth) : 0);
+    return uf_is_integer(type) ? uf_padded(depth) + UF_LANES : uf_padded(depth + 2);
 }
 
 typedef enum { UF_LAYER_NORM, UF_RMS_NORM, UF_UNIT_LENGTH } uf_norm_kind;
@@ -62,6 +62,11 @@ typedef struct uf_kernels {
     void (*widen)(float *y, const void *x, uf_type type, size_t count);
     void (*normalize)(float *y, const float *x, size_t count, const uf_norm *norm);
     void (*softmax)(float *y, const float *x, size_t count, float scale, const float *bias /* or NULL */);
+    /* The same two over several rows of one length, which is faster. `biases` may be NULL. */
+    void (*normalize_rows)(float *const *y, const float *const *x, size_t rows, size_t count,
+                           const uf_norm *norm);
+    void (*softmax_rows)(float *const *y, const float *const *x, size_t rows, size_t count, float scale,
+                         const float *const *biases);
     /* Turns the pairs (i, i + half) of one head; `turn` holds the cosines, then the sines. Writes no padding.
      */
     void (*rotate)(float *y, const float *x, const float *turn, size_t half);
@@ -87,8 +92,11 @@ typedef struct uf_kernels {
 
     /* Checksums of a product's weights and bias, one for each block. */
     void (*summarize)(const uf_product *product, float *checksums);
-    /* Evidence for a finished product: [rows][blocks]. */
+    void (*summarize_integers)(const uf_product *product, float *checksums);
+    /* Evidence for a finished product of floats: [rows][blocks]. */
     void (*check)(const uf_product *product, const float *checksums, uf_evidence *evidence);
+    /* The signatures that a finished product of integers must have: [rows][blocks]. */
+    void (*predict_signatures)(const uf_product *product, const float *checksums, uint32_t *signatures);
     /* One word for each block of each row. Any one flipped bit changes it. */
     void (*sign)(const void *const *rows, uf_type type, size_t count, size_t width, size_t block,
                  uint32_t *signatures);

@@ -84,7 +84,7 @@ typedef struct {
         *groups; /* in int4: panels of int8, by which each group's nibbles are multiplied into bytes */
     /* NULL, or panels of f32 that are added to W at the UF_PRECISE_STEPS steps in `precise_steps`. */
     const float *precise, *precise_steps;
-    uint32_t *const *totals; /* for each row, where each block's sum of integers goes; or NULL */
+    uint32_t *const *residues; /* for each row, where each block leaves a word for its check; or NULL */
 } uf_product;
 
 UF_SHARED size_t uf_product_segments(const uf_product *product) {

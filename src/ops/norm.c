@@ -7,6 +7,11 @@ static void compute(const uf_region *region) {
                           .epsilon = op->attributes.epsilon,
                           .gain = uf_op_param_data(region->graph, op, 0),
                           .bias = uf_op_param_data(region->graph, op, 1)};
+    if (uf_storage_of(uf_input_value(region->graph, op, 0)->type) == UF_F32) {
+        region->graph->kernels->normalize_rows(region->out, (const float *const *)region->in[0],
+                                               region->count, region->width, &norm);
+        return;
+    }
     for (size_t r = 0; r < region->count; r++)
         region->graph->kernels->normalize(region->out[r], uf_input(region, 0, r), region->width, &norm);
 }

@@ -33,8 +33,8 @@ void uf_weights_product(const uf_region *region, uf_product *product) {
                             .operand = region->copy,
                             .x_scales = region->in[1]};
     uf_product_weights(region->graph, region->op, region->first, product);
-    /* The integer totals wait for their check in the room of the signatures, which are made after it. */
-    product->totals = uf_is_integer(product->type) ? region->signatures : NULL;
+    /* The residues wait for their check in the room of the signatures, which are made after it. */
+    product->residues = uf_is_integer(product->type) ? region->signatures : NULL;
     product->outliers =
         uf_is_integer(product->type) && uf_lists_outliers(uf_input_value(region->graph, region->op, 1));
 }

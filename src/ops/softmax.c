@@ -17,7 +17,8 @@ static uf_needs needs(const uf_graph *graph, const uf_op *op, size_t keys) {
     const size_t row = uf_padded(keys) * sizeof(float);
     if (!bias)
         return (uf_needs){0};
-    return bias->side ? (uf_needs){.copy = keys * row, .scratch = row} : (uf_needs){.copy = 2 * row};
+    return bias->side ? (uf_needs){.copy = keys * row, .scratch = UF_QUERY_ROWS * row}
+                      : (uf_needs){.copy = 2 * row};
 }
 
 /* One line, over the distance from the query to the key, from 1 - keys on. */
@@ -63,11 +64,12 @@ static const float *biases_of(const uf_region *region, size_t r) {
         return row;
     const float *mask = uf_op_param_data(region->graph, region->op, UF_SOFTMAX_MASKS) +
                         ((size_t)bias->mask_rows[region->group] + query) * stride;
-    region->graph->kernels->add_scaled(region->scratch, row, 1, mask, region->keys);
-    return region->scratch;
+    float *masked = (float *)region->scratch + r * stride;
+    region->graph->kernels->add_scaled(masked, row, 1, mask, region->keys);
+    return masked;
 }
 
-static void compute(const uf_region *region) {
+static void compute_masked(const uf_region *region) {
     for (size_t r = 0; r < region->count; r++) {
         const size_t masked = uf_region_masked(region, r);
         const float *biases = biases_of(region, r);
@@ -76,6 +78,19 @@ static void compute(const uf_region *region) {
                                         uf_region_width(region, r) - masked, region->op->attributes.scale,
                                         biases ? biases + masked : NULL);
     }
+}
+
+static void compute(const uf_region *region) {
+    const uf_attributes *attributes = &region->op->attributes;
+    if (uf_op_masks_keys(region->op)) {
+        compute_masked(region);
+        return;
+    }
+    const float *biases[UF_QUERY_ROWS];
+    for (size_t r = 0; attributes->more && r < region->count; r++)
+        biases[r] = biases_of(region, r);
+    region->graph->kernels->softmax_rows(region->out, (const float *const *)region->in[0], region->count,
+                                         region->width, attributes->scale, attributes->more ? biases : NULL);
 }
 
 const uf_op_descriptor uf_op_softmax = {

@@ -119,30 +119,77 @@ static void narrow_products_follow_their_definitions(void **state) {
     }
 }
 
-/* The lowest bit of one weight fails the check of its block, in every row whose input there is not 0. */
+/* Which blocks of the case's product differ from what their checksums predict. */
+static void expect_failures(const uf_kernels *k, const float *checksums, size_t column, const size_t *step) {
+    uint32_t expected[CASE_ROWS * CASE_STRIDE / 64], observed[CASE_ROWS * CASE_STRIDE / 64];
+    const size_t blocks = UF_CEIL_DIV(c.width, c.product.block);
+    k->predict_signatures(&c.product, checksums, expected);
+    k->sign((const void *const *)c.y_rows, UF_F32, c.rows, c.width, c.product.block, observed);
+    for (size_t b = 0; b < c.rows * blocks; b++)
+        assert_int_equal(expected[b] != observed[b],
+                         b % blocks == column / c.product.block && (!step || c.x[b / blocks][*step] != 0));
+}
+
+static void flip_lowest_bit(float *value) {
+    *value = uf_float_of(uf_bits_of(*value) ^ 1);
+}
+
+/* The lowest bit of a result, a scale or a bias fails the check of its block. That of a weight does so in
+ * every row whose input there is not 0. */
 static void integer_checks_pass_clean_products_and_are_exact(void **state) {
     (void)state;
     const uf_kernels *k = uf_kernels_choose(NULL, NULL);
     static float checksums[CASE_STRIDE / 64 * 2 * CASE_STRIDE];
-    uf_evidence evidence[CASE_ROWS * CASE_STRIDE / 64];
     for (unsigned i = 0; i < KERNEL_CASES * 4 / 3; i++) {
         const uf_type type = i % 2 ? UF_INT4 : UF_INT8;
         kernel_case_fill(&c, k, i / 2);
         kernel_case_narrow(&c, k, type);
-        k->summarize(&c.product, checksums);
+        k->summarize_integers(&c.product, checksums);
         kernel_case_multiply(&c, k);
-        k->check(&c.product, checksums, evidence);
-        const size_t blocks = UF_CEIL_DIV(c.width, c.product.block), column = i % c.width,
-                     step = i * 7 % c.depth;
-        for (size_t b = 0; b < c.rows * blocks; b++)
-            assert_true(fabsf(evidence[b].observed - evidence[b].expected) < 0.3F * evidence[b].tolerance);
+        expect_failures(k, checksums, SIZE_MAX, NULL);
+        const size_t column = i % c.width, step = i * 7 % c.depth;
+        for (size_t r = 0; r < c.rows; r++)
+            flip_lowest_bit(&c.y[r][column]);
+        expect_failures(k, checksums, column, NULL);
+
+        float *scaling = c.product.bias && i % 3 ? &c.bias[column] : &c.w_scales[column];
+        flip_lowest_bit(scaling);
+        kernel_case_multiply(&c, k);
+        expect_failures(k, checksums, column, NULL);
+        flip_lowest_bit(scaling);
+
         const size_t index = uf_panel_index(type, c.depth, column, step);
         uf_write_bits(c.panels, type, index, uf_read_bits(c.panels, type, index) ^ 1);
         kernel_case_multiply(&c, k);
-        k->check(&c.product, checksums, evidence);
-        for (size_t b = 0; b < c.rows * blocks; b++)
-            assert_int_equal(uf_evidence_holds(evidence[b]),
-                             b % blocks != column / c.product.block || c.x[b / blocks][step] == 0);
+        expect_failures(k, checksums, column, &step);
+    }
+}
+
+static void several_rows_at_once_give_the_bits_of_each_alone(void **state) {
+    (void)state;
+    const uf_kernels *k = uf_kernels_choose(NULL, NULL);
+    for (unsigned i = 0; i < KERNEL_CASES; i++) {
+        kernel_case_fill(&c, k, i);
+        const float *const *x = (const float *const *)c.x_rows;
+        const uf_norm norm = {(uf_norm_kind)(i % 3), 1e-6F, c.weights[0], i % 2 ? c.weights[1] : NULL};
+        if (i % 4 < 2)
+            k->normalize_rows(c.y_rows, x, c.rows, c.depth, &norm);
+        else
+            k->softmax_rows(c.y_rows, x, c.rows, c.depth, 0.3F, i % 2 ? x : NULL);
+        uint32_t together[CASE_ROWS * CASE_STRIDE / 64], alone[CASE_STRIDE / 64];
+        const size_t blocks = UF_CEIL_DIV(c.depth, c.product.block);
+        k->sign(c.x_rows, UF_F32, c.rows, c.depth, c.product.block, together);
+        for (size_t r = 0; r < c.rows; r++) {
+            float y[CASE_STRIDE];
+            if (i % 4 < 2)
+                k->normalize(y, x[r], c.depth, &norm);
+            else
+                k->softmax(y, x[r], c.depth, 0.3F, i % 2 ? x[r] : NULL);
+            for (size_t j = 0; j < c.depth; j++)
+                assert_int_equal(uf_bits_of(uf_canonical(y[j])), uf_bits_of(uf_canonical(c.y[r][j])));
+            k->sign(c.x_rows + r, UF_F32, 1, c.depth, c.product.block, alone);
+            assert_memory_equal(together + r * blocks, alone, blocks * sizeof *alone);
+        }
     }
 }
 
@@ -311,6 +358,7 @@ int main(void) {
         cmocka_unit_test(a_product_is_one_chain_of_fused_steps),
         cmocka_unit_test(narrow_products_follow_their_definitions),
         cmocka_unit_test(integer_checks_pass_clean_products_and_are_exact),
+        cmocka_unit_test(several_rows_at_once_give_the_bits_of_each_alone),
         cmocka_unit_test(a_struck_group_scale_is_unpacked_as_it_is_multiplied),
         cmocka_unit_test(every_weight_has_a_place_of_its_own),
         cmocka_unit_test(f16_rounds_as_the_processor_does),

@@ -48,6 +48,7 @@ UF_INLINE uf_vec uf_vhigh_bytes(uf_vec a) { return UF_EACH(_mm256_srli_epi16, a,
 UF_INLINE uf_vec uf_vand(uf_vec a, uint32_t b) { return UF_EACH(_mm256_and_si256, a, _mm256_set1_epi32((int)b)); }
 UF_INLINE uf_vec uf_vadd_ints(uf_vec a, uf_vec b) { return UF_PAIRS(_mm256_add_epi32, a, b); }
 UF_INLINE uf_vec uf_vmultiply_halves(uf_vec a, uf_vec b) { return UF_PAIRS(_mm256_madd_epi16, a, b); }
+UF_INLINE uf_vec uf_vmultiply_ints(uf_vec a, uf_vec b) { return UF_PAIRS(_mm256_mullo_epi32, a, b); }
 UF_INLINE uf_vec uf_vto_ints(uf_vec a) { return UF_FLOATS(_mm256_cvttps_epi32(a.low), _mm256_cvttps_epi32(a.high)); }
 UF_INLINE uf_ivec uf_ifold(uf_vec a) { return _mm256_add_epi32(UF_INTS(a.low), UF_INTS(a.high)); }
 // clang-format on

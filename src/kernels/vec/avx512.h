@@ -28,6 +28,10 @@ UF_INLINE void uf_vstore_masked(float *to, size_t count, uf_vec a) {
     _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), a);
 }
 
+UF_INLINE uf_vec uf_vmasked(uf_vec a, size_t count) {
+    return _mm512_maskz_mov_ps((__mmask16)((1U << count) - 1), a);
+}
+
 UF_INLINE uf_vec uf_vpick_less(uf_vec a, uf_vec b, uf_vec x, uf_vec y) {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), y, x);
 }
@@ -42,6 +46,7 @@ UF_INLINE uf_vec uf_vhigh_bytes(uf_vec a) { return UF_ON_INTS(_mm512_srli_epi16,
 UF_INLINE uf_vec uf_vand(uf_vec a, uint32_t b) { return UF_ON_INTS(_mm512_and_si512, a, _mm512_set1_epi32((int)b)); }
 UF_INLINE uf_vec uf_vadd_ints(uf_vec a, uf_vec b) { return UF_ON_INTS(_mm512_add_epi32, a, UF_INTS(b)); }
 UF_INLINE uf_vec uf_vmultiply_halves(uf_vec a, uf_vec b) { return UF_ON_INTS(_mm512_madd_epi16, a, UF_INTS(b)); }
+UF_INLINE uf_vec uf_vmultiply_ints(uf_vec a, uf_vec b) { return UF_ON_INTS(_mm512_mullo_epi32, a, UF_INTS(b)); }
 UF_INLINE uf_vec uf_vto_ints(uf_vec a) { return _mm512_castsi512_ps(_mm512_cvttps_epi32(a)); }
 UF_INLINE uf_vec uf_vfrom_ints(uf_vec a) { return _mm512_cvtepi32_ps(UF_INTS(a)); }
 UF_INLINE uf_ivec uf_ifold(uf_vec a) { return UF_INTS(a); }
@@ -140,4 +145,28 @@ UF_INLINE uf_ivec uf_iweigh(uf_ivec sum, uf_vec a, const int16_t *factors) {
 
 UF_INLINE uint32_t uf_isum(uf_ivec a) {
     return uf_isum8(_mm256_add_epi32(_mm512_castsi512_si256(a), _mm512_extracti64x4_epi64(a, 1)));
+}
+
+/* The sums of neighbouring lanes: a's, then b's. */
+UF_INLINE uf_ivec uf_add_neighbours(uf_ivec a, uf_ivec b) {
+    const uf_ivec even = _mm512_set_epi32(30, 28, 26, 24, 22, 20, 18, 16, 14, 12, 10, 8, 6, 4, 2, 0),
+                  odd = _mm512_set_epi32(31, 29, 27, 25, 23, 21, 19, 17, 15, 13, 11, 9, 7, 5, 3, 1);
+    return uf_iadd(_mm512_permutex2var_epi32(a, even, b), _mm512_permutex2var_epi32(a, odd, b));
+}
+
+#define UF_SUMS_TOGETHER
+UF_INLINE void uf_isums(const uf_ivec *vectors, int ways, uint32_t *sums, size_t stride) {
+    if (ways == 1) {
+        *sums = uf_isum(*vectors);
+        return;
+    }
+    const uf_ivec last = uf_add_neighbours(vectors[4], vectors[5]); /* of six */
+    const uf_ivec all = uf_add_neighbours(uf_add_neighbours(uf_add_neighbours(vectors[0], vectors[1]),
+                                                            uf_add_neighbours(vectors[2], vectors[3])),
+                                          uf_add_neighbours(last, last));
+    uint32_t lanes[UF_LANES];
+    _mm512_storeu_si512(lanes, uf_add_neighbours(all, all));
+    UF_UNROLL
+    for (int w = 0; w < ways; w++)
+        sums[w * stride] = lanes[w];
 }

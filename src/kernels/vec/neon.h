@@ -57,6 +57,7 @@ UF_INLINE uf_vec uf_vshift_right(uf_vec a, int n) { UF_FROM_INTS(vshlq_u32(UF_IN
 UF_INLINE uf_vec uf_vand(uf_vec a, uint32_t b) { UF_FROM_INTS(vandq_u32(UF_INTS(a), vdupq_n_u32(b))); }
 UF_INLINE uf_vec uf_vhigh_bytes(uf_vec a) { return uf_vand(uf_vshift_right(a, 8), 0x00FF00FF); }
 UF_INLINE uf_vec uf_vadd_ints(uf_vec a, uf_vec b) { UF_FROM_INTS(vaddq_u32(UF_INTS(a), UF_INTS(b))); }
+UF_INLINE uf_vec uf_vmultiply_ints(uf_vec a, uf_vec b) { UF_FROM_INTS(vmulq_u32(UF_INTS(a), UF_INTS(b))); }
 UF_INLINE uf_vec uf_vto_ints(uf_vec a) { UF_QUARTERS(vreinterpretq_f32_s32(vcvtq_s32_f32(a.val[i]))); }
 UF_INLINE uf_vec uf_vfrom_ints(uf_vec a) { UF_QUARTERS(vcvtq_f32_s32(vreinterpretq_s32_f32(a.val[i]))); }
 // clang-format on

@@ -32,6 +32,7 @@ static inline uf_vec uf_vshift_right(uf_vec a, int n) { UF_LANEWISE(uf_float_of(
 static inline uf_vec uf_vhigh_bytes(uf_vec a) { UF_LANEWISE(uf_float_of(UF_BITS(a) >> 8 & 0x00FF00FF)); }
 static inline uf_vec uf_vand(uf_vec a, uint32_t b) { UF_LANEWISE(uf_float_of(UF_BITS(a) & b)); }
 static inline uf_vec uf_vadd_ints(uf_vec a, uf_vec b) { UF_LANEWISE(uf_float_of(UF_BITS(a) + UF_BITS(b))); }
+static inline uf_vec uf_vmultiply_ints(uf_vec a, uf_vec b) { UF_LANEWISE(uf_float_of(UF_BITS(a) * UF_BITS(b))); }
 static inline uf_vec uf_vto_ints(uf_vec a) { UF_LANEWISE(uf_float_of((uint32_t)(int32_t)a.lane[i])); }
 static inline uf_vec uf_vfrom_ints(uf_vec a) { UF_LANEWISE((float)(int32_t)UF_BITS(a)); }
 static inline uf_vec uf_vload_bf16(const void *p) { UF_LANEWISE(uf_read_value(p, UF_BF16, (size_t)i)); }

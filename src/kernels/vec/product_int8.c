@@ -1,5 +1,6 @@
 /* Products of int8 rows with int8 or int4 weights. An int4 weight times its group's scale is a byte, so both
  * have the same steps, the same exact sums and the same checks. */
+#include "kernels/vec/signature.h"
 #include "kernels/vec/tile.h"
 
 enum {
@@ -19,23 +20,27 @@ typedef struct {
     float x[UF_INT8_PARTS];
 } high_step;
 
+enum { FIRST_SCALING, SECOND_SCALING, SCALINGS };
+
 /* What a row has besides its bytes. */
 typedef struct {
     uint32_t count;
     high_step steps[UF_MAX_OUTLIERS];
-    float precise[UF_PRECISE_STEPS]; /* its values where the weights are floats */
+    float precise[SCALINGS][UF_PRECISE_STEPS]; /* its values where the weights are floats */
 } row_extras;
 
 typedef struct {
-    tile tile;                                   /* first, since the walk hands it back */
-    float offsets[UF_MAX_PRODUCT_ROWS];          /* for each row: what undoes the offset of the weights */
-    float totals[UF_MAX_PRODUCT_ROWS][UF_LANES]; /* of each row's integers, in this block */
+    tile tile;                          /* first, since the walk hands it back */
+    float offsets[UF_MAX_PRODUCT_ROWS]; /* for each row: what undoes the offset of the weights */
     row_extras extras[UF_MAX_PRODUCT_ROWS];
     /* Where some rows have extra steps, the integers that the tile's sums start from; and where some weights
      * are floats, what they and the bias add at the end. */
     bool has_starts;
     float starts[TILE_ROWS][TILE_COLUMNS], ends[TILE_ROWS][TILE_COLUMNS];
     bool in_nibbles; /* the tile's panels hold int4 */
+    /* In a checked product: the tile's integers, and each row's residue so far in this block. */
+    _Alignas(64) float integers[TILE_ROWS][TILE_COLUMNS];
+    uf_ivec residues[UF_MAX_PRODUCT_ROWS];
 } integer_tile;
 
 /* Line `word` of the tile's panel v, as bytes. */
@@ -96,7 +101,7 @@ UF_INLINE void make_starts(integer_tile *it, size_t r, int panels) {
     EACH_PANEL uf_vstore(it->starts[r] + v * UF_LANES, sums[v]);
 }
 
-UF_INLINE void make_ends(integer_tile *it, size_t rows, size_t v) {
+UF_INLINE void make_ends(integer_tile *it, size_t rows, size_t v, int scaling) {
     const uf_product *p = it->tile.product;
     const size_t column = it->tile.column + v * UF_LANES;
     const uf_vec bias = p->bias ? uf_vload(p->bias + column) : uf_vset(0);
@@ -108,7 +113,7 @@ UF_INLINE void make_ends(integer_tile *it, size_t rows, size_t v) {
         uf_vec sum = bias;
         UF_UNROLL
         for (int k = 0; k < UF_PRECISE_STEPS; k++)
-            sum = uf_vfma(uf_vset(it->extras[it->tile.row + r].precise[k]), weights[k], sum);
+            sum = uf_vfma(uf_vset(it->extras[it->tile.row + r].precise[scaling][k]), weights[k], sum);
         uf_vstore(it->ends[r] + v * UF_LANES, sum);
     }
 }
@@ -124,7 +129,7 @@ __attribute__((noinline)) static void take_extra_steps(integer_tile *it, size_t 
             make_starts(it, r, 1);
     }
     for (size_t v = 0; it->tile.product->precise && v < panels; v++)
-        make_ends(it, rows, v);
+        make_ends(it, rows, v, FIRST_SCALING);
 }
 
 /* One row over panels of int4, whose depth is whole groups. */
@@ -149,21 +154,29 @@ UF_INLINE void take_nibble_steps(const tile *t, int panels, tile_sums sums) {
     }
 }
 
+/* What is added to the tile's scaled sums, in rows that lie `stride` apart. */
+UF_INLINE const float *ends_of(const integer_tile *it, size_t *stride) {
+    static const float zeros[TILE_COLUMNS];
+    const uf_product *p = it->tile.product;
+    *stride = p->precise ? TILE_COLUMNS : 0;
+    return p->precise ? it->ends[0] : p->bias ? p->bias + it->tile.column : zeros;
+}
+
+UF_INLINE uf_vec scale_sum(uf_vec sum, const void *x_scale, uf_vec w_scales, uf_vec ends) {
+    return uf_vfma(uf_vfrom_ints(sum), uf_vmul(uf_vset(*(const float *)x_scale), w_scales), ends);
+}
+
 UF_INLINE void scale_integers(integer_tile *it, int rows, int panels, tile_sums sums) {
     const tile *t = &it->tile;
     const uf_product *p = t->product;
-    if (p->totals) {
-        EACH_SUM uf_vstore(
-            it->totals[t->row + r],
-            uf_vadd_ints(uf_vload(it->totals[t->row + r]), uf_vfirst(sums[r][v], lanes_of(t, v, panels), 0)));
+    if (p->residues) {
+        EACH_SUM uf_vstore(it->integers[r] + v * UF_LANES, sums[r][v]);
     }
-    static const float zeros[TILE_COLUMNS];
-    const float *ends = p->precise ? it->ends[0] : p->bias ? p->bias + t->column : zeros;
-    const size_t stride = p->precise ? TILE_COLUMNS : 0;
-    EACH_SUM sums[r][v] = uf_vfma(uf_vfrom_ints(sums[r][v]),
-                                  uf_vmul(uf_vset(*(const float *)p->x_scales[t->row + r]),
-                                          uf_vload(p->w_scales + t->column + v * UF_LANES)),
-                                  uf_vload(ends + r * stride + v * UF_LANES));
+    size_t stride;
+    const float *ends = ends_of(it, &stride);
+    EACH_SUM sums[r][v] =
+        scale_sum(sums[r][v], p->x_scales[t->row + r], uf_vload(p->w_scales + t->column + v * UF_LANES),
+                  uf_vload(ends + r * stride + v * UF_LANES));
 }
 
 UF_INLINE void multiply_integers(integer_tile *it, uf_type type, int rows, int panels) {
@@ -222,13 +235,59 @@ __attribute__((noinline)) static void widen_panels(tile *t, size_t panels) {
     }
 }
 
-static void store_totals(integer_tile *it, size_t rows) {
-    const uf_product *p = it->tile.product;
-    const size_t block = it->tile.column / p->block;
-    for (size_t r = it->tile.row; r < it->tile.row + rows; r++) {
-        p->totals[r][block] = uf_isum(uf_ifold(uf_vload(it->totals[r])));
-        uf_vstore(it->totals[r], uf_vset(0));
+UF_INLINE void add_residues(integer_tile *it, size_t rows, int panels, bool ends_vary) {
+    const tile *t = &it->tile;
+    const uf_product *p = t->product;
+    size_t stride;
+    const float *ends = ends_of(it, &stride);
+    uf_vec factors[TILE_PANELS], negated[TILE_PANELS], scales[TILE_PANELS], biases[TILE_PANELS];
+    EACH_PANEL {
+        factors[v] = uf_vswap(load_factors(t->column + v * UF_LANES, lanes_of(t, v, panels)));
+        negated[v] = uf_vmultiply_ints(factors[v], uf_vset_bits(UINT32_MAX));
+        scales[v] = uf_vswap(uf_vload(p->w_scales + t->column + v * UF_LANES));
+        biases[v] = uf_vswap(uf_vload(ends + v * UF_LANES));
     }
+    for (size_t r = 0; r < rows; r++) {
+        uf_ivec residue = it->residues[t->row + r];
+        if (t->column % PERIOD == 0)
+            residue = uf_iadd(uf_iadd(residue, residue), residue);
+        EACH_PANEL {
+            const uf_vec sum = uf_vswap(uf_vload(it->integers[r] + v * UF_LANES));
+            const uf_vec y =
+                scale_sum(sum, p->x_scales[t->row + r], scales[v],
+                          ends_vary ? uf_vswap(uf_vload(ends + r * stride + v * UF_LANES)) : biases[v]);
+            residue = uf_iadd(residue, uf_ifold(uf_vadd_ints(uf_vmultiply_halves(y, factors[v]),
+                                                             uf_vmultiply_ints(sum, negated[v]))));
+        }
+        it->residues[t->row + r] = residue;
+    }
+}
+
+/* Scales the tile's sums a second time, on swapped lanes. It is a function of its own so that it shares no
+ * register with the first. integer_checks.c says what a residue is for. */
+__attribute__((noinline)) static void scale_again(integer_tile *it, size_t rows, size_t panels) {
+    const bool ends_vary = it->tile.product->precise;
+    for (size_t v = 0; ends_vary && v < panels; v++)
+        make_ends(it, rows, v, SECOND_SCALING);
+    if (panels == 4)
+        add_residues(it, rows, 4, ends_vary);
+    else if (panels == 2)
+        add_residues(it, rows, 2, ends_vary);
+    else
+        add_residues(it, rows, 1, ends_vary);
+}
+
+static void store_residues(integer_tile *it) {
+    const uf_product *p = it->tile.product;
+    const size_t block = (uint32_t)it->tile.column / (uint32_t)p->block;
+    uint32_t sums[UF_MAX_PRODUCT_ROWS];
+    size_t r = 0;
+    for (; r + UF_ROWS_AT_ONCE <= p->rows; r += UF_ROWS_AT_ONCE)
+        uf_isums(it->residues + r, UF_ROWS_AT_ONCE, sums + r, 1);
+    for (; r < p->rows; r++)
+        sums[r] = uf_isum(it->residues[r]);
+    for (r = 0; r < p->rows; r++)
+        p->residues[r][block] = sums[r], it->residues[r] = uf_izero();
 }
 
 static void multiply_tile(tile *t, size_t rows, size_t panels) {
@@ -243,8 +302,11 @@ static void multiply_tile(tile *t, size_t rows, size_t panels) {
         int4_tile(it, panels);
     else
         int8_tile(it, rows, panels);
-    if (p->totals && (end >= p->width || (uint32_t)end % (uint32_t)p->block == 0))
-        store_totals(it, rows);
+    if (!p->residues)
+        return;
+    scale_again(it, rows, panels);
+    if (t->row + rows == p->rows && (end >= p->width || (uint32_t)end % (uint32_t)p->block == 0))
+        store_residues(it);
 }
 
 static uint32_t sum_bytes(const uf_product *p, size_t row) {
@@ -271,7 +333,7 @@ static high_step step_of(uf_outlier outlier) {
 }
 
 /* Returns what the row's outliers add to the sum of its bytes. */
-static uint32_t read_extras(const uf_product *p, size_t row, row_extras *extras) {
+static uint32_t read_extras(const uf_product *p, size_t row, row_extras *extras, int scaling) {
     size_t steps[UF_PRECISE_STEPS] = {0};
     int32_t total = 0, values[UF_PRECISE_STEPS] = {0};
     for (size_t k = 0; p->precise && k < UF_PRECISE_STEPS; k++) {
@@ -286,7 +348,7 @@ static uint32_t read_extras(const uf_product *p, size_t row, row_extras *extras)
             values[k] += steps[k] == outlier.step ? outlier.high * UF_OUTLIER_UNIT : 0;
     }
     for (size_t k = 0; k < UF_PRECISE_STEPS; k++)
-        extras->precise[k] = (float)values[k] * *(const float *)p->x_scales[row];
+        extras->precise[scaling][k] = (float)values[k] * *(const float *)p->x_scales[row];
     return (uint32_t)total;
 }
 
@@ -302,10 +364,13 @@ void UF_KERNEL(multiply_integers)(const uf_product *p) {
     for (size_t r = 0; r < p->rows; r++) {
         list_saturating_steps(p->operand + r * copy_size(p->depth), p->depth);
         it.extras[r].count = 0;
-        const uint32_t high = p->outliers || p->precise ? read_extras(p, r, &it.extras[r]) : 0;
+        const uint32_t high = p->outliers || p->precise ? read_extras(p, r, &it.extras[r], FIRST_SCALING) : 0;
         it.offsets[r] = STEP_OFFSET == 0 ? 0 : uf_float_of(0 - STEP_OFFSET * (sum_bytes(p, r) + high));
     }
-    if (p->totals)
-        memset(it.totals, 0, p->rows * sizeof *it.totals);
+    for (size_t r = 0; p->residues && r < p->rows; r++) {
+        it.residues[r] = uf_izero();
+        if (p->precise)
+            read_extras(p, r, &it.extras[r], SECOND_SCALING);
+    }
     UF_BASE_KERNEL(walk_tiles)(&it.tile, it.in_nibbles ? 1 : INT8_TILE_ROWS, multiply_tile);
 }

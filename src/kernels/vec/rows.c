@@ -43,11 +43,11 @@ UF_VECTOR void UF_KERNEL(fold_batch_norm)(float *scale, float *shift, const uf_n
 
 UF_INLINE void sum_vectors(float *y, const float *const *rows, size_t count, size_t first, int ways) {
     uf_vec sums[WAYS];
-    EACH_WAY sums[w] = uf_vload(rows[0] + first + w * UF_LANES);
+    UF_EACH_WAY sums[w] = uf_vload(rows[0] + first + w * UF_LANES);
     for (size_t r = 1; r < count; r++) {
-        EACH_WAY sums[w] = uf_vadd(uf_vload(rows[r] + first + w * UF_LANES), sums[w]);
+        UF_EACH_WAY sums[w] = uf_vadd(uf_vload(rows[r] + first + w * UF_LANES), sums[w]);
     }
-    EACH_WAY uf_vstore(y + first + w * UF_LANES, sums[w]);
+    UF_EACH_WAY uf_vstore(y + first + w * UF_LANES, sums[w]);
 }
 
 UF_VECTOR void UF_KERNEL(sum_rows)(float *y, const float *const *rows, size_t count, size_t width) {
@@ -69,34 +69,70 @@ UF_VECTOR float UF_KERNEL(dot)(const float *a, const float *b, size_t count) {
     return uf_vsum(sum);
 }
 
-UF_VECTOR void UF_KERNEL(normalize)(float *y, const float *x, size_t count, const uf_norm *norm) {
-    const uf_vec mean =
-        uf_vset(norm->kind == UF_LAYER_NORM ? UF_KERNEL(dot)(x, NULL, count) / (float)count : 0);
-    uf_vec squares = uf_vset(0);
-    for (size_t i = 0; i < count; i += UF_LANES) {
-        uf_vec centred = uf_vfirst(uf_vsub(uf_vload(x + i), mean), count - i, 0);
-        squares = uf_vfma(centred, centred, squares);
+/* The sum of each row, or of the squares of its distances from `means`. */
+UF_INLINE void sum_each_row(float *totals, const float *const *x, int ways, size_t count,
+                            const uf_vec *means) {
+    uf_vec sums[UF_ROWS_AT_ONCE];
+    UF_EACH_WAY sums[w] = uf_vset(0);
+    size_t i = 0;
+    for (; i + UF_LANES <= count; i += UF_LANES) {
+        UF_EACH_WAY {
+            const uf_vec v = means ? uf_vsub(uf_vload(x[w] + i), means[w]) : uf_vload(x[w] + i);
+            sums[w] = means ? uf_vfma(v, v, sums[w]) : uf_vadd(v, sums[w]);
+        }
     }
-    float total = uf_vsum(squares);
-    float size = norm->kind == UF_UNIT_LENGTH ? UF_MAX(norm->epsilon, sqrtf(total))
-                                              : sqrtf(total / (float)count + norm->epsilon);
+    UF_EACH_WAY {
+        if (i < count) {
+            const uf_vec v =
+                uf_vfirst(means ? uf_vsub(uf_vload(x[w] + i), means[w]) : uf_vload(x[w] + i), count - i, 0);
+            sums[w] = means ? uf_vfma(v, v, sums[w]) : uf_vadd(v, sums[w]);
+        }
+        totals[w] = uf_vsum(sums[w]);
+    }
+}
+
+UF_INLINE void normalize_together(float *const *to, const float *const *from, int ways, size_t count,
+                                  const uf_norm *norm) {
+    float *y[UF_ROWS_AT_ONCE], totals[UF_ROWS_AT_ONCE] = {0};
+    const float *x[UF_ROWS_AT_ONCE], *gain = norm->gain, *bias = norm->bias;
+    uf_vec means[UF_ROWS_AT_ONCE] = {0}, scales[UF_ROWS_AT_ONCE];
+    UF_EACH_WAY x[w] = from[w], y[w] = to[w];
+    if (norm->kind == UF_LAYER_NORM)
+        sum_each_row(totals, x, ways, count, NULL);
+    UF_EACH_WAY means[w] = uf_vset(totals[w] / (float)(int32_t)count);
+    sum_each_row(totals, x, ways, count, means);
     /* A variance that overflows makes this 0 and the row its bias, as in the engines that people deploy. */
-    const uf_vec scale = uf_vset(1 / size);
-    const float *gain = norm->gain, *bias = norm->bias;
+    UF_EACH_WAY scales[w] = uf_vset(1 / (norm->kind == UF_UNIT_LENGTH
+                                             ? UF_MAX(norm->epsilon, sqrtf(totals[w]))
+                                             : sqrtf(totals[w] / (float)(int32_t)count + norm->epsilon)));
     for (size_t i = 0; i < count; i += UF_LANES) {
-        uf_vec v = uf_vmul(uf_vsub(uf_vload(x + i), mean), scale);
-        if (gain)
-            v = bias ? uf_vfma(v, uf_vload(gain + i), uf_vload(bias + i)) : uf_vmul(v, uf_vload(gain + i));
-        uf_vstore(y + i, v);
+        /* Multiplying by 1 and adding -0 change no bits. */
+        const uf_vec factor = gain ? uf_vload(gain + i) : uf_vset(1),
+                     shift = gain && bias ? uf_vload(bias + i) : uf_vset(-0.0F);
+        UF_EACH_WAY uf_vstore(
+            y[w] + i, uf_vfma(uf_vmul(uf_vsub(uf_vload(x[w] + i), means[w]), scales[w]), factor, shift));
     }
+}
+
+UF_VECTOR void UF_KERNEL(normalize)(float *y, const float *x, size_t count, const uf_norm *norm) {
+    normalize_together(&y, &x, 1, count, norm);
+}
+
+UF_VECTOR void UF_KERNEL(normalize_rows)(float *const *y, const float *const *x, size_t rows, size_t count,
+                                         const uf_norm *norm) {
+    size_t r = 0;
+    for (; r + UF_ROWS_AT_ONCE <= rows; r += UF_ROWS_AT_ONCE)
+        normalize_together(y + r, x + r, UF_ROWS_AT_ONCE, count, norm);
+    for (; r < rows; r++)
+        UF_KERNEL(normalize)(y[r], x[r], count, norm);
 }
 
 UF_INLINE uf_vec add_exponentials(uf_vec sum, float *terms, const float *x, int ways, size_t count,
                                   float greatest) {
     uf_vec e[WAYS];
-    EACH_WAY e[w] = uf_vfirst(uf_vsub(uf_vload(x + w * UF_LANES), uf_vset(greatest)), count, -INFINITY);
+    UF_EACH_WAY e[w] = uf_vfirst(uf_vsub(uf_vload(x + w * UF_LANES), uf_vset(greatest)), count, -INFINITY);
     exp_negative(e, ways);
-    EACH_WAY {
+    UF_EACH_WAY {
         sum = uf_vadd(sum, e[w]);
         if (terms)
             uf_vstore(terms + w * UF_LANES, e[w]);
@@ -119,18 +155,58 @@ UF_VECTOR float UF_KERNEL(sum_exp)(const float *x, size_t count, float greatest)
     return exponentials(NULL, x, count, greatest);
 }
 
-UF_VECTOR void UF_KERNEL(softmax)(float *y, const float *x, size_t count, float scale, const float *bias) {
-    uf_vec greatest = uf_vset(-INFINITY); /* passes over a NaN, which then reaches every output by the sum */
-    for (size_t i = 0; i < count; i += UF_LANES) {
-        uf_vec v = uf_vmul(uf_vload(x + i), uf_vset(scale));
-        if (bias)
-            v = uf_vadd(v, uf_vload(bias + i));
-        uf_vstore(y + i, v);
-        greatest = uf_vmax(uf_vfirst(v, count - i, -INFINITY), greatest);
+/* Turns each row into the terms exp(y - greatest), and gives their sums. */
+UF_INLINE void exponentiate_rows(float *totals, float *const *y, int ways, size_t count,
+                                 const uf_vec *greatest) {
+    if (ways == 1) {
+        *totals = exponentials(*y, *y, count, uf_vgreatest(*greatest));
+        return;
     }
-    const uf_vec share = uf_vset(1 / exponentials(y, y, count, uf_vgreatest(greatest)));
-    for (size_t i = 0; i < count; i += UF_LANES)
-        uf_vstore(y + i, uf_vmul(uf_vload(y + i), share));
+    uf_vec shifts[WAYS], sums[WAYS], e[WAYS];
+    UF_EACH_WAY shifts[w] = uf_vset(uf_vgreatest(greatest[w])), sums[w] = uf_vset(0);
+    for (size_t i = 0; i < count; i += UF_LANES) {
+        UF_EACH_WAY e[w] = uf_vfirst(uf_vsub(uf_vload(y[w] + i), shifts[w]), count - i, -INFINITY);
+        exp_negative(e, ways);
+        UF_EACH_WAY sums[w] = uf_vadd(sums[w], e[w]), uf_vstore(y[w] + i, e[w]);
+    }
+    UF_EACH_WAY totals[w] = uf_vsum(sums[w]);
+}
+
+UF_INLINE void softmax_together(float *const *to, const float *const *from, int ways, size_t count,
+                                float scale, const float *const *biases) {
+    float *y[WAYS], totals[WAYS];
+    const float *x[WAYS];
+    uf_vec greatest[WAYS], shares[WAYS];
+    UF_EACH_WAY x[w] = from[w], y[w] = to[w];
+    /* The greatest passes over a NaN, which then reaches every output by the sum. */
+    UF_EACH_WAY greatest[w] = uf_vset(-INFINITY);
+    for (size_t i = 0; i < count; i += UF_LANES) {
+        uf_vec v[WAYS];
+        UF_EACH_WAY v[w] = uf_vmul(uf_vload(x[w] + i), uf_vset(scale));
+        if (biases) {
+            UF_EACH_WAY v[w] = uf_vadd(v[w], uf_vload(biases[w] + i));
+        }
+        UF_EACH_WAY uf_vstore(y[w] + i, v[w]);
+        UF_EACH_WAY greatest[w] = uf_vmax(uf_vfirst(v[w], count - i, -INFINITY), greatest[w]);
+    }
+    exponentiate_rows(totals, y, ways, count, greatest);
+    UF_EACH_WAY shares[w] = uf_vset(1 / totals[w]);
+    for (size_t i = 0; i < count; i += UF_LANES) {
+        UF_EACH_WAY uf_vstore(y[w] + i, uf_vmul(uf_vload(y[w] + i), shares[w]));
+    }
+}
+
+UF_VECTOR void UF_KERNEL(softmax)(float *y, const float *x, size_t count, float scale, const float *bias) {
+    softmax_together(&y, &x, 1, count, scale, bias ? &bias : NULL);
+}
+
+UF_VECTOR void UF_KERNEL(softmax_rows)(float *const *y, const float *const *x, size_t rows, size_t count,
+                                       float scale, const float *const *biases) {
+    size_t r = 0;
+    for (; r + WAYS <= rows; r += WAYS)
+        softmax_together(y + r, x + r, WAYS, count, scale, biases ? biases + r : NULL);
+    for (; r < rows; r++)
+        UF_KERNEL(softmax)(y[r], x[r], count, scale, biases ? biases[r] : NULL);
 }
 
 UF_VECTOR void UF_KERNEL(rotate)(float *y, const float *x, const float *turn, size_t half) {
@@ -201,19 +277,24 @@ UF_VECTOR void UF_KERNEL(narrow)(void *y, const float *x, uf_type type, size_t c
 }
 
 UF_VECTOR float UF_KERNEL(int8_scale)(const float *x, size_t count) {
-    uf_vec greatest[2] = {uf_vset(0), uf_vset(0)}, zeros = uf_vset(0); /* x - x is NaN unless x is finite */
+    const int ways = WAYS;
+    uf_vec greatest[WAYS], zeros[WAYS]; /* 0 x is NaN unless x is finite */
+    UF_EACH_WAY greatest[w] = zeros[w] = uf_vset(0);
     size_t i = 0;
-    for (; i + 2 * UF_LANES <= count; i += 2 * UF_LANES) {
-        const uf_vec a = uf_vabs(uf_vload(x + i)), b = uf_vabs(uf_vload(x + i + UF_LANES));
-        greatest[0] = uf_vmax(a, greatest[0]), greatest[1] = uf_vmax(b, greatest[1]);
-        zeros = uf_vadd(zeros, uf_vadd(uf_vsub(a, a), uf_vsub(b, b)));
+    for (; i + WAYS * UF_LANES <= count; i += WAYS * UF_LANES) {
+        UF_EACH_WAY {
+            const uf_vec size = uf_vabs(uf_vload(x + i + w * UF_LANES));
+            greatest[w] = uf_vmax(size, greatest[w]), zeros[w] = uf_vfma(size, uf_vset(0), zeros[w]);
+        }
     }
     for (; i < count; i += UF_LANES) {
-        const uf_vec a = uf_vabs(uf_vload_first(x + i, count - i));
-        greatest[0] = uf_vmax(a, greatest[0]);
-        zeros = uf_vadd(zeros, uf_vsub(a, a));
+        const uf_vec size = uf_vabs(uf_vload_first(x + i, count - i));
+        greatest[0] = uf_vmax(size, greatest[0]), zeros[0] = uf_vfma(size, uf_vset(0), zeros[0]);
     }
-    return uf_vgreatest(uf_vmax(greatest[0], greatest[1])) / 127 + uf_vsum(zeros);
+    UF_UNROLL
+    for (int w = 1; w < ways; w++)
+        greatest[0] = uf_vmax(greatest[w], greatest[0]), zeros[0] = uf_vadd(zeros[w], zeros[0]);
+    return uf_vinside(zeros[0], uf_vset(0), uf_vset(0)) == 0xFFFF ? uf_vgreatest(greatest[0]) / 127 : NAN;
 }
 
 UF_VECTOR void UF_KERNEL(quantize)(float *y, const float *x, size_t count, float scale) {

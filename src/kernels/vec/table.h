@@ -8,10 +8,11 @@
 #include "kernels/vec/narrow.h"
 
 // clang-format off
-#define UF_PACKING_AND_CHECKS(each) each(pack_rows) each(pack_columns) each(summarize) each(check) each(sign) each(sign_for) each(total)
+#define UF_PACKING_AND_CHECKS(each) each(pack_rows) each(pack_columns) each(summarize) each(check) each(sign) each(sign_for) each(total) \
+    each(summarize_integers) each(predict_signatures)
 #define UF_ROW_KERNELS(each)                                                                                  \
     each(activate) each(add_scaled) each(multiply) each(maximum) each(normalize) each(softmax) each(rotate)  \
-    each(scale_and_shift) each(fold_batch_norm) each(sum_rows)                                               \
+    each(scale_and_shift) each(fold_batch_norm) each(sum_rows) each(normalize_rows) each(softmax_rows)       \
     each(widen) each(narrow) each(int8_scale) each(quantize)                                                 \
     each(dot) each(greatest) each(sum_exp) each(find_outside)
 #define UF_OUTLIER_KERNELS(each) each(list_outliers) each(low_bytes)

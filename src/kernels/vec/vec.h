@@ -13,6 +13,7 @@
  * A lane can also hold the bits of an integer:
  *
  *   uf_vmultiply_halves(a, b)      the products of a lane's signed 16-bit halves, added
+ *   uf_vmultiply_ints(a, b)        the low 32 bits of their product
  *   uf_vhigh_bytes(a)              the upper byte of each half
  *   uf_vscale_halves(a, b, c)      a b + c in each 16-bit half
  *   uf_isum(uf_ifold(a))           the sum of the lanes
@@ -131,6 +132,32 @@ UF_INLINE uf_vec uf_vround_to_f16(uf_vec a) {
     return isnan(a) ? a : uf_f16_value(uf_f16_bits(a));
 }
 #endif
+
+/* A sum or a polynomial is one long chain of steps. Taking `ways` vectors through it together keeps the
+ * processor busy; `ways` is a constant wherever such a function is inlined. */
+#define UF_EACH_WAY UF_UNROLL for (int w = 0; w < ways; w++)
+
+#ifdef UF_ISA_cuda
+enum { UF_ROWS_AT_ONCE = 1 };
+#else
+enum { UF_ROWS_AT_ONCE = UF_ACCUMULATORS > 6 ? 6 : 3 };
+#endif
+
+#ifndef UF_SUMS_TOGETHER
+/* uf_isum of each vector, into words that lie `stride` apart. */
+UF_INLINE void uf_isums(const uf_ivec *vectors, int ways, uint32_t *sums, size_t stride) {
+    UF_EACH_WAY sums[w * stride] = uf_isum(vectors[w]);
+}
+#endif
+
+/* As uf_vfirst with zeros, for a `count` of up to 16 that a loop does not change. */
+UF_INLINE uf_vec uf_vmask_first(uf_vec a, size_t count) {
+#if defined(UF_MASKED_STORES) && !defined(UF_SWAPS_LANES)
+    return uf_vmasked(a, count);
+#else
+    return uf_vfirst(a, count, 0);
+#endif
+}
 
 UF_INLINE uf_vec uf_vload_first(const float *from, size_t count) {
     return uf_vfirst(uf_vload(from), count, 0);

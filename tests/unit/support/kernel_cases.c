@@ -59,7 +59,7 @@ static void narrow_input(kernel_case *c, const uf_kernels *k, size_t r) {
     if (type == UF_INT8)
         (p->outliers ? k->low_bytes : k->quantize)(row, row, c->depth, *scale);
     k->narrow(memset(c->narrow_x[r], 0xFF, sizeof c->narrow_x[r]), row, type, c->depth);
-    c->x_rows[r] = c->narrow_x[r], c->scale_rows[r] = scale, c->total_rows[r] = c->totals[r];
+    c->x_rows[r] = c->narrow_x[r], c->scale_rows[r] = scale, c->residue_rows[r] = c->residues[r];
     for (size_t d = 0; d < c->depth; d++)
         row[d] = uf_read_value(c->narrow_x[r], type, d);
     uf_outlier outlier;
@@ -100,7 +100,7 @@ void kernel_case_narrow(kernel_case *c, const uf_kernels *k, uf_type type) {
     p->type = type, p->panel_depth = UF_CEIL_DIV(c->depth, uf_per_word(type)), p->operand = c->operand;
     if (uf_is_integer(type)) {
         p->x_scales = c->scale_rows, p->w_scales = c->w_scales, p->groups = c->groups,
-        p->totals = c->total_rows;
+        p->residues = c->residue_rows;
         p->outliers = c->outliers;
         p->precise = c->outliers ? c->precise : NULL, p->precise_steps = c->precise_steps;
     }
@@ -182,10 +182,19 @@ uint64_t kernel_case_digest(kernel_case *c, const uf_kernels *k, unsigned number
     if (type != UF_F32)
         kernel_case_narrow(c, k, type);
     kernel_case_multiply(c, k);
-    k->summarize(&c->product, checksums);
-    k->check(&c->product, checksums, evidence);
-    for (size_t i = 0; i < c->rows * UF_CEIL_DIV(c->width, c->product.block); i++)
-        mix(&hash, (const float[]){evidence[i].expected, evidence[i].observed, evidence[i].tolerance}, 3);
+    const size_t blocks = c->rows * UF_CEIL_DIV(c->width, c->product.block);
+    if (uf_is_integer(type)) {
+        uint32_t signatures[CASE_ROWS * BLOCKS];
+        k->summarize_integers(&c->product, checksums);
+        k->predict_signatures(&c->product, checksums, signatures);
+        for (size_t i = 0; !c->special && i < blocks; i++) /* a NaN's bits are the processor's own */
+            hash = (hash ^ signatures[i]) * 1099511628211U;
+    } else {
+        k->summarize(&c->product, checksums);
+        k->check(&c->product, checksums, evidence);
+        for (size_t i = 0; i < blocks; i++)
+            mix(&hash, (const float[]){evidence[i].expected, evidence[i].observed, evidence[i].tolerance}, 3);
+    }
     for (size_t r = 0; r < c->rows; r++) {
         mix(&hash, c->y[r], CASE_STRIDE); /* with what lies past the row, which a product must not write */
         if (type == UF_F32)

@@ -25,7 +25,7 @@ typedef struct {
     float precise[CASE_STRIDE * UF_PRECISE_STEPS], precise_steps[UF_PRECISE_STEPS];
     float operand[2 * UF_MAX_PRODUCT_ROWS * CASE_STRIDE];
     const void *scale_rows[CASE_ROWS];
-    uint32_t totals[CASE_ROWS][CASE_STRIDE / 64], *total_rows[CASE_ROWS];
+    uint32_t residues[CASE_ROWS][CASE_STRIDE / 64], *residue_rows[CASE_ROWS];
     uf_product product; /* of x and the packed weights */
 } kernel_case;
 
