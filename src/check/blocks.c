@@ -95,6 +95,47 @@ void uf_examine(const uf_checker *checker, const uf_region *region, float *const
             (uf_evidence){.expected = uf_float_of(expected[i]), .observed = uf_float_of(observed[i])};
 }
 
+/* The first stored row that is not what these floats would give. */
+static size_t find_different(const uf_region *region, float *const *floats) {
+    const uf_kernels *kernels = region->graph->kernels;
+    const void *const *stored = (const void *const *)region->stored;
+    const uf_type type = region->op->value.type;
+    if (uf_region_width(region, 0) == region->width)
+        return kernels->find_different(stored, type, floats, region->count, region->width);
+    size_t r = 0;
+    while (r < region->count &&
+           kernels->find_different(stored + r, type, floats + r, 1, uf_region_width(region, r)))
+        r++;
+    return r;
+}
+
+static size_t find_failed_product(const uf_checker *checker, const uf_region *region, bool exact) {
+    const size_t blocks = uf_region_blocks(region), count = region->count * blocks;
+    uint32_t *observed = checker->signatures, *expected = observed + count;
+    weigh_blocks(checker, region, expected, checker->evidence);
+    for (size_t i = 0; i < count; i++)
+        if (exact ? expected[i] != observed[i] : !uf_evidence_holds(checker->evidence[i]))
+            return i / blocks;
+    return region->op->value.type == UF_F32 ? region->count : find_different(region, region->out);
+}
+
+size_t uf_find_failed_row(const uf_checker *checker, const uf_region *region, bool lasts) {
+    const bool exact = multiplies_integers(region);
+    size_t failed;
+    if (lasts || exact)
+        uf_sign_stored(region, checker->signatures);
+    if (uf_has_checksums(checker->guard, region)) {
+        failed = find_failed_product(checker, region, exact);
+    } else {
+        float *second[UF_QUERY_ROWS];
+        uf_compute_second(checker, region, second);
+        failed = find_different(region, second);
+    }
+    if (lasts)
+        uf_store_signatures(region, checker->signatures);
+    return failed;
+}
+
 /* Makes retry->block the region of that one block. */
 static void narrow_to_block(uf_retry *retry, const uf_region *region, size_t row, size_t number) {
     const uf_op *op = region->op;

@@ -47,6 +47,11 @@ void uf_compute_second(const uf_checker *checker, const uf_region *region, float
 void uf_examine(const uf_checker *checker, const uf_region *region, float *const *second,
                 uf_evidence *evidence);
 
+/* The same check of a region that is already stored, and that its stage has finished reading. It thus covers
+ * the values' time at rest too, and only a value that `lasts` needs signatures. Returns the first row that
+ * fails, or the region's count. */
+size_t uf_find_failed_row(const uf_checker *checker, const uf_region *region, bool lasts);
+
 static inline bool uf_check_passes(uf_evidence evidence, bool tolerant) {
     return tolerant ? uf_evidence_holds(evidence)
                     : uf_bits_of(evidence.expected) == uf_bits_of(evidence.observed);

@@ -23,6 +23,10 @@ void uf_sign_results(const uf_region *region, float *const *rows, uint32_t *sign
     sign_rows(region, (const void *const *)rows, false, signatures);
 }
 
+void uf_sign_stored(const uf_region *region, uint32_t *signatures) {
+    sign_rows(region, (const void *const *)region->stored, true, signatures);
+}
+
 void uf_store_signatures(const uf_region *region, const uint32_t *signatures) {
     const size_t blocks = blocks_of(region);
     for (size_t r = 0; r < region->count; r++)
@@ -32,7 +36,7 @@ void uf_store_signatures(const uf_region *region, const uint32_t *signatures) {
 
 void uf_verify_region(const uf_region *region, uint32_t *scratch) {
     const size_t blocks = blocks_of(region);
-    sign_rows(region, (const void *const *)region->stored, true, scratch);
+    uf_sign_stored(region, scratch);
     for (size_t r = 0; r < region->count; r++)
         for (size_t b = 0; b < blocks; b++)
             if (region->signatures[r][b] != *scratch++)

@@ -9,6 +9,8 @@
 /* Signs rows of floats that have the region's columns, as they will be once they are stored: [rows][blocks].
  */
 void uf_sign_results(const uf_region *region, float *const *rows, uint32_t *signatures);
+/* The same for its stored rows. */
+void uf_sign_stored(const uf_region *region, uint32_t *signatures);
 /* Keeps such signatures as the region's own. */
 void uf_store_signatures(const uf_region *region, const uint32_t *signatures);
 

@@ -57,6 +57,7 @@ typedef struct {
     step steps[3]; /* scores, softmax and context */
     size_t count;
     size_t keys;
+    bool checks_afterwards;
 } task;
 
 static void end_head(const task *t, const step *s) {
@@ -138,24 +139,52 @@ static void verify_aim(const task *t, const uf_row *rows, size_t count) {
             uf_raise_alarm(&t->state->sequence->findings, UF_RERUN);
 }
 
-/* Each op reads the one before it, which is then verified, since nothing else will read it. */
-static void attend(task *t, const uf_row *rows, size_t count) {
+/* Each op reads the one before it, which is then verified, since nothing else will read it. Says whether a
+ * block failed its check. */
+static bool run_steps(task *t) {
     uf_executor *e = t->e;
     uf_checker checker = t->scratch->checker;
+    bool failed = false;
+    for (step *s = t->steps, *before = NULL; s < t->steps + t->count; before = s++) {
+        checker.copy = &s->checksums;
+        s->region.op->kind->compute(&s->region);
+        failed |= uf_finish_region(e, &checker, &s->region);
+        if (before && e->schedule->checks[before->number].sign) {
+            uf_verify_region(&before->region, checker.signatures);
+            uf_void_region_signatures(&before->region);
+        }
+    }
+    return failed;
+}
+
+/* Returns the first row that fails a check, or the count of rows. */
+static size_t run_then_check(task *t) {
+    uf_checker checker = t->scratch->checker;
+    step *const last = t->steps + t->count - 1;
+    for (step *s = t->steps; s <= last; s++) {
+        s->region.op->kind->compute(&s->region);
+        uf_narrow_region(&s->region);
+    }
+    size_t failed = last->region.count;
+    for (step *s = t->steps; s <= last && failed == last->region.count; s++) {
+        checker.copy = &s->checksums;
+        failed = uf_find_failed_row(&checker, &s->region, s == last);
+    }
+    return failed;
+}
+
+static void attend(task *t, const uf_row *rows, size_t count) {
+    uf_executor *e = t->e;
     for (size_t r = 0; r < count; r++)
         t->steps->in[r] = e->table.rows[uf_table_place(e, t->steps->region.op->in[0], rows[r])];
     for (step *s = t->steps, *before = NULL; s < t->steps + t->count; before = s++) {
         s->region.rows = rows, s->region.count = count;
         s->region.in[0] = (const void *const *)(before ? before->stored : s->in);
         aim_result(t, s);
-        checker.copy = &s->checksums;
-        s->region.op->kind->compute(&s->region);
-        uf_finish_region(e, &checker, &s->region);
-        if (before && e->schedule->checks[before->number].sign) {
-            uf_verify_region(&before->region, checker.signatures);
-            uf_void_region_signatures(&before->region);
-        }
     }
+    const size_t failed = t->checks_afterwards ? run_then_check(t) : 0;
+    if (failed < count && !run_steps(t) && t->checks_afterwards)
+        uf_count_repair(rows[failed]);
     if (e->schedule->checks[t->steps->number].check != UF_CHECK_NONE)
         verify_aim(t, rows, count);
 }
@@ -202,6 +231,7 @@ static void run_task(void *context, size_t number, size_t thread) {
     t.count = UF_MIN(c->stage->ops.count, UF_COUNT(t.steps)), t.keys = 0;
     if (!t.state->chosen || !t.count)
         return;
+    t.checks_afterwards = !t.state->tapped && uf_may_check_afterwards(c->e, c->stage);
     for (size_t i = 0; i < t.count; i++) {
         step *s = &t.steps[i];
         s->number = c->stage->ops.numbers[i];

@@ -69,3 +69,12 @@ bool uf_finish_region(uf_executor *e, const uf_checker *checker, const uf_region
     uf_store_region(e, checker, region, checks->screen);
     return failed;
 }
+
+bool uf_may_check_afterwards(const uf_executor *e, const uf_stage *stage) {
+    for (size_t i = 0; i < stage->ops.count; i++) {
+        const uf_site_checks *checks = &e->schedule->checks[stage->ops.numbers[i]];
+        if (!checks->sign || checks->screen)
+            return false;
+    }
+    return true;
+}

@@ -171,9 +171,10 @@ static void verify_aim(const task *t, int op, const aimed_region *used) {
                 uf_raise_alarm(again.region.rows[r].of->findings, UF_RERUN);
 }
 
-static void run_strip(const task *t, int op, aimed_region *a) {
+/* Says whether a block failed its check. */
+static bool run_strip(const task *t, int op, aimed_region *a) {
     if (!aim(t, op, a))
-        return;
+        return false;
     const bool computes = !was_computed_first(t, op),
                checks = t->e->schedule->checks[op].check != UF_CHECK_NONE;
     if (computes || checks)
@@ -184,6 +185,45 @@ static void run_strip(const task *t, int op, aimed_region *a) {
     const bool recomputed = uf_finish_region(t->e, &t->scratch->checker, &a->region);
     if (checks && (computes || recomputed))
         verify_aim(t, op, a);
+    return recomputed;
+}
+
+/* Takes a strip through all the stage's ops, and then checks each. The checks aim afresh, and so share no
+ * pointer with the results. Returns the first row that fails, or the strip's count. */
+static size_t run_then_check(const task *t, uf_op_list ops, aimed_region *a) {
+    for (const int *op = ops.numbers; op < ops.numbers + ops.count; op++) {
+        const bool computes = !was_computed_first(t, *op);
+        if ((!computes && uf_op_at(t->e, *op)->value.type == UF_F32) || !aim(t, *op, a))
+            continue;
+        aim_result(t, *op, a);
+        if (computes) {
+            aim_inputs(t, UF_NONE, a);
+            a->region.op->kind->compute(&a->region);
+        }
+        uf_narrow_region(&a->region);
+    }
+    for (const int *op = ops.numbers; op < ops.numbers + ops.count; op++) {
+        if (!aim(t, *op, a))
+            continue;
+        aim_inputs(t, UF_NONE, a);
+        aim_result(t, *op, a);
+        const size_t failed =
+            uf_find_failed_row(&t->scratch->checker, &a->region, !t->e->schedule->placements[*op].transient);
+        if (failed < t->count)
+            return failed;
+    }
+    return t->count;
+}
+
+static void run_strip_again(const task *t, uf_op_list ops, size_t failed, aimed_region *a) {
+    bool counted = false;
+    for (const int *op = ops.numbers; op < ops.numbers + ops.count; op++)
+        if (was_computed_first(t, *op))
+            run_product(t, *op, a);
+    for (const int *op = ops.numbers; op < ops.numbers + ops.count; op++)
+        counted |= run_strip(t, *op, a);
+    if (!counted)
+        uf_count_repair(t->e->chosen.items[t->row + failed]);
 }
 
 /* A result of this stage is verified in the columns that the task wrote; an earlier one, in an even share. */
@@ -232,12 +272,16 @@ void uf_run_task(uf_executor *e, const uf_stage *stage, uf_task_span span, size_
         if (has_work_in_strips(&t, *op))
             in_strips[count++] = *op;
     }
+    const bool afterwards = t.fuses && uf_may_check_afterwards(e, stage);
     for (; (count || stage->dying.count) && t.row < span.end_row; t.row += stage->strip_rows) {
         t.count = UF_MIN(stage->strip_rows, span.end_row - t.row);
-        for (size_t i = 0; i < count; i++)
+        const size_t failed = afterwards ? run_then_check(&t, stage->ops, &a) : 0;
+        if (afterwards && failed < t.count)
+            run_strip_again(&t, stage->ops, failed, &a);
+        for (size_t i = 0; !afterwards && i < count; i++)
             run_strip(&t, in_strips[i], &a);
         for (const int *op = stage->dying.numbers; op < stage->dying.numbers + stage->dying.count; op++)
-            if (stage->verifies || e->schedule->placements[*op].transient)
+            if (e->schedule->placements[*op].transient ? failed < t.count : stage->verifies)
                 verify_strip(&t, (size_t)(stage - e->schedule->stages.items), *op, &a);
     }
 }

@@ -103,6 +103,10 @@ typedef struct uf_kernels {
     /* The same for rows of floats, as they will be once they are stored in the type. */
     void (*sign_for)(const void *const *rows, uf_type type, size_t count, size_t width, size_t block,
                      uint32_t *signatures);
+    /* The first of the stored rows whose bits are not those that storing its floats gives; `count` if none.
+     */
+    size_t (*find_different)(const void *const *stored, uf_type type, float *const *floats, size_t count,
+                             size_t width);
     /* The bits of the values, as floats, added up as integers. That does not depend on their order. */
     uint32_t (*total)(const void *const *rows, uf_type type, size_t count, size_t first, size_t width);
 } uf_kernels;

@@ -169,3 +169,12 @@ UF_INLINE uf_ivec uf_iweigh(uf_ivec sum, uf_vec a, const int16_t *factors) {
 UF_INLINE uint32_t uf_isum(uf_ivec a) {
     return uf_isum8(a);
 }
+
+UF_INLINE uf_ivec uf_idiffer(uf_ivec so_far, uf_vec a, uf_vec b) {
+    return _mm256_or_si256(so_far,
+                           UF_INTS(_mm256_or_ps(_mm256_xor_ps(a.low, b.low), _mm256_xor_ps(a.high, b.high))));
+}
+
+UF_INLINE bool uf_iany(uf_ivec a) {
+    return !_mm256_testz_si256(a, a);
+}

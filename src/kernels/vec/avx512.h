@@ -170,3 +170,19 @@ UF_INLINE void uf_isums(const uf_ivec *vectors, int ways, uint32_t *sums, size_t
     for (int w = 0; w < ways; w++)
         sums[w * stride] = lanes[w];
 }
+
+UF_INLINE uf_ivec uf_idiffer(uf_ivec so_far, uf_vec a, uf_vec b) {
+    return _mm512_or_si512(so_far, _mm512_xor_si512(UF_INTS(a), UF_INTS(b)));
+}
+
+UF_INLINE bool uf_iany(uf_ivec a) {
+    return _mm512_test_epi32_mask(a, a) != 0;
+}
+
+#define UF_ROUNDS_TO_BF16
+UF_INLINE uf_vec uf_vround_to_bf16(uf_vec v) {
+    const __mmask16 odd = _mm512_test_epi32_mask(UF_INTS(v), _mm512_set1_epi32(0x10000));
+    const uf_ivec rounded = _mm512_mask_add_epi32(uf_iadd(UF_INTS(v), _mm512_set1_epi32(0x7FFF)), odd,
+                                                  UF_INTS(v), _mm512_set1_epi32(0x8000));
+    return _mm512_mask_add_ps(_mm512_castsi512_ps(rounded), _mm512_cmp_ps_mask(v, v, _CMP_UNORD_Q), v, v);
+}

@@ -50,6 +50,7 @@ UF_INLINE uf_vec uf_vclamp(uf_vec v, float low, float high) {
     return uf_vmin(uf_vmax(v, uf_vset(low)), uf_vset(high));
 }
 
+#ifndef UF_ROUNDS_TO_BF16
 /* To the nearest, ties to even, in each lane's upper half. */
 UF_INLINE uf_vec uf_vround_to_bf16(uf_vec v) {
     const uf_vec odd = uf_vand(uf_vshift_right(v, 16), 1);
@@ -57,6 +58,7 @@ UF_INLINE uf_vec uf_vround_to_bf16(uf_vec v) {
     /* Doubling keeps an infinity, and sets a bit in the upper half of a NaN. */
     return uf_vpick_less(uf_vabs(v), uf_vset(INFINITY), rounded, uf_vadd(v, v));
 }
+#endif
 
 /* The floats that storing these in bf16 or f16 would leave. */
 UF_INLINE uf_vec uf_vrounded(uf_type format, uf_vec v) {

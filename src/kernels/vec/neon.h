@@ -176,3 +176,14 @@ UF_INLINE uf_ivec uf_iweigh(uf_ivec sum, uf_vec a, const int16_t *factors) {
     }
     return sum;
 }
+
+UF_INLINE uf_ivec uf_idiffer(uf_ivec so_far, uf_vec a, uf_vec b) {
+    UF_UNROLL
+    for (int i = 0; i < 4; i++)
+        so_far = vorrq_s32(so_far, vreinterpretq_s32_u32(veorq_u32(UF_INTS(a), UF_INTS(b))));
+    return so_far;
+}
+
+UF_INLINE bool uf_iany(uf_ivec a) {
+    return vmaxvq_u32(vreinterpretq_u32_s32(a)) != 0;
+}

@@ -120,3 +120,13 @@ static inline void uf_vstore_int8_operand(float *to, uf_vec ints) {
         values[(i & 12) | (i & 1) << 1 | (i & 2) >> 1] = (int16_t)UF_BITS(ints);
     memcpy(to, values, sizeof values);
 }
+
+static inline uf_ivec uf_idiffer(uf_ivec so_far, uf_vec a, uf_vec b) {
+    for (int i = 0; i < UF_LANES; i++)
+        so_far |= UF_BITS(a) ^ UF_BITS(b);
+    return so_far;
+}
+
+static inline bool uf_iany(uf_ivec a) {
+    return a != 0;
+}

@@ -53,7 +53,7 @@ UF_INLINE uf_vec load_line(const integer_tile *it, int v, size_t word) {
 UF_INLINE uf_vec take_step(const float *x, uf_vec line, uf_vec sum) {
     UF_UNROLL
     for (int part = 0; part < UF_INT8_PARTS; part++)
-        sum = uf_vint8_dot(uf_vset(x[part]), uf_vpart(UF_INT8, line, part), sum);
+        sum = uf_vstep_in_place(UF_INT8, uf_vset(x[part]), uf_vpart(UF_INT8, line, part), sum);
     return sum;
 }
 
@@ -132,25 +132,36 @@ __attribute__((noinline)) static void take_extra_steps(integer_tile *it, size_t 
         make_ends(it, rows, v, FIRST_SCALING);
 }
 
-/* One row over panels of int4, whose depth is whole groups. */
-UF_INLINE void take_nibble_steps(const tile *t, int panels, tile_sums sums) {
+/* Adds one row's steps over panels of int4, whose depth is whole groups, to the tile's starts. Integers add
+ * up in any order, so a panel's steps take turns among a few sums, which need not wait for each other. */
+__attribute__((noinline)) static void int4_tile(integer_tile *it, size_t panels) {
+    enum { SUMS = (int)UF_ACCUMULATORS > TILE_ROWS ? 4 : 2 };
+    const tile *t = &it->tile;
     const uf_product *p = t->product;
-    const size_t group_panel = uf_group_words(p->depth) * UF_LANES, panel_size = t->panel_size;
-    const float *x = (const float *)t->x[t->row] + t->x_first, *w = t->panels,
-                *groups = p->groups + t->column * uf_group_words(p->depth);
-    for (size_t group = 0; group < p->depth / UF_GROUP; group++) {
-        EACH_PANEL {
-            const uf_widening by = uf_group_widening(groups + v * group_panel, group);
+    const size_t ahead = TILE_PANELS * t->panel_size;
+    const float *w = t->panels;
+    for (size_t v = 0; v < panels; v++) {
+        const float *x = (const float *)t->x[t->row] + t->x_first,
+                    *groups = p->groups + (t->column + v * UF_LANES) * uf_group_words(p->depth);
+        uf_vec sums[SUMS];
+        UF_UNROLL
+        for (int i = 0; i < SUMS; i++)
+            sums[i] = i ? uf_vset(0) : uf_vload(it->starts[0] + v * UF_LANES);
+        for (size_t group = 0; group < p->depth / UF_GROUP; group++) {
+            const uf_widening by = uf_group_widening(groups, group);
             UF_UNROLL
-            for (int k = 0; k < GROUP_WORDS; k++) {
-                const float *line = w + v * panel_size + k / 2 * UF_LANES;
+            for (int k = 0; k < GROUP_WORDS; k++, x += UF_INT8_PARTS) {
+                const float *line = uf_reload(w) + k / 2 * UF_LANES;
                 if (k % 2 == 0)
-                    __builtin_prefetch(line + panels * panel_size, 0, 2);
-                sums[0][v] = take_step(x + k * UF_INT8_PARTS, uf_vwiden_nibbles(uf_vload(line), k % 2, by),
-                                       sums[0][v]);
+                    __builtin_prefetch(line + ahead, 0, 2);
+                sums[k % SUMS] = take_step(x, uf_vwiden_nibbles(uf_vload(line), k % 2, by), sums[k % SUMS]);
             }
+            w += GROUP_WORDS / 2 * UF_LANES;
         }
-        x += GROUP_WORDS * UF_INT8_PARTS, w += GROUP_WORDS / 2 * UF_LANES;
+        UF_UNROLL
+        for (int i = 1; i < SUMS; i++)
+            sums[0] = uf_vadd_ints(sums[0], sums[i]);
+        uf_vstore(it->starts[0] + v * UF_LANES, sums[0]);
     }
 }
 
@@ -179,7 +190,7 @@ UF_INLINE void scale_integers(integer_tile *it, int rows, int panels, tile_sums 
                   uf_vload(ends + r * stride + v * UF_LANES));
 }
 
-UF_INLINE void multiply_integers(integer_tile *it, uf_type type, int rows, int panels) {
+UF_INLINE void multiply_integers(integer_tile *it, int rows, int panels) {
     const tile *t = &it->tile;
     tile_sums sums;
     if (STEPS_SATURATE || it->has_starts) {
@@ -187,20 +198,13 @@ UF_INLINE void multiply_integers(integer_tile *it, uf_type type, int rows, int p
     } else {
         EACH_SUM sums[r][v] = uf_vset(it->offsets[t->row + r]);
     }
-    if (type == UF_INT4)
-        take_nibble_steps(t, panels, sums);
-    else
-        take_steps(t, UF_INT8, rows, panels, sums);
+    take_steps(t, UF_INT8, rows, panels, sums);
     scale_integers(it, rows, panels, sums);
     finish_tile(t, rows, panels, sums);
 }
 
 __attribute__((noinline)) static void int8_tile(integer_tile *it, size_t rows, size_t panels) {
-    FOR_TILE(false, INT8_TILE_ROWS, rows, panels, multiply_integers, it, UF_INT8);
-}
-
-__attribute__((noinline)) static void int4_tile(integer_tile *it, size_t panels) {
-    FOR_PANELS(false, 1, panels, multiply_integers, it, UF_INT4);
+    FOR_TILE(false, INT8_TILE_ROWS, rows, panels, multiply_integers, it);
 }
 
 /* Native instructions read rows in place, unless a row ends within a word. */
@@ -300,8 +304,7 @@ static void multiply_tile(tile *t, size_t rows, size_t panels) {
         take_extra_steps(it, rows, panels);
     if (it->in_nibbles)
         int4_tile(it, panels);
-    else
-        int8_tile(it, rows, panels);
+    int8_tile(it, rows, panels);
     if (!p->residues)
         return;
     scale_again(it, rows, panels);
@@ -356,11 +359,13 @@ void UF_KERNEL(multiply_integers)(const uf_product *p) {
     const void *copies[UF_MAX_PRODUCT_ROWS];
     integer_tile it;
     it.tile = first_tile(p);
-    it.has_starts = STEPS_SATURATE || p->outliers;
     it.in_nibbles =
         p->type == UF_INT4 && p->rows <= FEW_ROWS && it.tile.segments == 1 && p->depth % UF_GROUP == 0;
+    it.has_starts = STEPS_SATURATE || p->outliers || it.in_nibbles;
     if (UF_KERNEL(int8_operand_size)(p->depth))
         copy_operands(UF_INT8, &it.tile, copies);
+    if (it.in_nibbles) /* int8's tile is left with only the scaling */
+        it.tile.words = 0;
     for (size_t r = 0; r < p->rows; r++) {
         list_saturating_steps(p->operand + r * copy_size(p->depth), p->depth);
         it.extras[r].count = 0;

@@ -65,6 +65,40 @@ UF_VECTOR void UF_KERNEL(sign_for)(const void *const *rows, uf_type type, size_t
         UF_KERNEL(sign)(rows, UF_F32, count, width, block, signatures);
 }
 
+#ifndef UF_ISA_cuda
+/* `format` is what the floats are rounded to, as load_signed takes it. */
+UF_INLINE size_t compare_rows(uf_type type, uf_type format, const void *const *stored, float *const *floats,
+                              size_t count, size_t width) {
+    const size_t whole = width / UF_LANES * UF_LANES;
+    for (size_t r = 0; r < count; r++) {
+        const void *a = stored[r], *b = floats[r];
+        uf_ivec differences = uf_izero();
+#pragma GCC unroll 4
+        for (size_t i = 0; i < whole; i += UF_LANES)
+            differences = uf_idiffer(differences, uf_vload_stored(a, type, i), load_signed(format, b, i));
+        if (whole < width)
+            differences =
+                uf_idiffer(differences, uf_vmask_first(uf_vload_stored(a, type, whole), width - whole),
+                           uf_vmask_first(load_signed(format, b, whole), width - whole));
+        if (uf_iany(differences))
+            return r;
+    }
+    return count;
+}
+
+size_t UF_KERNEL(find_different)(const void *const *stored, uf_type type, float *const *floats, size_t count,
+                                 size_t width) {
+    switch (type) {
+    case UF_F32: return compare_rows(UF_F32, UF_F32, stored, floats, count, width);
+    case UF_BF16: return compare_rows(UF_BF16, UF_WIDE_BF16, stored, floats, count, width);
+    case UF_F16: return compare_rows(UF_F16, UF_WIDE_F16, stored, floats, count, width);
+    case UF_WIDE_BF16: return compare_rows(UF_F32, UF_WIDE_BF16, stored, floats, count, width);
+    case UF_WIDE_F16: return compare_rows(UF_F32, UF_WIDE_F16, stored, floats, count, width);
+    default: return compare_rows(UF_INT8, UF_F32, stored, floats, count, width);
+    }
+}
+#endif
+
 UF_INLINE uint32_t total_of_rows(uf_type type, const void *const *rows, size_t count, size_t first,
                                  size_t width) {
     uf_vec sum = uf_vset(0);

@@ -9,7 +9,7 @@
 
 // clang-format off
 #define UF_PACKING_AND_CHECKS(each) each(pack_rows) each(pack_columns) each(summarize) each(check) each(sign) each(sign_for) each(total) \
-    each(summarize_integers) each(predict_signatures)
+    each(summarize_integers) each(predict_signatures) each(find_different)
 #define UF_ROW_KERNELS(each)                                                                                  \
     each(activate) each(add_scaled) each(multiply) each(maximum) each(normalize) each(softmax) each(rotate)  \
     each(scale_and_shift) each(fold_batch_norm) each(sum_rows) each(normalize_rows) each(softmax_rows)       \

@@ -16,10 +16,10 @@
  *   uf_vmultiply_ints(a, b)        the low 32 bits of their product
  *   uf_vhigh_bytes(a)              the upper byte of each half
  *   uf_vscale_halves(a, b, c)      a b + c in each 16-bit half
- *   uf_isum(uf_ifold(a))           the sum of the lanes
- *   uf_vload_int8(from)            sixteen signed bytes; uf_vstore_int8 is its inverse
- *   uf_vload_bf16(from)            sixteen upper halves; uf_vstore_bf16 is its inverse
- *   uf_vload_f16(from)             sixteen f16, as floats; uf_vstore_f16 rounds floats to those
+ *   uf_iany(uf_idiffer(zero, a, b))  whether any bit of a differs from b's; uf_idiffer adds to what it is
+ * given uf_isum(uf_ifold(a))           the sum of the lanes uf_vload_int8(from)            sixteen signed
+ * bytes; uf_vstore_int8 is its inverse uf_vload_bf16(from)            sixteen upper halves; uf_vstore_bf16 is
+ * its inverse uf_vload_f16(from)             sixteen f16, as floats; uf_vstore_f16 rounds floats to those
  *   uf_vstore_int8_operand(to, a)  the lanes, laid out as a product's steps read them */
 #ifndef UF_KERNELS_VEC_VEC_H
 #define UF_KERNELS_VEC_VEC_H
@@ -134,8 +134,11 @@ UF_INLINE uf_vec uf_vround_to_f16(uf_vec a) {
 #endif
 
 /* A sum or a polynomial is one long chain of steps. Taking `ways` vectors through it together keeps the
- * processor busy; `ways` is a constant wherever such a function is inlined. */
-#define UF_EACH_WAY UF_UNROLL for (int w = 0; w < ways; w++)
+ * processor busy; `ways` is a constant wherever such a function is inlined. The loop has a fixed length
+ * because clang decides that before it inlines. */
+#define UF_EACH_WAY UF_UNROLL for (int w = 0; w < UF_MOST_WAYS; w++) if (w < ways)
+
+enum { UF_MOST_WAYS = 6 };
 
 #ifdef UF_ISA_cuda
 enum { UF_ROWS_AT_ONCE = 1 };
