@@ -29,26 +29,33 @@ static float ranked_lane(const float *lanes, int rank) {
     return uf_vgreatest(uf_vpick_less(reached, uf_vset((float)rank), uf_vset(0), own));
 }
 
-/* False if the list has no room for them all. */
+/* False if the list has no room for them all. Which vectors hold an outlier cannot be predicted, so they are
+ * found without a branch. */
 static bool list_high_bytes(float *list, const float *x, size_t count, float factor) {
+    enum { VECTORS = 128 };
     const float *const end = list + 2 * UF_MAX_OUTLIERS;
-    const float limit = 127 / factor;
+    const uf_vec limit = uf_vset(127 / factor), negated = uf_vset(-(127 / factor));
     memset(list, 0, (size_t)(end - list) * sizeof *list);
-    for (size_t i = 0; i < count; i += UF_LANES) {
-        unsigned left =
-            uf_vinside(uf_vload_first(x + i, count - i), uf_vset(-limit), uf_vset(limit)) ^ 0xFFFF;
-        if (!left)
-            continue;
-        float high[UF_LANES];
-        uf_vstore(high, high_bytes(whole_numbers(x + i, factor)));
-        for (; left; left &= left - 1) {
-            const unsigned lane = uf_first_lane(left);
-            if (high[lane] == 0)
-                continue;
-            if (list == end)
-                return false;
-            *list++ = (float)(int32_t)(i + lane);
-            *list++ = high[lane];
+    for (size_t i = 0; i < count;) {
+        uint32_t firsts[VECTORS], lanes[VECTORS];
+        size_t found = 0;
+        for (const size_t stop = UF_MIN(count, i + VECTORS * UF_LANES); i < stop; i += UF_LANES) {
+            firsts[found] = (uint32_t)i;
+            lanes[found] = uf_vinside(uf_vload_first(x + i, count - i), negated, limit) ^ 0xFFFF;
+            found += lanes[found] != 0;
+        }
+        for (size_t n = 0; n < found; n++) {
+            float high[UF_LANES];
+            uf_vstore(high, high_bytes(whole_numbers(x + firsts[n], factor)));
+            for (unsigned left = lanes[n]; left; left &= left - 1) {
+                const unsigned lane = uf_first_lane(left);
+                if (high[lane] == 0)
+                    continue;
+                if (list == end)
+                    return false;
+                *list++ = (float)(int32_t)(firsts[n] + lane);
+                *list++ = high[lane];
+            }
         }
     }
     return true;

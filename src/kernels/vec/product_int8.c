@@ -18,6 +18,7 @@ enum { STEP_OFFSET = UF_WEIGHT_OFFSET };
 typedef struct {
     uint32_t word;
     float x[UF_INT8_PARTS];
+    int32_t step, value; /* its place in the row, and what it adds there */
 } high_step;
 
 enum { FIRST_SCALING, SECOND_SCALING, SCALINGS };
@@ -44,10 +45,10 @@ typedef struct {
 } integer_tile;
 
 /* Line `word` of the tile's panel v, as bytes. */
-UF_INLINE uf_vec load_line(const integer_tile *it, int v, size_t word) {
+UF_INLINE uf_vec load_line(const integer_tile *it, bool in_nibbles, int v, size_t word) {
     const tile *t = &it->tile;
-    return it->in_nibbles ? uf_vload_bytes(t->product, t->column + v * UF_LANES, word)
-                          : uf_vload(t->panels + v * t->panel_size + word * UF_LANES);
+    return in_nibbles ? uf_vload_bytes(t->product, t->column + v * UF_LANES, word)
+                      : uf_vload(t->panels + v * t->panel_size + word * UF_LANES);
 }
 
 UF_INLINE uf_vec take_step(const float *x, uf_vec line, uf_vec sum) {
@@ -76,7 +77,7 @@ static void list_saturating_steps(float *x, size_t depth) {
 UF_INLINE void take_saturating_steps(const integer_tile *it, size_t row, int panels, uf_vec *sums) {
     const float *list = (const float *)it->tile.x[row] + uf_padded(it->tile.product->depth) / 4;
     for (; uf_bits_of(list[0]); list += 2) {
-        EACH_PANEL sums[v] = take_step(list, load_line(it, v, uf_bits_of(list[1])), sums[v]);
+        EACH_PANEL sums[v] = take_step(list, load_line(it, it->in_nibbles, v, uf_bits_of(list[1])), sums[v]);
     }
 }
 
@@ -88,17 +89,18 @@ enum { STEPS_SATURATE = false };
 #endif
 
 /* High bytes come first, so that their sums can be shifted into place. */
-UF_INLINE void make_starts(integer_tile *it, size_t r, int panels) {
-    const size_t row = it->tile.row + r;
-    const row_extras *extras = &it->extras[row];
-    uf_vec sums[TILE_PANELS];
-    EACH_PANEL sums[v] = uf_vset(0);
-    for (const high_step *step = extras->steps; step < extras->steps + extras->count; step++) {
-        EACH_PANEL sums[v] = take_step(step->x, load_line(it, v, step->word), sums[v]);
+UF_INLINE void make_starts(integer_tile *it, size_t rows, int panels, bool in_nibbles) {
+    for (size_t r = 0, row = it->tile.row; r < rows; r++, row++) {
+        const row_extras *extras = &it->extras[row];
+        uf_vec sums[TILE_PANELS];
+        EACH_PANEL sums[v] = uf_vset(0);
+        for (const high_step *step = extras->steps; step < extras->steps + extras->count; step++) {
+            EACH_PANEL sums[v] = take_step(step->x, load_line(it, in_nibbles, v, step->word), sums[v]);
+        }
+        EACH_PANEL sums[v] = uf_vadd_ints(uf_vshift_left(sums[v], 8), uf_vset(it->offsets[row]));
+        take_saturating_steps(it, row, panels, sums);
+        EACH_PANEL uf_vstore(it->starts[r] + v * UF_LANES, sums[v]);
     }
-    EACH_PANEL sums[v] = uf_vadd_ints(uf_vshift_left(sums[v], 8), uf_vset(it->offsets[row]));
-    take_saturating_steps(it, row, panels, sums);
-    EACH_PANEL uf_vstore(it->starts[r] + v * UF_LANES, sums[v]);
 }
 
 UF_INLINE void make_ends(integer_tile *it, size_t rows, size_t v, int scaling) {
@@ -120,14 +122,11 @@ UF_INLINE void make_ends(integer_tile *it, size_t rows, size_t v, int scaling) {
 
 /* Kept out of the tile, which has a copy for each of its sizes. */
 __attribute__((noinline)) static void take_extra_steps(integer_tile *it, size_t rows, size_t panels) {
-    for (size_t r = 0; it->has_starts && r < rows; r++) {
-        if (panels == 4)
-            make_starts(it, r, 4);
-        else if (panels == 2)
-            make_starts(it, r, 2);
-        else
-            make_starts(it, r, 1);
-    }
+    enum { USUAL_PANELS = UF_ACCUMULATORS / TILE_ROWS >= TILE_PANELS ? TILE_PANELS : 1 };
+    if (it->has_starts && panels == USUAL_PANELS && !it->in_nibbles)
+        make_starts(it, rows, USUAL_PANELS, false);
+    else if (it->has_starts)
+        make_starts(it, rows, (int)panels, it->in_nibbles);
     for (size_t v = 0; it->tile.product->precise && v < panels; v++)
         make_ends(it, rows, v, FIRST_SCALING);
 }
@@ -294,10 +293,26 @@ static void store_residues(integer_tile *it) {
         p->residues[r][block] = sums[r], it->residues[r] = uf_izero();
 }
 
+static void fetch(const float *panels, size_t floats) {
+    for (size_t i = 0; i < floats; i += UF_LANES)
+        __builtin_prefetch(panels + i);
+}
+
+/* The steps fetch the next weights, and this all that goes with them. */
+static void fetch_scaling(const uf_product *p, size_t column) {
+    fetch(p->w_scales + column, TILE_COLUMNS);
+    if (p->precise)
+        fetch(p->precise + column * UF_PRECISE_STEPS, TILE_COLUMNS * UF_PRECISE_STEPS);
+    if (p->type == UF_INT4)
+        fetch(p->groups + column * uf_group_words(p->depth), TILE_COLUMNS * uf_group_words(p->depth));
+}
+
 static void multiply_tile(tile *t, size_t rows, size_t panels) {
     integer_tile *it = (integer_tile *)t;
     const uf_product *p = t->product;
     const size_t end = t->column + panels * UF_LANES;
+    if (!t->row)
+        fetch_scaling(p, end);
     if (p->type == UF_INT4 && !it->in_nibbles && !t->row)
         widen_panels(t, panels);
     if (it->has_starts || p->precise)
@@ -328,7 +343,9 @@ static uint32_t sum_bytes(const uf_product *p, size_t row) {
 
 static high_step step_of(uf_outlier outlier) {
     const size_t byte = outlier.step % 4;
-    high_step step = {.word = (uint32_t)(outlier.step / 4)};
+    high_step step = {.word = (uint32_t)(outlier.step / 4),
+                      .step = (int32_t)outlier.step,
+                      .value = outlier.high * UF_OUTLIER_UNIT};
     step.x[byte % UF_INT8_PARTS] =
         uf_float_of(UF_INT8_PARTS == 1 ? (uint32_t)(uint8_t)outlier.high << 8 * byte
                                        : (uint32_t)(uint16_t)outlier.high << byte / 2 * 16);
@@ -336,23 +353,32 @@ static high_step step_of(uf_outlier outlier) {
 }
 
 /* Returns what the row's outliers add to the sum of its bytes. */
-static uint32_t read_extras(const uf_product *p, size_t row, row_extras *extras, int scaling) {
-    size_t steps[UF_PRECISE_STEPS] = {0};
-    int32_t total = 0, values[UF_PRECISE_STEPS] = {0};
-    for (size_t k = 0; p->precise && k < UF_PRECISE_STEPS; k++) {
-        steps[k] = uf_precise_step(p->precise_steps, k, p->depth);
-        values[k] = (int32_t)uf_read_value(p->x[row], UF_INT8, p->x_first + steps[k]);
+static uint32_t read_outliers(const uf_product *p, size_t row, row_extras *extras) {
+    uint32_t count = 0, total = 0;
+    for (uf_outlier outlier; uf_read_outlier(p, row, count, &outlier); count++) {
+        extras->steps[count] = step_of(outlier);
+        total += (uint32_t)extras->steps[count].value;
     }
-    uf_outlier outlier;
-    for (extras->count = 0; uf_read_outlier(p, row, extras->count, &outlier); extras->count++) {
-        extras->steps[extras->count] = step_of(outlier);
-        total += outlier.high * UF_OUTLIER_UNIT;
-        for (size_t k = 0; k < UF_PRECISE_STEPS; k++)
-            values[k] += steps[k] == outlier.step ? outlier.high * UF_OUTLIER_UNIT : 0;
-    }
+    extras->count = count;
+    return total;
+}
+
+static void read_precise_inputs(integer_tile *it, int scaling) {
+    const uf_product *p = it->tile.product;
+    int32_t steps[UF_PRECISE_STEPS];
     for (size_t k = 0; k < UF_PRECISE_STEPS; k++)
-        extras->precise[scaling][k] = (float)values[k] * *(const float *)p->x_scales[row];
-    return (uint32_t)total;
+        steps[k] = (int32_t)uf_precise_step(p->precise_steps, k, p->depth);
+    for (size_t r = 0; r < p->rows; r++) {
+        row_extras *extras = &it->extras[r];
+        const int8_t *x = (const int8_t *)p->x[r] + p->x_first;
+        const float scale = *(const float *)p->x_scales[r];
+        int32_t highs[UF_PRECISE_STEPS] = {0};
+        for (const high_step *step = extras->steps; step < extras->steps + extras->count; step++)
+            for (size_t k = 0; k < UF_PRECISE_STEPS; k++)
+                highs[k] += -(steps[k] == step->step) & step->value;
+        for (size_t k = 0; k < UF_PRECISE_STEPS; k++)
+            extras->precise[scaling][k] = (float)(x[steps[k]] + highs[k]) * scale;
+    }
 }
 
 void UF_KERNEL(multiply_integers)(const uf_product *p) {
@@ -368,14 +394,11 @@ void UF_KERNEL(multiply_integers)(const uf_product *p) {
         it.tile.words = 0;
     for (size_t r = 0; r < p->rows; r++) {
         list_saturating_steps(p->operand + r * copy_size(p->depth), p->depth);
-        it.extras[r].count = 0;
-        const uint32_t high = p->outliers || p->precise ? read_extras(p, r, &it.extras[r], FIRST_SCALING) : 0;
+        const uint32_t high = read_outliers(p, r, &it.extras[r]);
+        it.residues[r] = uf_izero();
         it.offsets[r] = STEP_OFFSET == 0 ? 0 : uf_float_of(0 - STEP_OFFSET * (sum_bytes(p, r) + high));
     }
-    for (size_t r = 0; p->residues && r < p->rows; r++) {
-        it.residues[r] = uf_izero();
-        if (p->precise)
-            read_extras(p, r, &it.extras[r], SECOND_SCALING);
-    }
+    for (int scaling = 0; p->precise && scaling < (p->residues ? SCALINGS : 1); scaling++)
+        read_precise_inputs(&it, scaling);
     UF_BASE_KERNEL(walk_tiles)(&it.tile, it.in_nibbles ? 1 : INT8_TILE_ROWS, multiply_tile);
 }
