@@ -190,7 +190,9 @@ static bool run_strip(const task *t, int op, aimed_region *a) {
 
 /* Takes a strip through all the stage's ops, and then checks each. The checks aim afresh, and so share no
  * pointer with the results. Returns the first row that fails, or the strip's count. */
-static size_t run_then_check(const task *t, uf_op_list ops, aimed_region *a) {
+static size_t run_then_check(const task *t, const uf_stage *stage, aimed_region *a) {
+    const uf_placement *placements = t->e->schedule->placements;
+    const uf_op_list ops = stage->ops;
     for (const int *op = ops.numbers; op < ops.numbers + ops.count; op++) {
         const bool computes = !was_computed_first(t, *op);
         if ((!computes && uf_op_at(t->e, *op)->value.type == UF_F32) || !aim(t, *op, a))
@@ -202,17 +204,21 @@ static size_t run_then_check(const task *t, uf_op_list ops, aimed_region *a) {
         }
         uf_narrow_region(&a->region);
     }
+    int unchecked = 0; /* a transient value has no signature to show that its op was skipped */
+    for (const int *op = stage->dying.numbers; op < stage->dying.numbers + stage->dying.count; op++)
+        unchecked += placements[*op].transient ? *op + 1 : 0;
     for (const int *op = ops.numbers; op < ops.numbers + ops.count; op++) {
+        unchecked -= placements[*op].transient ? *op + 1 : 0;
         if (!aim(t, *op, a))
             continue;
         aim_inputs(t, UF_NONE, a);
         aim_result(t, *op, a);
         const size_t failed =
-            uf_find_failed_row(&t->scratch->checker, &a->region, !t->e->schedule->placements[*op].transient);
+            uf_find_failed_row(&t->scratch->checker, &a->region, !placements[*op].transient);
         if (failed < t->count)
             return failed;
     }
-    return t->count;
+    return unchecked ? 0 : t->count;
 }
 
 static void run_strip_again(const task *t, uf_op_list ops, size_t failed, aimed_region *a) {
@@ -275,7 +281,7 @@ void uf_run_task(uf_executor *e, const uf_stage *stage, uf_task_span span, size_
     const bool afterwards = t.fuses && uf_may_check_afterwards(e, stage);
     for (; (count || stage->dying.count) && t.row < span.end_row; t.row += stage->strip_rows) {
         t.count = UF_MIN(stage->strip_rows, span.end_row - t.row);
-        const size_t failed = afterwards ? run_then_check(&t, stage->ops, &a) : 0;
+        const size_t failed = afterwards ? run_then_check(&t, stage, &a) : 0;
         if (afterwards && failed < t.count)
             run_strip_again(&t, stage->ops, failed, &a);
         for (size_t i = 0; !afterwards && i < count; i++)

@@ -92,8 +92,7 @@ enum { STEPS_SATURATE = false };
 UF_INLINE void make_starts(integer_tile *it, size_t rows, int panels, bool in_nibbles) {
     for (size_t r = 0, row = it->tile.row; r < rows; r++, row++) {
         const row_extras *extras = &it->extras[row];
-        uf_vec sums[TILE_PANELS];
-        EACH_PANEL sums[v] = uf_vset(0);
+        uf_vec sums[TILE_PANELS] = {uf_vset(0), uf_vset(0), uf_vset(0), uf_vset(0)};
         for (const high_step *step = extras->steps; step < extras->steps + extras->count; step++) {
             EACH_PANEL sums[v] = take_step(step->x, load_line(it, in_nibbles, v, step->word), sums[v]);
         }
