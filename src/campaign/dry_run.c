@@ -209,8 +209,10 @@ static bool time_pace(uf_scan *scan, pace *p, unflip_error *err) {
     timing t = {.scan = scan, .rows = scan->shuffled, .row_count = rows};
     const bool ok = time_chunk(&t, p, err);
     double inputs = 0;
-    for (size_t i = 0; i < rows * per_row; i++)
-        inputs += s->tokens[t.rows[i / per_row] * per_row + i % per_row] / uf_study_mean_tokens(s);
+    for (size_t i = 0; i < rows; i++)
+        for (size_t k = 0; k < per_row; k++)
+            inputs += s->tokens[t.rows[i] * per_row + k];
+    inputs /= uf_study_mean_tokens(s);
     p->clean /= inputs, p->faulty /= inputs;
     free(t.unit.work.items);
     free(t.pieces.items);

@@ -130,7 +130,8 @@ def test_a_sample_is_reported_by_its_weights_and_resumes_from_any_part_of_its_ru
     results, unflip, study, tmp_path, faults
 ):
     store = tmp_path / "sample.db"
-    line = f"scan model --task sts --data pairs.jsonl {faults} --by bit --protect none,finite --margin 6 -o {store}"
+    line = f"scan model --task sts --data pairs.jsonl {faults} --by bit --protect none,finite"
+    line += f" --margin 6 -o {store}"
     cells = results(line)["cells"]
     assert all(cell["sampling"] for cell in cells)
     runs = json.loads(unflip("report", store, "--table", "runs", "--format", "json").stdout)
