@@ -78,7 +78,7 @@ compile_with(-Wno-unused-parameter "minimal/without_.*")
 
 # What takes little of a run's time is made small, and so are the plain kernels where there are faster ones.
 # Every 64-bit Arm has NEON, and needs none.
-compile_with(-Os "(base/os|fault|graph|pack|runtime)/.*")
+compile_with(-Os "(base|decode|fault|graph|pack|runtime)/.*|guard/(damage|plan|protection)|minimal/(arena.*|allocation)")
 compile_with(-O2 pack/sha256)
 if(TARGET unflip_runtime_neon)
   set_property(SOURCE src/kernels/choose.c APPEND PROPERTY COMPILE_DEFINITIONS UF_WITHOUT_PLAIN)

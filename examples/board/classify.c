@@ -40,6 +40,11 @@ static bool classify(const unflip_workload *work, const unflip_input *image, unf
     unflip_session *session = model ? unflip_session_new(model, &work->session, err) : NULL;
     bool ok = session && unflip_reserve(session, UNFLIP_CLASSIFY, &work->limits, err);
 
+    if (ok && unflip_model_describe(model).head != UNFLIP_HEAD_CLASS) {
+        *err = (unflip_error){UNFLIP_ERROR_USAGE, "the pack's model does not choose one class"};
+        ok = false;
+    }
+
     /* A payload would do these two over and over. Neither allocates, even to repair a fault. */
     unflip_result result;
     ok = ok && unflip_run(session, UNFLIP_CLASSIFY, image, 1, &result, err) &&

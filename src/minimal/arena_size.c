@@ -28,7 +28,7 @@ static bool rehearse(const unflip_workload *w, unflip_error *err) {
 /* Too small an arena usually fails at once, when the weights ask for their room. */
 static size_t measure(const unflip_workload *w, unflip_error *err) {
     for (size_t size = 1 << 20;;) {
-        void *memory = uf_alloc_aligned(size, 1, err);
+        void *memory = uf_alloc(size, 1, err);
         if (!memory)
             return 0;
         unflip_program_arena = unflip_arena_new(memory, size, err);

@@ -1,7 +1,11 @@
 /* In place of everything that reads another kind of file than a pack, or builds a graph. */
+#include <string.h>
+
+#include "base/file.h"
 #include "fault/csv_file.h"
 #include "formats/image.h"
 #include "guard/plan.h"
+#include "models/imported.h"
 #include "models/variants.h"
 #include "pack/pack.h"
 
@@ -11,6 +15,10 @@ static void *refuse(const char *path, const char *reason, unflip_error *err) {
 }
 
 uf_model *uf_model_open(const char *path, const uf_kernels *kernels, uf_dtype dtype, unflip_error *err) {
+    if (!uf_is_file(path) && !uf_is_folder(path)) {
+        uf_fail(err, UNFLIP_ERROR_IO, "%s: no such file", path);
+        return NULL;
+    }
     return refuse(path, "opens only packs, and this is none; `unflip pack` makes one", err);
 }
 
@@ -39,11 +47,25 @@ bool uf_pack_allow_variants(uf_model *model, unflip_error *err) {
 
 const uf_model *uf_model_variant(const uf_model *model, const unflip_shape *shapes, size_t count,
                                  unflip_error *err) {
-    return refuse("the input's shape", "runs only the shape that the model was packed for", err);
+    if (model->graph_for_each_length)
+        return refuse("the pack", "builds no graphs, and this model needs one for each length of text", err);
+    if (model->imported && model->head.kind != UNFLIP_HEAD_ARRAYS)
+        return refuse("the input", "gives a model with this task only texts or pixels", err);
+    char text[UF_SHAPE_TEXT_SIZE];
+    const unflip_shape image = {3, {3, (size_t)model->vision.height, (size_t)model->vision.width}};
+    size_t port = 0;
+    while (model->imported && port + 1 < count &&
+           !memcmp(&shapes[port], &model->imported->shapes[port], sizeof *shapes))
+        port++;
+    uf_fail(err, UNFLIP_ERROR_UNSUPPORTED,
+            "the minimal run-time runs only the packed shape, which is %s for \"%s\"",
+            uf_shape_text(model->imported ? &model->imported->shapes[port] : &image, "0", text),
+            model->imported ? model->inputs.items[port].name : "the resized image");
+    return NULL;
 }
 
 bool uf_variant_hold(const uf_model *model, const uf_model *variant, unflip_error *err) {
-    return uf_model_variant(model, NULL, 0, err);
+    return refuse("the input", "builds no graphs", err);
 }
 
 void uf_variant_release(const uf_model *model, const uf_model *variant) {}

@@ -78,6 +78,7 @@ def test_so_do_texts(drive, name):
     [
         ("musl", lambda: source("vit"), 1, [], "opens only packs"),
         ("musl", lambda: pack("vit"), 2, [], "2 threads: the limit is 1"),
+        ("musl", lambda: ROOT / "tests/stored/imported-1.unflip", 1, [], "which is [1, 3, 224, 224]"),
         ("aarch64", lambda: pack("bert"), 1, [TEXT], "without text"),
     ],
 )
