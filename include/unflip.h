@@ -101,6 +101,9 @@ typedef struct {
     bool bare; /* the text holds its own special tokens, as a rendered chat does, so none are added */
     const unflip_array *arrays; /* one for each of the model's `inputs`; a batch axis has size 1 */
     size_t array_count;
+    /* SCORE: up to 256 continuations of `text`, as " Paris". They share its computation, and may allocate. */
+    const char *const *choices;
+    size_t choice_count;
 } unflip_input;
 
 /* A label, an answer or an object. In UNFLIP_HEAD_LABELS only the first two fields are set. */
@@ -131,7 +134,9 @@ typedef struct {
     unflip_prediction *predictions; /* CLASSIFY: see unflip_head. None if the result is bad or not finite */
     size_t prediction_count;
     /* EMBED, CLASSIFY: `vector` as the model's named outputs, which lie end to end in it. All are
-     * UNFLIP_FLOAT32. */
+     * UNFLIP_FLOAT32. An input with `choices` has two, each with a value for every choice: "log_likelihoods",
+     * and "greedy", which is 1 if greedy search would write it. `label` is then the likeliest choice, and
+     * `loss` and `tokens` are sums over all of them. */
     const unflip_array *outputs;
     size_t output_count;
 } unflip_result;

@@ -119,6 +119,9 @@ typedef struct {
 
     const struct unflip_guard *guards; /* your own, from unflip_guard.h, which `protect` may name */
     size_t guard_count;
+
+    const char *prompt_template; /* in choice and qa, as "Question: {question}\nAnswer:" */
+    bool bare;                   /* the data's texts are rendered chats: see unflip_input */
 } unflip_campaign;
 
 /* As unflip_inputs_read, for this model, which decides between texts, pairs, images and arrays. Reads the

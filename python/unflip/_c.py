@@ -50,6 +50,8 @@ class Input(Structure):
         (c_bool, "bare"),
         (POINTER(Array), "arrays"),
         (size, "array_count"),
+        (POINTER(text), "choices"),
+        (size, "choice_count"),
     )
 
 

@@ -43,7 +43,7 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(DATA, "task", "TASK", STUDIES "stress"), TEXT(campaign.task),
      .about.help = "what to score: fidelity (the default; it compares with the fault-free outputs and needs "
                    "no labels), sts, pairs, classification, retrieval, reranking, images, detection, "
-                   "translation or perplexity"},
+                   "translation, perplexity, choice or qa"},
     {FLAG(DATA, "data", "PATH", STUDIES "trace sites bench stress"), TEXT(campaign.data),
      .about.help = "a data set's file or folder"},
     {FLAG(DATA, "columns", "A,B,...", MODELS "trace"), LIST(campaign.columns),
@@ -63,6 +63,8 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "in retrieval and reranking, put this before every query"},
     {FLAG(DATA, "document_prefix", "TEXT", STUDIES "stress"), TEXT(campaign.document_prefix),
      .about.help = "in retrieval and reranking, put this before every document"},
+    {FLAG(DATA, "prompt_template", "TEXT", STUDIES "stress"), TEXT(campaign.prompt_template),
+     .about.help = "in choice and qa, how a row's columns make its prompt, as \"Q: {question}\\nA:\""},
     {FLAG(DATA, "prompt", "NAME", STUDIES "trace embed stress"), TEXT(prompt),
      .about.help = "put the model's own prompt of this name before every text"},
     {FLAG(DATA, "shots", "N", STUDIES), INT(campaign.shots),
@@ -285,6 +287,7 @@ const uf_option UF_OPTIONS[] = {
     /* These have no flag: the command works them out, and a binding sets them. */
     {.about.name = "inject", SWITCH(inject), .about.help = "inject faults though no fault option is set"},
     {.about.name = "logits", SWITCH(campaign.session.logits), .about.help = "keep a scored text's logits"},
+    {.about.name = "bare", SWITCH(campaign.bare), .about.help = "the data's texts are rendered chats"},
     {.about.name = "isa", TEXT(model.isa), .about.help = "the instruction set"},
     {.about.name = "model_name", TEXT(campaign.model_name), .about.help = "what results call the model"},
     {.about.name = "data_name", TEXT(campaign.data_name), .about.help = "what results call the data"},
