@@ -25,8 +25,10 @@ typedef struct {
     uf_judge judge;
     const char *prefix;
     size_t inputs;
-    uint32_t *tokens;        /* of each input */
-    const uf_graph **graphs; /* of each input, as in uf_extent */
+    uint32_t *tokens;          /* of each input */
+    const uf_graph **graphs;   /* of each input, as in uf_extent */
+    uf_extent *choice_extents; /* of each input, where the inputs have choices; else NULL */
+    uf_arena arena;
     size_t truncated;
     uint64_t tokens_hash;
     uf_table_uses tables;

@@ -43,7 +43,10 @@ typedef struct {
 
     /* Results. */
     uf_findings findings;
-    bool cache_changed; /* a kept row differs from the clean run's */
+    /* A cached row differs from the clean run's, at this op or later. With both `history` and `clean`, the
+     * caller starts these off with what holds for the history. */
+    bool cache_changed;
+    int first_changed_op;
 } uf_sequence;
 
 /* Sequences that run together, packed without padding. */

@@ -69,6 +69,15 @@ static bool add_custom(void *context, const uf_custom_fault *fault, unflip_error
     return UF_PUSH(&strike->fixed, tap, err);
 }
 
+/* A user's function sees the rows of the longest choice. Its faults go to one of those that have the row. */
+static bool place_among_choices(uf_strike *strike, const uf_extent *extent) {
+    uf_random places = input_stream(strike, UF_DRAW_BITS);
+    const uint64_t pick = uf_random_below(&places, UINT32_MAX);
+    for (size_t i = 0; extent->choice_tokens && i < strike->fixed.count; i++)
+        strike->fixed.items[i].beam = uf_beam_with_row(extent, strike->fixed.items[i].row, pick);
+    return true;
+}
+
 static bool is_drawn_beforehand(const uf_fault_model *model) {
     return !model->weights && (model->count || (model->rate > 0 && !uf_draws_row_by_row(model)));
 }
@@ -92,7 +101,8 @@ static bool draw_fixed(uf_strike *strike, const uf_extent *extent, unflip_error 
                                                    .input = strike->input,
                                                    .take = add_custom,
                                                    .context = strike},
-                              err);
+                              err) &&
+               place_among_choices(strike, extent);
     return (faults->model.count ? draw_counted : draw_rate_beforehand)(strike, extent, err);
 }
 

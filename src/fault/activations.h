@@ -13,6 +13,8 @@ typedef struct {
     size_t prompt;       /* decoder tokens that come before the beams part */
     size_t first_output; /* the first decoder token whose logits are used */
     int beams;
+    /* Where the beams are an input's choices, the tokens of each, all but the last of which are fed. */
+    const uint32_t *choice_tokens;
     const uf_graph *graph; /* of the input's shape, with the sites of the faults' own; NULL for that one */
 } uf_extent;
 

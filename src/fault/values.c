@@ -54,11 +54,31 @@ typedef struct {
     uf_drawn_value *found;
 } walk;
 
+static bool beam_has_row(const uf_extent *extent, size_t beam, size_t row) {
+    return !extent->choice_tokens || row + 1 < extent->prompt + extent->choice_tokens[beam];
+}
+
+static uint64_t beams_with_row(const uf_extent *extent, size_t row) {
+    uint64_t count = 0;
+    for (size_t beam = 0; beam < (size_t)extent->beams; beam++)
+        count += beam_has_row(extent, beam, row);
+    return count;
+}
+
+uint8_t uf_beam_with_row(const uf_extent *extent, size_t row, uint64_t pick) {
+    const uint64_t count = row >= extent->prompt ? beams_with_row(extent, row) : 0;
+    uint64_t before = count ? pick % count : 0;
+    for (size_t beam = 0; count && beam < (size_t)extent->beams; beam++)
+        if (beam_has_row(extent, beam, row) && !before--)
+            return (uint8_t)beam;
+    return 0;
+}
+
 /* Looks among `count` rows that are all alike. */
 static bool find_in_rows(walk *w, size_t first, size_t count) {
     const uf_row_span span = uf_span_of_row(w->graph, w->place, first, w->extent->tokens);
     const bool parted = w->graph->ops.items[w->place->op].stepwise && first >= w->extent->prompt;
-    const uint64_t row = span.heads * span.width, beams = parted ? (uint64_t)w->extent->beams : 1;
+    const uint64_t row = span.heads * span.width, beams = parted ? beams_with_row(w->extent, first) : 1;
     if (w->pick >= row * beams * count) {
         w->pick -= row * beams * count;
         return false;
@@ -67,7 +87,7 @@ static bool find_in_rows(walk *w, size_t first, size_t count) {
         .place = w->place,
         .tap = uf_tap_in_span(w->model, w->place, span, first + w->pick / row / beams, w->pick % row),
         .row_end = uf_row_end(w->graph, w->place, span)};
-    w->found->tap.beam = (uint8_t)(w->pick / row % beams);
+    w->found->tap.beam = parted ? uf_beam_with_row(w->extent, first, w->pick / row) : 0;
     return true;
 }
 

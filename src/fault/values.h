@@ -21,6 +21,9 @@ size_t uf_row_end(const uf_graph *graph, const uf_place *place, uf_row_span span
 /* The first row that a run computes: a decoder's logits exist only where something is chosen or scored. */
 size_t uf_first_row(const uf_graph *graph, const uf_place *place, size_t first_output);
 
+/* Counts round the beams that have the row, as far as `pick`. An input's choices differ in length. */
+uint8_t uf_beam_with_row(const uf_extent *extent, size_t row, uint64_t pick);
+
 /* The end of an op's rows in the cache, just before a step. */
 size_t uf_cached_rows(const uf_op *op, const uf_extent *extent, size_t step);
 

@@ -104,6 +104,9 @@ bool uf_part_struck(const uf_scheduler *scheduler, const uf_job *job, uf_part pa
 /* cache_faults.c: lands the faults that wait for the job's next step, which comes after its prompt. */
 bool uf_strike_cache(uf_scheduler *scheduler, uf_decoder_job *decoding, unflip_error *err);
 
+/* choices.c: runs the jobs whose inputs have choices, and leaves the others as the first *count. */
+bool uf_score_choices(uf_scheduler *scheduler, uf_job **jobs, size_t *count, unflip_error *err);
+
 /* encode.c runs the jobs' encoder, and finishes them if that is all there is. decode.c does the rest. Each
  * can reserve for `count` jobs at a time, of at most `tokens` tokens each. */
 bool uf_encode_jobs(uf_scheduler *scheduler, uf_job *const *jobs, size_t count, unflip_error *err);
