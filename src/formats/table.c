@@ -113,6 +113,11 @@ bool uf_table_next(uf_table *table, uf_cells *row, unflip_error *err) {
     return true;
 }
 
+bool uf_table_next_object(uf_table *table, json_t **row, size_t *line, unflip_error *err) {
+    *row = NULL;
+    return (table->csv ? uf_csv_next_object : uf_json_rows_next_object)(table, row, line, err);
+}
+
 bool uf_table_ready(uf_table *table) {
     return table->ahead.text || (table->json && uf_json_rows_waiting(table->json)) ||
            uf_lines_ready(table->lines);

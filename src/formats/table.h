@@ -6,6 +6,7 @@
 
 enum { UF_MAX_COLUMNS = 4 };
 
+typedef struct json_t json_t;
 typedef struct uf_table uf_table;
 
 typedef struct {
@@ -17,6 +18,7 @@ typedef struct {
     /* In CSV and TSV: "csv" if quotation marks enclose cells, "none" if they are text, or "auto" or NULL to
      * let the file show which. */
     const char *quoting;
+    bool whole_rows; /* for uf_table_next_object. The wanted columns only show which line is the header */
 } uf_columns;
 
 typedef struct {
@@ -31,6 +33,8 @@ uf_table *uf_table_open(const char *path, const uf_columns *columns, unflip_erro
 void uf_table_close(uf_table *table);                                                    /* NULL is allowed */
 
 bool uf_table_next(uf_table *table, uf_cells *row, unflip_error *err);
+/* All of a row's columns, by name or by number from 1. *row is the caller's, and NULL at the end. */
+bool uf_table_next_object(uf_table *table, json_t **row, size_t *line, unflip_error *err);
 bool uf_table_ready(uf_table *table); /* as uf_lines_ready */
 
 const char *uf_table_name(const uf_table *table);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "formats/json.h"
 #include "formats/table_parts.h"
 
 enum { HEADER_LINES = 20, MAX_CELLS = 1 << 16, PARSER_STEP = 64 << 10 };
@@ -20,6 +21,7 @@ typedef struct {
 struct uf_csv {
     struct csv_parser parser;
     uf_bytes first_line; /* of the current row */
+    json_t *header;      /* its names, if whole rows are wanted */
     char delimiter;      /* NUL in a table of one column */
     size_t least, most;  /* cells in a row: unnamed columns at the end may be left out */
     enum { OPEN, CLOSED, MISQUOTED } row;
@@ -34,6 +36,7 @@ void uf_csv_free(struct uf_csv *csv) {
     if (!csv)
         return;
     csv_free(&csv->parser);
+    json_decref(csv->header);
     free(csv->first_line.items);
     free(csv);
 }
@@ -161,8 +164,9 @@ static bool is_enclosed(const char *cell) {
 
 /* This and the next look at a row that was split with its marks as text. */
 static bool has_enclosed_choice(const uf_table *table) {
-    for (size_t i = 0; i < table->count; i++)
-        if (is_enclosed(uf_cell(table, table->chosen[i])))
+    const bool all = table->wanted.whole_rows;
+    for (size_t i = 0; i < (all ? table->starts.count : table->count); i++)
+        if (is_enclosed(uf_cell(table, all ? i : table->chosen[i])))
             return true;
     return false;
 }
@@ -278,6 +282,32 @@ bool uf_csv_next(uf_table *table, uf_cells *row, unflip_error *err) {
     return true;
 }
 
+bool uf_csv_next_object(uf_table *table, json_t **row, size_t *line, unflip_error *err) {
+    uf_cells cells = {0};
+    if (!uf_csv_next(table, &cells, err))
+        return false;
+    if (!cells.count)
+        return true;
+    *row = json_object(), *line = cells.line;
+    for (size_t i = 0; i < UF_MIN(table->starts.count, table->csv->most); i++) {
+        char number[24];
+        snprintf(number, sizeof number, "%zu", i + 1);
+        const char *name = json_string_value(json_array_get(table->csv->header, i));
+        if (name && *name && json_object_get(*row, name))
+            return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: two columns are named \"%s\"; rename one",
+                           uf_table_name(table), name);
+        uf_json_set(row, name && *name ? name : number, uf_json_string(uf_cell(table, i)));
+    }
+    return uf_json_checked(*row, err) != NULL;
+}
+
+static bool keep_header(uf_table *table, unflip_error *err) {
+    table->csv->header = json_array();
+    for (size_t i = 0; i < table->starts.count; i++)
+        uf_json_append(&table->csv->header, uf_json_string(uf_cell(table, i)));
+    return uf_json_checked(table->csv->header, err) != NULL;
+}
+
 /* The delimiter is a tab if the line has one, and otherwise the mark that cuts it into most cells. */
 static bool split_header(uf_table *table, const char *line, unflip_error *err) {
     struct uf_csv *csv = table->csv;
@@ -316,7 +346,7 @@ static bool adopt_header(uf_table *table, const char *line, unflip_error *err) {
         if (!uf_name_column(table, uf_cell(table, table->chosen[i]), err))
             return false;
     }
-    return true;
+    return !table->wanted.whole_rows || keep_header(table, err);
 }
 
 /* What stands above the header is a title only if it is narrower, or an empty row sets it off. */

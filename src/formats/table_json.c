@@ -211,6 +211,15 @@ bool uf_json_rows_next(uf_table *table, uf_cells *row, unflip_error *err) {
     return true;
 }
 
+bool uf_json_rows_next_object(uf_table *table, json_t **row, size_t *line, unflip_error *err) {
+    struct uf_json_rows *json = table->json;
+    if (!json->object && !read_object(table, err)) /* the first was read at the start */
+        return false;
+    *row = json->object, *line = json->object_line;
+    json->object = NULL;
+    return true;
+}
+
 typedef UF_ARRAY(const char *) key_list;
 
 static bool add_keys(uf_table *table, json_t *object, const char *const *aliases, key_list *keys,
@@ -254,6 +263,8 @@ bool uf_json_rows_start(uf_table *table, unflip_error *err) {
         return false;
     if (!json->object)
         return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s: the table is empty", uf_table_name(table));
+    if (table->wanted.whole_rows)
+        return true;
     json->first = json_incref(json->object);
     key_list keys = {0};
     uf_bytes list = {0};

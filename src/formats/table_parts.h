@@ -39,10 +39,12 @@ bool uf_fail_columns(const uf_table *table, const char *list, unflip_error *err)
 
 bool uf_csv_start(uf_table *table, unflip_error *err);
 bool uf_csv_next(uf_table *table, uf_cells *row, unflip_error *err);
+bool uf_csv_next_object(uf_table *table, json_t **row, size_t *line, unflip_error *err);
 void uf_csv_free(struct uf_csv *csv);
 
 bool uf_json_rows_start(uf_table *table, unflip_error *err);
 bool uf_json_rows_next(uf_table *table, uf_cells *row, unflip_error *err);
+bool uf_json_rows_next_object(uf_table *table, json_t **row, size_t *line, unflip_error *err);
 bool uf_json_rows_waiting(const struct uf_json_rows *json); /* a row can be had without reading */
 void uf_json_rows_free(struct uf_json_rows *json);
 

@@ -13,6 +13,9 @@ typedef struct {
     arrays; /* an image: [channel, y, x], or a ViT's [token, patch] with zeros for the class token */
     size_t second_start, pool_first;
     bool truncated;
+    /* With choices, `ids` are the context's and then each choice's in turn. */
+    size_t context_tokens;
+    UF_ARRAY(uint32_t) choice_tokens;
     /* For heads that read tokens: those that can get a label or be part of an answer, as yet unlabelled. */
     UF_ARRAY(unflip_prediction) places;
     const char *passage;           /* the caller's text, in which an answer lies */
@@ -46,6 +49,11 @@ bool uf_encode(const uf_model *model, const unflip_input *input, uf_encoder *enc
 const unflip_port *uf_model_inputs(const uf_model *model, size_t *count);
 bool uf_encode_arrays(const uf_model *model, const unflip_array *ordered, uf_encoded *encoded,
                       unflip_error *err);
+
+/* input_choices.c: a context with continuations to score. */
+enum { UF_MAX_CHOICES = 256 /* as many beams as a tap can name */ };
+bool uf_encode_choices(const uf_model *model, const unflip_input *input, uf_encoder *encoder,
+                       uf_encoded *encoded, unflip_error *err);
 
 /* Sets all but the levels, for an image that the model sees at this size. */
 bool uf_encode_image_size(const uf_model *model, size_t width, size_t height, uf_encoded *encoded,
