@@ -30,6 +30,19 @@ static bool choose_prefix(uf_study *s, unflip_error *err) {
                                 "'translate English to French: ', or an empty one for none");
 }
 
+/* The rows of an input with choices do not follow from its length. */
+static bool keep_choice_extent(uf_study *s, size_t input, uf_extent extent, unflip_error *err) {
+    const size_t size = (size_t)extent.beams * sizeof *extent.choice_tokens;
+    if (!extent.choice_tokens)
+        return true;
+    uint32_t *copy = uf_arena_alloc(&s->arena, size, err);
+    if (!copy || (!s->choice_extents && !(s->choice_extents = UF_NEW(uf_extent, s->inputs, err))))
+        return false;
+    extent.choice_tokens = memcpy(copy, extent.choice_tokens, size);
+    s->choice_extents[input] = extent;
+    return true;
+}
+
 /* Tokenizes everything once, so that a bad text stops a campaign before it starts, and not hours into it. */
 static bool tokenize_all(uf_study *s, unflip_error *err) {
     const uf_model *model = s->model->loaded;
@@ -54,6 +67,7 @@ static bool tokenize_all(uf_study *s, unflip_error *err) {
             s->tokens_hash =
                 XXH3_64bits_withSeed(input->ids.items, input->ids.count * sizeof(int32_t), s->tokens_hash);
             uf_table_uses_add(&s->tables, s->graph, s->task->mode, input);
+            ok = keep_choice_extent(s, first + i, batch.jobs.items[i].extent, err);
         }
     }
     uf_batch_free(&batch);
@@ -157,6 +171,8 @@ void uf_study_close(uf_study *s) {
     free(s->protections.items);
     free(s->tokens);
     free(s->graphs);
+    free(s->choice_extents);
+    uf_arena_free(&s->arena);
     uf_table_uses_free(&s->tables);
     uf_protection_free(s->observer);
     uf_task_close(s->task);

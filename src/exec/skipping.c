@@ -29,12 +29,19 @@ static void want_readers(const uf_row_map *map, const bool *changed, bool *wante
     }
 }
 
+static bool reads_changed_history(const uf_executor *e, int input, const uf_sequence *sequence) {
+    return sequence->feed.past && sequence->cache_changed && input >= sequence->first_changed_op &&
+           uf_op_at(e, input)->cached;
+}
+
 static void want_changed_rows(const uf_executor *e, int number, uf_sequence_state *state) {
     const uf_op *op = uf_op_at(e, number);
     const size_t rows = uf_sequence_rows(op, state->sequence);
     if (e->execution.changed && e->execution.changed[number])
         memset(e->wanted.items, true, rows);
     for (int i = 0; i < op->inputs; i++) {
+        if (reads_changed_history(e, op->in[i], state->sequence))
+            memset(e->wanted.items, true, rows);
         if (e->schedule->placements[op->in[i]].born == e->schedule->placements[number].born)
             continue;
         const bool *own = &e->own.items[uf_table_place(e, op->in[i], (uf_row){&state->member, 0})];
@@ -153,7 +160,8 @@ static void keep_rows(uf_executor *e, int op, uf_sequence_state *state) {
         if (e->schedule->checks[op].sign)
             e->backend->copy(e, uf_kept_signatures(e, op, &sequence->keep, row.index),
                              uf_row_signatures(e, op, row), uf_value_blocks(value) * sizeof(uint32_t));
-        sequence->cache_changed |= e->own.items[place];
+        if (e->own.items[place] && (!sequence->cache_changed || op < sequence->first_changed_op))
+            sequence->cache_changed = true, sequence->first_changed_op = op;
     }
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "formats/array.h"
+#include "kernels/scalar.h"
 
 static const uf_ports *ports_of(const uf_model *model, unflip_mode mode) {
     return mode <= UNFLIP_CLASSIFY && uf_model_can(model, mode)
@@ -65,6 +66,29 @@ bool uf_list_logits(const uf_model *model, const uf_encoded *input, uf_output_li
     *width = uf_element_count(&logits.shape);
     list->count = 0;
     return UF_PUSH(list, logits, err);
+}
+
+bool uf_list_choice_outputs(const uf_encoded *input, uf_output_list *list, size_t *width, unflip_error *err) {
+    const unflip_shape shape = {2, {1, input->choice_tokens.count}};
+    *width = 2 * input->choice_tokens.count;
+    list->count = 0;
+    return UF_PUSH(list, ((unflip_array){.name = "log_likelihoods", .shape = shape}), err) &&
+           UF_PUSH(list, ((unflip_array){.name = "greedy", .shape = shape}), err);
+}
+
+void uf_pick_choice(unflip_result *result) {
+    const float *scores = result->vector;
+    const uf_choices choices = {.scores = scores, .outer = 1, .classes = result->width / 2, .inner = 1};
+    const size_t best = choices.classes > 1 ? (size_t)uf_chosen_class(&choices, 0) : 0;
+    double sum = 0;
+    float margin = INFINITY;
+    for (size_t i = 0; result->finite && i < choices.classes; i++) {
+        sum += uf_exp(fmax(-80, (double)scores[i] - scores[best]));
+        margin = i == best ? margin : fminf(margin, scores[best] - scores[i]);
+    }
+    result->label = (int)best;
+    result->margin = result->finite ? margin : NAN;
+    result->probability = result->finite ? 1 / sum : NAN;
 }
 
 void uf_place_outputs(unflip_array *outputs, size_t count, const float *vector) {

@@ -20,6 +20,11 @@ bool uf_list_outputs(const uf_model *model, unflip_mode mode, const uf_encoded *
 bool uf_list_logits(const uf_model *model, const uf_encoded *input, uf_output_list *list, size_t *width,
                     unflip_error *err);
 
+/* The same for an input with choices. */
+bool uf_list_choice_outputs(const uf_encoded *input, uf_output_list *list, size_t *width, unflip_error *err);
+/* Sets the result's label, margin and probability from those outputs. */
+void uf_pick_choice(unflip_result *result);
+
 /* Points outputs that lie end to end at their values. */
 void uf_place_outputs(unflip_array *outputs, size_t count, const float *vector);
 
