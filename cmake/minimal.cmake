@@ -22,8 +22,10 @@ endfunction()
 folder_sources(sources base kernels graph ops check exec fault guard decode pack runtime minimal)
 leave_out("minimal/without_.*|(fault|guard)/.*_file|pack/(write.*|variants)|runtime/backends")
 take(formats/array formats/image_size formats/resize minimal/without_checkpoints minimal/without_gpu)
-take(models/detections models/fingerprint models/imported models/input models/input_arrays models/model models/outputs
-     models/ports models/predictions models/vision)
+take(models/detections models/fingerprint models/imported models/model models/outputs models/ports models/predictions
+     models/vision)
+file(GLOB input_sources CONFIGURE_DEPENDS src/models/input*.c)
+list(APPEND sources ${input_sources})
 
 if(UNFLIP_TEXT)
   folder_sources(tokenizers text)
@@ -78,8 +80,8 @@ compile_with(-Wno-unused-parameter "minimal/without_.*")
 
 # What takes little of a run's time is made small, and so are the plain kernels where there are faster ones.
 # Every 64-bit Arm has NEON, and needs none.
-compile_with(-Os "(base|decode|fault|graph|pack|runtime)/.*|guard/(damage|plan|protection)|minimal/(arena.*|allocation)")
-compile_with(-O2 pack/sha256)
+compile_with(-Os "(base|check|decode|exec|fault|graph|guard|models|pack|runtime)/.*|minimal/(arena.*|allocation)")
+compile_with(-O2 "guard/code|pack/sha256")
 if(TARGET unflip_runtime_neon)
   set_property(SOURCE src/kernels/choose.c APPEND PROPERTY COMPILE_DEFINITIONS UF_WITHOUT_PLAIN)
 endif()
