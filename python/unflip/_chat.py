@@ -27,6 +27,10 @@ CLASS_TOKENS = {
 }
 
 
+class Rendered(str):
+    """A text that holds its own special tokens, so that the tokenizer adds none."""
+
+
 def is_message(value: object) -> bool:
     return isinstance(value, Mapping) and isinstance(value.get("role"), str) and "content" in value
 
@@ -149,18 +153,29 @@ class ChatTemplate:
         return folder, lambda name: (folder / name).read_bytes() if (folder / name).exists() else None
 
     @functools.cached_property
+    def _config(self) -> dict[str, Any]:
+        return _read_json(self._reader()[1], "tokenizer_config.json")
+
+    @functools.cached_property
+    def special_tokens(self) -> dict[str, str]:
+        return _special_tokens(self._reader()[1], self._config)
+
+    @property
+    def source(self) -> str:
+        return _source(*self._reader(), self._config)
+
+    @functools.cached_property
     def _template(self) -> Any:
-        folder, read = self._reader()
-        config, sandbox = _read_json(read, "tokenizer_config.json"), _sandbox()
+        folder, config, sandbox = self._reader()[0], self._config, _sandbox()
         if config.get("sanitize_control_tokens"):
             raise UnsupportedError('tokenizer_config.json: "sanitize_control_tokens" is not implemented')
-        source, tokens = _source(folder, read, config), _special_tokens(read, config)
+        source, tokens = self.source, self.special_tokens
         try:
             return sandbox.from_string(source, globals=tokens)
         except Exception as error:
             raise FormatError(f"{folder}: the chat template is malformed: {error}") from None
 
-    def render(self, chat: Sequence[Any], reply: bool, place: str) -> str:
+    def render(self, chat: Sequence[Any], reply: bool, place: str) -> Rendered:
         """With `reply`, the text ends where the assistant writes next: at the start of a new message, or at
         the end of the last one if that is the assistant's own."""
         template = self._template
@@ -175,6 +190,6 @@ class ChatTemplate:
             text: str = template.render(
                 messages=messages, tools=None, documents=None, add_generation_prompt=reply and not continues
             )
-            return _cut_at_mark(text) if continues else text
+            return Rendered(_cut_at_mark(text) if continues else text)
         except Exception as error:  # a template is a program, and may raise anything
             raise FormatError(f"{place}: the checkpoint's chat template refuses this chat: {error}") from None

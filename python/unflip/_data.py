@@ -19,7 +19,7 @@ from typing import Any, Self
 import numpy as np
 
 from unflip._arrays import holds_arrays, named_arrays
-from unflip._chat import is_chat, is_message
+from unflip._chat import ChatTemplate, is_chat, is_message
 from unflip._errors import Error, UsageError
 from unflip._options import (
     is_path,
@@ -36,8 +36,13 @@ PAIR_COLUMNS: dict[str | None, list[str]] = {
     "translation": ["source", "target"],
     "reranking": ["query", "document"],
 }
+QUESTION_COLUMNS: dict[tuple[str | None, int], list[str]] = {
+    ("choice", 3): ["question", "choices", "label"],
+    ("qa", 2): ["question", "answers"],
+    ("qa", 3): ["question", "context", "answers"],
+}
 NO_CHATS = (
-    "this is a chat, which only generate and run take, as a list of messages; "
+    "this is a chat, which only a language model takes, as a list of messages; "
     'columns="content" reads each message as a text of its own'
 )
 
@@ -125,6 +130,8 @@ def _name_cells(row: Any, task: str | None, images: bool, place: str) -> Mapping
     if isinstance(row, Mapping):
         return row
     cells = list(row) if isinstance(row, tuple | list | np.ndarray) and not is_image(row) else [row]
+    if names := QUESTION_COLUMNS.get((task, len(cells))):
+        return dict(zip(names, cells, strict=True))
     labelled = len(cells) > 1 and (
         images or task in LABELLED_TASKS or len(cells) > 2 or not isinstance(cells[1], str)
     )
@@ -134,6 +141,29 @@ def _name_cells(row: Any, task: str | None, images: bool, place: str) -> Mapping
     pair = PAIR_COLUMNS.get(task, ["sentence1", "sentence2"])
     names = ["image"] if images else ["text"] if texts == 1 else pair
     return dict(zip([*names, "label"], cells, strict=False))
+
+
+class _ChatRows:
+    """Renders the chats of a campaign's rows: a row that is a chat, or a chat in one of its cells."""
+
+    def __init__(self, template: ChatTemplate, reply: bool) -> None:
+        self._template, self._reply = template, reply
+        self.are_chats: bool | None = None
+
+    def render(self, row: Any, place: str) -> Any:
+        row = {"prompt": row} if is_chat(row) else row
+        cells = row.values() if isinstance(row, Mapping) else row if isinstance(row, tuple | list) else ()
+        has_chat = any(map(is_chat, cells))
+        if self.are_chats not in (None, has_chat):
+            raise UsageError(f"{place}: chats and plain texts cannot be mixed")
+        self.are_chats = has_chat
+        if not has_chat:
+            return row
+        texts = [self._template.render(c, self._reply, place) if is_chat(c) else c for c in cells]
+        if not isinstance(row, Mapping):
+            return texts
+        named = dict(zip(row, texts, strict=True))
+        return {"prompt": named["messages"]} | named if "messages" in named else named
 
 
 def _unless_message(row: Any, place: str) -> Any:
@@ -246,8 +276,11 @@ class Files:
         )
         return True
 
-    def add_data(self, name: str, options: dict[str, Any], info: Info) -> None:
-        """Turns options[name] into a path, and fits the names of its columns to that file."""
+    def add_data(
+        self, name: str, options: dict[str, Any], info: Info, template: ChatTemplate | None = None
+    ) -> None:
+        """Turns options[name] into a path, and fits the names of its columns to that file. With a template,
+        a language model's data may hold chats."""
         data = in_memory(options.get(name))
         if data is None:
             return
@@ -262,10 +295,16 @@ class Files:
         by_head = task == "images" or (task == "classification" and "embed" not in info.can)
         class_names = by_head and not all(label.startswith("LABEL_") for label in info.labels)
 
+        chats = _ChatRows(template, task != "perplexity") if template and "score" in info.can else None
+        if task == "choice":
+            limit = None  # the whole table shows whether its answers count from 0 or from 1
+
         def write(file: str, split: Any, label: str, most: int | None = None) -> Path:
             rows = enumerate(itertools.islice(_rows(split, label, class_names), most))
             if columns not in options and not is_table(split):
                 rows = ((i, _unless_message(row, f"{label}, row {i}")) for i, row in rows)  # type: ignore[assignment]
+            if chats:
+                rows = ((i, chats.render(row, f"{label}, row {i}")) for i, row in rows)  # type: ignore[assignment]
             named = (_name_cells(row, task, info.takes_images, f"{label}, row {i}") for i, row in rows)
             return self.write_rows(self.path(f"{name}/{file}", label), named, info.takes_images)
 
@@ -285,6 +324,10 @@ class Files:
             options[name] = write("test.jsonl", splits[test], f"{name}[{test!r}]", limit)
         else:
             options[name] = write("test.jsonl", data, name, limit)
+        if chats and chats.are_chats:
+            if "prefix" in options:
+                raise UsageError("prefix: a chat's template decides how it begins; use a system message")
+            options["bare"] = True
         if task == "classification" and not by_head:
             if "train" not in splits:
                 raise UsageError(

@@ -10,7 +10,8 @@ from typing import Any
 from unflip import _c
 from unflip._arrays import cut_into_inputs, holds_arrays, named_arrays
 from unflip._c import Mode
-from unflip._chat import is_chat
+from unflip._chat import Rendered, is_chat
+from unflip._choice import has_choices
 from unflip._data import NO_CHATS, Files, in_memory, is_image, is_table, pixels
 from unflip._engine import Engine
 from unflip._errors import FormatError, UsageError, call
@@ -48,6 +49,8 @@ def is_single(inputs: object, info: Info, options: Mapping[str, Any]) -> bool:
         return is_image(inputs)
     if info.head in ("values", "answer") and isinstance(inputs, tuple) and len(inputs) == 2:
         return all(isinstance(text, str) for text in inputs)  # a query and its passage
+    if has_choices(inputs) and "score" in info.can:
+        return True
     return "columns" not in options and (is_chat(inputs) or named_pair(inputs, info) is not None)
 
 
@@ -137,7 +140,7 @@ class Batches:
 
     def most_tokens(self, batch: Any) -> int:
         """About how many, for telling a short call from a long one."""
-        if self._images or len(batch) > 64 or (batch and batch[0].array_count):
+        if self._images or len(batch) > 64 or any(s.array_count or s.choice_count for s in batch):
             return len(batch) * self._max_tokens
         return sum(guess_tokens(b"".join((s.prompt or b"", s.text, s.second_text or b""))) for s in batch)
 
@@ -167,8 +170,15 @@ class Batches:
         return batch
 
     def _set_text(self, slot: _c.Input, item: Any, number: int) -> None:
+        if self._mode == "score" and has_choices(item):
+            item, choices = item[0], [utf8(choice, number) for choice in item[1]]
+            if not choices:
+                raise UsageError(f"input {number}: there are no choices")
+            slot.choices, slot.choice_count = _c.texts(choices), len(choices)
         if is_chat(item):
-            slot.text, slot.prompt, slot.bare = utf8(self._render(item, f"input {number}"), number), b"", True
+            item = self._render(item, self._mode == "write" or slot.choice_count > 0, f"input {number}")
+        if isinstance(item, Rendered):
+            slot.text, slot.prompt, slot.bare = utf8(item, number), b"", True
         elif pair := named_pair(item, self._info) or (
             isinstance(item, tuple | list) and len(item) == 2 and item
         ):
@@ -181,9 +191,9 @@ class Batches:
         else:
             slot.text = utf8(item, number)
 
-    def _render(self, chat: Any, place: str) -> str:
+    def _render(self, chat: Any, reply: bool, place: str) -> str:
         if self._mode not in ("write", "score"):
             raise UsageError(f"{place}: {NO_CHATS}")
         if self._prefix:
             raise UsageError("prefix: a chat's template decides how it begins; use a system message")
-        return self._chat_template.render(chat, self._mode == "write", place)
+        return self._chat_template.render(chat, reply, place)

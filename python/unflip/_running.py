@@ -9,6 +9,7 @@ from unflip import _c, _records
 from unflip._arrays import join_outputs
 from unflip._c import Mode
 from unflip._campaign import check_outputs, read_log, settings_of
+from unflip._choice import choice_of
 from unflip._data import Files
 from unflip._engine import Engine
 from unflip._errors import Error, FaultError, call
@@ -115,7 +116,11 @@ def _run_batches(
         except Error as error:
             counted_from_first(error)
             raise
-        yield _records.part(batch, results, mode, engine.info, as_arrays)
+        outputs, flags = _records.part(batch, results, mode, engine.info, as_arrays)
+        for i, slot in enumerate(batch if mode == "score" else ()):
+            if slot.choice_count:
+                outputs[i] = choice_of(results[i])
+        yield outputs, flags
         first += len(batch)
         with engine.sharing.calling_back():
             display("inputs", first, batches.total)

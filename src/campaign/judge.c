@@ -132,6 +132,17 @@ static double text_distance(const comparison *c) {
     return strcmp(c->clean->text, c->result->text) != 0;
 }
 
+static double first_line_distance(const comparison *c) {
+    size_t clean_length, length;
+    const char *clean = uf_first_line(c->clean->text, &clean_length),
+               *line = uf_first_line(c->result->text, &length);
+    return length != clean_length || memcmp(clean, line, length) != 0;
+}
+
+static double label_distance(const comparison *c) {
+    return c->clean->label != c->result->label;
+}
+
 static double probability_distance(const comparison *c) {
     return fabs(c->result->probability - c->clean->probability);
 }
@@ -179,6 +190,9 @@ static const struct {
     [UF_MEASURE_BOXES] =
         {"boxes", "boxes", box_distance, NO_TOLERANCE,
          "a box with a probability over 0.5 appears, vanishes or changes class, at an overlap of 0.5"},
+    [UF_MEASURE_CHOICE] = {"class", "choice", label_distance, NO_TOLERANCE, "its likeliest choice changes"},
+    [UF_MEASURE_FIRST_LINE] = {"text", "first_line", first_line_distance, NO_TOLERANCE,
+                               "the first line of its text changes"},
 };
 
 static bool is_identical(const unflip_result *clean, const unflip_result *result) {
@@ -250,11 +264,13 @@ static measure_list measures_of_arrays(const uf_judge *judge, const uf_output_li
     return list;
 }
 
-static measure_list measures_of(const uf_model *model, unflip_mode mode) {
+static measure_list measures_of(const uf_model *model, unflip_mode mode, const uf_encoded *input) {
     static const uf_measure by_similarity[] = {[UF_BY_COSINE] = UF_MEASURE_COSINE,
                                                [UF_BY_DOT] = UF_MEASURE_EUCLIDEAN,
                                                [UF_BY_EUCLIDEAN] = UF_MEASURE_EUCLIDEAN,
                                                [UF_BY_MANHATTAN] = UF_MEASURE_MANHATTAN};
+    if (input->choice_tokens.count)
+        return (measure_list){{UF_MEASURE_CHOICE, UF_MEASURE_PERPLEXITY, UF_MEASURES}};
     switch (mode) {
     case UNFLIP_EMBED:
         return (measure_list){{by_similarity[model->head.similarity], UF_MEASURE_VALUES, UF_MEASURES}};
@@ -303,7 +319,7 @@ static bool choose_for_arrays(uf_judge *judge, const uf_model *model, const char
 
 bool uf_judge_of_mode(uf_judge *judge, const unflip_model *model, unflip_mode mode,
                       const unflip_campaign *options, const uf_encoded *input, unflip_error *err) {
-    const measure_list suitable = measures_of(model->loaded, mode);
+    const measure_list suitable = measures_of(model->loaded, mode, input);
     const bool arrays = mode == UNFLIP_CLASSIFY && model->loaded->head.kind == UNFLIP_HEAD_ARRAYS;
     *judge = (uf_judge){0};
     if (!uf_check_mode(model->loaded, mode, err) ||
@@ -324,6 +340,8 @@ bool uf_judge_choose(uf_judge *judge, const unflip_model *model, const unflip_ca
     uf_encoded first = {0};
     const bool ok = uf_encode(model->loaded, task->inputs, &encoder, &first, err) &&
                     uf_judge_of_mode(judge, model, task->mode, options, &first, err);
+    if (ok && task->reads_first_line)
+        judge->measure = UF_MEASURE_FIRST_LINE;
     uf_encoded_free(&first);
     uf_encoder_free(&encoder);
     return ok;

@@ -23,6 +23,8 @@ typedef enum {
     UF_MEASURE_ARRAYS, /* the values of a graph without a task */
     UF_MEASURE_PIXELS,
     UF_MEASURE_BOXES,
+    UF_MEASURE_CHOICE,
+    UF_MEASURE_FIRST_LINE,
     UF_MEASURES
 } uf_measure;
 

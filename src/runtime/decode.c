@@ -448,6 +448,8 @@ static void put_longer_first(uf_job **jobs, size_t count) {
 }
 
 bool uf_decode_jobs(uf_scheduler *scheduler, uf_job **jobs, size_t count, unflip_error *err) {
+    if (!uf_score_choices(scheduler, jobs, &count, err))
+        return false;
     put_longer_first(jobs, count); /* so that the batch drains quickly at the end */
     scheduler->active = 0;
     if (!reserve_workspaces(scheduler, err))

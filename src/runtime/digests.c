@@ -26,6 +26,7 @@ uint64_t uf_input_digest(const uf_encoded *input) {
     const size_t fields[] = {input->tokens,
                              input->second_start,
                              input->pool_first,
+                             input->context_tokens,
                              input->truncated,
                              (size_t)input->image_width,
                              (size_t)input->image_height,
@@ -37,6 +38,7 @@ uint64_t uf_input_digest(const uf_encoded *input) {
     digest = add(digest, input->ids.items, input->ids.count * sizeof *input->ids.items);
     digest = add(digest, input->positions.items, input->positions.count * sizeof *input->positions.items);
     digest = add(digest, input->arrays.items, input->arrays.capacity * sizeof *input->arrays.items);
+    digest = add(digest, input->choice_tokens.items, input->choice_tokens.count * sizeof(uint32_t));
     return add_predictions(digest, input->places.items, input->places.count);
 }
 

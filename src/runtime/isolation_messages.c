@@ -68,6 +68,10 @@ bool uf_write_input(uf_bytes *message, const unflip_input *input, unflip_error *
     for (size_t i = 0; ok && i < arrays; i++)
         ok = uf_write_text(message, input->arrays[i].name, err) &&
              uf_write_block(message, input->arrays[i].data, input_array_bytes(&input->arrays[i]), err);
+    const size_t choices = input->choices ? input->choice_count : 0;
+    ok = ok && uf_write_block(message, input->choices, choices * sizeof *input->choices, err);
+    for (size_t i = 0; ok && i < choices; i++)
+        ok = uf_write_text(message, input->choices[i], err);
     return ok;
 }
 
@@ -85,6 +89,10 @@ unflip_input uf_read_input(uf_message_reader *reader) {
         arrays[i].data = arrays[i].data ? uf_read_block(reader, input_array_bytes(&arrays[i]), 1) : NULL;
     }
     input.arrays = arrays;
+    const char **choices = input.choices ? uf_read_block(reader, input.choice_count, sizeof *choices) : NULL;
+    for (size_t i = 0; choices && i < input.choice_count; i++)
+        choices[i] = uf_read_text(reader);
+    input.choices = choices;
     return input;
 }
 

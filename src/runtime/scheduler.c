@@ -34,8 +34,9 @@ static bool plan_schedules(uf_scheduler *scheduler, unflip_error *err) {
             uf_schedule_new(scheduler->graph, entry, guard, scheduler->model->backend->transients, err);
         if (!schedule)
             return false;
-        const size_t record = entry->stepwise ? entry->cache_size
-                                              : UF_MAX(schedule->whole_run.token, schedule->whole_run.fixed);
+        const bool may_keep_all = !entry->stepwise || uf_kept_choice_bytes(scheduler, 1);
+        const size_t record =
+            may_keep_all ? UF_MAX(schedule->whole_run.token, schedule->whole_run.fixed) : entry->cache_size;
         scheduler->blocks.block_size = UF_MAX(scheduler->blocks.block_size, record);
     }
     return true;
@@ -119,6 +120,19 @@ uf_extent uf_scheduler_extent(const uf_scheduler *scheduler, size_t tokens, size
                        .beams = scheduler->generation.beams};
 }
 
+/* Each choice is a beam that follows the context. */
+static uf_extent extent_of(const uf_scheduler *scheduler, const uf_encoded *input) {
+    if (!input || !input->choice_tokens.count)
+        return uf_scheduler_extent(scheduler, input ? input->tokens : 0, 0);
+    uf_extent extent = {.prompt = input->context_tokens,
+                        .first_output = input->context_tokens - 1,
+                        .beams = (int)input->choice_tokens.count,
+                        .choice_tokens = input->choice_tokens.items};
+    for (size_t i = 0; i < input->choice_tokens.count; i++)
+        extent.fed = UF_MAX(extent.fed, extent.first_output + extent.choice_tokens[i]);
+    return extent;
+}
+
 uint64_t uf_scheduler_decoding_hash(const uf_scheduler *scheduler) {
     return scheduler->mode == UNFLIP_WRITE ? uf_generation_hash(&scheduler->generation) : 0;
 }
@@ -130,7 +144,7 @@ void uf_job_reset(uf_scheduler *scheduler, uf_job *job, const uf_encoded *input)
     job->clean = NULL;
     job->keep = job->may_abandon = job->signs_result = false;
     job->idle = !input;
-    job->extent = uf_scheduler_extent(scheduler, input ? input->tokens : 0, 0);
+    job->extent = extent_of(scheduler, input);
     job->extent.graph = input ? uf_variant_graph(input) : NULL;
 }
 
@@ -142,14 +156,23 @@ void uf_job_free(uf_job *job) {
     uf_predictions_free(&job->predicted);
 }
 
+static bool list_outputs(const uf_scheduler *scheduler, const uf_encoded *input, uf_output_list *outputs,
+                         size_t *width, unflip_error *err) {
+    const uf_model *model = scheduler->model->loaded;
+    if (!input->choice_tokens.count)
+        return scheduler->keeps_logits ? uf_list_logits(model, input, outputs, width, err)
+                                       : uf_list_outputs(model, scheduler->mode, input, outputs, width, err);
+    if (scheduler->mode != UNFLIP_SCORE || scheduler->keeps_logits)
+        return uf_fail(err, UNFLIP_ERROR_USAGE,
+                       "an input with choices can only be scored, and without logits");
+    return uf_list_choice_outputs(input, outputs, width, err);
+}
+
 /* Makes the job's result an empty one of the right form. Its vector keeps its values. */
 static bool shape_result(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
     uf_output_list *outputs = &job->predicted.outputs;
     size_t width;
-    if (!(scheduler->keeps_logits ? uf_list_logits(scheduler->model->loaded, job->input, outputs, &width, err)
-                                  : uf_list_outputs(scheduler->model->loaded, scheduler->mode, job->input,
-                                                    outputs, &width, err)) ||
-        !UF_RESERVE(&job->vector, width, err))
+    if (!list_outputs(scheduler, job->input, outputs, &width, err) || !UF_RESERVE(&job->vector, width, err))
         return false;
     uf_place_outputs(outputs->items, outputs->count, job->vector.items);
     job->result = (unflip_result){.vector = width ? job->vector.items : NULL,
@@ -208,6 +231,8 @@ static bool erase_result(const uf_scheduler *scheduler, uf_job *job, unflip_erro
 }
 
 static bool predict(const uf_scheduler *scheduler, uf_job *job, unflip_error *err) {
+    if (job->input->choice_tokens.count)
+        uf_pick_choice(&job->result);
     return scheduler->mode != UNFLIP_CLASSIFY ||
            uf_predict(scheduler->model->loaded, job->input, &job->predicted, &job->result, err);
 }
@@ -229,7 +254,7 @@ static bool remake_result(const uf_scheduler *scheduler, uf_job *job, uint64_t *
 }
 
 static bool has_its_extent(const uf_scheduler *scheduler, const uf_job *job) {
-    const uf_extent right = uf_scheduler_extent(scheduler, job->input->tokens, 0), *own = &job->extent;
+    const uf_extent right = extent_of(scheduler, job->input), *own = &job->extent;
     return own->tokens == right.tokens && own->prompt == right.prompt &&
            own->first_output == right.first_output && own->beams == right.beams;
 }

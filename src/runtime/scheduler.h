@@ -30,6 +30,7 @@ typedef struct uf_job {
     int pass;
     bool waits; /* for the turn of its input's shape */
     bool weights_verified, source_changed;
+    int first_changed_op; /* of an input with choices, as in uf_sequence; `source_changed` says if any is */
     uf_job_recovery recovery;
     /* Of its output: under `twice` the first pass's, and under `repair` as it was verified. */
     uint64_t digest;
@@ -65,5 +66,6 @@ uint64_t uf_scheduler_decoding_hash(const uf_scheduler *scheduler);
 /* About how much memory keeping the run of so many tokens takes; 0 if that is too much, and only its result
  * is kept. */
 size_t uf_scheduler_kept_bytes(const uf_scheduler *scheduler, size_t tokens);
+size_t uf_kept_choice_bytes(const uf_scheduler *scheduler, size_t tokens); /* for an input with choices */
 
 #endif

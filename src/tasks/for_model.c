@@ -86,7 +86,9 @@ uf_task *uf_open_campaign_task(const unflip_model *model, const unflip_campaign 
                                      .shots = o->shots,
                                      .strike_train = o->strike_train,
                                      .argmax_non_finite = o->argmax_non_finite,
-                                     .metric = o->metric};
+                                     .metric = o->metric,
+                                     .prompt_template = o->prompt_template,
+                                     .bare = o->bare};
     uf_task *task = uf_task_open(&options, &traits, err);
     if (!task || !separate_prefixes || task->has_documents)
         return task;
@@ -97,6 +99,13 @@ uf_task *uf_open_campaign_task(const unflip_model *model, const unflip_campaign 
     return NULL;
 }
 
+/* So that bounds are taken from prompts like the campaign's own. NULL if the file holds other texts. */
+static uf_task *open_as_questions(uf_task_options options, const unflip_campaign *o,
+                                  const uf_model_traits *traits) {
+    options.name = o->task, options.prompt_template = o->prompt_template;
+    return strcmp(options.path ? options.path : "-", "-") ? uf_task_open(&options, traits, NULL) : NULL;
+}
+
 uf_task *uf_open_calibration_task(const unflip_model *model, const unflip_campaign *o, unflip_error *err) {
     const uf_model_traits traits = traits_of(model, o);
     const size_t usual = traits.takes_images || traits.only_arrays ? CALIBRATION_IMAGES : CALIBRATION_TEXTS;
@@ -104,5 +113,6 @@ uf_task *uf_open_calibration_task(const unflip_model *model, const unflip_campai
                                      .columns = o->calibrate_columns,
                                      .quoting = o->quoting,
                                      .sample = o->calibrate_limit ? o->calibrate_limit : usual};
-    return uf_task_open(&options, &traits, err);
+    uf_task *questions = uf_asks_questions(o->task) ? open_as_questions(options, o, &traits) : NULL;
+    return questions ? questions : uf_task_open(&options, &traits, err);
 }

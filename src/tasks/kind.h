@@ -10,7 +10,8 @@ typedef struct {
     unflip_mode mode;
     bool texts, images, arrays; /* what it can work on */
     bool trains;
-    bool scores_pairs; /* a cross-encoder may take an embedder's place, in UNFLIP_CLASSIFY */
+    bool asks_questions; /* its prompts are made of a row's columns */
+    bool scores_pairs;   /* a cross-encoder may take an embedder's place, in UNFLIP_CLASSIFY */
     /* Sets the task's rows, inputs and `observed`. May hand over to another kind, with uf_task_open_as. */
     bool (*open)(uf_task *task, const uf_task_options *options, const uf_model_traits *model,
                  unflip_error *err);
@@ -29,7 +30,7 @@ typedef struct {
 
 extern const uf_task_kind uf_sts_task, uf_pairs_task, uf_classification_task, uf_struck_training_task,
     uf_text_head_task, uf_retrieval_task, uf_reranking_task, uf_images_task, uf_translation_task,
-    uf_perplexity_task, uf_fidelity_task, uf_custom_task, uf_detection_task;
+    uf_perplexity_task, uf_fidelity_task, uf_custom_task, uf_detection_task, uf_choice_task, uf_qa_task;
 
 struct uf_task_state {
     const uf_task_kind *kind;
@@ -86,5 +87,8 @@ double uf_row_similarity(const uf_task *task, size_t row, const float *observati
 /* The score of tasks whose observation is the share of a row that was right. */
 bool uf_score_mean(const uf_task *task, const float *observations, const double *weights, double *score,
                    unflip_error *err);
+
+/* The same for the second value of each observation, as another metric. */
+bool uf_score_second_mean(const uf_task *task, const float *observations, double *score, unflip_error *err);
 
 #endif

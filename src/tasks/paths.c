@@ -119,7 +119,8 @@ const char *uf_find_test(uf_arena *arena, const char *path, bool images, unflip_
         return path;
     if (images)
         return find_test_images(arena, path, err);
-    const char *const stems[] = {"test", "source", "validation", "dev", "corpus", NULL}, *found;
+    const char *const stems[] = {"test", "source", "validation", "dev", "corpus", "valid", "val", NULL},
+                      *found;
     if (!find_stem(arena, path, stems, "", &found, err))
         return NULL;
     if (!found)

@@ -13,8 +13,9 @@
 enum { MAX_IMAGE_FILE_BYTES = 1 << 30, SAMPLE_STREAM = 0x726F7773 };
 
 static const uf_task_kind *const kinds[] = {
-    &uf_fidelity_task,  &uf_sts_task,    &uf_pairs_task,       &uf_classification_task, &uf_retrieval_task,
-    &uf_reranking_task, &uf_images_task, &uf_translation_task, &uf_perplexity_task,     &uf_detection_task,
+    &uf_fidelity_task,   &uf_sts_task,       &uf_pairs_task,  &uf_classification_task,
+    &uf_retrieval_task,  &uf_reranking_task, &uf_images_task, &uf_translation_task,
+    &uf_perplexity_task, &uf_detection_task, &uf_choice_task, &uf_qa_task,
 };
 
 static const uf_task_kind *find_kind(const char *name, unflip_error *err) {
@@ -26,6 +27,11 @@ static const uf_task_kind *find_kind(const char *name, unflip_error *err) {
     }
     uf_fail(err, UNFLIP_ERROR_USAGE, "unknown task \"%s\"; the tasks are %s", name, names);
     return NULL;
+}
+
+bool uf_asks_questions(const char *name) {
+    const uf_task_kind *kind = find_kind(name, NULL);
+    return kind && kind->asks_questions;
 }
 
 static bool scores_pairs(const uf_model_traits *model) {
@@ -65,6 +71,8 @@ static unflip_mode choose_mode(const uf_task_kind *kind, const uf_task_options *
                                const uf_model_traits *model) {
     if (options->metric)
         return options->metric->mode;
+    if (kind == &uf_qa_task && model->head == UNFLIP_HEAD_ANSWER)
+        return UNFLIP_CLASSIFY;
     if (kind->scores_pairs && !model->can[UNFLIP_EMBED] && model->can[UNFLIP_CLASSIFY])
         return UNFLIP_CLASSIFY;
     return kind == &uf_fidelity_task ? model->usual_mode : kind->mode;
@@ -79,6 +87,8 @@ bool uf_task_open_as(uf_task *task, const uf_task_kind *kind, const uf_task_opti
     if (!kind->trains && (options->shots || options->strike_train))
         return uf_fail(err, UNFLIP_ERROR_USAGE, "%s applies only to classification with fitted classifiers",
                        options->shots ? "`shots`" : "`strike_train`");
+    if (options->prompt_template && !kind->asks_questions)
+        return uf_fail(err, UNFLIP_ERROR_USAGE, "`prompt_template` applies only to the tasks choice and qa");
     uf_task_hash(task, kind->name, strlen(kind->name));
     uf_task_hash(task, (const uint8_t[]){(uint8_t)task->mode, options->argmax_non_finite}, 2);
     if ((kind->scores_pairs || kind == &uf_retrieval_task) && model->similarity != UF_BY_COSINE)
@@ -106,6 +116,8 @@ static bool start(uf_task *task, const uf_task_options *options, const uf_model_
     task->state->argmax_non_finite = options->argmax_non_finite;
     bool ok = uf_task_open_as(task, kind, options, model, err);
     task->scored_units = task->scored_units ? task->scored_units : task->rows;
+    for (size_t i = 0; ok && options->bare && i < task->rows * task->row_inputs; i++)
+        task->inputs[i].bare = true;
     uf_examples_free(&task->state->loaded);
     return ok;
 }
@@ -160,6 +172,16 @@ static bool keep_image_file(uf_task *task, const char *path, unflip_input *copy,
     return ok && copy_text(task, path, &copy->image_path, err);
 }
 
+static bool keep_choices(uf_task *task, unflip_input *input, unflip_error *err) {
+    if (!input->choice_count)
+        return true;
+    const char **copies = UF_TASK_NEW(task, const char *, input->choice_count, err);
+    for (size_t i = 0; copies && i < input->choice_count; i++)
+        if (!uf_task_keep_text(task, input->choices[i], &copies[i], err))
+            return false;
+    return (input->choices = copies) != NULL;
+}
+
 bool uf_task_keep_input(uf_task *task, const unflip_input *input, unflip_input *copy, unflip_error *err) {
     *copy = *input;
     for (size_t i = 0; i < input->array_count; i++) {
@@ -175,7 +197,7 @@ bool uf_task_keep_input(uf_task *task, const unflip_input *input, unflip_input *
     if (!input->pixels)
         return uf_task_keep_text(task, input->text, &copy->text, err) &&
                uf_task_keep_text(task, input->second_text, &copy->second_text, err) &&
-               uf_task_keep_text(task, input->prompt, &copy->prompt, err);
+               uf_task_keep_text(task, input->prompt, &copy->prompt, err) && keep_choices(task, copy, err);
     size_t size = (size_t)input->width * (size_t)input->height * 3;
     uint8_t *pixels = UF_TASK_NEW(task, uint8_t, size, err);
     if (!pixels)
@@ -296,10 +318,14 @@ bool uf_score_mean(const uf_task *task, const float *observations, const double 
     for (size_t row = 0; row < task->rows; row++) {
         double weight = uf_weight(weights, row);
         if (weight != 0) {
-            sum += weight * observations[row];
+            sum += weight * observations[row * task->observed];
             total += weight;
         }
     }
     *score = total > 0 ? 100 * (sum / total) : 0;
     return true;
+}
+
+bool uf_score_second_mean(const uf_task *task, const float *observations, double *score, unflip_error *err) {
+    return uf_score_mean(task, observations + 1, NULL, score, err);
 }

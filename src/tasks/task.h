@@ -37,6 +37,8 @@ typedef struct {
     bool argmax_non_finite;      /* a result with a NaN still has the class of its greatest logit */
     const unflip_metric *metric; /* makes the task "custom" */
     const char *quoting;         /* as in uf_columns */
+    const char *prompt_template; /* may be NULL */
+    bool bare;                   /* the texts are rendered chats */
 } uf_task_options;
 
 typedef struct {
@@ -49,9 +51,10 @@ typedef struct uf_task {
     const char *columns; /* the ones that were read, as "en,fr"; empty if the data is not a table */
     unflip_mode mode;
     bool lower_is_better;
-    double least, most; /* the metric's range */
-    bool pass_rate;     /* the metric is the share of runs that were not harmful */
-    bool has_documents; /* its texts are queries and documents, each with a prefix of its own */
+    double least, most;    /* the metric's range */
+    bool pass_rate;        /* the metric is the share of runs that were not harmful */
+    bool reads_first_line; /* of a written text, as its answer */
+    bool has_documents;    /* its texts are queries and documents, each with a prefix of its own */
     bool separable; /* uf_task_score takes weights: rows stand alone, and a sample of them means something */
     size_t rows;    /* row i holds inputs [i * row_inputs, (i + 1) * row_inputs) */
     size_t queries; /* in retrieval, the rows that the score is a mean over; else 0 */
@@ -64,6 +67,8 @@ typedef struct uf_task {
     uint64_t hash; /* of everything that bears on a score: inputs, labels and options */
     struct uf_task_state *state;
 } uf_task;
+
+bool uf_asks_questions(const char *name); /* whether that task makes its prompts of a row's columns */
 
 uf_task *uf_task_open(const uf_task_options *options, const uf_model_traits *model, unflip_error *err);
 void uf_task_close(uf_task *task); /* NULL is allowed */
@@ -88,6 +93,9 @@ bool uf_task_score(const uf_task *task, const float *observations, const double 
 double uf_task_score_row(const uf_task *task, size_t row, const float *observation);
 /* Whether that score is 100 for a right answer, and 0 for a wrong one. */
 bool uf_task_has_right_answers(const uf_task *task);
+
+/* The first line that is not blank, without the spaces before it. */
+const char *uf_first_line(const char *text, size_t *length);
 
 /* The main metric first, then the others that MTEB or sacreBLEU report beside it. */
 bool uf_task_metrics(const uf_task *task, const float *observations, uf_metric metrics[UF_MAX_METRICS],
