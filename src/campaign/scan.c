@@ -123,6 +123,8 @@ double uf_target_width(const uf_scan *scan, double drop, double goal) {
 }
 
 uf_extent uf_stored_extent(const uf_scan *scan, size_t input) {
+    if (scan->study->choice_extents)
+        return scan->study->choice_extents[input];
     uf_extent extent = uf_scheduler_extent(scan->study->protections.items->scheduler,
                                            scan->study->tokens[input], scan->clean.runs[input].steps);
     extent.graph = scan->study->graphs[input];
