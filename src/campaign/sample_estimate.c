@@ -19,6 +19,10 @@ static const double SLIGHT_DISTANCE = 1e-4; /* an embedding that moves less has 
 static const double USUAL_SHARE = 0.2, USUAL_SHARE_ROWS = 4, LEAST_SHARE = 0.01, MOST_TRUST = 0.7;
 /* An unseen row's effect: over what its risk usually costs, and at least as a share of the risk itself. */
 static const double UNSEEN_OVER_USUAL = 1.8, LEAST_OF_WORST = 0.5;
+static const double FEW_GROUPS = 2; /* allows for a variance that rests on so few degrees of freedom */
+/* The share of a ranking's extrapolated drop that may not add up: at least, and for each share of the score
+ * lost. */
+static const double LEAST_OVERLAP = 0.25, OVERLAP = 2;
 static const double MANY_CHANGED = 0.125; /* of the rows */
 /* Where risks put the variance under this share of the unseen rows', a few replicates will do, and none
  * before the last wave. */
@@ -277,12 +281,14 @@ static bool measure_ranking(const sample *s, measured *m, unflip_error *err) {
             if (!group_drop(s, h, drops.count, &drop, err))
                 return false;
         unrun += (s->stands_for[h] - 1) * STRATUM_GROUPS * drops.mean;
-        m->variance += chance_in(s, s->stands_for[h]) * drops.squares * STRATUM_GROUPS / (STRATUM_GROUPS - 1);
+        m->variance += chance_in(s, s->stands_for[h]) * drops.squares * STRATUM_GROUPS /
+                       (STRATUM_GROUPS - 1) * FEW_GROUPS;
     }
     if (!score_of(s, s->scan->trial.observations, NULL, &sampled, err))
         return false;
     m->score = sampled - unrun;
-    m->allowance = fabs(unrun * (s->clean_score - m->score)) / fmax(1, s->clean_score);
+    m->allowance = fabs(unrun) * fmin(1, LEAST_OVERLAP + OVERLAP * fabs(s->clean_score - m->score) /
+                                                             fmax(1, s->clean_score));
     return true;
 }
 
@@ -296,8 +302,9 @@ static void set_unseen_effects(const sample *s, double worth, double share, uf_r
         worst[row->stratum] = fmax(worst[row->stratum], row->risk);
     for (int h = UF_STRATA; h-- > 0;)
         worst[h] = fmax(worst[h], worst[h + 1]);
-    const double floor = fmax(1, fmin(4, 8 * sqrt(worst[0])));
-    const double of_worst = fmax(LEAST_OF_WORST, UNSEEN_OVER_USUAL * sqrt(share));
+    const bool ranking = s->scan->study->task->queries; /* where a slight move can pass many documents */
+    const double floor = ranking ? 4 : fmax(1, fmin(4, 8 * sqrt(worst[0])));
+    const double of_worst = fmax(ranking ? 1 : LEAST_OF_WORST, UNSEEN_OVER_USUAL * sqrt(share));
     for (int h = 0; h < UF_STRATA; h++) {
         const double risk =
             h ? fmax(of_worst * worst[h - 1], fmin(1, ldexp(floor, -h))) : UNSEEN_IN_TOP_STRATUM;
