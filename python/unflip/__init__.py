@@ -6,6 +6,7 @@
 """
 
 from unflip._c import VERSION as __version__
+from unflip._choice import Choice
 from unflip._errors import (
     Error,
     FaultError,
@@ -30,6 +31,7 @@ __all__ = [
     "RECOMPUTE",
     "REFUSE",
     "Box",
+    "Choice",
     "Counts",
     "Error",
     "FaultError",

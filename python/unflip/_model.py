@@ -13,11 +13,13 @@ import numpy as np
 
 from unflip import _c, _campaign, _packs, _plugins, _running, _tracing
 from unflip._c import Mode
+from unflip._choice import has_choices
 from unflip._data import Files
 from unflip._engine import Engine
 from unflip._errors import Cancelled, FaultError, UnsupportedError, UsageError, call, warn, warn_of
 from unflip._guard import Guard
 from unflip._inputs import is_single
+from unflip._lm_eval import HarnessModel
 from unflip._metric import Callbacks
 from unflip._options import (
     RUN_KEYWORDS,
@@ -38,7 +40,7 @@ from unflip._waiting import Display, Watch
 EVERYTHING = 2**63 - 1  # bytes; a scrub goes round once at most
 
 
-class Model:
+class Model(HarnessModel):
     """A Hugging Face checkpoint, by its Hub name or its folder, an ONNX file or a pack. Threads may share it.
 
     The keywords are the command's flags, and those given here are the defaults of every call. Unless
@@ -161,6 +163,14 @@ class Model:
         return self._outputs("write", inputs, options)
 
     translate = generate
+
+    def choose(self, inputs: Any, **options: Any) -> Any:
+        """For each pair of a context and its choices, as ("Two and two make", [" four", " five"]), how likely
+        each choice is: see Choice. The context may be a chat. None where the logits were not finite."""
+        inputs = inputs if has_choices(inputs) else list(inputs)
+        if not (has_choices(inputs) or all(map(has_choices, inputs))):
+            raise TypeError("expected a pair of a context and a list of choices, or a list of such pairs")
+        return self._outputs("score", inputs, options)
 
     def read_site(self, input: Any, site: str, mode: Mode | None = None, **options: Any) -> Floats:
         """A site's values for one input, in the shape that `sites` gives. It takes the keywords of
@@ -288,7 +298,7 @@ class Model:
         options = engine.machine | options
         with Files() as files, Display(options.get("progress")) as display:
             _campaign.add_guards(options, self.info, files)
-            files.add_data("data", options, self.info)
+            files.add_data("data", options, self.info, engine.chat_template)
             names = {"model_name": self.name}
             if data is not options.get("data"):
                 names["data_name"] = os.fsdecode(data) if is_path(data) else f"<{type(data).__name__}>"

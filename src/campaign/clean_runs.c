@@ -34,7 +34,8 @@ static limits limits_of(const uf_worker *w) {
 }
 
 static double kept_bytes(const uf_study *s, size_t input) {
-    return (double)uf_scheduler_kept_bytes(s->protections.items->scheduler, s->tokens[input]);
+    return (double)(s->choice_extents ? uf_kept_choice_bytes : uf_scheduler_kept_bytes)(
+        s->protections.items->scheduler, s->tokens[input]);
 }
 
 /* The share of a chunk that a row takes. */

@@ -16,7 +16,9 @@ static output_form form_of(const uf_model *model, const uf_judge *judge, const u
     case UF_MEASURE_LABELS:
     case UF_MEASURE_TOKEN_LABELS: return has_task ? AS_LABELS : AS_VECTOR;
     case UF_MEASURE_BOXES: return AS_LABELS;
+    case UF_MEASURE_CHOICE: return AS_CLASS;
     case UF_MEASURE_ANSWER:
+    case UF_MEASURE_FIRST_LINE:
     case UF_MEASURE_TEXT: return AS_TEXT;
     case UF_MEASURE_PROBABILITY:
     case UF_MEASURE_PERPLEXITY: return AS_NUMBER;
