@@ -98,7 +98,8 @@ typedef struct {
     const char *image_path;  /* JPEG or PNG */
     const uint8_t *pixels;   /* [height, width, 3], RGB */
     int width, height;
-    bool bare; /* the text holds its own special tokens, as a rendered chat does, so none are added */
+    bool bare;     /* the text holds its own special tokens, as a rendered chat does, so none are added */
+    bool one_line; /* WRITE with one beam: writing ends with the first line that is not blank */
     const unflip_array *arrays; /* one for each of the model's `inputs`; a batch axis has size 1 */
     size_t array_count;
     /* SCORE: up to 256 continuations of `text`, as " Paris". They share its computation, and may allocate. */

@@ -47,7 +47,7 @@ class Input(Structure):
     _fields_ = _fields(
         (text, "text second_text prompt image_path pixels"),
         (c_int, "width height"),
-        (c_bool, "bare"),
+        (c_bool, "bare one_line"),
         (POINTER(Array), "arrays"),
         (size, "array_count"),
         (POINTER(text), "choices"),

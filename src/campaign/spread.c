@@ -128,6 +128,8 @@ bool uf_add_spread(json_t **document, uf_single_run *run, unflip_error *err) {
     json_t *sites = uf_json_checked(json_array(), err);
     size_t parted_at = SIZE_MAX;
     bool ok = sites != NULL;
+    if (ok && run->extent.choice_tokens && (ok = uf_run_faulty(run, NULL, err)))
+        run->choice = run->faulty.strike.first.beam;
     for (size_t first = 0, end; ok && first < run->graph->ops.count; first = end) {
         end = end_of_share(run, first);
         ok = add_sites(&sites, run, first, end, &parted_at, err);

@@ -47,7 +47,7 @@ static bool tap_rows(const uf_recording *recording, int op, const uf_struck_rows
 
 bool uf_record_rows(uf_recording *recording, const uf_struck_rows *rows, uf_sequence *sequence, uf_taps *taps,
                     size_t first_tap, unflip_error *err) {
-    if (rows->beam)
+    if (rows->past >= recording->context && (size_t)rows->beam != recording->choice)
         return true;
     recording->pass = rows->pass, recording->first_output = rows->first_output;
     sequence->watcher = (uf_watcher){.see = see, .context = recording};

@@ -15,11 +15,12 @@ typedef struct {
 
 typedef UF_ARRAY(uf_recorded_row) uf_recorded_rows;
 
-/* Fill in the first three members, and give it to a job's strike. */
+/* Fill in the members up to the gap, and give it to a job's strike. */
 typedef struct uf_recording {
     const uf_graph *graph; /* of the input's shape */
     unflip_mode mode;
     size_t first_op, end_op;
+    size_t choice, context; /* of an input with choices: the one to follow, and the tokens before it */
 
     UF_ARRAY(uf_recorded_rows) sites; /* from first_op on; by row, and then by head */
     UF_ARRAY(int32_t) fed;            /* the tokens that a decoder was fed */

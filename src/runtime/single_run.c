@@ -48,8 +48,12 @@ void uf_single_run_close(uf_single_run *run) {
 }
 
 uf_recording uf_new_recording(const uf_single_run *run, size_t first, size_t end) {
-    return (uf_recording){
-        .graph = uf_single_run_graph(run), .mode = run->mode, .first_op = first, .end_op = end};
+    return (uf_recording){.graph = uf_single_run_graph(run),
+                          .mode = run->mode,
+                          .first_op = first,
+                          .end_op = end,
+                          .choice = run->choice,
+                          .context = run->input->context_tokens};
 }
 
 static bool run_job(uf_single_run *run, uf_job *job, const uf_faults *faults, uf_recording *recording,

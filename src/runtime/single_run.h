@@ -16,6 +16,7 @@ typedef struct {
     uint64_t trial, number;  /* the input's, from which its faults follow */
 
     /* The rest starts as zeros. */
+    size_t choice;        /* that recordings follow, of an input with choices */
     uf_job clean, faulty; /* after their last runs. The second has a log of its activation faults */
     uf_weight_strike weights;
     size_t *struck_weights;                  /* how many of each param's, in the last faulty run */
