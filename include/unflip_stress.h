@@ -17,7 +17,7 @@ extern "C" {
 /* Returns the counts as JSON, which unflip_report takes. Reads the campaign's `into` and `runs`, its options
  * for data, protection and judging, `sample_seed`, and the `bits` of its faults. `protect` defaults to
  * "none,repair". Each run has one thread, and `session.threads` of them go on at once; `session.isolate`
- * tests an isolated session. */
+ * tests an isolated session. If `progress` stops it, it returns the counts so far, with "stopped" true. */
 UNFLIP_API char *unflip_stress(unflip_model *model, const unflip_campaign *campaign, unflip_error *err);
 
 #ifdef __cplusplus

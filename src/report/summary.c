@@ -155,7 +155,7 @@ static void put_setting(FILE *file, uf_report_workspace *workspace, const uf_rep
     if (setting->cells.count == 1)
         put_score(file, setting->cells.items[0]);
     put_outcomes(file, setting);
-    uf_put_line(file, "  weighted by size: ", uf_usual_terms_text(setting).text);
+    uf_put_line(file, "  over all cells, weighted: ", uf_usual_terms_text(setting).text);
     put_remarks(file, setting);
     const uf_report_rows sites =
         uf_pool_cells(workspace, setting->cells, UF_AXIS_STACK | UF_AXIS_ROLE | UF_AXIS_LAYER);
