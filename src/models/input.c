@@ -185,8 +185,11 @@ bool uf_encode(const uf_model *m, const unflip_input *input, uf_encoder *encoder
     out->outputs = NULL, out->variant = NULL;
     if (!input->array_count && m->arrays_only.code)
         return uf_fail(err, m->arrays_only.code, "the model takes only arrays: %s", m->arrays_only.message);
-    out->truncated = false;
+    out->truncated = false, out->one_line = input->one_line;
     out->image_width = out->image_height = 1; /* boxes in arrays stay shares of the image */
+    out->context_tokens = out->choice_tokens.count = 0;
+    if (input->choice_count)
+        return uf_encode_choices(m, input, encoder, out, err);
     if (input->array_count || (!uf_takes_images(m) && !m->tokenizer))
         return encode_arrays(m, input, out, err);
     return uf_takes_images(m) ? encode_image(m, input, encoder, out, err)
@@ -224,6 +227,7 @@ void uf_encoded_free(uf_encoded *encoded) {
     free(encoded->positions.items);
     free(encoded->arrays.items);
     free(encoded->places.items);
+    free(encoded->choice_tokens.items);
 }
 
 void uf_encoder_free(uf_encoder *encoder) {

@@ -12,7 +12,7 @@ typedef struct {
     UF_ARRAY(float)
     arrays; /* an image: [channel, y, x], or a ViT's [token, patch] with zeros for the class token */
     size_t second_start, pool_first;
-    bool truncated;
+    bool truncated, one_line;
     /* With choices, `ids` are the context's and then each choice's in turn. */
     size_t context_tokens;
     UF_ARRAY(uint32_t) choice_tokens;
