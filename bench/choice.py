@@ -30,6 +30,7 @@ Job = Callable[[], int]  # returns how many runs it made
 
 def read_questions(path: Path | None, count: int) -> list[Question]:
     """ARC in LLM Foundry's layout, or PIQA; without a file, generated ones of ARC's lengths."""
+    rows: list[Any]
     if path is None:
         rng, words = np.random.default_rng(0), __doc__.lower().split()
         rows = [

@@ -118,8 +118,8 @@ def _campaigns(records: list[Record]) -> Iterator[str]:
             f"Runs a second; threads: {raced[0]['threads']}. `hook` is a PyTorch fp32 hook loop over "
             "length-sorted batches (channels-last for ResNet), and `restart` one that starts at the faulty "
             "layer. With `--margin`, "
-            "unflip's figure is the runs of an exact scan of the same cells (every row; in weights, 100 trials) "
-            "over the time of the sampled scan."
+            "unflip's figure is the runs of an exact scan of the same cells (every row; in weights, "
+            "100 trials) over the time of the sampled scan."
         )
         peers = _peers(raced)
         yield _table(

@@ -299,29 +299,57 @@ static void verify_records(uf_executor *executor, const uf_record_list *records,
         uf_job_alarm(job);
 }
 
+/* The text that ends at a node. Its ids are left among the scheduler's `written`. */
+static const char *text_up_to(uf_scheduler *scheduler, const uf_choice_node *nodes, int32_t last,
+                              size_t *count, unflip_error *err) {
+    *count = 0;
+    for (int32_t n = last; n >= 0; n = nodes[n].parent)
+        ++*count;
+    if (!UF_RESERVE(&scheduler->written.ids, *count, err))
+        return NULL;
+    int32_t *ids = scheduler->written.ids.items;
+    for (int32_t n = last, at = (int32_t)*count; n >= 0; n = nodes[n].parent)
+        ids[--at] = nodes[n].token;
+    return uf_detokenize(scheduler->model->loaded->tokenizer, ids, *count, &scheduler->written, err);
+}
+
+/* Ends the search of a job that wants one line, and has it. Under `repair`, that is found twice. */
+static bool end_at_line(uf_scheduler *scheduler, uf_decoder_job *decoding, unflip_error *err) {
+    uf_search *search = &decoding->state.search;
+    if (!decoding->job->input->one_line || scheduler->mode != UNFLIP_WRITE || scheduler->generation.beams > 1)
+        return true;
+    for (int look = 0; look <= guards_choices(scheduler, decoding->job); look++) {
+        size_t count;
+        const char *text =
+            text_up_to(scheduler, decoding->job->cache.nodes.items, search->live->node, &count, err);
+        if (!text || !strchr(text + strspn(text, " \t\r\n"), '\n'))
+            return text != NULL;
+    }
+    verify_choices(scheduler, decoding);
+    search->finished[0] = search->live[0];
+    search->finished_count = 1, search->live_count = 0;
+    decoding->digest = choices_digest(decoding);
+    decoding->done = true;
+    return true;
+}
+
 static bool write_text(uf_scheduler *scheduler, const uf_decoder_job *decoding, unflip_error *err) {
     uf_job *job = decoding->job;
-    const uf_choice_node *nodes = job->cache.nodes.items;
     const int32_t last = job->result.finite && decoding->state.search.finished_count
                              ? decoding->state.search.finished[0].node
                              : -1;
-    size_t count = 0;
-    for (int32_t n = last; n >= 0; n = nodes[n].parent)
-        count++;
-    if (!UF_RESERVE(&scheduler->written.ids, count, err))
+    size_t count;
+    const char *text = text_up_to(scheduler, job->cache.nodes.items, last, &count, err);
+    if (!text)
         return false;
-    int32_t *ids = scheduler->written.ids.items;
-    for (int32_t n = last, at = (int32_t)count; n >= 0; n = nodes[n].parent)
-        ids[--at] = nodes[n].token;
+    const int32_t *ids = scheduler->written.ids.items;
     job->result.tokens = count;
     /* At the limit some checkpoints force the end token, which is then no choice of the model's. */
     const uf_generation *g = &scheduler->generation;
     job->result.reached_limit = count && count == decoding->most_steps &&
                                 (g->forced_ends.count || !uf_set_has(&g->ends, ids[count - 1]));
     job->result.margin = decoding->state.search.margin;
-    const char *text =
-        uf_detokenize(scheduler->model->loaded->tokenizer, ids, count, &scheduler->written, err);
-    return text && uf_job_set_text(job, text, err);
+    return uf_job_set_text(job, text, err);
 }
 
 static bool write_result(uf_scheduler *scheduler, const uf_decoder_job *decoding, unflip_error *err) {
@@ -416,6 +444,8 @@ static bool retire(uf_scheduler *scheduler, unflip_error *err) {
     const size_t before = scheduler->active;
     for (size_t i = scheduler->active; i-- > 0;) {
         uf_decoder_job *decoding = &scheduler->decoding.items[i];
+        if (!decoding->done && !end_at_line(scheduler, decoding, err))
+            return false;
         if (decoding->on_track && !decoding->done && !skip_along_clean_run(decoding, err))
             return false;
         if (!decoding->done)

@@ -28,6 +28,7 @@ uint64_t uf_input_digest(const uf_encoded *input) {
                              input->pool_first,
                              input->context_tokens,
                              input->truncated,
+                             input->one_line,
                              (size_t)input->image_width,
                              (size_t)input->image_height,
                              input->output_count,

@@ -131,6 +131,7 @@ static bool make_rows(uf_task *task, uf_questions *questions, const uf_task_opti
         if (!make_input(task, questions, row, options, model, &example->input, err) ||
             !read_key(task, row, column, &keys[i], err))
             return uf_fail_at_example(examples, example, err);
+        example->input.one_line = task->reads_first_line;
     }
     return keys && uf_task_set_rows(task, 1, OBSERVED, err);
 }
