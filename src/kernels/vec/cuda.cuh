@@ -49,6 +49,8 @@ UF_INLINE void uf_vstore_first(float *to, size_t count, uf_vec a) {
 UF_INLINE void uf_vstore_narrow(void *to, uf_type type, size_t count, uf_vec a) {
     if (uf_lane() < count && type == UF_BF16)
         ((uint16_t *)to)[uf_lane()] = (uint16_t)(uf_bits_of(a) >> 16);
+    else if (uf_lane() < count && type == UF_F16)
+        ((uint16_t *)to)[uf_lane()] = (uint16_t)uf_f16_bits(a);
     else if (uf_lane() < count)
         ((uint8_t *)to)[uf_lane()] = (uint8_t)uf_bits_of(a);
 }
