@@ -98,6 +98,9 @@ UF_INLINE void make_starts(integer_tile *it, size_t rows, int panels, bool in_ni
         }
         EACH_PANEL sums[v] = uf_vadd_ints(uf_vshift_left(sums[v], 8), uf_vset(it->offsets[row]));
         take_saturating_steps(it, row, panels, sums);
+        if (in_nibbles) {
+            EACH_PANEL sums[v] = uf_vadd_ints(sums[v], uf_vload(it->starts[r] + v * UF_LANES));
+        }
         EACH_PANEL uf_vstore(it->starts[r] + v * UF_LANES, sums[v]);
     }
 }
@@ -130,7 +133,7 @@ __attribute__((noinline)) static void take_extra_steps(integer_tile *it, size_t 
         make_ends(it, rows, v, FIRST_SCALING);
 }
 
-/* Adds one row's steps over panels of int4, whose depth is whole groups, to the tile's starts. Integers add
+/* Makes the tile's starts from one row's steps over panels of int4, whose depth is whole groups. Integers add
  * up in any order, so a panel's steps take turns among a few sums, which need not wait for each other. */
 __attribute__((noinline)) static void int4_tile(integer_tile *it, size_t panels) {
     enum { SUMS = (int)UF_ACCUMULATORS > TILE_ROWS ? 4 : 2 };
@@ -144,7 +147,7 @@ __attribute__((noinline)) static void int4_tile(integer_tile *it, size_t panels)
         uf_vec sums[SUMS];
         UF_UNROLL
         for (int i = 0; i < SUMS; i++)
-            sums[i] = i ? uf_vset(0) : uf_vload(it->starts[0] + v * UF_LANES);
+            sums[i] = uf_vset(0);
         for (size_t group = 0; group < p->depth / UF_GROUP; group++) {
             const uf_widening by = uf_group_widening(groups, group);
             UF_UNROLL
@@ -314,10 +317,10 @@ static void multiply_tile(tile *t, size_t rows, size_t panels) {
         fetch_scaling(p, end);
     if (p->type == UF_INT4 && !it->in_nibbles && !t->row)
         widen_panels(t, panels);
+    if (it->in_nibbles) /* first, since it reads the weights in their order, and leaves them in the cache */
+        int4_tile(it, panels);
     if (it->has_starts || p->precise)
         take_extra_steps(it, rows, panels);
-    if (it->in_nibbles)
-        int4_tile(it, panels);
     int8_tile(it, rows, panels);
     if (!p->residues)
         return;
@@ -384,6 +387,7 @@ void UF_KERNEL(multiply_integers)(const uf_product *p) {
     const void *copies[UF_MAX_PRODUCT_ROWS];
     integer_tile it;
     it.tile = first_tile(p);
+    fetch_scaling(p, 0);
     it.in_nibbles =
         p->type == UF_INT4 && p->rows <= FEW_ROWS && it.tile.segments == 1 && p->depth % UF_GROUP == 0;
     it.has_starts = STEPS_SATURATE || p->outliers || it.in_nibbles;
