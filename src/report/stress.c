@@ -142,9 +142,13 @@ static uf_phrase title_of(const uf_report_stress_test *test) {
 static uf_phrase method_of(const uf_report_stress_test *test) {
     const char *bits = test->rows.items->bits;
     const size_t pieces = json_array_size(json_object_get(test->document, "seeds"));
-    return uf_say("%sEach run had one flip, at a random instant of an inference on one of %s%s%s.",
+    const double inputs = uf_field(test->document, "inputs");
+    return uf_say("%sEach run had one flip, at a random instant of an inference on %s%s%s.",
                   pieces > 1 ? uf_say("This is the sum of %zu tests. ", pieces).text : "",
-                  pieces > 1 ? "at least " : "", uf_counted(uf_field(test->document, "inputs"), "input").text,
+                  pieces > 1   ? "one of at least "
+                  : inputs > 1 ? "one of "
+                               : "",
+                  uf_counted(inputs, "input").text,
                   bits ? uf_say("; outside the general registers, only in bits %s of a word", bits).text
                        : "");
 }
