@@ -1,6 +1,6 @@
 """How often unflip and transformers agree on harm: python -m bench.agreement DATA_FOLDER [PART...]
 
-Prints the tables of docs/torch.md, and a line for each run on which the two differ. The parts are
+Prints the tables of docs/results.md, and a line for each run on which the two differ. The parts are
 the keys of SCANS, and "plans"."""
 
 import json

@@ -113,10 +113,19 @@ static uint64_t layout_digest(const uf_executor *e) {
            e->scratch_keys;
 }
 
-/* The memory is abandoned, since the damage may be in the pointers to it. */
+static uint64_t blocks_digest(const uf_executor *e) {
+    uint64_t digest = 0;
+    for (size_t i = 0; i < e->scratch.count; i++)
+        digest = XXH3_64bits_withSeed(&e->scratch.items[i].memory, sizeof(char *), digest);
+    return digest;
+}
+
+/* If the damage is in the pointers to the memory, it cannot be freed, and is abandoned. */
 bool uf_verify_scratch(uf_executor *e) {
     if (layout_digest(e) == e->scratch_digest)
         return true;
+    if (blocks_digest(e) == e->blocks_digest)
+        uf_scratch_free(e);
     e->scratch.count = e->scratch_keys = 0;
     return false;
 }
@@ -133,6 +142,6 @@ bool uf_scratch_reserve(uf_executor *e, unflip_error *err) {
     while (e->scratch.count < threads)
         if (!add_thread(e, l, err))
             return false;
-    e->scratch_digest = layout_digest(e);
+    e->scratch_digest = layout_digest(e), e->blocks_digest = blocks_digest(e);
     return true;
 }

@@ -63,7 +63,7 @@ struct uf_executor {
     uf_op_scratch *op_scratch;    /* for each op */
     size_t scratch_keys;          /* that it was laid out for */
     size_t line_size;
-    uint64_t scratch_digest; /* of the layout */
+    uint64_t scratch_digest, blocks_digest; /* of the layout, and of the pointers that were allocated */
 };
 
 static inline uf_sequence_state *uf_state_of(uf_row row) {

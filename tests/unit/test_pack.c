@@ -241,7 +241,7 @@ static void forged_descriptions_are_refused_or_run_safely(void **state) {
                                          UF_STORED "/decoder-1.unflip", UF_STORED "/imported-1.unflip"};
     const char *cases = getenv("UNFLIP_CASES"), *other = getenv("UNFLIP_PACK");
     for (size_t i = 0; i < (other ? 1 : UF_COUNT(stored)); i++)
-        try_forgeries(other ? other : stored[i], cases ? strtoul(cases, NULL, 10) : 200);
+        try_forgeries(other ? other : stored[i], 70 * (cases ? strtoul(cases, NULL, 10) : 3));
 }
 
 int main(int argc, char **argv) {
