@@ -36,6 +36,7 @@ typedef struct uf_model {
     const char *architecture;
     unflip_mode usual_mode;
     bool pools_prompt;
+    bool has_outliers;                  /* int8 is to keep them apart, although no op is marked causal */
     bool stands_alone, borrows_weights; /* see variants.h */
 
     uf_tokenizer *tokenizer;

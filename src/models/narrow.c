@@ -227,7 +227,8 @@ bool uf_model_narrow(uf_model *model, uf_type type, unflip_error *err) {
                          .old = graph->ops.items,
                          .new = UF_NEW(renumbering, count, err),
                          .logits = uf_graph_output(graph, UNFLIP_WRITE),
-                         .keeps_outliers = type == UF_INT4 || (type == UF_INT8 && is_decoder_only(graph)),
+                         .keeps_outliers = type == UF_INT4 || (type == UF_INT8 && (model->has_outliers ||
+                                                                                   is_decoder_only(graph))),
                          .err = err};
     if (!n.new)
         return false;

@@ -133,13 +133,21 @@ static bool find_weights(uf_model *variant, const uf_model *model, unflip_error 
                        : uf_model_load(variant, NULL, &variant->weights_hash, err);
 }
 
+static bool keeps_outliers(const uf_graph *graph) {
+    for (size_t i = 0; i < graph->params.count; i++)
+        if (graph->params.items[i].precise)
+            return true;
+    return false;
+}
+
 static uf_model *build_graph(const uf_model *model, const unflip_shape *shapes, unflip_error *err) {
     uf_model *variant = uf_model_new(model->graph.kernels, err);
     if (!variant)
         return NULL;
     variant->architecture = model->architecture, variant->graph.sizes_vary = true;
-    if (model->build_variant(variant, model, shapes, err) &&
-        uf_model_finish(variant, uf_graph_dtype(&model->graph), err))
+    const bool built = model->build_variant(variant, model, shapes, err);
+    variant->has_outliers = keeps_outliers(&model->graph); /* one token alone shows no mask */
+    if (built && uf_model_finish(variant, uf_graph_dtype(&model->graph), err))
         return variant;
     uf_model_close(variant);
     return NULL;

@@ -128,6 +128,41 @@ def test_a_nearly_known_activation_is_not_taken_for_it(tmp_path):
     assert np.array_equal(package.Model(path, protect="none").forward(x), x.clip(0, np.float32(1e30)))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:No names were found")
+@pytest.mark.parametrize("padded", [False, True], ids=["constant mask", "computed mask"])
+@pytest.mark.parametrize("causal", [True, False])
+def test_int8_keeps_a_language_models_outliers_apart(causal, padded, tmp_path):
+    """One channel is a thousand times the others, which a single scale for the row would round to 0."""
+
+    class Attention(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = torch.nn.ModuleList(torch.nn.Linear(32, 32, bias=False) for _ in range(2))
+            for layer in self.layers:
+                layer.weight.data[:, 5] = 0
+
+        def forward(self, x, padding):
+            at = torch.arange(x.shape[1])
+            seen = at[None] <= at[:, None] if causal else (at[None] - at[:, None]).abs() < 3
+            mask = torch.where(seen, 0.0, -1e9) + (padding if padded else 0)
+            keys, values = (layer(x) for layer in self.layers)
+            return (keys @ keys.transpose(1, 2) / 32 + mask).softmax(-1) @ values + 0 * padding.sum()
+
+    torch.manual_seed(0)
+    module, x, padding = Attention(), torch.randn(1, 9, 32), torch.zeros(1, 9)
+    x[..., 5] = 1000
+    free = {"x": [1], "padding": [1]}
+    torch.onnx.export(
+        module, (x, padding), tmp_path / "m.onnx", input_names=list(free), dynamic_axes=free, dynamo=False
+    )
+    package.Model(tmp_path / "m.onnx", dtype="int8").pack(tmp_path / "m.unflip")
+    for name, tokens in [("m.onnx", 9), ("m.unflip", 9)] + [("m.onnx", 1)] * causal:
+        given = {"x": x[:, :tokens], "padding": padding[:, :tokens]}
+        wanted = module(**given).detach().numpy()
+        found = package.Model(tmp_path / name, dtype="int8").forward({k: v.numpy() for k, v in given.items()})
+        assert (np.abs(found - wanted).max() < 0.03 * np.abs(wanted).max()) == causal
+
+
 @pytest.mark.parametrize("form", ["qdq", "dynamic"])
 def test_int8_file_matches_onnx_runtime(form, tmp_path):
     from onnxruntime import quantization

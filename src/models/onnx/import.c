@@ -91,6 +91,7 @@ static void lower_outputs(uf_importer *importer, uf_imported *imported, uf_wante
     }
     uf_lowering lowering = {.importer = importer, .graph = &importer->model->graph, .ports = imported->ports};
     uf_lower(&lowering, outputs, imported->output_count, imported->output_ops);
+    importer->model->has_outliers = uf_has_causal_mask(importer);
 }
 
 static bool try_import(uf_importer *importer, const unflip_shape *shapes, const uf_port_role *roles,

@@ -15,6 +15,9 @@ typedef struct {
 /* lowering.c: adds the ops that the tensors need, and returns in `ops` the one that holds each in C order. */
 void uf_lower(uf_lowering *lowering, uf_expr *const *tensors, size_t count, int *ops);
 
+/* causal.c, after uf_lower */
+bool uf_has_causal_mask(const uf_importer *importer);
+
 /* sites.c */
 
 /* The op is named after the node's module until uf_name_sites. */
