@@ -80,9 +80,11 @@ static bool read_plan(uf_plan *plan, json_t *root, const uint64_t fingerprints[2
                        "\"version\" is not %d, the plan format that this unflip reads", UF_PLAN_VERSION);
     const char *stored = uf_json_text(root, "fingerprint", "");
     if (strcasecmp(stored, own) != 0 && strcasecmp(stored, first) != 0)
-        return uf_fail(
-            err, UNFLIP_ERROR_FORMAT, "the plan is for another model (%s, fingerprint %s); this one's is %s",
-            uf_json_text(root, "model", "unnamed"), uf_json_text(root, "fingerprint", "none"), own);
+        return uf_fail(err, UNFLIP_ERROR_FORMAT,
+                       "the plan is for another model (%s, fingerprint %s); this one's is %s. A plan fits "
+                       "only the weights and the `dtype` that it was made with",
+                       uf_json_text(root, "model", "unnamed"), uf_json_text(root, "fingerprint", "none"),
+                       own);
     const json_t *guard = json_object_get(root, "guard");
     if (guard &&
         !uf_plan_name_guard(plan, uf_json_text(guard, "name", ""), uf_json_text(guard, "version", NULL), err))

@@ -118,18 +118,44 @@ def test_an_old_file_is_not_given_up_for_another_campaign_or_over_a_copy(unflip,
     assert store.read_bytes() == before and taken.read_bytes() == (STORED / "overflow-1.db").read_bytes()
 
 
-def test_a_fault_list_replays(results, tmp_path):
+@pytest.mark.parametrize("finished", [True, False], ids=["finished", "half done"])
+def test_a_campaign_in_int8_opens_and_ends_as_a_new_one(unflip, results, tmp_path, finished):
+    name = "int8-campaign-1.db"
+    old = document(STORED / name, "results")["cells"]
+    listed = json.loads(unflip("report", STORED / name, "--table", "cells", "--json").stdout)
+    assert [cell["score"] for cell in listed] == pytest.approx([cell["score"] for cell in old])
+    store, line = copy_of(name, tmp_path, finished)
+    line = line.replace("'", "")
+    cells = results(line, "-o", store)["cells"]
+    assert cells == results(line)["cells"]
+    assert [(cell["role"], cell["runs"]) for cell in cells] == [(cell["role"], cell["runs"]) for cell in old]
+
+
+TYPES = pytest.mark.parametrize("prefix, dtype", [("", "f32"), ("int8-", "int8")])
+
+
+@TYPES
+def test_a_fault_list_replays(results, tmp_path, prefix, dtype):
     """Each line holds the bits that it met and left, so the new log must say the same."""
-    listed, log = STORED / "faults-1.jsonl", tmp_path / "log.jsonl"
-    results("eval model --data texts.txt --limit 4", "--faults", listed, "--log-faults", log)
+    listed, log = STORED / f"{prefix}faults-1.jsonl", tmp_path / "log.jsonl"
+    results(f"eval model --dtype {dtype} --data texts.txt --limit 4", "--faults", listed, "--log-faults", log)
     old, new = ([json.loads(line) for line in path.read_text().splitlines()] for path in [listed, log])
     assert len(old) == len(new) and all(any(fault.items() <= other.items() for other in new) for fault in old)
 
 
-def test_a_plan_protects(results):
-    plan = STORED / "plan-1.json"
-    line = "eval model --data texts.txt --sites linear --bits 30 --protect"
+@TYPES
+def test_a_plan_protects(results, prefix, dtype):
+    plan = STORED / f"{prefix}plan-1.json"
+    line = f"eval model --dtype {dtype} --data texts.txt --sites linear --bits 30 --protect"
     sites = ",".join(json.loads(plan.read_text())["sites"])
     (planned,) = results(line, plan)["cells"]
     (named,) = results(line, "drop", "--guard-sites", sites, "--calibrate", "texts.txt")["cells"]
     assert planned["alarms"] > 0 and planned["outcomes"] == named["outcomes"]
+
+
+def test_a_plan_for_another_type_says_so(unflip, study):
+    line = ["eval", "model", "--data", "texts.txt", "--protect"]
+    assert (
+        "the --dtype that it was made with"
+        in unflip(*line, STORED / "int8-plan-1.json", cwd=study, status=1).stderr
+    )
