@@ -272,3 +272,10 @@ def test_the_log_replays(results, tmp_path):
     (replayed,) = results(f"{EVAL} --faults {log}")["cells"]
     assert len([json.loads(line) for line in log.read_text().splitlines()]) == drawn["faults"] == 120
     assert (replayed["score"], replayed["outcomes"]) == (drawn["score"], drawn["outcomes"])
+
+
+def test_kinds_of_fault_share_a_figures_panel(unflip, results, tmp_path):
+    line = "scan model --data texts.txt --limit 2 --by none --shape value,row --kind flip,zero"
+    results(line, "-o", tmp_path / "kinds.db")
+    figure = unflip("report", tmp_path / "kinds.db", "--figure", "bars:shape,kind").stdout
+    assert figure.count(">row<") == 1 and ">flip<" in figure and ">zero<" in figure

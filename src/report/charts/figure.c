@@ -57,11 +57,23 @@ static void make_panels(uf_figure *f, uf_report_workspace *workspace, unsigned p
     }
 }
 
+/* A kind that replaces values flips no bits, which alone is no reason to keep it from the other kinds. */
+static bool flips_follow_kind(uf_report_rows cells) {
+    double least = NAN, most = NAN;
+    for (UF_EACH_ROW(cell, cells)) {
+        const double flips = uf_axis_number(&cell->at, UF_AXIS_FLIPS);
+        least = fmin(least, flips), most = fmax(most, flips);
+    }
+    return !(least < most);
+}
+
 /* Files share a panel only where its axes tell their cells apart. */
 static void pool_points(uf_figure *f, uf_review *review, uf_report_rows cells) {
     uf_report_workspace *workspace = &review->workspace;
     const unsigned named = f->axes[0] | f->axes[1] | f->axes[2];
     unsigned apart = UF_ALL_AXES & ~UF_POOLED_AXES & ~review->over_axes & ~UF_AXIS_FILE;
+    if ((named & UF_AXIS_KIND) && flips_follow_kind(cells))
+        apart &= ~UF_AXIS_FLIPS;
     f->points = uf_pool_cells(workspace, cells, apart | named);
     if (mixes_files(f->points) && !(review->over_axes & UF_AXIS_FILE)) {
         apart |= UF_AXIS_FILE;
