@@ -232,8 +232,11 @@ void uf_add_sample_size(const uf_scan *scan, json_t **results) {
         return;
     const unflip_campaign *o = scan->study->options;
     uf_interval populations = UF_NO_INTERVAL, sizes = UF_NO_INTERVAL, draws = UF_NO_INTERVAL;
+    bool uncounted = false; /* in a dry run */
     for (size_t c = scan->grid.first_struck; c < scan->grid.cells.count; c++) {
         const double population = scan->progress[c].population;
+        const uf_grid_cell *cell = &scan->grid.cells.items[c];
+        uncounted |= awaits_steps(scan, cell) && strikes_single_bits(&cell->faults.model);
         widen(&populations, population);
         widen(&sizes, leveugle_size(scan, population));
         widen(&draws, draws_for(scan, population));
@@ -242,6 +245,8 @@ void uf_add_sample_size(const uf_scan *scan, json_t **results) {
         json_pack("{ss sf sf sf sf}", "formula", UF_LEVEUGLE_FORMULA, "error", error_of(o), "confidence",
                   confidence_of(o), "t", uf_normal_cutoff(confidence_of(o)), "p", 0.5);
     uf_json_set(&json, "population", range_json(populations));
+    if (uncounted)
+        uf_json_set(&json, "awaits_steps", json_true());
     uf_json_set(&json, "n", range_json(sizes));
     uf_json_set(&json, "draws", range_json(draws));
     uf_json_set(results, "sample_size", json);

@@ -147,7 +147,8 @@ static void set_rate(const uf_review *review, uf_mission_row *row) {
 
 static const char *why_unsuitable(const uf_report_row *setting) {
     if (uf_axis_number(&setting->at, UF_AXIS_COUNT) != 1 || !uf_axis_is(&setting->at, UF_AXIS_KIND, "flip"))
-        return "it takes a campaign of single flips, without `rate`, `count`, `kind` or `list`";
+        return "it takes a campaign of single flips, without `rate`, `ber`, `count`, `kind`, `list` or a "
+               "fault model of your own";
     if (uf_axis_is(&setting->at, UF_AXIS_DURATION, "permanent"))
         return "an upset is a transient fault, and these are permanent";
     if (uf_axis_is(&setting->at, UF_AXIS_TARGET, "cache") ||

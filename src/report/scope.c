@@ -56,11 +56,15 @@ uf_phrase uf_size_sentence(const uf_report_source *source) {
     const json_t *n = json_object_get(size, "n"), *draws = json_object_get(size, "draws");
     const uf_phrase repeats =
         uf_say(" Faults may repeat in so small a population, so %s are drawn.", span_text(draws).text);
-    return uf_say("Sample size (Leveugle et al. 2009): " UF_LEVEUGLE_FORMULA
-                  " = %s faults a cell, for a population N of %s, "
+    const uf_phrase population =
+        json_is_true(json_object_get(size, "awaits_steps"))
+            ? uf_say("or fewer, for a population N that is counted once the clean run has shown the "
+                     "decoder's steps")
+            : uf_say("for a population N of %s", span_text(json_object_get(size, "population")).text);
+    return uf_say("Sample size (Leveugle et al. 2009): " UF_LEVEUGLE_FORMULA " = %s faults a cell, %s, "
                   "an error e of %g%%, %g%% confidence (t = %.4g) and p = 0.5.%s",
-                  span_text(n).text, span_text(json_object_get(size, "population")).text,
-                  100 * uf_field(size, "error"), 100 * uf_field(size, "confidence"), uf_field(size, "t"),
+                  span_text(n).text, population.text, 100 * uf_field(size, "error"),
+                  100 * uf_field(size, "confidence"), uf_field(size, "t"),
                   json_equal(n, draws) ? "" : repeats.text);
 }
 

@@ -30,7 +30,11 @@ bool uf_fail_question_columns(const uf_questions *questions, const char *wanted,
     const char *key;
     json_t *value;
     json_object_foreach (questions->rows.items->columns, key, value) {
-        snprintf(list + strlen(list), sizeof list - strlen(list), "%s%s", *list ? ", " : "", key);
+        if (json_is_null(value) && uf_same_name(key, strlen(key), wanted, strlen(wanted)))
+            return uf_fail(err, UNFLIP_ERROR_FORMAT, "%s:%zu: \"%s\" is missing", questions->name,
+                           questions->rows.items->line, key);
+        snprintf(list + strlen(list), sizeof list - strlen(list), "%s%s%s", *list ? ", " : "", key,
+                 json_is_null(value) ? " (null in the first row)" : "");
     }
     return uf_fail(err, UNFLIP_ERROR_FORMAT,
                    "%s: cannot find %s among the columns (%s); name them with `columns`", questions->name,

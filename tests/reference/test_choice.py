@@ -212,3 +212,10 @@ def test_smollm2_gives_the_reference_scores(shared, name, accuracies):
         pytest.skip("needs UNFLIP_FULL=1")
     results = uf.Model(tiny.SMOLLM).eval(shared / "data" / name, task="choice", limit=200)
     assert tuple(results["clean_metrics"].values()) == pytest.approx(accuracies)
+
+
+def test_a_null_in_the_first_row_is_not_taken_for_a_missing_column(llama, tmp_path):
+    path = tmp_path / "rows.jsonl"
+    path.write_text(json.dumps({"question": "Which?", "choices": ["a", "b"], "answer": None}))
+    with pytest.raises(uf.Error, match=r'rows.jsonl:1: "answer" is missing'):
+        llama.eval(path, task="choice")

@@ -60,6 +60,14 @@ def test_an_error_gives_leveugles_sample_size(results, unflip, study):
         assert f"population N of {cell['population']:,.0f}" in said
 
 
+def test_a_dry_run_does_not_call_a_decoders_population_infinite(unflip, study):
+    options = "--data texts.txt --limit 2 --max-new-tokens 2 --error 0.05"
+    line = ["scan", tiny.folder("llama"), *options.split()]
+    said = unflip(*line, "--dry-run", cwd=study).stdout
+    assert "= 385 faults a cell, or fewer, for a population N that is counted once" in said
+    assert "N of infinity" in unflip(*line, "--dry-run", "--flips", 2, cwd=study).stdout
+
+
 def test_an_error_counts_trials_in_weights_and_allows_for_repeats(results):
     line = "eval model --data texts.txt --limit 2 --target weights --error 0.05"
     (cell,) = results(line)["cells"]
