@@ -1,4 +1,4 @@
-"""Every sh, python and c block of README.md and docs/ runs.
+"""Every sh, python and c block of README.md, CONTRIBUTING.md and docs/ runs.
 
 A page's blocks run in order in one folder, which holds small stand-ins for the models and the data that pages
 name. Shell blocks share their variables, and Python blocks their names. A c or cmake block is saved as the
@@ -12,11 +12,14 @@ import sys
 from typing import NamedTuple
 
 import huggingface_hub
+import lm_eval
+import lm_eval.tasks
 import pytest
+import test_vision
 import tiny
 from conftest import BUILD, ROOT, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # Commands that are left out, and why.
 NOT_RUN = {
@@ -36,10 +39,15 @@ MODELS = {
     tiny.SMOLLM: "llama",
     "google/vit-base-patch16-224": "vit",
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english": "distilbert-classifier",
+    "distilbert/distilbert-base-cased-distilled-squad": "modernbert-answers",
 }
 PAIRS = [dict(sentence1=a, sentence2=b, score=len(a + b) % 5) for a in tiny.TEXTS[:3] for b in tiny.TEXTS[2:]]
 TRANSLATIONS = [{"translation": {"en": text, "fr": text[::-1]}} for text in tiny.TEXTS[:4]]
+QUESTIONS = [dict(question=text, choices=["yes", "no"], gold=0) for text in tiny.TEXTS[:2]]
+ANSWERS = [dict(question="What flips?", context="A bit flips.", answers=["A bit"])]
 FILES = {
+    "arc-easy/test.jsonl": QUESTIONS,
+    "squad/test.jsonl": ANSWERS,
     "texts.txt": tiny.TEXTS,
     "hosts": ["localhost"],
     "pairs.jsonl": PAIRS,
@@ -61,7 +69,7 @@ class Block(NamedTuple):
 def blocks(page):
     text, end = page.read_text(), 0
     for found in re.finditer(r"^( *)```(\w*)\n(.*?)^\1```$", text, re.M | re.S):
-        if found[2] not in ("text", "json", ""):
+        if found[2] not in ("text", "json", "csv", ""):
             code = re.sub(f"(?m)^{found[1]}", "", found[3])
             yield Block(found[2], code, text.count("\n", 0, found.start(3)), text[end : found.start()])
         end = found.end()
@@ -86,6 +94,7 @@ def prefix(tmp_path_factory):
 def folder(prefix, tmp_path, monkeypatch):
     for name, stand_in in MODELS.items():
         shutil.copytree(tiny.folder(stand_in), tmp_path / name)
+    shutil.copytree(test_vision.load("resnet").name, tmp_path / "microsoft/resnet-50")
     for name, rows in FILES.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(
@@ -113,8 +122,30 @@ def folder(prefix, tmp_path, monkeypatch):
     for name, value in settings.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(lm_eval, "simple_evaluate", with_local_tasks(lm_eval.simple_evaluate))
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+def with_local_tasks(evaluate):
+    """The harness itself runs, but each task that a page names reads the stand-in for ARC."""
+    task = dict(
+        dataset_path="json",
+        dataset_kwargs={"data_files": {"test": "arc-easy/test.jsonl"}, "cache_dir": "cache"},
+        test_split="test",
+        output_type="multiple_choice",
+        doc_to_text="question",
+        doc_to_choice="choices",
+        doc_to_target="gold",
+        metric_list=[{"metric": "acc"}],
+    )
+    return lambda model, tasks: evaluate(
+        model,
+        tasks=[task | {"task": name} for name in tasks],
+        task_manager=lm_eval.tasks.TaskManager(include_defaults=False),
+        bootstrap_iters=0,
+    )
 
 
 def run_shell(block, variables):
@@ -149,6 +180,20 @@ def test_the_examples_run(page, folder):
         elif not excuse(block.code):
             assert block.language in ("c", "cmake"), f"{page.name}:{block.line}: cannot run {block.language}"
             save_source(block, left, folder)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", prose(target), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], path
+
+
+def prose(page):
+    return re.sub(r"^ *```.*?```$", "", page.read_text(), flags=re.M | re.S)
 
 
 def test_the_make_targets_that_pages_name_exist():
