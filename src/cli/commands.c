@@ -75,11 +75,12 @@ const uf_command UF_COMMANDS[] = {
 
     {.name = "scan", .id = UF_SCAN, .run = uf_run_scan,
      .operands = "MODEL --data PATH", .least_operands = 1, .most_operands = 1,
-     .summary = "find in which sites and bits a fault hurts most",
+     .summary = "find the tensors and bits in which a fault hurts most",
      .details =
-         "Injects faults and scores the model once for each cell of a grid. --by gives the grid's axes, and a\n"
-         "list given to --target, --rate, --flips or --protect adds another. With -o RUN.db every run is kept,\n"
-         "and the same command resumes a scan that was stopped.\n"
+         "Injects faults, and shows how often they harm the output. A site is a tensor, and its role is its\n"
+         "kind, such as attn.v. --by splits the results into cells, such as one for each role and bit. A list\n"
+         "given to --target, --rate, --protect, --dtype or the like splits them further. With -o RUN.db every\n"
+         "run is kept, and the same command resumes a scan that was stopped.\n"
          "\n"
          "  unflip scan " MINILM " --data texts.txt \\\n"
          "      --by role,bit --protect none,repair\n"
@@ -88,7 +89,7 @@ const uf_command UF_COMMANDS[] = {
 
     {.name = "trace", .id = UF_TRACE, .run = uf_run_trace,
      .operands = "MODEL [FILE]", .least_operands = 1, .most_operands = 2,
-     .summary = "follow a fault from site to site",
+     .summary = "follow one fault through the model",
      .details =
          "Runs one input with its faults and without, and shows how far each site's values moved, in the order\n"
          "of computing. Nothing is protected unless --protect says so. With -o it writes a figure (.svg, .pdf),\n"
@@ -100,7 +101,7 @@ const uf_command UF_COMMANDS[] = {
 
     {.name = "harden", .id = UF_HARDEN, .run = uf_run_harden,
      .operands = "MODEL --data PATH -o PLAN.json", .least_operands = 1, .most_operands = 1,
-     .summary = "choose which sites to protect",
+     .summary = "choose where a protection pays most, and write that as a plan",
      .details =
          "In each round, protects the role (a kind of site, such as attn.v) that wins back the most score under\n"
          "faults. Writes the result as a plan, which --protect takes.\n"
@@ -112,9 +113,9 @@ const uf_command UF_COMMANDS[] = {
      .operands = "MODEL -o OUT.unflip", .least_operands = 1, .most_operands = 1,
      .summary = "put a model and its protection in one self-repairing file",
      .details =
-         "The pack is then a MODEL in every command, and gives the same results. Opening it verifies every\n"
-         "byte, and mends scattered flips and a lost page in memory. --verify and --mend look after a stored\n"
-         "copy; --verify fails if any bit is wrong.\n"
+         "Every command takes the pack as its MODEL, and gives the same results with it. Opening a pack checks\n"
+         "every byte, and mends damage in memory only. --mend repairs the stored file, and --verify fails if\n"
+         "any of its bits is wrong.\n"
          "\n"
          "  unflip pack " MINILM " --dtype int8 -o minilm.unflip\n"
          "  unflip pack minilm.unflip --verify\n"},
@@ -172,6 +173,8 @@ void uf_print_help(FILE *file, const uf_command *command) {
         fprintf(file, "  %-10s %s\n", command->name, command->summary);
     fputs("\nMODEL is a Hugging Face name, a folder, a .onnx file or a pack. `unflip COMMAND --help` has "
           "options and examples.\n"
+          "To begin, put some sentences in texts.txt, one on each line, and try:\n\n"
+          "    unflip scan " MINILM " --data texts.txt --protect none,repair\n\n"
           "Exit status: 0 done, 1 failed, 2 wrong usage, 3 an unrepaired fault or a missed --require.\n",
           file);
 }

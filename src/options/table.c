@@ -64,7 +64,7 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(DATA, "document_prefix", "TEXT", STUDIES "stress"), TEXT(campaign.document_prefix),
      .about.help = "in retrieval and reranking, put this before every document"},
     {FLAG(DATA, "prompt_template", "TEXT", STUDIES "stress"), TEXT(campaign.prompt_template),
-     .about.help = "in choice and qa, how a row's columns make its prompt, as \"Q: {question}\\nA:\""},
+     .about.help = "in choice and qa, build each prompt from a row's columns, as \"Q: {question}\\nA:\""},
     {FLAG(DATA, "prompt", "NAME", STUDIES "trace embed stress"), TEXT(prompt),
      .about.help = "put the model's own prompt of this name before every text"},
     {FLAG(DATA, "shots", "N", STUDIES), INT(campaign.shots),
@@ -81,9 +81,9 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(DECODING, "min_new_tokens", "N", WRITES), SIZE(campaign.session.min_new_tokens),
      .about.help = "allow no end token until N tokens are written"},
     {FLAG(DECODING, "repetition_penalty", "X", WRITES), NUMBER(campaign.session.repetition_penalty, 1000),
-     .about.help = "make tokens that have come already less likely by this factor; 1 is none"},
+     .about.help = "make tokens that are already in the text less likely, by this factor; 1 changes nothing"},
     {FLAG(DECODING, "no_repeat_ngram_size", "N", WRITES), SIZE(campaign.session.no_repeat_ngram_size),
-     .about.help = "let no run of N tokens come twice"},
+     .about.help = "never repeat a sequence of N tokens"},
     {FLAG(DECODING, "do_sample", NULL, WRITES), SWITCH(campaign.session.do_sample),
      .about.help = "draw each token at random; the next four options imply this (default: as the checkpoint "
                    "says, unless beams are given)"},
@@ -109,13 +109,13 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(FAULTS, "heads", "LIST", DRAWS), LIST(faults.heads), .injects = true,
      .about.help = "strike only these attention heads"},
     {FLAG(FAULTS, "bits", "LIST", DRAWS "stress"), LIST(faults.bits), .injects = true,
-     .about.help = "strike only these bits, 0 being the lowest; or sign, exponent, mantissa"},
+     .about.help = "strike only these bits, as 23-30, where 0 is the lowest; or sign, exponent or mantissa"},
     {FLAG(FAULTS, "count", "N", DRAWS), LIST(faults.counts), .injects = true,
      .about.help = "faults for each input, or for each trial of weight faults (default 1)"},
     {FLAG(FAULTS, "rate", "P", DRAWS), LIST(faults.rate), .injects = true,
      .about.help = "strike each value (not each bit) with probability P, in place of a count"},
     {FLAG(FAULTS, "ber", "P", DRAWS), LIST(faults.ber), .injects = true,
-     .about.help = "flip each stored bit with probability P, in place of a count"},
+     .about.help = "the bit error rate: flip each stored bit with probability P, in place of a count"},
     {FLAG(FAULTS, "flips", "N", DRAWS), LIST(faults.flips), .injects = true,
      .about.help = "how many bits flip in a struck value (default 1)"},
     {FLAG(FAULTS, "shape", "SHAPE", DRAWS), LIST(faults.shape), .injects = true,
@@ -128,7 +128,7 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "strike a value as it is computed (compute, the default), or after its check, while it "
                    "waits in memory (memory)"},
     {FLAG(FAULTS, "permanent", NULL, DRAWS), SWITCH(faults.permanent), .injects = true,
-     .about.help = "each fault comes back in every retry, rerun and second computation"},
+     .about.help = "make each fault come back whenever the protection computes its value again"},
     {FLAG(FAULTS, "phase", "PHASE", DRAWS), TEXT(faults.phase), .injects = true,
      .about.help = "strike a decoder only while it reads its input (prefill), or only afterwards (decode)"},
     {FLAG(FAULTS, "steps", "LIST", DRAWS), LIST(faults.steps), .injects = true,
@@ -144,11 +144,11 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "write the faults that landed, with their old and new bits; a .csv takes weight faults"},
 
     {FLAG(PROTECTION, "protect", "METHOD", RUNS "eval scan trace bench stress pack"), LIST(campaign.protect),
-     .about.help = "none, finite, twice, ranger, clamp, drop, range, repair, a plugin's guard, or a plan's "
-                   "file. eval and scan take a "
-                   "list, and default to none, as trace does; stress takes a list, and defaults to "
-                   "none,repair; the other commands default to repair, or to a pack's own, which is "
-                   "called packed"},
+     .about.help = "how to protect the model: repair (check everything, and correct it), range (zero values "
+                   "that are out of bounds), none, a plan's file or a plugin's guard; or a baseline: finite, "
+                   "twice, ranger, clamp or drop. The default is repair, or a pack's own protection, which "
+                   "is called packed; but eval, scan and trace default to none, and stress to none,repair. "
+                   "eval, scan and stress take a list"},
     {FLAG(PROTECTION, "method", "METHOD", "harden"), TEXT(campaign.protect),
      .about.help = "the protection to place: ranger, clamp, drop (the default), range, repair or a "
                    "plugin's guard"},
@@ -160,7 +160,7 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "load your own guards, which become the default protection, or your own fault model, which "
                    "then draws the faults"},
     {FLAG(PROTECTION, "deadline", "SECONDS", RUNS "stress"), NUMBER(campaign.session.deadline, 1e9),
-     .about.help = "how long after a batch began an input may still be run again; later it is refused"},
+     .about.help = "once a batch has taken this long, refuse a faulty input instead of running it again"},
     {FLAG(PROTECTION, "calibrate", "PATH", DRAWS "bench stress pack"), TEXT(campaign.calibrate),
      .about.help = "inputs from which ranger, clamp, drop and range learn each site's bounds"},
     {FLAG(PROTECTION, "calibrate_columns", "A,B", DRAWS "bench stress pack"), LIST(campaign.calibrate_columns),
@@ -181,10 +181,10 @@ const uf_option UF_OPTIONS[] = {
                    "values, pixels or boxes (default: what suits the model's head; values for a graph without "
                    "a task)"},
     {FLAG(CAMPAIGN, "tolerance", "X", STUDIES "trace report stress"), NUMBER(campaign.tolerance, 1),
-     .about.help = "how far an output may move without harm: the least cosine of an embedding to the "
-                   "fault-free one (default 0.999), or how much of its values' size or of its pixels "
-                   "may change (default 0.01). "
-                   "In narrow types the default widens to allow for rounding"},
+     .about.help = "how far an output may move without harm. For an embedding it is the least cosine to the "
+                   "fault-free one (default 0.999). For values it is the relative change, and for pixels the "
+                   "share that may change (default 0.01). In types narrower than f32 the default allows for "
+                   "rounding"},
     {FLAG(CAMPAIGN, "non_finite", "RULE", STUDIES), EITHER(campaign.argmax_non_finite, NON_FINITE_RULES),
      .about.help = "score logits that hold a NaN or an infinity as wrong (the default), or by their argmax"},
     {FLAG(CAMPAIGN, "by", "AXES", "scan"), LIST(campaign.by),
@@ -193,17 +193,18 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(CAMPAIGN, "margin", "X", "eval scan"), NUMBER(campaign.margin, 100),
      .about.help = "sample runs until each cell's 95% interval is within X points"},
     {FLAG(CAMPAIGN, "time", "TIME", "eval scan"), TEXT(campaign.time),
-     .about.help = "sample runs for this long, as 90s, 10m or 2h, where the intervals are widest; a longer "
-                   "time extends a stored scan"},
+     .about.help = "sample runs for this long, as 90s, 10m or 2h, favouring the cells with the widest "
+                   "intervals; a longer time extends a stored scan"},
     {FLAG(CAMPAIGN, "runs", "N", "eval scan stress"), SIZE(campaign.runs),
      .about.help = "make N runs in each cell; in stress, for each place and protection (default 1000)"},
     {FLAG(CAMPAIGN, "error", "E", "eval scan"), NUMBER(campaign.error, 50),
-     .about.help = "draw as many faults in each cell as Leveugle's formula needs for this error in its silent "
-                   "rate: 0.01, or 1 in percent"},
+     .about.help = "make enough runs to know each cell's rate of silent harm to within E, by Leveugle's "
+                   "formula; give 0.01, or 1 in percent"},
     {FLAG(CAMPAIGN, "confidence", "C", "eval scan"), NUMBER(campaign.confidence, 100),
      .about.help = "the confidence of that error: 0.99, or 99 in percent (default 0.95)"},
     {FLAG(CAMPAIGN, "no_skip", NULL, STUDIES), SWITCH(campaign.no_skip),
-     .about.help = "recompute what a fault cannot have changed too; slower, with the same results"},
+     .about.help = "compute each faulty run in full, without reusing the fault-free run; this is slower, and "
+                   "gives the same results"},
     {FLAG(CAMPAIGN, "dry_run", NULL, "eval scan"), SWITCH(campaign.dry_run),
      .about.help = "only count the runs and estimate their time"},
     {FLAG(CAMPAIGN, "replay", "CELL,TRIAL,INPUT", "eval scan"), LIST(replay), .about.command_only = true,
@@ -230,7 +231,7 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(REPORT, "title", "TEXT", "trace report"), TEXT(report.title),
      .about.help = "the title of the page or the figure"},
     {FLAG(REPORT, "names", "OLD=NEW,...", "trace report"), LIST(report.names), .once = true,
-     .about.help = "what figures call an axis, a value or any other label, as attn.v=Value,none=Baseline; x and y "
+     .about.help = "rename axes, values or other labels in figures, as attn.v=Value,none=Baseline; x and y "
                    "stand for the titles of the axes"},
     {FLAG(REPORT, "small_plots", "WHEN", "report"), TEXT(report.small_plots),
      .about.help = "give each colour a plot of its own: auto (the default; where curves would hide each other), "
@@ -240,8 +241,8 @@ const uf_option UF_OPTIONS[] = {
     {FLAG(REPORT, "font", "FILE", "trace report"), TEXT(report.font),
      .about.help = "a TrueType font to embed in a PDF figure (default: PDF's own Helvetica)"},
     {FLAG(REPORT, "require", "BOUNDS", "report"), LIST(report.require), .once = true,
-     .about.help = "exit with status 3 unless these hold, as 'coverage>=99,fit<=10'; silent, failure, score, "
-                   "drop, overhead and false_alarms can be bounded too"},
+     .about.help = "exit with status 3 unless these bounds hold, as 'coverage>=99,fit<=10'; the other names "
+                   "are silent, failure, score, drop, overhead and false_alarms"},
 
     {FLAG(MISSION, "fit_per_mbit", "X", "report"), TEXT(report.fit_per_mbit),
      .about.help = "the memory's upset rate, in upsets for each megabit in a billion hours"},
@@ -260,8 +261,8 @@ const uf_option UF_OPTIONS[] = {
      .about.help = "how many threads to use (default: one for each processor that the affinity and "
                    "a container's CPU quota allow)"},
     {FLAG(MACHINE, "dtype", "TYPE", MODELS "trace pack"), TEXT(model.dtype),
-     .about.help = "the number type to compute in: f32 (the default), bf16, bf16-pure, f16, f16-pure, int8 or int4"
-                   "; eval and scan take a list"},
+     .about.help = "the number type to compute in: f32 (the default), bf16, bf16-pure, f16, f16-pure, int8 "
+                   "or int4; eval and scan take a list"},
     {FLAG(MACHINE, "sha256", "HEX", MODELS "trace pack"), TEXT(model.sha256),
      .about.help = "refuse any model but the pack that has this SHA-256"},
     {FLAG(MACHINE, "device", "DEVICE", MODELS "trace"), TEXT(model.device),
