@@ -2,8 +2,8 @@
  *
  * The device is another process, so a kernel cannot follow a pointer into ordinary memory, nor the host one
  * into the device's. Each allocation ends at an unmapped page, and starts full of NaN. Queued work waits
- * until someone waits for it, and so does a copy into shared memory. A block's threads are coroutines that each run ahead to their next barrier, in
- * an order that changes from block to block. */
+ * until someone waits for it, and so does a copy into shared memory. A block's threads are coroutines that
+ * each run ahead to their next barrier, in an order that changes from block to block. */
 #undef _FORTIFY_SOURCE
 #include "cuda_runtime.h"
 
@@ -122,7 +122,8 @@ void run_kernel(const command *c) {
     static unsigned blocks_run;
     current = c;
     gridDim.x = c->blocks;
-    static char *const pages = (char *)mmap(NULL, 2 * SHARED_PAGES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    static char *const pages =
+        (char *)mmap(NULL, 2 * SHARED_PAGES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     static const int failed = mprotect(pages, SHARED_PAGES, PROT_READ | PROT_WRITE);
     shared_memory = (float *)(pages + SHARED_PAGES - c->size);
     for (blockIdx.x = 0; !failed && blockIdx.x < c->blocks; blockIdx.x++) {
