@@ -48,7 +48,7 @@ static int find_module(const reader *r, const char *module) {
             return (int)i;
         if (!tensor || (!same_module(unwrapped(tensor), module) && !same_module(tensor, unwrapped(module))))
             continue;
-        ambiguous |= wrapped != UF_NONE && tensor != r->origins[wrapped].tensor;
+        ambiguous |= wrapped != UF_NONE && strcmp(tensor, r->origins[wrapped].tensor) != 0;
         wrapped = wrapped == UF_NONE ? (int)i : wrapped;
     }
     return ambiguous ? UF_NONE : wrapped;
@@ -110,8 +110,9 @@ static bool find_in_tensor(const reader *r, int first, size_t place, uf_weight_f
         const uf_param_origin *origin = &r->origins[i];
         const uf_param *param = &r->graph->params.items[i];
         const size_t own = (origin->stride ? place % origin->stride : place) - origin->first;
-        if (origin->tensor != r->origins[first].tensor ||
-            own >= param->rows * (origin->stride ? 1 : param->columns))
+        if (!origin->tensor || strcmp(origin->tensor, r->origins[first].tensor) != 0 ||
+            own >= param->rows * (origin->stride ? 1 : param->columns) ||
+            (origin->stride && place / origin->stride >= param->columns))
             continue;
         const uf_shape shape = uf_weight_shape(param);
         size_t index[UF_MAX_RANK];

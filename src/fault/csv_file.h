@@ -4,13 +4,7 @@
 #define UF_FAULT_CSV_FILE_H
 
 #include "fault/list.h"
-
-/* Where a param lies in its checkpoint, as in uf_source. */
-typedef struct {
-    const char *tensor; /* NULL where the param's own name and shape are the module's */
-    uf_shape shape;
-    size_t first, stride;
-} uf_param_origin;
+#include "graph/origin.h"
 
 #define UF_CSV_HOLDS_ONLY_FLIPS                                                                              \
     "`log`: a CSV file holds only flips in weights; name a .jsonl file for other faults"

@@ -7,6 +7,7 @@
 #include "models/onnx/onnx.h"
 #include "models/variants.h"
 #include "ops/ops.h"
+#include "pack/origins.h"
 #include "pack/pack.h"
 
 enum { MOST_FILE_BYTES = 64 << 20 };
@@ -47,6 +48,14 @@ static bool add_sentence_config(const uf_model *model, uf_pack_extras *extras, u
     const bool ok = text && add_file(extras, memory, "config_sentence_transformers.json",
                                      &(uf_bytes){.items = text, .count = strlen(text)}, err);
     free(text);
+    return ok;
+}
+
+static bool add_origins(const uf_model *model, uf_pack_extras *extras, uf_arena *memory, unflip_error *err) {
+    uf_bytes file = {0};
+    const bool ok =
+        uf_write_origins(model, &file, err) && add_file(extras, memory, UF_PACKED_ORIGINS, &file, err);
+    free(file.items);
     return ok;
 }
 
@@ -105,7 +114,7 @@ static bool gather_extras(const uf_model *model, uf_pack_extras *extras, uf_aren
     if (model->onnx)
         return add_imported_graph(model, extras, memory, err);
     extras->variants = model->build_variant ? UF_RESIZED_VARIANTS : UF_NO_VARIANTS;
-    return add_chat_files(model, extras, memory, err);
+    return add_origins(model, extras, memory, err) && add_chat_files(model, extras, memory, err);
 }
 
 /* No pack leaves that its reader would refuse, or would take for another model. */

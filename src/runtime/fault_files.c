@@ -1,22 +1,7 @@
 #include "runtime/fault_files.h"
 
 #include "fault/csv_file.h"
-#include "formats/checkpoint.h"
-
-static uf_param_origin *list_origins(const uf_model *model, unflip_error *err) {
-    uf_param_origin *origins = UF_NEW(uf_param_origin, model->graph.params.count, err);
-    for (size_t i = 0; origins && !model->imported && i < model->sources.count; i++) {
-        const uf_source *source = &model->sources.items[i];
-        if (!source->tensor || source->tensor->rank > UF_MAX_RANK)
-            continue;
-        origins[i] = (uf_param_origin){.tensor = source->tensor->name,
-                                       .shape.rank = source->tensor->rank,
-                                       .first = source->first,
-                                       .stride = source->stride};
-        memcpy(origins[i].shape.sizes, source->tensor->shape, (size_t)source->tensor->rank * sizeof(size_t));
-    }
-    return origins;
-}
+#include "pack/origins.h"
 
 static bool suits_csv(const uf_fault_options *o) {
     if (o->list)
@@ -33,9 +18,10 @@ bool uf_read_fault_options(uf_fault_options *o, const unflip_faults *flags, cons
         return uf_fail(err, UNFLIP_ERROR_USAGE, "%s", UF_CSV_HOLDS_ONLY_FLIPS);
     if (!flags->list || !uf_names_csv_list(flags->list))
         return true;
-    uf_param_origin *origins = list_origins(model, err);
+    uf_arena memory = {0};
+    const uf_param_origin *origins = uf_list_origins(model, &memory, err);
     const bool ok = origins && uf_read_csv_list(o->list, flags->list, &model->graph, origins, &o->model, err);
-    free(origins);
+    uf_arena_free(&memory);
     return ok;
 }
 
@@ -50,12 +36,13 @@ bool uf_fault_log_open(uf_fault_log *log, const char *path, const uf_model *mode
 }
 
 bool uf_fault_log_commit(uf_fault_log *log, unflip_error *err) {
-    uf_param_origin *origins = log->separator ? list_origins(log->model, err) : NULL;
+    uf_arena memory = {0};
+    const uf_param_origin *origins = log->separator ? uf_list_origins(log->model, &memory, err) : NULL;
     const bool ok =
         (!log->separator || (origins && uf_write_csv_list(log->file, log->output.file, log->separator,
                                                           &log->model->graph, origins, err))) &&
         uf_output_commit(&log->output, err);
-    free(origins);
+    uf_arena_free(&memory);
     uf_fault_log_discard(log);
     return ok;
 }

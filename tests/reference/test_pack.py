@@ -225,3 +225,19 @@ def test_a_stored_pack_keeps_opening(name):
     assert packs.results(model) == expected["results"]
     assert not model.counts.restores + model.counts.alarms
     assert not package.verify_pack(STORED / f"{name}-1.unflip").damaged_bits
+
+
+@pytest.mark.parametrize("name, dtype", [("llama", "int4"), ("gpt2", "f32")])
+def test_csv_lists_name_the_checkpoints_modules_in_a_pack_too(unflip, tmp_path, name, dtype):
+    """GPT-2 keeps three transposed matrices in one tensor."""
+    (tmp_path / "texts.txt").write_text("a bit flips\n")
+    unflip("pack", tiny.folder(name), "--dtype", dtype, "-o", "first.unflip", cwd=tmp_path)
+    unflip("pack", "first.unflip", "-o", "again.unflip", cwd=tmp_path)
+    common = ["--dtype", dtype, "--data", "texts.txt", "--max-new-tokens", 1]
+    drawn = ["--target", "weights", "--sites", "attn.k,attn.v,ffn.down", "--bits", "0-3", "--trials", 12]
+    logs = []
+    for model in tiny.folder(name), "again.unflip":
+        unflip("eval", model, *common, *drawn, "--log-faults", "list.csv", cwd=tmp_path)
+        unflip("eval", model, *common, "--faults", "list.csv", "--log-faults", "log.jsonl", cwd=tmp_path)
+        logs.append([(tmp_path / file).read_text() for file in ("list.csv", "log.jsonl")])
+    assert logs[0] == logs[1] and ".mlp." in logs[1][0]
