@@ -61,5 +61,8 @@ def test_tables_show_losses_and_problems():
     row |= {"peers": {"slow": 10, "fast": 100}, "accuracy": {"unflip": 1, "slow": 1, "fast": 0.5}}
     results = {"command": "c", "hardware": "h", "data": "d", "versions": {}, "problems": ["other: crashed"]}
     text = markdown(results | {"inference": [row], "commands": [], "campaigns": []})
-    assert "| m | 9 | 1 | 2 | 110 | 90 | 10 | 100† | 1.10 | **0.90** | +22.2% | 1.0000; 0.5000 | 5 (50%) |" in text
+    assert (
+        "| m | 9 | 1 | 2 | 110 | 90 | 10 | 100† | 1.10 | **0.90** | +22.2% | 1.0000; 0.5000 | 5 (50%) |"
+        in text
+    )
     assert "fast on m (short-single), 0.5000" in text and "- other: crashed" in text
