@@ -104,7 +104,8 @@ const uf_command UF_COMMANDS[] = {
      .summary = "choose where a protection pays most, and write that as a plan",
      .details =
          "In each round, protects the role (a kind of site, such as attn.v) that wins back the most score under\n"
-         "faults. Writes the result as a plan, which --protect takes.\n"
+         "faults. Writes the result as a plan, which --protect takes. The protection is ranger, clamp, drop,\n"
+         "range, repair or a plugin's guard.\n"
          "\n"
          "  unflip harden " MINILM " --task sts --data pairs.jsonl \\\n"
          "      --calibrate texts.txt --sites linear --rate 1e-4 --method drop -o plan.json\n"},
@@ -173,8 +174,8 @@ void uf_print_help(FILE *file, const uf_command *command) {
         fprintf(file, "  %-10s %s\n", command->name, command->summary);
     fputs("\nMODEL is a Hugging Face name, a folder, a .onnx file or a pack. `unflip COMMAND --help` has "
           "options and examples.\n"
-          "To begin, put some sentences in texts.txt, one on each line, and try:\n\n"
-          "    unflip scan " MINILM " --data texts.txt --protect none,repair\n\n"
-          "Exit status: 0 done, 1 failed, 2 wrong usage, 3 an unrepaired fault or a missed --require.\n",
+          "Exit status: 0 done, 1 failed, 2 wrong usage, 3 an unrepaired fault or a missed --require.\n"
+          "\nTo begin, put some sentences in texts.txt, one on each line, and try:\n\n"
+          "    unflip scan " MINILM " --data texts.txt --protect none,repair\n",
           file);
 }

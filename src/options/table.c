@@ -150,8 +150,7 @@ const uf_option UF_OPTIONS[] = {
                    "is called packed; but eval, scan and trace default to none, and stress to none,repair. "
                    "eval, scan and stress take a list"},
     {FLAG(PROTECTION, "method", "METHOD", "harden"), TEXT(campaign.protect),
-     .about.help = "the protection to place: ranger, clamp, drop (the default), range, repair or a "
-                   "plugin's guard"},
+     .about.help = "the protection to place, from those named above (default drop)"},
     {FLAG(PROTECTION, "budget", "PERCENT", "harden"), NUMBER(budget, 1000),
      .about.help = "stop when the protection adds this share of operations"},
     {FLAG(PROTECTION, "guard_sites", "LIST", DRAWS "bench stress pack"), LIST(campaign.guard_sites),
