@@ -8,6 +8,8 @@ typedef struct {
     uf_grid *grid;
     const uf_study *study;
     const uf_fault_options *options;
+    size_t
+        *counted; /* if set, cells are only counted here, so that too many are refused before any is made */
 } grid_builder;
 
 static json_t *index_json(int index) {
@@ -49,8 +51,9 @@ static void set_model_axes(json_t **axes, const uf_fault_options *o, const uf_fa
 
 /* `g` is NULL in a cell that has no axes of places. */
 static bool add_cell(const grid_builder *m, const uf_fault_group *g, uf_grid_cell cell, unflip_error *err) {
-    if (m->grid->cells.count == UF_MAX_CELLS)
-        return uf_fail(err, UNFLIP_ERROR_LIMIT,
+    if (m->counted)
+        return ++*m->counted <= UF_MAX_CELLS ||
+               uf_fail(err, UNFLIP_ERROR_LIMIT,
                        "the grid has more than %d cells; narrow it, or take an axis from `by`", UF_MAX_CELLS);
     if (!UF_RESERVE(&m->grid->cells, m->grid->cells.count + 1, err))
         return false;
@@ -138,6 +141,11 @@ bool uf_grid_make(uf_grid *grid, const uf_study *study, const uf_fault_options *
     for (size_t d = 0; ok && d < study->protections.count; d++)
         ok = add_cell(&m, NULL, (uf_grid_cell){.protection = d, .trials = 1}, err);
     ok = ok && (!faults || uf_group_faults(&grid->grouping, study, faults, err));
+    size_t cells = grid->cells.count;
+    grid_builder counter = m;
+    counter.counted = &cells;
+    for (size_t i = 0; ok && faults && i < count; i++)
+        ok = add_protection(&counter, protections[i], err);
     for (size_t i = 0; ok && faults && i < count; i++)
         ok = add_protection(&m, protections[i], err);
     return ok;

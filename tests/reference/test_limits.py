@@ -1,7 +1,7 @@
 """Past each limit, a refusal within a second of processor time and 256 MiB. Below them, cost in proportion.
 
 `UNFLIP_FULL=1 pytest -s tests/reference/test_limits.py` adds the larger sizes, and prints the figures of
-docs/limits.md."""
+docs/results.md."""
 
 import json
 import os
