@@ -107,12 +107,23 @@ static bool load_path(unflip_model *model, const char *path, const opening *o, u
     return false;
 }
 
+/* A pack needs its guard to be given again, which must not move the guard from the sites that were packed. */
+static bool names_packed_guard(const unflip_model *model, const unflip_model_options *options) {
+    if (!model->pack->extras.plan.size || !options->guard_count || options->guard_sites)
+        return false;
+    uf_plan *plan = uf_packed_plan(model->loaded, &(unflip_error){0});
+    const bool names = plan && plan->custom.name && !strcmp(plan->custom.name, options->protect);
+    uf_plan_free(plan);
+    return names;
+}
+
 static bool protect(unflip_model *model, const opening *o, unflip_error *err) {
     const uf_graph *graph = &model->loaded->graph;
     const char *given = o->options->protect;
     const char *usual = model->pack ? model->pack->extras.protect : "repair";
-    const bool packed =
-        model->pack && (given ? !strcasecmp(given, UF_PACKED_PROTECTION) : model->pack->extras.plan.size > 0);
+    const bool packed = model->pack && (given ? !strcasecmp(given, UF_PACKED_PROTECTION) ||
+                                                    names_packed_guard(model, o->options)
+                                              : model->pack->extras.plan.size > 0);
     if (!(model->protect = uf_format(err, "%s", given && !packed ? given : usual)) ||
         !uf_backend_share(model->backend, graph->weights, graph->weights_size * sizeof(float), err) ||
         !(model->protection = uf_protect_with_guards(

@@ -501,3 +501,17 @@ def test_a_closed_model_lets_go_of_its_guard(study, texts):
 def test_the_python_examples_run(name, printed, study):
     command = [sys.executable, EXAMPLES / f"{name}.py", study / "model", study / "texts.txt"]
     assert printed in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_a_packs_guard_stays_on_its_sites_when_it_is_given_again(unflip, plugins, study, texts, tmp_path):
+    seen = set()
+    guard = uf.Guard(lambda site, values: seen.add(site.name), sites="linear", name="ours", version="1")
+    uf.Model(study / "model", protect=guard, guard_sites=SITE).pack(tmp_path / "ours.unflip")
+    uf.Model(tmp_path / "ours.unflip", protect=guard).encode(texts[0])
+    assert seen == {SITE}
+    uf.Model(tmp_path / "ours.unflip", protect=guard, guard_sites="linear").encode(texts[0])
+    assert len(seen) > 1
+    plugin = ["--plugin", plugins["guard"]]
+    unflip("pack", study / "model", *plugin, "--guard-sites", SITE, "-o", tmp_path / "first.unflip")
+    unflip("pack", tmp_path / "first.unflip", *plugin, "-o", tmp_path / "again.unflip")
+    assert (tmp_path / "first.unflip").read_bytes() == (tmp_path / "again.unflip").read_bytes()
