@@ -255,6 +255,11 @@ static bool put_fault(writer *w, json_t *fault, unflip_error *err) {
     const int param = uf_find_param(w->graph, uf_json_text(fault, "site", ""), err);
     if (param == UF_NONE)
         return false;
+    const char *name =
+        w->origins[param].tensor ? w->origins[param].tensor : w->graph->params.items[param].name;
+    if (strpbrk(name, ",\"\t") || strspn(name, "=+-@")) /* a spreadsheet would split it, or run it */
+        return uf_fail(err, UNFLIP_ERROR_USAGE,
+                       "`log`: the name \"%s\" does not suit a CSV file; name a .jsonl file", name);
     w->injections +=
         !w->latest || !same_member(fault, w->latest, "trial") || !same_member(fault, w->latest, "cell");
     json_decref(w->latest);
