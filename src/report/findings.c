@@ -218,7 +218,8 @@ static void tell_sweep_limit(author *a, uf_report_rows sweep, bool pooled) {
         fprintf(a->text, " At a rate of %s, nothing was struck.",
                 uf_value_text(&harmless->at, uf_rate_axis(&harmless->at)).text);
     else
-        fprintf(a->text, " Up to %s, no measured score is over a point worse than the clean one.",
+        fprintf(a->text,
+                " At rates up to %s, no measured score is more than one point worse than the clean one.",
                 uf_value_text(&harmless->at, uf_rate_axis(&harmless->at)).text);
 }
 

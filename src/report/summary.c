@@ -74,7 +74,7 @@ static void put_places(FILE *file, const uf_report_row *setting, uf_report_rows 
     if (harmed > ROWS_SHOWN)
         fprintf(file, "  and %zu with less\n", harmed - ROWS_SHOWN);
     if (harmed + unstruck < places.count)
-        fprintf(file, "  and %zu with none seen\n", places.count - harmed - unstruck);
+        fprintf(file, "  and %zu with no silent harm\n", places.count - harmed - unstruck);
     if (unstruck)
         fprintf(file, "  and %zu that no fault met\n", unstruck);
 }

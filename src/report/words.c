@@ -98,7 +98,7 @@ uf_phrase uf_duration_text(double seconds) {
 uf_phrase uf_overhead_text(double percent) {
     if (isnan(percent))
         return uf_say("an unmeasured time");
-    return percent > 0 ? uf_say("%.1f%% more time", percent) : uf_say("no measurable time");
+    return percent > 0 ? uf_say("about %.1f%% more time", percent) : uf_say("no measurable time");
 }
 
 static const char *last_parts(const char *path, int parts) {
