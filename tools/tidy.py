@@ -16,7 +16,9 @@ def main(builds: list[Path], jobs: int) -> int:
         earlier = set(ways)
         for command in json.loads((build / "compile_commands.json").read_text()):
             if "UF_INTRINSICS" not in command["command"] and command["file"] not in earlier:
-                command["command"] = re.sub(r" -fno-tree-\S+", "", command["command"])  # GCC's alone
+                command["command"] = re.sub(
+                    r" -fno-(tree|schedule)-\S+", "", command["command"]
+                )  # GCC's alone
                 ways.setdefault(command["file"], []).append(command)
     chosen = [commands[i % len(commands)] for i, (_, commands) in enumerate(sorted(ways.items()))]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(jobs) as pool:

@@ -96,7 +96,7 @@ static bool add_site(uf_grouping *g, uf_target target, int number, uf_fault_grou
     if (!UF_RESERVE(groups, groups->count + 1, err))
         return false;
     const bool ok = uf_faults_add(&new.faults, g->options, number, new.head, err);
-    if (new.faults.places.items)
+    if (new.faults.places.items && groups->items)
         insert_group(groups, place, &new);
     return ok;
 }

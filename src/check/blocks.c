@@ -2,9 +2,6 @@
 
 #include "check/signatures.h"
 
-/* Below this, checksums of a head's keys cost more than a second product. */
-enum { KEYS_WORTH_SUMMING = 48 };
-
 size_t uf_copy_checksums_size(const uf_op *op, size_t keys) {
     if (!op->kind->product || op->weights != UF_NONE)
         return 0;
@@ -13,13 +10,11 @@ size_t uf_copy_checksums_size(const uf_op *op, size_t keys) {
                : uf_checksum_size(keys, UF_F32);
 }
 
-/* It depends on the op and the input alone, never on the batch, so that verdicts do not either. */
 bool uf_has_checksums(const uf_guard *guard, const uf_region *region) {
     const uf_op *op = region->op;
     if (uf_checks_of(guard, region)->check != UF_CHECK_BLOCKS)
         return false;
-    return op->weights != UF_NONE || (!op->stepwise && !uf_op_masks_keys(op) &&
-                                      region->keys >= KEYS_WORTH_SUMMING && op->value.block <= UF_MAX_BLOCK);
+    return op->weights != UF_NONE || uf_op_suits_checksums(op, region->keys);
 }
 
 static bool multiplies_integers(const uf_region *region) {

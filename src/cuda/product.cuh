@@ -205,7 +205,7 @@ static void multiply(const uf_launch *l, size_t multiprocessors) {
         {tiling_of<UF_BF16, tensor_sums, tile_shape<128, 128, 2, 4>, 4, 2>(1),
          tiling_of<UF_BF16, tensor_sums, tile_shape<64, 64, 2, 2>, 4, 4>(0.7),
          tiling_of<UF_BF16, tensor_sums, tile_shape<16, 32, 2, 2>, 8, 4>(0.2)}};
-    const tiling *best = NULL;
+    const tiling *best = all[l->params[0].type == UF_BF16];
     double soonest = INFINITY;
     for (const tiling &t : all[l->params[0].type == UF_BF16]) {
         const size_t turns = UF_CEIL_DIV(count_tiles(&t, l), multiprocessors);

@@ -168,6 +168,15 @@ static inline bool uf_op_masks_keys(const uf_op *op) {
     return op->attributes.causal || op->attributes.key_window;
 }
 
+/* Whether checksums check an op of attention over so many keys. For fewer, they would cost more than a second
+ * computation. It depends on the op and the input alone, never on the batch, so that results do not either.
+ */
+static inline bool uf_op_suits_checksums(const uf_op *op, size_t keys) {
+    enum { KEYS_WORTH_SUMMING = 48 };
+    return !op->stepwise && !uf_op_masks_keys(op) && keys >= KEYS_WORTH_SUMMING &&
+           op->value.block <= UF_MAX_BLOCK;
+}
+
 /* The query at this position sees the keys from uf_first_key on, and before uf_end_of_keys. */
 static inline size_t uf_first_key(const uf_op *op, size_t query) {
     const size_t window = op->attributes.key_window;

@@ -25,7 +25,9 @@ static void begin_head(const uf_region *region) {
 
 /* Packing takes whole vectors, with whatever follows the head. */
 static uint32_t copy_total(const uf_region *region) {
-    return uf_key_rows_total(region, 0, uf_padded(region->op->value.block));
+    return region->graph->kernels->total(region->key_rows, uf_input_value(region->graph, region->op, 1)->type,
+                                         region->keys, uf_key_head_first(region),
+                                         uf_padded(region->op->value.block));
 }
 
 static void product(const uf_region *region, uf_product *p) {

@@ -11,7 +11,20 @@ static bool shape(const uf_graph *graph, uf_op *op, unflip_error *err) {
     return true;
 }
 
-/* Narrow queries are widened, since attention's own products are in f32. */
+/* Queries and keys of bf16 are multiplied as they are, where the processor has an instruction for it. Their
+ * products are exact either way. A second computation has only f32, so this needs checksums. */
+static bool multiplies_bf16(const uf_graph *graph, const uf_op *op, size_t keys) {
+    return uf_op_suits_checksums(op, keys) && uf_input_value(graph, op, 0)->type == UF_BF16 &&
+           uf_input_value(graph, op, 1)->type == UF_BF16 &&
+           !graph->kernels->products[UF_BF16].operand_size(uf_key_head_width(graph, op));
+}
+
+/* Words in a packed key. */
+static size_t key_words(const uf_graph *graph, const uf_op *op, size_t keys) {
+    return uf_key_head_width(graph, op) / (multiplies_bf16(graph, op, keys) ? 2 : 1);
+}
+
+/* Otherwise narrow queries are widened. */
 typedef struct {
     const void *rows[UF_QUERY_ROWS];
     float values[UF_QUERY_ROWS][UF_MAX_HEAD_WIDTH];
@@ -19,36 +32,54 @@ typedef struct {
 
 static uf_needs needs(const uf_graph *graph, const uf_op *op, size_t keys) {
     return (uf_needs){
-        .copy = uf_padded(keys) * uf_key_head_width(graph, op) * sizeof(float),
+        .copy = uf_padded(keys) * key_words(graph, op, keys) * sizeof(float),
         .scratch = uf_storage_of(uf_input_value(graph, op, 0)->type) == UF_F32 ? 0 : sizeof(wide_queries)};
 }
 
+/* The head's part of each key, in the type in which it is packed. Pairs of bf16 move as words of f32 do. */
+typedef struct {
+    uf_type type;
+    size_t first, width;
+} key_part;
+
+static key_part key_part_of(const uf_region *region) {
+    const size_t first = uf_key_head_first(region),
+                 words = key_words(region->graph, region->op, region->keys);
+    return multiplies_bf16(region->graph, region->op, region->keys)
+               ? (key_part){UF_F32, first / 2, words}
+               : (key_part){uf_input_value(region->graph, region->op, 1)->type, first, words};
+}
+
 static void begin_head(const uf_region *region) {
-    region->graph->kernels->pack_rows(
-        region->copy, region->key_rows, uf_input_value(region->graph, region->op, 1)->type, region->keys,
-        uf_key_head_first(region), uf_key_head_width(region->graph, region->op));
+    const key_part part = key_part_of(region);
+    region->graph->kernels->pack_rows(region->copy, region->key_rows, part.type, region->keys, part.first,
+                                      part.width);
 }
 
 /* The last panel is filled up with the last key. */
 static uint32_t copy_total(const uf_region *region) {
-    const size_t width = uf_key_head_width(region->graph, region->op);
-    return uf_key_rows_total(region, 0, width) + (uint32_t)(uf_padded(region->keys) - region->keys) *
-                                                     uf_key_rows_total(region, region->keys - 1, width);
+    const uf_kernels *kernels = region->graph->kernels;
+    const key_part part = key_part_of(region);
+    return kernels->total(region->key_rows, part.type, region->keys, part.first, part.width) +
+           (uint32_t)(uf_padded(region->keys) - region->keys) *
+               kernels->total(region->key_rows + region->keys - 1, part.type, 1, part.first, part.width);
 }
 
 static void product(const uf_region *region, uf_product *p) {
-    const size_t depth = uf_key_head_width(region->graph, region->op);
+    const size_t depth = uf_key_head_width(region->graph, region->op),
+                 words = key_words(region->graph, region->op, region->keys);
     const uf_type type = uf_input_value(region->graph, region->op, 0)->type;
-    *p = (uf_product){.x = region->in[0],
+    *p = (uf_product){.type = words < depth ? UF_BF16 : UF_F32,
+                      .x = region->in[0],
                       .y = region->out,
                       .x_first = region->head * depth,
                       .rows = region->count,
                       .depth = depth,
                       .width = uf_region_width(region, region->count - 1),
-                      .panels = (const float *)region->copy + region->first * depth,
-                      .panel_depth = depth,
+                      .panels = (const float *)region->copy + region->first * words,
+                      .panel_depth = words,
                       .block = region->op->value.block};
-    if (uf_storage_of(type) == UF_F32)
+    if (uf_storage_of(type) == p->type)
         return;
     wide_queries *wide = region->scratch;
     for (size_t r = 0; r < region->count; r++) {
@@ -79,7 +110,7 @@ static void compute(const uf_region *region) {
         return;
     }
     p.width = uf_padded(p.width); /* whole vectors store faster, and the row has room */
-    region->graph->kernels->products[UF_F32].multiply(&p);
+    region->graph->kernels->products[p.type].multiply(&p);
 }
 
 static double cost(const uf_graph *graph, const uf_op *op, double keys) {

@@ -79,9 +79,3 @@ size_t uf_key_head_first(const uf_region *region) {
     const int sharing = region->op->value.heads / uf_input_value(region->graph, region->op, 1)->heads;
     return region->head / (size_t)sharing * uf_key_head_width(region->graph, region->op);
 }
-
-uint32_t uf_key_rows_total(const uf_region *region, size_t first_key, size_t width) {
-    return region->graph->kernels->total(region->key_rows + first_key,
-                                         uf_input_value(region->graph, region->op, 1)->type,
-                                         region->keys - first_key, uf_key_head_first(region), width);
-}

@@ -25,7 +25,5 @@ double uf_weights_cost(const uf_graph *graph, const uf_op *op, double keys);
 bool uf_map_keys(uf_graph *graph, uf_op *op, unflip_error *err);
 size_t uf_key_head_width(const uf_graph *graph, const uf_op *op);
 size_t uf_key_head_first(const uf_region *region);
-/* The total of those columns of some keys' rows, taken `width` wide. */
-uint32_t uf_key_rows_total(const uf_region *region, size_t first_key, size_t width);
 
 #endif

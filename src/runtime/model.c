@@ -1,5 +1,6 @@
 /* Opening a model, and saying what it is. */
 #include <string.h>
+#include <strings.h>
 
 #include "base/file.h"
 #include "base/words.h"
@@ -143,6 +144,10 @@ static unflip_model *open_model(const char *path, uf_pack_source memory, const u
         .options = options, .kernels = uf_kernels_choose(options->isa, err), .dtype = {.type = UF_F32}};
     if (!o.kernels || (options->dtype && !uf_dtype_named(options->dtype, &o.dtype, err)))
         return NULL;
+    /* Beside a GPU, the host must add up attention's scores in the device's order, which bf16's dots do not.
+     */
+    if (options->device && strcasecmp(options->device, "cpu") != 0 && !strcmp(o.kernels->name, "avx512bf16"))
+        o.kernels = uf_kernels_choose("avx512vnni", err);
     unflip_model *model = UF_NEW(unflip_model, 1, err);
     if (!model)
         return NULL;

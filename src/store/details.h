@@ -21,11 +21,11 @@ typedef struct {
 } uf_stored_output;
 
 typedef struct {
+    uf_stored_output output;
     uf_stored_fault fault;
+    float score;
     bool own_output, own_score; /* otherwise they are the clean run's */
     bool graded;                /* the score says whether the answer was right */
-    uf_stored_output output;
-    float score;
 } uf_run_details;
 
 enum { UF_MOST_PIECE_SITES = 255 };

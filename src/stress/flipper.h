@@ -12,8 +12,8 @@ typedef enum { UF_IN_VECTOR_REGISTER, UF_IN_GENERAL_REGISTER, UF_IN_MEMORY } uf_
 
 typedef struct {
     uf_bit_home home;
-    uintptr_t byte; /* an address, or a place among the registers' bytes */
     int bit;
+    uintptr_t byte; /* an address, or a place among the registers' bytes */
     double seconds; /* of the thread's processor time, from when the timer is set */
 } uf_flip;
 

@@ -32,8 +32,8 @@ typedef struct {
 
 typedef struct {
     uf_stress_outcome outcome;
-    double distance;
     bool landed; /* if not, the run says nothing */
+    double distance;
     uintptr_t instruction;
 } uf_stress_verdict;
 

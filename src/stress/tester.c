@@ -280,7 +280,7 @@ static size_t greatest_common_divisor(size_t a, size_t b) {
 /* Steps of the golden section spread evenly over the data wherever the test is stopped. With no factor in
  * common with the count, they meet every input before any again. */
 static size_t input_of_group(const testing *t, size_t group) {
-    const size_t count = input_count(t);
+    const size_t count = UF_MAX(input_count(t), 1);
     size_t step = (size_t)(0.618034 * (double)count);
     while (greatest_common_divisor(count, step) > 1)
         step++;

@@ -2,13 +2,18 @@
 
 import json
 import math
+import sys
 
 import numpy as np
 import pytest
 import tiny
 import torch
+from conftest import ROOT
 
 import unflip as uf
+
+sys.path.insert(0, str(ROOT))
+from bench.seeded import Shape, write_bert  # noqa: E402
 
 TORCH = {"f16": torch.float16, "bf16": torch.bfloat16}
 TEXT = tiny.TEXTS[2]
@@ -187,3 +192,18 @@ def test_skipping_and_threads_change_no_result(dtype):
             results = model.scan(tiny.TEXTS[:4], no_skip=no_skip, **faults)
             cells.append([(cell["outcomes"], cell["faults"]) for cell in results["cells"]])
     assert cells[0] == cells[1]
+
+
+def test_scores_of_many_bf16_keys_are_their_products_and_are_repaired(tmp_path):
+    """From 48 keys on, a processor with dot products of bf16 uses those."""
+    words = [f"w{i}" for i in range(70)]
+    write_bert(tmp_path, Shape(layers=1, width=32, heads=2, inner=48), words)
+    text, model = " ".join(words), uf.Model(tmp_path, dtype="bf16")
+    sites = {site.role: site.name for site in model.sites()}
+    q, k, scores = (model.read_site(text, sites[f"attn.{role}"]) for role in ("q", "k", "scores"))
+    expected = np.einsum("qhd,khd->hqk", *(x.astype(np.float64).reshape(72, 2, 16) for x in (q, k)))
+    np.testing.assert_allclose(scores, expected, atol=1e-6)
+    model.encode(text)
+    assert model.counts.alarms == 0
+    runs = model.scan([text], sites="attn.scores", bits=30, trials=20, by="none", protect="repair")
+    assert runs["cells"][0]["outcomes"]["corrected"] == 20

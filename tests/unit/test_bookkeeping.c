@@ -10,9 +10,9 @@ enum { INPUTS = 2 };
 
 typedef struct {
     const char *name;
-    tiny_kind kind;
     /* Called before each stage, until it returns true. */
     bool (*damage)(uf_executor *e);
+    tiny_kind kind;
     bool skips_stage;
 } scenario;
 
@@ -135,7 +135,7 @@ static const scenario SCENARIOS[] = {
     {.name = "a skipped stage of a decoder", .kind = TINY_LLAMA, .skips_stage = true},
     {.name = "a skipped convolution", .kind = TINY_RESNET, .skips_stage = true},
 #define DAMAGE(model, function)                                                                              \
-    { .name = #function, .kind = model, .damage = function }
+    { .name = #function, .kind = (model), .damage = (function) }
     DAMAGE(TINY_BERT, pool_fewer_tokens),
     DAMAGE(TINY_BERT, change_token_types),
     DAMAGE(TINY_BERT, drop_a_chosen_row),

@@ -56,7 +56,7 @@ static void the_parts_of_a_file_keep_apart(void **state) {
         uf_store_close(store);
     }
     uf_store *store = uf_store_read(path, &err);
-    size_t parts;
+    size_t parts = 0;
     assert_ok(store && uf_store_count_parts(store, &parts, &err), err);
     assert_int_equal(parts, 3);
     for (uint32_t part = 0; part < parts; part++) {

@@ -127,39 +127,39 @@ UF_VECTOR void UF_KERNEL(normalize_rows)(float *const *y, const float *const *x,
         UF_KERNEL(normalize)(y[r], x[r], count, norm);
 }
 
-UF_INLINE uf_vec add_exponentials(uf_vec sum, float *terms, const float *x, int ways, size_t count,
+UF_INLINE uf_vec add_exponentials(uf_vec sum, bool keeps, const float *x, int ways, size_t count,
                                   float greatest) {
     uf_vec e[WAYS];
     UF_EACH_WAY e[w] = uf_vfirst(uf_vsub(uf_vload(x + w * UF_LANES), uf_vset(greatest)), count, -INFINITY);
     exp_negative(e, ways);
     UF_EACH_WAY {
         sum = uf_vadd(sum, e[w]);
-        if (terms)
-            uf_vstore(terms + w * UF_LANES, e[w]);
+        if (keeps)
+            uf_vstore((float *)x + w * UF_LANES, e[w]);
     }
     return sum;
 }
 
-/* The sum of exp(x - greatest); the terms go to `terms` unless that is NULL. */
-UF_INLINE float exponentials(float *terms, const float *x, size_t count, float greatest) {
+/* The sum of exp(x - greatest). If it `keeps` them, the terms take the place of x. */
+UF_INLINE float exponentials(const float *x, size_t count, float greatest, bool keeps) {
     uf_vec sum = uf_vset(0);
     size_t i = 0;
     for (; i + WAYS * UF_LANES <= count; i += WAYS * UF_LANES)
-        sum = add_exponentials(sum, terms ? terms + i : NULL, x + i, WAYS, UF_LANES, greatest);
+        sum = add_exponentials(sum, keeps, x + i, WAYS, UF_LANES, greatest);
     for (; i < count; i += UF_LANES)
-        sum = add_exponentials(sum, terms ? terms + i : NULL, x + i, 1, count - i, greatest);
+        sum = add_exponentials(sum, keeps, x + i, 1, count - i, greatest);
     return uf_vsum(sum);
 }
 
 UF_VECTOR float UF_KERNEL(sum_exp)(const float *x, size_t count, float greatest) {
-    return exponentials(NULL, x, count, greatest);
+    return exponentials(x, count, greatest, false);
 }
 
 /* Turns each row into the terms exp(y - greatest), and gives their sums. */
 UF_INLINE void exponentiate_rows(float *totals, float *const *y, int ways, size_t count,
                                  const uf_vec *greatest) {
     if (ways == 1) {
-        *totals = exponentials(*y, *y, count, uf_vgreatest(*greatest));
+        *totals = exponentials(*y, count, uf_vgreatest(*greatest), true);
         return;
     }
     uf_vec shifts[WAYS], sums[WAYS], e[WAYS];

@@ -7,6 +7,7 @@
 #include "kernels/vec/narrow.h"
 
 /* In an instruction's text, %0 is the sum, and %1 and %2 are the operands. */
+// NOLINTBEGIN(bugprone-macro-parentheses): an instruction's text must be a bare string
 #if defined(UF_ISA_avx512) && defined(__AVX512F__) /* and not emulated */
 #define UF_ON_REGISTERS(text, sum, a, b) __asm__ volatile(text : "+v"(sum) : "v"(a), "v"(b))
 #elif defined(UF_ISA_avx2)
@@ -20,6 +21,7 @@
     UF_UNROLL for (int i = 0; i < 4;                                                                         \
                    i++) __asm__ volatile(text : "+w"((sum).val[i]) : "w"((a).val[i]), "w"((b).val[i]))
 #endif
+// NOLINTEND(bugprone-macro-parentheses)
 
 #ifdef UF_ISA_neon
 #define UF_FMA_TEXT "fmla %0.4s, %1.4s, %2.4s"

@@ -146,7 +146,8 @@ static bool open_for_arrays(uf_model *m, unflip_error *err) {
                         OTHER_SIZES[] = {24,  128,  16000, 3000, 32, 64, 16, 256,
                                          512, 1024, 96,    100,  10, 8,  1,  0};
     unflip_shape shapes[UF_MAX_PORTS];
-    const size_t *size = m->inputs.count && m->inputs.items->shape.rank == 4 ? IMAGE_SIZES : OTHER_SIZES;
+    const size_t *size =
+        m->inputs.items && m->inputs.count && m->inputs.items->shape.rank == 4 ? IMAGE_SIZES : OTHER_SIZES;
     bool free_sizes = fill_shapes(m, *size, shapes), ok = import_arrays(m->onnx, shapes, m, err);
     for (unflip_error later = {.code = err->code};
          !ok && free_sizes && later.code == UNFLIP_ERROR_FORMAT && *++size;) {

@@ -54,11 +54,11 @@ struct pending_copy {
 
 struct coroutine {
     void *place[5];
-    bool done;
-    unsigned meetings, round;
     const barrier *waits_at; /* until that leaves the round */
     pending_copy copies[64];
+    unsigned meetings, round;
     unsigned started_copies, finished_copies, copy_groups;
+    bool done;
 } threads[MOST_THREADS], scheduler;
 
 const command *current;
