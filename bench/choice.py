@@ -7,8 +7,6 @@ logits only for the choices' tokens. unflip's time includes tokenizing, the clea
 import argparse
 import importlib
 import json
-import os
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +17,7 @@ import torch
 import transformers
 
 from bench import hooks
+from bench.package import import_unflip
 
 ROOT = Path(__file__).resolve().parents[1]
 MODEL, BITS = "HuggingFaceTB/SmolLM2-135M-Instruct", range(23, 31)
@@ -103,8 +102,7 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="where unflip is")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, with --threads 1")
     options = parser.parse_args()
-    sys.path.insert(0, str(ROOT / "python"))
-    os.environ["UNFLIP_LIBRARY"] = str(options.build / "lib" / "libunflip.so")
+    import_unflip(options.build)
     torch.set_num_threads(options.threads)
 
     questions = read_questions(options.data, options.questions)

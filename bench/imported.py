@@ -1,7 +1,5 @@
 """ONNX files beside ONNX Runtime, and campaigns on PyTorch modules beside PyTorchFI, all from Python."""
 
-import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,7 @@ from bench.batches import Batch, cosines, prepare
 from bench.context import Context, say
 from bench.data import batched, spread
 from bench.models import MODELS, SMALL_FILES, Model, by_length, cached, download, folder
+from bench.package import import_unflip
 from bench.report import LEAST_ACCURACY, Record
 from bench.timing import Job
 
@@ -25,15 +24,6 @@ ROWS = [
 ]
 XENOVA = "Xenova/all-MiniLM-L6-v2"
 TRIALS, PEER_TRIALS = 200, 12
-
-
-def _unflip(build: Path) -> Any:
-    """The checkout's package, on this build."""
-    sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
-    os.environ["UNFLIP_LIBRARY"] = str(build / "lib" / "libunflip.so")
-    import unflip
-
-    return unflip
 
 
 def _cnn(name: str) -> Any:
@@ -64,12 +54,12 @@ def _cnn_file(name: str) -> Path:
 
 
 def embed_job(build: Path, model: Path, threads: int, texts: list[str]) -> Job:
-    opened = _unflip(build).Model(model, protect="none", threads=threads)
+    opened = import_unflip(build).Model(model, protect="none", threads=threads)
     return lambda: opened.encode(texts)
 
 
 def forward_job(build: Path, path: Path, threads: int, batches: list[Batch]) -> Job:
-    model = _unflip(build).Model(path, protect="none", threads=threads)
+    model = import_unflip(build).Model(path, protect="none", threads=threads)
     return lambda: np.concatenate([model.forward(batch) for batch in batches])
 
 
@@ -82,7 +72,7 @@ def scan_job(build: Path, name: str, threads: int, pixels: Any, trials: int) -> 
     """Like the next job, it strikes any bit of any convolution's output, and returns its number of runs."""
     import torch
 
-    model = _unflip(build).Model.from_torch(_cnn(name), torch.from_numpy(pixels[:1]), threads=threads)
+    model = import_unflip(build).Model.from_torch(_cnn(name), torch.from_numpy(pixels[:1]), threads=threads)
     options = {"sites": "conv", "by": "none", "judge": "class", "trials": trials}
     return lambda: sum(cell["runs"] for cell in model.scan(pixels, **options)["cells"])
 

@@ -7,8 +7,9 @@ import tempfile
 import time
 from pathlib import Path
 
-import unflip
+from bench.package import import_unflip
 
+unflip = import_unflip()
 MODELS = ["sentence-transformers/all-MiniLM-L6-v2", "microsoft/resnet-50", "google/vit-base-patch16-224"]
 TURNS = 5  # the first also fills the page cache
 

@@ -8,7 +8,6 @@ import argparse
 import functools
 import importlib
 import json
-import os
 import sys
 import tempfile
 import time
@@ -24,6 +23,7 @@ from bench.batches import prepare
 from bench.context import run
 from bench.data import own_data, read_data, spread
 from bench.models import MODELS, by_length, folder
+from bench.package import import_unflip
 
 ROOT = Path(__file__).resolve().parents[1]
 MINILM, ROLE, BITS, LIMIT = MODELS["minilm"], "attn.v", range(23, 31), 100
@@ -153,8 +153,7 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="where unflip is")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, with --threads 1")
     options = parser.parse_args()
-    sys.path.insert(0, str(ROOT / "python"))
-    os.environ["UNFLIP_LIBRARY"] = str(options.build / "lib" / "libunflip.so")
+    import_unflip(options.build)
     torch.set_num_threads(options.threads)
     with tempfile.TemporaryDirectory() as scratch:
         Race(options, Path(scratch)).run()

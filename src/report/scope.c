@@ -7,7 +7,8 @@ uf_phrase uf_harm_sentence(const uf_report_source *source) {
     static const char format[] = "Judge: %s. A run is harmful if its output is not finite, or %s.";
     char harm[UF_HARM_TEXT_SIZE];
     if (!source->has_judge)
-        return uf_say(*source->dry_run.judge ? format : "", source->dry_run.judge, source->dry_run.harm);
+        return *source->dry_run.judge ? uf_say(format, source->dry_run.judge, source->dry_run.harm)
+                                      : (uf_phrase){""};
     uf_judge_describe(&source->judge, harm);
     return uf_say(format, uf_judge_name(&source->judge), harm);
 }

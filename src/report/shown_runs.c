@@ -33,9 +33,9 @@ static uf_phrase faults_text(const json_t *faults) {
     if (!first)
         return uf_say("%s", json_is_array(faults) ? "none landed" : "too many to list");
     const size_t more = json_array_size(faults) - 1;
-    const uf_phrase which_bits =
-        bits ? uf_say(", bits %s", numbers_text(bits, "%g").text)
-             : uf_say(isnan(uf_field(first, "bit")) ? "" : ", bit %g", uf_field(first, "bit"));
+    const uf_phrase which_bits = bits ? uf_say(", bits %s", numbers_text(bits, "%g").text)
+                                 : isnan(uf_field(first, "bit")) ? (uf_phrase){""}
+                                                                 : uf_say(", bit %g", uf_field(first, "bit"));
     return uf_say("%s%s [%s]%s: %s became %s%s",
                   strcmp(uf_json_text(first, "target", ""), "weights") ? "" : "the weights of ",
                   uf_json_text(first, "site", "the guard"),
