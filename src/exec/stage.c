@@ -59,10 +59,16 @@ static void run_task(void *context, size_t task, size_t thread) {
                                .end_row = row_boundary(c, row_part + 1),
                                .first = c->units * column_part / c->column_parts * c->unit,
                                .end = c->units * (column_part + 1) / c->column_parts * c->unit,
-                               .part = column_part,
-                               .parts = c->column_parts};
+                               .whole_rows = c->column_parts == 1};
     if (span.first_row < span.end_row)
         uf_run_task(c->e, c->stage, span, thread);
+}
+
+static void verify_rows(void *context, size_t part, size_t thread) {
+    const cut *c = context;
+    uf_verify_task_rows(
+        c->e, c->stage,
+        (uf_task_span){.first_row = row_boundary(c, part), .end_row = row_boundary(c, part + 1)}, thread);
 }
 
 static void check_row_sums(void *context, size_t sequence, size_t thread) {
@@ -101,6 +107,8 @@ void uf_run_row_stage(uf_executor *e, const uf_stage *stage) {
     if (uf_pool_size(pool) > 1)
         share_between(&c, uf_pool_size(pool), &p);
     uf_parallel(pool, c.row_parts * c.column_parts, run_task, &c);
+    if (c.column_parts > 1 && stage->verifies && stage->dying.count)
+        uf_parallel(c.row_parts > 1 ? pool : NULL, c.row_parts, verify_rows, &c);
     if (e->schedule->checks[stage->ops.numbers[0]].check == UF_CHECK_ROW_SUMS)
         uf_parallel(pool, e->states.count, check_row_sums, &c);
 }

@@ -232,26 +232,38 @@ static void run_strip_again(const task *t, uf_op_list ops, size_t failed, aimed_
         uf_count_repair(t->e->chosen.items[t->row + failed]);
 }
 
-/* A result of this stage is verified in the columns that the task wrote; an earlier one, in an even share. */
-static void verify_strip(const task *t, size_t stage, int op, aimed_region *a) {
+/* In the task's columns. */
+static void verify_strip(const task *t, int op, aimed_region *a) {
     const uf_value *value = &uf_op_at(t->e, op)->value;
-    task share = *t;
-    if (t->e->schedule->placements[op].born != stage) {
-        share.span.first = uf_value_blocks(value) * t->span.part / t->span.parts * value->block;
-        share.span.end = uf_value_blocks(value) * (t->span.part + 1) / t->span.parts * value->block;
-    }
-    if (share.span.first == share.span.end || !aim(&share, op, a))
+    if (!aim(t, op, a))
         return;
-    point_at_rows(&share, op, UF_SAME_ROW, share.span.first, a->stored);
-    point_at_signatures(&share, op, share.span.first, a->signatures);
+    point_at_rows(t, op, UF_SAME_ROW, t->span.first, a->stored);
+    point_at_signatures(t, op, t->span.first, a->signatures);
     for (size_t r = 0; !t->e->schedule->placements[op].transient && r < t->count; r++)
         if (uf_state_of(a->region.rows[r])->sequence->clean)
-            a->signatures[r] =
-                uf_row_signatures(t->e, op, a->region.rows[r]) + share.span.first / value->block;
+            a->signatures[r] = uf_row_signatures(t->e, op, a->region.rows[r]) + t->span.first / value->block;
     a->region.stored = a->stored, a->region.signatures = a->signatures;
     uf_verify_region(&a->region, t->scratch->checker.signatures);
     if (t->e->schedule->placements[op].transient)
         uf_void_region_signatures(&a->region);
+}
+
+/* Every column of the values that die in the stage, and that it did not keep in scratch memory. */
+static void verify_slots(task t, const uf_stage *stage, aimed_region *a) {
+    t.span.first = 0, t.span.end = SIZE_MAX;
+    for (const int *op = stage->dying.numbers; op < stage->dying.numbers + stage->dying.count; op++)
+        if (!t.e->schedule->placements[*op].transient)
+            verify_strip(&t, *op, a);
+}
+
+void uf_verify_task_rows(uf_executor *e, const uf_stage *stage, uf_task_span span, size_t thread) {
+    task t = {.e = e, .scratch = &e->scratch.items[thread], .span = span, .row = span.first_row};
+    aimed_region a;
+    a.region = uf_empty_region(e, t.scratch);
+    for (; t.row < span.end_row; t.row += t.count) {
+        t.count = UF_MIN(UF_QUERY_ROWS, span.end_row - t.row);
+        verify_slots(t, stage, &a);
+    }
 }
 
 static bool any_tapped(const uf_executor *e, uf_task_span span) {
@@ -287,8 +299,10 @@ void uf_run_task(uf_executor *e, const uf_stage *stage, uf_task_span span, size_
         for (size_t i = 0; !afterwards && i < count; i++)
             run_strip(&t, in_strips[i], &a);
         for (const int *op = stage->dying.numbers; op < stage->dying.numbers + stage->dying.count; op++)
-            if (e->schedule->placements[*op].transient ? failed < t.count : stage->verifies)
-                verify_strip(&t, (size_t)(stage - e->schedule->stages.items), *op, &a);
+            if (e->schedule->placements[*op].transient && failed < t.count)
+                verify_strip(&t, *op, &a);
+        if (stage->verifies && span.whole_rows)
+            verify_slots(t, stage, &a);
     }
 }
 

@@ -161,11 +161,10 @@ typedef struct {
     unflip_result clean[INPUTS];
 } fixture;
 
-static void open_fixture(fixture *f, const char *parent, tiny_kind kind) {
-    static uint64_t seed; /* each needs a folder of its own */
+static void open_seeded_fixture(fixture *f, const char *parent, tiny_kind kind, uint64_t seed) {
     const unflip_session_options options = {.threads = 1, .max_new_tokens = 4};
     unflip_error err;
-    tiny_write(&f->t, parent, kind, seed++);
+    tiny_write(&f->t, parent, kind, seed);
     f->model = tiny_open(&f->t, NULL, NULL);
     f->mode = unflip_model_describe(f->model).usual_mode;
     f->witness = unflip_session_new(f->model, &options, &err);
@@ -174,6 +173,11 @@ static void open_fixture(fixture *f, const char *parent, tiny_kind kind) {
     hook.scheduler = uf_session_scheduler(hook.session, f->mode, &err);
     hook.run_stage = f->model->backend->run_stage;
     hook.compute = f->model->backend->compute;
+}
+
+static void open_fixture(fixture *f, const char *parent, tiny_kind kind) {
+    static uint64_t seed; /* each needs a folder of its own */
+    open_seeded_fixture(f, parent, kind, seed++);
 }
 
 static void close_fixture(fixture *f) {
@@ -280,6 +284,24 @@ static void a_damaged_pointer_to_a_key_is_found(void **state) {
     }
 }
 
+/* The product and its checksum both read the damaged value, so only its signature can tell. */
+static void damage_an_input_before_the_last_columns(const uf_region *region) {
+    if (!hook.done && region->first && region->first + region->width == region->op->value.width) {
+        *(float *)region->in[0][0] += 1;
+        hook.done = true;
+    }
+    hook.compute(region);
+}
+
+static void an_input_is_verified_after_the_last_task_that_reads_it(void **state) {
+    fixture f;
+    open_seeded_fixture(&f, *state, TINY_LLAMA, TINY_WIDE_SEED);
+    f.model->backend->compute = damage_an_input_before_the_last_columns;
+    run_other_inputs(&f);
+    expect_repair(&f, "an input that several tasks read");
+    close_fixture(&f);
+}
+
 /* A text of several steps, whose first logits lie at rest during the last. */
 static void run_stage_and_flip_a_logit(uf_executor *e, const uf_stage *stage) {
     if (!hook.done && e->execution.sequences->feed.past) {
@@ -324,6 +346,7 @@ static void kept_logits_are_guarded_between_steps(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {scratch_test(damaged_bookkeeping_is_found_and_the_input_run_again),
                                        scratch_test(rows_in_scratch_memory_do_not_pass_twice),
+                                       scratch_test(an_input_is_verified_after_the_last_task_that_reads_it),
                                        scratch_test(kept_logits_are_guarded_between_steps),
                                        scratch_test(a_damaged_pointer_to_a_key_is_found)};
     return cmocka_run_group_tests(tests, NULL, NULL);

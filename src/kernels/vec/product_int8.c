@@ -39,6 +39,7 @@ typedef struct {
     bool has_starts;
     float starts[TILE_ROWS][TILE_COLUMNS], ends[TILE_ROWS][TILE_COLUMNS];
     bool in_nibbles; /* the tile's panels hold int4 */
+    int sum_bits;    /* that hold any sum of this product, with its sign */
     /* In a checked product: the tile's integers, and each row's residue so far in this block. */
     _Alignas(64) float integers[TILE_ROWS][TILE_COLUMNS];
     uf_ivec residues[UF_MAX_PRODUCT_ROWS];
@@ -252,6 +253,7 @@ UF_INLINE void add_residues(integer_tile *it, size_t rows, int panels, bool ends
         scales[v] = uf_vswap(uf_vload(p->w_scales + t->column + v * UF_LANES));
         biases[v] = uf_vswap(uf_vload(ends + v * UF_LANES));
     }
+    const uf_vec half_range = uf_vset_bits(1U << (it->sum_bits - 1));
     for (size_t r = 0; r < rows; r++) {
         uf_ivec residue = it->residues[t->row + r];
         if (t->column % PERIOD == 0)
@@ -261,8 +263,12 @@ UF_INLINE void add_residues(integer_tile *it, size_t rows, int panels, bool ends
             const uf_vec y =
                 scale_sum(sum, p->x_scales[t->row + r], scales[v],
                           ends_vary ? uf_vswap(uf_vload(ends + r * stride + v * UF_LANES)) : biases[v]);
-            residue = uf_iadd(residue, uf_ifold(uf_vadd_ints(uf_vmultiply_halves(y, factors[v]),
-                                                             uf_vmultiply_ints(sum, negated[v]))));
+            /* Modulo 2^32, like errors in the top bits of several sums cancel. They leave the range, though.
+             */
+            const uf_vec excess = uf_vshift_right(uf_vadd_ints(sum, half_range), it->sum_bits);
+            residue = uf_iadd(residue,
+                              uf_ifold(uf_vadd_ints(uf_vadd_ints(uf_vmultiply_halves(y, factors[v]), excess),
+                                                    uf_vmultiply_ints(sum, negated[v]))));
         }
         it->residues[t->row + r] = residue;
     }
@@ -383,10 +389,16 @@ static void read_precise_inputs(integer_tile *it, int scaling) {
     }
 }
 
+static int count_sum_bits(const uf_product *p) {
+    const uint64_t inputs = p->depth + (p->outliers ? UF_MAX_OUTLIERS * UF_OUTLIER_UNIT : 0);
+    return UF_MIN(31, 65 - __builtin_clzll(inputs * UF_WEIGHT_OFFSET * UF_WEIGHT_OFFSET));
+}
+
 void UF_KERNEL(multiply_integers)(const uf_product *p) {
     const void *copies[UF_MAX_PRODUCT_ROWS];
     integer_tile it;
     it.tile = first_tile(p);
+    it.sum_bits = count_sum_bits(p);
     fetch_scaling(p, 0);
     it.in_nibbles =
         p->type == UF_INT4 && p->rows <= FEW_ROWS && it.tile.segments == 1 && p->depth % UF_GROUP == 0;

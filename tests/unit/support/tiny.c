@@ -304,7 +304,7 @@ void tiny_write(tiny *t, const char *parent, tiny_kind kind, uint64_t seed) {
     writer w = {uf_random_at(seed, kind, 0, 0, 0), json_object(), .layers = 2, .heads = shapes[seed % 5][0],
                 .head_width = shapes[seed % 5][1]};
     w.width = w.heads * w.head_width;
-    w.inner = 40 + (int)uf_random_below(&w.random, 50) * 2 + (int)(seed % 2);
+    w.inner = 40 + (int)uf_random_below(&w.random, 50) * 2 + (int)(seed % 2) + 800 * (seed == TINY_WIDE_SEED);
     *t = (tiny){uf_format(NULL, "%s/model-%d-%d", parent, (int)kind, (int)seed)};
     assert_int_equal(mkdir(t->folder, 0700), 0);
     if (kind >= TINY_RESNET)

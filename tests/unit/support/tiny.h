@@ -19,6 +19,7 @@ typedef enum {
 } tiny_kind;
 
 enum { TINY_TEXTS = 12 };
+enum { TINY_WIDE_SEED = 1000002 }; /* its feed-forward layers are too wide for one task */
 
 typedef struct {
     char *folder, *data; /* data: a file with the texts or the images' paths, one a line */
