@@ -16,6 +16,8 @@ foreach(source ${units})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+set_tests_properties(test_repair test_skipping PROPERTIES COST 50) # the longest start first
+
 target_link_options(test_allocation PRIVATE
                     LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray,--wrap=posix_memalign,--wrap=vasprintf)
 

@@ -140,14 +140,17 @@ static bool import_arrays(const struct uf_onnx *onnx, const unflip_shape *shapes
     return true;
 }
 
+static bool could_be_image(unflip_shape shape) {
+    return shape.rank == 4 && shape.sizes[0] <= 1 && (shape.sizes[1] == 3 || !shape.sizes[1]);
+}
+
 /* Sites are listed before any input comes, so free sizes take the first of some usual values that suits. */
 static bool open_for_arrays(uf_model *m, unflip_error *err) {
     static const size_t IMAGE_SIZES[] = {224, 256, 32, 28, 384, 512, 640, 64, 96, 128, 299, 518, 0},
                         OTHER_SIZES[] = {24,  128,  16000, 3000, 32, 64, 16, 256,
                                          512, 1024, 96,    100,  10, 8,  1,  0};
     unflip_shape shapes[UF_MAX_PORTS];
-    const size_t *size =
-        m->inputs.items && m->inputs.count && m->inputs.items->shape.rank == 4 ? IMAGE_SIZES : OTHER_SIZES;
+    const size_t *size = m->inputs.count && m->inputs.items->shape.rank == 4 ? IMAGE_SIZES : OTHER_SIZES;
     bool free_sizes = fill_shapes(m, *size, shapes), ok = import_arrays(m->onnx, shapes, m, err);
     for (unflip_error later = {.code = err->code};
          !ok && free_sizes && later.code == UNFLIP_ERROR_FORMAT && *++size;) {
@@ -325,9 +328,7 @@ bool uf_read_onnx(uf_model *m, const char *file, unflip_error *err) {
     m->architecture = "onnx", m->build_variant = build_variant;
     if (has_tokenizer(onnx->folder) && find_token_roles(m))
         return open_with_task(m, open_for_texts, err);
-    const unflip_shape *shape = m->inputs.count == 1 ? &m->inputs.items->shape : NULL;
-    if (has_image_processor(onnx->folder) && shape && shape->rank == 4 && shape->sizes[0] <= 1 &&
-        (shape->sizes[1] == 3 || !shape->sizes[1]))
+    if (has_image_processor(onnx->folder) && m->inputs.count == 1 && could_be_image(m->inputs.items->shape))
         return open_with_task(m, open_for_images, err);
     return open_for_arrays(m, err);
 }
