@@ -1,6 +1,7 @@
 #include "cuda/device_stage.h"
 
 #include "cuda/op_kernels.h"
+#include "exec/placement.h"
 
 enum { FOR_HOST = 4 }; /* the host's own mark, beside the device's flags */
 
@@ -92,16 +93,12 @@ static int find_follower(const uf_launcher *launcher, const uf_executor *e, cons
     const int *const end = stage->ops.numbers + stage->ops.count, *const next = product + 1;
     if (e->schedule->guard || e->tapped || next == end || uf_value_lasts(e->schedule, *product))
         return UF_NONE;
-    int readings = 0;
-    for (const int *op = next; op < end; op++)
-        for (int i = 0; i < uf_op_at(e, *op)->inputs; i++)
-            readings += uf_op_at(e, *op)->in[i] != *product ? 0 : op == next ? 1 : 2;
     const uf_op *op = uf_op_at(e, *next);
     const uf_device_kernel kernel =
         uf_device_kernel_for(e->graph, launcher->queue->mirrors, (uf_op_list){next, 1});
-    const bool suits = kernel == UF_DEVICE_ACTIVATE ||
-                       (kernel == UF_DEVICE_ADD && op->inputs == 2 && op->attributes.scale == 1);
-    return readings == 1 && suits ? *next : UF_NONE;
+    const bool suits = (kernel == UF_DEVICE_ACTIVATE || kernel == UF_DEVICE_ADD) &&
+                       op->kind->epilogue_step(op) != UF_NO_STEP;
+    return suits && uf_only_reader(e->schedule, stage, *product) == *next ? *next : UF_NONE;
 }
 
 /* Returns how many of the stage's ops it has run, from `first` on. */

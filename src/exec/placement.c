@@ -10,8 +10,7 @@ static bool is_watched(const uf_schedule *s, int number) {
     return s->checks[number].check != UF_CHECK_NONE || s->checks[number].screen || s->checks[number].custom;
 }
 
-/* The one op of the stage that reads this value, once; or UF_NONE. */
-static int only_reader(const uf_schedule *s, const uf_stage *stage, int number) {
+int uf_only_reader(const uf_schedule *s, const uf_stage *stage, int number) {
     int reader = UF_NONE, readings = 0;
     for (size_t i = 0; i < stage->ops.count; i++)
         for (int input = 0; input < op_at(s, stage->ops.numbers[i])->inputs; input++)
@@ -33,7 +32,7 @@ static bool is_ready_for(const uf_schedule *s, int product, int number) {
 static void fuse_epilogue(uf_schedule *s, const uf_stage *stage, int product) {
     uf_epilogue_step taken = UF_NO_STEP;
     for (int last = product;; last = s->placements[last].fused_into) {
-        const int next = only_reader(s, stage, last);
+        const int next = uf_only_reader(s, stage, last);
         if (next == UF_NONE || !s->placements[last].transient || op_at(s, last)->value.type != UF_F32 ||
             is_watched(s, last) || is_watched(s, next) || !op_at(s, next)->kind->epilogue_step)
             return;

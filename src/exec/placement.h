@@ -8,4 +8,7 @@
 /* Needs the stages, and when each value is born and dies. */
 bool uf_place_values(uf_schedule *schedule, bool transients, unflip_error *err);
 
+/* The one op of the stage that reads this value, once; or UF_NONE. */
+int uf_only_reader(const uf_schedule *s, const uf_stage *stage, int number);
+
 #endif

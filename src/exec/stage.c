@@ -59,7 +59,7 @@ static void run_task(void *context, size_t task, size_t thread) {
                                .end_row = row_boundary(c, row_part + 1),
                                .first = c->units * column_part / c->column_parts * c->unit,
                                .end = c->units * (column_part + 1) / c->column_parts * c->unit,
-                               .whole_rows = c->column_parts == 1};
+                               .sole_reader = c->column_parts == 1};
     if (span.first_row < span.end_row)
         uf_run_task(c->e, c->stage, span, thread);
 }

@@ -301,7 +301,7 @@ void uf_run_task(uf_executor *e, const uf_stage *stage, uf_task_span span, size_
         for (const int *op = stage->dying.numbers; op < stage->dying.numbers + stage->dying.count; op++)
             if (e->schedule->placements[*op].transient && failed < t.count)
                 verify_strip(&t, *op, &a);
-        if (stage->verifies && span.whole_rows)
+        if (stage->verifies && span.sole_reader)
             verify_slots(t, stage, &a);
     }
 }

@@ -7,7 +7,7 @@
 typedef struct {
     size_t first_row, end_row; /* among the chosen; at most UF_REGION_ROWS */
     size_t first, end;         /* columns */
-    bool whole_rows; /* no other task reads these rows, so it verifies the values that die in the stage */
+    bool sole_reader; /* no other task reads these rows, so it verifies the values that die in the stage */
 } uf_task_span;
 
 /* Carries the span through every op of the stage. */

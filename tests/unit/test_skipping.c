@@ -56,22 +56,10 @@ static void a_log_replays_bit_for_bit(void **state) {
         tiny_write(&t, *state, (tiny_kind)(seed % TINY_KINDS), seed);
         unflip_model *model =
             tiny_open(&t, PICK(&r, "none", "repair", "twice"), PICK(&r, "f32", "f32", "bf16", "int8"));
-        char *first = uf_format(NULL, "%s/first.jsonl", t.folder),
-             *second = uf_format(NULL, "%s/second.jsonl", t.folder);
         unflip_faults faults = random_faults(&r);
         suit_sites(&faults, (tiny_kind)(seed % TINY_KINDS));
         faults.rate = faults.rate ? "2e-3" : NULL;
-        faults.log = first;
-        const uint64_t clean = tiny_digest(&t, model, 1, TINY_TEXTS, NULL),
-                       drawn = tiny_digest(&t, model, 2, 5, &faults);
-        const uint64_t replayed =
-            tiny_digest(&t, model, 1, TINY_TEXTS, &(unflip_faults){.list = first, .log = second});
-        if (drawn != replayed || digest_of_lines(first) != digest_of_lines(second) ||
-            (!faults.rate && !digest_of_lines(first)))
-            fail_msg("case %d (%s in %s, %s) does not replay", (int)seed, faults.shape, faults.target,
-                     faults.sites);
-        assert_int_equal(tiny_digest(&t, model, 1, TINY_TEXTS, NULL), clean); /* no damage is left behind */
-        free(first), free(second);
+        expect_replay(&t, model, faults, !faults.rate, seed);
         unflip_model_close(model);
         tiny_free(&t);
     }

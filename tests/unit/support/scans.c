@@ -108,3 +108,18 @@ void compare_scans(const tiny *t, unflip_model *models[2], const unflip_campaign
         fail_msg("%s, case %d: the runs or the logs differ, or no fault landed", t->folder, (int)seed);
     json_decref(a), json_decref(b);
 }
+
+void expect_replay(const tiny *t, unflip_model *model, unflip_faults faults, bool must_land, uint64_t seed) {
+    char *first = uf_format(NULL, "%s/first.jsonl", t->folder),
+         *second = uf_format(NULL, "%s/second.jsonl", t->folder);
+    faults.log = first;
+    const uint64_t clean = tiny_digest(t, model, 1, TINY_TEXTS, NULL),
+                   drawn = tiny_digest(t, model, 2, 5, &faults);
+    const uint64_t replayed =
+        tiny_digest(t, model, 1, TINY_TEXTS, &(unflip_faults){.list = first, .log = second});
+    if (drawn != replayed || digest_of_lines(first) != digest_of_lines(second) ||
+        (must_land && !digest_of_lines(first)))
+        fail_msg("case %d does not replay", (int)seed);
+    assert_int_equal(tiny_digest(t, model, 1, TINY_TEXTS, NULL), clean);
+    free(first), free(second);
+}

@@ -23,4 +23,8 @@ uint64_t digest_of_lines(const char *path);
 /* Both must give the same cells, the same runs and the same old and new bits of every fault. */
 void compare_scans(const tiny *t, unflip_model *models[2], const unflip_campaign campaigns[2], uint64_t seed);
 
+/* The faults' log must give the same results and the same log again, and leave no damage behind. If they
+ * `must_land`, it must not be empty. */
+void expect_replay(const tiny *t, unflip_model *model, unflip_faults faults, bool must_land, uint64_t seed);
+
 #endif
