@@ -15,7 +15,7 @@ TEXT = OFF
 THREADS = ON
 LINUX = ON
 DEMO_MODEL := sentence-transformers/all-MiniLM-L6-v2
-C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
+C_FILES = $(shell find include src tests examples reproduce -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
 .PHONY: all board install wheel reproduce demo test test-native test-build test-boards test-c test-reference test-sanitized \
     lint format fuzz soak bench gpu-check clean
@@ -47,9 +47,9 @@ wheel: $(VENV)/.installed
 	@tools/packages.sh build
 	$(VENV)/bin/python tools/make_wheel.py dist
 
-reproduce: all
+reproduce: all $(VENV)/.installed
 	@tools/packages.sh reproduce
-	reproduce/run.sh "$(DATA)" --size "$(SIZE)" $(REPRODUCE_FLAGS)
+	reproduce/run.sh "$(DATA)" --size "$(SIZE)" --python $(VENV)/bin/python $(REPRODUCE_FLAGS)
 
 demo: all
 	build/unflip scan $(DEMO_MODEL) --data examples/texts.txt --by role,bit --bits 20-31 --protect none,repair

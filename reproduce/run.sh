@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the experiments of ma.sh and sapkal.sh. docs/papers.md has the results.
+# Runs the experiments of ma.sh, sapkal.sh and harm.sh. docs/papers.md and docs/results.md have the results.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 
@@ -10,15 +10,17 @@ usage: reproduce/run.sh DATA [options] [EXPERIMENT...]
 Repeats the experiments of Ma 2023 and Sapkal 2025 on the sets in the folder DATA, and draws their
 figures and tables. The same command resumes. docs/papers.md says where to get the sets.
 
-experiments (all):  ma_3 (and 5a)  ma_5b  ma_6  ma_7  ma_8a  ma_8b
-                    sapkal_3 (and Fig. 4, Tables II and III)  sapkal_bits  sapkal_table_4
+experiments (all):  ma_3 (and 5a)  ma_5b  ma_6  ma_7  ma_7_no_overflow  ma_8a  ma_8b
+                    sapkal_3 (and Fig. 4, Tables II and III)  sapkal_worst  sapkal_bits  sapkal_table_4
+only if named:      harm (silent harm in five models, for each number type and protection)
 options:
-  --size SIZE         quick (the default), full, or a file like those in reproduce/sizes
+  --size SIZE         quick (the default), standard, full, or a file like those in reproduce/sizes
   --out DIR           where the results go (reproduced/SIZE)
   --vit MODEL, --translator MODEL, --small MODEL, --large MODEL
                       Ma's two models, and Sapkal's; the papers' if they can be had, else stand-ins
   --threads N         (one for each processor)
   --unflip PROGRAM    (build/unflip)
+  --python PROGRAM    fits a head to a ViT that has none for CIFAR-10 (build/venv/bin/python)
 END
 }
 
@@ -61,7 +63,7 @@ require_sets() {
     local experiment file missing=()
     for experiment in "$@"; do
         for file in ${needs[$experiment]}; do
-            [[ -f $data/$file ]] || missing+=("$file")
+            [[ -e $data/$file ]] || missing+=("$file")
         done
     done
     ((${#missing[@]} == 0)) ||
@@ -71,8 +73,10 @@ require_sets() {
 declare -A given needs
 . "$here/ma.sh"
 . "$here/sapkal.sh"
+. "$here/harm.sh"
 
-data='' size=quick out='' program=$here/../build/unflip threads=() experiments=()
+data='' size=quick out='' program=$here/../build/unflip python=$here/../build/venv/bin/python
+threads=() experiments=()
 while (($#)); do
     case $1 in
     -h | --help) usage && exit ;;
@@ -83,6 +87,7 @@ while (($#)); do
         --out) out=$2 ;;
         --threads) threads=(--threads "$2") ;;
         --unflip) program=$(command -v "$2") || fail 1 "$2 is not a program" ;;
+        --python) python=$(realpath -s "$(command -v "$2")") || fail 1 "$2 is not a program" ;;
         --vit | --translator | --small | --large)
             if [[ -d $2 ]]; then given[${1#--}]=$(realpath "$2"); else given[${1#--}]=$2; fi
             ;;
@@ -104,8 +109,8 @@ done
 [[ -x $program ]] || fail 1 "$program is not there; run make"
 require_sets "${experiments[@]}"
 
-[[ $size != quick && $size != full ]] || size=$here/sizes/$size.sh
-[[ -f $size ]] || fail 2 "--size is quick, full or a file, and $size is none of them"
+[[ ! $size =~ ^(quick|standard|full)$ ]] || size=$here/sizes/$size.sh
+[[ -f $size ]] || fail 2 "--size is quick, standard, full or a file, and $size is none of them"
 . "$(realpath "$size")"
 
 # Working in the results' folder keeps the commands short, and this machine's paths out of the reports.

@@ -29,6 +29,9 @@ foreach(source ${drivers})
   target_link_libraries(drive_${name} PRIVATE unflip_study)
 endforeach()
 
+# Their users compile these by hand. Here they meet the warnings and clang-tidy.
+add_library(plugins OBJECT ../examples/fault_model.c ../examples/guard.c ../reproduce/no_overflow.c)
+
 add_executable(kernel_digests cross/kernel_digests.c)
 target_link_libraries(kernel_digests PRIVATE test_support)
 

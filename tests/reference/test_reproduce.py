@@ -5,12 +5,17 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import tiny
+import transformers as hf
 from conftest import BUILD, ROOT, run
+from scipy import stats
+from sklearn.linear_model import LogisticRegression
 from small_study import query, write_lines
 
 CLASSES = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
@@ -28,6 +33,11 @@ STAND_INS = {
     "google/vit-base-patch16-224": "vit",
     "google-t5/t5-small": "t5",
 }
+ONLY_IN_HARM = {
+    "microsoft/resnet-50": "deit",
+    "microsoft/swin-tiny-patch4-window7-224": "dinov2",
+    tiny.SMOLLM: "llama",
+}
 
 
 def write_sets(data):
@@ -40,16 +50,20 @@ def write_sets(data):
         "banking77": labelled,
         "toxic-conversations": labelled,
         "kde4-en-fr": [{"translation": {"en": word, "fr": word}} for word in words[:2]],
+        "arc-easy": [{"query": word, "choices": ["yes", "no"], "gold": 0} for word in words],
     }
     for name, rows in sets.items():
         (data / name).mkdir(parents=True)
         for split in ["test", "train"]:
             write_lines(data / name / f"{split}.jsonl", rows)
-    images = np.random.default_rng(0).integers(0, 256, (4, 3073), dtype=np.uint8)
-    images[:, 0] = [0, 0, 1, 1]
+    images = np.random.default_rng(0).integers(0, 256, (10, 3073), dtype=np.uint8)
+    images[:, 0] = range(10)
     (data / "cifar10").mkdir()
-    for name in ["test_batch.bin", "data_batch_1.bin"]:
-        images.tofile(data / "cifar10" / name)
+    images[:4].tofile(data / "cifar10" / "test_batch.bin")
+    images.tofile(data / "cifar10" / "data_batch_1.bin")
+    (data / "imagenet-sample").mkdir()
+    for seed in range(4):
+        tiny.picture(data / "imagenet-sample" / f"{seed}.JPEG", seed)
     write_lines(data / "cifar10" / "batches.meta.txt", CLASSES)
 
 
@@ -62,15 +76,15 @@ def place(tmp_path_factory):
         patch.setitem(tiny.MODELS, "deep", DEEP)
         patch.setitem(tiny.MODELS, "cifar-vit", CIFAR_VIT)
         tiny.save("cifar-vit", place / "cifar-vit")
-        for name, model in STAND_INS.items():
+        for name, model in (STAND_INS | ONLY_IN_HARM).items():
             shutil.copytree(tiny.folder(model), place / "out" / name)
     return place
 
 
 def reproduce(place, *args, data="my data", out="out", status=0):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(place / "no cache")}
-    options = [data, "--out", out, "--threads", 1, "--unflip", BUILD / "unflip", *args]
-    return run(ROOT / "reproduce" / "run.sh", options, status, cwd=place, env=offline)
+    options = [data, "--out", out, "--threads", 1, "--unflip", BUILD / "unflip", "--python", sys.executable]
+    return run(ROOT / "reproduce" / "run.sh", [*options, *args], status, cwd=place, env=offline)
 
 
 @pytest.fixture(scope="module")
@@ -110,10 +124,10 @@ def test_every_figure_is_drawn_from_its_own_scan(place, first_run):
         "ma-8a": "clamp",
         "ma-8b": "repair",
     }
-    labels |= {f"{name}-spared": labels[name] for name in ["ma-3", "ma-5a", "ma-7"]}
+    labels |= {"ma-3-spared": "ffn.down", "ma-5a-no-overflow": "ffn.down", "ma-7-no-overflow": "unprotected"}
     for shape in ["row", "value"]:
         labels |= {f"sapkal-3-{shape}": "attn.softmax", f"sapkal-4-{shape}": "banking77"}
-    figures = {path.stem: path for path in (place / "out" / "figures").glob("*.svg")}
+    figures = {path.stem: path for path in (place / "out" / "figures").glob("*-*.svg")}
     assert figures.keys() == labels.keys()
     for name, label in labels.items():
         assert label in "".join(ElementTree.parse(figures[name]).getroot().itertext()), name
@@ -141,6 +155,68 @@ def test_table_4_is_vs_share_of_the_attention_block(place, first_run):
     assert tokens == 2 + np.mean([4, 5, 4, 5])  # a piece a letter
     assert float(row["memory_percent"]) == pytest.approx(100 * WIDTH / (4 * WIDTH + 2 * HEADS * tokens))
     assert float(row["kilobytes"]) == pytest.approx(tokens * WIDTH * 4 / 1000)
+
+
+def test_the_fitted_head_is_scikit_learns_on_transformers_embeddings(place, first_run):
+    records = np.fromfile(place / "my data" / "cifar10" / "data_batch_1.bin", np.uint8).reshape(10, -1)
+    images = list(records[:, 1:].reshape(10, 3, 32, 32).transpose(0, 2, 3, 1))
+    pixels = hf.AutoImageProcessor.from_pretrained(place / "out" / "vit-cifar10")(images, return_tensors="pt")
+    embeddings = hf.ViTModel.from_pretrained(tiny.folder("vit"))(**pixels).last_hidden_state[:, 0].detach()
+    expected = LogisticRegression(max_iter=1000).fit(embeddings, records[:, 0]).decision_function(embeddings)
+    model = hf.AutoModelForImageClassification.from_pretrained(place / "out" / "vit-cifar10")
+    assert list(model.config.id2label.values()) == CLASSES
+    np.testing.assert_allclose(model(**pixels).logits.detach(), expected, atol=1e-2)
+
+
+def test_the_worst_cells_are_run_again_on_every_row(place, first_run):
+    sampled = results(place / "out" / "sapkal-small-row-sts12.db")["cells"]
+    least = {cell["role"]: cell["score"] for cell in sorted(sampled, key=lambda cell: -cell["score"])}
+    rows = table(place, "sapkal-worst.csv")
+    assert sorted(least[row["role"]] for row in rows) == sorted(least.values())[:2]
+    for row in rows:
+        # So few rows are never sampled, so a cell by itself must give its score in the grid.
+        assert float(row["score"]) == pytest.approx(least[row["role"]])
+        assert (row["sampled"], row["runs"]) == ("false", "8")
+
+
+def test_faults_without_overflow_have_their_rate_and_the_share_of_one_bit(place, unflip, tmp_path):
+    rate, values = 0.25, 4 * 2 * 17 * 32  # images, layers, tokens and channels
+    source, plugin = ROOT / "reproduce" / "no_overflow.c", tmp_path / "faults.so"
+    compile_ = [
+        "cc",
+        "-shared",
+        "-fPIC",
+        f"-I{ROOT / 'include'}",
+        f"-DRATE={rate}",
+        source,
+        "-lm",
+        "-o",
+        plugin,
+    ]
+    subprocess.run(compile_, check=True)
+    images = place / "my data" / "imagenet-sample"
+    options = ["--sites", "attn.out", "--plugin", plugin, "--log-faults", tmp_path / "log.jsonl"]
+    unflip("eval", tiny.folder("vit"), "--data", images, *options)
+    faults = [json.loads(line) for line in (tmp_path / "log.jsonl").read_text().splitlines()]
+    flipped = [int(fault["old"], 16) ^ int(fault["new"], 16) for fault in faults if "new" in fault]
+    huge = sum(mask.bit_count() > 1 for mask in flipped)
+    assert stats.binomtest(len(flipped), values, rate).pvalue > 0.001
+    assert stats.binomtest(huge, len(flipped), 1 / 32).pvalue > 0.001
+    assert {mask for mask in flipped if mask.bit_count() == 1} == {1 << bit for bit in range(32) if bit != 30}
+
+
+def test_harm_has_a_row_for_each_model_type_target_and_protection(place):
+    reproduce(place, "harm")
+    rows = table(place, "harm.csv")
+    assert len({(row["file"], row["dtype"], row["target"], row["protect"]) for row in rows}) == 5 * 2 * 2 * 3
+    assert any(int(row["silent"]) for row in rows if row["protect"] == "none")
+    assert not any(int(row["silent"]) for row in rows if row["protect"] == "repair")
+    struck, calibration = [
+        set((place / "out" / name).read_text().splitlines())
+        for name in ["images.txt", "calibration-images.txt"]
+    ]
+    assert len(struck) == len(calibration) == 2 and not struck & calibration
+    assert "int8" in "".join(ElementTree.parse(place / "out" / "figures" / "harm.svg").getroot().itertext())
 
 
 def test_a_second_run_resumes_with_the_same_models(place, first_run):
