@@ -13,7 +13,8 @@ static const double MOST_CHUNK_KEPT = 1 << 29, MOST_KEPT_FOR_LATER = 1 << 30;
 bool uf_keeps_clean_runs(const uf_worker *w) {
     const uf_grid_cell *first = &w->grid->cells.items[w->grid->first_struck],
                        *last = &w->grid->cells.items[w->grid->cells.count - 1];
-    return last->struck && !w->study->options->no_skip &&
+    const bool costs_more_than_it_saves = w->grid->omits_protected_clean && last->trials == 1;
+    return last->struck && !w->study->options->no_skip && !costs_more_than_it_saves &&
            (uf_cell_is_sparse(last) || (w->study->task->mode <= UNFLIP_CLASSIFY &&
                                         !uf_cell_strikes_weights(first) && !uf_cell_strikes_weights(last)));
 }

@@ -29,7 +29,8 @@ typedef struct {
 typedef struct {
     UF_ARRAY(uf_grid_cell) cells;
     size_t first_struck;
-    uf_grouping grouping; /* owns the cells' places and lists */
+    bool omits_protected_clean; /* of the cells without faults, only cell 0 is run */
+    uf_grouping grouping;       /* owns the cells' places and lists */
 } uf_grid;
 
 /* `faults` may be NULL. `protections` lists those that are struck. Free it after a failure too. */

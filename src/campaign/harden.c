@@ -82,6 +82,7 @@ static json_t *try_protections(placement *p, size_t count, size_t parity, unflip
     uf_scan scan;
     bool ok = uf_scan_open(&scan, &p->study, &p->faults, protections, count, err);
     scan.row_weights = p->row_weights;
+    scan.grid.omits_protected_clean = true;
     json_t *cells = ok && uf_scan_run(&scan, err) ? uf_json_checked(json_array(), err) : NULL;
     for (size_t i = 0; cells && i < count; i++)
         uf_add_item(&cells, uf_tally_cell(&scan, scan.grid.first_struck + i, err), err);

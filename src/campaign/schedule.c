@@ -109,6 +109,8 @@ static bool want_first_trials(uf_scan *scan, size_t number, unflip_error *err) {
     const uf_grid_cell *cell = &scan->grid.cells.items[number];
     uf_cell_progress *progress = &scan->progress[number];
     const size_t rows = uf_counted_rows(scan);
+    if (scan->grid.omits_protected_clean && !cell->struck && cell->protection)
+        return true;
     const bool weights = uf_cell_strikes_weights(cell);
     const size_t first =
         UF_MIN(cell->trials, weights ? FIRST_WEIGHT_TRIALS : UF_CEIL_DIV(FIRST_ACTIVATION_ROWS, rows));

@@ -30,9 +30,10 @@ def fidelity_of(store, cell, parity):
     return 100 * sum(float(run["distance"]) <= 1 - 0.999 for run in runs) / len(runs)
 
 
-def test_every_score_is_a_scans_on_the_same_draws(results, tmp_path):
+@pytest.mark.parametrize("trials", [1, 3])  # for one trial, the search keeps no clean run
+def test_every_score_is_a_scans_on_the_same_draws(results, tmp_path, trials):
     """The search takes the even rows; the check takes the odd ones, with the next seed."""
-    common = f"model --data texts.txt --calibrate texts.txt {FAULTS} --threads 1"
+    common = f"model --data texts.txt --calibrate texts.txt {FAULTS} --trials {trials} --threads 1"
     search = results(f"harden {common} -o {tmp_path / 'plan.json'} --guard-sites attn.k,attn.out,ffn.*")
 
     def score(flags, parity=0):

@@ -1,4 +1,6 @@
 /* Properties over random models, faults and protections: skipping work changes no bit, and a log replays. */
+#include <string.h>
+
 #include "support/scans.h"
 
 enum { CASES = 8 }; /* for each kind of model */
@@ -49,6 +51,33 @@ static void stopping_at_nan_equals_plain_reruns(void **state) {
     }
 }
 
+static bool note_first_round(void *runs, const char *what, uint64_t done, uint64_t total) {
+    (void)done;
+    if (!strcmp(what, "round 1"))
+        *(uint64_t *)runs = total;
+    return true;
+}
+
+static void a_search_runs_no_candidate_without_faults(void **state) {
+    enum { CANDIDATES = 2, SEARCHED_TEXTS = TINY_TEXTS / 2 };
+    tiny t;
+    unflip_error err;
+    uint64_t runs = 0;
+    tiny_write(&t, *state, TINY_BERT, 1);
+    unflip_model *model = tiny_open(&t, "none", NULL);
+    const unflip_campaign campaign = {.data = t.data,
+                                      .faults = &(unflip_faults){.sites = "attn.v", .bits = "30"},
+                                      .protect = "repair",
+                                      .guard_sites = "attn.v,ffn.up",
+                                      .progress = {note_first_round, &runs}};
+    char *plan = unflip_harden(model, &campaign, 0, &err);
+    assert_ok(plan, err);
+    assert_int_equal(runs, (1 + CANDIDATES) * SEARCHED_TEXTS);
+    free(plan);
+    unflip_model_close(model);
+    tiny_free(&t);
+}
+
 static void a_log_replays_bit_for_bit(void **state) {
     for (uint64_t seed = 0; seed < 2 * case_count(CASES) * TINY_KINDS; seed++) {
         uf_random r = uf_random_at(seed, 2, 0, 0, 0);
@@ -69,6 +98,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(skipping_equals_plain_reruns),
         scratch_test(stopping_at_nan_equals_plain_reruns),
+        scratch_test(a_search_runs_no_candidate_without_faults),
         scratch_test(a_log_replays_bit_for_bit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
