@@ -11,7 +11,8 @@ Repeats the experiments of Ma 2023 and Sapkal 2025 on the sets in the folder DAT
 figures and tables. The same command resumes. docs/papers.md says where to get the sets.
 
 experiments (all):  ma_3 (and 5a)  ma_5b  ma_6  ma_7  ma_7_no_overflow  ma_8a  ma_8b
-                    sapkal_3 (and Fig. 4, Tables II and III)  sapkal_worst  sapkal_bits  sapkal_table_4
+                    sapkal_3 (and Fig. 4, Tables II and III)  sapkal_worst  sapkal_sizes
+                    sapkal_bits  sapkal_table_4
 only if named:      harm (silent harm in five models, for each number type and protection)
 options:
   --size SIZE         quick (the default), standard, full, or a file like those in reproduce/sizes

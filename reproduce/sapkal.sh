@@ -1,11 +1,12 @@
 # Sapkal and others, "On the Fault Sensitivity of Natural Language Embeddings Computation", ETS 2025.
 # Read by run.sh. The paper's exponent bits 0 to 7 are bits 23 to 30 here.
-SAPKAL=(sapkal_3 sapkal_worst sapkal_bits sapkal_table_4)
+SAPKAL=(sapkal_3 sapkal_worst sapkal_sizes sapkal_bits sapkal_table_4)
 declare -A WORST_ROLES=() # how many roles of a grid have their worst cell run exactly
 SAPKAL_SETS=(sts12 twitter banking77 toxic)
 needs[sapkal_3]="sts12/test.jsonl twittersemeval2015/test.jsonl banking77/test.jsonl banking77/train.jsonl
     toxic-conversations/test.jsonl toxic-conversations/train.jsonl"
 needs[sapkal_worst]=${needs[sapkal_3]}
+needs[sapkal_sizes]=twittersemeval2015/test.jsonl
 needs[sapkal_bits]=sts12/test.jsonl
 needs[sapkal_table_4]=toxic-conversations/test.jsonl
 
@@ -55,13 +56,16 @@ sapkal_3() {
     for_each_grid scan_grid
     for shape in row value; do
         set -- sapkal-*-$shape-*.db
+        [[ -f $1 ]] || continue
         unflip report "$@" --figure curve:bit,role,model --value least -o figures/sapkal-3-$shape.svg
         unflip report "$@" --figure bars:bit,model --where role=attn.v --whiskers range \
             -o figures/sapkal-4-$shape.svg
         unflip report "$@" --over layer,head -o figures/sapkal-means-$shape.csv
-        unflip report sapkal-small-$shape-toxic.db --over layer,head -o figures/sapkal-table-3-$shape.csv
+        [[ ! -f sapkal-small-$shape-toxic.db ]] ||
+            unflip report sapkal-small-$shape-toxic.db --over layer,head -o figures/sapkal-table-3-$shape.csv
     done
-    unflip report sapkal-*-row-*.db --over role,layer,head,bit -o figures/sapkal-table-2.csv
+    set -- sapkal-*-row-*.db
+    [[ ! -f $1 ]] || unflip report "$@" --over role,layer,head,bit -o figures/sapkal-table-2.csv
 }
 
 # Runs a sampled grid's worst cell again on every row, in each of the roles that lose most.
@@ -84,6 +88,18 @@ sapkal_worst() {
     for_each_grid scan_grid
     for_each_grid scan_worst_cells
     unflip report worst-*.db -o figures/sapkal-worst.csv
+}
+
+# Fig. 4's comparison of the two sizes, in every head of V. Heads differ too much for a few to stand for all.
+sapkal_sizes() {
+    local slot model
+    use_set twitter
+    for slot in small large; do
+        model=$(embedder $slot)
+        unflip scan "$model" "${SET[@]}" --sites attn.v --shape row --bits 27 --by layer,head \
+            "${SAPKAL_SIZES[@]}" -o "sapkal-sizes-$slot.db"
+    done
+    unflip report sapkal-sizes-*.db --over layer,head -o figures/sapkal-sizes.csv
 }
 
 # Section III-C: the bits that the paper leaves out. 22 is the mantissa's highest.

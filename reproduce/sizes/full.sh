@@ -19,6 +19,7 @@ SAPKAL_3=(
     "large row   --bits 23-29"
     "large value --bits 23-29"
 )
+SAPKAL_SIZES=()
 SAPKAL_BITS=()
 
 HARM=()

@@ -19,6 +19,7 @@ SAPKAL_3=(
     "large row   --bits 25,27,29 --layers 3,9   --heads 0     --sample 48"
 )
 WORST_ROLES=([small-row-sts12]=2)
+SAPKAL_SIZES=(--sample 48 --layers 3 --heads 0,4,8)
 SAPKAL_BITS=(--sample 200)
 
 HARM_TYPES=f32,int8

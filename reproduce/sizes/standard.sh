@@ -16,9 +16,9 @@ SAPKAL_3=(
     "small row   sts12                   --margin 2 --bits 23-29"
     "small row   twitter banking77 toxic --margin 2 --bits 23-29 --layers 0,3,5 --heads 0,4,8"
     "small value sts12                   --margin 2 --bits 23-29 --layers 0,3,5 --heads 0,4,8"
-    "large row   twitter                 --margin 2 --bits 26,27 --layers 0,6,11 --heads 0,4,8 --sites attn.v"
 )
 WORST_ROLES=([small-row-sts12]=6 [small-row-twitter]=2 [small-row-banking77]=1 [small-row-toxic]=1)
+SAPKAL_SIZES=(--margin 2)
 SAPKAL_BITS=(--margin 2)
 
 HARM=(--sample 25 --calibrate-limit 25)

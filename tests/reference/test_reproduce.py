@@ -179,6 +179,21 @@ def test_the_worst_cells_are_run_again_on_every_row(place, first_run):
         assert (row["sampled"], row["runs"]) == ("false", "8")
 
 
+def test_the_standard_size_runs_though_its_grids_leave_out_sets(place, first_run):
+    size = place / "standard.sh"
+    size.write_text(f"""
+        . {shlex.quote(str(ROOT / "reproduce" / "sizes" / "standard.sh"))}
+        SAPKAL_3=("${{SAPKAL_3[@]/%/ --bits 27 --layers 0}}")
+    """)
+    model = place / "out" / "sentence-transformers" / "all-MiniLM-L6-v2"
+    reproduce(
+        place, "sapkal_3", "sapkal_sizes", "--size", size, "--small", model, "--large", model, out="most"
+    )
+    tables = {path.name for path in (place / "most" / "figures").glob("sapkal-table-*")}
+    assert tables == {"sapkal-table-2.csv", "sapkal-table-3-row.csv"}
+    assert len(results(place / "most" / "sapkal-sizes-large.db")["cells"]) == 10 * HEADS
+
+
 def test_faults_without_overflow_have_their_rate_and_the_share_of_one_bit(place, unflip, tmp_path):
     rate, values = 0.25, 4 * 2 * 17 * 32  # images, layers, tokens and channels
     source, plugin = ROOT / "reproduce" / "no_overflow.c", tmp_path / "faults.so"
