@@ -111,6 +111,6 @@ ma_8b() {
     use_translator
     unflip scan "${TRANSLATOR[@]}" --sites linear --target weights --by none \
         --calibrate data/kde4-en-fr/train.jsonl "${MA_8B[@]}" -o ma-8b.db
-    unflip report ma-8b.db --figure curve:rate,protect --whiskers none -o figures/ma-8b.svg \
-        --title "${TRANSLATOR[0]##*/} with bit flips in its weights"
+    unflip report ma-8b.db --figure curve:rate,protect --whiskers none --small-plots never \
+        --title "${TRANSLATOR[0]##*/} with bit flips in its weights" -o figures/ma-8b.svg
 }
