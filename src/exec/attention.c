@@ -173,6 +173,12 @@ static size_t run_then_check(task *t) {
     return failed;
 }
 
+/* A pure type rounds the scores where they lie, after which their checksums no longer hold. */
+static bool rounding_spoils_checksums(const task *t) {
+    const uf_op *scores = t->steps->region.op;
+    return scores->value.type != UF_F32 && uf_op_suits_checksums(scores, t->keys);
+}
+
 static void attend(task *t, const uf_row *rows, size_t count) {
     uf_executor *e = t->e;
     for (size_t r = 0; r < count; r++)
@@ -182,8 +188,9 @@ static void attend(task *t, const uf_row *rows, size_t count) {
         s->region.in[0] = (const void *const *)(before ? before->stored : s->in);
         aim_result(t, s);
     }
-    const size_t failed = t->checks_afterwards ? run_then_check(t) : 0;
-    if (failed < count && !run_steps(t) && t->checks_afterwards)
+    const bool afterwards = t->checks_afterwards && !rounding_spoils_checksums(t);
+    const size_t failed = afterwards ? run_then_check(t) : 0;
+    if (failed < count && !run_steps(t) && afterwards)
         uf_count_repair(rows[failed]);
     if (e->schedule->checks[t->steps->number].check != UF_CHECK_NONE)
         verify_aim(t, rows, count);

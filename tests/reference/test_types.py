@@ -18,6 +18,7 @@ from bench.seeded import Shape, write_bert  # noqa: E402
 TORCH = {"f16": torch.float16, "bf16": torch.bfloat16}
 TEXT = tiny.TEXTS[2]
 NEW_TYPES = ["f16", "f16-pure", "bf16-pure", "int4"]
+ALL_TYPES = ["f32", "bf16", "int8", *NEW_TYPES]
 
 
 def input_for(name):
@@ -206,4 +207,24 @@ def test_scores_of_many_bf16_keys_are_their_products_and_are_repaired(tmp_path):
     model.encode(text)
     assert model.counts.alarms == 0
     runs = model.scan([text], sites="attn.scores", bits=30, trials=20, by="none", protect="repair")
+    assert runs["cells"][0]["outcomes"]["corrected"] == 20
+
+
+@pytest.mark.parametrize("dtype", ALL_TYPES)
+@pytest.mark.parametrize("name", tiny.MODELS)
+def test_repair_raises_no_false_alarm(name, dtype):
+    with uf.Model(tiny.folder(name), dtype=dtype, threads=1) as model:
+        last_values(model, input_for(name))
+        assert model.counts.alarms == 0
+
+
+@pytest.mark.parametrize("dtype", ALL_TYPES)
+def test_checksums_of_many_keys_raise_no_false_alarm_and_find_faults(dtype, tmp_path):
+    """From 48 keys on, attention's products have checksums, which hold only before rounding."""
+    words = [f"w{i}" for i in range(70)]
+    write_bert(tmp_path, Shape(layers=1, width=32, heads=2, inner=48), words)
+    text, model = " ".join(words), uf.Model(tmp_path, dtype=dtype)
+    model.encode(text)
+    assert model.counts.alarms == 0
+    runs = model.scan([text], sites="attn.scores", bits="exponent", trials=20, by="none", protect="repair")
     assert runs["cells"][0]["outcomes"]["corrected"] == 20
