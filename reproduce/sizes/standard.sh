@@ -1,4 +1,4 @@
-# Enough rows to settle each claim, within two and a half hours on two cores with AVX2, with the stand-ins.
+# Enough rows to settle each claim, in about two hours on two cores, with the stand-ins.
 
 TRAINING_IMAGES=3000 # for bounds, and for fitting a head
 DECODING=(--beams 1 --max-length 48)
