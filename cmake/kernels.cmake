@@ -26,8 +26,11 @@ endfunction()
 
 set(avx2_flags -mavx2 -mfma -mf16c -mtune=znver2)
 set(avx512_flags -mavx512f -mavx512bw -mfma -mtune=skylake-avx512)
+if(UNFLIP_SANITIZE)
+  set(plain_flags -Og) # at -O2, GCC spends minutes on the sanitizers' checks of every lane
+endif()
 
-add_kernels(unflip_runtime plain)
+add_kernels(unflip_runtime plain FLAGS ${plain_flags})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   add_kernels(unflip_runtime avx2 FLAGS ${avx2_flags})
   add_kernels(unflip_runtime avxvnni BASE avx2 PRODUCTS int8 FLAGS ${avx2_flags} -mavxvnni -DUF_INT8_DOTS)
