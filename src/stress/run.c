@@ -21,6 +21,7 @@ typedef struct {
     size_t count;
     int socket;
     uf_flipper flipper;
+    bool warming_up;
     double started;
 } struck_run;
 
@@ -34,7 +35,8 @@ static double hang_seconds(const uf_stress_runner *runner) {
 /* For a run that waits for ever, and so uses no processor time. An isolated one waits for its worker first.
  */
 static double waiting_seconds(const uf_stress_runner *runner) {
-    return (runner->isolate ? 100 : 20) * hang_seconds(runner) + 4 * runner->session->options.deadline;
+    return (runner->isolate ? 100 : 20) * hang_seconds(runner) + 20 * runner->warm_up_seconds +
+           4 * runner->session->options.deadline;
 }
 
 static void die_after(clockid_t clock, double seconds) {
@@ -74,6 +76,8 @@ static void fork_for_each_flip(void *context) {
 static void begin_inference(void *context) {
     struck_run *run = context;
     const uf_stress_runner *runner = run->runner;
+    if (run->warming_up)
+        return;
     uf_unshare_changed_pages(runner->footprint);
     if (run->count) {
         run->flipper = (uf_flipper){.flip = *run->flips,
@@ -91,8 +95,23 @@ static void begin_inference(void *context) {
 
 static void end_inference(void *context) {
     struck_run *run = context;
+    if (run->warming_up) {
+        run->warming_up = false; /* a worker has its own copy of this */
+        return;
+    }
     uf_flipper_disarm(&run->flipper);
     run->runner->record->seconds = uf_thread_seconds() - run->started;
+}
+
+/* A new process must fault in its code and copy the pages that it writes. That can take longer than a small
+ * model does, and would draw the timer to instants at which nothing is being computed. */
+static void warm_up(struck_run *run) {
+    const uf_stress_runner *runner = run->runner;
+    unflip_result result;
+    run->warming_up = true;
+    if (!unflip_run(runner->session, runner->mode, runner->other_input, 1, &result, NULL))
+        _exit(1);
+    run->warming_up = false;
 }
 
 /* Plays the caller of unflip_run, and sends what that caller gets: a result, or nothing for an error. */
@@ -104,12 +123,13 @@ static void run_in_child(void *context, int socket) {
     bool answered;
     run->socket = socket;
     prctl(PR_SET_DUMPABLE, 0); /* a collector of core dumps would be started for every crash */
+    session->options.isolate = runner->isolate;
+    session->isolation.hooks =
+        (uf_worker_hooks){.before = begin_inference, .after = end_inference, .context = run};
+    warm_up(run);
     if (run->count)
         die_after(CLOCK_PROCESS_CPUTIME_ID, hang_seconds(runner));
     if (runner->isolate) {
-        session->options.isolate = true;
-        session->isolation.hooks =
-            (uf_worker_hooks){.before = begin_inference, .after = end_inference, .context = run};
         answered = unflip_run(session, runner->mode, runner->input, 1, &result, NULL);
         uf_child_stop(&session->isolation.worker);
     } else {

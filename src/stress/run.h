@@ -19,6 +19,7 @@ typedef struct {
     bool isolate;
     size_t weight_bytes;
     const unflip_input *input;
+    const unflip_input *other_input; /* each process runs it first, unstruck */
     const uf_footprint_map *footprint;
     uf_vector_registers vectors;
     void *signal_stack; /* private, since a process forks while it is in use */
@@ -26,7 +27,7 @@ typedef struct {
 
     const uf_judge *judge;
     unflip_result clean;
-    double clean_seconds;
+    double clean_seconds, warm_up_seconds;
     uf_bytes reply;
 } uf_stress_runner;
 

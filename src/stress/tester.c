@@ -108,8 +108,12 @@ static bool map_memory(testing *t, unflip_error *err) {
     unflip_result result;
     if (!infer(t, &t->other_input, &result, err) ||
         !uf_trace_pages(&t->footprint, infer_traced, t, weights, err) || !infer(t, &t->input, &result, err) ||
-        !uf_snapshot_pages(&t->footprint, err) || !infer(t, &t->other_input, &result, err))
+        !uf_snapshot_pages(&t->footprint, err))
         return false;
+    const double started = uf_thread_seconds();
+    if (!infer(t, &t->other_input, &result, err))
+        return false;
+    t->runner.warm_up_seconds = uf_thread_seconds() - started;
     uf_find_changed_words(&t->footprint);
     return true;
 }
@@ -170,9 +174,12 @@ static uint32_t word_bits(const testing *t, uf_stress_place place) {
 
 /* The instant is drawn from more than the usual length of an inference, so that the end of a slow one is
  * struck as often as its start. */
-static uf_silent_run draw_flip(const testing *t, uf_stress_place place, uf_random *random) {
+static double window_seconds(const testing *t) {
     static const double LONGEST_RUN = 1.25;
-    const double window = UF_FLIPPER_LEAD_SECONDS + LONGEST_RUN * t->runner.clean_seconds;
+    return UF_FLIPPER_LEAD_SECONDS + LONGEST_RUN * t->runner.clean_seconds;
+}
+
+static uf_silent_run draw_flip(const testing *t, uf_stress_place place, uf_random *random) {
     size_t word = uf_random_below(random, word_count(t, place)), bit;
     do
         bit = uf_random_below(random, 32);
@@ -182,7 +189,7 @@ static uf_silent_run draw_flip(const testing *t, uf_stress_place place, uf_rando
         .flip = {.home = place == UF_INTO_VECTORS ? UF_IN_VECTOR_REGISTER : UF_IN_GENERAL_REGISTER,
                  .byte = 4 * word + bit / 8,
                  .bit = (int)(bit % 8),
-                 .seconds = uf_random_unit(random) * window}};
+                 .seconds = uf_random_unit(random) * window_seconds(t)}};
     if (place == UF_INTO_DATA || place == UF_INTO_HEAP) {
         word = place == UF_INTO_DATA ? t->footprint.changed_words.items[word]
                                      : uf_unchanged_word(&t->footprint, word);
@@ -246,9 +253,16 @@ static bool fail_to_land(uf_stress_place place, unflip_error *err) {
                    UF_STRESS_PLACE_NAMES[place]);
 }
 
+/* A very short inference fills little of its window, and is missed far more often than it is struck. */
+static bool should_have_landed(const testing *t, int misses) {
+    enum { EXPECTED_LANDINGS = 400 };
+    static const double SHORTEST_RUN = 1e-6; /* a coarse clock may give 0 */
+    return misses * fmax(t->runner.clean_seconds, SHORTEST_RUN) >= EXPECTED_LANDINGS * window_seconds(t);
+}
+
 /* One run in each place. */
 static bool count_runs(testing *t, size_t number, unflip_error *err) {
-    enum { MOST_MISSES = 500, MISSES_A_TIMING = 20 };
+    enum { MISSES_A_TIMING = 20 };
     waiting_places waiting = {0};
     for (uf_stress_place place = 0; place < UF_STRESS_PLACES; place++) {
         waiting.random[place] = uf_random_at(t->plan->seed, FLIP_PURPOSE, place, number, 0);
@@ -264,7 +278,7 @@ static bool count_runs(testing *t, size_t number, unflip_error *err) {
             return false;
         if (waiting.count < before)
             continue;
-        if (++misses == MOST_MISSES)
+        if (should_have_landed(t, ++misses))
             return fail_to_land(waiting.places[0], err);
         /* The machine may have been far slower when the input was timed. */
         if (misses % MISSES_A_TIMING == 0 && !time_clean_runs(t, err))
@@ -308,6 +322,7 @@ void uf_run_tester(void *context, int socket) {
                                   .isolate = plan->isolate,
                                   .weight_bytes = unflip_model_describe(plan->session->model).weight_bytes,
                                   .input = &t.input.input,
+                                  .other_input = &t.other_input.input,
                                   .footprint = &t.footprint,
                                   .vectors = uf_vector_registers_of(plan->isa),
                                   .signal_stack = uf_pages_new(UF_SIGNAL_STACK_BYTES, err),

@@ -23,6 +23,12 @@ def run(program, args, status=0, **options):
     return done
 
 
+def compile_plugin(source, library):
+    flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-fvisibility=hidden"]
+    run("cc", [*flags, f"-I{ROOT}/include", source, "-o", library])
+    return library
+
+
 @pytest.fixture(scope="session")
 def unflip():
     """Runs the command, and asserts its exit status."""

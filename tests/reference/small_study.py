@@ -23,7 +23,7 @@ RUN = np.dtype(
 )
 
 
-def write_model(folder, seed=0):
+def write_model(folder, seed=0, width=WIDTH, inner=INNER):
     random = np.random.RandomState(seed)
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
     tensors = {}
@@ -36,21 +36,21 @@ def write_model(folder, seed=0):
         tensors[f"{name}.bias"] = draw(shape[0]) / np.float32(8)
 
     for name, rows in [("word", len(vocabulary)), ("position", POSITIONS), ("token_type", 2)]:
-        tensors[f"embeddings.{name}_embeddings.weight"] = draw(rows, WIDTH)
-    add("embeddings.LayerNorm", WIDTH)
+        tensors[f"embeddings.{name}_embeddings.weight"] = draw(rows, width)
+    add("embeddings.LayerNorm", width)
     for layer in (f"encoder.layer.{i}" for i in range(LAYERS)):
         for name in ["self.query", "self.key", "self.value", "output.dense"]:
-            add(f"{layer}.attention.{name}", WIDTH, WIDTH)
-        add(f"{layer}.attention.output.LayerNorm", WIDTH)
-        add(f"{layer}.intermediate.dense", INNER, WIDTH)
-        add(f"{layer}.output.dense", WIDTH, INNER)
-        add(f"{layer}.output.LayerNorm", WIDTH)
+            add(f"{layer}.attention.{name}", width, width)
+        add(f"{layer}.attention.output.LayerNorm", width)
+        add(f"{layer}.intermediate.dense", inner, width)
+        add(f"{layer}.output.dense", width, inner)
+        add(f"{layer}.output.LayerNorm", width)
     config = {
         "model_type": "bert",
         "architectures": ["BertModel"],
         "vocab_size": len(vocabulary),
-        "hidden_size": WIDTH,
-        "intermediate_size": INNER,
+        "hidden_size": width,
+        "intermediate_size": inner,
         "num_hidden_layers": LAYERS,
         "num_attention_heads": HEADS,
         "max_position_embeddings": POSITIONS,

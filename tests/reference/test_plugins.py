@@ -14,7 +14,7 @@ import small_study
 import tiny
 import torch
 import transformers
-from conftest import ROOT, run
+from conftest import ROOT, compile_plugin, run
 from small_study import stored_rows
 
 import unflip as uf
@@ -36,12 +36,6 @@ def model(study):
 @pytest.fixture(scope="module")
 def texts(study):
     return (study / "texts.txt").read_text().splitlines()[:20]
-
-
-def compile_plugin(source, library):
-    flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-fvisibility=hidden"]
-    run("cc", [*flags, f"-I{ROOT}/include", source, "-o", library])
-    return library
 
 
 @pytest.fixture(scope="module")

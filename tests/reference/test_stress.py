@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import small_study
 import tiny
-from conftest import BUILD, ROOT, run
+from conftest import BUILD, ROOT, compile_plugin, run
 from onnx import TensorProto, helper, save
 from scipy.stats import beta
 
@@ -35,10 +35,16 @@ def outcomes(results):
 
 
 @pytest.fixture(scope="module")
-def saved(unflip, study, tmp_path_factory):
+def wide_model(tmp_path_factory):
+    """The instants are not seeded. This model spends its time in products, so its counts are far from 0."""
+    return small_study.write_model(tmp_path_factory.mktemp("wide") / "model", width=256, inner=1024)
+
+
+@pytest.fixture(scope="module")
+def saved(unflip, study, wide_model, tmp_path_factory):
     path = tmp_path_factory.mktemp("stress") / "stress.json"
     options = "--runs", RUNS, "--bits", "27-30", "-o", path
-    return path, unflip("stress", study / "model", "--data", study / "texts.txt", *options).stdout
+    return path, unflip("stress", wide_model, "--data", study / "texts.txt", *options).stdout
 
 
 @pytest.mark.parametrize("machine", ["this", "aarch64"])
@@ -56,28 +62,59 @@ def test_flips_hurt_and_repair_mends_them(saved):
     counts = outcomes(json.loads(saved[0].read_text()))
     assert len(counts) == 8 and all(sum(row.values()) == RUNS for row in counts.values())
     for into in "vectors", "data":
-        assert counts["none", into]["corrected"] == 0
-        assert counts["repair", into]["corrected"] > 0 == counts["repair", into]["silent"]
+        assert counts["none", into]["silent"] > 0 == counts["none", into]["corrected"]
+        assert counts["repair", into]["corrected"] > 0
     assert counts["none", "integers"]["crashed"] > RUNS / 10
     assert counts["none", "heap"]["harmless"] > RUNS / 2  # so one run's damage did not reach the next
 
 
-def test_flips_do_silent_harm_without_protection(unflip, study, tmp_path):
-    """About one run in a hundred does, and the instants are not seeded, so this needs many runs."""
-    options = (
-        "--runs",
-        1500,
-        "--bits",
-        "27-30",
-        "--protect",
-        "none",
-        "--into",
-        "data",
-        "-o",
-        tmp_path / "s.json",
+def test_repair_stops_silent_harm(unflip, study, wide_model):
+    """A flip in the result after its last check does get through: here, in about one run of 50,000."""
+    options = "--runs", 4 * RUNS, "--bits", "27-30", "--protect", "repair", "--into", "vectors,data", "--json"
+    counts = outcomes(
+        json.loads(unflip("stress", wide_model, "--data", study / "texts.txt", *options).stdout)
     )
-    unflip("stress", study / "model", "--data", study / "texts.txt", *options)
-    assert outcomes(json.loads((tmp_path / "s.json").read_text()))["none", "data"]["silent"] > 0
+    assert counts["repair", "vectors"]["silent"] == 0 and counts["repair", "data"]["silent"] <= 1
+
+
+SLOW_TO_START = """#include <stdlib.h>
+#include <time.h>
+#include <unflip_plugin.h>
+#include <unistd.h>
+static unflip_answer check(void *context, const unflip_view *view, unflip_error *err) {
+    static pid_t started_in;
+    (void)context, (void)view, (void)err;
+    if (started_in != getpid()) {
+        started_in = getpid();
+        for (const clock_t end = clock() + CLOCKS_PER_SEC / 1000; clock() < end;)
+            continue;
+        if (started_in != getpid()) /* the instant fell in the loop, and this is a struck copy */
+            abort();
+    }
+    return UNFLIP_PASS;
+}
+static const unflip_guard guard = {.name = "slow", .sites = "attn.v", .check = check};
+UNFLIP_PLUGIN(.guards = &guard, .guard_count = 1);
+"""
+
+
+def test_the_start_of_a_new_process_draws_no_flips(unflip, study, tmp_path):
+    (tmp_path / "slow.c").write_text(SLOW_TO_START)
+    guard = "--plugin", compile_plugin(tmp_path / "slow.c", tmp_path / "slow.so"), "--protect", "slow"
+    options = "--runs", 25, "--into", "vectors,heap", "--json"
+    results = json.loads(
+        unflip("stress", study / "model", "--data", study / "texts.txt", *guard, *options).stdout
+    )
+    assert outcomes(results)["slow", "vectors"]["crashed"] < 5
+
+
+def test_flips_land_in_a_model_of_one_op(tmp_path):
+    ports = [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", 4]) for name in "xy"]
+    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "graph", ports[:1], ports[1:])
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "model.onnx")
+    inputs = np.arange(1, 9, dtype=np.float32).reshape(2, 4)
+    [row] = uf.Model(tmp_path / "model.onnx").stress(inputs, into="vectors", runs=3, protect="none").rows()
+    assert row["runs"] == 3
 
 
 def test_silent_runs_say_where_the_flip_fell(saved):
@@ -106,12 +143,12 @@ def test_reports_show_the_counts_with_exact_bounds(unflip, saved, tmp_path):
         assert float(row["good_lower_percent"]) == pytest.approx(100 * beta.ppf(0.05, good, RUNS - good + 1))
 
 
-def test_a_report_sums_pieces_with_other_seeds(unflip, study, saved, tmp_path):
+def test_a_report_sums_pieces_with_other_seeds(unflip, study, wide_model, saved, tmp_path):
     def table(*files):
         unflip("report", *files, "-o", tmp_path / "table.csv")
         return list(csv.DictReader((tmp_path / "table.csv").open()))
 
-    command = "stress", study / "model", "--data", study / "texts.txt", "--runs", 7, "--protect", "repair"
+    command = "stress", wide_model, "--data", study / "texts.txt", "--runs", 7, "--protect", "repair"
     piece, other_bits = tmp_path / "piece.json", tmp_path / "other.json"
     unflip(*command, "--into", "data", "--seed", 1, "--bits", "27-30", "-o", piece)
     unflip(*command, "--into", "data", "--seed", 2, "-o", other_bits)
