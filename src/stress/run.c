@@ -95,12 +95,9 @@ static void begin_inference(void *context) {
 
 static void end_inference(void *context) {
     struck_run *run = context;
-    if (run->warming_up) {
-        run->warming_up = false; /* a worker has its own copy of this */
-        return;
-    }
     uf_flipper_disarm(&run->flipper);
     run->runner->record->seconds = uf_thread_seconds() - run->started;
+    run->warming_up = false; /* a worker has its own copy of this */
 }
 
 /* A new process must fault in its code and copy the pages that it writes. That can take longer than a small

@@ -108,13 +108,14 @@ def test_the_start_of_a_new_process_draws_no_flips(unflip, study, tmp_path):
     assert outcomes(results)["slow", "vectors"]["crashed"] < 5
 
 
-def test_flips_land_in_a_model_of_one_op(tmp_path):
+def test_flips_land_in_a_model_of_one_op(unflip, tmp_path):
     ports = [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", 4]) for name in "xy"]
     graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "graph", ports[:1], ports[1:])
     save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "model.onnx")
-    inputs = np.arange(1, 9, dtype=np.float32).reshape(2, 4)
-    [row] = uf.Model(tmp_path / "model.onnx").stress(inputs, into="vectors", runs=3, protect="none").rows()
-    assert row["runs"] == 3
+    np.save(tmp_path / "inputs.npy", np.arange(1, 9, dtype=np.float32).reshape(2, 4))
+    command = "stress", tmp_path / "model.onnx", "--data", tmp_path / "inputs.npy", "--protect", "none"
+    [row] = json.loads(unflip(*command, "--into", "vectors", "--runs", 25, "--json").stdout)["rows"]
+    assert row["runs"] == 25
 
 
 def test_silent_runs_say_where_the_flip_fell(saved):
