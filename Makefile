@@ -17,6 +17,9 @@ LINUX = ON
 DEMO_MODEL := sentence-transformers/all-MiniLM-L6-v2
 C_FILES = $(shell find include src tests examples reproduce -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 
+# The references are compiled as they are first imported. With this set, every process would do that again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: all board install wheel reproduce demo test test-native test-build test-boards test-c test-reference test-sanitized \
     lint format fuzz soak bench gpu-check clean
 

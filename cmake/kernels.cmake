@@ -28,6 +28,13 @@ set(avx2_flags -mavx2 -mfma -mf16c -mtune=znver2)
 set(avx512_flags -mavx512f -mavx512bw -mfma -mtune=skylake-avx512)
 if(UNFLIP_SANITIZE)
   set(plain_flags -Og) # at -O2, GCC spends minutes on the sanitizers' checks of every lane
+  # Sanitized tests would spend half their time in this file's loops. Unrolled, it builds quickly only without
+  # these checks, which the same source still gets as a plain kernel.
+  set(unrolled -DUF_ALWAYS_UNROLL -fno-sanitize=pointer-overflow,object-size,null,alignment
+               -fno-sanitize-address-use-after-scope)
+  set(is_vector $<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,unflip_runtime_plain>>)
+  set_property(SOURCE ${kernel_folder}/product_f32.c
+               PROPERTY COMPILE_OPTIONS "$<$<AND:$<C_COMPILER_ID:GNU>,${is_vector}>:${unrolled}>")
 endif()
 
 add_kernels(unflip_runtime plain FLAGS ${plain_flags})

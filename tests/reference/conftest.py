@@ -1,5 +1,6 @@
 """Fixtures for the tests that compare unflip with independent references."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -14,6 +15,9 @@ BUILD = Path(os.environ.get("UNFLIP_BUILD", ROOT / "build"))
 sys.path.insert(0, str(ROOT / "python"))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
 os.environ["UNFLIP_LIBRARY"] = str(BUILD / "lib" / "libunflip.so")
+
+# The references are millions of lasting objects, which the collector would keep walking.
+gc.set_threshold(50_000)
 
 
 def run(program, args, status=0, **options):

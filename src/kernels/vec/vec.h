@@ -36,7 +36,8 @@
 #if defined(__CUDACC__)
 #define UF_INLINE static __device__ __forceinline__
 #define UF_UNROLL _Pragma("unroll")
-#elif defined(UF_ISA_plain) || defined(UF_ISA_cuda) || defined(UF_INTRINSICS) || defined(__SANITIZE_ADDRESS__)
+#elif defined(UF_ISA_plain) || defined(UF_ISA_cuda) || defined(UF_INTRINSICS) ||                             \
+    (defined(__SANITIZE_ADDRESS__) && !defined(UF_ALWAYS_UNROLL))
 #define UF_INLINE static inline /* with no vector registers to fill, unrolling would only slow the build */
 #define UF_UNROLL
 #elif defined(__clang__)
