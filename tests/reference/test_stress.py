@@ -169,9 +169,9 @@ def test_a_report_sums_pieces_with_other_seeds(unflip, study, wide_model, saved,
     assert [row["runs"] for row in table(piece, tmp_path / "copy.json", other_bits)] == ["7"] * 3
 
 
-def test_a_stopped_test_keeps_its_counts(unflip, study, tmp_path):
+def test_a_stopped_test_keeps_its_counts(unflip, study, wide_model, tmp_path):
     path = tmp_path / "stopped.json"
-    command = BUILD / "unflip", "stress", study / "model", "--data", study / "texts.txt", "-o", path
+    command = BUILD / "unflip", "stress", wide_model, "--data", study / "texts.txt", "-o", path
     options = "--runs", str(10**7), "--threads", "1"
     with Popen([*command, *options], text=True, stdout=PIPE, stderr=PIPE) as test:
         runs_seen = set()
