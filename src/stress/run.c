@@ -101,7 +101,8 @@ static void end_inference(void *context) {
 }
 
 /* A new process must fault in its code and copy the pages that it writes. That can take longer than a small
- * model does, and would draw the timer to instants at which nothing is being computed. */
+ * model does, and would draw the timer to instants at which nothing is being computed. It warms up on
+ * another input, so that a write that a flip prevents leaves a wrong value behind, as it would in service. */
 static void warm_up(struck_run *run) {
     const uf_stress_runner *runner = run->runner;
     unflip_result result;

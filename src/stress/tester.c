@@ -100,8 +100,6 @@ static bool keep_clean_result(testing *t, unflip_error *err) {
     return result.finite || uf_fail(err, UNFLIP_ERROR_USAGE, "its output is not finite even without a flip");
 }
 
-/* It ends with the other input's values in memory, so that a write that a flip prevents leaves a wrong value
- * behind, as it would in service. */
 static bool map_memory(testing *t, unflip_error *err) {
     const uf_graph *graph = &t->runner.session->model->loaded->graph;
     const uf_memory_span weights = {.start = graph->weights, .size = graph->weights_size * sizeof(float)};

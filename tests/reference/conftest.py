@@ -27,9 +27,9 @@ def run(program, args, status=0, **options):
     return done
 
 
-def compile_plugin(source, library):
+def compile_plugin(source, library, *more):
     flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-fvisibility=hidden"]
-    run("cc", [*flags, f"-I{ROOT}/include", source, "-o", library])
+    run("cc", [*flags, f"-I{ROOT}/include", source, *more, "-o", library])
     return library
 
 

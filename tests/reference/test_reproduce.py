@@ -5,7 +5,6 @@ import json
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 from xml.etree import ElementTree
 
@@ -13,7 +12,7 @@ import numpy as np
 import pytest
 import tiny
 import transformers as hf
-from conftest import BUILD, ROOT, run
+from conftest import BUILD, ROOT, compile_plugin, run
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from small_study import query, write_lines
@@ -196,19 +195,7 @@ def test_the_standard_size_runs_though_its_grids_leave_out_sets(place, first_run
 
 def test_faults_without_overflow_have_their_rate_and_the_share_of_one_bit(place, unflip, tmp_path):
     rate, values = 0.25, 4 * 2 * 17 * 32  # images, layers, tokens and channels
-    source, plugin = ROOT / "reproduce" / "no_overflow.c", tmp_path / "faults.so"
-    compile_ = [
-        "cc",
-        "-shared",
-        "-fPIC",
-        f"-I{ROOT / 'include'}",
-        f"-DRATE={rate}",
-        source,
-        "-lm",
-        "-o",
-        plugin,
-    ]
-    subprocess.run(compile_, check=True)
+    plugin = compile_plugin(ROOT / "reproduce/no_overflow.c", tmp_path / "faults.so", f"-DRATE={rate}", "-lm")
     images = place / "my data" / "imagenet-sample"
     options = ["--sites", "attn.out", "--plugin", plugin, "--log-faults", tmp_path / "log.jsonl"]
     unflip("eval", tiny.folder("vit"), "--data", images, *options)

@@ -34,6 +34,14 @@ def outcomes(results):
     return {(row["protect"], row["into"]): row["outcomes"] for row in results["rows"]}
 
 
+def save_graph(path, nodes, shape):
+    """Its input is x, and each node's result is an output."""
+    names = ["x", *(node.output[0] for node in nodes)]
+    ports = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in names]
+    graph = helper.make_graph(nodes, "graph", ports[:1], ports[1:])
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+
+
 @pytest.fixture(scope="module")
 def wide_model(tmp_path_factory):
     """The instants are not seeded. This model spends its time in products, so its counts are far from 0."""
@@ -69,7 +77,7 @@ def test_flips_hurt_and_repair_mends_them(saved):
 
 
 def test_repair_stops_silent_harm(unflip, study, wide_model):
-    """A flip in the result after its last check does get through: here, in about one run of 50,000."""
+    """A flip in the result after its last check does get through: here, in about one run of 20,000."""
     options = "--runs", 4 * RUNS, "--bits", "27-30", "--protect", "repair", "--into", "vectors,data", "--json"
     counts = outcomes(
         json.loads(unflip("stress", wide_model, "--data", study / "texts.txt", *options).stdout)
@@ -109,9 +117,7 @@ def test_the_start_of_a_new_process_draws_no_flips(unflip, study, tmp_path):
 
 
 def test_flips_land_in_a_model_of_one_op(unflip, tmp_path):
-    ports = [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", 4]) for name in "xy"]
-    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "graph", ports[:1], ports[1:])
-    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "model.onnx")
+    save_graph(tmp_path / "model.onnx", [helper.make_node("Relu", ["x"], ["y"])], ["n", 4])
     np.save(tmp_path / "inputs.npy", np.arange(1, 9, dtype=np.float32).reshape(2, 4))
     command = "stress", tmp_path / "model.onnx", "--data", tmp_path / "inputs.npy", "--protect", "none"
     [row] = json.loads(unflip(*command, "--into", "vectors", "--runs", 25, "--json").stdout)["rows"]
@@ -254,10 +260,8 @@ def test_python_survives_its_workers_being_killed(study):
 
 
 def test_arrays_of_any_shape_reach_the_worker(tmp_path):
-    ports = [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", "t", 4]) for name in "xyz"]
     nodes = [helper.make_node("Add", ["x", "x"], ["y"]), helper.make_node("Relu", ["y"], ["z"])]
-    graph = helper.make_graph(nodes, "graph", ports[:1], ports[1:])
-    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "model.onnx")
+    save_graph(tmp_path / "model.onnx", nodes, ["n", "t", 4])
     with uf.Model(tmp_path / "model.onnx", isolate=True) as model:
         for rows in 3, 5:
             x = np.random.default_rng(rows).normal(size=(2, rows, 4)).astype(np.float32)
